@@ -1,0 +1,107 @@
+//! The computations, messages and resources of one application.
+
+use std::collections::BTreeMap;
+
+use super::{Definition, ResourceDefinition};
+use crate::record::RecordType;
+use crate::wording::choices;
+
+/// What an attribute leaves in the binary, for [`Registry::scan`] to find.
+pub enum Registration {
+    /// From `#[flow_computation]`.
+    Computation(&'static Definition),
+    /// From `#[flow_message]`.
+    Message(&'static RecordType),
+    /// From `#[flow_resource]`.
+    Resource(&'static ResourceDefinition),
+}
+
+inventory::collect!(Registration);
+
+/// A computation with no code, which the builder declares.
+#[derive(Clone, Debug)]
+pub struct Passthrough {
+    /// Its id.
+    pub id: String,
+    /// The stream that it reads; `None` for the reader of a source.
+    pub from: Option<String>,
+    /// The stream that it writes.
+    pub to: String,
+    /// The columns that it groups by.
+    pub key: Vec<String>,
+}
+
+/// Everything that the code declares, in an order that does not depend on the linker.
+#[derive(Clone, Default)]
+pub struct Registry {
+    /// By id.
+    pub computations: BTreeMap<&'static str, &'static Definition>,
+    /// The type that claims each stream.
+    pub streams: BTreeMap<&'static str, &'static RecordType>,
+    /// By class.
+    pub resources: BTreeMap<&'static str, &'static ResourceDefinition>,
+    /// In the builder's order.
+    pub passthroughs: Vec<Passthrough>,
+    /// Names that were declared twice. They stop start-up.
+    pub conflicts: Vec<String>,
+}
+
+impl Registry {
+    /// Everything that attributes registered in this binary.
+    pub fn scan() -> Self {
+        let mut registry = Self::default();
+        inventory::iter::<Registration>().for_each(|registration| registry.add(registration));
+        registry.conflicts.sort();
+        registry
+    }
+
+    /// Adds a declaration, and those that it refers to. Adding the same one again does nothing.
+    pub fn add(&mut self, registration: &Registration) {
+        match *registration {
+            Registration::Computation(new) => {
+                let old = *self.computations.entry(new.id).or_insert(new);
+                self.expect_same("computation id", new.id, old.location, new.location);
+                for (_, record) in new.input_streams().chain(new.output_streams()) {
+                    self.add(&Registration::Message(record));
+                }
+                for (_, resource) in new.resources {
+                    self.add(&Registration::Resource(resource));
+                }
+            }
+            Registration::Message(new) => {
+                for stream in new.streams {
+                    let old = *self.streams.entry(stream).or_insert(new);
+                    self.expect_same("stream", stream, old.location, new.location);
+                }
+            }
+            Registration::Resource(new) => {
+                let old = *self.resources.entry(new.class).or_insert(new);
+                self.expect_same("resource class", new.class, old.location, new.location);
+            }
+        }
+    }
+
+    fn expect_same(&mut self, what: &str, name: &str, a: &str, b: &str) {
+        let conflict = || format!("the {what} `{name}` is declared twice, at {} and at {}; rename one", a.min(b), a.max(b));
+        if a != b && !self.conflicts.contains(&conflict()) {
+            self.conflicts.push(conflict());
+        }
+    }
+
+    /// The type whose columns a stream has: the one that claims it, or else one that uses it.
+    pub fn record_of(&self, stream: &str) -> Option<&'static RecordType> {
+        let writers = self.computations.values().flat_map(|computation| computation.output_streams());
+        let readers = self.computations.values().flat_map(|computation| computation.input_streams());
+        let mut users = writers.chain(readers).filter(|(id, record)| *id == stream && record.fields.is_some());
+        self.streams.get(stream).copied().or_else(|| users.next().map(|(_, record)| record))
+    }
+
+    /// Why `id` is not here, and what to do.
+    pub fn unknown_computation(&self, id: &str) -> String {
+        format!(
+            "this binary has no computation `{id}`; {} (one in another crate is found only if that \
+             crate is linked: add `use that_crate as _;`)",
+            choices(id, self.computations.keys().copied())
+        )
+    }
+}

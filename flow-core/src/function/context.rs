@@ -1,0 +1,99 @@
+use super::{Cause, Fired, Message, Timer, Visit, Visitor};
+use crate::error::Place;
+use crate::record::{FlowType, Record};
+use crate::row::Cells;
+use crate::seam::{Input, Role, Scope};
+use crate::time::Timestamp;
+use crate::wording::choices;
+use crate::{Result, bail};
+
+/// The clock, the watermarks, and the key of what is being handled. State is reached through it.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub(crate) scope: &'a Scope<'a>,
+    /// `None` in a batch function.
+    input: Option<(u32, &'a Input<'a>)>,
+}
+
+impl<'a> Context<'a> {
+    #[inline]
+    pub(crate) fn new(scope: &'a Scope<'a>, input: Option<u32>) -> Self {
+        Self { scope, input: input.map(|index| (index, &scope.batch.inputs[index as usize])) }
+    }
+
+    #[inline]
+    pub(crate) fn input(&self) -> Result<(u32, &'a Input<'a>)> {
+        self.input.ok_or_else(|| "a batch mixes keys; pick one with `cx.of(&message)`".into())
+    }
+
+    /// The context of one message or timer of a batch.
+    ///
+    /// # Panics
+    ///
+    /// May panic if `cause` was kept from an earlier call.
+    pub fn of(&self, cause: &impl Cause) -> Self {
+        Self::new(self.scope, Some(cause.input()))
+    }
+
+    /// The clock. Unlike the system's, it follows `--fast-forward` and a test's virtual time.
+    pub fn now(&self) -> Timestamp {
+        Timestamp::from_secs(self.scope.batch.now)
+    }
+
+    /// The least watermark of the inputs. A message with an earlier event time is late.
+    pub fn watermark(&self) -> Timestamp {
+        let streams = self.scope.job.contract.streams.iter().zip(self.scope.batch.watermarks);
+        let inputs = streams.filter(|(stream, _)| matches!(stream.role, Role::Input | Role::Source));
+        Timestamp::from_secs(inputs.map(|(_, &watermark)| watermark).min().unwrap_or(0))
+    }
+
+    /// The watermark of one input or timer stream.
+    pub fn watermark_of(&self, stream: &str) -> Result<Timestamp> {
+        let contract = &self.scope.job.contract;
+        let known = contract.streams.iter().filter(|known| known.role != Role::Output).map(|known| known.id.as_str());
+        match contract.stream(stream).filter(|&index| contract.streams[index].role != Role::Output) {
+            Some(index) => Ok(Timestamp::from_secs(self.scope.batch.watermarks[index])),
+            None => bail!("`{stream}` is not an input or a timer; {}", choices(stream, known)),
+        }
+    }
+
+    /// One column of the current key.
+    pub fn key<T: FlowType<'a>>(&self, column: &str) -> Result<T> {
+        let schema = &self.scope.job.contract.key;
+        let Some(position) = schema.position(column) else {
+            bail!("the key has no column `{column}`; {}", choices(column, schema.names()));
+        };
+        let key = self.scope.batch.keys[self.input()?.1.key as usize];
+        T::decode(Cells::at(key, position)?, &schema.columns[position].ty).at(|| format!("key column `{column}`"))
+    }
+
+    /// The stream that the current message, timer or visit came from.
+    pub fn stream(&self) -> Result<&'a str> {
+        Ok(&self.scope.job.contract.streams[self.input()?.1.stream as usize].id)
+    }
+
+    /// The id of the current message, timer or visit. It is the same on every replay.
+    pub fn message_id(&self) -> Result<String> {
+        Ok(self.input()?.1.id.to_string())
+    }
+
+    #[inline]
+    pub(crate) fn message<R: Record>(&self) -> Result<Message<R::At<'a>>> {
+        let (index, input) = self.input()?;
+        let binding = self.scope.job.binding(input.stream).ok_or("the stream has no schema")?;
+        let value = binding.decode::<R>(input.payload)?;
+        Ok(Message { value, input: index, event_time: input.event_time, system_time: input.system_time })
+    }
+
+    pub(crate) fn fired(&self) -> Result<Fired> {
+        let (index, input) = self.input()?;
+        let timer = self.scope.job.timers.iter().position(|&stream| stream == input.stream).map(Timer);
+        Ok(Fired { input: index, timer, trigger: input.trigger, event_time: input.event_time })
+    }
+
+    pub(crate) fn visit(&self) -> Result<Visit> {
+        let (index, input) = self.input()?;
+        let visitor = self.scope.job.visitors.iter().position(|&stream| stream == input.stream).map(Visitor);
+        Ok(Visit { input: index, visitor })
+    }
+}

@@ -1,0 +1,145 @@
+//! Emitting messages and setting timers.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut};
+
+use super::Cause;
+use crate::record::Record;
+use crate::seam::{Effects, Emitted, IdSuffix, Job, Lineage, NewTimer, Settled};
+use crate::time::Timestamp;
+use crate::{Error, Result};
+
+/// A field that declares an output of messages `M`. Pass it to [`Output::emit`].
+pub struct Stream<M>(pub(crate) usize, pub(crate) PhantomData<fn() -> M>);
+
+impl<M> Clone for Stream<M> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<M> Copy for Stream<M> {}
+
+impl<M> fmt::Debug for Stream<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Stream<{}>", std::any::type_name::<M>())
+    }
+}
+
+/// A field that declares a timer stream. Pass it to [`Output::set_timer`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Timer(pub(crate) usize);
+
+/// Collects a handler's messages and timers. They take effect only if the handler succeeds.
+pub struct Output<'a> {
+    job: &'a Job,
+    effects: &'a mut Effects,
+    lineage: Lineage,
+    /// The first message that could not be encoded. It fails the call, so `emit` needs no `?`.
+    error: &'a mut Option<Error>,
+}
+
+impl Output<'_> {
+    #[inline]
+    pub(crate) fn run(job: &Job, effects: &mut Effects, lineage: Lineage, handler: impl FnOnce(&mut Output<'_>) -> Result) -> Result {
+        let mut error = None;
+        handler(&mut Output { job, effects, lineage, error: &mut error })?;
+        error.map_or(Ok(()), Err)
+    }
+
+    pub(crate) fn with_lineage(&mut self, lineage: Option<Lineage>) -> Output<'_> {
+        Output { job: self.job, effects: self.effects, lineage: lineage.unwrap_or(self.lineage), error: self.error }
+    }
+
+    /// Sends a message. It is encoded at once, so it may borrow from anything.
+    #[inline]
+    pub fn emit<M: Record>(&mut self, stream: Stream<M>, message: &M::At<'_>) -> Emit<'_> {
+        let (stream, binding) = &self.job.outputs[stream.0];
+        let start = self.effects.bytes.len();
+        if let Err(error) = binding.encode(message, None, &mut self.effects.bytes) {
+            let place = format!("output to `{}`", self.job.contract.streams[*stream as usize].id);
+            self.error.get_or_insert(error.context(place));
+        }
+        self.effects.messages.push(Emitted::new(*stream, start..self.effects.bytes.len(), self.lineage));
+        Emit { index: self.effects.messages.len() - 1, effects: self.effects }
+    }
+
+    /// Sets a timer for the current key. Two with one key and trigger fire once; none can be cancelled.
+    pub fn set_timer(&mut self, timer: Timer, trigger: Timestamp) -> SetTimer<'_> {
+        SetTimer(self.effects.timers.push_mut(NewTimer {
+            stream: self.job.timers[timer.0],
+            trigger: trigger.as_secs(),
+            lineage: self.lineage,
+            event_time: 0,
+            settled: Settled::default(),
+        }))
+    }
+
+    /// An output whose messages and timers are children of `parents` alone.
+    ///
+    /// They inherit the least event time of their parents, and a timer takes their key.
+    pub fn caused_by<'c, C: Cause + 'c>(&mut self, parents: impl IntoIterator<Item = &'c C>) -> Output<'_> {
+        let lineage = self.effects.lineage(parents.into_iter().map(|parent| parent.input()));
+        self.with_lineage(Some(lineage))
+    }
+}
+
+/// The message that was just emitted.
+pub struct Emit<'o> {
+    effects: &'o mut Effects,
+    index: usize,
+}
+
+impl Emit<'_> {
+    /// Gives it an event time in place of its parents'. An `#[event_time]` field wins over both.
+    pub fn event_time(self, time: Timestamp) -> Self {
+        self.effects.messages[self.index].event_time = time.as_secs();
+        self
+    }
+
+    /// In a Swift computation, makes its id independent of the order of emitting.
+    pub fn id_suffix(self, suffix: IdSuffix) -> Self {
+        self.effects.suffixes.push((self.index, suffix));
+        self
+    }
+}
+
+/// The timer that was just set.
+pub struct SetTimer<'o>(&'o mut NewTimer);
+
+impl SetTimer<'_> {
+    /// Gives it an event time in place of its parents'. Until it fires, it holds the watermark there.
+    pub fn event_time(self, time: Timestamp) -> Self {
+        self.0.event_time = time.as_secs();
+        self
+    }
+}
+
+/// The [`Output`] of a source function, which can also leave a message undistributed.
+pub struct SourceOutput<'a>(pub(crate) Output<'a>);
+
+impl SourceOutput<'_> {
+    /// Moves the watermark as the message would, but delivers it to nobody.
+    ///
+    /// Filter with this: a row that emits nothing leaves the watermark behind.
+    pub fn emit_undistributed<M: Record>(&mut self, stream: Stream<M>, message: &M::At<'_>) -> Emit<'_> {
+        let emit = self.0.emit(stream, message);
+        emit.effects.messages[emit.index].distribute = false;
+        emit
+    }
+}
+
+impl<'a> Deref for SourceOutput<'a> {
+    type Target = Output<'a>;
+
+    fn deref(&self) -> &Output<'a> {
+        &self.0
+    }
+}
+
+impl DerefMut for SourceOutput<'_> {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.0
+    }
+}

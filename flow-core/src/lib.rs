@@ -1,0 +1,20 @@
+//! The core of Flow for Rust, with no I/O: YSON, rows, the spec, handlers and the seam.
+//!
+//! Applications depend on `flow-runtime`, which re-exports what they need. Nothing else here is
+//! a stable interface.
+
+pub mod definition;
+pub mod error;
+pub mod function;
+pub mod record;
+pub mod row;
+pub mod schema;
+pub mod seam;
+pub mod spec;
+pub mod time;
+mod varint;
+pub mod wording;
+pub mod yson;
+
+pub use error::{Error, Result};
+pub use {inventory, jiff, uuid};

@@ -1,0 +1,81 @@
+//! Dates, instants and lengths of time. Each takes the unit of the column that it meets.
+
+use std::time::{Duration, SystemTime};
+
+use jiff::tz::Offset;
+
+use super::scalars::{mismatch, scalar_of};
+use super::{Encoder, FlowType};
+use crate::row::Cell;
+use crate::schema::{TimeScale, Type, Wire};
+use crate::time::{Timestamp, parse_instant};
+use crate::wording::excerpt;
+use crate::yson::Scalar;
+use crate::Result;
+
+/// Microseconds, from a column that counts in its own unit, or else in `own`.
+fn read_micros(cell: Cell<'_>, ty: &Type, own: TimeScale) -> Result<i64> {
+    match scalar_of(cell)? {
+        Scalar::String(text) if own != TimeScale::Interval => {
+            let instant = str::from_utf8(&text).ok().and_then(parse_instant);
+            Ok(instant.ok_or_else(|| format!("{} is not an ISO 8601 date and time", excerpt(&text)))?.as_microsecond())
+        }
+        other => {
+            let cell = Cell::from(&other);
+            let number = cell.integer().ok_or_else(|| mismatch("a time", cell))?;
+            Ok((number * ty.time_scale().unwrap_or(own).micros()).try_into()?)
+        }
+    }
+}
+
+fn write_micros(micros: i128, ty: &Type, own: TimeScale, out: &mut Encoder<'_>) -> Result {
+    if ty.wire() != Wire::String {
+        return out.integer(micros.div_euclid(ty.time_scale().unwrap_or(own).micros()), true, ty);
+    }
+    let instant = jiff::Timestamp::from_microsecond(micros.try_into()?)?;
+    let text = if own == TimeScale::Days { Offset::UTC.to_datetime(instant).date().to_string() } else { instant.to_string() };
+    out.scalar(Cell::String(text.as_bytes()), ty)
+}
+
+macro_rules! times {
+    ($($rust:ty: $column:ident, $scale:ident, |$micros:ident| $from:expr, |$value:ident| $to:expr;)*) => {$(
+        impl<'a> FlowType<'a> for $rust {
+            const HOLDS_TIME: bool = matches!(TimeScale::$scale, TimeScale::Seconds | TimeScale::Micros);
+
+            fn column_type() -> Type {
+                Type::$column
+            }
+
+            fn decode(cell: Cell<'a>, ty: &Type) -> Result<Self> {
+                let $micros = read_micros(cell, ty, TimeScale::$scale)?;
+                Ok($from)
+            }
+
+            fn encode(&self, ty: &Type, out: &mut Encoder<'_>) -> Result {
+                let $value = *self;
+                write_micros($to, ty, TimeScale::$scale, out)
+            }
+        }
+    )*};
+}
+
+times! {
+    Timestamp: Datetime, Seconds,
+        |micros| Timestamp::from_secs(u64::try_from(micros).map_err(|_| "the time is before 1970")? / 1_000_000),
+        |time| i128::from(time.as_secs()) * 1_000_000;
+    jiff::Timestamp: Timestamp, Micros,
+        |micros| jiff::Timestamp::from_microsecond(micros)?,
+        |time| time.as_microsecond().into();
+    SystemTime: Timestamp, Micros,
+        |micros| jiff::Timestamp::from_microsecond(micros)?.try_into()?,
+        |time| jiff::Timestamp::try_from(time)?.as_microsecond().into();
+    jiff::civil::Date: Date32, Days,
+        |micros| Offset::UTC.to_datetime(jiff::Timestamp::from_microsecond(micros)?).date(),
+        |date| date.duration_since(jiff::civil::date(1970, 1, 1)).as_micros();
+    Duration: Interval, Interval,
+        |micros| Duration::from_micros(micros.try_into().map_err(|_| "a `Duration` cannot be negative")?),
+        |duration| duration.as_micros().try_into()?;
+    jiff::SignedDuration: Interval, Interval,
+        |micros| jiff::SignedDuration::from_micros(micros),
+        |duration| duration.as_micros();
+}

@@ -1,0 +1,181 @@
+//! The type system of YTsaurus tables.
+
+use std::fmt;
+use std::ops::RangeInclusive;
+
+/// The logical type of a column, or of a value inside one.
+#[derive(Clone, Debug, PartialEq)]
+#[expect(missing_docs, reason = "the variants bear the names of YTsaurus's own types")]
+pub enum Type {
+    Int8, Int16, Int32, Int64, Uint8, Uint16, Uint32, Uint64, Float, Double, Boolean,
+    String, Utf8, Json, Uuid, Decimal { precision: u8, scale: u8 },
+    Date, Datetime, Timestamp, Interval, Date32, Datetime64, Timestamp64, Interval64,
+    Any,
+    Optional(Box<Type>), List(Box<Type>), Dict(Box<Type>, Box<Type>),
+    Tuple(Vec<Type>), Struct(Vec<super::Column>),
+}
+
+/// How a type's values travel: the variant of [`Cell`](crate::row::Cell) that holds them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs, reason = "the variants are those of `Cell`")]
+pub enum Wire { Int, Uint, Double, Bool, String, Any, Composite }
+
+/// What the integer of a date or time type counts.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum TimeScale {
+    /// Days since 1970.
+    Days,
+    /// Seconds since 1970.
+    Seconds,
+    /// Microseconds since 1970.
+    Micros,
+    /// A length of time in microseconds.
+    Interval,
+}
+
+impl TimeScale {
+    /// The microseconds in one unit.
+    pub fn micros(self) -> i128 {
+        match self {
+            Self::Days => 86_400_000_000,
+            Self::Seconds => 1_000_000,
+            Self::Micros | Self::Interval => 1,
+        }
+    }
+}
+
+/// The types that a single word names.
+pub(super) const SIMPLE: [(&str, Type); 24] = [
+    ("int8", Type::Int8), ("int16", Type::Int16), ("int32", Type::Int32), ("int64", Type::Int64),
+    ("uint8", Type::Uint8), ("uint16", Type::Uint16), ("uint32", Type::Uint32), ("uint64", Type::Uint64),
+    ("float", Type::Float), ("double", Type::Double), ("boolean", Type::Boolean),
+    ("string", Type::String), ("utf8", Type::Utf8), ("json", Type::Json), ("uuid", Type::Uuid),
+    ("date", Type::Date), ("datetime", Type::Datetime), ("timestamp", Type::Timestamp), ("interval", Type::Interval),
+    ("date32", Type::Date32), ("datetime64", Type::Datetime64), ("timestamp64", Type::Timestamp64),
+    ("interval64", Type::Interval64), ("any", Type::Any),
+];
+
+/// The narrow time types end with the year 2105; the wide ones span this many days each way.
+const NARROW_DAYS: i128 = 49_673;
+const WIDE_DAYS: i128 = 53_375_808;
+
+impl Type {
+    /// The type without its outer `Optional`.
+    #[inline]
+    pub fn required(&self) -> &Type {
+        match self {
+            Self::Optional(inner) => inner,
+            other => other,
+        }
+    }
+
+    /// The type with an outer `Optional`, if it has none.
+    pub fn nullable(self) -> Type {
+        if self.is_optional() { self } else { Self::Optional(Box::new(self)) }
+    }
+
+    /// Whether null is a value of the type.
+    #[inline]
+    pub fn is_optional(&self) -> bool {
+        matches!(self, Self::Optional(_))
+    }
+
+    /// How its values travel.
+    #[inline]
+    pub fn wire(&self) -> Wire {
+        use Type::*;
+        match self.required() {
+            Int8 | Int16 | Int32 | Int64 | Interval | Date32 | Datetime64 | Timestamp64 | Interval64 => Wire::Int,
+            Uint8 | Uint16 | Uint32 | Uint64 | Date | Datetime | Timestamp => Wire::Uint,
+            Float | Double => Wire::Double,
+            Boolean => Wire::Bool,
+            String | Utf8 | Json | Uuid | Decimal { .. } => Wire::String,
+            Any => Wire::Any,
+            Optional(_) | List(_) | Dict(..) | Tuple(_) | Struct(_) => Wire::Composite,
+        }
+    }
+
+    /// What it counts, if it is a date or time type.
+    pub fn time_scale(&self) -> Option<TimeScale> {
+        match self.required() {
+            Self::Date | Self::Date32 => Some(TimeScale::Days),
+            Self::Datetime | Self::Datetime64 => Some(TimeScale::Seconds),
+            Self::Timestamp | Self::Timestamp64 => Some(TimeScale::Micros),
+            Self::Interval | Self::Interval64 => Some(TimeScale::Interval),
+            _ => None,
+        }
+    }
+
+    /// The values of a type that travels as an integer.
+    #[inline]
+    pub fn range(&self) -> Option<RangeInclusive<i128>> {
+        const DAY: i128 = 86_400;
+        const DAY_MICROS: i128 = DAY * 1_000_000;
+        let signed = |bits: u32| -(1 << (bits - 1))..=(1 << (bits - 1)) - 1;
+        let unsigned = |bits: u32| 0..=(1 << bits) - 1;
+        let narrow = |per_day: i128| 0..=NARROW_DAYS * per_day - 1;
+        let wide = |per_day: i128| -(WIDE_DAYS + 1) * per_day..=WIDE_DAYS * per_day - 1;
+        Some(match self.required() {
+            Self::Int8 => signed(8),
+            Self::Int16 => signed(16),
+            Self::Int32 => signed(32),
+            Self::Int64 => signed(64),
+            Self::Uint8 => unsigned(8),
+            Self::Uint16 => unsigned(16),
+            Self::Uint32 => unsigned(32),
+            Self::Uint64 => unsigned(64),
+            Self::Date => narrow(1),
+            Self::Datetime => narrow(DAY),
+            Self::Timestamp => narrow(DAY_MICROS),
+            Self::Interval => 1 - NARROW_DAYS * DAY_MICROS..=NARROW_DAYS * DAY_MICROS - 1,
+            Self::Date32 => wide(1),
+            Self::Datetime64 => wide(DAY),
+            Self::Timestamp64 => wide(DAY_MICROS),
+            Self::Interval64 => -2 * WIDE_DAYS * DAY_MICROS..=2 * WIDE_DAYS * DAY_MICROS,
+            _ => return None,
+        })
+    }
+
+    /// Whether a Rust field of this inferred type can read and write a column of type `column`.
+    ///
+    /// Nulls and ranges are left to each value.
+    pub fn binds_to(&self, column: &Type) -> bool {
+        use Type::*;
+        let is_instant = |ty: &Type| matches!(ty.time_scale(), Some(TimeScale::Seconds | TimeScale::Micros));
+        match (self.required(), column.required()) {
+            (Any, _) | (_, Any) => true,
+            (List(field), List(column)) => field.binds_to(column),
+            (field @ Optional(_), column @ Optional(_)) => field.binds_to(column),
+            (Dict(key, value), Dict(column_key, column_value)) => key.binds_to(column_key) && value.binds_to(column_value),
+            (Struct(fields), Struct(members)) => fields.iter().all(|field| {
+                let member = members.iter().find(|member| member.name == field.name);
+                member.map_or(field.ty.is_optional(), |member| field.ty.binds_to(&member.ty))
+            }),
+            (Uuid, column) => matches!(column, Uuid | String | Utf8),
+            (Datetime, Uint32 | Uint64 | Int64) => true,
+            (field, String | Utf8) if field.time_scale().is_some() => field.time_scale() != Some(TimeScale::Interval),
+            (field, column) if field.time_scale().is_some() => {
+                field.time_scale() == column.time_scale() || is_instant(field) && is_instant(column)
+            }
+            (field, column) => field.wire() == column.wire() && field.wire() != Wire::Composite,
+        }
+    }
+
+    pub(super) fn simple_name(&self) -> Option<&'static str> {
+        SIMPLE.iter().find(|(_, ty)| ty == self).map(|(name, _)| *name)
+    }
+}
+
+impl fmt::Display for Type {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Decimal { precision, scale } => write!(f, "decimal({precision}, {scale})"),
+            Self::Optional(inner) => write!(f, "optional<{inner}>"),
+            Self::List(item) => write!(f, "list<{item}>"),
+            Self::Dict(key, value) => write!(f, "dict<{key}, {value}>"),
+            Self::Tuple(items) => write!(f, "tuple<{}>", Vec::from_iter(items.iter().map(Self::to_string)).join(", ")),
+            Self::Struct(members) => write!(f, "struct{}", super::Schema::from_iter(members.iter().cloned())),
+            simple => f.write_str(simple.simple_name().unwrap_or_default()),
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! What goes into a computation.
+
+use std::fmt;
+
+use crate::schema::Schema;
+
+/// Messages, timers and visits of any keys, with the state of those keys.
+pub struct Batch<'a> {
+    /// The distinct keys, encoded.
+    pub keys: Vec<&'a [u8]>,
+    /// Timers, then messages, then visits, which is the order of handling.
+    pub inputs: Vec<Input<'a>>,
+    /// One per state of the contract.
+    pub states: Vec<StateRows<'a>>,
+    /// One per stream of the contract; 0 where there is none.
+    pub watermarks: &'a [u64],
+    /// The clock, in Unix seconds.
+    pub now: u64,
+}
+
+/// A message, a timer or a visit. The role of its stream says which.
+#[derive(Clone, Copy)]
+pub struct Input<'a> {
+    /// Index into the contract's streams.
+    pub stream: u32,
+    /// Index into the batch's keys.
+    pub key: u32,
+    /// Its identity, the same on every replay.
+    pub id: MessageId<'a>,
+    /// When it happened.
+    pub event_time: u64,
+    /// When the pipeline first had it.
+    pub system_time: u64,
+    /// When a timer was due.
+    pub trigger: u64,
+    /// A message's row.
+    pub payload: &'a [u8],
+}
+
+/// The identity of an input.
+#[derive(Clone, Copy)]
+pub enum MessageId<'a> {
+    /// As a worker sent it.
+    Text(&'a [u8]),
+    /// As the embedded engine derives it.
+    Number([u64; 2]),
+}
+
+impl fmt::Display for MessageId<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Text(text) => f.write_str(&String::from_utf8_lossy(text)),
+            Self::Number([root, path]) => write!(f, "{root:016x}-{path:016x}"),
+        }
+    }
+}
+
+/// The stored values of one state.
+#[derive(Default)]
+pub struct StateRows<'a> {
+    /// The table's columns, for state that is a row.
+    pub schema: Option<&'a Schema>,
+    /// One per key, or one per input where the state has a key of its own. May be cut short.
+    pub values: Vec<Option<&'a [u8]>>,
+}
+
+impl<'a> StateRows<'a> {
+    /// The value at `index`.
+    #[inline]
+    pub fn get(&self, index: usize) -> Option<&'a [u8]> {
+        self.values.get(index).copied().flatten()
+    }
+}

@@ -1,0 +1,139 @@
+//! What comes out of a computation.
+
+use std::ops::Range;
+
+use crate::Error;
+
+/// Messages, timers and state changes. Nothing has happened until the host commits them.
+#[derive(Default)]
+pub struct Effects {
+    /// The payloads and state values, end to end.
+    pub bytes: Vec<u8>,
+    /// In the order of emitting.
+    pub messages: Vec<Emitted>,
+    /// In the order of setting.
+    pub timers: Vec<NewTimer>,
+    /// At most one per state and key.
+    pub states: Vec<StateChange>,
+    /// The parents of everything that has several.
+    pub parents: Vec<u32>,
+    /// Messages, by index, whose id suffix is not the default.
+    pub suffixes: Vec<(usize, IdSuffix)>,
+}
+
+/// The inputs, by index in the batch, that caused an output.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Lineage {
+    /// A single input.
+    One(u32),
+    /// A range of [`Effects::parents`].
+    Many(u32, u32),
+}
+
+/// An output message.
+pub struct Emitted {
+    /// Index into the contract's streams.
+    pub stream: u32,
+    /// Its row, in [`Effects::bytes`].
+    pub payload: Range<usize>,
+    /// What caused it.
+    pub lineage: Lineage,
+    /// 0 inherits from the parents.
+    pub event_time: u64,
+    /// `false` if it only moves the watermark.
+    pub distribute: bool,
+    /// Filled in by the rules.
+    pub settled: Settled,
+}
+
+/// A timer to set.
+pub struct NewTimer {
+    /// Index into the contract's streams.
+    pub stream: u32,
+    /// When it is due.
+    pub trigger: u64,
+    /// What caused it, and so gives it its key.
+    pub lineage: Lineage,
+    /// 0 inherits from the parents.
+    pub event_time: u64,
+    /// Filled in by the rules.
+    pub settled: Settled,
+}
+
+/// What the worker's rules make of an output.
+#[derive(Clone, Copy, Default)]
+pub struct Settled {
+    /// The first parent that the stream's dependencies allow.
+    pub parent: u32,
+    /// The event time, after inheritance and the assigner.
+    pub event_time: u64,
+}
+
+/// A new value for one key's state.
+pub struct StateChange {
+    /// Index into the contract's states.
+    pub state: u32,
+    /// Index into the batch's keys.
+    pub key: u32,
+    /// In [`Effects::bytes`]; `None` deletes.
+    pub value: Option<Range<usize>>,
+}
+
+/// What tells apart the outputs of one message in a Swift computation, in place of their order.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum IdSuffix {
+    /// A hash of the output's payload.
+    PayloadHash,
+    /// These bytes, which must not be empty.
+    Custom(Vec<u8>),
+}
+
+/// Why a batch had no effects.
+#[derive(Debug)]
+pub struct Failure {
+    /// The input to blame, by index, where one can be singled out.
+    pub input: Option<u32>,
+    /// The cause, with computation, stream and key.
+    pub error: Error,
+}
+
+impl Effects {
+    /// The inputs of a lineage.
+    #[inline]
+    pub fn parents_of<'a>(&'a self, lineage: &'a Lineage) -> &'a [u32] {
+        match lineage {
+            Lineage::One(parent) => std::slice::from_ref(parent),
+            Lineage::Many(start, end) => &self.parents[*start as usize..*end as usize],
+        }
+    }
+
+    /// Records a set of parents.
+    pub fn lineage(&mut self, parents: impl IntoIterator<Item = u32>) -> Lineage {
+        let start = self.parents.len();
+        self.parents.extend(parents);
+        match self.parents[start..] {
+            [only] => {
+                self.parents.truncate(start);
+                Lineage::One(only)
+            }
+            _ => Lineage::Many(start as u32, self.parents.len() as u32),
+        }
+    }
+
+    /// Keeps a payload or a value, and says where.
+    #[inline]
+    pub fn store(&mut self, bytes: &[u8]) -> Range<usize> {
+        let start = self.bytes.len();
+        self.bytes.extend_from_slice(bytes);
+        start..self.bytes.len()
+    }
+}
+
+impl Emitted {
+    /// A distributed message that inherits its event time.
+    #[inline]
+    pub fn new(stream: u32, payload: Range<usize>, lineage: Lineage) -> Self {
+        Self { stream, payload, lineage, event_time: 0, distribute: true, settled: Settled::default() }
+    }
+}

@@ -1,0 +1,19 @@
+//! The one seam: a computation turns a [`Batch`] into [`Effects`].
+//!
+//! The embedded engine and the gRPC companion both call [`Job::process`], and every reply, from
+//! this process or another, passes [`Contract::settle`].
+
+mod batch;
+mod contract;
+mod effects;
+mod job;
+mod panic;
+mod rules;
+pub(crate) mod slots;
+
+pub use batch::{Batch, Input, MessageId, StateRows};
+pub use contract::{Contract, LocalStream, Role, StateKind, StateTable};
+pub use effects::{Effects, Emitted, Failure, IdSuffix, Lineage, NewTimer, Settled, StateChange};
+pub use job::{Job, Wiring};
+pub(crate) use job::Scope;
+pub use panic::catch_panic;

@@ -1,0 +1,36 @@
+//! Turning a panic in user code into an error.
+
+use std::cell::Cell;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Once;
+
+use crate::Result;
+
+thread_local! {
+    static CATCHING: Cell<bool> = const { Cell::new(false) };
+    static LOCATION: Cell<Option<String>> = const { Cell::new(None) };
+}
+
+/// Runs user code, and gives a panic back as an error with its place in the source.
+///
+/// The panic is not printed as well, unless `RUST_BACKTRACE` asks for that: a failed call may be
+/// run several times, and a dead-lettered one is no emergency.
+pub fn catch_panic<T>(run: impl FnOnce() -> Result<T>) -> Result<T> {
+    static HOOK: Once = Once::new();
+    HOOK.call_once(|| {
+        let previous = panic::take_hook();
+        panic::set_hook(Box::new(move |info| {
+            LOCATION.set(info.location().map(|at| format!(" at {}:{}", at.file(), at.line())));
+            if !CATCHING.get() || std::env::var_os("RUST_BACKTRACE").is_some_and(|value| value != "0") {
+                previous(info);
+            }
+        }));
+    });
+    let outer = CATCHING.replace(true);
+    let result = panic::catch_unwind(AssertUnwindSafe(run));
+    CATCHING.set(outer);
+    result.unwrap_or_else(|payload| {
+        let text = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
+        Err(format!("panicked{}: {}", LOCATION.take().unwrap_or_default(), text.unwrap_or("no message")).into())
+    })
+}

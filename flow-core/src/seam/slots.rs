@@ -1,0 +1,178 @@
+//! The typed values of one state during one batch: decoded on first use, encoded once at the end.
+
+use std::any::Any;
+
+use atomic_refcell::{AtomicRef, AtomicRefCell, AtomicRefMut};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::definition::StateFormat;
+use crate::record::{Binding, Record};
+use crate::row::{Cell, Cells};
+use crate::yson::{self, Format};
+use crate::{Result, bail};
+
+/// What a codec is told besides the value: the table's columns, and the bytes that it came from.
+#[derive(Clone, Copy)]
+pub struct Stored<'a> {
+    pub(crate) binding: Option<&'a Binding>,
+    pub(crate) bytes: Option<&'a [u8]>,
+}
+
+/// How a state's type turns into bytes. Decoding may find it absent, and encoding may say so.
+pub struct StateCodec<T> {
+    /// Which one it is.
+    pub format: StateFormat,
+    decode: fn(&[u8], Option<&Binding>) -> Result<Option<T>>,
+    encode: fn(&T, Stored<'_>, &mut Vec<u8>) -> Result<bool>,
+}
+
+impl<T> Clone for StateCodec<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for StateCodec<T> {}
+
+/// A serde type that internal state can hold.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be kept as state",
+    label = "state is stored through serde",
+    note = "add `#[derive(Serialize, Deserialize)]` to it"
+)]
+pub trait SerdeState: Serialize + DeserializeOwned {}
+
+#[diagnostic::do_not_recommend]
+impl<T: Serialize + DeserializeOwned> SerdeState for T {}
+
+fn is_all_null(row: &[u8]) -> Result<bool> {
+    Cells::new(row)?.try_fold(true, |all, cell| Ok(all && cell?.1 == Cell::Null))
+}
+
+impl<T> StateCodec<T> {
+    /// Binary YSON, through serde.
+    pub const fn yson() -> Self where T: SerdeState {
+        Self {
+            format: StateFormat::Yson,
+            decode: |bytes, _| yson::from_slice(bytes).map(Some).map_err(|error| error.message().into()),
+            encode: |value, _, out| Ok(yson::append(out, value, Format::Binary).map(|()| true)?),
+        }
+    }
+
+    /// Protobuf, through prost.
+    pub const fn protobuf() -> Self where T: prost::Message + Default {
+        Self { format: StateFormat::Protobuf, decode: |bytes, _| Ok(Some(T::decode(bytes)?)), encode: |value, _, out| Ok(value.encode(out).map(|()| true)?) }
+    }
+
+    /// A table's row. One that is all nulls is absent.
+    pub const fn row() -> Self where T: for<'a> Record<At<'a> = T> {
+        const NO_SCHEMA: &str = "the table's schema did not come with the batch";
+        Self {
+            format: StateFormat::Row(T::TYPE),
+            decode: |row, binding| {
+                if is_all_null(row)? { Ok(None) } else { binding.ok_or(NO_SCHEMA)?.decode::<T>(row).map(Some) }
+            },
+            encode: |value, stored, out| {
+                let start = out.len();
+                stored.binding.ok_or(NO_SCHEMA)?.encode(value, stored.bytes, out)?;
+                Ok(!is_all_null(&out[start..])?)
+            },
+        }
+    }
+
+    /// Empty slots for `count` keys.
+    pub fn slots(self, count: usize) -> Box<dyn AnySlots> where T: Send + Sync + 'static {
+        let slots = std::iter::repeat_with(|| AtomicRefCell::new(Slot { value: None, loaded: false, changed: false }));
+        Box::new(Slots { codec: self, slots: slots.take(count).collect() })
+    }
+}
+
+/// A type that raw state can hold.
+#[diagnostic::on_unimplemented(message = "raw state is bytes, not `{Self}`", label = "make this `Vec<u8>`, or take `raw` out")]
+pub trait RawState: From<Vec<u8>> + AsRef<[u8]> {}
+
+impl RawState for Vec<u8> {}
+
+impl<T> StateCodec<T> {
+    /// The bytes as they are.
+    pub const fn raw() -> Self where T: RawState {
+        Self {
+            format: StateFormat::Raw,
+            decode: |bytes, _| Ok(Some(bytes.to_vec().into())),
+            encode: |value, _, out| {
+                out.extend_from_slice(value.as_ref());
+                Ok(true)
+            },
+        }
+    }
+}
+
+pub(crate) struct Slot<T> {
+    pub value: Option<T>,
+    loaded: bool,
+    pub changed: bool,
+}
+
+pub(crate) struct Slots<T> {
+    codec: StateCodec<T>,
+    /// Unlike a `RefCell`'s or a mutex's, this cell's guard may be held across an `await`.
+    slots: Vec<AtomicRefCell<Slot<T>>>,
+}
+
+impl<T> Slots<T> {
+    #[inline]
+    pub fn write(&self, index: usize, stored: Stored<'_>) -> Result<AtomicRefMut<'_, Slot<T>>> {
+        let Ok(mut slot) = self.slots[index].try_borrow_mut() else {
+            bail!("it is already held for this key; drop the first guard, or use that one");
+        };
+        if !slot.loaded {
+            let value = stored.bytes.map(|bytes| (self.codec.decode)(bytes, stored.binding)).transpose();
+            slot.value = value.map_err(|error| error.context("the stored value does not fit its type"))?.flatten();
+            slot.loaded = true;
+        }
+        Ok(slot)
+    }
+
+    pub fn read(&self, index: usize, stored: Stored<'_>) -> Result<AtomicRef<'_, Slot<T>>> {
+        if !self.slots[index].try_borrow().is_ok_and(|slot| slot.loaded) {
+            self.write(index, stored)?;
+        }
+        self.slots[index].try_borrow().map_err(|_| "it is already held for this key".into())
+    }
+}
+
+/// What became of a key's state.
+pub enum Outcome {
+    /// No handler changed it.
+    Untouched,
+    /// It has no value now.
+    Cleared,
+    /// Its new value was appended.
+    Written,
+}
+
+/// The slots of a state whose type the caller does not know.
+pub trait AnySlots: Any + Send + Sync {
+    /// Encodes the value at `index` if it changed, and counts it as unchanged from then on.
+    fn save(&self, index: usize, stored: Stored<'_>, out: &mut Vec<u8>) -> Result<Outcome>;
+
+    /// Drops the value at `index` and decodes `stored` in its place.
+    fn reset(&self, index: usize, stored: Stored<'_>) -> Result;
+}
+
+impl<T: Send + Sync + 'static> AnySlots for Slots<T> {
+    fn save(&self, index: usize, stored: Stored<'_>, out: &mut Vec<u8>) -> Result<Outcome> {
+        let mut slot = self.slots[index].try_borrow_mut().map_err(|_| "its guard was leaked")?;
+        if !std::mem::take(&mut slot.changed) {
+            return Ok(Outcome::Untouched);
+        }
+        let present = slot.value.as_ref().map_or(Ok(false), |value| (self.codec.encode)(value, stored, out))?;
+        Ok(if present { Outcome::Written } else { Outcome::Cleared })
+    }
+
+    fn reset(&self, index: usize, stored: Stored<'_>) -> Result {
+        *self.slots[index].try_borrow_mut().map_err(|_| "its guard was leaked")? = Slot { value: None, loaded: false, changed: false };
+        self.write(index, stored).map(drop)
+    }
+}

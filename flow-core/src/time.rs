@@ -1,0 +1,113 @@
+//! Flow's notion of time, and durations as a spec writes them.
+
+use std::fmt;
+use std::ops::{Add, Sub};
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
+
+/// A moment in whole Unix seconds, the resolution of every event time, timer and watermark.
+///
+/// Adding or subtracting a [`Duration`] rounds it up to whole seconds, and saturates.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Timestamp(u64);
+
+/// The latest event time that a cluster accepts, late in the year 2099.
+pub const MAX_EVENT_TIME: u64 = 4_102_434_000;
+
+impl Timestamp {
+    /// The moment `seconds` after the start of 1970, UTC.
+    pub const fn from_secs(seconds: u64) -> Self {
+        Self(seconds)
+    }
+
+    /// Seconds since the start of 1970, UTC.
+    pub const fn as_secs(self) -> u64 {
+        self.0
+    }
+}
+
+fn whole_seconds(duration: Duration) -> u64 {
+    duration.as_secs().saturating_add((duration.subsec_nanos() > 0).into())
+}
+
+impl Add<Duration> for Timestamp {
+    type Output = Self;
+
+    fn add(self, duration: Duration) -> Self {
+        Self(self.0.saturating_add(whole_seconds(duration)))
+    }
+}
+
+impl Sub<Duration> for Timestamp {
+    type Output = Self;
+
+    fn sub(self, duration: Duration) -> Self {
+        Self(self.0.saturating_sub(whole_seconds(duration)))
+    }
+}
+
+impl From<SystemTime> for Timestamp {
+    fn from(time: SystemTime) -> Self {
+        Self(time.duration_since(SystemTime::UNIX_EPOCH).map_or(0, |since| since.as_secs()))
+    }
+}
+
+impl From<jiff::Timestamp> for Timestamp {
+    fn from(time: jiff::Timestamp) -> Self {
+        Self(time.as_second().try_into().unwrap_or(0))
+    }
+}
+
+impl fmt::Display for Timestamp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match i64::try_from(self.0).ok().and_then(|s| jiff::Timestamp::from_second(s).ok()) {
+            Some(time) => time.fmt(f),
+            None => self.0.fmt(f),
+        }
+    }
+}
+
+/// Reads `100ms`, `1.5s`, `10m`, `1h` or `1d`. A bare number is seconds.
+///
+/// It is `const` so that a duration in an attribute is checked by the compiler.
+pub const fn parse_duration(text: &str) -> Option<Duration> {
+    let mut rest = text.as_bytes().trim_ascii();
+    let (mut number, mut scale, mut digits, mut in_fraction) = (0u128, 1u128, 0, false);
+    loop {
+        match rest {
+            [digit @ b'0'..=b'9', tail @ ..] if digits < 20 => {
+                number = number * 10 + (*digit - b'0') as u128;
+                scale *= if in_fraction { 10 } else { 1 };
+                digits += 1;
+                rest = tail;
+            }
+            [b'.', tail @ ..] if !in_fraction => (in_fraction, rest) = (true, tail),
+            _ => break,
+        }
+    }
+    let unit: u128 = match rest.trim_ascii() {
+        b"us" => 1,
+        b"ms" => 1_000,
+        b"s" | b"" => 1_000_000,
+        b"m" => 60_000_000,
+        b"h" => 3_600_000_000,
+        b"d" => 86_400_000_000,
+        b"w" => 604_800_000_000,
+        _ => return None,
+    };
+    let micros = number * unit / scale;
+    if digits == 0 || micros > u64::MAX as u128 {
+        return None;
+    }
+    Some(Duration::from_micros(micros as u64))
+}
+
+/// Reads an ISO 8601 date and time. One with no offset is UTC.
+pub fn parse_instant(text: &str) -> Option<jiff::Timestamp> {
+    text.parse().ok().or_else(|| {
+        let civil: jiff::civil::DateTime = text.parse().ok()?;
+        jiff::tz::Offset::UTC.to_timestamp(civil).ok()
+    })
+}

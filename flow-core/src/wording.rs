@@ -1,0 +1,48 @@
+//! Pieces that error messages share.
+
+use std::fmt::Display;
+
+/// The candidate that `name` is most likely a typo of.
+pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let name = name.to_lowercase();
+    let tolerance = (name.len() / 3).clamp(1, 4);
+    candidates
+        .into_iter()
+        .filter(|candidate| candidate.len().abs_diff(name.len()) <= tolerance)
+        .map(|candidate| (strsim::osa_distance(&name, &candidate.to_lowercase()), candidate))
+        .filter(|&(distance, _)| distance <= tolerance)
+        .min()
+        .map(|(_, candidate)| candidate)
+}
+
+/// What to write instead of the unknown `name`: the nearest candidate, or else all of them.
+pub fn choices<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
+    let candidates = Vec::from_iter(candidates);
+    match nearest(name, candidates.iter().copied()) {
+        Some(near) => format!("did you mean `{near}`?"),
+        None if candidates.is_empty() => "there are none to choose from".to_owned(),
+        None => format!("choose from {}", list(candidates)),
+    }
+}
+
+/// Names in backticks, joined by commas.
+pub fn list(names: impl IntoIterator<Item = impl Display>) -> String {
+    Vec::from_iter(names.into_iter().map(|name| format!("`{name}`"))).join(", ")
+}
+
+/// The start of a user's value, quoted and escaped, so that it cannot swamp a message.
+pub fn excerpt(bytes: &[u8]) -> String {
+    const SHOWN: usize = 60;
+    let text = String::from_utf8_lossy(&bytes[..bytes.len().min(SHOWN)]);
+    format!("{text:?}{}", if bytes.len() > SHOWN { "…" } else { "" })
+}
+
+/// `text`, cut in the middle to at most `limit` bytes: places come first and the cause last.
+pub fn shorten(text: String, limit: usize) -> String {
+    if text.len() <= limit {
+        return text;
+    }
+    let half = limit.saturating_sub(3) / 2;
+    let (head, tail) = (text.floor_char_boundary(half), text.ceil_char_boundary(text.len() - half));
+    format!("{}…{}", &text[..head], &text[tail..])
+}

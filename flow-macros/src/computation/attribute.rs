@@ -1,0 +1,61 @@
+//! The options in `#[flow_computation(...)]` itself.
+
+use proc_macro2::{Span, TokenStream};
+use syn::parse::{Parse, ParseStream};
+use syn::{Error, Ident, LitStr, Result, Token, Type};
+
+use crate::options::{Options, check_distinct, check_id};
+
+pub struct Settings {
+    pub id: LitStr,
+    pub key: Vec<LitStr>,
+    pub inputs: Vec<Input>,
+    /// `source`, `batch` or `per_key`; a row function has none.
+    pub kind: Option<Ident>,
+    pub swift: Option<Ident>,
+    pub timer_batch: Option<Ident>,
+    pub runtime: TokenStream,
+}
+
+/// `Type`, or `Type("stream", ...)`.
+pub struct Input {
+    pub ty: Type,
+    pub streams: Vec<LitStr>,
+}
+
+impl Parse for Input {
+    fn parse(input: ParseStream<'_>) -> Result<Self> {
+        // A type's own parser would take the parentheses for those of `Fn(A)`.
+        let mut ty = TokenStream::new();
+        while !input.is_empty() && !input.peek(Token![,]) && !input.peek(syn::token::Paren) {
+            ty.extend([input.parse::<proc_macro2::TokenTree>()?]);
+        }
+        let mut streams = Vec::new();
+        if input.peek(syn::token::Paren) {
+            let names;
+            syn::parenthesized!(names in input);
+            streams.extend(names.parse_terminated(<LitStr as Parse>::parse, Token![,])?);
+        }
+        Ok(Self { ty: syn::parse2(ty)?, streams })
+    }
+}
+
+impl Settings {
+    pub fn parse(tokens: TokenStream) -> Result<Self> {
+        const KNOWN: [&str; 9] = ["id", "key", "inputs", "source", "swift", "batch", "per_key", "timer_batch", "crate"];
+        let mut options = Options::new(tokens, Span::call_site(), &KNOWN)?;
+        let (id, key) = (options.value::<LitStr>("id", "\"name\"")?, options.list("key", "[\"column\"]")?);
+        let inputs = options.list("inputs", "[Type, Other(\"stream\")]")?;
+        let (kind, swift) = (options.choice(&["source", "batch", "per_key"])?, options.flag("swift")?);
+        let (timer_batch, runtime) = (options.flag("timer_batch")?, options.runtime()?);
+        options.finish("id = \"name\"")?;
+        let id = id.ok_or_else(|| Error::new(Span::call_site(), "give the computation an id: `id = \"name\"`"))?;
+        check_id(&id)?;
+        check_distinct(&key, "key column")?;
+        Ok(Self { id, key, inputs, kind, swift, timer_batch, runtime })
+    }
+
+    pub fn is(&self, kind: &str) -> bool {
+        self.kind.as_ref().is_some_and(|given| given == kind)
+    }
+}

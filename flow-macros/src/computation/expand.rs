@@ -1,0 +1,199 @@
+//! The constant `Definition` of a computation, and the checks that need its types.
+
+use proc_macro2::{Span, TokenStream};
+use quote::{ToTokens, format_ident, quote, quote_spanned};
+use syn::spanned::Spanned;
+use syn::{Ident, LitStr, Type};
+
+use super::Computation;
+use super::field::{Field, Origin, Owner, Role, State};
+use crate::options::{const_assert, location, scoped};
+
+/// The pieces of a `Definition`, gathered field by field.
+#[derive(Default)]
+struct Parts {
+    items: Vec<TokenStream>,
+    outputs: Vec<TokenStream>,
+    timers: Vec<TokenStream>,
+    visitors: Vec<TokenStream>,
+    states: Vec<TokenStream>,
+    parameters: Vec<TokenStream>,
+    resources: Vec<TokenStream>,
+    on_timer: Option<TokenStream>,
+    on_visit: Option<TokenStream>,
+}
+
+fn option(value: Option<impl ToTokens>) -> TokenStream {
+    value.map_or_else(|| quote!(::core::option::Option::None), |value| quote!(::core::option::Option::Some(#value)))
+}
+
+fn record_type(ty: &Type) -> TokenStream {
+    quote_spanned!(ty.span()=> <#ty as __flow::Record>::TYPE)
+}
+
+/// `name`, reported where `at` is.
+fn respan(name: &Ident, at: Span) -> Ident {
+    let mut name = name.clone();
+    name.set_span(name.span().located_at(at));
+    name
+}
+
+pub fn definition(computation: &Computation) -> TokenStream {
+    let Computation { name, settings, fields } = computation;
+    let mut parts = Parts::default();
+    let inputs = parts.inputs(computation);
+    let values = Vec::from_iter(fields.iter().map(|field| parts.field(field, computation)));
+    let names = fields.iter().map(|field| &field.name);
+    let family = match (settings.is("source"), settings.swift.is_some()) {
+        (false, false) => quote!(Transform),
+        (false, true) => quote!(SwiftMap),
+        (true, false) => quote!(TransformSource),
+        (true, true) => quote!(SwiftSource),
+    };
+    let Parts { items, outputs, timers, visitors, states, parameters, resources, on_timer, on_visit } = parts;
+    let (id, key, location, on_timer, on_visit) = (&settings.id, &settings.key, location(name), option(on_timer), option(on_visit));
+    scoped(&settings.runtime, quote! {
+        #(#items)*
+
+        impl __flow::Computation for #name {
+            const DEFINITION: &'static __flow::Definition = &__flow::Definition {
+                id: #id,
+                location: #location,
+                family: __flow::Family::#family,
+                key: &[#(#key),*],
+                inputs: &[#(#inputs),*],
+                outputs: &[#(#outputs),*],
+                timers: &[#(#timers),*],
+                visitors: &[#(#visitors),*],
+                states: &[#(#states),*],
+                parameters: &[#(#parameters),*],
+                resources: &[#(#resources),*],
+                on_timer: #on_timer,
+                on_visit: #on_visit,
+                build: |__wiring| ::core::result::Result::Ok(__flow::Box::new(#name { #(#names: #values),* })),
+            };
+        }
+
+        __flow::inventory::submit!(__flow::Registration::Computation(<#name as __flow::Computation>::DEFINITION));
+    })
+}
+
+impl Parts {
+    /// Declares a constant per input, and returns their names.
+    fn inputs(&mut self, Computation { name, settings, fields }: &Computation) -> Vec<Ident> {
+        let kind = settings.kind.as_ref().map_or_else(|| "row".to_owned(), Ident::to_string);
+        let mut inputs = Vec::from_iter(settings.inputs.iter().map(|input| (Some(&input.ty), &input.streams[..])));
+        if inputs.is_empty() {
+            inputs.push((None, &[]));
+        }
+        let joined_keys = fields.iter().flat_map(|field| if let Role::State(state) = &field.role { &state.key[..] } else { &[] });
+        let keys = Vec::from_iter(settings.key.iter().chain(joined_keys));
+        let declare = |(index, (ty, streams)): (usize, (Option<&Type>, &[LitStr]))| {
+            let (constant, span) = (format_ident!("__INPUT_{index}"), ty.map_or(name.span(), Spanned::span));
+            let (method, this) = (Ident::new(&kind, span), respan(name, span));
+            let value = match ty {
+                Some(ty) => quote_spanned!(span=> __flow::Only::<#this, #ty>::#method(&[#(#streams),*])),
+                None => {
+                    let infer = format_ident!("only_{kind}", span = span);
+                    quote_spanned!(span=> __flow::Only::<#this, _>::#infer())
+                }
+            };
+            self.items.push(quote!(const #constant: __flow::Reads = #value;));
+            let label = ty.map_or_else(|| "the input".to_owned(), |ty| format!("`{}`", ty.to_token_stream().to_string().split(" <").next().unwrap_or_default()));
+            for key in &keys {
+                let message = format!("{label} has no column `{}`; a key is made of the message's columns", key.value());
+                self.items.push(const_assert(key.span(), quote!(#constant.record.has_column(#key)), &message));
+            }
+            if !settings.is("source") {
+                let fix = "name it: `inputs = [Type(\"stream\")]` on a struct, `#[input(\"stream\")]` on an argument";
+                self.check_streams(&quote!(#constant.record), span, streams, fix);
+            }
+            constant
+        };
+        inputs.into_iter().enumerate().map(declare).collect()
+    }
+
+    fn check_streams(&mut self, record: &TokenStream, span: Span, named: &[LitStr], fix: &str) {
+        if named.is_empty() {
+            let message = format!("this type has several streams, or none, so it is unclear which is meant; {fix}");
+            self.items.push(const_assert(span, quote!(#record.streams.len() == 1), &message));
+        }
+        for stream in named {
+            let message = format!("this type is not the message of `{}`; add it to the type's `streams`", stream.value());
+            self.items.push(const_assert(stream.span(), quote!(#record.allows_stream(#stream)), &message));
+        }
+    }
+
+    /// Declares the field, and returns the expression that fills it.
+    fn field(&mut self, Field { name: field, ty, role }: &Field, computation: &Computation) -> TokenStream {
+        let (span, this) = (ty.span(), respan(&computation.name, field.span()));
+        let origins = |from: &[Origin]| {
+            Vec::from_iter(from.iter().map(|origin| match origin {
+                Origin::Named(name) => quote!(__flow::Origin::Named(#name)),
+                Origin::Type(ty) => {
+                    let record = record_type(ty);
+                    quote!(__flow::Origin::Type(#record))
+                }
+            }))
+        };
+        let (list, declaration) = match role {
+            Role::State(state) => {
+                let declaration = self.state(state, ty);
+                (&mut self.states, declaration)
+            }
+            Role::Output { stream, from } => {
+                let (constant, record, from) = (format_ident!("__OUTPUT_{}", self.outputs.len()), record_type(ty), origins(from));
+                self.items.push(quote!(const #constant: &__flow::RecordType = #record;));
+                self.check_streams(&quote!(#constant), span, stream.as_slice(), "name it: `#[output(\"stream\")]`");
+                let stream = option(stream.as_ref());
+                (&mut self.outputs, quote!(__flow::Writes { record: #constant, named: #stream, from: &[#(#from),*] }))
+            }
+            Role::Timer { name, kind, rearms, from } => {
+                let handler = Ident::new(if computation.settings.timer_batch.is_some() { "timer_batch" } else { "timer" }, field.span());
+                self.on_timer.get_or_insert(quote_spanned!(field.span()=> __flow::Handler::#handler::<#this>()));
+                let kind = format_ident!("{}", heck::AsPascalCase(kind.as_ref().map_or_else(|| "event_time".to_owned(), Ident::to_string)).to_string());
+                let from = origins(from);
+                (&mut self.timers, quote!(__flow::TimerDefinition { name: #name, kind: __flow::TimeKind::#kind, rearms: #rearms, from: &[#(#from),*] }))
+            }
+            Role::Visitor(name) => {
+                self.on_visit.get_or_insert(quote_spanned!(field.span()=> __flow::Handler::visit::<#this>()));
+                (&mut self.visitors, quote!(#name))
+            }
+            Role::Parameter { name, dynamic, default } => {
+                let (read, default) = (format_ident!("__parameter_{}", self.parameters.len()), option(default.as_ref().map(|value| quote!(|| #value))));
+                let body = quote_spanned!(span=> __flow::read_parameter::<#ty>(__value, #default));
+                self.items.push(quote!(fn #read(__value: ::core::option::Option<&__flow::Yson>) -> __flow::Result<#ty> { #body }));
+                self.parameters.push(quote!(__flow::Parameter { name: #name, dynamic: #dynamic, check: |value| #read(value).map(|_| ()) }));
+                return quote!(__wiring.parameter(#name, #dynamic, #read)?);
+            }
+            Role::Resource(alias) => {
+                let definition = quote_spanned!(span=> <#ty as __flow::RegisteredResource>::DEFINITION);
+                self.resources.push(quote!((#alias, #definition)));
+                return quote!(__wiring.resource(#alias)?);
+            }
+        };
+        let index = list.len();
+        list.push(declaration);
+        quote!(__flow::Handle::nth(#index))
+    }
+
+    fn state(&mut self, State { name, owner, format, key }: &State, ty: &Type) -> TokenStream {
+        let (constant, span) = (format_ident!("__STATE_{}", self.states.len()), ty.span());
+        let default = if *owner == Owner::Internal { "yson" } else { "row" };
+        let codec = format.clone().map_or_else(|| Ident::new(default, span), |format| respan(&format, span));
+        let value = quote_spanned!(span=> __flow::StateCodec::<#ty>::#codec());
+        self.items.push(quote!(const #constant: __flow::StateCodec<#ty> = #value;));
+        let kind = match owner {
+            Owner::Internal => quote!(Internal),
+            Owner::External => quote!(External),
+            Owner::Joined => quote!(Joined),
+        };
+        quote!(__flow::StateDefinition {
+            name: #name,
+            kind: __flow::StateKind::#kind,
+            format: #constant.format,
+            key: &[#(#key),*],
+            slots: |count| #constant.slots(count),
+        })
+    }
+}

@@ -1,0 +1,162 @@
+//! One thing that a computation touches.
+
+use proc_macro2::TokenStream;
+use syn::ext::IdentExt;
+use syn::parse::{Parse, ParseStream};
+use syn::{Attribute, Error, Ident, LitStr, Result, Type};
+
+use super::types::{inside, is_named, with_lifetime};
+use crate::options::{Options, check_id};
+
+const ATTRIBUTES: [&str; 9] = ["state", "external_state", "joined_state", "output", "timer", "visitor", "parameter", "resource", "input"];
+
+pub struct Field {
+    pub name: Ident,
+    /// The type that the user chose: of the state, the message, the parameter or the resource.
+    pub ty: Type,
+    pub role: Role,
+}
+
+pub enum Role {
+    State(State),
+    Output { stream: Option<LitStr>, from: Vec<Origin> },
+    Timer { name: LitStr, kind: Option<Ident>, rearms: bool, from: Vec<Origin> },
+    Visitor(LitStr),
+    Parameter { name: LitStr, dynamic: bool, default: Option<TokenStream> },
+    Resource(LitStr),
+}
+
+pub struct State {
+    pub name: LitStr,
+    pub owner: Owner,
+    /// `protobuf` or `raw`.
+    pub format: Option<Ident>,
+    pub key: Vec<LitStr>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Owner {
+    Internal,
+    External,
+    Joined,
+}
+
+/// An entry of `from = [...]`.
+pub enum Origin {
+    Type(Box<Type>),
+    Named(LitStr),
+}
+
+impl Parse for Origin {
+    fn parse(input: ParseStream<'_>) -> Result<Self> {
+        if input.peek(LitStr) { input.parse().map(Self::Named) } else { input.parse().map(Self::Type) }
+    }
+}
+
+fn is_ours(attribute: &Attribute) -> bool {
+    ATTRIBUTES.iter().any(|name| attribute.path().is_ident(name))
+}
+
+pub fn strip(attributes: &mut Vec<Attribute>) {
+    attributes.retain(|attribute| !is_ours(attribute));
+}
+
+/// The one attribute of ours on a field or an argument.
+pub fn only_attribute(attributes: &[Attribute]) -> Result<Option<&Attribute>> {
+    let mut ours = attributes.iter().filter(|attribute| is_ours(attribute));
+    match (ours.next(), ours.next()) {
+        (_, Some(second)) => Err(Error::new_spanned(second, "a field has one role; keep one attribute")),
+        (first, None) => Ok(first),
+    }
+}
+
+impl Field {
+    pub fn of_struct(name: &Ident, ty: &Type, attributes: &[Attribute]) -> Result<Self> {
+        let role = Role::parse(name, ty, attributes)?;
+        let (inner, expected) = match &role {
+            Role::State(State { owner: Owner::Joined, .. }) => (inside(ty, "Joined"), "joined state is read-only; make the field `Joined<T>`"),
+            Role::State(_) => (inside(ty, "State"), "make the field `State<T>`"),
+            Role::Output { .. } => (inside(ty, "Stream"), "make the field `Stream<YourMessage>`"),
+            Role::Timer { .. } => (is_named(ty, "Timer").then_some(ty), "make the field a `Timer`"),
+            Role::Visitor(_) => (is_named(ty, "Visitor").then_some(ty), "make the field a `Visitor`"),
+            Role::Resource(_) => (inside(ty, "Arc"), "a resource is shared; make the field `Arc<YourResource>`"),
+            Role::Parameter { .. } => (Some(ty), ""),
+        };
+        Ok(Self::new(name, inner.ok_or_else(|| Error::new_spanned(ty, expected))?, role))
+    }
+
+    pub fn new(name: &Ident, ty: &Type, role: Role) -> Self {
+        Self { name: name.clone(), ty: with_lifetime(ty, "'static"), role }
+    }
+}
+
+impl Role {
+    pub fn parse(field: &Ident, ty: &Type, attributes: &[Attribute]) -> Result<Self> {
+        let Some(attribute) = only_attribute(attributes)? else {
+            return Self::unmarked(field, ty);
+        };
+        let kind = attribute.path().require_ident()?.to_string();
+        let known: &[&str] = match kind.as_str() {
+            "state" => &["protobuf", "raw"],
+            "external_state" => &["protobuf"],
+            "joined_state" => &["key", "protobuf"],
+            "output" => &["from"],
+            "timer" => &["event_time", "system_time", "current_time", "rearms", "from"],
+            "parameter" => &["default", "dynamic"],
+            _ => &[],
+        };
+        let mut options = Options::of(attribute, known)?;
+        let example = format!("#[{kind}(\"{}name\")]", if kind.ends_with("_state") { "/" } else { "" });
+        let from = options.list("from", "[Input, \"timer\"]")?;
+        let mut id = || options.required_name(&example).and_then(|id| check_id(&id).map(|()| id));
+        let role = match kind.as_str() {
+            "state" => Self::State(State::parse(&mut options, Owner::Internal, &example)?),
+            "external_state" => Self::State(State::parse(&mut options, Owner::External, &example)?),
+            "joined_state" => Self::State(State::parse(&mut options, Owner::Joined, &example)?),
+            "visitor" => Self::Visitor(id()?),
+            "resource" => Self::Resource(id()?),
+            "timer" => Self::Timer {
+                name: id()?,
+                kind: options.choice(&["event_time", "system_time", "current_time"])?,
+                rearms: options.flag("rearms")?.is_some(),
+                from,
+            },
+            "output" => Self::Output { stream: options.name(), from },
+            "parameter" => Self::Parameter {
+                name: options.name().unwrap_or_else(|| LitStr::new(&field.unraw().to_string(), field.span())),
+                dynamic: options.flag("dynamic")?.is_some(),
+                default: options.default(),
+            },
+            _ => return Err(Error::new_spanned(attribute, "`#[input]` goes on a function's first argument; a struct says `inputs = [Type(\"stream\")]`")),
+        };
+        options.finish(&example).map(|()| role)
+    }
+
+    fn unmarked(field: &Ident, ty: &Type) -> Result<Self> {
+        if is_named(ty, "Stream") {
+            return Ok(Self::Output { stream: None, from: Vec::new() });
+        }
+        let needs = [("State", "#[state(\"name\")]"), ("Joined", "#[joined_state(\"/name\")]"), ("Timer", "#[timer(\"name\", current_time)]"), ("Visitor", "#[visitor(\"name\")]")];
+        let message = match needs.iter().find(|(name, _)| is_named(ty, name)) {
+            Some((_, attribute)) => format!("give it a name: `{attribute}`"),
+            None => format!("Flow cannot fill `{field}`; mark it `#[state(\"name\")]`, `#[parameter]` or `#[resource(\"id\")]`"),
+        };
+        Err(Error::new(field.span(), message))
+    }
+}
+
+impl State {
+    fn parse(options: &mut Options, owner: Owner, example: &str) -> Result<Self> {
+        let name = options.required_name(example)?;
+        let text = name.value();
+        let problem = match owner {
+            Owner::Internal if text.starts_with('/') => Some("a name that starts with `/` is a table's; use `#[external_state]`, or drop the slash"),
+            Owner::Internal => text.is_empty().then_some("a state's name cannot be empty"),
+            _ => (!text.starts_with('/') || text.ends_with('/') || text.contains("//")).then_some("a table's name starts with `/`, and has no `/` at its end and no `//`"),
+        };
+        if let Some(problem) = problem {
+            return Err(Error::new(name.span(), problem));
+        }
+        Ok(Self { name, owner, format: options.choice(&["protobuf", "raw"])?, key: options.list("key", "[\"column\"]")? })
+    }
+}

@@ -1,0 +1,165 @@
+//! The function form: each argument becomes a field, and the handler passes them on.
+
+use proc_macro2::{Span, TokenStream};
+use quote::{format_ident, quote, quote_spanned};
+use syn::spanned::Spanned;
+use syn::{Error, FnArg, Ident, ItemFn, Pat, PatType, Result};
+
+use super::attribute::{Input, Settings};
+use super::field::{Field, Owner, Role, only_attribute};
+use super::types::{behind, inside, is_named, with_lifetime};
+use super::{Computation, check};
+use crate::options::{Options, scoped};
+
+pub fn desugar(function: &ItemFn, mut settings: Settings) -> Result<(Computation, TokenStream)> {
+    let (name, signature) = (&function.sig.ident, &function.sig);
+    check::not_generic(&signature.generics)?;
+    if let Some(listed) = settings.inputs.first() {
+        return Err(Error::new_spanned(&listed.ty, "a function's input is its first argument; for several input types, use a struct"));
+    }
+    if let Some(asyncness) = &signature.asyncness {
+        return Err(Error::new_spanned(asyncness, "a handler cannot be `async`"));
+    }
+    let arguments = signature.inputs.iter().map(|argument| match argument {
+        FnArg::Typed(typed) => Ok(typed),
+        FnArg::Receiver(receiver) => Err(Error::new_spanned(receiver, "put the attribute on the struct, not on its method")),
+    });
+    let arguments = arguments.collect::<Result<Vec<_>>>()?;
+    let Some((first, rest)) = arguments.split_first() else {
+        return Err(Error::new(signature.paren_token.span.join(), "the function needs a first argument: its message"));
+    };
+    let (input, message) = message(first, &settings)?;
+    let mut call = Call { passed: vec![message], ..Call::default() };
+    for argument in rest {
+        call.add(argument, &settings)?;
+    }
+    let Call { fields, members, guards, passed } = call;
+
+    let row = with_lifetime(&input.ty, "'__row");
+    let (function_trait, method, taken, output) = match settings.kind.as_ref().map(Ident::to_string).as_deref() {
+        Some("source") => (quote!(SourceFunction), quote!(on_row), quote!(__flow::Message<#row>), quote!(SourceOutput)),
+        Some("batch") => (quote!(BatchFunction), quote!(on_batch), quote!(__flow::Vec<__flow::Message<#row>>), quote!(Output)),
+        Some(_) => (quote!(PerKeyFunction), quote!(on_key), quote!(__flow::Vec<__flow::Message<#row>>), quote!(Output)),
+        None => (quote!(RowFunction), quote!(on_message), quote!(__flow::Message<#row>), quote!(Output)),
+    };
+    let result = quote_spanned!(signature.output.span()=> __flow::HandlerResult::into_result(__result));
+    let handler = scoped(&settings.runtime, quote! {
+        impl<'__row> __flow::#function_trait<#row> for #name {
+            #[inline]
+            fn #method(&self, __message: #taken, __out: &mut __flow::#output<'_>, __cx: &__flow::Context<'_>) -> __flow::Result {
+                #(#guards)*
+                let __result = #name(#(#passed),*);
+                #result
+            }
+        }
+    });
+    let (visibility, runtime) = (&function.vis, &settings.runtime);
+    let members = members.iter().map(|(name, wrapper, ty)| match wrapper {
+        Some(wrapper) => quote!(#name: #runtime::#wrapper<#ty>),
+        None => quote!(#name: #ty),
+    });
+    // Types and functions have separate names, so the builder can take the function's as a type.
+    let desugared = quote! {
+        #[doc(hidden)]
+        #[allow(non_camel_case_types)]
+        #visibility struct #name { #(#members),* }
+        #handler
+    };
+    settings.inputs.push(input);
+    Ok((Computation { name: name.clone(), settings, fields }, desugared))
+}
+
+/// The input type, and the expression that gives the function its first argument.
+fn message(argument: &PatType, settings: &Settings) -> Result<(Input, TokenStream)> {
+    let mut streams = Vec::new();
+    if let Some(attribute) = only_attribute(&argument.attrs)? {
+        if !attribute.path().is_ident("input") {
+            return Err(Error::new_spanned(attribute, "the first argument is the message; put this one after it"));
+        }
+        streams = Options::of(attribute, &[])?.names();
+    }
+    let ty = &*argument.ty;
+    let (inner, passed) = if settings.is("batch") || settings.is("per_key") {
+        let inner = inside(ty, "Vec").and_then(|item| inside(item, "Message"));
+        (inner.ok_or_else(|| Error::new_spanned(ty, "this kind of function takes `Vec<Message<YourMessage>>`"))?, quote!(__message))
+    } else if let Some(inner) = inside(ty, "Message") {
+        (inner, quote!(__message))
+    } else if is_named(ty, "Vec") {
+        return Err(Error::new_spanned(ty, "to take many messages at once, add `batch` or `per_key` to the attribute"));
+    } else if matches!(ty, syn::Type::Reference(_)) {
+        return Err(Error::new_spanned(ty, "the first argument is the message, by value; take the `&` out"));
+    } else {
+        (ty, quote!(__message.into_inner()))
+    };
+    Ok((Input { ty: with_lifetime(inner, "'static"), streams }, passed))
+}
+
+#[derive(Default)]
+struct Call {
+    fields: Vec<Field>,
+    /// Each field's name, and its type as `wrapper<ty>`.
+    members: Vec<(Ident, Option<Ident>, syn::Type)>,
+    guards: Vec<TokenStream>,
+    passed: Vec<TokenStream>,
+}
+
+impl Call {
+    fn add(&mut self, argument: &PatType, settings: &Settings) -> Result<()> {
+        let ty = &*argument.ty;
+        let bare = behind(ty, true).or(behind(ty, false)).unwrap_or(ty);
+        for (name, mutable, passed) in [("Output", true, quote!(__out)), ("SourceOutput", true, quote!(__out)), ("Context", false, quote!(__cx))] {
+            if !is_named(bare, name) || only_attribute(&argument.attrs)?.is_some() {
+                continue;
+            }
+            if behind(ty, mutable).is_none() {
+                return Err(Error::new_spanned(ty, format!("take it as `&{}{name}`", if mutable { "mut " } else { "" })));
+            }
+            if name == "SourceOutput" && !settings.is("source") {
+                return Err(Error::new_spanned(ty, "only a `source` may leave messages undistributed; take `&mut Output`"));
+            }
+            self.passed.push(passed);
+            return Ok(());
+        }
+        let name = match &*argument.pat {
+            Pat::Ident(pattern) => pattern.ident.clone(),
+            other => format_ident!("argument_{}", self.passed.len(), span = other.span()),
+        };
+        let role = Role::parse(&name, ty, &argument.attrs)?;
+        let refuse = |fix: &str| Error::new_spanned(ty, fix);
+        let guard = Ident::new(&format!("__guard_{}", self.passed.len()), Span::call_site());
+        let (wrapper, inner, passed) = match &role {
+            Role::Timer { .. } | Role::Visitor(_) => {
+                return Err(Error::new(name.span(), "a function has no place for a second handler; make the computation a struct"));
+            }
+            Role::State(_) if settings.is("batch") => {
+                return Err(Error::new(name.span(), "a batch mixes keys; use `per_key`, or a struct with `state.get(&cx.of(&message))`"));
+            }
+            Role::State(state) if state.owner == Owner::Joined => {
+                let inner = inside(ty, "Option").and_then(|inner| behind(inner, false));
+                self.guards.push(quote!(let #guard = self.#name.get(__cx)?;));
+                (Some("Joined"), inner.ok_or_else(|| refuse("joined state is read-only, and a key may have no row; take `Option<&T>`"))?, quote!(#guard.as_ref()))
+            }
+            Role::State(_) => {
+                let value = behind(ty, true).ok_or_else(|| refuse("take state as `&mut T`, or as `&mut Option<T>` to see and cause its absence"))?;
+                self.guards.push(quote!(let mut #guard = self.#name.get(__cx)?;));
+                match inside(value, "Option") {
+                    Some(inner) => (Some("State"), inner, quote!(&mut #guard)),
+                    None => (Some("State"), value, quote_spanned!(value.span()=> __flow::or_default::<#value>(&mut #guard))),
+                }
+            }
+            Role::Output { .. } => {
+                (Some("Stream"), inside(ty, "Stream").ok_or_else(|| refuse("take it by value, as `Stream<YourMessage>`"))?, quote!(self.#name))
+            }
+            Role::Resource(_) => (Some("Arc"), behind(ty, false).ok_or_else(|| refuse("take a resource as `&YourResource`"))?, quote!(&self.#name)),
+            Role::Parameter { .. } => match behind(ty, false) {
+                Some(inner) => (None, inner, quote!(&self.#name)),
+                None => (None, ty, quote_spanned!(ty.span()=> ::core::clone::Clone::clone(&self.#name))),
+            },
+        };
+        let field = Field::new(&name, inner, role);
+        self.members.push((name, wrapper.map(|wrapper| format_ident!("{wrapper}")), field.ty.clone()));
+        self.fields.push(field);
+        self.passed.push(passed);
+        Ok(())
+    }
+}

@@ -1,0 +1,63 @@
+//! `#[flow_computation]`. A function is first rewritten as the struct that it stands for.
+
+mod attribute;
+mod check;
+mod expand;
+mod field;
+mod function;
+mod types;
+
+use proc_macro2::{Span, TokenStream};
+use quote::quote;
+use syn::{Error, Fields, Ident, Item, ItemStruct, Result};
+
+use attribute::Settings;
+use field::Field;
+
+struct Computation {
+    name: Ident,
+    settings: Settings,
+    fields: Vec<Field>,
+}
+
+pub fn expand(options: TokenStream, item: TokenStream) -> TokenStream {
+    let mut item = match syn::parse2::<Item>(item) {
+        Ok(item) => item,
+        Err(error) => return error.into_compile_error(),
+    };
+    let generated = generate(options, &item).unwrap_or_else(Error::into_compile_error);
+    match &mut item {
+        Item::Struct(item) => item.fields.iter_mut().for_each(|field| field::strip(&mut field.attrs)),
+        Item::Fn(item) => {
+            for input in &mut item.sig.inputs {
+                if let syn::FnArg::Typed(argument) = input {
+                    field::strip(&mut argument.attrs);
+                }
+            }
+        }
+        _ => {}
+    }
+    quote!(#item #generated)
+}
+
+fn generate(options: TokenStream, item: &Item) -> Result<TokenStream> {
+    let settings = Settings::parse(options)?;
+    let (computation, desugared) = match item {
+        Item::Struct(item) => (from_struct(item, settings)?, TokenStream::new()),
+        Item::Fn(item) => function::desugar(item, settings)?,
+        _ => return Err(Error::new(Span::call_site(), "`#[flow_computation]` goes on a struct or a function")),
+    };
+    check::check(&computation)?;
+    let definition = expand::definition(&computation);
+    Ok(quote!(#desugared #definition))
+}
+
+fn from_struct(item: &ItemStruct, settings: Settings) -> Result<Computation> {
+    check::not_generic(&item.generics)?;
+    if let Fields::Unnamed(fields) = &item.fields {
+        return Err(Error::new_spanned(fields, "give a computation's fields names"));
+    }
+    let fields = item.fields.iter().filter_map(|field| Some((field.ident.as_ref()?, field)));
+    let fields = fields.map(|(name, field)| Field::of_struct(name, &field.ty, &field.attrs)).collect::<Result<_>>()?;
+    Ok(Computation { name: item.ident.clone(), settings, fields })
+}

@@ -1,0 +1,160 @@
+//! The impls of `Record` and `FlowType`.
+
+use proc_macro2::{Span, TokenStream};
+use quote::{format_ident, quote, quote_spanned};
+use syn::spanned::Spanned;
+use syn::{DeriveInput, Error, Ident, Lifetime, LitStr};
+
+use super::parse::{Field, Shape, Type};
+use crate::options::{const_assert, location, scoped};
+
+pub fn expand(ty: &Type, streams: &[LitStr]) -> TokenStream {
+    let items = match &ty.shape {
+        Shape::Struct(fields) => record(ty, fields, streams),
+        Shape::Newtype(inner) => {
+            let codec = ty.codec(&format_ident!("__codec"), inner, false);
+            let column = ty.flow_type(
+                quote!(__codec().holds_time),
+                quote!((__codec().ty)()),
+                quote!((__codec().decode)(__cell, __ty).map(Self)),
+                quote!((__codec().encode)(&self.0, __ty, __out)),
+            );
+            quote!(#codec #column)
+        }
+        Shape::Enum(variants) => {
+            let (idents, names): (Vec<_>, Vec<_>) = variants.iter().cloned().unzip();
+            let indexes = 0..variants.len();
+            ty.flow_type(
+                quote!(false),
+                quote!(__flow::Type::Utf8),
+                quote!(__flow::decode_variant(__cell, &[#(#names),*]).map(|index| match index {
+                    #(#indexes => Self::#idents,)*
+                    _ => ::core::unreachable!(),
+                })),
+                quote!(__flow::FlowType::encode(&match self { #(Self::#idents => #names),* }, __ty, __out)),
+            )
+        }
+    };
+    scoped(&ty.runtime, items)
+}
+
+impl Type {
+    /// The type's own lifetime, or else a fresh one for the row.
+    fn row_lifetime(&self) -> Lifetime {
+        self.lifetime.clone().unwrap_or_else(|| Lifetime::new("'__row", Span::call_site()))
+    }
+
+    fn codec(&self, function: &Ident, field: &syn::Type, as_yson: bool) -> TokenStream {
+        let (row, kind) = (self.row_lifetime(), Ident::new(if as_yson { "yson" } else { "column" }, field.span()));
+        let codec = quote_spanned!(field.span()=> __flow::FieldCodec::<#field>::#kind());
+        quote! {
+            #[inline(always)]
+            const fn #function<#row>() -> __flow::FieldCodec<#row, #field> { #codec }
+        }
+    }
+
+    fn flow_type(&self, holds_time: TokenStream, column_type: TokenStream, decode: TokenStream, encode: TokenStream) -> TokenStream {
+        let (name, own, row) = (&self.name, &self.lifetime, self.row_lifetime());
+        quote! {
+            impl<#row> __flow::FlowType<#row> for #name<#own> {
+                const HOLDS_TIME: bool = #holds_time;
+
+                fn column_type() -> __flow::Type { #column_type }
+
+                fn decode(__cell: __flow::Cell<#row>, __ty: &__flow::Type) -> __flow::Result<Self> { #decode }
+
+                fn encode(&self, __ty: &__flow::Type, __out: &mut __flow::Encoder<'_>) -> __flow::Result { #encode }
+            }
+        }
+    }
+}
+
+fn record(ty: &Type, fields: &[Field], streams: &[LitStr]) -> TokenStream {
+    let (name, own) = (&ty.name, &ty.lifetime);
+    let (mut items, mut columns, mut decoders, mut encoders) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    let mut event_time = quote!(::core::option::Option::None);
+    for Field { ident, ty: field_type, column, default, as_yson, event_time: time } in fields {
+        let Some(column) = column else {
+            decoders.push(quote!(#ident: #default));
+            continue;
+        };
+        let (index, has_default) = (columns.len(), default.is_some());
+        let codec = format_ident!("__codec_{index}");
+        items.push(ty.codec(&codec, field_type, *as_yson));
+        columns.push(quote!(__flow::Field { name: #column, ty: #codec().ty, has_default: #has_default }));
+        encoders.push(quote!(#index => (#codec().encode)(&self.#ident, &__column.ty, __out)));
+        let read = quote!(__fields.get(#index, #codec())?);
+        decoders.push(match default {
+            Some(default) => quote!(#ident: if __fields.is_null(#index) { #default } else { #read }),
+            None => quote!(#ident: #read),
+        });
+        if let Some(time) = time {
+            let (bound, millis) = (&time.out_of_orderness, time.millis);
+            items.push(const_assert(field_type.span(), quote!(#codec().holds_time), "event time is Unix seconds, ISO 8601 text or a time type, and never an `Option`"));
+            items.push(const_assert(bound.span(), quote!(__flow::parse_duration(#bound).is_some()), "expected a duration such as \"10s\", \"5m\" or \"1h\""));
+            event_time = quote!(::core::option::Option::Some(__flow::EventTime { column: #column, millis: #millis, out_of_orderness: #bound }));
+        }
+    }
+    let (at, any) = own.as_ref().map(|_| (quote!('__at), quote!('static))).unzip();
+    let (label, location) = (name.to_string(), location(name));
+    let nested = ty.flow_type(
+        quote!(false),
+        quote!(__flow::struct_type::<Self>()),
+        quote!(__flow::decode_struct::<Self>(__cell, __ty)),
+        quote!(__flow::encode_struct(self, __ty, __out)),
+    );
+    let registration = (!streams.is_empty()).then(|| quote!(__flow::inventory::submit!(__flow::Registration::Message(<#name<#any> as __flow::Record>::TYPE));));
+    quote! {
+        #(#items)*
+
+        impl<#own> __flow::Record for #name<#own> {
+            type At<'__at> = #name<#at>;
+
+            const TYPE: &'static __flow::RecordType = &__flow::RecordType {
+                name: #label,
+                location: #location,
+                streams: &[#(#streams),*],
+                fields: ::core::option::Option::Some(&[#(#columns),*]),
+                event_time: #event_time,
+            };
+
+            #[inline]
+            fn from_fields<'__at>(__fields: &__flow::Fields<'__at, '_>) -> __flow::Result<Self::At<'__at>> {
+                ::core::result::Result::Ok(#name { #(#decoders),* })
+            }
+
+            #[inline]
+            fn encode_field(&self, __field: usize, __column: &__flow::Column, __out: &mut __flow::Encoder<'_>) -> __flow::Result {
+                match __field {
+                    #(#encoders,)*
+                    _ => ::core::result::Result::Ok(()),
+                }
+            }
+        }
+
+        #nested
+        #registration
+    }
+}
+
+/// The error, with impls that keep every use of the type from adding one more.
+pub fn fallback(input: &DeriveInput, error: &Error) -> TokenStream {
+    let (name, error) = (&input.ident, error.to_compile_error());
+    if input.generics.params.len() > input.generics.lifetimes().take(1).count() {
+        return error;
+    }
+    let lifetime = input.generics.lifetimes().next().map(|only| only.lifetime.clone());
+    let ty = Type { name: name.clone(), lifetime, runtime: quote!(::flow_runtime::__private), shape: Shape::Enum(Vec::new()) };
+    let (own, never) = (&ty.lifetime, quote!(::core::unreachable!()));
+    let at = own.as_ref().map(|_| quote!('__at));
+    let nested = ty.flow_type(quote!(true), never.clone(), never.clone(), never.clone());
+    scoped(&ty.runtime, quote! {
+        impl<#own> __flow::Record for #name<#own> {
+            type At<'__at> = #name<#at>;
+            const TYPE: &'static __flow::RecordType = #error;
+            fn from_fields<'__at>(_: &__flow::Fields<'__at, '_>) -> __flow::Result<Self::At<'__at>> { #never }
+            fn encode_field(&self, _: usize, _: &__flow::Column, _: &mut __flow::Encoder<'_>) -> __flow::Result { #never }
+        }
+        #nested
+    })
+}

@@ -1,0 +1,104 @@
+//! Finding where the next record ends, without parsing it.
+
+use std::ops::Range;
+
+use flow_core::yson;
+use memchr::{memchr, memchr2, memchr3};
+
+use super::Dialect;
+
+/// The next record of a text.
+pub enum Frame {
+    /// Its bytes. What lies before them is blank.
+    Record(Range<usize>),
+    /// There is only this much, all of it blank.
+    Blank(usize),
+    /// A record begins here, and its end has not arrived.
+    Partial(usize),
+}
+
+impl Dialect {
+    /// `at_end` says that no more text will come, so a last record needs no line break.
+    #[inline]
+    pub fn frame(&self, text: &[u8], at_end: bool) -> Frame {
+        match self {
+            Self::JsonLines => next(text, at_end, |rest| memchr2(b'\n', b'\r', rest), |record| record.trim_ascii().is_empty()),
+            Self::Text(_) => next(text, at_end, text_end, <[u8]>::is_empty),
+            Self::Delimited(header) => delimited(text, header.delimiter, at_end),
+            Self::Yson => {
+                let start = text.iter().take_while(|byte| byte.is_ascii_whitespace() || **byte == b';').count();
+                match next(&text[start..], at_end, yson_end, <[u8]>::is_empty) {
+                    Frame::Record(record) => Frame::Record(start + record.start..start + record.end),
+                    Frame::Blank(_) => Frame::Blank(start),
+                    Frame::Partial(_) => Frame::Partial(start),
+                }
+            }
+        }
+    }
+}
+
+pub(super) fn delimited(text: &[u8], delimiter: u8, at_end: bool) -> Frame {
+    let is_blank = |record: &[u8]| record.iter().all(|&byte| byte == delimiter || byte.is_ascii_whitespace());
+    next(text, at_end, |rest| delimited_end(rest, delimiter), is_blank)
+}
+
+#[inline(always)]
+fn next(text: &[u8], at_end: bool, end_of: impl Fn(&[u8]) -> Option<usize>, is_blank: impl Fn(&[u8]) -> bool) -> Frame {
+    let mut start = 0;
+    loop {
+        start += text[start..].iter().take_while(|byte| matches!(byte, b'\n' | b'\r')).count();
+        if start == text.len() {
+            return Frame::Blank(start);
+        }
+        let end = match end_of(&text[start..]) {
+            Some(length) => start + length,
+            None if at_end => text.len(),
+            None => return Frame::Partial(start),
+        };
+        if !is_blank(&text[start..end]) {
+            return Frame::Record(start..end);
+        }
+        start = end;
+    }
+}
+
+fn text_end(text: &[u8]) -> Option<usize> {
+    let end = memchr(b'\n', text)?;
+    Some(end - usize::from(text[..end].ends_with(b"\r")))
+}
+
+/// A malformed record is taken to end with its line, so that the ones after it can be read.
+fn yson_end(text: &[u8]) -> Option<usize> {
+    match yson::value_end(text)? {
+        Ok(end) => Some(end),
+        Err(fault) => Some(fault + memchr(b'\n', &text[fault..])?),
+    }
+}
+
+/// The first line break outside quotes. A quote opens only at the start of a cell.
+fn delimited_end(text: &[u8], delimiter: u8) -> Option<usize> {
+    let mut at = 0;
+    loop {
+        at += memchr3(b'\n', b'\r', b'"', &text[at..])?;
+        if text[at] != b'"' {
+            return Some(at);
+        }
+        let before = text[..at].iter().rev().find(|&&byte| byte != b' ');
+        at += 1;
+        if before.is_none_or(|&byte| byte == delimiter) {
+            at += closing_quote(&text[at..])? + 1;
+        }
+    }
+}
+
+/// The first quote that is not doubled.
+pub(super) fn closing_quote(text: &[u8]) -> Option<usize> {
+    let mut at = 0;
+    loop {
+        at += memchr(b'"', &text[at..])?;
+        if text.get(at + 1) != Some(&b'"') {
+            return Some(at);
+        }
+        at += 2;
+    }
+}

@@ -1,0 +1,218 @@
+//! One record to one encoded row, with no tree in between.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::ops::Range;
+
+use flow_core::error::Place;
+use flow_core::record::Encoder;
+use flow_core::row::{Cell, begin_row, write_cell};
+use flow_core::schema::{Column, Schema, Type};
+use flow_core::wording::excerpt;
+use flow_core::{Error, Result, bail, yson};
+use serde::de::{self, DeserializeSeed, IgnoredAny};
+use smallvec::SmallVec;
+
+use super::delimited::{Header, split};
+use super::spelling::write_text;
+use super::values::{Value, json_message};
+use super::{Dialect, loose};
+
+/// Parses records into rows of one schema. Columns that it lacks are passed over.
+pub struct RowParser<'s> {
+    schema: &'s Schema,
+    /// Where each column's cell is in the output, for records whose keys are in another order.
+    cells: Vec<Range<usize>>,
+    /// The column whose value is being read.
+    current: Option<usize>,
+    scratch: Vec<u8>,
+}
+
+impl<'s> RowParser<'s> {
+    pub fn new(schema: &'s Schema) -> Self {
+        Self { schema, cells: Vec::new(), current: None, scratch: Vec::new() }
+    }
+
+    #[inline]
+    pub fn parse(&mut self, dialect: &Dialect, record: &[u8], out: &mut Vec<u8>) -> Result {
+        begin_row(out, self.schema.columns.len());
+        self.current = None;
+        match dialect {
+            Dialect::JsonLines => {
+                let mut json = serde_json::Deserializer::from_slice(record);
+                let parsed = Object { parser: self, out, native: false }.deserialize(&mut json).and_then(|()| json.end());
+                parsed.map_err(|error| self.placed(json_problem(&error, record)))
+            }
+            Dialect::Yson => yson::from_slice_seed(record, Object { parser: self, out, native: true }).map_err(|error| self.placed(error.message().into())),
+            Dialect::Delimited(header) => self.delimited(header, record, out),
+            Dialect::Text(line) => {
+                for (id, column) in self.schema.columns.iter().enumerate() {
+                    match id == *line {
+                        true => write_text(record, &column.ty, false, &mut Encoder::new(out, id)).at(|| format!("column `{}`", column.name))?,
+                        false => write_cell(out, id, Cell::Null),
+                    }
+                }
+                Ok(())
+            }
+        }
+    }
+
+    #[cold]
+    fn placed(&self, error: Error) -> Error {
+        match self.current {
+            Some(column) => error.context(format!("column `{}`", self.schema.columns[column].name)),
+            None => error,
+        }
+    }
+
+    fn delimited(&self, header: &Header, record: &[u8], out: &mut Vec<u8>) -> Result {
+        let mut cells = SmallVec::<[(Cow<'_, [u8]>, bool); 16]>::new();
+        split(record, header.delimiter, |cell, quoted| cells.push((cell, quoted)))?;
+        if cells.iter().skip(header.width).any(|(cell, _)| !cell.trim_ascii().is_empty()) {
+            let delimiter = header.delimiter.escape_ascii();
+            bail!("the row has {} cells and the header {}; put quotes around a value that holds `{delimiter}`", cells.len(), header.width);
+        }
+        for (id, (column, cell)) in self.schema.columns.iter().zip(&header.cell_of_column).enumerate() {
+            let is_text = matches!(column.ty.required(), Type::String | Type::Utf8);
+            // An empty cell is null, unless it is text that is required or quoted.
+            let has_value = |(text, quoted): &&(Cow<'_, [u8]>, bool)| match is_text {
+                true => !text.is_empty() || *quoted || !column.ty.is_optional(),
+                false => !text.trim_ascii().is_empty(),
+            };
+            match cell.and_then(|cell| cells.get(cell)).filter(has_value) {
+                Some((text, _)) => {
+                    write_text(text, &column.ty, header.delimiter != b',', &mut Encoder::new(out, id)).at(|| format!("column `{}`", column.name))?;
+                }
+                _ => write_cell(out, id, Cell::Null),
+            }
+        }
+        Ok(())
+    }
+}
+
+#[cold]
+fn json_problem(error: &serde_json::Error, record: &[u8]) -> Error {
+    let message = json_message(error);
+    if str::from_utf8(record).is_err() {
+        return "the line is not UTF-8; save the file as UTF-8".into();
+    }
+    match record.trim_ascii_start() {
+        [b'{', ..] if error.is_eof() => format!("the JSON object is cut short at character {}; keep each object whole on one line", error.column()).into(),
+        [b'{', ..] if error.is_data() => message.into(),
+        [b'{', ..] => format!("bad JSON at character {}: {message}", error.column()).into(),
+        _ => format!(
+            "expected one JSON object per line, found {}; a file in another format needs the extension .csv, .tsv, .yson or .txt",
+            excerpt(record)
+        )
+        .into(),
+    }
+}
+
+/// A map from column names to values.
+struct Object<'p, 's> {
+    parser: &'p mut RowParser<'s>,
+    out: &'p mut Vec<u8>,
+    native: bool,
+}
+
+impl<'de> DeserializeSeed<'de> for Object<'_, '_> {
+    type Value = ();
+
+    #[inline]
+    fn deserialize<D: de::Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        deserializer.deserialize_map(self)
+    }
+}
+
+impl<'de> de::Visitor<'de> for Object<'_, '_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a map of columns")
+    }
+
+    #[inline]
+    fn visit_map<A: de::MapAccess<'de>>(self, mut entries: A) -> Result<(), A::Error> {
+        let Self { parser, out, native } = self;
+        let (columns, start) = (&parser.schema.columns[..], out.len());
+        parser.cells.clear();
+        parser.cells.resize(columns.len(), 0..0);
+        let (mut next, mut in_order) = (0, true);
+        while let Some(found) = entries.next_key_seed(Name { columns, likely: next })? {
+            let Some(id) = found else {
+                entries.next_value::<IgnoredAny>()?;
+                continue;
+            };
+            parser.current = Some(id);
+            if !parser.cells[id].is_empty() {
+                return Err(de::Error::custom("it is given twice; keep one"));
+            }
+            let begin = out.len();
+            entries.next_value_seed(Value { ty: &columns[id].ty, out: &mut Encoder::new(out, id), native })?;
+            (parser.cells[id], parser.current) = (begin - start..out.len() - start, None);
+            (in_order, next) = (in_order && id == next, id + 1);
+        }
+        if in_order && next == columns.len() {
+            return Ok(());
+        }
+        parser.scratch.clear();
+        parser.scratch.extend(out.drain(start..));
+        for (id, cell) in parser.cells.iter().enumerate() {
+            match cell.is_empty() {
+                true => write_cell(out, id, Cell::Null),
+                false => out.extend_from_slice(&parser.scratch[cell.clone()]),
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A key, read as the index of the column that it names.
+pub(super) struct Name<'c> {
+    pub columns: &'c [Column],
+    /// Keys mostly come in the schema's order.
+    pub likely: usize,
+}
+
+impl<'de> DeserializeSeed<'de> for Name<'_> {
+    type Value = Option<usize>;
+
+    #[inline]
+    fn deserialize<D: de::Deserializer<'de>>(self, deserializer: D) -> Result<Self::Value, D::Error> {
+        deserializer.deserialize_bytes(self)
+    }
+}
+
+impl de::Visitor<'_> for Name<'_> {
+    type Value = Option<usize>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a column's name")
+    }
+
+    #[inline]
+    fn visit_bytes<E>(self, name: &[u8]) -> Result<Self::Value, E> {
+        let is = |column: &Column| column.name.as_bytes() == name;
+        if self.columns.get(self.likely).is_some_and(is) {
+            return Ok(Some(self.likely));
+        }
+        Ok(self.columns.iter().position(is).or_else(|| self.columns.iter().position(|column| column.name.as_bytes().eq_ignore_ascii_case(name))))
+    }
+
+    fn visit_str<E: de::Error>(self, name: &str) -> Result<Self::Value, E> {
+        self.visit_bytes(name.as_bytes())
+    }
+}
+
+impl Dialect {
+    /// The dialect of a text file: its lines go in the one column that needs a value.
+    pub fn text(schema: &Schema) -> Result<Self> {
+        let required = Vec::from_iter((0..schema.columns.len()).filter(|&id| !schema.columns[id].ty.is_optional()));
+        let named = schema.names().position(|name| matches!(loose(name).as_str(), "line" | "data" | "text"));
+        match (&required[..], named, schema.columns.len()) {
+            (&[only], ..) | ([], Some(only), _) => Ok(Self::Text(only)),
+            ([], None, 1) => Ok(Self::Text(0)),
+            _ => bail!("a text file fills one column, but the rows have {schema}; name the file .csv, .tsv or .jsonl, or parse the lines in a `source` computation"),
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! What a data folder holds, in enough detail to read it without the code that wrote it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use flow_core::schema::{Column, Schema};
+use flow_core::{Result, bail};
+use serde::{Deserialize, Serialize};
+
+use super::{Snapshot, state_table, timer_table};
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Catalog {
+    pub computations: BTreeMap<String, ComputationEntry>,
+    /// Tells the executable that last checked the stored values from any other.
+    pub checked_by: String,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct ComputationEntry {
+    /// The key's plain columns.
+    pub key: Schema,
+    pub states: BTreeMap<String, StateEntry>,
+    pub timers: BTreeSet<String>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct StateEntry {
+    pub encoding: Encoding,
+    /// The columns of a row. They are only ever added to, and an older row has nulls for the new ones.
+    pub columns: Option<Schema>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Encoding {
+    Yson,
+    Protobuf,
+    Raw,
+    Row,
+    /// Written by another SDK's companion.
+    Opaque,
+}
+
+impl Catalog {
+    pub const NAME: &str = "catalog";
+
+    /// Takes in what the pipeline needs now, or refuses if stored data would be misread.
+    ///
+    /// Returns the stored states and timers that the pipeline no longer names.
+    pub fn merge(&mut self, wanted: &BTreeMap<String, ComputationEntry>, snapshot: &Snapshot) -> Result<Vec<String>> {
+        let mut orphans = Vec::new();
+        for (id, stored) in &mut self.computations {
+            let count = |table: String| snapshot.table(&table)?.len();
+            let states = stored.states.keys().map(|name| Ok((name.clone(), count(state_table(id, name))?))).collect::<Result<Vec<_>>>()?;
+            let timers = stored.timers.iter().map(|name| Ok((name.clone(), count(timer_table(id, name))?))).collect::<Result<Vec<_>>>()?;
+            for (name, keys) in states {
+                if keys == 0 {
+                    stored.states.remove(&name);
+                } else if wanted.get(id).is_none_or(|wanted| !wanted.states.contains_key(&name)) {
+                    orphans.push(format!("state `{name}` of `{id}` ({keys} keys)"));
+                }
+            }
+            for (name, pending) in timers {
+                if pending == 0 {
+                    stored.timers.remove(&name);
+                } else if wanted.get(id).is_none_or(|wanted| !wanted.timers.contains(&name)) {
+                    orphans.push(format!("timer `{name}` of `{id}` ({pending} pending)"));
+                }
+            }
+        }
+        for (id, wanted) in wanted {
+            self.computations.entry(id.clone()).or_default().merge(id, wanted)?;
+        }
+        Ok(orphans)
+    }
+}
+
+/// Whether values written under one column read the same under the other.
+fn holds_the_same(a: &Column, b: &Column) -> bool {
+    let (x, y) = (a.ty.required(), b.ty.required());
+    a.name == b.name && x.wire() == y.wire() && x.time_scale() == y.time_scale() && (x == y || x.wire() != flow_core::schema::Wire::Composite)
+}
+
+impl ComputationEntry {
+    fn merge(&mut self, id: &str, wanted: &Self) -> Result {
+        const FIX: &str = "change the code back, give it a new name to start it empty, or use a new data folder";
+        let (old, new) = (&self.key.columns, &wanted.key.columns);
+        let same_key = old.len() == new.len() && old.iter().zip(new).all(|(a, b)| holds_the_same(a, b));
+        if !same_key && (!self.states.is_empty() || !self.timers.is_empty()) {
+            bail!("computation `{id}` is stored under the key {}, but now has the key {}; {FIX}", self.key, wanted.key);
+        }
+        self.key = wanted.key.clone();
+        self.timers.extend(wanted.timers.iter().cloned());
+        for (name, new) in &wanted.states {
+            let old = self.states.entry(name.clone()).or_insert_with(|| new.clone());
+            match (old.encoding, new.encoding) {
+                (_, Encoding::Opaque) => {}
+                (Encoding::Opaque, known) => old.encoding = known,
+                (stored, now) if stored != now => bail!("state `{name}` of `{id}` is stored as {stored:?}, but the code has it as {now:?}; {FIX}"),
+                _ => {}
+            }
+            for column in new.columns.iter().flat_map(|schema| &schema.columns) {
+                let columns = &mut old.columns.get_or_insert_default().columns;
+                match columns.iter_mut().find(|stored| stored.name == column.name) {
+                    None => columns.push(column.clone()),
+                    Some(stored) if holds_the_same(stored, column) => *stored = column.clone(),
+                    Some(stored) => bail!("state `{name}` of `{id}` has `{}` stored as {}, but the code has it as {}; {FIX}", column.name, stored.ty.required(), column.ty.required()),
+                }
+            }
+        }
+        Ok(())
+    }
+}
