@@ -15,9 +15,59 @@ struct Inner {
     cause: Box<dyn StdError + Send + Sync>,
     /// Innermost first.
     places: Vec<String>,
+    kind: Option<ErrorKind>,
+}
+
+/// What a [`RetryPolicy`](crate::retry::RetryPolicy) sees in an error. Its text never counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// No answer came in time.
+    Timeout,
+    /// The connection was refused, lost or had no route.
+    Network,
+    /// Anything else that may pass, such as an HTTP 503.
+    Transient,
+    /// Another attempt would fail alike. An error of an unknown type, or a panic, is this.
+    Permanent,
+    /// A step was accepted but not confirmed in time. It is never retried: it may yet take effect.
+    ConfirmationTimeout,
+}
+
+/// Classifies an error type that this crate cannot name.
+pub struct Classifier(pub fn(&(dyn StdError + 'static)) -> Option<ErrorKind>);
+
+inventory::collect!(Classifier);
+
+fn kind_of(cause: &(dyn StdError + 'static)) -> Option<ErrorKind> {
+    use std::io::ErrorKind::*;
+    let Some(error) = cause.downcast_ref::<std::io::Error>() else {
+        return inventory::iter::<Classifier>().find_map(|classify| classify.0(cause));
+    };
+    match error.kind() {
+        TimedOut => Some(ErrorKind::Timeout),
+        ConnectionRefused | ConnectionReset | ConnectionAborted | NotConnected | BrokenPipe
+        | HostUnreachable | NetworkUnreachable | NetworkDown => Some(ErrorKind::Network),
+        Interrupted | WouldBlock | ResourceBusy => Some(ErrorKind::Transient),
+        // `source` passes over the error that an `io::Error` wraps.
+        _ => kind_of(error.get_ref()?),
+    }
 }
 
 impl Error {
+    /// An error of a stated kind, where its type does not tell.
+    pub fn new(kind: ErrorKind, cause: impl Into<Self>) -> Self {
+        let mut error = cause.into();
+        error.0.kind = Some(kind);
+        error
+    }
+
+    /// The stated kind, or else that of the first I/O error or tokio timeout among its causes.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind.or_else(|| self.causes().find_map(kind_of)).unwrap_or(ErrorKind::Permanent)
+    }
+
     /// Says where the error happened. It then reads `place: cause`.
     #[must_use]
     pub fn context(mut self, place: impl fmt::Display) -> Self {
@@ -39,7 +89,7 @@ impl Error {
 impl<E: Into<Box<dyn StdError + Send + Sync>>> From<E> for Error {
     #[cold]
     fn from(cause: E) -> Self {
-        Self(Box::new(Inner { cause: cause.into(), places: Vec::new() }))
+        Self(Box::new(Inner { cause: cause.into(), places: Vec::new(), kind: None }))
     }
 }
 

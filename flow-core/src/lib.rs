@@ -7,14 +7,17 @@ pub mod definition;
 pub mod error;
 pub mod function;
 pub mod record;
+pub mod retry;
 pub mod row;
 pub mod schema;
 pub mod seam;
+pub mod settings;
 pub mod spec;
 pub mod time;
 mod varint;
 pub mod wording;
 pub mod yson;
 
-pub use error::{Error, Result};
+pub use error::{Error, ErrorKind, Result};
+pub use futures_util::future::BoxFuture;
 pub use {inventory, jiff, uuid};

@@ -9,7 +9,9 @@ use serde::{Deserialize, Serialize};
 /// A moment in whole Unix seconds, the resolution of every event time, timer and watermark.
 ///
 /// Adding or subtracting a [`Duration`] rounds it up to whole seconds, and saturates.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 #[serde(transparent)]
 pub struct Timestamp(u64);
 

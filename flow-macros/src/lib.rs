@@ -1,11 +1,26 @@
 //! The attributes of Flow for Rust. Applications use them through `flow-runtime`.
 
+mod component;
 mod computation;
 mod options;
 mod record;
 mod resource;
+mod types;
 
 use proc_macro::TokenStream;
+use proc_macro2::TokenStream as Tokens;
+
+/// The item unchanged, then what is generated from it or else the error.
+fn beside(
+    options: TokenStream,
+    item: TokenStream,
+    generate: fn(Tokens, Tokens) -> syn::Result<Tokens>,
+) -> TokenStream {
+    let item = Tokens::from(item);
+    let generated =
+        generate(options.into(), item.clone()).unwrap_or_else(syn::Error::into_compile_error);
+    quote::quote!(#item #generated).into()
+}
 
 /// Makes a struct the message of one or more streams, and infers their schema from its fields.
 ///
@@ -23,6 +38,7 @@ use proc_macro::TokenStream;
 /// | `#[column(yson)]` | Any serde type, in an `any` column |
 /// | `#[event_time]` | The field is the event time: Unix seconds, ISO 8601 text, or a time type |
 /// | `#[event_time(out_of_orderness = "10s", millis)]` | How late rows may come; an integer counts milliseconds |
+/// | `#[event_time(idle_after = "1m")]` | A partition that is silent for so long stops holding the watermark back |
 ///
 /// The struct may have one lifetime, and borrow `&str` and `&[u8]` from the batch.
 #[proc_macro_attribute]
@@ -49,6 +65,10 @@ pub fn flow_type(item: TokenStream) -> TokenStream {
 /// | `source`, `swift` | It reads a source; it is stateless and deterministic |
 /// | `batch`, `per_key` | It takes a whole batch, or one key's part of it |
 /// | `timer_batch` | It takes its timers in batches |
+/// | `async` | A struct's handlers await; a function is just `async fn` |
+/// | `concurrency = 64`, `timeout = "5s"` | How many keys await at once, and how long one call may take |
+/// | `retry = policy` | Failed calls are retried durably. The expression sees the fields by name |
+/// | `dead_letters = "stream"`, `max_parked = 1000` | Where messages go that are given up on; how many may wait per key |
 /// | `crate = path` | Where `flow_runtime` is, if the dependency is renamed |
 ///
 /// Everything that it touches is a field, or in a function an argument after the message:
@@ -63,6 +83,8 @@ pub fn flow_type(item: TokenStream) -> TokenStream {
 /// | `#[visitor("name")]` | `Visitor` | |
 /// | `#[parameter]`, perhaps with `"name"`, `default`, `default = expr`, `dynamic` | `T` | `&T`, `T` |
 /// | `#[resource("id")]` | `Arc<R>` | `&R` |
+/// | `#[counter("name")]` | `Counter` | the same |
+/// | none, for a component or configuration | `Arc<T>` | `Arc<T>`, `&Arc<T>` |
 ///
 /// A function may also take `&mut Output` and `&Context`, and `#[input("stream")]` on its message
 /// names the streams. It returns nothing, or a `Result`.
@@ -76,5 +98,27 @@ pub fn flow_computation(options: TokenStream, item: TokenStream) -> TokenStream 
 /// `class = "name"` is its `companion_resource_class` in the spec, by default the type's name.
 #[proc_macro_attribute]
 pub fn flow_resource(options: TokenStream, item: TokenStream) -> TokenStream {
-    resource::expand(options.into(), item.into()).into()
+    beside(options, item, resource::generate)
+}
+
+/// Registers a component, which computations and other components receive as an `Arc`.
+///
+/// On a function it is a factory. That may be `async`, takes other components as `Arc` arguments,
+/// and returns `T`, `Arc<dyn Trait>`, or a `Result` of either. On a struct, the fields are other
+/// components.
+///
+/// Each is built once, after those that it needs. At the end they are dropped in reverse order;
+/// `shutdown = close` first awaits `async fn close(&T)`.
+#[proc_macro_attribute]
+pub fn flow_component(options: TokenStream, item: TokenStream) -> TokenStream {
+    beside(options, item, component::component)
+}
+
+/// Reads a `Deserialize` struct from the configuration under `prefix = "name"`, as a component.
+///
+/// Its defaults are serde's. Above them come `flow.toml`, that file's `--profile`, variables such
+/// as `FLOW_NAME__KEY`, and `--set name.key=VALUE`.
+#[proc_macro_attribute]
+pub fn flow_config(options: TokenStream, item: TokenStream) -> TokenStream {
+    beside(options, item, component::config)
 }

@@ -41,7 +41,9 @@ impl Options {
         match &attribute.meta {
             Meta::Path(_) => Self::new(TokenStream::new(), span, known),
             Meta::List(list) => Self::new(list.tokens.clone(), span, known),
-            Meta::NameValue(pair) => Err(Error::new_spanned(pair, "put the options in parentheses: `#[name(...)]`")),
+            Meta::NameValue(pair) => {
+                Err(Error::new_spanned(pair, "put the options in parentheses: `#[name(...)]`"))
+            }
         }
     }
 
@@ -60,7 +62,9 @@ impl Options {
         let value = match input.parse::<Option<Token![=]>>()? {
             None => None,
             // A list may hold types, which are not expressions.
-            Some(_) if input.peek(syn::token::Bracket) => Some(input.parse::<proc_macro2::TokenTree>()?.into()),
+            Some(_) if input.peek(syn::token::Bracket) => {
+                Some(input.parse::<proc_macro2::TokenTree>()?.into())
+            }
             Some(_) => Some(input.parse::<Expr>()?.into_token_stream()),
         };
         self.keyed.push((key, value));
@@ -75,7 +79,9 @@ impl Options {
 
     pub fn flag(&mut self, name: &str) -> Result<Option<Ident>> {
         match self.take(name) {
-            Some((key, Some(value))) => Err(Error::new_spanned(value, format!("`{key}` takes no value; write it alone"))),
+            Some((key, Some(value))) => {
+                Err(Error::new_spanned(value, format!("`{key}` takes no value; write it alone")))
+            }
             found => Ok(found.map(|(key, _)| key)),
         }
     }
@@ -85,18 +91,31 @@ impl Options {
         let mut chosen = None;
         for name in names {
             match (self.flag(name)?, &chosen) {
-                (Some(second), Some(first)) => return Err(Error::new(second.span(), format!("`{second}` excludes `{first}`; keep one"))),
+                (Some(second), Some(first)) => {
+                    return Err(Error::new(
+                        second.span(),
+                        format!("`{second}` excludes `{first}`; keep one"),
+                    ));
+                }
                 (flag, _) => chosen = chosen.or(flag),
             }
         }
         Ok(chosen)
     }
 
-    fn parsed<T>(&mut self, name: &str, example: &str, parser: impl Parser<Output = T>) -> Result<Option<T>> {
+    fn parsed<T>(
+        &mut self,
+        name: &str,
+        example: &str,
+        parser: impl Parser<Output = T>,
+    ) -> Result<Option<T>> {
         let Some((key, value)) = self.take(name) else { return Ok(None) };
         let tokens = value.unwrap_or_default();
         let span = if tokens.is_empty() { key.span() } else { tokens.span() };
-        parser.parse2(tokens).map(Some).map_err(|_| Error::new(span, format!("write it as `{name} = {example}`")))
+        parser
+            .parse2(tokens)
+            .map(Some)
+            .map_err(|_| Error::new(span, format!("write it as `{name} = {example}`")))
     }
 
     pub fn value<T: Parse>(&mut self, name: &str, example: &str) -> Result<Option<T>> {
@@ -117,7 +136,11 @@ impl Options {
     /// `default` or `default = expr`, as an expression.
     pub fn default(&mut self) -> Option<TokenStream> {
         let (key, value) = self.take("default")?;
-        Some(value.unwrap_or_else(|| quote_spanned!(key.span()=> ::core::default::Default::default())))
+        Some(
+            value.unwrap_or_else(
+                || quote_spanned!(key.span()=> ::core::default::Default::default()),
+            ),
+        )
     }
 
     pub fn names(&mut self) -> Vec<LitStr> {
@@ -140,7 +163,9 @@ impl Options {
 
     /// Refuses a quoted name that nobody took.
     pub fn finish(self, example: &str) -> Result<()> {
-        self.names.first().map_or(Ok(()), |name| Err(Error::new(name.span(), format!("unexpected name; write `{example}`"))))
+        self.names.first().map_or(Ok(()), |name| {
+            Err(Error::new(name.span(), format!("unexpected name; write `{example}`")))
+        })
     }
 }
 
@@ -157,7 +182,10 @@ pub fn check_id(id: &LitStr) -> Result<()> {
 pub fn check_distinct<'a>(names: impl IntoIterator<Item = &'a LitStr>, what: &str) -> Result<()> {
     let mut seen = std::collections::HashSet::new();
     match names.into_iter().find(|name| !seen.insert(name.value())) {
-        Some(name) => Err(Error::new(name.span(), format!("the {what} `{}` is declared twice; rename or remove one", name.value()))),
+        Some(name) => Err(Error::new(
+            name.span(),
+            format!("the {what} `{}` is declared twice; rename or remove one", name.value()),
+        )),
         None => Ok(()),
     }
 }
@@ -181,4 +209,13 @@ pub fn scoped(runtime: &TokenStream, items: TokenStream) -> TokenStream {
             #items
         };
     }
+}
+
+/// A check, by the compiler, that the text is a duration.
+pub fn check_duration(text: &LitStr) -> TokenStream {
+    const_assert(
+        text.span(),
+        quote!(__flow::parse_duration(#text).is_some()),
+        "expected a duration such as \"10s\", \"5m\" or \"1h\"",
+    )
 }

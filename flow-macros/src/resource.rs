@@ -6,26 +6,32 @@ use syn::{DeriveInput, Error, LitStr, Result};
 
 use crate::options::{Options, location, scoped};
 
-pub fn expand(options: TokenStream, item: TokenStream) -> TokenStream {
-    let generated = generate(options, item.clone()).unwrap_or_else(Error::into_compile_error);
-    quote!(#item #generated)
-}
-
-fn generate(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
-    let item: DeriveInput = syn::parse2(item).map_err(|error| Error::new(error.span(), "`#[flow_resource]` goes on a struct or an enum"))?;
+pub fn generate(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
+    let item: DeriveInput = syn::parse2(item).map_err(|error| {
+        Error::new(error.span(), "`#[flow_resource]` goes on a struct or an enum")
+    })?;
     if !item.generics.params.is_empty() {
-        return Err(Error::new_spanned(&item.generics, "a resource cannot be generic; wrap it in a concrete type"));
+        return Err(Error::new_spanned(
+            &item.generics,
+            "a resource cannot be generic; wrap it in a concrete type",
+        ));
     }
     let mut options = Options::new(options, Span::call_site(), &["class", "crate"])?;
     let (name, runtime) = (&item.ident, options.runtime()?);
-    let class = options.value::<LitStr>("class", "\"name\"")?.map_or_else(|| name.to_string(), |class| class.value());
+    let class = options
+        .value::<LitStr>("class", "\"name\"")?
+        .map_or_else(|| name.to_string(), |class| class.value());
     options.finish("class = \"name\"")?;
     let location = location(name);
-    let definition = quote_spanned!(name.span()=> __flow::ResourceDefinition::of::<#name>(#class, #location));
-    Ok(scoped(&runtime, quote! {
-        impl __flow::RegisteredResource for #name {
-            const DEFINITION: &'static __flow::ResourceDefinition = &#definition;
-        }
-        __flow::inventory::submit!(__flow::Registration::Resource(<#name as __flow::RegisteredResource>::DEFINITION));
-    }))
+    let definition =
+        quote_spanned!(name.span()=> __flow::ResourceDefinition::of::<#name>(#class, #location));
+    Ok(scoped(
+        &runtime,
+        quote! {
+            impl __flow::RegisteredResource for #name {
+                const DEFINITION: &'static __flow::ResourceDefinition = &#definition;
+            }
+            __flow::inventory::submit!(__flow::Registration::Resource(<#name as __flow::RegisteredResource>::DEFINITION));
+        },
+    ))
 }

@@ -1,1 +1,105 @@
-//! x
+//! Stateful, exactly-once stream pipelines that run on one machine or on YTsaurus Flow.
+//!
+//! Mark message types with [`macro@flow_message`] and functions with [`macro@flow_computation`],
+//! and call [`run`] from `main`. That one binary runs the pipeline durably by itself, deploys it to
+//! a cluster, and serves that cluster's workers.
+//!
+//! ```no_run
+//! use flow_runtime::prelude::*;
+//!
+//! #[flow_message(streams = ["words"])]
+//! struct Word {
+//!     word: String,
+//! }
+//!
+//! #[flow_computation(id = "counter", key = ["word"])]
+//! fn count(_: Word, #[state("count")] count: &mut u64) {
+//!     *count += 1;
+//! }
+//!
+//! fn main() -> std::process::ExitCode {
+//!     flow_runtime::run()
+//! }
+//! ```
+//!
+//! The default feature `engine` has all that runs on one machine. A binary that only deploys can
+//! leave it out.
+
+extern crate self as flow_runtime;
+
+mod app;
+mod companion;
+#[cfg(feature = "engine")]
+pub mod connectors;
+#[cfg(feature = "engine")]
+mod engine;
+mod host;
+mod launch;
+mod monitor;
+pub mod steps;
+#[cfg(feature = "engine")]
+mod store;
+#[cfg(feature = "engine")]
+pub mod testing;
+#[cfg(feature = "engine")]
+mod worker;
+
+pub use app::{App, run};
+pub use flow_core::definition::{Component, Computation, RegisteredResource};
+pub use flow_core::function::{
+    AsyncRowFunction, AsyncTimerFunction, BatchFunction, Cause, Context, Counter, Emit, Fired,
+    Joined, Message, Output, PerKeyFunction, Resource, ResourceContext, RowFunction, SetTimer,
+    SourceFunction, SourceOutput, State, StateMut, StateRef, Stream, Timer, TimerBatchFunction,
+    TimerFunction, Visit, VisitFunction, Visitor,
+};
+pub use flow_core::record::{FlowType, Record, Row};
+pub use flow_core::retry::{Backoff, DeadLetter, RetryPolicy, RetryPolicyBuilder};
+pub use flow_core::seam::IdSuffix;
+pub use flow_core::settings::Secret;
+pub use flow_core::time::Timestamp;
+pub use flow_core::{Error, ErrorKind, Result};
+#[doc(no_inline)]
+pub use flow_core::{jiff, uuid};
+pub use flow_macros::{
+    FlowType, flow_component, flow_computation, flow_config, flow_message, flow_resource,
+};
+pub use host::DataDir;
+
+/// YSON, the format of YTsaurus configs and of internal state, with serde.
+pub mod yson {
+    pub use flow_core::yson::{Error, Map, Yson, from_slice, to_binary, to_text};
+}
+
+/// What nearly every pipeline uses.
+pub mod prelude {
+    #[doc(no_inline)]
+    pub use std::{sync::Arc, time::Duration};
+
+    #[doc(no_inline)]
+    pub use crate::{
+        App, AsyncRowFunction, AsyncTimerFunction, Backoff, BatchFunction, Context, Counter,
+        DeadLetter, Error, ErrorKind, Fired, FlowType, Joined, Message, Output, PerKeyFunction,
+        Resource, ResourceContext, Result, RetryPolicy, Row, RowFunction, Secret, SourceFunction,
+        SourceOutput, State, Stream, Timer, TimerBatchFunction, TimerFunction, Timestamp, Visit,
+        VisitFunction, Visitor, flow_component, flow_computation, flow_config, flow_message,
+        flow_resource,
+    };
+}
+
+/// What the attributes expand to. It is not a stable interface.
+#[doc(hidden)]
+pub mod __private {
+    pub use std::{boxed::Box, sync::Arc, vec::Vec};
+
+    pub use flow_core::definition::*;
+    pub use flow_core::function::*;
+    pub use flow_core::record::*;
+    pub use flow_core::retry::DeadLetter;
+    pub use flow_core::row::Cell;
+    pub use flow_core::schema::{Column, Type};
+    pub use flow_core::seam::StateKind;
+    pub use flow_core::spec::{Family, TimeKind};
+    pub use flow_core::time::parse_duration;
+    pub use flow_core::yson::Yson;
+    pub use flow_core::{Result, inventory};
+}

@@ -3,12 +3,19 @@
 use std::marker::PhantomData;
 
 use super::Instance;
-use crate::Result;
 use crate::function::*;
 use crate::record::{Record, RecordType};
+use crate::retry::RetryPolicy;
+use crate::{BoxFuture, Result};
 
 type EachFn = fn(&Instance, &mut Output<'_>, &Context<'_>) -> Result;
 type GroupFn = fn(&Instance, &[u32], &mut Output<'_>, &Context<'_>) -> Result;
+
+type AsyncFn = for<'c, 'b> fn(
+    &'c Instance,
+    &'c mut Output<'b>,
+    &'c Context<'b>,
+) -> Result<BoxFuture<'c, Result>>;
 
 /// A handler, and how the inputs of a batch are dealt to it.
 #[derive(Clone, Copy)]
@@ -19,6 +26,8 @@ pub enum Handler {
     Batch(GroupFn),
     /// One call per key.
     PerKey(GroupFn),
+    /// One future per input.
+    Async(AsyncFn),
 }
 
 /// An input type and its handler.
@@ -34,8 +43,9 @@ pub struct Reads {
 /// The input type `M` of computation `C`, whether it is written out or inferred from `C`'s one impl.
 pub struct Only<C, M>(PhantomData<fn(C, M)>);
 
+/// The computation behind an instance.
 #[inline]
-fn this<C: 'static>(instance: &Instance) -> Result<&C> {
+pub fn this<C: 'static>(instance: &Instance) -> Result<&C> {
     instance.downcast_ref().ok_or_else(|| "a handler was given another computation".into())
 }
 
@@ -43,9 +53,21 @@ fn messages<'a, M: Record>(members: &[u32], cx: &Context<'a>) -> Result<Vec<Mess
     members.iter().map(|&member| Context::new(cx.scope, Some(member)).message::<M>()).collect()
 }
 
+fn await_message<'c, 'b, C, M>(
+    instance: &'c Instance,
+    out: &'c mut Output<'b>,
+    cx: &'c Context<'b>,
+) -> Result<BoxFuture<'c, Result>>
+where
+    M: Record + 'static,
+    C: for<'a> AsyncRowFunction<M::At<'a>> + 'static,
+{
+    Ok(Box::pin(this::<C>(instance)?.on_message(cx.message::<M>()?, out, cx)))
+}
+
 macro_rules! kinds {
     ($($kind:ident, $only:ident: $function:ident => $handler:expr;)*) => {$(
-        impl<C: 'static, M> Only<C, M> {
+        impl<C: 'static, M: 'static> Only<C, M> {
             #[doc = concat!("An input that is handled as a [`", stringify!($function), "`].")]
             pub const fn $kind(named: &'static [&'static str]) -> Reads
             where
@@ -66,7 +88,7 @@ macro_rules! kinds {
         }
 
         #[diagnostic::do_not_recommend]
-        impl<M: Record, C: for<'a> $function<M::At<'a>> + 'static> Handled<C, { Kind::$kind as u8 }> for M {
+        impl<M: Record + 'static, C: for<'a> $function<M::At<'a>> + 'static> Handled<C, { Kind::$kind as u8 }> for M {
             const READS: Reads = Only::<C, M>::$kind(&[]);
         }
     )*};
@@ -78,6 +100,7 @@ enum Kind {
     source,
     batch,
     per_key,
+    awaited,
 }
 
 /// An inferred input type. Its bounds wait until the type is known, so a missing impl is one error.
@@ -100,6 +123,9 @@ kinds! {
     batch, only_batch: BatchFunction => Handler::Batch(|instance, members, out, cx| {
         this::<C>(instance)?.on_batch(messages::<M>(members, cx)?, out, cx)
     });
+    awaited, only_awaited: AsyncRowFunction => Handler::Async(|instance, out, cx| {
+        await_message::<C, M>(instance, out, cx)
+    });
     per_key, only_per_key: PerKeyFunction => Handler::PerKey(|instance, members, out, cx| {
         this::<C>(instance)?.on_key(messages::<M>(members, cx)?, out, cx)
     });
@@ -121,6 +147,13 @@ impl Handler {
     /// A [`TimerFunction`].
     pub const fn timer<C: TimerFunction + 'static>() -> Self {
         Self::Each(|instance, out, cx| this::<C>(instance)?.on_timer(cx.fired()?, out, cx))
+    }
+
+    /// An [`AsyncTimerFunction`].
+    pub const fn timer_awaited<C: AsyncTimerFunction + 'static>() -> Self {
+        Self::Async(|instance, out, cx| {
+            Ok(Box::pin(this::<C>(instance)?.on_timer(cx.fired()?, out, cx)))
+        })
     }
 
     /// A [`TimerBatchFunction`].
@@ -161,6 +194,30 @@ impl<E: Into<crate::Error>> HandlerResult for Result<(), E> {
     #[inline]
     fn into_result(self) -> Result {
         self.map_err(Into::into)
+    }
+}
+
+/// What `retry = ...` may be.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a retry policy",
+    label = "give a `RetryPolicy`, or a `Result` of one"
+)]
+pub trait IntoPolicy {
+    /// The policy.
+    fn into_policy(self) -> Result<RetryPolicy>;
+}
+
+#[diagnostic::do_not_recommend]
+impl IntoPolicy for RetryPolicy {
+    fn into_policy(self) -> Result<RetryPolicy> {
+        Ok(self)
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl IntoPolicy for Result<RetryPolicy> {
+    fn into_policy(self) -> Result<RetryPolicy> {
+        self
     }
 }
 

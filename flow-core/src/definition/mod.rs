@@ -1,34 +1,43 @@
 //! What the attributes record about a user's types, all of it constant.
 
+mod component;
 mod handlers;
 mod registry;
 mod resource;
 
 use std::any::Any;
 use std::marker::PhantomData;
+use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 
-pub use handlers::{Handler, HandlerResult, Only, Reads, or_default};
+pub use component::{
+    Component, ComponentDefinition, ComponentType, Components, Recipe, read_config,
+};
+pub use handlers::{Handler, HandlerResult, IntoPolicy, Only, Reads, or_default, this};
 pub use registry::{Passthrough, Registration, Registry};
 pub use resource::{RegisteredResource, ResourceDefinition};
 
+use crate::Result;
 use crate::error::Place;
-use crate::function::{Joined, State, Stream, Timer, Visitor};
+use crate::function::{Counter, Joined, State, Stream, Timer, Visitor};
 use crate::record::{Binding, RecordType};
+use crate::retry::RetryPolicy;
 use crate::schema::Schema;
 pub use crate::seam::slots::StateCodec;
-use crate::seam::slots::{AnySlots, Stored};
+use crate::seam::slots::{AnySlots, Outcome, Slots, Stored};
 use crate::seam::{StateKind, Wiring, catch_panic};
 use crate::spec::{Family, TimeKind};
 use crate::yson::Yson;
-use crate::Result;
 
 /// A user's value whose type only its own generated code knows.
 pub type Instance = dyn Any + Send + Sync;
 
 /// A type or function marked `#[flow_computation]`.
-#[diagnostic::on_unimplemented(message = "`{Self}` is not a computation", note = "mark it `#[flow_computation(id = \"...\")]`")]
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a computation",
+    note = "mark it `#[flow_computation(id = \"...\")]`"
+)]
 pub trait Computation {
     #[doc(hidden)]
     const DEFINITION: &'static Definition;
@@ -58,12 +67,40 @@ pub struct Definition {
     pub parameters: &'static [Parameter],
     /// The alias and type of each `#[resource]` field.
     pub resources: &'static [(&'static str, &'static ResourceDefinition)],
+    /// The type of each injected field.
+    pub components: &'static [ComponentType],
+    /// The names of the [`Counter`] fields.
+    pub counters: &'static [&'static str],
+    /// Present if its handlers await.
+    pub awaits: Option<Awaits>,
+    /// Present if it has a retry policy.
+    pub retries: Option<Retries>,
     /// Present if it has timers.
     pub on_timer: Option<Handler>,
     /// Present if it has visitors.
     pub on_visit: Option<Handler>,
     /// Fills its fields.
     pub build: fn(&Wiring) -> Result<Box<Instance>>,
+}
+
+/// The limits on an async computation.
+#[derive(Clone, Copy)]
+pub struct Awaits {
+    /// How many keys run at once.
+    pub concurrency: usize,
+    /// How long one call may take.
+    pub timeout: Duration,
+}
+
+/// How a computation retries.
+#[derive(Clone, Copy)]
+pub struct Retries {
+    /// Gives the policy, which may come from the computation's fields.
+    pub policy: fn(&Instance) -> Result<RetryPolicy>,
+    /// How many messages may wait per key.
+    pub max_parked: usize,
+    /// Which of the outputs takes dead letters.
+    pub dead_letters: Option<usize>,
 }
 
 /// An output.
@@ -169,19 +206,63 @@ impl StateDefinition {
         bind(record, schema).map(Some).at(|| format!("state `{}`", self.name))
     }
 
+    /// Reads a stored value as the state's own type, which `T` must be.
+    pub fn decode<T: 'static>(
+        &self,
+        schema: Option<&Schema>,
+        bytes: Option<&[u8]>,
+    ) -> Result<Option<T>> {
+        self.with_slot(schema, bytes, |slots: &Slots<T>, _, stored| {
+            Ok(slots.write(0, stored)?.value.take())
+        })
+    }
+
+    /// The bytes that `value` is stored as; `None` if that makes it absent.
+    pub fn encode<T: 'static>(&self, schema: Option<&Schema>, value: T) -> Result<Option<Vec<u8>>> {
+        self.with_slot(schema, None, |slots: &Slots<T>, untyped, stored| {
+            let mut slot = slots.write(0, stored)?;
+            (slot.value, slot.changed) = (Some(value), true);
+            drop(slot);
+            let mut bytes = Vec::new();
+            Ok(matches!(untyped.save(0, stored, &mut bytes)?, Outcome::Written).then_some(bytes))
+        })
+    }
+
+    fn with_slot<T: 'static, R>(
+        &self,
+        schema: Option<&Schema>,
+        bytes: Option<&[u8]>,
+        open: impl FnOnce(&Slots<T>, &dyn AnySlots, Stored<'_>) -> Result<R>,
+    ) -> Result<R> {
+        let (binding, slots) =
+            (schema.map(|schema| self.bind(schema)).transpose()?.flatten(), (self.slots)(1));
+        let typed = (&*slots as &dyn Any).downcast_ref().ok_or_else(|| {
+            format!("state `{}` is not a `{}`", self.name, std::any::type_name::<T>())
+        })?;
+        open(typed, &*slots, Stored { binding: binding.as_ref(), bytes })
+    }
+
     /// A check that stored values still fit the state's type.
     pub fn checker(&self, schema: Option<&Schema>) -> Result<impl Fn(&[u8]) -> Result + use<>> {
-        let (binding, slots) = (schema.map(|schema| self.bind(schema)).transpose()?.flatten(), (self.slots)(1));
-        Ok(move |bytes: &[u8]| catch_panic(|| slots.reset(0, Stored { binding: binding.as_ref(), bytes: Some(bytes) })))
+        let (binding, slots) =
+            (schema.map(|schema| self.bind(schema)).transpose()?.flatten(), (self.slots)(1));
+        Ok(move |bytes: &[u8]| {
+            catch_panic(|| slots.reset(0, Stored { binding: binding.as_ref(), bytes: Some(bytes) }))
+        })
     }
 }
 
 /// Reads a parameter. One that is left out takes its default, or is `None` if it is an `Option`.
-pub fn read_parameter<T: DeserializeOwned>(value: Option<&Yson>, default: Option<fn() -> T>) -> Result<T> {
+pub fn read_parameter<T: DeserializeOwned>(
+    value: Option<&Yson>,
+    default: Option<fn() -> T>,
+) -> Result<T> {
     match (value, default) {
         (Some(value), _) => Ok(value.parse()?),
         (None, Some(default)) => Ok(default()),
-        (None, None) => Yson::Entity.parse().map_err(|_| "it is missing; set it in the config, or give the field a `default`".into()),
+        (None, None) => Yson::Entity.parse().map_err(|_| {
+            "it is missing; set it in the config, or give the field a `default`".into()
+        }),
     }
 }
 
@@ -201,4 +282,4 @@ macro_rules! handles {
     )*};
 }
 
-handles!(Stream<M>, State<T>, Joined<T>, Timer, Visitor);
+handles!(Stream<M>, State<T>, Joined<T>, Timer, Visitor, Counter);

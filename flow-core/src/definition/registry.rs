@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Definition, ResourceDefinition};
+use super::{ComponentDefinition, Definition, ResourceDefinition};
 use crate::record::RecordType;
 use crate::wording::choices;
 
@@ -14,6 +14,8 @@ pub enum Registration {
     Message(&'static RecordType),
     /// From `#[flow_resource]`.
     Resource(&'static ResourceDefinition),
+    /// From `#[flow_component]` and `#[flow_config]`.
+    Component(&'static ComponentDefinition),
 }
 
 inventory::collect!(Registration);
@@ -40,6 +42,8 @@ pub struct Registry {
     pub streams: BTreeMap<&'static str, &'static RecordType>,
     /// By class.
     pub resources: BTreeMap<&'static str, &'static ResourceDefinition>,
+    /// By location.
+    pub components: BTreeMap<&'static str, &'static ComponentDefinition>,
     /// In the builder's order.
     pub passthroughs: Vec<Passthrough>,
     /// Names that were declared twice. They stop start-up.
@@ -74,6 +78,7 @@ impl Registry {
                     self.expect_same("stream", stream, old.location, new.location);
                 }
             }
+            Registration::Component(new) => _ = self.components.insert(new.location, new),
             Registration::Resource(new) => {
                 let old = *self.resources.entry(new.class).or_insert(new);
                 self.expect_same("resource class", new.class, old.location, new.location);
@@ -82,7 +87,13 @@ impl Registry {
     }
 
     fn expect_same(&mut self, what: &str, name: &str, a: &str, b: &str) {
-        let conflict = || format!("the {what} `{name}` is declared twice, at {} and at {}; rename one", a.min(b), a.max(b));
+        let conflict = || {
+            format!(
+                "the {what} `{name}` is declared twice, at {} and at {}; rename one",
+                a.min(b),
+                a.max(b)
+            )
+        };
         if a != b && !self.conflicts.contains(&conflict()) {
             self.conflicts.push(conflict());
         }
@@ -90,9 +101,12 @@ impl Registry {
 
     /// The type whose columns a stream has: the one that claims it, or else one that uses it.
     pub fn record_of(&self, stream: &str) -> Option<&'static RecordType> {
-        let writers = self.computations.values().flat_map(|computation| computation.output_streams());
-        let readers = self.computations.values().flat_map(|computation| computation.input_streams());
-        let mut users = writers.chain(readers).filter(|(id, record)| *id == stream && record.fields.is_some());
+        let writers =
+            self.computations.values().flat_map(|computation| computation.output_streams());
+        let readers =
+            self.computations.values().flat_map(|computation| computation.input_streams());
+        let mut users =
+            writers.chain(readers).filter(|(id, record)| *id == stream && record.fields.is_some());
         self.streams.get(stream).copied().or_else(|| users.next().map(|(_, record)| record))
     }
 

@@ -8,7 +8,10 @@ use crate::function::{Resource, ResourceContext};
 use crate::seam::{Wiring, catch_panic};
 
 /// A type marked `#[flow_resource]`.
-#[diagnostic::on_unimplemented(message = "`{Self}` is not a registered resource", note = "mark it `#[flow_resource]`")]
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a registered resource",
+    note = "mark it `#[flow_resource]`"
+)]
 pub trait RegisteredResource {
     #[doc(hidden)]
     const DEFINITION: &'static ResourceDefinition;
@@ -38,7 +41,9 @@ impl ResourceDefinition {
             class,
             location,
             load: |wiring| Ok(Arc::new(catch_panic(|| R::load(&ResourceContext(wiring)))?)),
-            reconfigure: |instance, wiring| with(instance, |resource: &R| resource.reconfigure(&ResourceContext(wiring))),
+            reconfigure: |instance, wiring| {
+                with(instance, |resource: &R| resource.reconfigure(&ResourceContext(wiring)))
+            },
             unload: |instance| {
                 with(instance, |resource: &R| {
                     resource.unload();

@@ -21,6 +21,11 @@ impl<'a> Context<'a> {
         Self { scope, input: input.map(|index| (index, &scope.batch.inputs[index as usize])) }
     }
 
+    /// The context of `input`, which stands in for the batch's input number `index`.
+    pub(crate) fn standing_in(scope: &'a Scope<'a>, index: u32, input: &'a Input<'a>) -> Self {
+        Self { scope, input: Some((index, input)) }
+    }
+
     #[inline]
     pub(crate) fn input(&self) -> Result<(u32, &'a Input<'a>)> {
         self.input.ok_or_else(|| "a batch mixes keys; pick one with `cx.of(&message)`".into())
@@ -42,16 +47,21 @@ impl<'a> Context<'a> {
 
     /// The least watermark of the inputs. A message with an earlier event time is late.
     pub fn watermark(&self) -> Timestamp {
-        let streams = self.scope.job.contract.streams.iter().zip(self.scope.batch.watermarks);
-        let inputs = streams.filter(|(stream, _)| matches!(stream.role, Role::Input | Role::Source));
-        Timestamp::from_secs(inputs.map(|(_, &watermark)| watermark).min().unwrap_or(0))
+        let watermarks =
+            self.scope.job.feeds.iter().map(|&stream| self.scope.batch.watermarks[stream]);
+        Timestamp::from_secs(watermarks.min().unwrap_or(0))
     }
 
     /// The watermark of one input or timer stream.
     pub fn watermark_of(&self, stream: &str) -> Result<Timestamp> {
         let contract = &self.scope.job.contract;
-        let known = contract.streams.iter().filter(|known| known.role != Role::Output).map(|known| known.id.as_str());
-        match contract.stream(stream).filter(|&index| contract.streams[index].role != Role::Output) {
+        let known = contract
+            .streams
+            .iter()
+            .filter(|known| known.role != Role::Output)
+            .map(|known| known.id.as_str());
+        match contract.stream(stream).filter(|&index| contract.streams[index].role != Role::Output)
+        {
             Some(index) => Ok(Timestamp::from_secs(self.scope.batch.watermarks[index])),
             None => bail!("`{stream}` is not an input or a timer; {}", choices(stream, known)),
         }
@@ -60,11 +70,14 @@ impl<'a> Context<'a> {
     /// One column of the current key.
     pub fn key<T: FlowType<'a>>(&self, column: &str) -> Result<T> {
         let schema = &self.scope.job.contract.key;
-        let Some(position) = schema.position(column) else {
-            bail!("the key has no column `{column}`; {}", choices(column, schema.names()));
+        let Some(position) =
+            schema.position(column).filter(|&at| schema.columns[at].expression.is_none())
+        else {
+            bail!("the key has no column `{column}`; {}", choices(column, schema.plain().names()));
         };
         let key = self.scope.batch.keys[self.input()?.1.key as usize];
-        T::decode(Cells::at(key, position)?, &schema.columns[position].ty).at(|| format!("key column `{column}`"))
+        T::decode(Cells::at(key, position)?, &schema.columns[position].ty)
+            .at(|| format!("key column `{column}`"))
     }
 
     /// The stream that the current message, timer or visit came from.
@@ -82,18 +95,25 @@ impl<'a> Context<'a> {
         let (index, input) = self.input()?;
         let binding = self.scope.job.binding(input.stream).ok_or("the stream has no schema")?;
         let value = binding.decode::<R>(input.payload)?;
-        Ok(Message { value, input: index, event_time: input.event_time, system_time: input.system_time })
+        Ok(Message {
+            value,
+            input: index,
+            event_time: input.event_time,
+            system_time: input.system_time,
+        })
     }
 
     pub(crate) fn fired(&self) -> Result<Fired> {
         let (index, input) = self.input()?;
-        let timer = self.scope.job.timers.iter().position(|&stream| stream == input.stream).map(Timer);
+        let timer =
+            self.scope.job.timers.iter().position(|&stream| stream == input.stream).map(Timer);
         Ok(Fired { input: index, timer, trigger: input.trigger, event_time: input.event_time })
     }
 
     pub(crate) fn visit(&self) -> Result<Visit> {
         let (index, input) = self.input()?;
-        let visitor = self.scope.job.visitors.iter().position(|&stream| stream == input.stream).map(Visitor);
+        let visitor =
+            self.scope.job.visitors.iter().position(|&stream| stream == input.stream).map(Visitor);
         Ok(Visit { input: index, visitor })
     }
 }

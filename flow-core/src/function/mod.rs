@@ -9,9 +9,10 @@ mod traits;
 
 pub use context::Context;
 pub use inputs::{Cause, Fired, Message, Visit, Visitor};
-pub use output::{Emit, Output, SetTimer, SourceOutput, Stream, Timer};
+pub use output::{Counter, Emit, Output, SetTimer, SourceOutput, Stream, Timer};
 pub use resource::{Resource, ResourceContext};
 pub use state::{Joined, State, StateMut, StateRef};
 pub use traits::{
-    BatchFunction, PerKeyFunction, RowFunction, SourceFunction, TimerBatchFunction, TimerFunction, VisitFunction,
+    AsyncRowFunction, AsyncTimerFunction, BatchFunction, PerKeyFunction, RowFunction,
+    SourceFunction, TimerBatchFunction, TimerFunction, VisitFunction,
 };

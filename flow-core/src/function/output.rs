@@ -31,6 +31,10 @@ impl<M> fmt::Debug for Stream<M> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Timer(pub(crate) usize);
 
+/// A field that declares a metric: `#[counter("name")]`. Pass it to [`Output::count`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Counter(pub(crate) usize);
+
 /// Collects a handler's messages and timers. They take effect only if the handler succeeds.
 pub struct Output<'a> {
     job: &'a Job,
@@ -40,16 +44,36 @@ pub struct Output<'a> {
     error: &'a mut Option<Error>,
 }
 
-impl Output<'_> {
+impl<'a> Output<'a> {
     #[inline]
-    pub(crate) fn run(job: &Job, effects: &mut Effects, lineage: Lineage, handler: impl FnOnce(&mut Output<'_>) -> Result) -> Result {
+    pub(crate) fn new(
+        job: &'a Job,
+        effects: &'a mut Effects,
+        lineage: Lineage,
+        error: &'a mut Option<Error>,
+    ) -> Self {
+        Self { job, effects, lineage, error }
+    }
+
+    #[inline]
+    pub(crate) fn run(
+        job: &Job,
+        effects: &mut Effects,
+        lineage: Lineage,
+        handler: impl FnOnce(&mut Output<'_>) -> Result,
+    ) -> Result {
         let mut error = None;
-        handler(&mut Output { job, effects, lineage, error: &mut error })?;
+        handler(&mut Output::new(job, effects, lineage, &mut error))?;
         error.map_or(Ok(()), Err)
     }
 
     pub(crate) fn with_lineage(&mut self, lineage: Option<Lineage>) -> Output<'_> {
-        Output { job: self.job, effects: self.effects, lineage: lineage.unwrap_or(self.lineage), error: self.error }
+        Output {
+            job: self.job,
+            effects: self.effects,
+            lineage: lineage.unwrap_or(self.lineage),
+            error: self.error,
+        }
     }
 
     /// Sends a message. It is encoded at once, so it may borrow from anything.
@@ -61,7 +85,11 @@ impl Output<'_> {
             let place = format!("output to `{}`", self.job.contract.streams[*stream as usize].id);
             self.error.get_or_insert(error.context(place));
         }
-        self.effects.messages.push(Emitted::new(*stream, start..self.effects.bytes.len(), self.lineage));
+        self.effects.messages.push(Emitted::new(
+            *stream,
+            start..self.effects.bytes.len(),
+            self.lineage,
+        ));
         Emit { index: self.effects.messages.len() - 1, effects: self.effects }
     }
 
@@ -76,10 +104,18 @@ impl Output<'_> {
         }))
     }
 
+    /// Adds to a counter. Like all output, it counts only if the handler succeeds.
+    pub fn count(&mut self, counter: Counter, amount: u64) {
+        self.effects.counts.add(counter.0, amount);
+    }
+
     /// An output whose messages and timers are children of `parents` alone.
     ///
     /// They inherit the least event time of their parents, and a timer takes their key.
-    pub fn caused_by<'c, C: Cause + 'c>(&mut self, parents: impl IntoIterator<Item = &'c C>) -> Output<'_> {
+    pub fn caused_by<'c, C: Cause + 'c>(
+        &mut self,
+        parents: impl IntoIterator<Item = &'c C>,
+    ) -> Output<'_> {
         let lineage = self.effects.lineage(parents.into_iter().map(|parent| parent.input()));
         self.with_lineage(Some(lineage))
     }
@@ -123,7 +159,11 @@ impl SourceOutput<'_> {
     /// Moves the watermark as the message would, but delivers it to nobody.
     ///
     /// Filter with this: a row that emits nothing leaves the watermark behind.
-    pub fn emit_undistributed<M: Record>(&mut self, stream: Stream<M>, message: &M::At<'_>) -> Emit<'_> {
+    pub fn emit_undistributed<M: Record>(
+        &mut self,
+        stream: Stream<M>,
+        message: &M::At<'_>,
+    ) -> Emit<'_> {
         let emit = self.0.emit(stream, message);
         emit.effects.messages[emit.index].distribute = false;
         emit

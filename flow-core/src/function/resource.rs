@@ -13,7 +13,10 @@ use crate::yson::Yson;
 ///
 /// Register it with `#[flow_resource]`, and take it as a field `#[resource("id")] name: Arc<T>`.
 /// A cluster loads, reconfigures and unloads it as its spec changes, without a restart.
-#[diagnostic::on_unimplemented(message = "`{Self}` is not a resource", note = "add `impl Resource for {Self}`")]
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a resource",
+    note = "add `impl Resource for {Self}`"
+)]
 pub trait Resource: Sized + Send + Sync + 'static {
     /// Makes the resource. It may block.
     fn load(cx: &ResourceContext) -> Result<Self>;

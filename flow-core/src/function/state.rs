@@ -31,7 +31,11 @@ fn with_slot<'cx, T: 'static, R>(
     let opened = cx.input().and_then(|(position, input)| {
         let slots: &dyn Any = &*scope.states[state].0;
         let slots = slots.downcast_ref().ok_or("it belongs to another computation")?;
-        let index = if job.contract.states[job.states[state]].key_override.is_some() { position } else { input.key } as usize;
+        let index = if job.contract.states[job.states[state]].key_override.is_some() {
+            position
+        } else {
+            input.key
+        } as usize;
         open(slots, index, scope.stored(state, index))
     });
     opened.at(|| format!("state `{}`", job.definition.states[state].name))

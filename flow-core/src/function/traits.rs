@@ -25,7 +25,8 @@ pub trait RowFunction<M> {
 )]
 pub trait BatchFunction<M> {
     /// Called with at least one message.
-    fn on_batch(&self, messages: Vec<Message<M>>, out: &mut Output<'_>, cx: &Context<'_>) -> Result;
+    fn on_batch(&self, messages: Vec<Message<M>>, out: &mut Output<'_>, cx: &Context<'_>)
+    -> Result;
 }
 
 /// Handles the messages that one key has in a batch. The attribute says `per_key`.
@@ -81,4 +82,39 @@ pub trait TimerBatchFunction {
 pub trait VisitFunction {
     /// Called once per stored key and pass.
     fn on_visit(&self, visit: Visit, out: &mut Output<'_>, cx: &Context<'_>) -> Result;
+}
+
+/// A [`RowFunction`] that awaits. The attribute says `async`.
+///
+/// Different keys run concurrently, and each key in order. What a call does outside the pipeline
+/// may be repeated after a crash, so send [`Context::message_id`] as an idempotency key.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` says `async` but has no async handler for its input",
+    label = "this computation",
+    note = "add `impl AsyncRowFunction<YourMessage> for {Self}`"
+)]
+pub trait AsyncRowFunction<M> {
+    /// Write it as `async fn`. It is dropped if it outlasts the attribute's `timeout`.
+    fn on_message(
+        &self,
+        message: Message<M>,
+        out: &mut Output<'_>,
+        cx: &Context<'_>,
+    ) -> impl Future<Output = Result> + Send;
+}
+
+/// The [`TimerFunction`] of an `async` computation.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` says `async` but has no async handler for its timer",
+    label = "this timer would fire into nothing",
+    note = "add `impl AsyncTimerFunction for {Self}`"
+)]
+pub trait AsyncTimerFunction {
+    /// Write it as `async fn`.
+    fn on_timer(
+        &self,
+        timer: Fired,
+        out: &mut Output<'_>,
+        cx: &Context<'_>,
+    ) -> impl Future<Output = Result> + Send;
 }

@@ -25,7 +25,11 @@ impl Binding {
     pub fn reader(record: &RecordType, schema: &Schema) -> Result<Self> {
         let Some(fields) = record.field_schema() else {
             let field_of_column = (0..schema.columns.len()).map(Some).collect();
-            return Ok(Self { schema: schema.clone(), field_of_column, columns: schema.columns.clone() });
+            return Ok(Self {
+                schema: schema.clone(),
+                field_of_column,
+                columns: schema.columns.clone(),
+            });
         };
         let mut columns = Vec::new();
         for field in &fields.columns {
@@ -48,12 +52,18 @@ impl Binding {
     /// Binds for writing too: no field may be lost, and no required column left null.
     pub fn writer(record: &RecordType, schema: &Schema) -> Result<Self> {
         let binding = Self::reader(record, schema)?;
-        if let Some(lost) = binding.columns.iter().find(|field| schema.column(&field.name).is_none()) {
+        if let Some(lost) =
+            binding.columns.iter().find(|field| schema.column(&field.name).is_none())
+        {
             return Err(missing_column(record, &lost.name, schema));
         }
         for (column, field) in schema.columns.iter().zip(&binding.field_of_column) {
             if field.is_none() && !column.ty.is_optional() {
-                bail!("column `{}` is required, but `{}` has no such field; add it", column.name, record.name);
+                bail!(
+                    "column `{}` is required, but `{}` has no such field; add it",
+                    column.name,
+                    record.name
+                );
             }
         }
         Ok(binding)
@@ -89,10 +99,14 @@ impl Binding {
     pub fn encode<R: Record>(&self, record: &R, base: Option<&[u8]>, out: &mut Vec<u8>) -> Result {
         record.check_columns(&self.schema)?;
         begin_row(out, self.field_of_column.len());
-        for (id, (column, field)) in self.schema.columns.iter().zip(&self.field_of_column).enumerate() {
+        for (id, (column, field)) in
+            self.schema.columns.iter().zip(&self.field_of_column).enumerate()
+        {
             match (*field, base) {
                 (Some(field), _) => {
-                    record.encode_field(field, column, &mut Encoder::new(out, id)).at(|| format!("column `{}`", column.name))?;
+                    record
+                        .encode_field(field, column, &mut Encoder::new(out, id))
+                        .at(|| format!("column `{}`", column.name))?;
                 }
                 (None, Some(base)) => write_cell(out, id, Cells::at(base, id)?),
                 (None, None) => write_cell(out, id, Cell::Null),
@@ -165,7 +179,11 @@ pub fn decode_struct<'a, R: Record>(cell: Cell<'a>, ty: &Type) -> Result<R::At<'
         return R::from_fields(&Fields { cells: &cells, columns: members });
     }
     let column = |field: &Field| {
-        members.iter().find(|member| member.name == field.name).cloned().unwrap_or_else(|| Column::new(field.name, Type::Any))
+        members
+            .iter()
+            .find(|member| member.name == field.name)
+            .cloned()
+            .unwrap_or_else(|| Column::new(field.name, Type::Any))
     };
     R::from_fields(&Fields { cells: &cells, columns: &Vec::from_iter(fields.iter().map(column)) })
 }
@@ -177,7 +195,9 @@ pub fn encode_struct<R: Record>(record: &R, ty: &Type, out: &mut Encoder<'_>) ->
         let untyped = Column::new("", Type::Any);
         return out.map(ty, |map| {
             let mut fields = fields.iter().enumerate();
-            fields.try_for_each(|(index, field)| map.entry(field.name.as_bytes(), |out| record.encode_field(index, &untyped, out)))
+            fields.try_for_each(|(index, field)| {
+                map.entry(field.name.as_bytes(), |out| record.encode_field(index, &untyped, out))
+            })
         });
     };
     out.list(ty, |list| {

@@ -32,7 +32,9 @@ impl<'a, T: FlowType<'a>> FlowType<'a> for Option<T> {
         }
         // An option of an option is a list of one, so that the two nulls differ.
         let mut value = None;
-        yson::for_each_item(yson_of(cell, "a list")?, |item| T::decode(Cell::Any(item), ty).map(|item| value = Some(item)))?;
+        yson::for_each_item(yson_of(cell, "a list")?, |item| {
+            T::decode(Cell::Any(item), ty).map(|item| value = Some(item))
+        })?;
         Ok(value)
     }
 
@@ -40,7 +42,9 @@ impl<'a, T: FlowType<'a>> FlowType<'a> for Option<T> {
     fn encode(&self, ty: &Type, out: &mut Encoder<'_>) -> Result {
         match (self, ty.required()) {
             (None, _) => out.scalar(Cell::Null, ty),
-            (Some(value), inner @ Type::Optional(_)) => out.list(ty, |list| list.item(|out| value.encode(inner, out))),
+            (Some(value), inner @ Type::Optional(_)) => {
+                out.list(ty, |list| list.item(|out| value.encode(inner, out)))
+            }
             (Some(value), inner) => value.encode(inner, out),
         }
     }
@@ -63,7 +67,9 @@ impl<'a, T: FlowType<'a>> FlowType<'a> for Vec<T> {
             return bytes_of(cell).map(bytes.from);
         }
         let mut items = Vec::new();
-        yson::for_each_item(yson_of(cell, "a list")?, |item| T::decode(Cell::Any(item), item_type(ty)).map(|item| items.push(item)))?;
+        yson::for_each_item(yson_of(cell, "a list")?, |item| {
+            T::decode(Cell::Any(item), item_type(ty)).map(|item| items.push(item))
+        })?;
         Ok(items)
     }
 
@@ -71,7 +77,9 @@ impl<'a, T: FlowType<'a>> FlowType<'a> for Vec<T> {
         if let Some(bytes) = T::BYTES {
             return out.scalar(Cell::String((bytes.to)(self)), ty);
         }
-        out.list(ty, |list| self.iter().try_for_each(|item| list.item(|out| item.encode(item_type(ty), out))))
+        out.list(ty, |list| {
+            self.iter().try_for_each(|item| list.item(|out| item.encode(item_type(ty), out)))
+        })
     }
 }
 
@@ -83,11 +91,17 @@ fn entry_types<'a, 't, K: FlowType<'a>>(ty: &'t Type) -> (&'t Type, &'t Type, bo
     }
 }
 
-fn decode_entries<'a, K: FlowType<'a>, V: FlowType<'a>, M: Default + Extend<(K, V)>>(cell: Cell<'a>, ty: &Type) -> Result<M> {
+fn decode_entries<'a, K: FlowType<'a>, V: FlowType<'a>, M: Default + Extend<(K, V)>>(
+    cell: Cell<'a>,
+    ty: &Type,
+) -> Result<M> {
     let (raw, (key_type, value_type, as_map)) = (yson_of(cell, "a map")?, entry_types::<K>(ty));
     let mut entries = M::default();
     let mut add = |key, value| {
-        entries.extend([(K::decode(Cell::Any(key), key_type)?, V::decode(Cell::Any(value), value_type)?)]);
+        entries.extend([(
+            K::decode(Cell::Any(key), key_type)?,
+            V::decode(Cell::Any(value), value_type)?,
+        )]);
         Ok(())
     };
     if as_map {
@@ -188,7 +202,9 @@ impl<'a> FlowType<'a> for Yson {
             (Self::Uint(value), _) => value.encode(ty, out),
             (Self::Double(value), _) => value.encode(ty, out),
             (Self::String(bytes), _) => bytes.encode(ty, out),
-            (_, Wire::Any | Wire::Composite) => out.yson(ty, |inner| Ok(yson::append(inner.buffer(), self, Format::Binary)?)),
+            (_, Wire::Any | Wire::Composite) => {
+                out.yson(ty, |inner| Ok(yson::append(inner.buffer(), self, Format::Binary)?))
+            }
             _ => bail!("expected {}, found a list or a map", ty.required()),
         }
     }

@@ -30,7 +30,11 @@ impl<'o> Encoder<'o> {
             Wire::Uint => false,
             _ => signed,
         };
-        let cell = if signed { number.try_into().map(Cell::Int) } else { number.try_into().map(Cell::Uint) };
+        let cell = if signed {
+            number.try_into().map(Cell::Int)
+        } else {
+            number.try_into().map(Cell::Uint)
+        };
         match cell {
             Ok(cell) => self.scalar(cell, ty),
             Err(_) => bail!("{number} is out of range for {}", ty.required()),
@@ -66,7 +70,11 @@ impl<'o> Encoder<'o> {
     }
 
     /// Writes whatever YSON `write` produces.
-    pub fn yson<E>(&mut self, ty: &Type, write: impl FnOnce(&mut Encoder<'_>) -> Result<(), E>) -> Result<(), E> {
+    pub fn yson<E>(
+        &mut self,
+        ty: &Type,
+        write: impl FnOnce(&mut Encoder<'_>) -> Result<(), E>,
+    ) -> Result<(), E> {
         let start = self.column.map(|id| begin_sized(self.out, id, ty.wire() == Wire::Composite));
         write(&mut Encoder { out: self.out, column: None })?;
         if let Some(start) = start {
@@ -76,16 +84,29 @@ impl<'o> Encoder<'o> {
     }
 
     /// Writes a list, whose items `write` adds with [`item`](Self::item).
-    pub fn list<E>(&mut self, ty: &Type, write: impl FnOnce(&mut Encoder<'_>) -> Result<(), E>) -> Result<(), E> {
+    pub fn list<E>(
+        &mut self,
+        ty: &Type,
+        write: impl FnOnce(&mut Encoder<'_>) -> Result<(), E>,
+    ) -> Result<(), E> {
         self.bracketed(*b"[]", ty, write)
     }
 
     /// Writes a map, whose entries `write` adds with [`entry`](Self::entry).
-    pub fn map<E>(&mut self, ty: &Type, write: impl FnOnce(&mut Encoder<'_>) -> Result<(), E>) -> Result<(), E> {
+    pub fn map<E>(
+        &mut self,
+        ty: &Type,
+        write: impl FnOnce(&mut Encoder<'_>) -> Result<(), E>,
+    ) -> Result<(), E> {
         self.bracketed(*b"{}", ty, write)
     }
 
-    fn bracketed<E>(&mut self, brackets: [u8; 2], ty: &Type, write: impl FnOnce(&mut Encoder<'_>) -> Result<(), E>) -> Result<(), E> {
+    fn bracketed<E>(
+        &mut self,
+        brackets: [u8; 2],
+        ty: &Type,
+        write: impl FnOnce(&mut Encoder<'_>) -> Result<(), E>,
+    ) -> Result<(), E> {
         self.yson(ty, |inner| {
             inner.out.push(brackets[0]);
             write(inner)?;
@@ -106,7 +127,11 @@ impl<'o> Encoder<'o> {
     }
 
     /// Writes an entry of a map.
-    pub fn entry<E>(&mut self, key: &[u8], write: impl FnOnce(&mut Self) -> Result<(), E>) -> Result<(), E> {
+    pub fn entry<E>(
+        &mut self,
+        key: &[u8],
+        write: impl FnOnce(&mut Self) -> Result<(), E>,
+    ) -> Result<(), E> {
         Writer::new(self.out, Format::Binary).key(key);
         self.item(write)
     }

@@ -133,6 +133,8 @@ pub struct EventTime {
     pub millis: bool,
     /// How far out of order a source may deliver it, as a spec writes durations.
     pub out_of_orderness: &'static str,
+    /// After how long a silent partition stops holding the watermark back.
+    pub idle_after: Option<&'static str>,
 }
 
 impl Field {
@@ -155,9 +157,11 @@ impl RecordType {
         let mut schema = self.field_schema()?;
         for column in &mut schema.columns {
             // A cluster reads event time from seconds, milliseconds or text, never microseconds.
-            let is_event_time = self.event_time.as_ref().is_some_and(|time| time.column == column.name);
+            let is_event_time =
+                self.event_time.as_ref().is_some_and(|time| time.column == column.name);
             if is_event_time && *column.ty.required() == Type::Timestamp {
-                column.ty = if column.ty.is_optional() { Type::Utf8.nullable() } else { Type::Utf8 };
+                column.ty =
+                    if column.ty.is_optional() { Type::Utf8.nullable() } else { Type::Utf8 };
             }
         }
         Some(schema)
@@ -223,13 +227,19 @@ pub struct FieldCodec<'a, T> {
 impl<'a, T> FieldCodec<'a, T> {
     /// For a column type.
     #[inline(always)]
-    pub const fn column() -> Self where T: FlowType<'a> {
+    pub const fn column() -> Self
+    where
+        T: FlowType<'a>,
+    {
         Self { ty: T::column_type, decode: T::decode, encode: T::encode, holds_time: T::HOLDS_TIME }
     }
 
     /// For a serde type, kept as YSON.
     #[inline(always)]
-    pub const fn yson() -> Self where T: serde::Serialize + serde::Deserialize<'a> {
+    pub const fn yson() -> Self
+    where
+        T: serde::Serialize + serde::Deserialize<'a>,
+    {
         Self { ty: || Type::Any, decode: decode_serde, encode: encode_serde, holds_time: false }
     }
 }

@@ -21,7 +21,9 @@ pub fn scalar_of(cell: Cell<'_>) -> Result<Scalar<'_>> {
         Cell::Double(value) => Scalar::Double(value),
         Cell::Bool(value) => Scalar::Bool(value),
         Cell::String(bytes) => Scalar::String(bytes.into()),
-        Cell::Any(raw) | Cell::Composite(raw) => yson::scalar(raw)?.ok_or("expected one value, found a list or a map")?,
+        Cell::Any(raw) | Cell::Composite(raw) => {
+            yson::scalar(raw)?.ok_or("expected one value, found a list or a map")?
+        }
     })
 }
 
@@ -43,16 +45,25 @@ pub(super) fn bytes_of(cell: Cell<'_>) -> Result<Cow<'_, [u8]>> {
 
 #[inline]
 fn utf8(bytes: &[u8]) -> Result<&str> {
-    str::from_utf8(bytes).map_err(|_| format!("{} is not UTF-8; make the field `Vec<u8>` to take any bytes", excerpt(bytes)).into())
+    str::from_utf8(bytes).map_err(|_| {
+        format!("{} is not UTF-8; make the field `Vec<u8>` to take any bytes", excerpt(bytes))
+            .into()
+    })
 }
 
 /// The index in `names` of the variant that a cell names.
 pub fn decode_variant(cell: Cell<'_>, names: &[&str]) -> Result<usize> {
     let text = bytes_of(cell)?;
     let exact = names.iter().position(|name| name.as_bytes() == &*text);
-    match exact.or_else(|| names.iter().position(|name| name.as_bytes().eq_ignore_ascii_case(text.trim_ascii()))) {
+    match exact.or_else(|| {
+        names.iter().position(|name| name.as_bytes().eq_ignore_ascii_case(text.trim_ascii()))
+    }) {
         Some(index) => Ok(index),
-        None => bail!("{} is not a variant; {}", excerpt(&text), choices(&String::from_utf8_lossy(&text), names.iter().copied())),
+        None => bail!(
+            "{} is not a variant; {}",
+            excerpt(&text),
+            choices(&String::from_utf8_lossy(&text), names.iter().copied())
+        ),
     }
 }
 
@@ -145,7 +156,9 @@ impl<'a> FlowType<'a> for &'a [u8] {
     fn decode(cell: Cell<'a>, _: &Type) -> Result<Self> {
         match bytes_of(cell)? {
             Cow::Borrowed(bytes) => Ok(bytes),
-            Cow::Owned(_) => bail!("a string with escapes in text YSON cannot be borrowed; make the field owned"),
+            Cow::Owned(_) => {
+                bail!("a string with escapes in text YSON cannot be borrowed; make the field owned")
+            }
         }
     }
 
@@ -193,13 +206,20 @@ impl<'a> FlowType<'a> for Uuid {
 
     fn decode(cell: Cell<'a>, ty: &Type) -> Result<Self> {
         let bytes = bytes_of(cell)?;
-        Ok(if *ty.required() == Type::Uuid { Uuid::from_slice(&bytes)? } else { Uuid::try_parse_ascii(&bytes)? })
+        Ok(if *ty.required() == Type::Uuid {
+            Uuid::from_slice(&bytes)?
+        } else {
+            Uuid::try_parse_ascii(&bytes)?
+        })
     }
 
     fn encode(&self, ty: &Type, out: &mut Encoder<'_>) -> Result {
         if *ty.required() == Type::Uuid {
             return out.scalar(Cell::String(self.as_bytes()), ty);
         }
-        out.scalar(Cell::String(self.hyphenated().encode_lower(&mut Uuid::encode_buffer()).as_bytes()), ty)
+        out.scalar(
+            Cell::String(self.hyphenated().encode_lower(&mut Uuid::encode_buffer()).as_bytes()),
+            ty,
+        )
     }
 }

@@ -6,19 +6,21 @@ use jiff::tz::Offset;
 
 use super::scalars::{mismatch, scalar_of};
 use super::{Encoder, FlowType};
+use crate::Result;
 use crate::row::Cell;
 use crate::schema::{TimeScale, Type, Wire};
 use crate::time::{Timestamp, parse_instant};
 use crate::wording::excerpt;
 use crate::yson::Scalar;
-use crate::Result;
 
 /// Microseconds, from a column that counts in its own unit, or else in `own`.
 fn read_micros(cell: Cell<'_>, ty: &Type, own: TimeScale) -> Result<i64> {
     match scalar_of(cell)? {
         Scalar::String(text) if own != TimeScale::Interval => {
             let instant = str::from_utf8(&text).ok().and_then(parse_instant);
-            Ok(instant.ok_or_else(|| format!("{} is not an ISO 8601 date and time", excerpt(&text)))?.as_microsecond())
+            Ok(instant
+                .ok_or_else(|| format!("{} is not an ISO 8601 date and time", excerpt(&text)))?
+                .as_microsecond())
         }
         other => {
             let cell = Cell::from(&other);
@@ -33,7 +35,11 @@ fn write_micros(micros: i128, ty: &Type, own: TimeScale, out: &mut Encoder<'_>) 
         return out.integer(micros.div_euclid(ty.time_scale().unwrap_or(own).micros()), true, ty);
     }
     let instant = jiff::Timestamp::from_microsecond(micros.try_into()?)?;
-    let text = if own == TimeScale::Days { Offset::UTC.to_datetime(instant).date().to_string() } else { instant.to_string() };
+    let text = if own == TimeScale::Days {
+        Offset::UTC.to_datetime(instant).date().to_string()
+    } else {
+        instant.to_string()
+    };
     out.scalar(Cell::String(text.as_bytes()), ty)
 }
 

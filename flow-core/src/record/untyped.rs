@@ -11,14 +11,17 @@ use crate::{Result, bail};
 ///
 /// Values are as YTsaurus holds them: a date is a number of days, and a struct is a list.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Row(Map);
+pub struct Row(pub(crate) Map);
 
 impl Row {
     /// Reads a column. Ask for an `Option` where it may be null.
     pub fn get<T: DeserializeOwned>(&self, column: &str) -> Result<T> {
         match self.0.get(column) {
             Some(value) => value.parse().at(|| format!("column `{column}`")),
-            None => bail!("there is no column `{column}`; {}", choices(column, self.iter().map(|(name, _)| name))),
+            None => bail!(
+                "there is no column `{column}`; {}",
+                choices(column, self.iter().map(|(name, _)| name))
+            ),
         }
     }
 
@@ -36,11 +39,14 @@ impl Row {
 impl Record for Row {
     type At<'a> = Row;
 
-    const TYPE: &'static RecordType = &RecordType { name: "Row", location: "", streams: &[], fields: None, event_time: None };
+    const TYPE: &'static RecordType =
+        &RecordType { name: "Row", location: "", streams: &[], fields: None, event_time: None };
 
     fn from_fields(fields: &Fields<'_, '_>) -> Result<Row> {
         let columns = fields.columns().iter().enumerate();
-        let entries = columns.map(|(index, column)| Ok((column.name.as_str(), fields.get::<Yson>(index, FieldCodec::column())?)));
+        let entries = columns.map(|(index, column)| {
+            Ok((column.name.as_str(), fields.get::<Yson>(index, FieldCodec::column())?))
+        });
         entries.collect::<Result<_>>().map(Row)
     }
 
@@ -50,7 +56,9 @@ impl Record for Row {
 
     fn check_columns(&self, schema: &Schema) -> Result {
         match self.iter().find(|(name, _)| schema.column(name).is_none()) {
-            Some((name, _)) => bail!("there is no column `{name}`; {}", choices(name, schema.names())),
+            Some((name, _)) => {
+                bail!("there is no column `{name}`; {}", choices(name, schema.names()))
+            }
             None => Ok(()),
         }
     }

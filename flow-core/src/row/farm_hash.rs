@@ -76,7 +76,9 @@ fn of_bytes(bytes: &[u8]) -> Word {
             let (a, b) = (word(0) + W(K2), word(n - 8));
             of_two(rotate(b, 37) * factor + a, (rotate(a, 25) + b) * factor, factor)
         }
-        17..=32 => blend(word(0) * W(K1), word(8), word(n - 8) * factor, word(n - 16) * W(K2), W(K2)).1,
+        17..=32 => {
+            blend(word(0) * W(K1), word(8), word(n - 8) * factor, word(n - 16) * W(K2), W(K2)).1
+        }
         33..=64 => {
             let a = word(0) * W(K2);
             let (y, z) = blend(a, word(8), word(n - 8) * factor, word(n - 16) * W(K2), W(K2));
@@ -108,7 +110,13 @@ impl Rounds {
         let x = (rotate(x + y + v.0 + word(8), 37) * factor) ^ (w.1 * weight);
         let y = rotate(y + v.1 + word(48), 42) * factor + v.0 * weight + word(40);
         let z = rotate(z + w.0, 33) * factor;
-        *self = Self { x: z, y, z: x, v: half(0, v.1 * factor, x + w.0), w: half(32, z + w.1, y + word(16)) };
+        *self = Self {
+            x: z,
+            y,
+            z: x,
+            v: half(0, v.1 * factor, x + w.0),
+            w: half(32, z + w.1, y + word(16)),
+        };
     }
 }
 
@@ -127,7 +135,11 @@ fn of_long(bytes: &[u8]) -> Word {
     state.w.0 += state.v.0;
     state.absorb(&bytes[bytes.len() - 64..], factor, W(9));
     let Rounds { x, y, z, v, w } = state;
-    of_two(of_two(v.0, w.0, factor) + shift_mix(y, 47) * W(K0) + z, of_two(v.1, w.1, factor) + x, factor)
+    of_two(
+        of_two(v.0, w.0, factor) + shift_mix(y, 47) * W(K0) + z,
+        of_two(v.1, w.1, factor) + x,
+        factor,
+    )
 }
 
 #[cfg(test)]
@@ -137,10 +149,18 @@ mod tests {
     #[test]
     fn fingerprints_match_the_cpp_library() {
         let expected = [
-            (0, 11160318154034397263), (7, 14069818415018653416), (16, 4453089632555394266),
-            (33, 2242431813639872403), (64, 5591249085318459537), (65, 14890196903485578062),
-            (127, 5108885654330596992), (128, 6330291350815196003), (129, 5698870442392311018),
-            (192, 8785036517344142285), (256, 9471030781403512956), (300, 9413686198897543102),
+            (0, 11160318154034397263),
+            (7, 14069818415018653416),
+            (16, 4453089632555394266),
+            (33, 2242431813639872403),
+            (64, 5591249085318459537),
+            (65, 14890196903485578062),
+            (127, 5108885654330596992),
+            (128, 6330291350815196003),
+            (129, 5698870442392311018),
+            (192, 8785036517344142285),
+            (256, 9471030781403512956),
+            (300, 9413686198897543102),
         ];
         for (length, fingerprint) in expected {
             let bytes = Vec::from_iter((0..length).map(|i| (131 * i + 200) as u8));

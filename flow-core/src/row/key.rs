@@ -67,9 +67,11 @@ impl KeyHasher {
     pub fn new(key: &Schema) -> Result<Self> {
         let plain = key.plain();
         let parse = |expression: &str| {
-            let call = expression.trim().strip_prefix("farm_hash")?.trim_start().strip_prefix('(')?;
+            let call =
+                expression.trim().strip_prefix("farm_hash")?.trim_start().strip_prefix('(')?;
             let (names, tail) = call.split_once(')')?;
-            let of = names.split(',').map(|name| plain.position(name.trim().trim_matches(['[', ']'])));
+            let of =
+                names.split(',').map(|name| plain.position(name.trim().trim_matches(['[', ']'])));
             let factor = match tail.trim() {
                 "" => 1,
                 tail => tail.strip_prefix('*')?.trim().trim_end_matches('u').parse().ok()?,
@@ -97,7 +99,10 @@ impl KeyHasher {
                 Part::Plain(position) => Cells::at(plain, *position)?,
                 Part::Hash { of, factor } => {
                     let of = of.iter().map(|&position| Cells::at(plain, position));
-                    Cell::Uint(farm_hash(&of.collect::<Result<SmallVec<[_; 4]>>>()?)?.wrapping_mul(*factor))
+                    Cell::Uint(
+                        farm_hash(&of.collect::<Result<SmallVec<[_; 4]>>>()?)?
+                            .wrapping_mul(*factor),
+                    )
                 }
             });
         }

@@ -13,7 +13,10 @@ impl Schema {
     /// Checks that `row` has one fitting value per column, in order.
     pub fn check_row(&self, row: &[u8]) -> Result {
         if row.len() > MAX_ROW_BYTES {
-            bail!("the row takes {} bytes, past the limit of 16 MiB; split it into several", row.len());
+            bail!(
+                "the row takes {} bytes, past the limit of 16 MiB; split it into several",
+                row.len()
+            );
         }
         let cells = Cells::new(row)?;
         if cells.remaining() != self.columns.len() {
@@ -39,12 +42,18 @@ impl Type {
             (Cell::Null, _) => bail!("a value is required"),
             (Cell::Int(number), Wire::Int) => self.check_range(number.into()),
             (Cell::Uint(number), Wire::Uint) => self.check_range(number.into()),
-            (Cell::Double(number), Wire::Double) if *self.required() == Self::Float && number.is_finite() && (number as f32).is_infinite() => {
+            (Cell::Double(number), Wire::Double)
+                if *self.required() == Self::Float
+                    && number.is_finite()
+                    && (number as f32).is_infinite() =>
+            {
                 bail!("{number:e} is out of range for float")
             }
             (Cell::Double(_), Wire::Double) | (Cell::Bool(_), Wire::Bool) => Ok(()),
             (Cell::String(bytes), Wire::String) => self.required().check_string(bytes),
-            (Cell::Any(yson), Wire::Any) | (Cell::Composite(yson), Wire::Composite) => self.check_yson(yson),
+            (Cell::Any(yson), Wire::Any) | (Cell::Composite(yson), Wire::Composite) => {
+                self.check_yson(yson)
+            }
             _ => bail!("expected {}, found {cell}", self.required()),
         }
     }
@@ -62,12 +71,18 @@ impl Type {
     fn check_string(&self, bytes: &[u8]) -> Result {
         match self {
             Self::Utf8 if !bytes.is_ascii() && str::from_utf8(bytes).is_err() => {
-                bail!("{} is not UTF-8; save the text as UTF-8, or make the field `Vec<u8>`", excerpt(bytes))
+                bail!(
+                    "{} is not UTF-8; save the text as UTF-8, or make the field `Vec<u8>`",
+                    excerpt(bytes)
+                )
             }
             Self::Json => Ok(serde_json::from_slice::<IgnoredAny>(bytes).map(drop)?),
             Self::Uuid if bytes.len() != 16 => bail!("a UUID has 16 bytes, not {}", bytes.len()),
             Self::Decimal { precision, .. } => {
-                let width = [(9, 4), (18, 8), (38, 16)].iter().find(|(most, _)| precision <= most).map_or(32, |&(_, width)| width);
+                let width = [(9, 4), (18, 8), (38, 16)]
+                    .iter()
+                    .find(|(most, _)| precision <= most)
+                    .map_or(32, |&(_, width)| width);
                 if bytes.len() != width {
                     bail!("a {self} has {width} bytes, not {}", bytes.len());
                 }
@@ -84,7 +99,9 @@ impl Type {
             Self::Optional(inner) if inner.is_optional() => check_items(raw, [&**inner]),
             Self::Optional(inner) => inner.check_yson(raw),
             Self::List(item) => yson::for_each_item(raw, |raw| item.check_yson(raw)),
-            Self::Dict(key, value) => yson::for_each_item(raw, |pair| check_items(pair, [&**key, value])),
+            Self::Dict(key, value) => {
+                yson::for_each_item(raw, |pair| check_items(pair, [&**key, value]))
+            }
             Self::Tuple(items) => check_items(raw, items),
             Self::Struct(members) => check_items(raw, members.iter().map(|member| &member.ty)),
             _ => match yson::scalar(raw)? {

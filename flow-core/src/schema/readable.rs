@@ -18,7 +18,11 @@ impl Serialize for ReadableRow<'_> {
         let mut map = serializer.serialize_map(None)?;
         let mut cells = Cells::new(self.1).map_err(S::Error::custom)?;
         for column in &self.0.columns {
-            let cell = cells.next().transpose().map_err(S::Error::custom)?.map_or(Cell::Null, |(_, cell)| cell);
+            let cell = cells
+                .next()
+                .transpose()
+                .map_err(S::Error::custom)?
+                .map_or(Cell::Null, |(_, cell)| cell);
             if column.expression.is_none() {
                 map.serialize_entry(&column.name, &ReadableCell(&column.ty, cell))?;
             }
@@ -46,7 +50,9 @@ impl Serialize for ReadableCell<'_> {
             Cell::Bool(value) => serializer.serialize_bool(value),
             // JSON would turn these into null.
             Cell::Double(value) if !value.is_finite() => serializer.collect_str(&value),
-            Cell::Double(value) if *ty.required() == Type::Float => serializer.serialize_f32(value as f32),
+            Cell::Double(value) if *ty.required() == Type::Float => {
+                serializer.serialize_f32(value as f32)
+            }
             Cell::Double(value) => serializer.serialize_f64(value),
             Cell::String(bytes) => match (ty.required(), uuid::Uuid::from_slice(bytes)) {
                 (Type::Uuid, Ok(uuid)) => serializer.collect_str(&uuid),
@@ -86,12 +92,20 @@ fn nested<S: Serializer>(ty: &Type, raw: &[u8], serializer: S) -> Result<S::Ok, 
     match ty.required() {
         _ if raw == b"#" => serializer.serialize_none(),
         Type::Any => yson::from_slice::<Yson>(raw).map_err(S::Error::custom)?.serialize(serializer),
-        inner @ Type::Optional(_) => ReadableCell(inner, items(raw)?.next().unwrap_or(Cell::Null)).serialize(serializer),
-        Type::List(item) => serializer.collect_seq(items(raw)?.map(|cell| ReadableCell(item, cell))),
-        Type::Tuple(types) => serializer.collect_seq(types.iter().zip(items(raw)?).map(|(ty, cell)| ReadableCell(ty, cell))),
-        Type::Struct(members) => {
-            serializer.collect_map(members.iter().zip(items(raw)?).map(|(member, cell)| (&member.name, ReadableCell(&member.ty, cell))))
+        inner @ Type::Optional(_) => {
+            ReadableCell(inner, items(raw)?.next().unwrap_or(Cell::Null)).serialize(serializer)
         }
+        Type::List(item) => {
+            serializer.collect_seq(items(raw)?.map(|cell| ReadableCell(item, cell)))
+        }
+        Type::Tuple(types) => serializer
+            .collect_seq(types.iter().zip(items(raw)?).map(|(ty, cell)| ReadableCell(ty, cell))),
+        Type::Struct(members) => serializer.collect_map(
+            members
+                .iter()
+                .zip(items(raw)?)
+                .map(|(member, cell)| (&member.name, ReadableCell(&member.ty, cell))),
+        ),
         Type::Dict(key, value) => {
             let mut pairs = Vec::new();
             for pair in items(raw)? {
@@ -100,7 +114,9 @@ fn nested<S: Serializer>(ty: &Type, raw: &[u8], serializer: S) -> Result<S::Ok, 
                 pairs.push((next(key), next(value)));
             }
             // A JSON object takes only text and integers as keys.
-            if key.range().is_some() && !key.is_optional() || matches!(**key, Type::Utf8 | Type::Uuid) {
+            if key.range().is_some() && !key.is_optional()
+                || matches!(**key, Type::Utf8 | Type::Uuid)
+            {
                 serializer.collect_map(pairs)
             } else {
                 serializer.collect_seq(pairs)

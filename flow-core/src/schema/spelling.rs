@@ -13,7 +13,9 @@ use crate::{Result, bail};
 impl Schema {
     /// Reads a list of columns in either spelling.
     pub fn from_yson(yson: &Yson) -> Result<Self> {
-        let items = yson.as_list().ok_or("a schema is a list of columns, such as [{name=word; type=string}]")?;
+        let items = yson
+            .as_list()
+            .ok_or("a schema is a list of columns, such as [{name=word; type=string}]")?;
         if items.len() > MAX_COLUMNS {
             bail!("a schema has {MAX_COLUMNS} columns at most");
         }
@@ -38,7 +40,10 @@ impl Schema {
     /// The spelling in which a worker sends a schema: every key, and the table's attributes.
     pub fn to_worker_yson(&self) -> Yson {
         let attributes = Map::from_iter([("strict", true), ("unique_keys", false)]);
-        Yson::Attributed(attributes, Box::new(self.columns.iter().map(|column| spell(column, true)).collect()))
+        Yson::Attributed(
+            attributes,
+            Box::new(self.columns.iter().map(|column| spell(column, true)).collect()),
+        )
     }
 }
 
@@ -64,7 +69,11 @@ fn column_type(column: &Yson) -> Result<Type> {
 }
 
 fn parse(yson: &Yson) -> Result<Type> {
-    let name = yson.get("type_name").unwrap_or(yson).as_str().ok_or("a type is a name, or a map with `type_name`")?;
+    let name = yson
+        .get("type_name")
+        .unwrap_or(yson)
+        .as_str()
+        .ok_or("a type is a name, or a map with `type_name`")?;
     let part = |key: &str| yson.get(key).ok_or_else(|| format!("type `{name}` needs `{key}`"));
     let inner = |key: &str| -> Result<_> { Ok(Box::new(parse(part(key)?)?)) };
     let members = |key: &str| -> Result<Vec<Column>> {
@@ -84,11 +93,18 @@ fn parse(yson: &Yson) -> Result<Type> {
         "tagged" => *inner("item")?,
         "dict" => Type::Dict(inner("key")?, inner("value")?),
         "struct" => Type::Struct(members("members")?),
-        "tuple" => Type::Tuple(members("elements")?.into_iter().map(|element| element.ty).collect()),
-        "decimal" => Type::Decimal { precision: part("precision")?.parse()?, scale: part("scale")?.parse()? },
+        "tuple" => {
+            Type::Tuple(members("elements")?.into_iter().map(|element| element.ty).collect())
+        }
+        "decimal" => {
+            Type::Decimal { precision: part("precision")?.parse()?, scale: part("scale")?.parse()? }
+        }
         _ => match SIMPLE.iter().find(|(simple, _)| *simple == name) {
             Some((_, ty)) => ty.clone(),
-            None => bail!("type `{name}` is not supported; {}", choices(name, SIMPLE.map(|(name, _)| name))),
+            None => bail!(
+                "type `{name}` is not supported; {}",
+                choices(name, SIMPLE.map(|(name, _)| name))
+            ),
         },
     })
 }
@@ -121,18 +137,26 @@ fn spell_type(ty: &Type) -> Yson {
         Type::Any => "yson".into(),
         Type::Optional(item) => named("optional", vec![("item", spell_type(item))]),
         Type::List(item) => named("list", vec![("item", spell_type(item))]),
-        Type::Dict(key, value) => named("dict", vec![("key", spell_type(key)), ("value", spell_type(value))]),
+        Type::Dict(key, value) => {
+            named("dict", vec![("key", spell_type(key)), ("value", spell_type(value))])
+        }
         Type::Tuple(items) => {
             let elements = items.iter().map(|item| Map::from_iter([("type", spell_type(item))]));
             named("tuple", vec![("elements", elements.collect())])
         }
         Type::Struct(members) => {
-            let member = |member: &Column| Map::from_iter([("name", member.name.as_str().into()), ("type", spell_type(&member.ty))]);
+            let member = |member: &Column| {
+                Map::from_iter([
+                    ("name", member.name.as_str().into()),
+                    ("type", spell_type(&member.ty)),
+                ])
+            };
             named("struct", vec![("members", members.iter().map(member).collect())])
         }
-        Type::Decimal { precision, scale } => {
-            named("decimal", vec![("precision", i64::from(*precision).into()), ("scale", i64::from(*scale).into())])
-        }
+        Type::Decimal { precision, scale } => named(
+            "decimal",
+            vec![("precision", i64::from(*precision).into()), ("scale", i64::from(*scale).into())],
+        ),
         simple => simple.simple_name().unwrap_or_default().into(),
     }
 }

@@ -7,18 +7,50 @@ use std::ops::RangeInclusive;
 #[derive(Clone, Debug, PartialEq)]
 #[expect(missing_docs, reason = "the variants bear the names of YTsaurus's own types")]
 pub enum Type {
-    Int8, Int16, Int32, Int64, Uint8, Uint16, Uint32, Uint64, Float, Double, Boolean,
-    String, Utf8, Json, Uuid, Decimal { precision: u8, scale: u8 },
-    Date, Datetime, Timestamp, Interval, Date32, Datetime64, Timestamp64, Interval64,
+    Int8,
+    Int16,
+    Int32,
+    Int64,
+    Uint8,
+    Uint16,
+    Uint32,
+    Uint64,
+    Float,
+    Double,
+    Boolean,
+    String,
+    Utf8,
+    Json,
+    Uuid,
+    Decimal { precision: u8, scale: u8 },
+    Date,
+    Datetime,
+    Timestamp,
+    Interval,
+    Date32,
+    Datetime64,
+    Timestamp64,
+    Interval64,
     Any,
-    Optional(Box<Type>), List(Box<Type>), Dict(Box<Type>, Box<Type>),
-    Tuple(Vec<Type>), Struct(Vec<super::Column>),
+    Optional(Box<Type>),
+    List(Box<Type>),
+    Dict(Box<Type>, Box<Type>),
+    Tuple(Vec<Type>),
+    Struct(Vec<super::Column>),
 }
 
 /// How a type's values travel: the variant of [`Cell`](crate::row::Cell) that holds them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[expect(missing_docs, reason = "the variants are those of `Cell`")]
-pub enum Wire { Int, Uint, Double, Bool, String, Any, Composite }
+pub enum Wire {
+    Int,
+    Uint,
+    Double,
+    Bool,
+    String,
+    Any,
+    Composite,
+}
 
 /// What the integer of a date or time type counts.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -46,13 +78,30 @@ impl TimeScale {
 
 /// The types that a single word names.
 pub(super) const SIMPLE: [(&str, Type); 24] = [
-    ("int8", Type::Int8), ("int16", Type::Int16), ("int32", Type::Int32), ("int64", Type::Int64),
-    ("uint8", Type::Uint8), ("uint16", Type::Uint16), ("uint32", Type::Uint32), ("uint64", Type::Uint64),
-    ("float", Type::Float), ("double", Type::Double), ("boolean", Type::Boolean),
-    ("string", Type::String), ("utf8", Type::Utf8), ("json", Type::Json), ("uuid", Type::Uuid),
-    ("date", Type::Date), ("datetime", Type::Datetime), ("timestamp", Type::Timestamp), ("interval", Type::Interval),
-    ("date32", Type::Date32), ("datetime64", Type::Datetime64), ("timestamp64", Type::Timestamp64),
-    ("interval64", Type::Interval64), ("any", Type::Any),
+    ("int8", Type::Int8),
+    ("int16", Type::Int16),
+    ("int32", Type::Int32),
+    ("int64", Type::Int64),
+    ("uint8", Type::Uint8),
+    ("uint16", Type::Uint16),
+    ("uint32", Type::Uint32),
+    ("uint64", Type::Uint64),
+    ("float", Type::Float),
+    ("double", Type::Double),
+    ("boolean", Type::Boolean),
+    ("string", Type::String),
+    ("utf8", Type::Utf8),
+    ("json", Type::Json),
+    ("uuid", Type::Uuid),
+    ("date", Type::Date),
+    ("datetime", Type::Datetime),
+    ("timestamp", Type::Timestamp),
+    ("interval", Type::Interval),
+    ("date32", Type::Date32),
+    ("datetime64", Type::Datetime64),
+    ("timestamp64", Type::Timestamp64),
+    ("interval64", Type::Interval64),
+    ("any", Type::Any),
 ];
 
 /// The narrow time types end with the year 2105; the wide ones span this many days each way.
@@ -85,7 +134,8 @@ impl Type {
     pub fn wire(&self) -> Wire {
         use Type::*;
         match self.required() {
-            Int8 | Int16 | Int32 | Int64 | Interval | Date32 | Datetime64 | Timestamp64 | Interval64 => Wire::Int,
+            Int8 | Int16 | Int32 | Int64 | Interval | Date32 | Datetime64 | Timestamp64
+            | Interval64 => Wire::Int,
             Uint8 | Uint16 | Uint32 | Uint64 | Date | Datetime | Timestamp => Wire::Uint,
             Float | Double => Wire::Double,
             Boolean => Wire::Bool,
@@ -141,19 +191,24 @@ impl Type {
     /// Nulls and ranges are left to each value.
     pub fn binds_to(&self, column: &Type) -> bool {
         use Type::*;
-        let is_instant = |ty: &Type| matches!(ty.time_scale(), Some(TimeScale::Seconds | TimeScale::Micros));
+        let is_instant =
+            |ty: &Type| matches!(ty.time_scale(), Some(TimeScale::Seconds | TimeScale::Micros));
         match (self.required(), column.required()) {
             (Any, _) | (_, Any) => true,
             (List(field), List(column)) => field.binds_to(column),
             (field @ Optional(_), column @ Optional(_)) => field.binds_to(column),
-            (Dict(key, value), Dict(column_key, column_value)) => key.binds_to(column_key) && value.binds_to(column_value),
+            (Dict(key, value), Dict(column_key, column_value)) => {
+                key.binds_to(column_key) && value.binds_to(column_value)
+            }
             (Struct(fields), Struct(members)) => fields.iter().all(|field| {
                 let member = members.iter().find(|member| member.name == field.name);
                 member.map_or(field.ty.is_optional(), |member| field.ty.binds_to(&member.ty))
             }),
             (Uuid, column) => matches!(column, Uuid | String | Utf8),
             (Datetime, Uint32 | Uint64 | Int64) => true,
-            (field, String | Utf8) if field.time_scale().is_some() => field.time_scale() != Some(TimeScale::Interval),
+            (field, String | Utf8) if field.time_scale().is_some() => {
+                field.time_scale() != Some(TimeScale::Interval)
+            }
             (field, column) if field.time_scale().is_some() => {
                 field.time_scale() == column.time_scale() || is_instant(field) && is_instant(column)
             }
@@ -173,8 +228,12 @@ impl fmt::Display for Type {
             Self::Optional(inner) => write!(f, "optional<{inner}>"),
             Self::List(item) => write!(f, "list<{item}>"),
             Self::Dict(key, value) => write!(f, "dict<{key}, {value}>"),
-            Self::Tuple(items) => write!(f, "tuple<{}>", Vec::from_iter(items.iter().map(Self::to_string)).join(", ")),
-            Self::Struct(members) => write!(f, "struct{}", super::Schema::from_iter(members.iter().cloned())),
+            Self::Tuple(items) => {
+                write!(f, "tuple<{}>", Vec::from_iter(items.iter().map(Self::to_string)).join(", "))
+            }
+            Self::Struct(members) => {
+                write!(f, "struct{}", super::Schema::from_iter(members.iter().cloned()))
+            }
             simple => f.write_str(simple.simple_name().unwrap_or_default()),
         }
     }

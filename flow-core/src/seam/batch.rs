@@ -16,6 +16,11 @@ pub struct Batch<'a> {
     pub watermarks: &'a [u64],
     /// The clock, in Unix seconds.
     pub now: u64,
+    /// How long the batch may take. A retrying computation parks what it cannot start in time.
+    pub budget: Option<std::time::Duration>,
+    /// Whether an async or retrying computation goes on past a failed call, and lists it in
+    /// [`Effects::failures`](super::Effects::failures), so that the other calls are not repeated.
+    pub skips_failures: bool,
 }
 
 /// A message, a timer or a visit. The role of its stream says which.

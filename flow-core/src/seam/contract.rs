@@ -1,8 +1,9 @@
 //! What the spec lets one computation read and write, with every name resolved to an index.
 
 use super::{Batch, Failure};
+use crate::row::Projection;
 use crate::schema::{ReadableRow, Schema};
-use crate::spec::{Assigner, ComputationSpec, Family};
+use crate::spec::{Assigner, ComputationSpec, Family, TimeKind};
 use crate::wording::shorten;
 use crate::{Error, Result};
 
@@ -36,6 +37,8 @@ pub struct LocalStream {
     pub schema: Option<Schema>,
     /// For each stream of the contract, whether it may cause this one.
     pub caused_by: Vec<bool>,
+    /// For a timer stream, its clock.
+    pub clock: Option<TimeKind>,
 }
 
 /// What a stream is to a computation.
@@ -84,19 +87,31 @@ impl Contract {
             LocalStream {
                 id: id.to_owned(),
                 role,
-                schema: matches!(role, Role::Input | Role::Source | Role::Output).then(|| schema_of(id)).flatten(),
+                clock: spec.timers.iter().find(|timer| timer.id == id).map(|timer| timer.kind),
+                schema: matches!(role, Role::Input | Role::Source | Role::Output)
+                    .then(|| schema_of(id))
+                    .flatten(),
                 caused_by: local.iter().map(|(other, _)| causes.contains(other)).collect(),
             }
         });
         Ok(Self {
             id: spec.id.clone(),
-            family: spec.class.ok_or_else(|| format!("computation `{}` has the unknown class `{}`", spec.id, spec.class_name))?.family,
+            family: spec
+                .class
+                .ok_or_else(|| {
+                    format!("computation `{}` has the unknown class `{}`", spec.id, spec.class_name)
+                })?
+                .family,
             key: spec.key.clone(),
             streams: streams.collect(),
             states: spec
                 .states
                 .iter()
-                .map(|state| StateTable { name: state.name.clone(), kind: state.kind, key_override: state.key_override.clone() })
+                .map(|state| StateTable {
+                    name: state.name.clone(),
+                    kind: state.kind,
+                    key_override: state.key_override.clone(),
+                })
                 .collect(),
             assigner: spec.assigner.clone(),
             merges_parents: spec.allows_batching || !spec.is_swift(),
@@ -120,7 +135,16 @@ impl Contract {
 
     /// A key as a short JSON object, for messages.
     pub fn show_key(&self, key: &[u8]) -> String {
-        shorten(ReadableRow(&self.key, key).to_string(), 200)
+        shorten(self.key_json(key), 200)
+    }
+
+    /// A key's plain columns as a JSON object.
+    pub fn key_json(&self, key: &[u8]) -> String {
+        let (plain, mut row) = (self.key.plain(), Vec::new());
+        match Projection::new(&self.key, &plain).apply(key, &mut row) {
+            Ok(()) => ReadableRow(&plain, &row).to_string(),
+            Err(error) => error.to_string(),
+        }
     }
 
     /// Names the computation, and the stream and key of the input to blame.

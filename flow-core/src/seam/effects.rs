@@ -19,6 +19,38 @@ pub struct Effects {
     pub parents: Vec<u32>,
     /// Messages, by index, whose id suffix is not the default.
     pub suffixes: Vec<(usize, IdSuffix)>,
+    /// The calls that were skipped, where the batch allows that.
+    pub failures: Vec<Failure>,
+    /// For the metrics.
+    pub counts: Counts,
+}
+
+/// What a batch adds to the metrics, besides its inputs and outputs.
+#[derive(Clone, Default)]
+pub struct Counts {
+    /// Failed attempts that will be made again.
+    pub retries: u64,
+    /// Messages and timers that were given up on.
+    pub dead_letters: u64,
+    /// The error of the last of either.
+    pub last_error: Option<String>,
+    /// By declared counter. May be cut short.
+    pub counters: Vec<u64>,
+}
+
+impl Counts {
+    pub(crate) fn add(&mut self, counter: usize, amount: u64) {
+        self.counters.resize(self.counters.len().max(counter + 1), 0);
+        self.counters[counter] = self.counters[counter].saturating_add(amount);
+    }
+
+    /// Adds later counts.
+    pub fn merge(&mut self, later: &Self) {
+        self.retries += later.retries;
+        self.dead_letters += later.dead_letters;
+        self.last_error = later.last_error.clone().or(self.last_error.take());
+        later.counters.iter().enumerate().for_each(|(counter, &amount)| self.add(counter, amount));
+    }
 }
 
 /// The inputs, by index in the batch, that caused an output.
@@ -121,6 +153,40 @@ impl Effects {
         }
     }
 
+    /// Adds the effects of other calls on the same batch.
+    pub(super) fn append(&mut self, other: Self) {
+        let (bytes, parents, messages) =
+            (self.bytes.len(), self.parents.len() as u32, self.messages.len());
+        let range = |range: Range<usize>| range.start + bytes..range.end + bytes;
+        let lineage = |lineage| match lineage {
+            Lineage::Many(start, end) => Lineage::Many(start + parents, end + parents),
+            one => one,
+        };
+        self.bytes.extend(other.bytes);
+        self.parents.extend(other.parents);
+        self.messages.extend(other.messages.into_iter().map(|message| Emitted {
+            payload: range(message.payload),
+            lineage: lineage(message.lineage),
+            ..message
+        }));
+        self.timers.extend(
+            other
+                .timers
+                .into_iter()
+                .map(|timer| NewTimer { lineage: lineage(timer.lineage), ..timer }),
+        );
+        self.states.extend(
+            other
+                .states
+                .into_iter()
+                .map(|change| StateChange { value: change.value.map(range), ..change }),
+        );
+        self.suffixes
+            .extend(other.suffixes.into_iter().map(|(index, suffix)| (index + messages, suffix)));
+        self.failures.extend(other.failures);
+        self.counts.merge(&other.counts);
+    }
+
     /// Keeps a payload or a value, and says where.
     #[inline]
     pub fn store(&mut self, bytes: &[u8]) -> Range<usize> {
@@ -134,6 +200,13 @@ impl Emitted {
     /// A distributed message that inherits its event time.
     #[inline]
     pub fn new(stream: u32, payload: Range<usize>, lineage: Lineage) -> Self {
-        Self { stream, payload, lineage, event_time: 0, distribute: true, settled: Settled::default() }
+        Self {
+            stream,
+            payload,
+            lineage,
+            event_time: 0,
+            distribute: true,
+            settled: Settled::default(),
+        }
     }
 }

@@ -7,13 +7,17 @@ mod batch;
 mod contract;
 mod effects;
 mod job;
+mod lane;
 mod panic;
+mod parking;
 mod rules;
 pub(crate) mod slots;
 
 pub use batch::{Batch, Input, MessageId, StateRows};
 pub use contract::{Contract, LocalStream, Role, StateKind, StateTable};
-pub use effects::{Effects, Emitted, Failure, IdSuffix, Lineage, NewTimer, Settled, StateChange};
-pub use job::{Job, Wiring};
+pub use effects::{
+    Counts, Effects, Emitted, Failure, IdSuffix, Lineage, NewTimer, Settled, StateChange,
+};
 pub(crate) use job::Scope;
+pub use job::{Job, Wiring};
 pub use panic::catch_panic;

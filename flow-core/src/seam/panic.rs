@@ -21,7 +21,9 @@ pub fn catch_panic<T>(run: impl FnOnce() -> Result<T>) -> Result<T> {
         let previous = panic::take_hook();
         panic::set_hook(Box::new(move |info| {
             LOCATION.set(info.location().map(|at| format!(" at {}:{}", at.file(), at.line())));
-            if !CATCHING.get() || std::env::var_os("RUST_BACKTRACE").is_some_and(|value| value != "0") {
+            if !CATCHING.get()
+                || std::env::var_os("RUST_BACKTRACE").is_some_and(|value| value != "0")
+            {
                 previous(info);
             }
         }));
@@ -30,7 +32,15 @@ pub fn catch_panic<T>(run: impl FnOnce() -> Result<T>) -> Result<T> {
     let result = panic::catch_unwind(AssertUnwindSafe(run));
     CATCHING.set(outer);
     result.unwrap_or_else(|payload| {
-        let text = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
-        Err(format!("panicked{}: {}", LOCATION.take().unwrap_or_default(), text.unwrap_or("no message")).into())
+        let text = payload
+            .downcast_ref::<String>()
+            .map(String::as_str)
+            .or(payload.downcast_ref::<&str>().copied());
+        Err(format!(
+            "panicked{}: {}",
+            LOCATION.take().unwrap_or_default(),
+            text.unwrap_or("no message")
+        )
+        .into())
     })
 }

@@ -1,6 +1,9 @@
 //! The checks that a worker makes on effects, some of which would abort it.
 
-use super::{Batch, Contract, Effects, Emitted, Failure, IdSuffix, Lineage, NewTimer, Role, Settled, StateChange, StateKind};
+use super::{
+    Batch, Contract, Effects, Emitted, Failure, IdSuffix, Lineage, NewTimer, Role, Settled,
+    StateChange, StateKind,
+};
 use crate::error::Place;
 use crate::row::{Cell, Cells};
 use crate::spec::{Assigner, Family, TimeFormat};
@@ -43,7 +46,13 @@ impl Contract {
     }
 
     #[inline]
-    fn settle_message(&self, batch: &Batch<'_>, effects: &Effects, message: &Emitted, last: &mut LastParents) -> Result<Settled> {
+    fn settle_message(
+        &self,
+        batch: &Batch<'_>,
+        effects: &Effects,
+        message: &Emitted,
+        last: &mut LastParents,
+    ) -> Result<Settled> {
         let stream = &self.streams[message.stream as usize];
         let (Role::Output, Some(schema)) = (stream.role, &stream.schema) else {
             bail!("it is not an output of this computation");
@@ -56,22 +65,42 @@ impl Contract {
                  duplicates with the parameter `allow_batching_with_relaxed_guarantees`"
             );
         }
-        let mut settled = self.inherit(batch, effects, message.stream, message.lineage, message.event_time, last)?;
+        let mut settled = self.inherit(
+            batch,
+            effects,
+            message.stream,
+            message.lineage,
+            message.event_time,
+            last,
+        )?;
         if let Some(assigner) = &self.assigner {
-            let column = schema.position(&assigner.column).ok_or_else(|| format!("it has no column `{}` to take event time from", assigner.column))?;
-            settled.event_time = assigner.read(Cells::at(payload, column)?, batch.now).at(|| format!("column `{}`", assigner.column))?;
+            let column = schema.position(&assigner.column).ok_or_else(|| {
+                format!("it has no column `{}` to take event time from", assigner.column)
+            })?;
+            settled.event_time = assigner
+                .read(Cells::at(payload, column)?, batch.now)
+                .at(|| format!("column `{}`", assigner.column))?;
         }
         Ok(settled)
     }
 
-    fn settle_timer(&self, batch: &Batch<'_>, effects: &Effects, timer: &NewTimer, last: &mut LastParents) -> Result<Settled> {
+    fn settle_timer(
+        &self,
+        batch: &Batch<'_>,
+        effects: &Effects,
+        timer: &NewTimer,
+        last: &mut LastParents,
+    ) -> Result<Settled> {
         if self.streams[timer.stream as usize].role != Role::Timer {
             bail!("it is not a timer stream of this computation");
         }
         if timer.trigger == 0 {
             bail!("its trigger time is 0; pass a time such as `cx.now() + delay`");
         }
-        let mut keys = effects.parents_of(&timer.lineage).iter().map(|&parent| batch.inputs[parent as usize].key);
+        let mut keys = effects
+            .parents_of(&timer.lineage)
+            .iter()
+            .map(|&parent| batch.inputs[parent as usize].key);
         if keys.next().is_some_and(|first| keys.any(|key| key != first)) {
             bail!("its parents have different keys; set it through `out.caused_by([&message])`");
         }
@@ -79,9 +108,19 @@ impl Contract {
     }
 
     #[inline]
-    fn inherit(&self, batch: &Batch<'_>, effects: &Effects, stream: u32, lineage: Lineage, event_time: u64, last: &mut LastParents) -> Result<Settled> {
+    fn inherit(
+        &self,
+        batch: &Batch<'_>,
+        effects: &Effects,
+        stream: u32,
+        lineage: Lineage,
+        event_time: u64,
+        last: &mut LastParents,
+    ) -> Result<Settled> {
         let mut settled = match *last {
-            Some((seen, seen_stream, settled)) if (seen, seen_stream) == (lineage, stream) => settled,
+            Some((seen, seen_stream, settled)) if (seen, seen_stream) == (lineage, stream) => {
+                settled
+            }
             _ => self.allowed_parents(batch, effects.parents_of(&lineage), stream)?,
         };
         *last = Some((lineage, stream, settled));
@@ -96,18 +135,26 @@ impl Contract {
         let caused_by = &self.streams[stream as usize].caused_by;
         let allowed = parents.iter().filter_map(|&parent| {
             let input = &batch.inputs[parent as usize];
-            caused_by[input.stream as usize].then_some(Settled { parent, event_time: input.event_time })
+            caused_by[input.stream as usize]
+                .then_some(Settled { parent, event_time: input.event_time })
         });
-        let settled = allowed.reduce(|a, b| Settled { parent: a.parent.min(b.parent), event_time: a.event_time.min(b.event_time) });
+        let settled = allowed.reduce(|a, b| Settled {
+            parent: a.parent.min(b.parent),
+            event_time: a.event_time.min(b.event_time),
+        });
         match (settled, parents.first().map(|&parent| batch.inputs[parent as usize].stream)) {
             (Some(settled), _) => Ok(settled),
             (None, None) => bail!("it has no parent"),
             (None, Some(cause)) if cause == stream => {
-                bail!("a timer may set itself again only if it says so; add `rearms` to its attribute")
+                bail!(
+                    "a timer may set itself again only if it says so; add `rearms` to its attribute"
+                )
             }
             (None, Some(cause)) => {
                 let cause = &self.streams[cause as usize].id;
-                bail!("`{cause}` may not cause it; add \"{cause}\" to its `from = [...]`, or to `streams_dependency` in the config")
+                bail!(
+                    "`{cause}` may not cause it; add \"{cause}\" to its `from = [...]`, or to `streams_dependency` in the config"
+                )
             }
         }
     }
@@ -125,7 +172,11 @@ impl Contract {
     #[inline]
     fn check_change(&self, batch: &Batch<'_>, effects: &Effects, change: &StateChange) -> Result {
         let value = change.value.clone().map(|range| &effects.bytes[range]);
-        match (self.states[change.state as usize].kind, value, batch.states[change.state as usize].schema) {
+        match (
+            self.states[change.state as usize].kind,
+            value,
+            batch.states[change.state as usize].schema,
+        ) {
             (StateKind::Joined, ..) => bail!("joined state is read-only"),
             (StateKind::Internal, Some([]), _) => bail!("a value must not be empty"),
             (StateKind::External, Some(row), Some(schema)) => schema.check_row(row),
@@ -137,7 +188,9 @@ impl Contract {
 fn checked_event_time(seconds: i128) -> Result<u64> {
     match u64::try_from(seconds) {
         Ok(seconds @ 1..=MAX_EVENT_TIME) => Ok(seconds),
-        _ => bail!("the event time {seconds} is not between 1970 and 2100 in Unix seconds; if it counts milliseconds, use `#[event_time(millis)]`"),
+        _ => bail!(
+            "the event time {seconds} is not between 1970 and 2100 in Unix seconds; if it counts milliseconds, use `#[event_time(millis)]`"
+        ),
     }
 }
 
@@ -148,12 +201,18 @@ impl Assigner {
         let seconds = match (self.format, cell, cell.integer()) {
             (TimeFormat::Seconds, _, Some(number)) => number,
             (TimeFormat::Millis, _, Some(number)) => number / 1000,
-            (TimeFormat::Iso8601, Cell::String(text), _) => match str::from_utf8(text).ok().and_then(parse_instant) {
-                Some(instant) => instant.as_second().into(),
-                None => bail!("{} is not an ISO 8601 date and time", excerpt(text)),
-            },
+            (TimeFormat::Iso8601, Cell::String(text), _) => {
+                match str::from_utf8(text).ok().and_then(parse_instant) {
+                    Some(instant) => instant.as_second().into(),
+                    None => bail!("{} is not an ISO 8601 date and time", excerpt(text)),
+                }
+            }
             _ => bail!("expected an event time, found {cell}"),
         };
-        checked_event_time(if self.limit_by_system_time { seconds.min(now.into()) } else { seconds })
+        checked_event_time(if self.limit_by_system_time {
+            seconds.min(now.into())
+        } else {
+            seconds
+        })
     }
 }

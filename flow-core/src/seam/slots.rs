@@ -52,26 +52,45 @@ fn is_all_null(row: &[u8]) -> Result<bool> {
 
 impl<T> StateCodec<T> {
     /// Binary YSON, through serde.
-    pub const fn yson() -> Self where T: SerdeState {
+    pub const fn yson() -> Self
+    where
+        T: SerdeState,
+    {
         Self {
             format: StateFormat::Yson,
-            decode: |bytes, _| yson::from_slice(bytes).map(Some).map_err(|error| error.message().into()),
+            decode: |bytes, _| {
+                yson::from_slice(bytes).map(Some).map_err(|error| error.message().into())
+            },
             encode: |value, _, out| Ok(yson::append(out, value, Format::Binary).map(|()| true)?),
         }
     }
 
     /// Protobuf, through prost.
-    pub const fn protobuf() -> Self where T: prost::Message + Default {
-        Self { format: StateFormat::Protobuf, decode: |bytes, _| Ok(Some(T::decode(bytes)?)), encode: |value, _, out| Ok(value.encode(out).map(|()| true)?) }
+    pub const fn protobuf() -> Self
+    where
+        T: prost::Message + Default,
+    {
+        Self {
+            format: StateFormat::Protobuf,
+            decode: |bytes, _| Ok(Some(T::decode(bytes)?)),
+            encode: |value, _, out| Ok(value.encode(out).map(|()| true)?),
+        }
     }
 
     /// A table's row. One that is all nulls is absent.
-    pub const fn row() -> Self where T: for<'a> Record<At<'a> = T> {
+    pub const fn row() -> Self
+    where
+        T: for<'a> Record<At<'a> = T>,
+    {
         const NO_SCHEMA: &str = "the table's schema did not come with the batch";
         Self {
             format: StateFormat::Row(T::TYPE),
             decode: |row, binding| {
-                if is_all_null(row)? { Ok(None) } else { binding.ok_or(NO_SCHEMA)?.decode::<T>(row).map(Some) }
+                if is_all_null(row)? {
+                    Ok(None)
+                } else {
+                    binding.ok_or(NO_SCHEMA)?.decode::<T>(row).map(Some)
+                }
             },
             encode: |value, stored, out| {
                 let start = out.len();
@@ -82,21 +101,32 @@ impl<T> StateCodec<T> {
     }
 
     /// Empty slots for `count` keys.
-    pub fn slots(self, count: usize) -> Box<dyn AnySlots> where T: Send + Sync + 'static {
-        let slots = std::iter::repeat_with(|| AtomicRefCell::new(Slot { value: None, loaded: false, changed: false }));
+    pub fn slots(self, count: usize) -> Box<dyn AnySlots>
+    where
+        T: Send + Sync + 'static,
+    {
+        let slots = std::iter::repeat_with(|| {
+            AtomicRefCell::new(Slot { value: None, loaded: false, changed: false })
+        });
         Box::new(Slots { codec: self, slots: slots.take(count).collect() })
     }
 }
 
 /// A type that raw state can hold.
-#[diagnostic::on_unimplemented(message = "raw state is bytes, not `{Self}`", label = "make this `Vec<u8>`, or take `raw` out")]
+#[diagnostic::on_unimplemented(
+    message = "raw state is bytes, not `{Self}`",
+    label = "make this `Vec<u8>`, or take `raw` out"
+)]
 pub trait RawState: From<Vec<u8>> + AsRef<[u8]> {}
 
 impl RawState for Vec<u8> {}
 
 impl<T> StateCodec<T> {
     /// The bytes as they are.
-    pub const fn raw() -> Self where T: RawState {
+    pub const fn raw() -> Self
+    where
+        T: RawState,
+    {
         Self {
             format: StateFormat::Raw,
             decode: |bytes, _| Ok(Some(bytes.to_vec().into())),
@@ -127,8 +157,11 @@ impl<T> Slots<T> {
             bail!("it is already held for this key; drop the first guard, or use that one");
         };
         if !slot.loaded {
-            let value = stored.bytes.map(|bytes| (self.codec.decode)(bytes, stored.binding)).transpose();
-            slot.value = value.map_err(|error| error.context("the stored value does not fit its type"))?.flatten();
+            let value =
+                stored.bytes.map(|bytes| (self.codec.decode)(bytes, stored.binding)).transpose();
+            slot.value = value
+                .map_err(|error| error.context("the stored value does not fit its type"))?
+                .flatten();
             slot.loaded = true;
         }
         Ok(slot)
@@ -167,12 +200,16 @@ impl<T: Send + Sync + 'static> AnySlots for Slots<T> {
         if !std::mem::take(&mut slot.changed) {
             return Ok(Outcome::Untouched);
         }
-        let present = slot.value.as_ref().map_or(Ok(false), |value| (self.codec.encode)(value, stored, out))?;
+        let present = slot
+            .value
+            .as_ref()
+            .map_or(Ok(false), |value| (self.codec.encode)(value, stored, out))?;
         Ok(if present { Outcome::Written } else { Outcome::Cleared })
     }
 
     fn reset(&self, index: usize, stored: Stored<'_>) -> Result {
-        *self.slots[index].try_borrow_mut().map_err(|_| "its guard was leaked")? = Slot { value: None, loaded: false, changed: false };
+        *self.slots[index].try_borrow_mut().map_err(|_| "its guard was leaked")? =
+            Slot { value: None, loaded: false, changed: false };
         self.write(index, stored).map(drop)
     }
 }

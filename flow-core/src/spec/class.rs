@@ -33,7 +33,11 @@ const CLASSES: [(&str, Family, bool); 7] = [
     ("NYT::NFlow::NCompanion::TTransformCompanionComputation", Family::Transform, false),
     ("NYT::NFlow::NCompanion::TSwiftMapCompanionComputation", Family::SwiftMap, false),
     ("NYT::NFlow::NCompanion::TSwiftOrderedSourceCompanionComputation", Family::SwiftSource, false),
-    ("NYT::NFlow::NCompanion::TTransformOrderedSourceCompanionComputation", Family::TransformSource, false),
+    (
+        "NYT::NFlow::NCompanion::TTransformOrderedSourceCompanionComputation",
+        Family::TransformSource,
+        false,
+    ),
     ("NYT::NFlow::TPassthroughComputation", Family::Transform, true),
     ("NYT::NFlow::TSwiftPassthroughComputation", Family::SwiftMap, true),
     ("NYT::NFlow::TSwiftPassthroughOrderedSourceComputation", Family::SwiftSource, true),
@@ -42,7 +46,10 @@ const CLASSES: [(&str, Family, bool); 7] = [
 impl Class {
     /// The class of this name, if it is one of the seven.
     pub fn named(name: &str) -> Option<Self> {
-        CLASSES.iter().find(|(known, ..)| *known == name).map(|&(_, family, passthrough)| Self { family, passthrough })
+        CLASSES
+            .iter()
+            .find(|(known, ..)| *known == name)
+            .map(|&(_, family, passthrough)| Self { family, passthrough })
     }
 
     /// Its name in a spec.

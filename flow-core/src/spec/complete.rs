@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{Class, Code, ComputationSpec, Family, Problems, Spec, TimeKind, read::read};
 use crate::definition::{Definition, Origin, Passthrough, Registry};
+use crate::retry;
 use crate::schema::{Column, Schema, Type, Wire};
 use crate::seam::StateKind;
 use crate::yson::{Map, Yson};
@@ -50,7 +51,12 @@ impl Entry<'_> {
     }
 }
 
-pub(super) fn complete(config: Option<Yson>, registry: &Registry, code: Code, problems: &mut Problems) -> Yson {
+pub(super) fn complete(
+    config: Option<Yson>,
+    registry: &Registry,
+    code: Code,
+    problems: &mut Problems,
+) -> Yson {
     // Each step looks at what the last one left. Mistakes are reported from the final reading.
     let view = |document: &Yson| read(document, &mut Problems::default());
     let mut document = config.unwrap_or_default();
@@ -58,12 +64,19 @@ pub(super) fn complete(config: Option<Yson>, registry: &Registry, code: Code, pr
     let is_configured = !given.computations.is_empty();
     for definition in registry.computations.values() {
         if is_configured && !given.computations.contains_key(definition.id) {
-            problems.warning("spec/computations", format_args!("`{}` is in the code but not here, so it is added", definition.id));
+            problems.warning(
+                "spec/computations",
+                format_args!("`{}` is in the code but not here, so it is added", definition.id),
+            );
         }
         declare(&mut Entry(&mut document, definition.id), definition);
     }
     let with_code = view(&document);
-    for passthrough in registry.passthroughs.iter().filter(|passthrough| with_code.producer(&passthrough.to).is_none()) {
+    for passthrough in registry
+        .passthroughs
+        .iter()
+        .filter(|passthrough| with_code.producer(&passthrough.to).is_none())
+    {
         declare_passthrough(&mut document, passthrough);
     }
     add_readers(&view(&document), registry, &mut document);
@@ -73,13 +86,24 @@ pub(super) fn complete(config: Option<Yson>, registry: &Registry, code: Code, pr
         let mut entry = Entry(&mut document, &computation.id);
         add_keys(&mut entry, computation, &spec, registry);
         add_event_time(&mut entry, computation, registry);
+        if registry
+            .computations
+            .get(computation.id.as_str())
+            .is_some_and(|code| code.retries.is_some())
+        {
+            add_retries(&mut entry, computation);
+        }
     }
     add_resources(&spec, registry, code, &mut document, problems);
     document
 }
 
 fn declare(entry: &mut Entry<'_>, definition: &Definition) {
-    entry.default(&[], "computation_class_name", Class { family: definition.family, passthrough: false }.name());
+    entry.default(
+        &[],
+        "computation_class_name",
+        Class { family: definition.family, passthrough: false }.name(),
+    );
     if definition.family.is_source() {
         add_source(entry);
     }
@@ -89,19 +113,34 @@ fn declare(entry: &mut Entry<'_>, definition: &Definition) {
     let named = |from: &[Origin]| -> Vec<&str> {
         let streams = from.iter().flat_map(|origin| match origin {
             Origin::Named(name) => vec![*name],
-            Origin::Type(record) => definition.input_streams().filter(|(_, read)| read.is(record)).map(|(id, _)| id).collect(),
+            Origin::Type(record) => definition
+                .input_streams()
+                .filter(|(_, read)| read.is(record))
+                .map(|(id, _)| id)
+                .collect(),
         });
         streams.collect()
     };
     for output in definition.outputs.iter().filter(|output| !output.from.is_empty()) {
-        entry.default(&["streams_dependency"], output.stream(), Yson::from_iter(named(output.from)));
+        entry.default(
+            &["streams_dependency"],
+            output.stream(),
+            Yson::from_iter(named(output.from)),
+        );
     }
     for timer in definition.timers {
         let path = ["timer_streams", timer.name];
         entry.edit(&path, |map| {
             // A timer stream that the config has is left whole, since its silence means event time.
             if map.iter().len() == 0 && timer.kind != TimeKind::EventTime {
-                map.insert("time_type", if timer.kind == TimeKind::CurrentTime { "current_time" } else { "system_time" });
+                map.insert(
+                    "time_type",
+                    if timer.kind == TimeKind::CurrentTime {
+                        "current_time"
+                    } else {
+                        "system_time"
+                    },
+                );
             }
         });
         let mut causes = if timer.from.is_empty() { inputs().collect() } else { named(timer.from) };
@@ -121,7 +160,11 @@ fn declare(entry: &mut Entry<'_>, definition: &Definition) {
         entry.edit(&["key_visitor_streams", visitor], |_| {});
         let tables = definition.states.iter().filter(|state| state.kind == StateKind::External);
         if !definition.states.iter().any(|state| state.kind == StateKind::Internal) {
-            entry.default(&["key_visitor_streams", visitor], "external_names", Yson::from_iter(tables.map(|state| state.name)));
+            entry.default(
+                &["key_visitor_streams", visitor],
+                "external_names",
+                Yson::from_iter(tables.map(|state| state.name)),
+            );
         }
     }
     for state in definition.states {
@@ -155,56 +198,100 @@ fn declare_passthrough(document: &mut Yson, passthrough: &Passthrough) {
 
 /// A stream that the code reads and nothing writes gets a reader named after it.
 fn add_readers(spec: &Spec, registry: &Registry, document: &mut Yson) {
-    for computation in spec.computations.values().filter(|computation| computation.class_name.is_empty()) {
+    for computation in
+        spec.computations.values().filter(|computation| computation.class_name.is_empty())
+    {
         if !computation.sources.is_empty() && !computation.outputs.is_empty() {
             let class = Class { family: Family::SwiftSource, passthrough: true };
             Entry(document, &computation.id).default(&[], "computation_class_name", class.name());
         }
     }
-    let read = BTreeSet::from_iter(spec.computations.values().flat_map(|computation| &computation.inputs));
+    let read =
+        BTreeSet::from_iter(spec.computations.values().flat_map(|computation| &computation.inputs));
     let is_used = |stream: &str| {
-        registry.record_of(stream).is_some() || registry.computations.values().any(|code| code.input_streams().any(|(id, _)| id == stream))
+        registry.record_of(stream).is_some()
+            || registry
+                .computations
+                .values()
+                .any(|code| code.input_streams().any(|(id, _)| id == stream))
     };
-    for stream in read.into_iter().filter(|stream| spec.producer(stream).is_none() && is_used(stream)) {
-        declare_passthrough(document, &Passthrough { id: format!("{stream}_reader"), from: None, to: stream.clone(), key: Vec::new() });
+    for stream in
+        read.into_iter().filter(|stream| spec.producer(stream).is_none() && is_used(stream))
+    {
+        declare_passthrough(
+            document,
+            &Passthrough {
+                id: format!("{stream}_reader"),
+                from: None,
+                to: stream.clone(),
+                key: Vec::new(),
+            },
+        );
     }
 }
 
 fn add_schemas(spec: &Spec, registry: &Registry, document: &mut Yson) {
-    let used = spec.computations.values().flat_map(|computation| computation.inputs.iter().chain(&computation.outputs));
+    let used = spec
+        .computations
+        .values()
+        .flat_map(|computation| computation.inputs.iter().chain(&computation.outputs));
     for stream in BTreeSet::from_iter(used) {
         let Some(mut schema) = registry.record_of(stream).and_then(|record| record.schema()) else {
             continue;
         };
         // A key column must have the type of the stream's, so a key in the config decides it.
-        let keys = Vec::from_iter(spec.consumers(stream).flat_map(|consumer| &consumer.key.columns));
+        let keys =
+            Vec::from_iter(spec.consumers(stream).flat_map(|consumer| &consumer.key.columns));
         for column in &mut schema.columns {
-            if let Some(key) = keys.iter().find(|key| key.name == column.name && column.ty.binds_to(&key.ty)) {
+            if let Some(key) =
+                keys.iter().find(|key| key.name == column.name && column.ty.binds_to(&key.ty))
+            {
                 let ty = key.ty.required().clone();
                 column.ty = if column.ty.is_optional() { ty.nullable() } else { ty };
             }
         }
-        section(document, &["spec", "streams", stream], |map| _ = map.get_or_insert("schema", schema.to_yson()));
+        section(document, &["spec", "streams", stream], |map| {
+            _ = map.get_or_insert("schema", schema.to_yson())
+        });
     }
 }
 
 /// A hash, then the named columns with the types that they have in `schemas`.
 fn key_schema(names: &[&str], schemas: &[Schema]) -> Option<Yson> {
-    let hash_name = std::iter::successors(Some("hash".to_owned()), |name| Some(format!("key_{name}"))).find(|name| !names.contains(&name.as_str()))?;
-    let hash = Column { name: hash_name, ty: Type::Uint64, expression: Some(format!("farm_hash({})", names.join(", "))) };
+    let hash_name =
+        std::iter::successors(Some("hash".to_owned()), |name| Some(format!("key_{name}")))
+            .find(|name| !names.contains(&name.as_str()))?;
+    let hash = Column {
+        name: hash_name,
+        ty: Type::Uint64,
+        expression: Some(format!("farm_hash({})", names.join(", "))),
+    };
     let columns = names.iter().map(|name| {
         let mut found = schemas.iter().filter_map(|schema| schema.column(name));
         found.clone().find(|column| column.ty.is_optional()).or(found.next()).cloned()
     });
-    [Some(hash)].into_iter().chain(columns).collect::<Option<Schema>>().filter(|_| !names.is_empty()).map(|key| key.to_yson())
+    [Some(hash)]
+        .into_iter()
+        .chain(columns)
+        .collect::<Option<Schema>>()
+        .filter(|_| !names.is_empty())
+        .map(|key| key.to_yson())
 }
 
-fn add_keys(entry: &mut Entry<'_>, computation: &ComputationSpec, spec: &Spec, registry: &Registry) {
+fn add_keys(
+    entry: &mut Entry<'_>,
+    computation: &ComputationSpec,
+    spec: &Spec,
+    registry: &Registry,
+) {
     let definition = registry.computations.get(computation.id.as_str());
-    let passthrough = registry.passthroughs.iter().find(|passthrough| passthrough.id == computation.id);
-    let mut schemas = Vec::from_iter(computation.inputs.iter().filter_map(|id| spec.streams.get(id).cloned()));
+    let passthrough =
+        registry.passthroughs.iter().find(|passthrough| passthrough.id == computation.id);
+    let mut schemas =
+        Vec::from_iter(computation.inputs.iter().filter_map(|id| spec.streams.get(id).cloned()));
     if computation.is_source() {
-        schemas.extend(definition.and_then(|definition| definition.inputs.first()?.record.schema()));
+        schemas
+            .extend(definition.and_then(|definition| definition.inputs.first()?.record.schema()));
     }
     let names = match (definition, passthrough) {
         (Some(definition), _) => definition.key.to_vec(),
@@ -220,7 +307,11 @@ fn add_keys(entry: &mut Entry<'_>, computation: &ComputationSpec, spec: &Spec, r
             entry.default(&path, "key_schema_override", key);
             // A timer has no payload to take the key from.
             if !computation.timers.is_empty() || !computation.visitors.is_empty() {
-                entry.default(&path, "key_provider_streams", Yson::from_iter(computation.inputs.iter().map(String::as_str)));
+                entry.default(
+                    &path,
+                    "key_provider_streams",
+                    Yson::from_iter(computation.inputs.iter().map(String::as_str)),
+                );
             }
         }
     }
@@ -228,11 +319,15 @@ fn add_keys(entry: &mut Entry<'_>, computation: &ComputationSpec, spec: &Spec, r
 
 fn add_event_time(entry: &mut Entry<'_>, computation: &ComputationSpec, registry: &Registry) {
     let mut records = computation.outputs.iter().filter_map(|stream| registry.record_of(stream));
-    let Some((record, time)) = records.find_map(|record| Some((record, record.event_time.as_ref()?))) else {
+    let Some((record, time)) =
+        records.find_map(|record| Some((record, record.event_time.as_ref()?)))
+    else {
         return;
     };
     if computation.assigner.is_none() {
-        let is_text = record.schema().is_some_and(|schema| schema.column(time.column).is_some_and(|column| column.ty.wire() == Wire::String));
+        let is_text = record.schema().is_some_and(|schema| {
+            schema.column(time.column).is_some_and(|column| column.ty.wire() == Wire::String)
+        });
         let path = ["watermark_strategy", "event_timestamp_assigner"];
         entry.default(&path, "column", time.column);
         if is_text || time.millis {
@@ -240,7 +335,66 @@ fn add_event_time(entry: &mut Entry<'_>, computation: &ComputationSpec, registry
         }
     }
     if computation.is_source() {
-        entry.default(&["watermark_strategy", "watermark_generator"], "out_of_orderness_bound", time.out_of_orderness);
+        entry.default(
+            &["watermark_strategy", "watermark_generator"],
+            "out_of_orderness_bound",
+            time.out_of_orderness,
+        );
+        if let Some(duration) = time.idle_after {
+            let idle = Map::from_iter([
+                ("duration", Yson::from(duration)),
+                ("max_ratio", Yson::Double(1.0)),
+            ]);
+            entry.default(&["watermark_strategy", "watermark_generator"], "idle_partitions", idle);
+        }
+    }
+}
+
+/// Each input gets a timer of its own that may cause what the input may: a shared one could close a cycle.
+fn add_retries(entry: &mut Entry<'_>, computation: &ComputationSpec) {
+    const DEPENDENCY: &[&str] = &["streams_dependency"];
+    let retry_timers =
+        Vec::from_iter(computation.inputs.iter().map(|input| retry::timer_of(input)));
+    let with_retries = |causes: &[&str]| {
+        let parked = computation
+            .inputs
+            .iter()
+            .zip(&retry_timers)
+            .filter(|(input, _)| causes.contains(&input.as_str()));
+        Vec::from_iter(
+            causes
+                .iter()
+                .map(|&cause| cause.to_owned())
+                .chain(parked.map(|(_, timer)| timer.clone())),
+        )
+    };
+    entry.include(&["parameters"], "internal_states", [retry::STATE]);
+    entry.edit(&[], |map| map.insert("allow_timer_self_dependency", true));
+    for (input, timer) in computation.inputs.iter().zip(&retry_timers) {
+        entry.default(&["timer_streams", timer], "time_type", "current_time");
+        entry.include(DEPENDENCY, timer, [timer.as_str(), input]);
+    }
+    for output in
+        computation.outputs.iter().filter(|output| computation.dependencies.contains_key(*output))
+    {
+        entry.include(
+            DEPENDENCY,
+            output,
+            with_retries(&computation.causes_of(output)).iter().map(String::as_str),
+        );
+    }
+    for timer in computation.timers.iter().filter(|timer| !retry_timers.contains(&timer.id)) {
+        let causes = with_retries(&computation.causes_of(&timer.id));
+        entry.include(DEPENDENCY, &timer.id, causes.iter().chain([&timer.id]).map(String::as_str));
+        if timer.kind != TimeKind::CurrentTime {
+            let watched =
+                Vec::from_iter(computation.watched_by(timer).into_iter().map(|(id, _)| id));
+            entry.include(
+                &["timer_streams", &timer.id],
+                "streams",
+                with_retries(&watched).iter().map(String::as_str),
+            );
+        }
     }
 }
 
@@ -248,8 +402,16 @@ fn on_worker_only() -> Map {
     Map::from_iter([("worker", true), ("controller", false)])
 }
 
-fn add_resources(spec: &Spec, registry: &Registry, code: Code, document: &mut Yson, problems: &mut Problems) {
-    let is_manager = |class: &str| class.starts_with("NYT::NFlow::NCompanion::") && class.ends_with("CompanionManager");
+fn add_resources(
+    spec: &Spec,
+    registry: &Registry,
+    code: Code,
+    document: &mut Yson,
+    problems: &mut Problems,
+) {
+    let is_manager = |class: &str| {
+        class.starts_with("NYT::NFlow::NCompanion::") && class.ends_with("CompanionManager")
+    };
     let manager = spec.resources.iter().find(|(_, resource)| is_manager(&resource.class_name));
     let manager_id = manager.map_or(COMPANION_MANAGER, |(id, _)| id);
     let require_manager = |references: &mut Map| {
@@ -259,14 +421,35 @@ fn add_resources(spec: &Spec, registry: &Registry, code: Code, document: &mut Ys
         }
         references.get_or_insert(manager_id, reference);
     };
-    let mut hosted = BTreeSet::from_iter(spec.resources.iter().filter(|(_, resource)| resource.class_name == RESOURCE_CLASS).map(|(id, _)| id.as_str()));
+    let mut hosted = BTreeSet::from_iter(
+        spec.resources
+            .iter()
+            .filter(|(_, resource)| resource.class_name == RESOURCE_CLASS)
+            .map(|(id, _)| id.as_str()),
+    );
     for computation in spec.computations.values().filter(|computation| computation.has_code()) {
         Entry(document, &computation.id).edit(&["required_resource_ids"], require_manager);
-        for &(alias, resource) in registry.computations.get(computation.id.as_str()).map_or(&[][..], |code| code.resources) {
-            let id = computation.resources.iter().find(|reference| reference.alias == alias).map_or(alias, |reference| &reference.id);
-            Entry(document, &computation.id).default(&["required_resource_ids"], id, on_worker_only());
-            section(document, &["spec", "resources", id], |map| _ = map.get_or_insert("resource_class_name", RESOURCE_CLASS));
-            section(document, &["spec", "resources", id, "parameters"], |map| _ = map.get_or_insert("companion_resource_class", resource.class));
+        for &(alias, resource) in registry
+            .computations
+            .get(computation.id.as_str())
+            .map_or(&[][..], |code| code.resources)
+        {
+            let id = computation
+                .resources
+                .iter()
+                .find(|reference| reference.alias == alias)
+                .map_or(alias, |reference| &reference.id);
+            Entry(document, &computation.id).default(
+                &["required_resource_ids"],
+                id,
+                on_worker_only(),
+            );
+            section(document, &["spec", "resources", id], |map| {
+                _ = map.get_or_insert("resource_class_name", RESOURCE_CLASS)
+            });
+            section(document, &["spec", "resources", id, "parameters"], |map| {
+                _ = map.get_or_insert("companion_resource_class", resource.class)
+            });
             hosted.insert(id);
         }
     }
@@ -278,11 +461,18 @@ fn add_resources(spec: &Spec, registry: &Registry, code: Code, document: &mut Ys
     }
     let path = ["spec", "resources", manager_id];
     section(document, &path, |map| _ = map.get_or_insert("resource_class_name", MANAGER_CLASS));
-    if code == Code::Registered && manager.is_some_and(|(_, manager)| manager.class_name.ends_with("TJavaCompanionManager")) {
-        problems.warning(path.join("/"), "the Java companion manager is replaced with the generic one, which runs this binary");
+    if code == Code::Registered
+        && manager.is_some_and(|(_, manager)| manager.class_name.ends_with("TJavaCompanionManager"))
+    {
+        problems.warning(
+            path.join("/"),
+            "the Java companion manager is replaced with the generic one, which runs this binary",
+        );
         section(document, &path, |map| map.insert("resource_class_name", MANAGER_CLASS));
         section(document, &[&path[..], &["parameters"]].concat(), |parameters| {
-            ["jdk_bin_path", "main_class", "classpath"].into_iter().for_each(|key| drop(parameters.remove(key)));
+            ["jdk_bin_path", "main_class", "classpath"]
+                .into_iter()
+                .for_each(|key| drop(parameters.remove(key)));
         });
     }
 }

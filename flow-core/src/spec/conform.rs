@@ -3,6 +3,7 @@
 use super::{Code, ComputationSpec, Problems, Spec, TimeKind};
 use crate::definition::{Definition, Origin, Registry, StateFormat};
 use crate::record::Binding;
+use crate::retry;
 use crate::seam::Role;
 use crate::wording::{choices, list, nearest};
 
@@ -24,24 +25,41 @@ pub(super) fn conform(spec: &Spec, registry: &Registry, code: Code, problems: &m
                 check_states(computation, definition, problems);
                 check_parameters(computation, definition, problems);
             }
-            None if code == Code::Registered && (computation.has_code() || computation.class_name.is_empty()) => {
+            None if code == Code::Registered
+                && (computation.has_code() || computation.class_name.is_empty()) =>
+            {
                 problems.error(computation.path(), registry.unknown_computation(&computation.id));
             }
             None => {}
         }
         let definition = registry.computations.get(computation.id.as_str());
         for &(alias, wanted) in definition.map_or(&[][..], |definition| definition.resources) {
-            let id = computation.resources.iter().find(|reference| reference.alias == alias).map(|reference| &reference.id);
+            let id = computation
+                .resources
+                .iter()
+                .find(|reference| reference.alias == alias)
+                .map(|reference| &reference.id);
             if id.and_then(|id| spec.resources.get(id)?.companion_class()) != Some(wanted.class) {
                 let path = format!("{}/required_resource_ids", computation.path());
-                problems.error(path, format_args!("the code takes `{alias}` as a `{}`; point it at a resource of that class", wanted.class));
+                problems.error(
+                    path,
+                    format_args!(
+                        "the code takes `{alias}` as a `{}`; point it at a resource of that class",
+                        wanted.class
+                    ),
+                );
             }
         }
     }
     for (id, resource) in spec.resources.iter().filter(|_| code == Code::Registered) {
-        if let Some(class) = resource.companion_class().filter(|class| !registry.resources.contains_key(class)) {
+        if let Some(class) =
+            resource.companion_class().filter(|class| !registry.resources.contains_key(class))
+        {
             let fix = choices(class, registry.resources.keys().copied());
-            problems.error(format_args!("spec/resources/{id}/parameters/companion_resource_class"), format_args!("no `#[flow_resource]` has the class `{class}`; {fix}"));
+            problems.error(
+                format_args!("spec/resources/{id}/parameters/companion_resource_class"),
+                format_args!("no `#[flow_resource]` has the class `{class}`; {fix}"),
+            );
         }
     }
 }
@@ -50,23 +68,39 @@ fn check_class(computation: &ComputationSpec, definition: &Definition, problems:
     let path = format!("{}/computation_class_name", computation.path());
     let at = definition.location;
     match computation.class {
-        Some(class) if !class.passthrough && class.family.is_source() == definition.family.is_source() => {}
+        Some(class)
+            if !class.passthrough && class.family.is_source() == definition.family.is_source() => {}
         Some(class) if !class.passthrough => {
-            let (code, spec) = if class.family.is_source() { ("no source", "one") } else { ("a source", "none") };
+            let (code, spec) =
+                if class.family.is_source() { ("no source", "one") } else { ("a source", "none") };
             problems.error(path, format_args!("the code at {at} is {code}, but this class is {spec}; change one, or leave the class out"));
         }
-        _ => problems.error(path, format_args!("this class would never call the code at {at}; leave the class out")),
+        _ => problems.error(
+            path,
+            format_args!("this class would never call the code at {at}; leave the class out"),
+        ),
     }
     if computation.is_swift() && !definition.states.is_empty() {
         problems.error(computation.path(), format_args!("a Swift computation has no state, but the code at {at} declares some; leave the class out"));
     }
 }
 
-fn check_streams(computation: &ComputationSpec, definition: &Definition, spec: &Spec, problems: &mut Problems) {
+fn check_streams(
+    computation: &ComputationSpec,
+    definition: &Definition,
+    spec: &Spec,
+    problems: &mut Problems,
+) {
     let path = computation.path();
     let handled = Vec::from_iter(definition.input_streams().map(|(id, _)| id));
     for id in computation.inputs.iter().filter(|id| !handled.contains(&id.as_str())) {
-        problems.error(format_args!("{path}/input_stream_ids"), format_args!("the code has no handler for `{id}`; {}", choices(id, handled.iter().copied())));
+        problems.error(
+            format_args!("{path}/input_stream_ids"),
+            format_args!(
+                "the code has no handler for `{id}`; {}",
+                choices(id, handled.iter().copied())
+            ),
+        );
     }
     for (index, id) in handled.iter().enumerate() {
         if handled[..index].contains(id) {
@@ -75,37 +109,67 @@ fn check_streams(computation: &ComputationSpec, definition: &Definition, spec: &
     }
     let written = Vec::from_iter(definition.output_streams().map(|(id, _)| id));
     for id in computation.outputs.iter().filter(|id| !written.contains(&id.as_str())) {
-        problems.warning(format_args!("{path}/output_stream_ids"), format_args!("the code never writes `{id}`; {}", choices(id, written.iter().copied())));
+        problems.warning(
+            format_args!("{path}/output_stream_ids"),
+            format_args!("the code never writes `{id}`; {}", choices(id, written.iter().copied())),
+        );
     }
     let reads = definition.input_streams().map(|(id, record)| (id, record, false));
-    for (id, record, writes) in reads.chain(definition.output_streams().map(|(id, record)| (id, record, true))) {
+    for (id, record, writes) in
+        reads.chain(definition.output_streams().map(|(id, record)| (id, record, true)))
+    {
         let bind = if writes { Binding::writer } else { Binding::reader };
         if let Some(Err(error)) = spec.streams.get(id).map(|schema| bind(record, schema)) {
             problems.error(format_args!("spec/streams/{id}/schema"), error);
         }
     }
-    let origins = definition.outputs.iter().flat_map(|output| output.from).chain(definition.timers.iter().flat_map(|timer| timer.from));
+    let origins = definition
+        .outputs
+        .iter()
+        .flat_map(|output| output.from)
+        .chain(definition.timers.iter().flat_map(|timer| timer.from));
     for origin in origins {
         if let Origin::Type(record) = origin
             && !definition.inputs.iter().any(|input| input.record.is(record))
         {
-            problems.error(&path, format_args!("`from` at {} names `{}`, which is not one of its inputs", definition.location, record.name));
+            problems.error(
+                &path,
+                format_args!(
+                    "`from` at {} names `{}`, which is not one of its inputs",
+                    definition.location, record.name
+                ),
+            );
         }
     }
 }
 
-fn check_keys(computation: &ComputationSpec, definition: &Definition, spec: &Spec, problems: &mut Problems) {
-    let (path, plain) = (format!("{}/group_by_schema", computation.path()), computation.key.plain());
-    let same = plain.columns.len() == definition.key.len() && definition.key.iter().all(|name| plain.column(name).is_some());
+fn check_keys(
+    computation: &ComputationSpec,
+    definition: &Definition,
+    spec: &Spec,
+    problems: &mut Problems,
+) {
+    let (path, plain) =
+        (format!("{}/group_by_schema", computation.path()), computation.key.plain());
+    let same = plain.columns.len() == definition.key.len()
+        && definition.key.iter().all(|name| plain.column(name).is_some());
     if !definition.key.is_empty() && !plain.columns.is_empty() && !same {
         let (ours, theirs) = (list(definition.key), list(plain.names()));
         problems.error(&path, format_args!("it groups by {theirs}, but the code at {} by {ours}; change one, or leave this out", definition.location));
     }
     // The compiler has checked typed inputs; an untyped one has only its schema.
     for name in definition.key.iter().chain(definition.states.iter().flat_map(|state| state.key)) {
-        for (id, schema) in computation.inputs.iter().filter_map(|id| Some((id, spec.streams.get(id)?))) {
+        for (id, schema) in
+            computation.inputs.iter().filter_map(|id| Some((id, spec.streams.get(id)?)))
+        {
             if schema.column(name).is_none() {
-                problems.error(&path, format_args!("stream `{id}` has no key column `{name}`; {}", choices(name, schema.names())));
+                problems.error(
+                    &path,
+                    format_args!(
+                        "stream `{id}` has no key column `{name}`; {}",
+                        choices(name, schema.names())
+                    ),
+                );
             }
         }
     }
@@ -113,12 +177,20 @@ fn check_keys(computation: &ComputationSpec, definition: &Definition, spec: &Spe
 
 fn check_timers(computation: &ComputationSpec, definition: &Definition, problems: &mut Problems) {
     let path = computation.path();
-    for timer in &computation.timers {
+    let is_for_retries = |id: &str| {
+        definition.retries.is_some()
+            && computation.inputs.iter().any(|input| retry::timer_of(input) == id)
+    };
+    for timer in computation.timers.iter().filter(|timer| !is_for_retries(&timer.id)) {
         let path = format!("{path}/timer_streams/{}", timer.id);
         match definition.timers.iter().find(|declared| declared.name == timer.id) {
             None => {
-                let fix = choices(&timer.id, definition.timers.iter().map(|declared| declared.name));
-                problems.error(path, format_args!("the code has no such timer, so nothing would handle it; {fix}"));
+                let fix =
+                    choices(&timer.id, definition.timers.iter().map(|declared| declared.name));
+                problems.error(
+                    path,
+                    format_args!("the code has no such timer, so nothing would handle it; {fix}"),
+                );
             }
             Some(declared) if declared.kind != timer.kind => {
                 let kind = match declared.kind {
@@ -126,26 +198,44 @@ fn check_timers(computation: &ComputationSpec, definition: &Definition, problems
                     TimeKind::SystemTime => "system_time",
                     TimeKind::CurrentTime => "current_time",
                 };
-                problems.error(path, format_args!("the code has it as `{kind}`; set `time_type` to that"));
+                problems.error(
+                    path,
+                    format_args!("the code has it as `{kind}`; set `time_type` to that"),
+                );
             }
-            Some(declared) if declared.rearms && !computation.causes_of(&timer.id).contains(&declared.name) => {
-                problems.error(path, "the code says `rearms`; list the timer among its own `streams_dependency`");
+            Some(declared)
+                if declared.rearms
+                    && !computation.causes_of(&timer.id).contains(&declared.name) =>
+            {
+                problems.error(
+                    path,
+                    "the code says `rearms`; list the timer among its own `streams_dependency`",
+                );
             }
             Some(_) => {}
         }
     }
-    for id in computation.ids(&[Role::Visitor]).into_iter().filter(|id| !definition.visitors.contains(id)) {
+    for id in
+        computation.ids(&[Role::Visitor]).into_iter().filter(|id| !definition.visitors.contains(id))
+    {
         let fix = choices(id, definition.visitors.iter().copied());
-        problems.error(format_args!("{path}/key_visitor_streams/{id}"), format_args!("the code has no such visitor, so nothing would handle it; {fix}"));
+        problems.error(
+            format_args!("{path}/key_visitor_streams/{id}"),
+            format_args!("the code has no such visitor, so nothing would handle it; {fix}"),
+        );
     }
 }
 
 fn check_states(computation: &ComputationSpec, definition: &Definition, problems: &mut Problems) {
-    for state in &computation.states {
+    for state in computation.states.iter().filter(|state| state.name != retry::STATE) {
         let declared = definition.states.iter().filter(|declared| declared.kind == state.kind);
         let names = declared.clone().map(|declared| declared.name);
         let Some(declared) = declared.clone().find(|declared| declared.name == state.name) else {
-            let message = format!("the code does not use state `{}`; {}", state.name, choices(&state.name, names.clone()));
+            let message = format!(
+                "the code does not use state `{}`; {}",
+                state.name,
+                choices(&state.name, names.clone())
+            );
             // A near miss would start the pipeline with empty state under the right name.
             match nearest(&state.name, names) {
                 Some(_) => problems.error(computation.path(), message),
@@ -154,20 +244,40 @@ fn check_states(computation: &ComputationSpec, definition: &Definition, problems
             continue;
         };
         let plain = state.key_override.as_ref().map(|key| key.plain());
-        if !declared.key.is_empty() && plain.is_some_and(|plain| !plain.names().eq(declared.key.iter().copied())) {
-            problems.error(computation.path(), format_args!("the code joins `{}` on {}; make `key_schema_override` the same", state.name, list(declared.key)));
+        if !declared.key.is_empty()
+            && plain.is_some_and(|plain| !plain.names().eq(declared.key.iter().copied()))
+        {
+            problems.error(
+                computation.path(),
+                format_args!(
+                    "the code joins `{}` on {}; make `key_schema_override` the same",
+                    state.name,
+                    list(declared.key)
+                ),
+            );
         }
         let key = state.key_override.as_ref().unwrap_or(&computation.key);
         if let StateFormat::Row(record) = declared.format
-            && let Some(field) = record.fields.unwrap_or_default().iter().find(|field| key.column(field.name).is_some())
+            && let Some(field) = record
+                .fields
+                .unwrap_or_default()
+                .iter()
+                .find(|field| key.column(field.name).is_some())
         {
-            let message = format!("`{}` is in the key of `{}`, and state holds only the other columns; take it out of `{}`", field.name, state.name, record.name);
+            let message = format!(
+                "`{}` is in the key of `{}`, and state holds only the other columns; take it out of `{}`",
+                field.name, state.name, record.name
+            );
             problems.error(computation.path(), message);
         }
     }
 }
 
-fn check_parameters(computation: &ComputationSpec, definition: &Definition, problems: &mut Problems) {
+fn check_parameters(
+    computation: &ComputationSpec,
+    definition: &Definition,
+    problems: &mut Problems,
+) {
     for parameter in definition.parameters {
         let (root, given, other) = match parameter.dynamic {
             true => ("dynamic_spec", &computation.dynamic_parameters, &computation.parameters),
@@ -176,11 +286,18 @@ fn check_parameters(computation: &ComputationSpec, definition: &Definition, prob
         let path = format!("{root}/computations/{}/parameters", computation.id);
         let (name, value) = (parameter.name, given.get(parameter.name));
         let keys = given.iter().filter_map(|(key, _)| str::from_utf8(key).ok());
-        let strangers = keys.filter(|key| !definition.parameters.iter().any(|known| known.name == *key));
+        let strangers =
+            keys.filter(|key| !definition.parameters.iter().any(|known| known.name == *key));
         if let (None, Some(typo)) = (value, nearest(name, strangers)) {
-            problems.error(format_args!("{path}/{typo}"), format_args!("the code has no such parameter; did you mean `{name}`?"));
+            problems.error(
+                format_args!("{path}/{typo}"),
+                format_args!("the code has no such parameter; did you mean `{name}`?"),
+            );
         } else if value.is_none() && other.get(name).is_some() {
-            problems.error(format_args!("{path}/{name}"), format_args!("the code reads it from `{root}`; move it there"));
+            problems.error(
+                format_args!("{path}/{name}"),
+                format_args!("the code reads it from `{root}`; move it there"),
+            );
         } else if let Err(error) = (parameter.check)(value) {
             problems.error(format_args!("{path}/{name}"), error);
         }

@@ -14,7 +14,7 @@ mod validate;
 
 pub use class::{Class, Family};
 pub use complete::{COMPANION_MANAGER, MANAGER_CLASS, RESOURCE_CLASS, section};
-pub use graph::Graph;
+pub use graph::{Graph, NO_EVENT_TIME};
 pub use model::*;
 pub use problems::{Problem, Problems};
 

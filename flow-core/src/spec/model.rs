@@ -258,19 +258,26 @@ pub struct ResourceReference {
 impl Spec {
     /// The computation that writes a stream.
     pub fn producer(&self, stream: &str) -> Option<&ComputationSpec> {
-        self.computations.values().find(|computation| computation.outputs.iter().any(|id| id == stream))
+        self.computations
+            .values()
+            .find(|computation| computation.outputs.iter().any(|id| id == stream))
     }
 
     /// The computations that read a stream.
     pub fn consumers(&self, stream: &str) -> impl Iterator<Item = &ComputationSpec> {
-        self.computations.values().filter(move |computation| computation.inputs.iter().any(|id| id == stream))
+        self.computations
+            .values()
+            .filter(move |computation| computation.inputs.iter().any(|id| id == stream))
     }
 }
 
 impl ResourceSpec {
     /// The class in the companion, for a resource that lives there.
     pub fn companion_class(&self) -> Option<&str> {
-        self.parameters.get("companion_resource_class")?.as_str().filter(|_| self.class_name == super::RESOURCE_CLASS)
+        self.parameters
+            .get("companion_resource_class")?
+            .as_str()
+            .filter(|_| self.class_name == super::RESOURCE_CLASS)
     }
 }
 
@@ -292,7 +299,8 @@ impl ComputationSpec {
 
     /// Whether its output is recomputed and not stored.
     pub fn is_swift(&self) -> bool {
-        self.class.is_some_and(|class| matches!(class.family, Family::SwiftMap | Family::SwiftSource))
+        self.class
+            .is_some_and(|class| matches!(class.family, Family::SwiftMap | Family::SwiftSource))
     }
 
     /// All its streams.
@@ -302,7 +310,12 @@ impl ComputationSpec {
         let timers = self.timers.iter().map(|timer| (&timer.id, Role::Timer));
         let visitors = self.visitors.iter().map(|visitor| (&visitor.id, Role::Visitor));
         let outputs = self.outputs.iter().map(|id| (id, Role::Output));
-        inputs.chain(sources).chain(timers).chain(visitors).chain(outputs).map(|(id, role)| (id.as_str(), role))
+        inputs
+            .chain(sources)
+            .chain(timers)
+            .chain(visitors)
+            .chain(outputs)
+            .map(|(id, role)| (id.as_str(), role))
     }
 
     /// The ids of its streams that have one of `roles`.

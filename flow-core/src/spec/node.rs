@@ -52,7 +52,8 @@ impl<'a> Node<'a> {
 
     /// The child under a name that the user chose.
     pub fn entry(&self, key: &str) -> Self {
-        let value = self.as_map().and_then(|map| map.get(key)).filter(|value| **value != Yson::Entity);
+        let value =
+            self.as_map().and_then(|map| map.get(key)).filter(|value| **value != Yson::Entity);
         let key = if key.contains('/') { format!("\"{key}\"") } else { key.to_owned() };
         let path = if self.path.is_empty() { key } else { format!("{}/{key}", self.path) };
         Self { value, path, asked: RefCell::default(), findings: self.findings }
@@ -65,7 +66,11 @@ impl<'a> Node<'a> {
     }
 
     pub fn entries(&self) -> Vec<(String, Self)> {
-        let keys = self.as_map().into_iter().flat_map(Map::iter).map(|(key, _)| String::from_utf8_lossy(key));
+        let keys = self
+            .as_map()
+            .into_iter()
+            .flat_map(Map::iter)
+            .map(|(key, _)| String::from_utf8_lossy(key));
         keys.map(|key| (key.to_string(), self.entry(&key))).collect()
     }
 
@@ -94,9 +99,19 @@ impl<'a> Node<'a> {
         let size = match self.value?.as_str() {
             None => Some(self.get()?),
             Some(text) => {
-                let (digits, suffix) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
-                let units = [("", 1), ("K", 1000), ("M", 1000_000), ("G", 1000_000_000), ("Ki", 1 << 10), ("Mi", 1 << 20), ("Gi", 1 << 30)];
-                let unit = units.iter().find(|(name, _)| *name == suffix.trim().trim_end_matches('B'));
+                let (digits, suffix) =
+                    text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+                let units = [
+                    ("", 1),
+                    ("K", 1000),
+                    ("M", 1000_000),
+                    ("G", 1000_000_000),
+                    ("Ki", 1 << 10),
+                    ("Mi", 1 << 20),
+                    ("Gi", 1 << 30),
+                ];
+                let unit =
+                    units.iter().find(|(name, _)| *name == suffix.trim().trim_end_matches('B'));
                 unit.and_then(|(_, unit)| digits.parse::<usize>().ok()?.checked_mul(*unit))
             }
         };
@@ -118,13 +133,17 @@ impl<'a> Node<'a> {
 
     /// Notes the keys that only tune a cluster.
     pub fn tuning(&self, keys: &[&'static str]) {
-        let set = Vec::from_iter(keys.iter().map(|key| self.key(key)).filter(Node::is_set).map(|node| node.path));
+        let set = Vec::from_iter(
+            keys.iter().map(|key| self.key(key)).filter(Node::is_set).map(|node| node.path),
+        );
         self.findings.borrow_mut().tuning.extend(set);
     }
 
     /// Notes the keys whose effect only a cluster has.
     pub fn cluster_only(&self, keys: &[&'static str]) {
-        let set = Vec::from_iter(keys.iter().map(|key| self.key(key)).filter(Node::is_set).map(|node| node.path));
+        let set = Vec::from_iter(
+            keys.iter().map(|key| self.key(key)).filter(Node::is_set).map(|node| node.path),
+        );
         self.findings.borrow_mut().cluster_only.extend(set);
     }
 

@@ -47,13 +47,19 @@ impl Problems {
         match &Vec::from_iter(self.errors().map(Problem::to_string))[..] {
             [] => Ok(()),
             [only] => Err(only.as_str().into()),
-            all => crate::bail!("the pipeline has {} problems:\n  - {}", all.len(), all.join("\n  - ")),
+            all => {
+                crate::bail!("the pipeline has {} problems:\n  - {}", all.len(), all.join("\n  - "))
+            }
         }
     }
 }
 
 impl Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.path.is_empty() { f.write_str(&self.message) } else { write!(f, "{}: {}", self.path, self.message) }
+        if self.path.is_empty() {
+            f.write_str(&self.message)
+        } else {
+            write!(f, "{}: {}", self.path, self.message)
+        }
     }
 }

@@ -12,10 +12,12 @@ use crate::wording::choices;
 use crate::yson::{Map, Yson};
 
 pub(super) fn read(document: &Yson, problems: &mut Problems) -> Spec {
-    let findings = RefCell::new(Findings { problems: std::mem::take(problems), ..Findings::default() });
+    let findings =
+        RefCell::new(Findings { problems: std::mem::take(problems), ..Findings::default() });
     let mut spec = pipeline(&Node::new(document, "", &findings));
     let findings = findings.into_inner();
-    (*problems, spec.tuning, spec.cluster_only) = (findings.problems, findings.tuning, findings.cluster_only);
+    (*problems, spec.tuning, spec.cluster_only) =
+        (findings.problems, findings.tuning, findings.cluster_only);
     spec
 }
 
@@ -23,28 +25,43 @@ impl ComputationSpec {
     /// Reads the two specs that a worker sends for one computation.
     pub fn from_yson(id: &str, spec: &Yson, dynamic: &Yson) -> Result<Self> {
         let findings = RefCell::default();
-        let spec = computation(id, &Node::new(spec, "spec", &findings), &Node::new(dynamic, "dynamic_spec", &findings));
+        let spec = computation(
+            id,
+            &Node::new(spec, "spec", &findings),
+            &Node::new(dynamic, "dynamic_spec", &findings),
+        );
         findings.into_inner().problems.into_result().map(|()| spec)
     }
 }
 
 fn pipeline(root: &Node<'_>) -> Spec {
     let (spec, dynamic) = (root.key("spec"), root.key("dynamic_spec"));
-    let (dynamic_computations, dynamic_resources) = (dynamic.key("computations"), dynamic.key("resources"));
+    let (dynamic_computations, dynamic_resources) =
+        (dynamic.key("computations"), dynamic.key("resources"));
     let mut read = Spec::default();
     for (id, node) in spec.key("computations").entries() {
-        read.computations.insert(id.clone(), computation(&id, &node, &dynamic_computations.entry(&id)));
+        read.computations
+            .insert(id.clone(), computation(&id, &node, &dynamic_computations.entry(&id)));
     }
     for (id, node) in dynamic_computations.entries() {
         if !read.computations.contains_key(&id) {
-            node.warning(format_args!("there is no such computation; {}", choices(&id, read.computations.keys().map(String::as_str))));
+            node.warning(format_args!(
+                "there is no such computation; {}",
+                choices(&id, read.computations.keys().map(String::as_str))
+            ));
         }
     }
     for (id, node) in spec.key("streams").entries() {
         let schema = node.key("schema");
         for column in schema.get::<Yson>().as_ref().and_then(Yson::as_list).unwrap_or_default() {
-            if column.get("sort_order").or(column.get("expression")).is_some_and(|value| *value != Yson::Entity) {
-                schema.error("a stream's columns have no `sort_order` or `expression`; take them out");
+            if column
+                .get("sort_order")
+                .or(column.get("expression"))
+                .is_some_and(|value| *value != Yson::Entity)
+            {
+                schema.error(
+                    "a stream's columns have no `sort_order` or `expression`; take them out",
+                );
             }
         }
         read.streams.insert(id, schema.required());
@@ -56,8 +73,22 @@ fn pipeline(root: &Node<'_>) -> Spec {
     }
     read.throttlers = dynamic.key("throttlers").entries().into_iter().map(|(id, _)| id).collect();
     spec.tuning(&["failure_handler", "binary_version", "binary_checksum"]);
-    dynamic.tuning(&["job_tracker", "job_manager", "controller_connector", "message_distributor", "target_state"]);
-    for key in ["cluster_url", "path", "proxy_role", "vanilla", "set_flow_core_target", "abort_on_unrecognized_options", "abort_on_specs_parseability_error"] {
+    dynamic.tuning(&[
+        "job_tracker",
+        "job_manager",
+        "controller_connector",
+        "message_distributor",
+        "target_state",
+    ]);
+    for key in [
+        "cluster_url",
+        "path",
+        "proxy_role",
+        "vanilla",
+        "set_flow_core_target",
+        "abort_on_unrecognized_options",
+        "abort_on_specs_parseability_error",
+    ] {
         root.key(key);
     }
     [root, &spec, &dynamic].into_iter().for_each(Node::finish);
@@ -73,9 +104,15 @@ fn computation(id: &str, node: &Node<'_>, dynamic: &Node<'_>) -> ComputationSpec
         each(key).map(|(id, node)| connector(&node, &dynamic.entry(&id), id, class_key)).collect()
     };
     let dynamic_visitors = dynamic.key("key_visitor_streams");
-    let internal = parameters.key("internal_states").or_default::<Vec<String>>().into_iter().map(internal_state);
-    let managers = each("external_state_managers").map(|(name, node)| table(name, &node, StateKind::External));
-    let joiners = each("external_state_joiners").map(|(name, node)| table(name, &node, StateKind::Joined));
+    let internal = parameters
+        .key("internal_states")
+        .or_default::<Vec<String>>()
+        .into_iter()
+        .map(internal_state);
+    let managers =
+        each("external_state_managers").map(|(name, node)| table(name, &node, StateKind::External));
+    let joiners =
+        each("external_state_joiners").map(|(name, node)| table(name, &node, StateKind::Joined));
     let spec = ComputationSpec {
         id: id.to_owned(),
         class: Class::named(&class_name),
@@ -87,12 +124,16 @@ fn computation(id: &str, node: &Node<'_>, dynamic: &Node<'_>) -> ComputationSpec
         sources: connectors("source_streams", "source_class_name"),
         sinks: connectors("sinks", "sink_class_name"),
         timers: each("timer_streams").map(|(id, node)| timer(id, &node)).collect(),
-        visitors: each("key_visitor_streams").map(|(id, node)| visitor(&node, &dynamic_visitors.entry(&id), id)).collect(),
+        visitors: each("key_visitor_streams")
+            .map(|(id, node)| visitor(&node, &dynamic_visitors.entry(&id), id))
+            .collect(),
         dependencies: node.key("streams_dependency").or_default(),
         timers_may_rearm: node.key("allow_timer_self_dependency").or_default(),
         allows_batching: parameters.key("allow_batching_with_relaxed_guarantees").or_default(),
         states: internal.chain(managers).chain(joiners).collect(),
-        state_joiners: each("state_joiners").map(|(name, node)| state_joiner(name, &node)).collect(),
+        state_joiners: each("state_joiners")
+            .map(|(name, node)| state_joiner(name, &node))
+            .collect(),
         assigner: assigner(&strategy.key("event_timestamp_assigner")),
         generator: generator(&strategy.key("watermark_generator")),
         alignment: alignment(&strategy.key("watermark_alignment")),
@@ -104,33 +145,65 @@ fn computation(id: &str, node: &Node<'_>, dynamic: &Node<'_>) -> ComputationSpec
             bytes: dynamic.key("max_bytes_per_batch").size(),
             keys: dynamic.key("max_keys_per_batch").size(),
         },
-        throttlers: ["input_rows_throttler_id", "input_bytes_throttler_id"].map(|key| dynamic.key(key).get()),
+        throttlers: ["input_rows_throttler_id", "input_bytes_throttler_id"]
+            .map(|key| dynamic.key(key).get()),
     };
     node.tuning(&[
-        "input_ordering", "distribution_ordering", "heavy_hitters", "pivot_finder", "worker_group",
-        "use_compact_input_messages", "timer_store_backend", "timer_page_size", "max_local_message_byte_size",
+        "input_ordering",
+        "distribution_ordering",
+        "heavy_hitters",
+        "pivot_finder",
+        "worker_group",
+        "use_compact_input_messages",
+        "timer_store_backend",
+        "timer_page_size",
+        "max_local_message_byte_size",
     ]);
-    node.cluster_only(&["state_joiners", "processing_function", "processing_function_parameters", "process_function_graph"]);
+    node.cluster_only(&[
+        "state_joiners",
+        "processing_function",
+        "processing_function_parameters",
+        "process_function_graph",
+    ]);
     parameters.tuning(&["processing_mode"]);
     parameters.cluster_only(&["function_ids"]);
     strategy.tuning(&["watermark_percentile"]);
     dynamic.tuning(&[
-        "batch_duration", "empty_batch_backoff", "timer_store_count_limit", "state_manager", "input_rows_throttler_id",
-        "input_bytes_throttler_id", "external_state_managers", "external_state_joiners",
+        "batch_duration",
+        "empty_batch_backoff",
+        "timer_store_count_limit",
+        "state_manager",
+        "input_rows_throttler_id",
+        "input_bytes_throttler_id",
+        "external_state_managers",
+        "external_state_joiners",
     ]);
     dynamic.cluster_only(&["skip_if_expression", "draining"]);
-    dynamic.key("parameters").tuning(&["desired_partition_count", "min_partition_count", "max_partition_count"]);
+    dynamic.key("parameters").tuning(&[
+        "desired_partition_count",
+        "min_partition_count",
+        "max_partition_count",
+    ]);
     [node, dynamic, &strategy].into_iter().for_each(Node::finish);
     spec
 }
 
-fn connector(node: &Node<'_>, dynamic: &Node<'_>, id: String, class_key: &'static str) -> Connector {
+fn connector(
+    node: &Node<'_>,
+    dynamic: &Node<'_>,
+    id: String,
+    class_key: &'static str,
+) -> Connector {
     let parameters = [node, dynamic].map(|node| node.key("parameters").or_default::<Map>());
     let connector = Connector {
         id,
         class_name: node.key(class_key).or_default(),
         inputs: node.key("input_stream_ids").or_default(),
-        parameters: parameters.iter().flat_map(Map::iter).map(|(key, value)| (key, value.clone())).collect(),
+        parameters: parameters
+            .iter()
+            .flat_map(Map::iter)
+            .map(|(key, value)| (key, value.clone()))
+            .collect(),
     };
     node.finish();
     connector
@@ -141,11 +214,15 @@ fn delays(node: &Node<'_>) -> Vec<(String, u64)> {
 }
 
 fn timer(id: String, node: &Node<'_>) -> TimerSpec {
-    let (plain, delayed) = (node.key("streams").get::<Vec<String>>(), node.key("streams_with_delays"));
+    let (plain, delayed) =
+        (node.key("streams").get::<Vec<String>>(), node.key("streams_with_delays"));
     let timer = TimerSpec {
         id,
         kind: node.key("time_type").or_default(),
-        watches: delayed.exists().then(|| delays(&delayed)).or(plain.map(|ids| ids.into_iter().map(|id| (id, 0)).collect())),
+        watches: delayed
+            .exists()
+            .then(|| delays(&delayed))
+            .or(plain.map(|ids| ids.into_iter().map(|id| (id, 0)).collect())),
         deduplicates: node.key("deduplicate_equal_timestamps").get().unwrap_or(true),
         swift: node.key("swift").or_default(),
     };
@@ -173,11 +250,23 @@ fn visitor(node: &Node<'_>, dynamic: &Node<'_>, id: String) -> VisitorSpec {
 }
 
 fn internal_state(name: String) -> StateSpec {
-    StateSpec { name, kind: StateKind::Internal, class_name: None, path: None, key_override: None, key_providers: None, preloads: true }
+    StateSpec {
+        name,
+        kind: StateKind::Internal,
+        class_name: None,
+        path: None,
+        key_override: None,
+        key_providers: None,
+        preloads: true,
+    }
 }
 
 fn table(name: String, node: &Node<'_>, kind: StateKind) -> StateSpec {
-    let class_key = if kind == StateKind::Joined { "external_state_joiner_class_name" } else { "external_state_manager_class_name" };
+    let class_key = if kind == StateKind::Joined {
+        "external_state_joiner_class_name"
+    } else {
+        "external_state_manager_class_name"
+    };
     let join_on = node.key("join_on");
     let table = StateSpec {
         name,
@@ -195,7 +284,11 @@ fn table(name: String, node: &Node<'_>, kind: StateKind) -> StateSpec {
 
 fn state_joiner(name: String, node: &Node<'_>) -> StateJoiner {
     let _: String = node.key("state_name").required();
-    StateJoiner { name, computation: node.key("computation_id").required(), key_override: node.key("join_on").key("key_schema_override").get() }
+    StateJoiner {
+        name,
+        computation: node.key("computation_id").required(),
+        key_override: node.key("join_on").key("key_schema_override").get(),
+    }
 }
 
 fn assigner(node: &Node<'_>) -> Option<Assigner> {
@@ -207,7 +300,10 @@ fn assigner(node: &Node<'_>) -> Option<Assigner> {
 
 fn generator(node: &Node<'_>) -> Option<Generator> {
     let idle = node.key("idle_partitions");
-    let settings = (idle.key("duration").get().unwrap_or(Duration::from_secs(60)), idle.key("max_ratio").get().unwrap_or(0.4));
+    let settings = (
+        idle.key("duration").get().unwrap_or(Duration::from_secs(60)),
+        idle.key("max_ratio").get().unwrap_or(0.4),
+    );
     let out_of_orderness = node.key("out_of_orderness_bound").seconds().unwrap_or(0);
     node.tuning(&["unavailable_partition_groups", "late_data_partitions"]);
     node.cluster_only(&["use_source_watermark"]);
@@ -227,7 +323,8 @@ fn alignment(node: &Node<'_>) -> Option<Alignment> {
 
 fn references(node: &Node<'_>) -> Vec<ResourceReference> {
     let reference = |(id, node): (String, Node<'_>)| {
-        let (alias, on_controller) = (node.key("alias").get(), node.key("controller").get().unwrap_or(true));
+        let (alias, on_controller) =
+            (node.key("alias").get(), node.key("controller").get().unwrap_or(true));
         node.key("worker").get::<bool>();
         node.finish();
         ResourceReference { alias: alias.unwrap_or_else(|| id.clone()), id, on_controller }

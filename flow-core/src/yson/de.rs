@@ -22,7 +22,10 @@ pub fn from_slice<'de, T: Deserialize<'de>>(input: &'de [u8]) -> Result<T> {
 }
 
 /// Like [`from_slice`], for a reader with state of its own.
-pub fn from_slice_seed<'de, S: DeserializeSeed<'de>>(input: &'de [u8], seed: S) -> Result<S::Value> {
+pub fn from_slice_seed<'de, S: DeserializeSeed<'de>>(
+    input: &'de [u8],
+    seed: S,
+) -> Result<S::Value> {
     let mut deserializer = Deserializer(Reader::new(input));
     let value = deserializer.placed(|inner| seed.deserialize(inner))?;
     deserializer.0.finish().map(|()| value)
@@ -46,7 +49,11 @@ impl<'de> Deserializer<'de> {
     }
 
     #[inline]
-    fn items<T>(&mut self, opener: u8, visit: impl FnOnce(&mut Access<'_, 'de>) -> Result<T>) -> Result<T> {
+    fn items<T>(
+        &mut self,
+        opener: u8,
+        visit: impl FnOnce(&mut Access<'_, 'de>) -> Result<T>,
+    ) -> Result<T> {
         let items = self.0.open(opener)?;
         let mut access = Access { from: self, items };
         let value = visit(&mut access)?;
@@ -98,7 +105,8 @@ fn visit_duration<'de, V: Visitor<'de>>(scalar: Scalar<'de>, visitor: V) -> Resu
         Scalar::Double(millis) => Duration::try_from_secs_f64(millis / 1e3).ok(),
         _ => None,
     };
-    let duration = duration.ok_or_else(|| Error::new(r#"expected a duration such as "10s", or milliseconds"#))?;
+    let duration = duration
+        .ok_or_else(|| Error::new(r#"expected a duration such as "10s", or milliseconds"#))?;
     let parts = [duration.as_secs(), duration.subsec_nanos().into()];
     visitor.visit_seq(SeqDeserializer::new(parts.into_iter()))
 }
@@ -161,7 +169,11 @@ impl<'de> de::Deserializer<'de> for &mut Deserializer<'de> {
         })
     }
 
-    fn deserialize_newtype_struct<V: Visitor<'de>>(self, name: &'static str, visitor: V) -> Result<V::Value> {
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        self,
+        name: &'static str,
+        visitor: V,
+    ) -> Result<V::Value> {
         if name == ATTRIBUTED && self.0.peek() == Some(b'<') {
             return visitor.visit_enum(Attributed(self));
         }
@@ -188,7 +200,9 @@ impl<'de> de::Deserializer<'de> for &mut Deserializer<'de> {
         visitor: V,
     ) -> Result<V::Value> {
         if self.peek_bare()? == Some(b'{') {
-            return self.items(b'{', |entry| visitor.visit_enum(de::value::MapAccessDeserializer::new(entry)));
+            return self.items(b'{', |entry| {
+                visitor.visit_enum(de::value::MapAccessDeserializer::new(entry))
+            });
         }
         self.with_scalar(visitor, |scalar, visitor| match scalar {
             Scalar::String(text) => Text(text).deserialize_enum(name, variants, visitor),
@@ -232,7 +246,9 @@ impl<'de> de::MapAccess<'de> for Access<'_, 'de> {
 
     #[inline]
     fn next_key_seed<K: DeserializeSeed<'de>>(&mut self, seed: K) -> Result<Option<K::Value>> {
-        self.advance()?.then(|| self.from.placed(|from| seed.deserialize(Text(from.0.key()?)))).transpose()
+        self.advance()?
+            .then(|| self.from.placed(|from| seed.deserialize(Text(from.0.key()?))))
+            .transpose()
     }
 
     #[inline]
@@ -256,11 +272,20 @@ impl<'de> de::Deserializer<'de> for Text<'de> {
         visitor.visit_bytes(&self.0)
     }
 
-    fn deserialize_newtype_struct<V: Visitor<'de>>(self, _: &'static str, visitor: V) -> Result<V::Value> {
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        visitor: V,
+    ) -> Result<V::Value> {
         visitor.visit_newtype_struct(self)
     }
 
-    fn deserialize_enum<V: Visitor<'de>>(self, _: &'static str, _: &'static [&'static str], visitor: V) -> Result<V::Value> {
+    fn deserialize_enum<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        _: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value> {
         visitor.visit_enum(de::value::CowStrDeserializer::new(String::from_utf8_lossy(&self.0)))
     }
 
@@ -286,7 +311,9 @@ impl<'de> de::EnumAccess<'de> for Attributed<'_, 'de> {
     type Variant = Self;
 
     fn variant_seed<V: DeserializeSeed<'de>>(self, seed: V) -> Result<(V::Value, Self)> {
-        let attributes = self.0.items(b'<', |entries| seed.deserialize(de::value::MapAccessDeserializer::new(entries)))?;
+        let attributes = self.0.items(b'<', |entries| {
+            seed.deserialize(de::value::MapAccessDeserializer::new(entries))
+        })?;
         if self.0.0.peek() == Some(b'<') {
             return Err(self.0.0.error("a value has one set of attributes at most"));
         }
@@ -309,7 +336,11 @@ impl<'de> de::VariantAccess<'de> for Attributed<'_, 'de> {
         self.0.with_scalar(visitor, visit_scalar)
     }
 
-    fn struct_variant<V: Visitor<'de>>(self, _: &'static [&'static str], visitor: V) -> Result<V::Value> {
+    fn struct_variant<V: Visitor<'de>>(
+        self,
+        _: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value> {
         self.0.with_scalar(visitor, visit_scalar)
     }
 }

@@ -50,7 +50,10 @@ pub fn value_end(input: &[u8]) -> Option<std::result::Result<usize, usize>> {
 }
 
 /// Calls `each` with the YSON of every item of the list in `input`.
-pub fn for_each_item<'a>(input: &'a [u8], mut each: impl FnMut(&'a [u8]) -> crate::Result) -> crate::Result {
+pub fn for_each_item<'a>(
+    input: &'a [u8],
+    mut each: impl FnMut(&'a [u8]) -> crate::Result,
+) -> crate::Result {
     let mut reader = Reader::new(input);
     reader.skip_attributes()?;
     let mut items = reader.open(b'[')?;
@@ -110,7 +113,9 @@ impl<'a> Reader<'a> {
     #[cold]
     fn expected(&self, what: impl Display) -> Error {
         match self.rest.first() {
-            Some(byte) => self.error(format_args!("expected {what}, found `{}`", byte.escape_ascii())),
+            Some(byte) => {
+                self.error(format_args!("expected {what}, found `{}`", byte.escape_ascii()))
+            }
             None => self.error(format_args!("expected {what}, but the input ends")).cut_short(),
         }
     }
@@ -226,7 +231,8 @@ impl<'a> Reader<'a> {
             b'#' => Some(Scalar::Entity),
             _ => return self.text_scalar(first),
         };
-        let scalar = scalar.ok_or_else(|| self.error("a binary number is cut short").cut_short())?;
+        let scalar =
+            scalar.ok_or_else(|| self.error("a binary number is cut short").cut_short())?;
         self.rest = rest;
         Ok(scalar)
     }
@@ -271,8 +277,13 @@ impl<'a> Reader<'a> {
             },
         };
         scalar.ok_or_else(|| {
-            let fix = if text.parse::<u64>().is_ok() { "add the suffix `u`" } else { "quote it if it is text" };
-            Error::new(format_args!("{} is not a number or a literal; {fix}", excerpt(word))).after(before)
+            let fix = if text.parse::<u64>().is_ok() {
+                "add the suffix `u`"
+            } else {
+                "quote it if it is text"
+            };
+            Error::new(format_args!("{} is not a number or a literal; {fix}", excerpt(word)))
+                .after(before)
         })
     }
 
@@ -281,7 +292,8 @@ impl<'a> Reader<'a> {
         let mut unescaped = Vec::new();
         loop {
             let stop = rest.iter().position(|byte| matches!(byte, b'"' | b'\\'));
-            let stop = stop.ok_or_else(|| self.error("this string has no closing quote").cut_short())?;
+            let stop =
+                stop.ok_or_else(|| self.error("this string has no closing quote").cut_short())?;
             let (plain, closes) = (&rest[..stop], rest[stop] == b'"');
             rest = &rest[stop + 1..];
             if closes && unescaped.is_empty() {
@@ -304,7 +316,8 @@ impl<'a> Reader<'a> {
 /// Reads what follows a backslash, by the rules of C.
 fn unescape(rest: &mut &[u8], out: &mut Vec<u8>) -> Option<()> {
     fn number(rest: &mut &[u8], radix: u32, most: usize) -> Option<u32> {
-        let count = rest.iter().take(most).take_while(|&&byte| char::from(byte).is_digit(radix)).count();
+        let count =
+            rest.iter().take(most).take_while(|&&byte| char::from(byte).is_digit(radix)).count();
         u32::from_str_radix(str::from_utf8(rest.split_off(..count)?).ok()?, radix).ok()
     }
 

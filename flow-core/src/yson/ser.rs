@@ -111,7 +111,13 @@ impl<'s, 'o> ser::Serializer for &'s mut Serializer<'o> {
         value.serialize(self)
     }
 
-    fn serialize_newtype_variant<T: Serialize + ?Sized>(self, _: &'static str, _: u32, variant: &'static str, value: &T) -> Result {
+    fn serialize_newtype_variant<T: Serialize + ?Sized>(
+        self,
+        _: &'static str,
+        _: u32,
+        variant: &'static str,
+        value: &T,
+    ) -> Result {
         let mut map = self.open(b'{', None)?;
         map.field(variant, value)?;
         map.close()
@@ -129,7 +135,13 @@ impl<'s, 'o> ser::Serializer for &'s mut Serializer<'o> {
         self.open(b'[', None)
     }
 
-    fn serialize_tuple_variant(self, _: &'static str, _: u32, variant: &'static str, _: usize) -> Result<Compound<'s, 'o>> {
+    fn serialize_tuple_variant(
+        self,
+        _: &'static str,
+        _: u32,
+        variant: &'static str,
+        _: usize,
+    ) -> Result<Compound<'s, 'o>> {
         self.open(b'[', Some(variant))
     }
 
@@ -147,7 +159,13 @@ impl<'s, 'o> ser::Serializer for &'s mut Serializer<'o> {
         self.open(b'{', None)
     }
 
-    fn serialize_struct_variant(self, _: &'static str, _: u32, variant: &'static str, _: usize) -> Result<Compound<'s, 'o>> {
+    fn serialize_struct_variant(
+        self,
+        _: &'static str,
+        _: u32,
+        variant: &'static str,
+        _: usize,
+    ) -> Result<Compound<'s, 'o>> {
         self.open(b'{', Some(variant))
     }
 }
@@ -233,7 +251,11 @@ impl ser::SerializeMap for Compound<'_, '_> {
             Some(Scalar::Int(number)) => writer.key(number.to_string().as_bytes()),
             Some(Scalar::Uint(number)) => writer.key(number.to_string().as_bytes()),
             Some(Scalar::Bool(flag)) => writer.key(flag.to_string().as_bytes()),
-            _ => return Err(Error::new("a map's key must be a string or an integer; use a list of pairs")),
+            _ => {
+                return Err(Error::new(
+                    "a map's key must be a string or an integer; use a list of pairs",
+                ));
+            }
         }
         Ok(())
     }

@@ -83,7 +83,8 @@ impl Yson {
     /// Reads the value as a serde type.
     pub fn parse<T: de::DeserializeOwned>(&self) -> Result<T, super::Error> {
         // A position in the intermediate bytes would mean nothing to the caller.
-        super::from_slice(&super::to_binary(self)?).map_err(|error| super::Error::new(error.message()))
+        super::from_slice(&super::to_binary(self)?)
+            .map_err(|error| super::Error::new(error.message()))
     }
 }
 
@@ -98,7 +99,11 @@ impl Map {
     }
 
     /// The value of `key`, which is `default` first if the map lacks it.
-    pub fn get_or_insert(&mut self, key: impl Into<Vec<u8>>, default: impl Into<Yson>) -> &mut Yson {
+    pub fn get_or_insert(
+        &mut self,
+        key: impl Into<Vec<u8>>,
+        default: impl Into<Yson>,
+    ) -> &mut Yson {
         self.0.entry(key.into()).or_insert_with(|| default.into())
     }
 

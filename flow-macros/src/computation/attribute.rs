@@ -2,7 +2,7 @@
 
 use proc_macro2::{Span, TokenStream};
 use syn::parse::{Parse, ParseStream};
-use syn::{Error, Ident, LitStr, Result, Token, Type};
+use syn::{Error, Expr, Ident, LitInt, LitStr, Result, Token, Type};
 
 use crate::options::{Options, check_distinct, check_id};
 
@@ -14,6 +14,12 @@ pub struct Settings {
     pub kind: Option<Ident>,
     pub swift: Option<Ident>,
     pub timer_batch: Option<Ident>,
+    pub asyncness: Option<Span>,
+    pub concurrency: Option<LitInt>,
+    pub timeout: Option<LitStr>,
+    pub retry: Option<Expr>,
+    pub dead_letters: Option<LitStr>,
+    pub max_parked: Option<LitInt>,
     pub runtime: TokenStream,
 }
 
@@ -42,17 +48,57 @@ impl Parse for Input {
 
 impl Settings {
     pub fn parse(tokens: TokenStream) -> Result<Self> {
-        const KNOWN: [&str; 9] = ["id", "key", "inputs", "source", "swift", "batch", "per_key", "timer_batch", "crate"];
+        const KNOWN: [&str; 15] = [
+            "id",
+            "key",
+            "inputs",
+            "source",
+            "swift",
+            "batch",
+            "per_key",
+            "timer_batch",
+            "async",
+            "concurrency",
+            "timeout",
+            "retry",
+            "dead_letters",
+            "max_parked",
+            "crate",
+        ];
         let mut options = Options::new(tokens, Span::call_site(), &KNOWN)?;
-        let (id, key) = (options.value::<LitStr>("id", "\"name\"")?, options.list("key", "[\"column\"]")?);
+        let (id, key) =
+            (options.value::<LitStr>("id", "\"name\"")?, options.list("key", "[\"column\"]")?);
         let inputs = options.list("inputs", "[Type, Other(\"stream\")]")?;
-        let (kind, swift) = (options.choice(&["source", "batch", "per_key"])?, options.flag("swift")?);
+        let (kind, swift) =
+            (options.choice(&["source", "batch", "per_key"])?, options.flag("swift")?);
         let (timer_batch, runtime) = (options.flag("timer_batch")?, options.runtime()?);
+        let asyncness = options.flag("async")?.map(|flag| flag.span());
+        let (concurrency, timeout) =
+            (options.value("concurrency", "64")?, options.value("timeout", "\"5s\"")?);
+        let retry = options.value("retry", "RetryPolicy::default()")?;
+        let (dead_letters, max_parked) =
+            (options.value("dead_letters", "\"stream\"")?, options.value("max_parked", "1000")?);
         options.finish("id = \"name\"")?;
-        let id = id.ok_or_else(|| Error::new(Span::call_site(), "give the computation an id: `id = \"name\"`"))?;
+        let id = id.ok_or_else(|| {
+            Error::new(Span::call_site(), "give the computation an id: `id = \"name\"`")
+        })?;
         check_id(&id)?;
         check_distinct(&key, "key column")?;
-        Ok(Self { id, key, inputs, kind, swift, timer_batch, runtime })
+        Ok(Self {
+            id,
+            key,
+            inputs,
+            kind,
+            swift,
+            timer_batch,
+            asyncness,
+            concurrency,
+            timeout,
+            retry,
+            dead_letters,
+            max_parked,
+            runtime,
+        })
     }
 
     pub fn is(&self, kind: &str) -> bool {

@@ -1,19 +1,78 @@
 //! The mistakes that show in a computation's declaration alone.
 
+use syn::spanned::Spanned;
 use syn::{Error, Generics, Result};
 
 use super::Computation;
+use super::attribute::Settings;
 use super::field::{Origin, Owner, Role};
 use crate::options::{check_distinct, check_id};
 
 pub fn not_generic(generics: &Generics) -> Result<()> {
-    match generics.params.iter().find(|parameter| !matches!(parameter, syn::GenericParam::Lifetime(_))) {
-        Some(parameter) => Err(Error::new_spanned(parameter, "a computation cannot be generic; use concrete types")),
+    match generics
+        .params
+        .iter()
+        .find(|parameter| !matches!(parameter, syn::GenericParam::Lifetime(_)))
+    {
+        Some(parameter) => Err(Error::new_spanned(
+            parameter,
+            "a computation cannot be generic; use concrete types",
+        )),
+        None => Ok(()),
+    }
+}
+
+/// The options for calling outside services.
+fn check_calls(settings: &Settings) -> Result<()> {
+    let (awaits, retries) = (settings.asyncness.is_some(), settings.retry.is_some());
+    if let (true, Some(flag)) = (
+        awaits || retries,
+        settings.kind.iter().chain(&settings.swift).chain(&settings.timer_batch).next(),
+    ) {
+        let what = if awaits { "be `async`" } else { "have a `retry` policy" };
+        return Err(Error::new(
+            flag.span(),
+            format!(
+                "only a keyed row function can {what}; take `{flag}` out, or move the call to such a computation"
+            ),
+        ));
+    }
+    if let (false, Some(span)) = (
+        awaits,
+        settings
+            .concurrency
+            .as_ref()
+            .map(Spanned::span)
+            .or(settings.timeout.as_ref().map(Spanned::span)),
+    ) {
+        return Err(Error::new(
+            span,
+            "this limits async handlers; make the function `async`, or add `async` to a struct's attribute",
+        ));
+    }
+    if let (false, Some(span)) = (
+        retries,
+        settings
+            .max_parked
+            .as_ref()
+            .map(Spanned::span)
+            .or(settings.dead_letters.as_ref().map(Spanned::span)),
+    ) {
+        return Err(Error::new(span, "this needs a policy; add `retry = RetryPolicy::default()`"));
+    }
+    match settings
+        .concurrency
+        .iter()
+        .chain(&settings.max_parked)
+        .find(|limit| !matches!(limit.base10_parse(), Ok(1usize..)))
+    {
+        Some(limit) => Err(Error::new(limit.span(), "make it 1 or more")),
         None => Ok(()),
     }
 }
 
 pub fn check(Computation { settings, fields, .. }: &Computation) -> Result<()> {
+    check_calls(settings)?;
     let is_source = settings.is("source");
     if let (true, Some(key)) = (is_source, settings.key.first()) {
         return Err(Error::new(key.span(), "a source is keyed by its partition; take `key` out"));
@@ -23,16 +82,28 @@ pub fn check(Computation { settings, fields, .. }: &Computation) -> Result<()> {
     }
     let (mut states, mut streams, mut has_timer) = (Vec::new(), Vec::new(), false);
     streams.extend(settings.inputs.iter().flat_map(|input| &input.streams));
+    streams.extend(&settings.dead_letters);
     for field in fields {
         let refusal = match &field.role {
             Role::State(_) | Role::Timer { .. } | Role::Visitor(_) if settings.swift.is_some() => {
-                Some("a `swift` computation is recomputed, so it has no state, timers or visitors; take `swift` out")
+                Some(
+                    "a `swift` computation is recomputed, so it has no state, timers or visitors; take `swift` out",
+                )
             }
-            Role::Timer { .. } | Role::Visitor(_) if is_source => Some("a source has no timers or visitors; move this to a keyed computation"),
-            Role::State(state) if is_source && state.owner == Owner::External => Some("a source cannot write external state; move this to a keyed computation"),
-            Role::State(state) if is_source && state.owner == Owner::Joined && state.key.is_empty() => {
+            Role::Timer { .. } | Role::Visitor(_) if is_source => {
+                Some("a source has no timers or visitors; move this to a keyed computation")
+            }
+            Role::State(state) if is_source && state.owner == Owner::External => {
+                Some("a source cannot write external state; move this to a keyed computation")
+            }
+            Role::State(state)
+                if is_source && state.owner == Owner::Joined && state.key.is_empty() =>
+            {
                 Some("a source has no key to join on; add `key = [\"column\"]`")
             }
+            Role::State(state) if settings.retry.is_some() && !state.key.is_empty() => Some(
+                "a retried message comes back under a timer, which cannot join on other columns; take `key` out, or join in an earlier computation",
+            ),
             _ => None,
         };
         if let Some(refusal) = refusal {
@@ -40,18 +111,25 @@ pub fn check(Computation { settings, fields, .. }: &Computation) -> Result<()> {
         }
         match &field.role {
             Role::State(state) => states.push(&state.name),
-            Role::Timer { name, .. } | Role::Visitor(name) | Role::Output { stream: Some(name), .. } => streams.push(name),
+            Role::Timer { name, .. }
+            | Role::Visitor(name)
+            | Role::Output { stream: Some(name), .. } => streams.push(name),
             _ => {}
         }
         has_timer |= matches!(field.role, Role::Timer { .. });
         if let Role::Timer { name, from, rearms: false, .. } = &field.role
-            && let Some(Origin::Named(own)) = from.iter().find(|origin| matches!(origin, Origin::Named(other) if other.value() == name.value()))
+            && let Some(Origin::Named(own)) = from.iter().find(
+                |origin| matches!(origin, Origin::Named(other) if other.value() == name.value()),
+            )
         {
             return Err(Error::new(own.span(), "a timer that sets itself says `rearms`"));
         }
     }
     if let (Some(flag), false) = (&settings.timer_batch, has_timer) {
-        return Err(Error::new(flag.span(), "there is no timer to batch; add a `#[timer(\"name\")]` field, or take this out"));
+        return Err(Error::new(
+            flag.span(),
+            "there is no timer to batch; add a `#[timer(\"name\")]` field, or take this out",
+        ));
     }
     streams.iter().try_for_each(|name| check_id(name))?;
     check_distinct(states, "state")?;

@@ -6,8 +6,9 @@ use syn::spanned::Spanned;
 use syn::{Ident, LitStr, Type};
 
 use super::Computation;
+use super::attribute::Settings;
 use super::field::{Field, Origin, Owner, Role, State};
-use crate::options::{const_assert, location, scoped};
+use crate::options::{check_duration, const_assert, location, scoped};
 
 /// The pieces of a `Definition`, gathered field by field.
 #[derive(Default)]
@@ -19,12 +20,17 @@ struct Parts {
     states: Vec<TokenStream>,
     parameters: Vec<TokenStream>,
     resources: Vec<TokenStream>,
+    components: Vec<TokenStream>,
+    counters: Vec<TokenStream>,
     on_timer: Option<TokenStream>,
     on_visit: Option<TokenStream>,
 }
 
 fn option(value: Option<impl ToTokens>) -> TokenStream {
-    value.map_or_else(|| quote!(::core::option::Option::None), |value| quote!(::core::option::Option::Some(#value)))
+    value.map_or_else(
+        || quote!(::core::option::Option::None),
+        |value| quote!(::core::option::Option::Some(#value)),
+    )
 }
 
 fn record_type(ty: &Type) -> TokenStream {
@@ -50,59 +56,150 @@ pub fn definition(computation: &Computation) -> TokenStream {
         (true, false) => quote!(TransformSource),
         (true, true) => quote!(SwiftSource),
     };
-    let Parts { items, outputs, timers, visitors, states, parameters, resources, on_timer, on_visit } = parts;
-    let (id, key, location, on_timer, on_visit) = (&settings.id, &settings.key, location(name), option(on_timer), option(on_visit));
-    scoped(&settings.runtime, quote! {
-        #(#items)*
+    let (awaits, retries) = (option(parts.awaits(settings)), option(parts.retries(computation)));
+    let Parts {
+        items,
+        outputs,
+        timers,
+        visitors,
+        states,
+        parameters,
+        resources,
+        components,
+        counters,
+        on_timer,
+        on_visit,
+    } = parts;
+    let (id, key, location, on_timer, on_visit) =
+        (&settings.id, &settings.key, location(name), option(on_timer), option(on_visit));
+    scoped(
+        &settings.runtime,
+        quote! {
+            #(#items)*
 
-        impl __flow::Computation for #name {
-            const DEFINITION: &'static __flow::Definition = &__flow::Definition {
-                id: #id,
-                location: #location,
-                family: __flow::Family::#family,
-                key: &[#(#key),*],
-                inputs: &[#(#inputs),*],
-                outputs: &[#(#outputs),*],
-                timers: &[#(#timers),*],
-                visitors: &[#(#visitors),*],
-                states: &[#(#states),*],
-                parameters: &[#(#parameters),*],
-                resources: &[#(#resources),*],
-                on_timer: #on_timer,
-                on_visit: #on_visit,
-                build: |__wiring| ::core::result::Result::Ok(__flow::Box::new(#name { #(#names: #values),* })),
-            };
-        }
+            impl __flow::Computation for #name {
+                const DEFINITION: &'static __flow::Definition = &__flow::Definition {
+                    id: #id,
+                    location: #location,
+                    family: __flow::Family::#family,
+                    key: &[#(#key),*],
+                    inputs: &[#(#inputs),*],
+                    outputs: &[#(#outputs),*],
+                    timers: &[#(#timers),*],
+                    visitors: &[#(#visitors),*],
+                    states: &[#(#states),*],
+                    parameters: &[#(#parameters),*],
+                    resources: &[#(#resources),*],
+                    components: &[#(#components),*],
+                    counters: &[#(#counters),*],
+                    awaits: #awaits,
+                    retries: #retries,
+                    on_timer: #on_timer,
+                    on_visit: #on_visit,
+                    build: |__wiring| ::core::result::Result::Ok(__flow::Box::new(#name { #(#names: #values),* })),
+                };
+            }
 
-        __flow::inventory::submit!(__flow::Registration::Computation(<#name as __flow::Computation>::DEFINITION));
-    })
+            __flow::inventory::submit!(__flow::Registration::Computation(<#name as __flow::Computation>::DEFINITION));
+        },
+    )
 }
 
 impl Parts {
+    fn awaits(&mut self, settings: &Settings) -> Option<TokenStream> {
+        settings.asyncness?;
+        let concurrency =
+            settings.concurrency.as_ref().map_or(quote!(64), ToTokens::to_token_stream);
+        let timeout =
+            settings.timeout.clone().unwrap_or_else(|| LitStr::new("5s", Span::call_site()));
+        self.items.push(check_duration(&timeout));
+        Some(quote!(__flow::Awaits {
+            concurrency: #concurrency,
+            timeout: match __flow::parse_duration(#timeout) {
+                ::core::option::Option::Some(timeout) => timeout,
+                ::core::option::Option::None => ::core::time::Duration::ZERO,
+            },
+        }))
+    }
+
+    fn retries(
+        &mut self,
+        Computation { name, settings, fields }: &Computation,
+    ) -> Option<TokenStream> {
+        let policy = settings.retry.as_ref()?;
+        let max_parked =
+            settings.max_parked.as_ref().map_or(quote!(1000), ToTokens::to_token_stream);
+        let dead_letters = option(settings.dead_letters.as_ref().map(|stream| {
+            self.outputs.push(quote!(__flow::Writes {
+                record: <__flow::DeadLetter as __flow::Record>::TYPE,
+                named: ::core::option::Option::Some(#stream),
+                from: &[],
+            }));
+            self.outputs.len() - 1
+        }));
+        let (names, policy) = (
+            fields.iter().map(|field| &field.name),
+            quote_spanned!(policy.span()=> __flow::IntoPolicy::into_policy(#policy)),
+        );
+        // The expression sees the fields by name, so a policy can come from configuration.
+        Some(quote!(__flow::Retries {
+            policy: |__instance| {
+                #[allow(unused_variables)]
+                let #name { #(#names),* } = __flow::this::<#name>(__instance)?;
+                #policy
+            },
+            max_parked: #max_parked,
+            dead_letters: #dead_letters,
+        }))
+    }
+
     /// Declares a constant per input, and returns their names.
     fn inputs(&mut self, Computation { name, settings, fields }: &Computation) -> Vec<Ident> {
-        let kind = settings.kind.as_ref().map_or_else(|| "row".to_owned(), Ident::to_string);
-        let mut inputs = Vec::from_iter(settings.inputs.iter().map(|input| (Some(&input.ty), &input.streams[..])));
+        let row = if settings.asyncness.is_some() { "awaited" } else { "row" };
+        let kind = settings.kind.as_ref().map_or_else(|| row.to_owned(), Ident::to_string);
+        let mut inputs = Vec::from_iter(
+            settings.inputs.iter().map(|input| (Some(&input.ty), &input.streams[..])),
+        );
         if inputs.is_empty() {
             inputs.push((None, &[]));
         }
-        let joined_keys = fields.iter().flat_map(|field| if let Role::State(state) = &field.role { &state.key[..] } else { &[] });
+        let joined_keys = fields.iter().flat_map(|field| {
+            if let Role::State(state) = &field.role { &state.key[..] } else { &[] }
+        });
         let keys = Vec::from_iter(settings.key.iter().chain(joined_keys));
         let declare = |(index, (ty, streams)): (usize, (Option<&Type>, &[LitStr]))| {
-            let (constant, span) = (format_ident!("__INPUT_{index}"), ty.map_or(name.span(), Spanned::span));
+            let (constant, span) =
+                (format_ident!("__INPUT_{index}"), ty.map_or(name.span(), Spanned::span));
             let (method, this) = (Ident::new(&kind, span), respan(name, span));
             let value = match ty {
-                Some(ty) => quote_spanned!(span=> __flow::Only::<#this, #ty>::#method(&[#(#streams),*])),
+                Some(ty) => {
+                    quote_spanned!(span=> __flow::Only::<#this, #ty>::#method(&[#(#streams),*]))
+                }
                 None => {
                     let infer = format_ident!("only_{kind}", span = span);
                     quote_spanned!(span=> __flow::Only::<#this, _>::#infer())
                 }
             };
             self.items.push(quote!(const #constant: __flow::Reads = #value;));
-            let label = ty.map_or_else(|| "the input".to_owned(), |ty| format!("`{}`", ty.to_token_stream().to_string().split(" <").next().unwrap_or_default()));
+            let label = ty.map_or_else(
+                || "the input".to_owned(),
+                |ty| {
+                    format!(
+                        "`{}`",
+                        ty.to_token_stream().to_string().split(" <").next().unwrap_or_default()
+                    )
+                },
+            );
             for key in &keys {
-                let message = format!("{label} has no column `{}`; a key is made of the message's columns", key.value());
-                self.items.push(const_assert(key.span(), quote!(#constant.record.has_column(#key)), &message));
+                let message = format!(
+                    "{label} has no column `{}`; a key is made of the message's columns",
+                    key.value()
+                );
+                self.items.push(const_assert(
+                    key.span(),
+                    quote!(#constant.record.has_column(#key)),
+                    &message,
+                ));
             }
             if !settings.is("source") {
                 let fix = "name it: `inputs = [Type(\"stream\")]` on a struct, `#[input(\"stream\")]` on an argument";
@@ -115,17 +212,30 @@ impl Parts {
 
     fn check_streams(&mut self, record: &TokenStream, span: Span, named: &[LitStr], fix: &str) {
         if named.is_empty() {
-            let message = format!("this type has several streams, or none, so it is unclear which is meant; {fix}");
+            let message = format!(
+                "this type has several streams, or none, so it is unclear which is meant; {fix}"
+            );
             self.items.push(const_assert(span, quote!(#record.streams.len() == 1), &message));
         }
         for stream in named {
-            let message = format!("this type is not the message of `{}`; add it to the type's `streams`", stream.value());
-            self.items.push(const_assert(stream.span(), quote!(#record.allows_stream(#stream)), &message));
+            let message = format!(
+                "this type is not the message of `{}`; add it to the type's `streams`",
+                stream.value()
+            );
+            self.items.push(const_assert(
+                stream.span(),
+                quote!(#record.allows_stream(#stream)),
+                &message,
+            ));
         }
     }
 
     /// Declares the field, and returns the expression that fills it.
-    fn field(&mut self, Field { name: field, ty, role }: &Field, computation: &Computation) -> TokenStream {
+    fn field(
+        &mut self,
+        Field { name: field, ty, role }: &Field,
+        computation: &Computation,
+    ) -> TokenStream {
         let (span, this) = (ty.span(), respan(&computation.name, field.span()));
         let origins = |from: &[Origin]| {
             Vec::from_iter(from.iter().map(|origin| match origin {
@@ -142,32 +252,72 @@ impl Parts {
                 (&mut self.states, declaration)
             }
             Role::Output { stream, from } => {
-                let (constant, record, from) = (format_ident!("__OUTPUT_{}", self.outputs.len()), record_type(ty), origins(from));
+                let (constant, record, from) = (
+                    format_ident!("__OUTPUT_{}", self.outputs.len()),
+                    record_type(ty),
+                    origins(from),
+                );
                 self.items.push(quote!(const #constant: &__flow::RecordType = #record;));
-                self.check_streams(&quote!(#constant), span, stream.as_slice(), "name it: `#[output(\"stream\")]`");
+                self.check_streams(
+                    &quote!(#constant),
+                    span,
+                    stream.as_slice(),
+                    "name it: `#[output(\"stream\")]`",
+                );
                 let stream = option(stream.as_ref());
-                (&mut self.outputs, quote!(__flow::Writes { record: #constant, named: #stream, from: &[#(#from),*] }))
+                (
+                    &mut self.outputs,
+                    quote!(__flow::Writes { record: #constant, named: #stream, from: &[#(#from),*] }),
+                )
             }
             Role::Timer { name, kind, rearms, from } => {
-                let handler = Ident::new(if computation.settings.timer_batch.is_some() { "timer_batch" } else { "timer" }, field.span());
-                self.on_timer.get_or_insert(quote_spanned!(field.span()=> __flow::Handler::#handler::<#this>()));
-                let kind = format_ident!("{}", heck::AsPascalCase(kind.as_ref().map_or_else(|| "event_time".to_owned(), Ident::to_string)).to_string());
+                let handler =
+                    match (&computation.settings.timer_batch, computation.settings.asyncness) {
+                        (Some(_), _) => "timer_batch",
+                        (_, Some(_)) => "timer_awaited",
+                        _ => "timer",
+                    };
+                let handler = Ident::new(handler, field.span());
+                self.on_timer.get_or_insert(
+                    quote_spanned!(field.span()=> __flow::Handler::#handler::<#this>()),
+                );
+                let kind = format_ident!(
+                    "{}",
+                    heck::AsPascalCase(
+                        kind.as_ref().map_or_else(|| "event_time".to_owned(), Ident::to_string)
+                    )
+                    .to_string()
+                );
                 let from = origins(from);
-                (&mut self.timers, quote!(__flow::TimerDefinition { name: #name, kind: __flow::TimeKind::#kind, rearms: #rearms, from: &[#(#from),*] }))
+                (
+                    &mut self.timers,
+                    quote!(__flow::TimerDefinition { name: #name, kind: __flow::TimeKind::#kind, rearms: #rearms, from: &[#(#from),*] }),
+                )
             }
             Role::Visitor(name) => {
-                self.on_visit.get_or_insert(quote_spanned!(field.span()=> __flow::Handler::visit::<#this>()));
+                self.on_visit.get_or_insert(
+                    quote_spanned!(field.span()=> __flow::Handler::visit::<#this>()),
+                );
                 (&mut self.visitors, quote!(#name))
             }
             Role::Parameter { name, dynamic, default } => {
-                let (read, default) = (format_ident!("__parameter_{}", self.parameters.len()), option(default.as_ref().map(|value| quote!(|| #value))));
+                let (read, default) = (
+                    format_ident!("__parameter_{}", self.parameters.len()),
+                    option(default.as_ref().map(|value| quote!(|| #value))),
+                );
                 let body = quote_spanned!(span=> __flow::read_parameter::<#ty>(__value, #default));
                 self.items.push(quote!(fn #read(__value: ::core::option::Option<&__flow::Yson>) -> __flow::Result<#ty> { #body }));
                 self.parameters.push(quote!(__flow::Parameter { name: #name, dynamic: #dynamic, check: |value| #read(value).map(|_| ()) }));
                 return quote!(__wiring.parameter(#name, #dynamic, #read)?);
             }
+            Role::Counter(name) => (&mut self.counters, quote!(#name)),
+            Role::Component => {
+                self.components.push(quote_spanned!(span=> __flow::ComponentType::of::<#ty>()));
+                return quote_spanned!(Span::call_site().located_at(span)=> __wiring.components.get::<#ty>()?);
+            }
             Role::Resource(alias) => {
-                let definition = quote_spanned!(span=> <#ty as __flow::RegisteredResource>::DEFINITION);
+                let definition =
+                    quote_spanned!(span=> <#ty as __flow::RegisteredResource>::DEFINITION);
                 self.resources.push(quote!((#alias, #definition)));
                 return quote!(__wiring.resource(#alias)?);
             }
@@ -180,7 +330,9 @@ impl Parts {
     fn state(&mut self, State { name, owner, format, key }: &State, ty: &Type) -> TokenStream {
         let (constant, span) = (format_ident!("__STATE_{}", self.states.len()), ty.span());
         let default = if *owner == Owner::Internal { "yson" } else { "row" };
-        let codec = format.clone().map_or_else(|| Ident::new(default, span), |format| respan(&format, span));
+        let codec = format
+            .clone()
+            .map_or_else(|| Ident::new(default, span), |format| respan(&format, span));
         let value = quote_spanned!(span=> __flow::StateCodec::<#ty>::#codec());
         self.items.push(quote!(const #constant: __flow::StateCodec<#ty> = #value;));
         let kind = match owner {

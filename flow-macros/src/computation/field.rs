@@ -5,10 +5,21 @@ use syn::ext::IdentExt;
 use syn::parse::{Parse, ParseStream};
 use syn::{Attribute, Error, Ident, LitStr, Result, Type};
 
-use super::types::{inside, is_named, with_lifetime};
 use crate::options::{Options, check_id};
+use crate::types::{behind, inside, is_named, with_lifetime};
 
-const ATTRIBUTES: [&str; 9] = ["state", "external_state", "joined_state", "output", "timer", "visitor", "parameter", "resource", "input"];
+const ATTRIBUTES: [&str; 10] = [
+    "counter",
+    "state",
+    "external_state",
+    "joined_state",
+    "output",
+    "timer",
+    "visitor",
+    "parameter",
+    "resource",
+    "input",
+];
 
 pub struct Field {
     pub name: Ident,
@@ -24,6 +35,8 @@ pub enum Role {
     Visitor(LitStr),
     Parameter { name: LitStr, dynamic: bool, default: Option<TokenStream> },
     Resource(LitStr),
+    Counter(LitStr),
+    Component,
 }
 
 pub struct State {
@@ -49,7 +62,11 @@ pub enum Origin {
 
 impl Parse for Origin {
     fn parse(input: ParseStream<'_>) -> Result<Self> {
-        if input.peek(LitStr) { input.parse().map(Self::Named) } else { input.parse().map(Self::Type) }
+        if input.peek(LitStr) {
+            input.parse().map(Self::Named)
+        } else {
+            input.parse().map(Self::Type)
+        }
     }
 }
 
@@ -65,7 +82,9 @@ pub fn strip(attributes: &mut Vec<Attribute>) {
 pub fn only_attribute(attributes: &[Attribute]) -> Result<Option<&Attribute>> {
     let mut ours = attributes.iter().filter(|attribute| is_ours(attribute));
     match (ours.next(), ours.next()) {
-        (_, Some(second)) => Err(Error::new_spanned(second, "a field has one role; keep one attribute")),
+        (_, Some(second)) => {
+            Err(Error::new_spanned(second, "a field has one role; keep one attribute"))
+        }
         (first, None) => Ok(first),
     }
 }
@@ -74,12 +93,24 @@ impl Field {
     pub fn of_struct(name: &Ident, ty: &Type, attributes: &[Attribute]) -> Result<Self> {
         let role = Role::parse(name, ty, attributes)?;
         let (inner, expected) = match &role {
-            Role::State(State { owner: Owner::Joined, .. }) => (inside(ty, "Joined"), "joined state is read-only; make the field `Joined<T>`"),
+            Role::State(State { owner: Owner::Joined, .. }) => {
+                (inside(ty, "Joined"), "joined state is read-only; make the field `Joined<T>`")
+            }
             Role::State(_) => (inside(ty, "State"), "make the field `State<T>`"),
             Role::Output { .. } => (inside(ty, "Stream"), "make the field `Stream<YourMessage>`"),
             Role::Timer { .. } => (is_named(ty, "Timer").then_some(ty), "make the field a `Timer`"),
-            Role::Visitor(_) => (is_named(ty, "Visitor").then_some(ty), "make the field a `Visitor`"),
-            Role::Resource(_) => (inside(ty, "Arc"), "a resource is shared; make the field `Arc<YourResource>`"),
+            Role::Visitor(_) => {
+                (is_named(ty, "Visitor").then_some(ty), "make the field a `Visitor`")
+            }
+            Role::Resource(_) => {
+                (inside(ty, "Arc"), "a resource is shared; make the field `Arc<YourResource>`")
+            }
+            Role::Counter(_) => {
+                (is_named(ty, "Counter").then_some(ty), "make the field a `Counter`")
+            }
+            Role::Component => {
+                (inside(ty, "Arc"), "a component is shared; make the field `Arc<YourComponent>`")
+            }
             Role::Parameter { .. } => (Some(ty), ""),
         };
         Ok(Self::new(name, inner.ok_or_else(|| Error::new_spanned(ty, expected))?, role))
@@ -106,7 +137,8 @@ impl Role {
             _ => &[],
         };
         let mut options = Options::of(attribute, known)?;
-        let example = format!("#[{kind}(\"{}name\")]", if kind.ends_with("_state") { "/" } else { "" });
+        let example =
+            format!("#[{kind}(\"{}name\")]", if kind.ends_with("_state") { "/" } else { "" });
         let from = options.list("from", "[Input, \"timer\"]")?;
         let mut id = || options.required_name(&example).and_then(|id| check_id(&id).map(|()| id));
         let role = match kind.as_str() {
@@ -115,6 +147,7 @@ impl Role {
             "joined_state" => Self::State(State::parse(&mut options, Owner::Joined, &example)?),
             "visitor" => Self::Visitor(id()?),
             "resource" => Self::Resource(id()?),
+            "counter" => Self::Counter(id()?),
             "timer" => Self::Timer {
                 name: id()?,
                 kind: options.choice(&["event_time", "system_time", "current_time"])?,
@@ -123,11 +156,18 @@ impl Role {
             },
             "output" => Self::Output { stream: options.name(), from },
             "parameter" => Self::Parameter {
-                name: options.name().unwrap_or_else(|| LitStr::new(&field.unraw().to_string(), field.span())),
+                name: options
+                    .name()
+                    .unwrap_or_else(|| LitStr::new(&field.unraw().to_string(), field.span())),
                 dynamic: options.flag("dynamic")?.is_some(),
                 default: options.default(),
             },
-            _ => return Err(Error::new_spanned(attribute, "`#[input]` goes on a function's first argument; a struct says `inputs = [Type(\"stream\")]`")),
+            _ => {
+                return Err(Error::new_spanned(
+                    attribute,
+                    "`#[input]` goes on a function's first argument; a struct says `inputs = [Type(\"stream\")]`",
+                ));
+            }
         };
         options.finish(&example).map(|()| role)
     }
@@ -136,10 +176,21 @@ impl Role {
         if is_named(ty, "Stream") {
             return Ok(Self::Output { stream: None, from: Vec::new() });
         }
-        let needs = [("State", "#[state(\"name\")]"), ("Joined", "#[joined_state(\"/name\")]"), ("Timer", "#[timer(\"name\", current_time)]"), ("Visitor", "#[visitor(\"name\")]")];
+        if is_named(behind(ty, false).unwrap_or(ty), "Arc") {
+            return Ok(Self::Component);
+        }
+        let needs = [
+            ("Counter", "#[counter(\"name\")]"),
+            ("State", "#[state(\"name\")]"),
+            ("Joined", "#[joined_state(\"/name\")]"),
+            ("Timer", "#[timer(\"name\", current_time)]"),
+            ("Visitor", "#[visitor(\"name\")]"),
+        ];
         let message = match needs.iter().find(|(name, _)| is_named(ty, name)) {
             Some((_, attribute)) => format!("give it a name: `{attribute}`"),
-            None => format!("Flow cannot fill `{field}`; mark it `#[state(\"name\")]`, `#[parameter]` or `#[resource(\"id\")]`"),
+            None => format!(
+                "Flow cannot fill `{field}`; mark it `#[state(\"name\")]`, `#[parameter]` or `#[resource(\"id\")]`, or make it an `Arc` of a component"
+            ),
         };
         Err(Error::new(field.span(), message))
     }
@@ -150,13 +201,21 @@ impl State {
         let name = options.required_name(example)?;
         let text = name.value();
         let problem = match owner {
-            Owner::Internal if text.starts_with('/') => Some("a name that starts with `/` is a table's; use `#[external_state]`, or drop the slash"),
+            Owner::Internal if text.starts_with('/') => Some(
+                "a name that starts with `/` is a table's; use `#[external_state]`, or drop the slash",
+            ),
             Owner::Internal => text.is_empty().then_some("a state's name cannot be empty"),
-            _ => (!text.starts_with('/') || text.ends_with('/') || text.contains("//")).then_some("a table's name starts with `/`, and has no `/` at its end and no `//`"),
+            _ => (!text.starts_with('/') || text.ends_with('/') || text.contains("//"))
+                .then_some("a table's name starts with `/`, and has no `/` at its end and no `//`"),
         };
         if let Some(problem) = problem {
             return Err(Error::new(name.span(), problem));
         }
-        Ok(Self { name, owner, format: options.choice(&["protobuf", "raw"])?, key: options.list("key", "[\"column\"]")? })
+        Ok(Self {
+            name,
+            owner,
+            format: options.choice(&["protobuf", "raw"])?,
+            key: options.list("key", "[\"column\"]")?,
+        })
     }
 }

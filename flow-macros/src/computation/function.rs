@@ -7,26 +7,39 @@ use syn::{Error, FnArg, Ident, ItemFn, Pat, PatType, Result};
 
 use super::attribute::{Input, Settings};
 use super::field::{Field, Owner, Role, only_attribute};
-use super::types::{behind, inside, is_named, with_lifetime};
 use super::{Computation, check};
 use crate::options::{Options, scoped};
+use crate::types::{behind, inside, is_named, with_lifetime};
 
 pub fn desugar(function: &ItemFn, mut settings: Settings) -> Result<(Computation, TokenStream)> {
     let (name, signature) = (&function.sig.ident, &function.sig);
     check::not_generic(&signature.generics)?;
     if let Some(listed) = settings.inputs.first() {
-        return Err(Error::new_spanned(&listed.ty, "a function's input is its first argument; for several input types, use a struct"));
+        return Err(Error::new_spanned(
+            &listed.ty,
+            "a function's input is its first argument; for several input types, use a struct",
+        ));
     }
-    if let Some(asyncness) = &signature.asyncness {
-        return Err(Error::new_spanned(asyncness, "a handler cannot be `async`"));
+    if let Some(flag) = settings.asyncness {
+        return Err(Error::new(
+            flag,
+            "a function says this itself; write `async fn`, and take this out",
+        ));
     }
+    settings.asyncness = signature.asyncness.map(|keyword| keyword.span);
+    let (asyncness, awaited) = (&signature.asyncness, signature.asyncness.map(|_| quote!(.await)));
     let arguments = signature.inputs.iter().map(|argument| match argument {
         FnArg::Typed(typed) => Ok(typed),
-        FnArg::Receiver(receiver) => Err(Error::new_spanned(receiver, "put the attribute on the struct, not on its method")),
+        FnArg::Receiver(receiver) => {
+            Err(Error::new_spanned(receiver, "put the attribute on the struct, not on its method"))
+        }
     });
     let arguments = arguments.collect::<Result<Vec<_>>>()?;
     let Some((first, rest)) = arguments.split_first() else {
-        return Err(Error::new(signature.paren_token.span.join(), "the function needs a first argument: its message"));
+        return Err(Error::new(
+            signature.paren_token.span.join(),
+            "the function needs a first argument: its message",
+        ));
     };
     let (input, message) = message(first, &settings)?;
     let mut call = Call { passed: vec![message], ..Call::default() };
@@ -36,23 +49,56 @@ pub fn desugar(function: &ItemFn, mut settings: Settings) -> Result<(Computation
     let Call { fields, members, guards, passed } = call;
 
     let row = with_lifetime(&input.ty, "'__row");
-    let (function_trait, method, taken, output) = match settings.kind.as_ref().map(Ident::to_string).as_deref() {
-        Some("source") => (quote!(SourceFunction), quote!(on_row), quote!(__flow::Message<#row>), quote!(SourceOutput)),
-        Some("batch") => (quote!(BatchFunction), quote!(on_batch), quote!(__flow::Vec<__flow::Message<#row>>), quote!(Output)),
-        Some(_) => (quote!(PerKeyFunction), quote!(on_key), quote!(__flow::Vec<__flow::Message<#row>>), quote!(Output)),
-        None => (quote!(RowFunction), quote!(on_message), quote!(__flow::Message<#row>), quote!(Output)),
-    };
-    let result = quote_spanned!(signature.output.span()=> __flow::HandlerResult::into_result(__result));
-    let handler = scoped(&settings.runtime, quote! {
-        impl<'__row> __flow::#function_trait<#row> for #name {
-            #[inline]
-            fn #method(&self, __message: #taken, __out: &mut __flow::#output<'_>, __cx: &__flow::Context<'_>) -> __flow::Result {
-                #(#guards)*
-                let __result = #name(#(#passed),*);
-                #result
+    // An async method refuses a lifetime that its impl does not use.
+    let lifetime = quote!(#row).to_string().contains("'__row").then(|| quote!('__row));
+    let (function_trait, method, taken, output) =
+        match settings.kind.as_ref().map(Ident::to_string).as_deref() {
+            Some("source") => (
+                quote!(SourceFunction),
+                quote!(on_row),
+                quote!(__flow::Message<#row>),
+                quote!(SourceOutput),
+            ),
+            Some("batch") => (
+                quote!(BatchFunction),
+                quote!(on_batch),
+                quote!(__flow::Vec<__flow::Message<#row>>),
+                quote!(Output),
+            ),
+            Some(_) => (
+                quote!(PerKeyFunction),
+                quote!(on_key),
+                quote!(__flow::Vec<__flow::Message<#row>>),
+                quote!(Output),
+            ),
+            None if asyncness.is_some() => (
+                quote!(AsyncRowFunction),
+                quote!(on_message),
+                quote!(__flow::Message<#row>),
+                quote!(Output),
+            ),
+            None => (
+                quote!(RowFunction),
+                quote!(on_message),
+                quote!(__flow::Message<#row>),
+                quote!(Output),
+            ),
+        };
+    let result =
+        quote_spanned!(signature.output.span()=> __flow::HandlerResult::into_result(__result));
+    let handler = scoped(
+        &settings.runtime,
+        quote! {
+            impl<#lifetime> __flow::#function_trait<#row> for #name {
+                #[inline]
+                #asyncness fn #method(&self, __message: #taken, __out: &mut __flow::#output<'_>, __cx: &__flow::Context<'_>) -> __flow::Result {
+                    #(#guards)*
+                    let __result = #name(#(#passed),*)#awaited;
+                    #result
+                }
             }
-        }
-    });
+        },
+    );
     let (visibility, runtime) = (&function.vis, &settings.runtime);
     let members = members.iter().map(|(name, wrapper, ty)| match wrapper {
         Some(wrapper) => quote!(#name: #runtime::#wrapper<#ty>),
@@ -74,20 +120,34 @@ fn message(argument: &PatType, settings: &Settings) -> Result<(Input, TokenStrea
     let mut streams = Vec::new();
     if let Some(attribute) = only_attribute(&argument.attrs)? {
         if !attribute.path().is_ident("input") {
-            return Err(Error::new_spanned(attribute, "the first argument is the message; put this one after it"));
+            return Err(Error::new_spanned(
+                attribute,
+                "the first argument is the message; put this one after it",
+            ));
         }
         streams = Options::of(attribute, &[])?.names();
     }
     let ty = &*argument.ty;
     let (inner, passed) = if settings.is("batch") || settings.is("per_key") {
         let inner = inside(ty, "Vec").and_then(|item| inside(item, "Message"));
-        (inner.ok_or_else(|| Error::new_spanned(ty, "this kind of function takes `Vec<Message<YourMessage>>`"))?, quote!(__message))
+        (
+            inner.ok_or_else(|| {
+                Error::new_spanned(ty, "this kind of function takes `Vec<Message<YourMessage>>`")
+            })?,
+            quote!(__message),
+        )
     } else if let Some(inner) = inside(ty, "Message") {
         (inner, quote!(__message))
     } else if is_named(ty, "Vec") {
-        return Err(Error::new_spanned(ty, "to take many messages at once, add `batch` or `per_key` to the attribute"));
+        return Err(Error::new_spanned(
+            ty,
+            "to take many messages at once, add `batch` or `per_key` to the attribute",
+        ));
     } else if matches!(ty, syn::Type::Reference(_)) {
-        return Err(Error::new_spanned(ty, "the first argument is the message, by value; take the `&` out"));
+        return Err(Error::new_spanned(
+            ty,
+            "the first argument is the message, by value; take the `&` out",
+        ));
     } else {
         (ty, quote!(__message.into_inner()))
     };
@@ -107,15 +167,25 @@ impl Call {
     fn add(&mut self, argument: &PatType, settings: &Settings) -> Result<()> {
         let ty = &*argument.ty;
         let bare = behind(ty, true).or(behind(ty, false)).unwrap_or(ty);
-        for (name, mutable, passed) in [("Output", true, quote!(__out)), ("SourceOutput", true, quote!(__out)), ("Context", false, quote!(__cx))] {
+        for (name, mutable, passed) in [
+            ("Output", true, quote!(__out)),
+            ("SourceOutput", true, quote!(__out)),
+            ("Context", false, quote!(__cx)),
+        ] {
             if !is_named(bare, name) || only_attribute(&argument.attrs)?.is_some() {
                 continue;
             }
             if behind(ty, mutable).is_none() {
-                return Err(Error::new_spanned(ty, format!("take it as `&{}{name}`", if mutable { "mut " } else { "" })));
+                return Err(Error::new_spanned(
+                    ty,
+                    format!("take it as `&{}{name}`", if mutable { "mut " } else { "" }),
+                ));
             }
             if name == "SourceOutput" && !settings.is("source") {
-                return Err(Error::new_spanned(ty, "only a `source` may leave messages undistributed; take `&mut Output`"));
+                return Err(Error::new_spanned(
+                    ty,
+                    "only a `source` may leave messages undistributed; take `&mut Output`",
+                ));
             }
             self.passed.push(passed);
             return Ok(());
@@ -129,10 +199,16 @@ impl Call {
         let guard = Ident::new(&format!("__guard_{}", self.passed.len()), Span::call_site());
         let (wrapper, inner, passed) = match &role {
             Role::Timer { .. } | Role::Visitor(_) => {
-                return Err(Error::new(name.span(), "a function has no place for a second handler; make the computation a struct"));
+                return Err(Error::new(
+                    name.span(),
+                    "a function has no place for a second handler; make the computation a struct",
+                ));
             }
             Role::State(_) if settings.is("batch") => {
-                return Err(Error::new(name.span(), "a batch mixes keys; use `per_key`, or a struct with `state.get(&cx.of(&message))`"));
+                return Err(Error::new(
+                    name.span(),
+                    "a batch mixes keys; use `per_key`, or a struct with `state.get(&cx.of(&message))`",
+                ));
             }
             Role::State(state) if state.owner == Owner::Joined => {
                 let inner = inside(ty, "Option").and_then(|inner| behind(inner, false));
@@ -144,20 +220,51 @@ impl Call {
                 self.guards.push(quote!(let mut #guard = self.#name.get(__cx)?;));
                 match inside(value, "Option") {
                     Some(inner) => (Some("State"), inner, quote!(&mut #guard)),
-                    None => (Some("State"), value, quote_spanned!(value.span()=> __flow::or_default::<#value>(&mut #guard))),
+                    None => (
+                        Some("State"),
+                        value,
+                        quote_spanned!(value.span()=> __flow::or_default::<#value>(&mut #guard)),
+                    ),
                 }
             }
-            Role::Output { .. } => {
-                (Some("Stream"), inside(ty, "Stream").ok_or_else(|| refuse("take it by value, as `Stream<YourMessage>`"))?, quote!(self.#name))
+            Role::Output { .. } => (
+                Some("Stream"),
+                inside(ty, "Stream")
+                    .ok_or_else(|| refuse("take it by value, as `Stream<YourMessage>`"))?,
+                quote!(self.#name),
+            ),
+            Role::Resource(_) => (
+                Some("Arc"),
+                behind(ty, false).ok_or_else(|| refuse("take a resource as `&YourResource`"))?,
+                quote!(&self.#name),
+            ),
+            Role::Counter(_) => (None, ty, quote!(self.#name)),
+            Role::Component => {
+                let passed = if behind(ty, false).is_some() {
+                    quote!(&self.#name)
+                } else {
+                    quote!(::core::clone::Clone::clone(&self.#name))
+                };
+                (
+                    Some("Arc"),
+                    inside(bare, "Arc")
+                        .ok_or_else(|| refuse("take a component as `Arc<YourComponent>`"))?,
+                    passed,
+                )
             }
-            Role::Resource(_) => (Some("Arc"), behind(ty, false).ok_or_else(|| refuse("take a resource as `&YourResource`"))?, quote!(&self.#name)),
             Role::Parameter { .. } => match behind(ty, false) {
                 Some(inner) => (None, inner, quote!(&self.#name)),
-                None => (None, ty, quote_spanned!(ty.span()=> ::core::clone::Clone::clone(&self.#name))),
+                None => {
+                    (None, ty, quote_spanned!(ty.span()=> ::core::clone::Clone::clone(&self.#name)))
+                }
             },
         };
         let field = Field::new(&name, inner, role);
-        self.members.push((name, wrapper.map(|wrapper| format_ident!("{wrapper}")), field.ty.clone()));
+        self.members.push((
+            name,
+            wrapper.map(|wrapper| format_ident!("{wrapper}")),
+            field.ty.clone(),
+        ));
         self.fields.push(field);
         self.passed.push(passed);
         Ok(())

@@ -5,7 +5,6 @@ mod check;
 mod expand;
 mod field;
 mod function;
-mod types;
 
 use proc_macro2::{Span, TokenStream};
 use quote::quote;
@@ -27,7 +26,9 @@ pub fn expand(options: TokenStream, item: TokenStream) -> TokenStream {
     };
     let generated = generate(options, &item).unwrap_or_else(Error::into_compile_error);
     match &mut item {
-        Item::Struct(item) => item.fields.iter_mut().for_each(|field| field::strip(&mut field.attrs)),
+        Item::Struct(item) => {
+            item.fields.iter_mut().for_each(|field| field::strip(&mut field.attrs))
+        }
         Item::Fn(item) => {
             for input in &mut item.sig.inputs {
                 if let syn::FnArg::Typed(argument) = input {
@@ -45,7 +46,12 @@ fn generate(options: TokenStream, item: &Item) -> Result<TokenStream> {
     let (computation, desugared) = match item {
         Item::Struct(item) => (from_struct(item, settings)?, TokenStream::new()),
         Item::Fn(item) => function::desugar(item, settings)?,
-        _ => return Err(Error::new(Span::call_site(), "`#[flow_computation]` goes on a struct or a function")),
+        _ => {
+            return Err(Error::new(
+                Span::call_site(),
+                "`#[flow_computation]` goes on a struct or a function",
+            ));
+        }
     };
     check::check(&computation)?;
     let definition = expand::definition(&computation);
@@ -58,6 +64,8 @@ fn from_struct(item: &ItemStruct, settings: Settings) -> Result<Computation> {
         return Err(Error::new_spanned(fields, "give a computation's fields names"));
     }
     let fields = item.fields.iter().filter_map(|field| Some((field.ident.as_ref()?, field)));
-    let fields = fields.map(|(name, field)| Field::of_struct(name, &field.ty, &field.attrs)).collect::<Result<_>>()?;
+    let fields = fields
+        .map(|(name, field)| Field::of_struct(name, &field.ty, &field.attrs))
+        .collect::<Result<_>>()?;
     Ok(Computation { name: item.ident.clone(), settings, fields })
 }

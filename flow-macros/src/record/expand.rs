@@ -6,7 +6,7 @@ use syn::spanned::Spanned;
 use syn::{DeriveInput, Error, Ident, Lifetime, LitStr};
 
 use super::parse::{Field, Shape, Type};
-use crate::options::{const_assert, location, scoped};
+use crate::options::{check_duration, const_assert, location, scoped};
 
 pub fn expand(ty: &Type, streams: &[LitStr]) -> TokenStream {
     let items = match &ty.shape {
@@ -45,7 +45,10 @@ impl Type {
     }
 
     fn codec(&self, function: &Ident, field: &syn::Type, as_yson: bool) -> TokenStream {
-        let (row, kind) = (self.row_lifetime(), Ident::new(if as_yson { "yson" } else { "column" }, field.span()));
+        let (row, kind) = (
+            self.row_lifetime(),
+            Ident::new(if as_yson { "yson" } else { "column" }, field.span()),
+        );
         let codec = quote_spanned!(field.span()=> __flow::FieldCodec::<#field>::#kind());
         quote! {
             #[inline(always)]
@@ -53,7 +56,13 @@ impl Type {
         }
     }
 
-    fn flow_type(&self, holds_time: TokenStream, column_type: TokenStream, decode: TokenStream, encode: TokenStream) -> TokenStream {
+    fn flow_type(
+        &self,
+        holds_time: TokenStream,
+        column_type: TokenStream,
+        decode: TokenStream,
+        encode: TokenStream,
+    ) -> TokenStream {
         let (name, own, row) = (&self.name, &self.lifetime, self.row_lifetime());
         quote! {
             impl<#row> __flow::FlowType<#row> for #name<#own> {
@@ -71,7 +80,8 @@ impl Type {
 
 fn record(ty: &Type, fields: &[Field], streams: &[LitStr]) -> TokenStream {
     let (name, own) = (&ty.name, &ty.lifetime);
-    let (mut items, mut columns, mut decoders, mut encoders) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    let (mut items, mut columns, mut decoders, mut encoders) =
+        (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     let mut event_time = quote!(::core::option::Option::None);
     for Field { ident, ty: field_type, column, default, as_yson, event_time: time } in fields {
         let Some(column) = column else {
@@ -81,18 +91,28 @@ fn record(ty: &Type, fields: &[Field], streams: &[LitStr]) -> TokenStream {
         let (index, has_default) = (columns.len(), default.is_some());
         let codec = format_ident!("__codec_{index}");
         items.push(ty.codec(&codec, field_type, *as_yson));
-        columns.push(quote!(__flow::Field { name: #column, ty: #codec().ty, has_default: #has_default }));
+        columns.push(
+            quote!(__flow::Field { name: #column, ty: #codec().ty, has_default: #has_default }),
+        );
         encoders.push(quote!(#index => (#codec().encode)(&self.#ident, &__column.ty, __out)));
         let read = quote!(__fields.get(#index, #codec())?);
         decoders.push(match default {
-            Some(default) => quote!(#ident: if __fields.is_null(#index) { #default } else { #read }),
+            Some(default) => {
+                quote!(#ident: if __fields.is_null(#index) { #default } else { #read })
+            }
             None => quote!(#ident: #read),
         });
         if let Some(time) = time {
             let (bound, millis) = (&time.out_of_orderness, time.millis);
-            items.push(const_assert(field_type.span(), quote!(#codec().holds_time), "event time is Unix seconds, ISO 8601 text or a time type, and never an `Option`"));
-            items.push(const_assert(bound.span(), quote!(__flow::parse_duration(#bound).is_some()), "expected a duration such as \"10s\", \"5m\" or \"1h\""));
-            event_time = quote!(::core::option::Option::Some(__flow::EventTime { column: #column, millis: #millis, out_of_orderness: #bound }));
+            items.push(const_assert(
+                field_type.span(),
+                quote!(#codec().holds_time),
+                "event time is Unix seconds, ISO 8601 text or a time type, and never an `Option`",
+            ));
+            items.extend(time.idle_after.iter().chain([bound]).map(check_duration));
+            let idle_after =
+                time.idle_after.as_ref().map_or(quote!(None), |after| quote!(Some(#after)));
+            event_time = quote!(::core::option::Option::Some(__flow::EventTime { column: #column, millis: #millis, out_of_orderness: #bound, idle_after: ::core::option::Option::#idle_after }));
         }
     }
     let (at, any) = own.as_ref().map(|_| (quote!('__at), quote!('static))).unzip();
@@ -144,17 +164,25 @@ pub fn fallback(input: &DeriveInput, error: &Error) -> TokenStream {
         return error;
     }
     let lifetime = input.generics.lifetimes().next().map(|only| only.lifetime.clone());
-    let ty = Type { name: name.clone(), lifetime, runtime: quote!(::flow_runtime::__private), shape: Shape::Enum(Vec::new()) };
+    let ty = Type {
+        name: name.clone(),
+        lifetime,
+        runtime: quote!(::flow_runtime::__private),
+        shape: Shape::Enum(Vec::new()),
+    };
     let (own, never) = (&ty.lifetime, quote!(::core::unreachable!()));
     let at = own.as_ref().map(|_| quote!('__at));
     let nested = ty.flow_type(quote!(true), never.clone(), never.clone(), never.clone());
-    scoped(&ty.runtime, quote! {
-        impl<#own> __flow::Record for #name<#own> {
-            type At<'__at> = #name<#at>;
-            const TYPE: &'static __flow::RecordType = #error;
-            fn from_fields<'__at>(_: &__flow::Fields<'__at, '_>) -> __flow::Result<Self::At<'__at>> { #never }
-            fn encode_field(&self, _: usize, _: &__flow::Column, _: &mut __flow::Encoder<'_>) -> __flow::Result { #never }
-        }
-        #nested
-    })
+    scoped(
+        &ty.runtime,
+        quote! {
+            impl<#own> __flow::Record for #name<#own> {
+                type At<'__at> = #name<#at>;
+                const TYPE: &'static __flow::RecordType = #error;
+                fn from_fields<'__at>(_: &__flow::Fields<'__at, '_>) -> __flow::Result<Self::At<'__at>> { #never }
+                fn encode_field(&self, _: usize, _: &__flow::Column, _: &mut __flow::Encoder<'_>) -> __flow::Result { #never }
+            }
+            #nested
+        },
+    )
 }

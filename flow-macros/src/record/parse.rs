@@ -5,7 +5,9 @@ use proc_macro2::{Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
-use syn::{Attribute, Data, DeriveInput, Error, Fields, GenericParam, Ident, Lifetime, LitStr, Result};
+use syn::{
+    Attribute, Data, DeriveInput, Error, Fields, GenericParam, Ident, Lifetime, LitStr, Result,
+};
 
 use crate::options::{Options, check_distinct};
 
@@ -36,6 +38,7 @@ pub struct EventTime {
     pub span: Span,
     pub millis: bool,
     pub out_of_orderness: LitStr,
+    pub idle_after: Option<LitStr>,
 }
 
 type Case = fn(&str) -> String;
@@ -51,10 +54,16 @@ const CASES: [(&str, Case); 7] = [
 ];
 
 /// The options of the one attribute with this name, which are empty if there is none.
-fn options(attributes: &[Attribute], name: &str, known: &[&str]) -> Result<(Options, Option<Span>)> {
+fn options(
+    attributes: &[Attribute],
+    name: &str,
+    known: &[&str],
+) -> Result<(Options, Option<Span>)> {
     let mut found = attributes.iter().filter(|attribute| attribute.path().is_ident(name));
     match (found.next(), found.next()) {
-        (_, Some(second)) => Err(Error::new_spanned(second, format!("put all the options in one `#[{name}(...)]`"))),
+        (_, Some(second)) => {
+            Err(Error::new_spanned(second, format!("put all the options in one `#[{name}(...)]`")))
+        }
         (Some(only), None) => Ok((Options::of(only, known)?, Some(only.path().span()))),
         (None, None) => Ok((Options::new(TokenStream::new(), Span::call_site(), known)?, None)),
     }
@@ -65,8 +74,15 @@ impl Type {
         let mut lifetime = None;
         for parameter in &input.generics.params {
             match parameter {
-                GenericParam::Lifetime(only) if lifetime.is_none() => lifetime = Some(only.lifetime.clone()),
-                _ => return Err(Error::new_spanned(parameter, "a schema needs concrete types; keep one lifetime at most, and no other parameter")),
+                GenericParam::Lifetime(only) if lifetime.is_none() => {
+                    lifetime = Some(only.lifetime.clone())
+                }
+                _ => {
+                    return Err(Error::new_spanned(
+                        parameter,
+                        "a schema needs concrete types; keep one lifetime at most, and no other parameter",
+                    ));
+                }
             }
         }
         let (mut options, _) = options(&input.attrs, "column", &["rename_all", "crate"])?;
@@ -74,7 +90,12 @@ impl Type {
             None => str::to_owned,
             Some(name) => match CASES.iter().find(|(known, _)| *known == name.value()) {
                 Some((_, case)) => *case,
-                None => return Err(Error::new(name.span(), format!("expected one of `{}`", CASES.map(|(name, _)| name).join("`, `")))),
+                None => {
+                    return Err(Error::new(
+                        name.span(),
+                        format!("expected one of `{}`", CASES.map(|(name, _)| name).join("`, `")),
+                    ));
+                }
             },
         };
         let runtime = options.runtime()?;
@@ -84,24 +105,44 @@ impl Type {
 }
 
 fn shape(input: &DeriveInput, case: Case) -> Result<Shape> {
-    const OTHERWISE: &str = "or derive serde's traits and mark the field that holds it `#[column(yson)]`";
+    const OTHERWISE: &str =
+        "or derive serde's traits and mark the field that holds it `#[column(yson)]`";
     match &input.data {
         Data::Struct(data) => match &data.fields {
             Fields::Named(fields) if !fields.named.is_empty() => {
-                let fields = fields.named.iter().map(|field| Field::parse(field, &input.ident, case)).collect::<Result<Vec<_>>>()?;
+                let fields = fields
+                    .named
+                    .iter()
+                    .map(|field| Field::parse(field, &input.ident, case))
+                    .collect::<Result<Vec<_>>>()?;
                 check_distinct(fields.iter().filter_map(|field| field.column.as_ref()), "column")?;
-                if let Some(second) = fields.iter().filter_map(|field| field.event_time.as_ref()).nth(1) {
-                    return Err(Error::new(second.span, "a message has one event time; keep one `#[event_time]`"));
+                if let Some(second) =
+                    fields.iter().filter_map(|field| field.event_time.as_ref()).nth(1)
+                {
+                    return Err(Error::new(
+                        second.span,
+                        "a message has one event time; keep one `#[event_time]`",
+                    ));
                 }
                 Ok(Shape::Struct(fields))
             }
-            Fields::Unnamed(fields) if fields.unnamed.len() == 1 => Ok(Shape::Newtype(Box::new(fields.unnamed[0].ty.clone()))),
-            _ => Err(Error::new(input.ident.span(), format!("columns bind by name; give the struct named fields, {OTHERWISE}"))),
+            Fields::Unnamed(fields) if fields.unnamed.len() == 1 => {
+                Ok(Shape::Newtype(Box::new(fields.unnamed[0].ty.clone())))
+            }
+            _ => Err(Error::new(
+                input.ident.span(),
+                format!("columns bind by name; give the struct named fields, {OTHERWISE}"),
+            )),
         },
         Data::Enum(data) if !data.variants.is_empty() => {
             let variants = data.variants.iter().map(|variant| {
                 if !variant.fields.is_empty() {
-                    return Err(Error::new_spanned(&variant.fields, format!("a column holds only a variant's name; use unit variants, {OTHERWISE}")));
+                    return Err(Error::new_spanned(
+                        &variant.fields,
+                        format!(
+                            "a column holds only a variant's name; use unit variants, {OTHERWISE}"
+                        ),
+                    ));
                 }
                 let (mut options, _) = options(&variant.attrs, "column", &["rename"])?;
                 let name = column_name(&mut options, &variant.ident, case)?;
@@ -111,7 +152,10 @@ fn shape(input: &DeriveInput, case: Case) -> Result<Shape> {
             check_distinct(variants.iter().map(|(_, name)| name), "variant")?;
             Ok(Shape::Enum(variants))
         }
-        _ => Err(Error::new(input.ident.span(), "a column holds a struct, or an enum that has variants")),
+        _ => Err(Error::new(
+            input.ident.span(),
+            "a column holds a struct, or an enum that has variants",
+        )),
     }
 }
 
@@ -124,9 +168,14 @@ fn column_name(options: &mut Options, ident: &Ident, case: Case) -> Result<LitSt
 fn find_self(tokens: TokenStream, name: &Ident) -> Option<Span> {
     let mut after_colon = false;
     tokens.into_iter().find_map(|token| {
-        let qualified = std::mem::replace(&mut after_colon, matches!(&token, TokenTree::Punct(punct) if punct.as_char() == ':'));
+        let qualified = std::mem::replace(
+            &mut after_colon,
+            matches!(&token, TokenTree::Punct(punct) if punct.as_char() == ':'),
+        );
         match token {
-            TokenTree::Ident(ident) if !qualified && (ident == *name || ident == "Self") => Some(ident.span()),
+            TokenTree::Ident(ident) if !qualified && (ident == *name || ident == "Self") => {
+                Some(ident.span())
+            }
             TokenTree::Group(group) => find_self(group.stream(), name),
             _ => None,
         }
@@ -135,8 +184,10 @@ fn find_self(tokens: TokenStream, name: &Ident) -> Option<Span> {
 
 impl Field {
     fn parse(field: &syn::Field, owner: &Ident, case: Case) -> Result<Self> {
-        let ident = field.ident.clone().ok_or_else(|| Error::new_spanned(field, "name this field"))?;
-        let (mut column, _) = options(&field.attrs, "column", &["rename", "default", "skip", "yson"])?;
+        let ident =
+            field.ident.clone().ok_or_else(|| Error::new_spanned(field, "name this field"))?;
+        let (mut column, _) =
+            options(&field.attrs, "column", &["rename", "default", "skip", "yson"])?;
         let (name, mut default) = (column_name(&mut column, &ident, case)?, column.default());
         let special = column.choice(&["yson", "skip"])?;
         column.finish("rename = \"name\"")?;
@@ -145,10 +196,16 @@ impl Field {
             default.get_or_insert_with(|| quote!(::core::default::Default::default()));
         }
         if let (None, Some(span)) = (&special, find_self(field.ty.to_token_stream(), owner)) {
-            return Err(Error::new(span, "a schema cannot be recursive; mark the field `#[column(yson)]`"));
+            return Err(Error::new(
+                span,
+                "a schema cannot be recursive; mark the field `#[column(yson)]`",
+            ));
         }
-        let (mut time, span) = options(&field.attrs, "event_time", &["out_of_orderness", "millis"])?;
-        let (millis, bound) = (time.flag("millis")?.is_some(), time.value("out_of_orderness", "\"10s\"")?);
+        let (mut time, span) =
+            options(&field.attrs, "event_time", &["out_of_orderness", "idle_after", "millis"])?;
+        let idle_after = time.value("idle_after", "\"1m\"")?;
+        let (millis, bound) =
+            (time.flag("millis")?.is_some(), time.value("out_of_orderness", "\"10s\"")?);
         time.finish("out_of_orderness = \"10s\"")?;
         if let (Some(span), true) = (span, is("skip")) {
             return Err(Error::new(span, "event time is read from a column; take `skip` out"));
@@ -159,7 +216,12 @@ impl Field {
             column: (!is("skip")).then_some(name),
             default,
             as_yson: is("yson"),
-            event_time: span.map(|span| EventTime { span, millis, out_of_orderness: bound.unwrap_or_else(|| LitStr::new("0s", span)) }),
+            event_time: span.map(|span| EventTime {
+                span,
+                millis,
+                idle_after,
+                out_of_orderness: bound.unwrap_or_else(|| LitStr::new("0s", span)),
+            }),
         })
     }
 }

@@ -11,5 +11,4 @@ mod sink;
 mod source;
 
 pub use sink::{Rows, Sink};
-pub(crate) use source::Place;
 pub use source::{Progress, Records, Source};

@@ -2,6 +2,7 @@
 
 use flow_core::Result;
 use flow_core::record::Row;
+use flow_core::schema::{Column, Schema, Type};
 use flow_core::yson::{Map, Yson};
 use serde::Deserialize;
 
@@ -21,7 +22,13 @@ pub struct RandomSource {
 
 impl Default for RandomSource {
     fn default() -> Self {
-        Self { finite: false, partition_count: 3, partition_message_count: None, message_size_mean: 1024, message_key_range: 1024 }
+        Self {
+            finite: false,
+            partition_count: 3,
+            partition_message_count: None,
+            message_size_mean: 1024,
+            message_key_range: 1024,
+        }
     }
 }
 
@@ -34,10 +41,12 @@ impl RandomSource {
 /// Exact for a small mean, and the normal approximation for a large one.
 fn poisson(random: &mut fastrand::Rng, mean: f64) -> u64 {
     if mean > 50.0 {
-        let normal = (-2.0 * (1.0 - random.f64()).ln()).sqrt() * (std::f64::consts::TAU * random.f64()).cos();
+        let normal = (-2.0 * (1.0 - random.f64()).ln()).sqrt()
+            * (std::f64::consts::TAU * random.f64()).cos();
         return (mean + mean.sqrt() * normal).round() as u64;
     }
-    let products = std::iter::successors(Some(random.f64()), |product| Some(product * random.f64()));
+    let products =
+        std::iter::successors(Some(random.f64()), |product| Some(product * random.f64()));
     products.take_while(|&product| product > (-mean).exp()).count() as u64
 }
 
@@ -46,7 +55,12 @@ impl Source for RandomSource {
         Ok((0..self.partition_count).map(|index| index.to_string()).collect())
     }
 
-    fn read(&mut self, partition: &str, position: Option<&[u8]>, records: &mut Records) -> Result<Progress> {
+    fn read(
+        &mut self,
+        partition: &str,
+        position: Option<&[u8]>,
+        records: &mut Records,
+    ) -> Result<Progress> {
         let start = u64::from_be_bytes(position.map_or(Ok([0; 8]), <[u8; 8]>::try_from)?);
         let mut seeds = fastrand::Rng::with_seed(partition.parse()?);
         let seed = seeds.u64(..);
@@ -68,4 +82,9 @@ impl Source for RandomSource {
         }
         Ok(if self.finite { Progress::Finished } else { Progress::Waiting })
     }
+}
+
+/// The columns of its rows.
+pub fn schema() -> Schema {
+    ["key", "data"].map(|name| Column::new(name, Type::String.nullable())).into_iter().collect()
 }

@@ -46,6 +46,11 @@ pub trait Sink: Send + 'static {
     fn checkpoint(&self) -> Vec<u8> {
         Vec::new()
     }
+
+    /// Called when a run ends or is stopped, after its last rows are published.
+    fn close(&mut self) -> Result {
+        Ok(())
+    }
 }
 
 /// Committed messages of one stream.
@@ -68,6 +73,10 @@ impl Rows {
         self.encoded().map(|row| binding.decode::<M>(row?)).collect()
     }
 
+    pub(crate) fn new(schema: Arc<Schema>, first_sequence: u64) -> Self {
+        Self { schema, first_sequence, bytes: Vec::new() }
+    }
+
     pub(crate) fn push(&mut self, row: &[u8]) {
         self.bytes.extend_from_slice(&(row.len() as u32).to_le_bytes());
         self.bytes.extend_from_slice(row);
@@ -78,7 +87,8 @@ impl Rows {
         std::iter::from_fn(move || {
             let (length, tail) = std::mem::take(&mut rest).split_first_chunk()?;
             Some((|| {
-                let Some((row, tail)) = tail.split_at_checked(u32::from_le_bytes(*length) as usize) else {
+                let Some((row, tail)) = tail.split_at_checked(u32::from_le_bytes(*length) as usize)
+                else {
                     bail!("stored output is cut short");
                 };
                 rest = tail;

@@ -53,7 +53,12 @@ pub trait Source: Send + 'static {
     }
 
     /// Adds the rows that follow `position`, which is `None` at the start. It should not wait for more.
-    fn read(&mut self, partition: &str, position: Option<&[u8]>, records: &mut Records) -> Result<Progress>;
+    fn read(
+        &mut self,
+        partition: &str,
+        position: Option<&[u8]>,
+        records: &mut Records,
+    ) -> Result<Progress>;
 
     /// Says that `position` is committed, so the rows up to it will not be asked for again.
     fn committed(&mut self, _partition: &str, _position: &[u8]) -> Result {
@@ -120,12 +125,24 @@ impl Records {
     pub(super) const FULL_BYTES: usize = 4 << 20;
 
     pub(crate) fn new(schema: Arc<Schema>, limit: usize) -> Self {
-        Self { schema, limit, bytes: Vec::new(), spans: Vec::new(), text: None, positions: Vec::new(), binding: None }
+        Self {
+            schema,
+            limit,
+            bytes: Vec::new(),
+            spans: Vec::new(),
+            text: None,
+            positions: Vec::new(),
+            binding: None,
+        }
     }
 
     /// How many more rows the engine would like. A few too many do no harm.
     pub fn room(&self) -> usize {
-        if self.bytes.len() >= Self::FULL_BYTES { 0 } else { self.limit.saturating_sub(self.spans.len()) }
+        if self.bytes.len() >= Self::FULL_BYTES {
+            0
+        } else {
+            self.limit.saturating_sub(self.spans.len())
+        }
     }
 
     /// Adds a row, and the position from which to read the rows after it. Columns bind by name.
@@ -139,6 +156,12 @@ impl Records {
         self.spans.push(start..self.bytes.len());
         self.positions.push(position.into());
         Ok(())
+    }
+
+    pub(crate) fn push_encoded(&mut self, row: &[u8], position: Vec<u8>) {
+        self.spans.push(self.bytes.len()..self.bytes.len() + row.len());
+        self.bytes.extend_from_slice(row);
+        self.positions.push(position);
     }
 
     pub(crate) fn schema(&self) -> &Arc<Schema> {
@@ -155,7 +178,12 @@ impl Records {
 
     /// Appends row `index`, encoded and checked.
     #[inline]
-    pub(crate) fn parse(&self, index: usize, parser: &mut RowParser<'_>, out: &mut Vec<u8>) -> Result {
+    pub(crate) fn parse(
+        &self,
+        index: usize,
+        parser: &mut RowParser<'_>,
+        out: &mut Vec<u8>,
+    ) -> Result {
         let (raw, start) = (&self.bytes[self.spans[index].clone()], out.len());
         match &self.text {
             Some(text) => parser.parse(&text.dialect, raw, out)?,
@@ -184,8 +212,16 @@ impl Records {
     /// Where row `index` is, given how many rows its partition had before these.
     pub(crate) fn place(&self, index: usize, partition: &str, rows_before: u64) -> Place {
         match &self.text {
-            Some(text) => Place { file: text.file.to_string(), line: text.start.line_after(&self.bytes[..self.spans[index].start]), is_file: true },
-            None => Place { file: partition.to_owned(), line: rows_before + index as u64 + 1, is_file: false },
+            Some(text) => Place {
+                file: text.file.to_string(),
+                line: text.start.line_after(&self.bytes[..self.spans[index].start]),
+                is_file: true,
+            },
+            None => Place {
+                file: partition.to_owned(),
+                line: rows_before + index as u64 + 1,
+                is_file: false,
+            },
         }
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use flow_core::schema::{Column, Schema};
+use flow_core::wording::choices;
 use flow_core::{Result, bail};
 use serde::{Deserialize, Serialize};
 
@@ -44,15 +45,48 @@ pub enum Encoding {
 impl Catalog {
     pub const NAME: &str = "catalog";
 
+    /// A state's key, its exact name, and its entry. The `/` of a table's name may be left out.
+    pub fn state(&self, computation: &str, state: &str) -> Result<(&Schema, &str, &StateEntry)> {
+        let Some(stored) = self.computations.get(computation) else {
+            bail!(
+                "there is no computation `{computation}`; {}",
+                choices(computation, self.computations.keys().map(String::as_str))
+            );
+        };
+        match stored
+            .states
+            .get_key_value(state)
+            .or(stored.states.get_key_value(&format!("/{state}")))
+        {
+            Some((name, entry)) => Ok((&stored.key, name, entry)),
+            None => bail!(
+                "`{computation}` has no state `{state}`; {}",
+                choices(state, stored.states.keys().map(String::as_str))
+            ),
+        }
+    }
+
     /// Takes in what the pipeline needs now, or refuses if stored data would be misread.
     ///
     /// Returns the stored states and timers that the pipeline no longer names.
-    pub fn merge(&mut self, wanted: &BTreeMap<String, ComputationEntry>, snapshot: &Snapshot) -> Result<Vec<String>> {
+    pub fn merge(
+        &mut self,
+        wanted: &BTreeMap<String, ComputationEntry>,
+        snapshot: &Snapshot,
+    ) -> Result<Vec<String>> {
         let mut orphans = Vec::new();
         for (id, stored) in &mut self.computations {
             let count = |table: String| snapshot.table(&table)?.len();
-            let states = stored.states.keys().map(|name| Ok((name.clone(), count(state_table(id, name))?))).collect::<Result<Vec<_>>>()?;
-            let timers = stored.timers.iter().map(|name| Ok((name.clone(), count(timer_table(id, name))?))).collect::<Result<Vec<_>>>()?;
+            let states = stored
+                .states
+                .keys()
+                .map(|name| Ok((name.clone(), count(state_table(id, name))?)))
+                .collect::<Result<Vec<_>>>()?;
+            let timers = stored
+                .timers
+                .iter()
+                .map(|name| Ok((name.clone(), count(timer_table(id, name))?)))
+                .collect::<Result<Vec<_>>>()?;
             for (name, keys) in states {
                 if keys == 0 {
                     stored.states.remove(&name);
@@ -78,16 +112,25 @@ impl Catalog {
 /// Whether values written under one column read the same under the other.
 fn holds_the_same(a: &Column, b: &Column) -> bool {
     let (x, y) = (a.ty.required(), b.ty.required());
-    a.name == b.name && x.wire() == y.wire() && x.time_scale() == y.time_scale() && (x == y || x.wire() != flow_core::schema::Wire::Composite)
+    a.name == b.name
+        && x.wire() == y.wire()
+        && x.time_scale() == y.time_scale()
+        && (x == y || x.wire() != flow_core::schema::Wire::Composite)
 }
 
 impl ComputationEntry {
     fn merge(&mut self, id: &str, wanted: &Self) -> Result {
-        const FIX: &str = "change the code back, give it a new name to start it empty, or use a new data folder";
+        const FIX: &str =
+            "change the code back, give it a new name to start it empty, or use a new data folder";
         let (old, new) = (&self.key.columns, &wanted.key.columns);
-        let same_key = old.len() == new.len() && old.iter().zip(new).all(|(a, b)| holds_the_same(a, b));
+        let same_key =
+            old.len() == new.len() && old.iter().zip(new).all(|(a, b)| holds_the_same(a, b));
         if !same_key && (!self.states.is_empty() || !self.timers.is_empty()) {
-            bail!("computation `{id}` is stored under the key {}, but now has the key {}; {FIX}", self.key, wanted.key);
+            bail!(
+                "computation `{id}` is stored under the key {}, but now has the key {}; {FIX}",
+                self.key,
+                wanted.key
+            );
         }
         self.key = wanted.key.clone();
         self.timers.extend(wanted.timers.iter().cloned());
@@ -96,7 +139,9 @@ impl ComputationEntry {
             match (old.encoding, new.encoding) {
                 (_, Encoding::Opaque) => {}
                 (Encoding::Opaque, known) => old.encoding = known,
-                (stored, now) if stored != now => bail!("state `{name}` of `{id}` is stored as {stored:?}, but the code has it as {now:?}; {FIX}"),
+                (stored, now) if stored != now => bail!(
+                    "state `{name}` of `{id}` is stored as {stored:?}, but the code has it as {now:?}; {FIX}"
+                ),
                 _ => {}
             }
             for column in new.columns.iter().flat_map(|schema| &schema.columns) {
@@ -104,7 +149,12 @@ impl ComputationEntry {
                 match columns.iter_mut().find(|stored| stored.name == column.name) {
                     None => columns.push(column.clone()),
                     Some(stored) if holds_the_same(stored, column) => *stored = column.clone(),
-                    Some(stored) => bail!("state `{name}` of `{id}` has `{}` stored as {}, but the code has it as {}; {FIX}", column.name, stored.ty.required(), column.ty.required()),
+                    Some(stored) => bail!(
+                        "state `{name}` of `{id}` has `{}` stored as {}, but the code has it as {}; {FIX}",
+                        column.name,
+                        stored.ty.required(),
+                        column.ty.required()
+                    ),
                 }
             }
         }

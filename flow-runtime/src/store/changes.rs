@@ -57,14 +57,19 @@ impl Changes {
     pub(super) fn write(mut self, table: &mut redb::Table<'_, Bytes, Bytes>) -> Result {
         let bytes = &self.bytes;
         let key = |entry: &Entry| &bytes[entry.start..][..entry.key_length as usize];
-        self.entries.sort_unstable_by(|a, b| a.prefix.cmp(&b.prefix).then_with(|| key(a).cmp(key(b))).then(a.start.cmp(&b.start)));
+        self.entries.sort_unstable_by(|a, b| {
+            a.prefix.cmp(&b.prefix).then_with(|| key(a).cmp(key(b))).then(a.start.cmp(&b.start))
+        });
         for entry in &self.entries {
             let Some(length) = entry.value_length else {
                 table.remove(key(entry))?;
                 continue;
             };
             let value = &bytes[entry.start + entry.key_length as usize..][..length as usize];
-            let lower = table.insert(key(entry), value)?.filter(|old| self.keeps_least && old.value() < value).map(|old| old.value().to_vec());
+            let lower = table
+                .insert(key(entry), value)?
+                .filter(|old| self.keeps_least && old.value() < value)
+                .map(|old| old.value().to_vec());
             if let Some(lower) = lower {
                 table.insert(key(entry), lower.as_slice())?;
             }

@@ -26,7 +26,10 @@ pub struct Folder {
 fn builder(verify: bool) -> Builder {
     let mut builder = Builder::new();
     // Other processes may read, so that `state` works beside a run.
-    builder.set_cache_size(PAGE_CACHE_BYTES).set_concurrency_mode(ConcurrencyMode::SingleWriter).set_check_integrity_on_open(verify);
+    builder
+        .set_cache_size(PAGE_CACHE_BYTES)
+        .set_concurrency_mode(ConcurrencyMode::SingleWriter)
+        .set_check_integrity_on_open(verify);
     builder
 }
 
@@ -36,7 +39,12 @@ fn damaged(path: &Path, why: impl std::fmt::Display) -> Error {
 
 fn cannot_open(path: &Path, error: DatabaseError) -> Error {
     match error {
-        DatabaseError::Storage(StorageError::Io(error)) if !matches!(error.kind(), ErrorKind::InvalidData | ErrorKind::UnexpectedEof | ErrorKind::NotFound) => {
+        DatabaseError::Storage(StorageError::Io(error))
+            if !matches!(
+                error.kind(),
+                ErrorKind::InvalidData | ErrorKind::UnexpectedEof | ErrorKind::NotFound
+            ) =>
+        {
             Error::from(error).context(format!("cannot open the data folder {}", path.display()))
         }
         other => damaged(path, other),
@@ -47,25 +55,44 @@ fn cannot_open(path: &Path, error: DatabaseError) -> Error {
 fn is_initialised(path: &Path) -> Result<bool> {
     let text = match fs::read(path.join(FORMAT_FILE)) {
         Err(error) if error.kind() == ErrorKind::NotFound => {
-            return if path.join(STORE_FILE).exists() { Err(damaged(path, "its FORMAT file is missing")) } else { Ok(false) };
+            return if path.join(STORE_FILE).exists() {
+                Err(damaged(path, "its FORMAT file is missing"))
+            } else {
+                Ok(false)
+            };
         }
         read => read.at(|| format!("cannot open the data folder {}", path.display()))?,
     };
-    match String::from_utf8_lossy(&text).trim().strip_prefix(FORMAT_PREFIX).and_then(|version| version.parse().ok()) {
+    match String::from_utf8_lossy(&text)
+        .trim()
+        .strip_prefix(FORMAT_PREFIX)
+        .and_then(|version| version.parse().ok())
+    {
         Some(VERSION) => Ok(true),
-        Some(newer @ VERSION..) => bail!("the data folder {} has format {newer}, and this build reads format {VERSION}; use a newer build", path.display()),
+        Some(newer @ VERSION..) => bail!(
+            "the data folder {} has format {newer}, and this build reads format {VERSION}; use a newer build",
+            path.display()
+        ),
         _ => Err(damaged(path, "its FORMAT file is unreadable")),
     }
 }
 
 impl Folder {
     fn lock(path: &Path) -> Result<Self> {
-        let open = || fs::create_dir_all(path).and_then(|()| File::options().append(true).create(true).open(path.join(LOCK_FILE)));
+        let open = || {
+            fs::create_dir_all(path)
+                .and_then(|()| File::options().append(true).create(true).open(path.join(LOCK_FILE)))
+        };
         let lock = open().at(|| format!("cannot open the data folder {}", path.display()))?;
         match lock.try_lock() {
             Ok(()) => Ok(Self { path: path.to_owned(), _lock: lock }),
-            Err(TryLockError::WouldBlock) => bail!("another process is using the data folder {}; stop it, or use another folder", path.display()),
-            Err(TryLockError::Error(error)) => bail!("cannot lock the data folder {}: {error}", path.display()),
+            Err(TryLockError::WouldBlock) => bail!(
+                "another process is using the data folder {}; stop it, or use another folder",
+                path.display()
+            ),
+            Err(TryLockError::Error(error)) => {
+                bail!("cannot lock the data folder {}: {error}", path.display())
+            }
         }
     }
 
@@ -75,7 +102,8 @@ impl Folder {
         let folder = Self::lock(path)?;
         folder.initialise().at(|| format!("cannot create the data folder {}", path.display()))?;
         folder.read_locked(accept)?;
-        let database = builder(false).open(path.join(STORE_FILE)).map_err(|error| cannot_open(path, error))?;
+        let database =
+            builder(false).open(path.join(STORE_FILE)).map_err(|error| cannot_open(path, error))?;
         Ok(Store::in_folder(database, path, folder))
     }
 
@@ -96,7 +124,8 @@ impl Folder {
             Ok(database) => read(&Snapshot(database.begin_read()?)),
             // The last run was killed, and only a writer can tidy up after it.
             Err(DatabaseError::RepairAborted) => {
-                let database = builder(true).open(&file).map_err(|error| cannot_open(&self.path, error))?;
+                let database =
+                    builder(true).open(&file).map_err(|error| cannot_open(&self.path, error))?;
                 read(&Snapshot(database.begin_read()?))
             }
             Err(error) => Err(cannot_open(&self.path, error)),
@@ -105,7 +134,9 @@ impl Folder {
 
     /// The store gets its name only after FORMAT exists, so a crash here never looks like damage.
     fn initialise(&self) -> Result {
-        let (new, sync_folder) = (self.path.join(NEW_STORE_FILE), || if cfg!(unix) { File::open(&self.path)?.sync_all() } else { Ok(()) });
+        let (new, sync_folder) = (self.path.join(NEW_STORE_FILE), || {
+            if cfg!(unix) { File::open(&self.path)?.sync_all() } else { Ok(()) }
+        });
         if !is_initialised(&self.path)? {
             File::create(&new)?;
             builder(false).create(&new)?.close()?;

@@ -10,14 +10,17 @@ use std::path::Path;
 
 use flow_core::error::Place;
 use flow_core::{Result, yson};
-use redb::{Database, Durability, ReadOnlyTable, ReadTransaction, ReadableDatabase, ReadableTable, ReadableTableMetadata, TableDefinition, TableError, WriteTransaction};
-use serde::Serialize;
+use redb::{
+    Database, Durability, ReadOnlyTable, ReadTransaction, ReadableDatabase, ReadableTable,
+    ReadableTableMetadata, TableDefinition, TableError, WriteTransaction,
+};
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 pub use catalog::{Catalog, ComputationEntry, Encoding, StateEntry};
 pub use changes::Changes;
 pub use folder::Folder;
-pub use listing::{StateLine, list_state};
+pub use listing::StateLine;
 
 type Bytes = &'static [u8];
 
@@ -58,12 +61,20 @@ impl Store {
     }
 
     pub fn on(backend: impl redb::StorageBackend, name: String, durable: bool) -> Result<Self> {
-        let database = Database::builder().set_cache_size(PAGE_CACHE_BYTES).create_with_backend(backend).at(|| &name)?;
+        let database = Database::builder()
+            .set_cache_size(PAGE_CACHE_BYTES)
+            .create_with_backend(backend)
+            .at(|| &name)?;
         Ok(Self { database, name, durable, _folder: None })
     }
 
     fn in_folder(database: Database, path: &Path, folder: Folder) -> Self {
-        Self { database, name: format!("the data folder {}", path.display()), durable: true, _folder: Some(folder) }
+        Self {
+            database,
+            name: format!("the data folder {}", path.display()),
+            durable: true,
+            _folder: Some(folder),
+        }
     }
 
     /// The last commit.
@@ -73,13 +84,21 @@ impl Store {
 
     /// Commits all that `write` does, or none of it.
     pub fn commit(&self, write: impl FnOnce(&Transaction) -> Result) -> Result {
-        let failed = |error: flow_core::Error| error.context(format!("cannot write to {}; the last commit is intact", self.name));
+        let failed = |error: flow_core::Error| {
+            error.context(format!("cannot write to {}; the last commit is intact", self.name))
+        };
         let mut transaction = self.database.begin_write().map_err(|error| failed(error.into()))?;
         // Quick repair reopens in milliseconds after a crash.
         transaction.set_quick_repair(self.durable);
-        transaction.set_durability(if self.durable { Durability::Immediate } else { Durability::None })?;
+        transaction.set_durability(if self.durable {
+            Durability::Immediate
+        } else {
+            Durability::None
+        })?;
         let transaction = Transaction(transaction);
-        write(&transaction).map_err(|error| if error.downcast_ref::<redb::StorageError>().is_some() { failed(error) } else { error })?;
+        write(&transaction).map_err(|error| {
+            if error.downcast_ref::<redb::StorageError>().is_some() { failed(error) } else { error }
+        })?;
         transaction.0.commit().map_err(|error| failed(error.into()))
     }
 }
@@ -98,7 +117,9 @@ impl Snapshot {
 
     pub fn document<T: DeserializeOwned + Default>(&self, name: &str) -> Result<T> {
         let read = self.table(META)?.get(name.as_bytes(), |bytes| yson::from_slice(bytes))?;
-        read.transpose().map(Option::unwrap_or_default).at(|| format!("the stored {name} is damaged"))
+        read.transpose()
+            .map(Option::unwrap_or_default)
+            .at(|| format!("the stored {name} is damaged"))
     }
 }
 
@@ -115,9 +136,15 @@ impl Table {
     }
 
     /// Visits the entries after `after` in order, for as long as `visit` returns true.
-    pub fn scan(&self, after: Option<&[u8]>, mut visit: impl FnMut(&[u8], &[u8]) -> Result<bool>) -> Result {
+    pub fn scan(
+        &self,
+        after: Option<&[u8]>,
+        mut visit: impl FnMut(&[u8], &[u8]) -> Result<bool>,
+    ) -> Result {
         let Some(table) = &self.0 else { return Ok(()) };
-        for entry in table.range((after.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded))? {
+        for entry in
+            table.range((after.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded))?
+        {
             let (key, value) = entry?;
             if !visit(key.value(), value.value())? {
                 break;
@@ -149,3 +176,8 @@ impl Transaction {
         changes.write(&mut table)
     }
 }
+
+/// Bytes in a stored document, as one string and not a list of numbers.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Blob(#[serde(with = "serde_bytes")] pub Vec<u8>);

@@ -13,11 +13,20 @@ impl Check<'_> {
         let Some(first) = computation.key.columns.first() else {
             return self.error("group_by_schema", "the computation has no key; add `key = [\"column\"]` to its attribute, or `group_by_schema` here");
         };
-        if (!computation.allows_any_key || !computation.visitors.is_empty()) && first.ty != Type::Uint64 {
+        if (!computation.allows_any_key || !computation.visitors.is_empty())
+            && first.ty != Type::Uint64
+        {
             self.error("group_by_schema", "the first column must be a required uint64; start with {name=hash; type=uint64; required=%true; expression=\"farm_hash(column)\"}");
         }
-        if first.expression.as_ref().is_some_and(|expression| expression.contains('%') || expression.contains("bigb_hash")) {
-            self.error("group_by_schema", "the first column must spread over all of uint64; use `farm_hash` with no `%`");
+        if first
+            .expression
+            .as_ref()
+            .is_some_and(|expression| expression.contains('%') || expression.contains("bigb_hash"))
+        {
+            self.error(
+                "group_by_schema",
+                "the first column must spread over all of uint64; use `farm_hash` with no `%`",
+            );
         }
         self.key_columns("group_by_schema", &computation.key, &computation.inputs);
     }
@@ -28,19 +37,38 @@ impl Check<'_> {
             let name = &column.name;
             if let Some(expression) = &column.expression {
                 if column.ty != Type::Uint64 {
-                    self.error(path, format_args!("the computed column `{name}` must be `uint64` with `required = %true`"));
+                    self.error(
+                        path,
+                        format_args!(
+                            "the computed column `{name}` must be `uint64` with `required = %true`"
+                        ),
+                    );
                 }
                 for used in columns_in(expression).filter(|used| key.column(used).is_none()) {
-                    self.error(path, format_args!("`{expression}` uses `{used}`, which is not in the key; {}", choices(used, key.plain().names())));
+                    self.error(
+                        path,
+                        format_args!(
+                            "`{expression}` uses `{used}`, which is not in the key; {}",
+                            choices(used, key.plain().names())
+                        ),
+                    );
                 }
                 continue;
             }
             if column.ty.wire() == Wire::Double {
                 self.error(path, format_args!("the key column `{name}` is a floating-point number; group by an integer or a string"));
             }
-            for (id, schema) in streams.iter().filter_map(|id| Some((id, self.spec.streams.get(id)?))) {
+            for (id, schema) in
+                streams.iter().filter_map(|id| Some((id, self.spec.streams.get(id)?)))
+            {
                 match schema.column(name) {
-                    None => self.error(path, format_args!("stream `{id}` has no key column `{name}`; {}", choices(name, schema.names()))),
+                    None => self.error(
+                        path,
+                        format_args!(
+                            "stream `{id}` has no key column `{name}`; {}",
+                            choices(name, schema.names())
+                        ),
+                    ),
                     Some(given) if given.ty != column.ty && given.ty != *column.ty.required() => {
                         self.error(path, format_args!("the key has `{name}` as {}, but stream `{id}` as {}; make them the same", column.ty, given.ty));
                     }
@@ -67,7 +95,11 @@ fn columns_in(expression: &str) -> impl Iterator<Item = &str> {
             rest = tail;
             (!word.is_empty()).then_some((word, tail.trim_start().starts_with('(')))
         })
-        .filter(|(word, is_call)| !is_call && !word.starts_with(|c: char| c.is_ascii_digit()) && !WORDS.contains(&word.to_lowercase().as_str()))
+        .filter(|(word, is_call)| {
+            !is_call
+                && !word.starts_with(|c: char| c.is_ascii_digit())
+                && !WORDS.contains(&word.to_lowercase().as_str())
+        })
         .map(|(word, _)| word)
     })
 }

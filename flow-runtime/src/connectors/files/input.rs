@@ -9,7 +9,12 @@ pub type Input = Box<dyn Read + Send>;
 
 /// Drops a byte order mark, and converts from UTF-16 if the mark says so.
 fn decoded(raw: impl Read + Send + 'static) -> Input {
-    Box::new(encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(raw))
+    Box::new(
+        encoding_rs_io::DecodeReaderBytesBuilder::new()
+            .utf8_passthru(true)
+            .strip_bom(true)
+            .build(raw),
+    )
 }
 
 pub fn file(file: File) -> Input {
@@ -34,7 +39,12 @@ impl Read for Watched {
         match self.file.read_exact(again) {
             Ok(()) if *again == *self.tail => {}
             Err(error) if error.kind() != ErrorKind::UnexpectedEof => return Err(error),
-            _ => return Err(io::Error::new(ErrorKind::InvalidData, "it was truncated or rewritten while it was being read")),
+            _ => {
+                return Err(io::Error::new(
+                    ErrorKind::InvalidData,
+                    "it was truncated or rewritten while it was being read",
+                ));
+            }
         }
         self.offset = self.file.seek(SeekFrom::Start(self.offset + count as u64))?;
         self.tail.extend_from_slice(&buffer[count.saturating_sub(TAIL)..count]);

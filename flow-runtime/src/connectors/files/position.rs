@@ -9,7 +9,8 @@ pub struct Position {
 }
 
 fn line_breaks(bytes: &[u8]) -> u64 {
-    let lone_returns = memchr::memchr_iter(b'\r', bytes).filter(|&at| bytes.get(at + 1).is_some_and(|&next| next != b'\n'));
+    let lone_returns = memchr::memchr_iter(b'\r', bytes)
+        .filter(|&at| bytes.get(at + 1).is_some_and(|&next| next != b'\n'));
     (memchr::memchr_iter(b'\n', bytes).count() + lone_returns.count()) as u64
 }
 
@@ -24,7 +25,8 @@ impl Position {
 
     /// The position `bytes` further on.
     pub fn after(self, bytes: &[u8]) -> Self {
-        let in_head = (Self::HEAD as u64).saturating_sub(self.offset).min(bytes.len() as u64) as usize;
+        let in_head =
+            (Self::HEAD as u64).saturating_sub(self.offset).min(bytes.len() as u64) as usize;
         Self {
             offset: self.offset + bytes.len() as u64,
             line_breaks: self.line_breaks + line_breaks(bytes),
@@ -40,7 +42,8 @@ impl Position {
 
     /// Whether a file that begins with `head` may hold this position.
     pub fn fits_head(self, head: &[u8]) -> bool {
-        head.get(..self.offset.min(Self::HEAD as u64) as usize).is_some_and(|head| extend(0, head) == self.head)
+        head.get(..self.offset.min(Self::HEAD as u64) as usize)
+            .is_some_and(|head| extend(0, head) == self.head)
     }
 
     pub fn has_same_content(self, other: Self) -> bool {
@@ -48,12 +51,15 @@ impl Position {
     }
 
     pub fn to_bytes(self) -> Vec<u8> {
-        [self.offset, self.line_breaks, self.checksum.into(), self.head.into()].map(u64::to_le_bytes).concat()
+        [self.offset, self.line_breaks, self.checksum.into(), self.head.into()]
+            .map(u64::to_le_bytes)
+            .concat()
     }
 
     pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
         let (&[offset, line_breaks, checksum, head], []) = bytes.as_chunks() else { return None };
-        let [offset, line_breaks, checksum, head] = [offset, line_breaks, checksum, head].map(u64::from_le_bytes);
+        let [offset, line_breaks, checksum, head] =
+            [offset, line_breaks, checksum, head].map(u64::from_le_bytes);
         Some(Self { offset, line_breaks, checksum: checksum as u32, head: head as u32 })
     }
 }

@@ -40,17 +40,40 @@ enum Fill {
 
 impl Reader {
     pub fn new(input: Input, format: Format) -> Self {
-        Self { input, format, dialect: None, top: Vec::new(), pending: Vec::new(), position: Position::default(), ended_mid_line: false }
+        Self {
+            input,
+            format,
+            dialect: None,
+            top: Vec::new(),
+            pending: Vec::new(),
+            position: Position::default(),
+            ended_mid_line: false,
+        }
     }
 
     /// Reads up to `position`. `None` if the text before it is not what it was.
-    pub fn resume(mut input: Input, format: Format, position: Position) -> io::Result<Option<Self>> {
+    pub fn resume(
+        mut input: Input,
+        format: Format,
+        position: Position,
+    ) -> io::Result<Option<Self>> {
         let mut top = Vec::new();
         input.by_ref().take(position.offset.min(TOP)).read_to_end(&mut top)?;
         let mut found = Position::default().after(&top);
-        io::copy(&mut io::BufReader::with_capacity(BLOCK, input.by_ref().take(position.offset - found.offset)), &mut found)?;
+        io::copy(
+            &mut io::BufReader::with_capacity(
+                BLOCK,
+                input.by_ref().take(position.offset - found.offset),
+            ),
+            &mut found,
+        )?;
         let ended_mid_line = position.offset > 0 && format != Format::Yson;
-        Ok(found.has_same_content(position).then(|| Self { top, position, ended_mid_line, ..Self::new(input, format) }))
+        Ok(found.has_same_content(position).then(|| Self {
+            top,
+            position,
+            ended_mid_line,
+            ..Self::new(input, format)
+        }))
     }
 
     fn fill(&mut self) -> io::Result<Fill> {
@@ -74,28 +97,39 @@ impl Reader {
             Format::JsonLines => Some(Dialect::JsonLines),
             Format::Yson => Some(Dialect::Yson),
             Format::Text => Some(Dialect::text(schema)?),
-            Format::Csv | Format::Tsv => Header::find(text, self.format, schema, at_end || resumed)?.map(|(header, end)| {
-                if !resumed {
-                    self.position = self.position.after(&self.pending[..end]);
-                    self.pending.drain(..end);
-                }
-                Dialect::Delimited(header)
-            }),
+            Format::Csv | Format::Tsv => {
+                Header::find(text, self.format, schema, at_end || resumed)?.map(|(header, end)| {
+                    if !resumed {
+                        self.position = self.position.after(&self.pending[..end]);
+                        self.pending.drain(..end);
+                    }
+                    Dialect::Delimited(header)
+                })
+            }
         })
     }
 
     /// Fills `records`. With `may_grow`, the end of the text is not the end of the input.
-    pub fn read(&mut self, name: &Arc<str>, may_grow: bool, records: &mut Records) -> Result<Progress> {
+    pub fn read(
+        &mut self,
+        name: &Arc<str>,
+        may_grow: bool,
+        records: &mut Records,
+    ) -> Result<Progress> {
         let (mut taken, mut at_end) = (0, false);
         let progress = loop {
             if self.dialect.is_none() {
-                self.dialect = self.find_dialect(records.schema(), at_end).at(|| name)?.map(Arc::new);
+                self.dialect =
+                    self.find_dialect(records.schema(), at_end).at(|| name)?.map(Arc::new);
             }
             if std::mem::take(&mut self.ended_mid_line) {
                 match self.pending.first() {
                     None => self.ended_mid_line = true,
                     Some(b'\n' | b'\r') => {}
-                    Some(_) => bail!("{name}, line {}: the line has grown since it was read; take the addition out, and use --follow for a file that is still being written", self.position.line_after(&[])),
+                    Some(_) => bail!(
+                        "{name}, line {}: the line has grown since it was read; take the addition out, and use --follow for a file that is still being written",
+                        self.position.line_after(&[])
+                    ),
                 }
             }
             let partial = self.take_records(&mut taken, at_end, records);
@@ -107,12 +141,18 @@ impl Reader {
                     break Progress::More;
                 }
                 let line = self.position.line_after(&self.pending[..partial]);
-                bail!("{name}, line {line}: the row is longer than the limit of 16 MiB; look for an unclosed quote or missing line breaks");
+                bail!(
+                    "{name}, line {line}: the row is longer than the limit of 16 MiB; look for an unclosed quote or missing line breaks"
+                );
             }
             if at_end {
                 break Progress::Finished;
             }
-            if records.len() == 0 && partial > 0 && self.dialect.is_some() && self.pending.len() > BLOCK {
+            if records.len() == 0
+                && partial > 0
+                && self.dialect.is_some()
+                && self.pending.len() > BLOCK
+            {
                 // Blank lines alone must not fill the memory.
                 self.position = self.position.after(&self.pending[..partial - 1]);
                 self.pending.drain(..partial - 1);
@@ -125,7 +165,11 @@ impl Reader {
         };
         if let (Some(dialect), 1..) = (&self.dialect, taken) {
             records.bytes.extend(self.pending.drain(..taken));
-            records.text = Some(Text { dialect: Arc::clone(dialect), file: Arc::clone(name), start: self.position });
+            records.text = Some(Text {
+                dialect: Arc::clone(dialect),
+                file: Arc::clone(name),
+                start: self.position,
+            });
             self.position = self.position.after(&records.bytes);
             self.top = Vec::new();
         }

@@ -51,7 +51,8 @@ enum Status {
 fn head_of(path: &Path) -> Vec<u8> {
     let mut head = Vec::new();
     // A file that cannot be read matches nothing here, and is reported when its turn comes.
-    let _ = File::open(path).and_then(|file| input::file(file).take(Position::HEAD as u64).read_to_end(&mut head));
+    let _ = File::open(path)
+        .and_then(|file| input::file(file).take(Position::HEAD as u64).read_to_end(&mut head));
     head
 }
 
@@ -87,7 +88,9 @@ impl Tracked {
 
     fn is_in_place(&self) -> bool {
         match &self.open {
-            Some((handle, _)) => Handle::from_path(&self.path).is_ok_and(|current| current == *handle),
+            Some((handle, _)) => {
+                Handle::from_path(&self.path).is_ok_and(|current| current == *handle)
+            }
             None => self.position.offset == 0 && self.path.exists(),
         }
     }
@@ -104,7 +107,9 @@ impl FileSource {
         for input in self.inputs.iter().filter(|input| input.as_os_str() != "-") {
             let path = std::path::absolute(input)?;
             match fs::metadata(&path) {
-                Ok(metadata) if metadata.is_dir() => walk(&path, true, &mut files).at(|| input.display())?,
+                Ok(metadata) if metadata.is_dir() => {
+                    walk(&path, true, &mut files).at(|| input.display())?
+                }
                 Ok(metadata) => files.extend(metadata.is_file().then_some(path)),
                 Err(error) if self.follow && error.kind() == ErrorKind::NotFound => {}
                 Err(error) => bail!("cannot read {}: {error}", input.display()),
@@ -121,13 +126,18 @@ impl FileSource {
         let is_listed = BTreeSet::from_iter(listed);
         let mut holds = |file: &mut Tracked, path: &Path| -> Result<bool> {
             let head = heads.entry(path.to_owned()).or_insert_with(|| head_of(path));
-            Ok(file.position.offset > 0 && file.position.fits_head(head) && file.open_at(path).at(|| path.display())?)
+            Ok(file.position.offset > 0
+                && file.position.fits_head(head)
+                && file.open_at(path).at(|| path.display())?)
         };
         for file in self.files.values_mut().filter(|file| file.status != Status::Gone) {
             let path = file.path.clone();
             let may_be_there = is_listed.contains(&path) && !claimed.contains(&path);
-            if file.status != Status::Unknown && file.is_in_place() || may_be_there && holds(file, &path)? {
-                file.status = if file.status == Status::Unknown { Status::Listed } else { file.status };
+            if file.status != Status::Unknown && file.is_in_place()
+                || may_be_there && holds(file, &path)?
+            {
+                file.status =
+                    if file.status == Status::Unknown { Status::Listed } else { file.status };
                 claimed.insert(path);
             } else {
                 lost.push(file);
@@ -136,7 +146,9 @@ impl FileSource {
         let mut unexplained = Vec::new();
         for file in lost {
             let (old, mut candidates) = (file.path.clone(), listed.to_vec());
-            if let Some(folder) = old.parent().filter(|_| file.status != Status::Unknown || is_listed.contains(&old)) {
+            if let Some(folder) =
+                old.parent().filter(|_| file.status != Status::Unknown || is_listed.contains(&old))
+            {
                 // Rotation keeps a file beside its old name; the folder may also be gone.
                 let _ = walk(folder, false, &mut candidates);
             }
@@ -145,13 +157,24 @@ impl FileSource {
                 found = found || holds(file, candidate)?;
             }
             if found {
-                file.status = if is_listed.contains(&file.path) { Status::Listed } else { Status::RotatedAway(Instant::now()) };
+                file.status = if is_listed.contains(&file.path) {
+                    Status::Listed
+                } else {
+                    Status::RotatedAway(Instant::now())
+                };
                 claimed.insert(file.path.clone());
-            } else if is_listed.contains(&old) && file.position.offset > 0 && !matches!(file.status, Status::RotatedAway(_)) {
+            } else if is_listed.contains(&old)
+                && file.position.offset > 0
+                && !matches!(file.status, Status::RotatedAway(_))
+            {
                 unexplained.push((old, file));
             } else if !matches!(file.status, Status::RotatedAway(_)) {
                 // A deleted file can still be read through its handle.
-                file.status = if file.open.is_some() { Status::RotatedAway(Instant::now()) } else { Status::Gone };
+                file.status = if file.open.is_some() {
+                    Status::RotatedAway(Instant::now())
+                } else {
+                    Status::Gone
+                };
             }
         }
         for (path, file) in unexplained {
@@ -169,9 +192,16 @@ impl FileSource {
 
     /// Whether a new file may be the copy that precedes truncating a known one.
     fn may_be_a_copy(&self, path: &Path) -> bool {
-        let is_fresh = fs::metadata(path).and_then(|metadata| metadata.modified()).is_ok_and(|time| time.elapsed().is_ok_and(|age| age < GRACE));
+        let is_fresh = fs::metadata(path)
+            .and_then(|metadata| metadata.modified())
+            .is_ok_and(|time| time.elapsed().is_ok_and(|age| age < GRACE));
         let head = head_of(path);
-        is_fresh && self.files.values().any(|file| file.status == Status::Listed && file.position.offset > 0 && head_of(&file.path).starts_with(&head))
+        is_fresh
+            && self.files.values().any(|file| {
+                file.status == Status::Listed
+                    && file.position.offset > 0
+                    && head_of(&file.path).starts_with(&head)
+            })
     }
 }
 
@@ -180,7 +210,9 @@ impl Source for FileSource {
         for path in self.inputs.clone() {
             let (name, input) = if path.as_os_str() == "-" {
                 ("standard input".to_owned(), input::pipe(|| Ok(Box::new(io::stdin()))))
-            } else if fs::metadata(&path).is_ok_and(|metadata| !metadata.is_file() && !metadata.is_dir()) {
+            } else if fs::metadata(&path)
+                .is_ok_and(|metadata| !metadata.is_file() && !metadata.is_dir())
+            {
                 let opened = path.clone();
                 (path.display().to_string(), input::pipe(move || Ok(Box::new(File::open(opened)?))))
             } else {
@@ -189,14 +221,29 @@ impl Source for FileSource {
                 }
                 continue;
             };
-            self.pipes.insert(format!("<{name}>"), (name.into(), Reader::new(input, Format::of(&path))));
+            self.pipes
+                .insert(format!("<{name}>"), (name.into(), Reader::new(input, Format::of(&path))));
         }
         for (id, position) in positions.iter().filter(|(id, _)| !id.starts_with('<')) {
             let Some(position) = Position::from_bytes(position) else { continue };
             let path = PathBuf::from(id.rsplit_once('#').map_or(id.as_str(), |(path, _)| path));
-            self.files.insert(id.clone(), Tracked { format: Format::of(&path), path, position, open: None, status: Status::Unknown, length: 0 });
+            self.files.insert(
+                id.clone(),
+                Tracked {
+                    format: Format::of(&path),
+                    path,
+                    position,
+                    open: None,
+                    status: Status::Unknown,
+                    length: 0,
+                },
+            );
         }
-        if self.is_sample && positions.keys().any(|id| !self.inputs.iter().any(|sample| id.starts_with(&*sample.to_string_lossy()))) {
+        if self.is_sample
+            && positions.keys().any(|id| {
+                !self.inputs.iter().any(|sample| id.starts_with(&*sample.to_string_lossy()))
+            })
+        {
             bail!("the data folder has read other input, so the sample is not used; pass --input");
         }
         Ok(())
@@ -207,15 +254,29 @@ impl Source for FileSource {
         let claimed = self.find_known(&listed)?;
         for path in listed.iter().filter(|path| !claimed.contains(*path)) {
             // A byte order mark cannot be told from a single byte.
-            if self.follow && (fs::metadata(path).is_ok_and(|metadata| metadata.len() < 2) || self.may_be_a_copy(path)) {
+            if self.follow
+                && (fs::metadata(path).is_ok_and(|metadata| metadata.len() < 2)
+                    || self.may_be_a_copy(path))
+            {
                 continue;
             }
-            let id = (1..).map(|n| format!("{}#{n}", path.display())).find(|id| !self.files.contains_key(id)).unwrap_or_default();
-            let file = Tracked { path: path.clone(), format: Format::of(path), position: Position::default(), open: None, status: Status::Listed, length: 0 };
+            let id = (1..)
+                .map(|n| format!("{}#{n}", path.display()))
+                .find(|id| !self.files.contains_key(id))
+                .unwrap_or_default();
+            let file = Tracked {
+                path: path.clone(),
+                format: Format::of(path),
+                position: Position::default(),
+                open: None,
+                status: Status::Listed,
+                length: 0,
+            };
             self.files.insert(id, file);
         }
         let order = HashMap::<_, _>::from_iter(listed.iter().zip(1..));
-        let mut live = Vec::from_iter(self.files.iter_mut().filter(|(_, file)| file.status != Status::Gone));
+        let mut live =
+            Vec::from_iter(self.files.iter_mut().filter(|(_, file)| file.status != Status::Gone));
         live.sort_by_key(|(_, file)| order.get(&file.path));
         for (_, file) in &mut live {
             file.length = fs::metadata(&file.path).map_or(0, |metadata| metadata.len());
@@ -227,24 +288,41 @@ impl Source for FileSource {
         Ok(live.into_iter().map(|(id, _)| id).chain(self.pipes.keys()).cloned().collect())
     }
 
-    fn read(&mut self, partition: &str, _: Option<&[u8]>, records: &mut Records) -> Result<Progress> {
+    fn read(
+        &mut self,
+        partition: &str,
+        _: Option<&[u8]>,
+        records: &mut Records,
+    ) -> Result<Progress> {
         if let Some((name, reader)) = self.pipes.get_mut(partition) {
             return reader.read(name, false, records);
         }
-        let Some(file) = self.files.get_mut(partition).filter(|file| file.status != Status::Gone) else {
+        let Some(file) = self.files.get_mut(partition).filter(|file| file.status != Status::Gone)
+        else {
             return Ok(Progress::Finished);
         };
         let path = file.path.clone();
-        let name = std::env::current_dir().ok().and_then(|here| path.strip_prefix(here).ok()).unwrap_or(&path).display().to_string();
+        let name = std::env::current_dir()
+            .ok()
+            .and_then(|here| path.strip_prefix(here).ok())
+            .unwrap_or(&path)
+            .display()
+            .to_string();
         if file.open.is_none() && file.status == Status::Listed && file.position.offset == 0 {
             file.open_at(&path).at(|| format!("cannot read {name}"))?;
         }
         let Some((_, reader)) = &mut file.open else {
             return Ok(if self.follow { Progress::Waiting } else { Progress::Finished });
         };
-        let may_grow = self.follow && !matches!(file.status, Status::RotatedAway(since) if since.elapsed() > GRACE);
+        let may_grow = self.follow
+            && !matches!(file.status, Status::RotatedAway(since) if since.elapsed() > GRACE);
         match reader.read(&name.into(), may_grow, records) {
-            Err(error) if self.follow && error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == ErrorKind::InvalidData) => {
+            Err(error)
+                if self.follow
+                    && error
+                        .downcast_ref::<io::Error>()
+                        .is_some_and(|error| error.kind() == ErrorKind::InvalidData) =>
+            {
                 // The next look at the folder finds its copy, or refuses.
                 records.spans.clear();
                 file.open = None;
@@ -268,6 +346,8 @@ impl Source for FileSource {
 
     fn backlog(&self) -> Option<u64> {
         let live = self.files.values().filter(|file| file.status != Status::Gone);
-        self.pipes.is_empty().then(|| live.map(|file| file.length.saturating_sub(file.position.offset)).sum())
+        self.pipes
+            .is_empty()
+            .then(|| live.map(|file| file.length.saturating_sub(file.position.offset)).sum())
     }
 }

@@ -25,15 +25,24 @@ pub struct Header {
 }
 
 /// Calls `each` with every cell of a record, unquoted.
-pub(super) fn split<'a>(mut rest: &'a [u8], delimiter: u8, mut each: impl FnMut(Cow<'a, [u8]>, bool)) -> Result {
+pub(super) fn split<'a>(
+    mut rest: &'a [u8],
+    delimiter: u8,
+    mut each: impl FnMut(Cow<'a, [u8]>, bool),
+) -> Result {
     loop {
         let spaces = rest.iter().take_while(|&&byte| byte == b' ').count();
         let end = if let Some(quoted) = rest[spaces..].strip_prefix(b"\"") {
-            let close = closing_quote(quoted).ok_or("a quote opens a cell and never closes; close it, or double it inside quotes")?;
+            let close = closing_quote(quoted).ok_or(
+                "a quote opens a cell and never closes; close it, or double it inside quotes",
+            )?;
             let (inner, after) = (&quoted[..close], &quoted[close + 1..]);
             let gap = after.iter().take_while(|&&byte| byte == b' ').count();
             if after.get(gap).is_some_and(|&byte| byte != delimiter) {
-                bail!("text follows the closing quote of {}; quote the whole cell, and double the quotes in it", excerpt(inner));
+                bail!(
+                    "text follows the closing quote of {}; quote the whole cell, and double the quotes in it",
+                    excerpt(inner)
+                );
             }
             each(undouble(inner), true);
             spaces + close + 2 + gap
@@ -68,27 +77,57 @@ impl Header {
     /// Finds the first row that names the schema's columns, with the offset of its end.
     ///
     /// `None` if it may be yet to come, or if the text is blank.
-    pub fn find(text: &[u8], format: Format, schema: &Schema, at_end: bool) -> Result<Option<(Self, usize)>> {
+    pub fn find(
+        text: &[u8],
+        format: Format,
+        schema: &Schema,
+        at_end: bool,
+    ) -> Result<Option<(Self, usize)>> {
         let delimiters: &[u8] = if format == Format::Tsv { b"\t,;|" } else { b",;\t|" };
         let (mut start, mut nearest) = (0, None::<(usize, Vec<String>)>);
         for _ in 0..SEARCHED_ROWS {
             let mut best = None::<(usize, Vec<String>, u8, std::ops::Range<usize>)>;
             for &delimiter in delimiters {
-                let Frame::Record(record) = delimited(&text[start..], delimiter, at_end) else { continue };
+                let Frame::Record(record) = delimited(&text[start..], delimiter, at_end) else {
+                    continue;
+                };
                 let mut names = Vec::new();
                 // A title may have any quotes in it.
-                let _ = split(&text[start..][record.clone()], delimiter, |cell, _| names.push(String::from_utf8_lossy(&cell).trim().to_owned()));
-                let known = schema.names().filter(|column| names.iter().any(|name| loose(name) == loose(column))).count();
+                let _ = split(&text[start..][record.clone()], delimiter, |cell, _| {
+                    names.push(String::from_utf8_lossy(&cell).trim().to_owned())
+                });
+                let known = schema
+                    .names()
+                    .filter(|column| names.iter().any(|name| loose(name) == loose(column)))
+                    .count();
                 if best.as_ref().is_none_or(|best| known > best.0) {
-                    best = Some((known, names, delimiter, start + record.start..start + record.end));
+                    best =
+                        Some((known, names, delimiter, start + record.start..start + record.end));
                 }
             }
             let Some((known, names, delimiter, record)) = best else {
                 if at_end { break } else { return Ok(None) }
             };
-            let cell_of_column = schema.names().map(|column| cell_named(column, &names)).collect::<Result<Vec<_>>>()?;
-            if known > 0 && schema.columns.iter().zip(&cell_of_column).all(|(column, cell)| cell.is_some() || column.ty.is_optional()) {
-                return Ok(Some((Self { delimiter, cell_of_column, width: names.len(), text: text[record.clone()].to_vec() }, record.end)));
+            let cell_of_column = schema
+                .names()
+                .map(|column| cell_named(column, &names))
+                .collect::<Result<Vec<_>>>()?;
+            if known > 0
+                && schema
+                    .columns
+                    .iter()
+                    .zip(&cell_of_column)
+                    .all(|(column, cell)| cell.is_some() || column.ty.is_optional())
+            {
+                return Ok(Some((
+                    Self {
+                        delimiter,
+                        cell_of_column,
+                        width: names.len(),
+                        text: text[record.clone()].to_vec(),
+                    },
+                    record.end,
+                )));
             }
             if nearest.as_ref().is_none_or(|nearest| known > nearest.0) {
                 nearest = Some((known, names));
@@ -96,17 +135,33 @@ impl Header {
             start = record.end;
         }
         let Some((_, names)) = nearest else { return Ok(None) };
-        let is_required = |name: &&str| schema.columns.iter().all(|column| column.ty.is_optional()) || schema.column(name).is_some_and(|column| !column.ty.is_optional());
-        let missing = schema.names().filter(is_required).filter(|column| !names.iter().any(|name| loose(name) == loose(column)));
-        bail!("no header names {}; the nearest row is {}. Add or mend the header row", list(missing), excerpt(names.join(", ").as_bytes()))
+        let is_required = |name: &&str| {
+            schema.columns.iter().all(|column| column.ty.is_optional())
+                || schema.column(name).is_some_and(|column| !column.ty.is_optional())
+        };
+        let missing = schema
+            .names()
+            .filter(is_required)
+            .filter(|column| !names.iter().any(|name| loose(name) == loose(column)));
+        bail!(
+            "no header names {}; the nearest row is {}. Add or mend the header row",
+            list(missing),
+            excerpt(names.join(", ").as_bytes())
+        )
     }
 }
 
 fn cell_named(column: &str, names: &[String]) -> Result<Option<usize>> {
     let exact = names.iter().any(|name| name == column);
-    let mut matching = (0..names.len()).filter(|&cell| if exact { names[cell] == column } else { loose(&names[cell]) == loose(column) });
+    let mut matching = (0..names.len()).filter(|&cell| {
+        if exact { names[cell] == column } else { loose(&names[cell]) == loose(column) }
+    });
     match (matching.next(), matching.next()) {
-        (Some(first), Some(second)) => bail!("cells {} and {} of the header both name column `{column}`; rename one", first + 1, second + 1),
+        (Some(first), Some(second)) => bail!(
+            "cells {} and {} of the header both name column `{column}`; rename one",
+            first + 1,
+            second + 1
+        ),
         (only, _) => Ok(only),
     }
 }

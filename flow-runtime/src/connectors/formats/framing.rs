@@ -22,13 +22,23 @@ impl Dialect {
     #[inline]
     pub fn frame(&self, text: &[u8], at_end: bool) -> Frame {
         match self {
-            Self::JsonLines => next(text, at_end, |rest| memchr2(b'\n', b'\r', rest), |record| record.trim_ascii().is_empty()),
+            Self::JsonLines => next(
+                text,
+                at_end,
+                |rest| memchr2(b'\n', b'\r', rest),
+                |record| record.trim_ascii().is_empty(),
+            ),
             Self::Text(_) => next(text, at_end, text_end, <[u8]>::is_empty),
             Self::Delimited(header) => delimited(text, header.delimiter, at_end),
             Self::Yson => {
-                let start = text.iter().take_while(|byte| byte.is_ascii_whitespace() || **byte == b';').count();
+                let start = text
+                    .iter()
+                    .take_while(|byte| byte.is_ascii_whitespace() || **byte == b';')
+                    .count();
                 match next(&text[start..], at_end, yson_end, <[u8]>::is_empty) {
-                    Frame::Record(record) => Frame::Record(start + record.start..start + record.end),
+                    Frame::Record(record) => {
+                        Frame::Record(start + record.start..start + record.end)
+                    }
                     Frame::Blank(_) => Frame::Blank(start),
                     Frame::Partial(_) => Frame::Partial(start),
                 }
@@ -38,12 +48,18 @@ impl Dialect {
 }
 
 pub(super) fn delimited(text: &[u8], delimiter: u8, at_end: bool) -> Frame {
-    let is_blank = |record: &[u8]| record.iter().all(|&byte| byte == delimiter || byte.is_ascii_whitespace());
+    let is_blank =
+        |record: &[u8]| record.iter().all(|&byte| byte == delimiter || byte.is_ascii_whitespace());
     next(text, at_end, |rest| delimited_end(rest, delimiter), is_blank)
 }
 
 #[inline(always)]
-fn next(text: &[u8], at_end: bool, end_of: impl Fn(&[u8]) -> Option<usize>, is_blank: impl Fn(&[u8]) -> bool) -> Frame {
+fn next(
+    text: &[u8],
+    at_end: bool,
+    end_of: impl Fn(&[u8]) -> Option<usize>,
+    is_blank: impl Fn(&[u8]) -> bool,
+) -> Frame {
     let mut start = 0;
     loop {
         start += text[start..].iter().take_while(|byte| matches!(byte, b'\n' | b'\r')).count();

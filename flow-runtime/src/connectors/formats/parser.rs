@@ -40,15 +40,21 @@ impl<'s> RowParser<'s> {
         match dialect {
             Dialect::JsonLines => {
                 let mut json = serde_json::Deserializer::from_slice(record);
-                let parsed = Object { parser: self, out, native: false }.deserialize(&mut json).and_then(|()| json.end());
+                let parsed = Object { parser: self, out, native: false }
+                    .deserialize(&mut json)
+                    .and_then(|()| json.end());
                 parsed.map_err(|error| self.placed(json_problem(&error, record)))
             }
-            Dialect::Yson => yson::from_slice_seed(record, Object { parser: self, out, native: true }).map_err(|error| self.placed(error.message().into())),
+            Dialect::Yson => {
+                yson::from_slice_seed(record, Object { parser: self, out, native: true })
+                    .map_err(|error| self.placed(error.message().into()))
+            }
             Dialect::Delimited(header) => self.delimited(header, record, out),
             Dialect::Text(line) => {
                 for (id, column) in self.schema.columns.iter().enumerate() {
                     match id == *line {
-                        true => write_text(record, &column.ty, false, &mut Encoder::new(out, id)).at(|| format!("column `{}`", column.name))?,
+                        true => write_text(record, &column.ty, false, &mut Encoder::new(out, id))
+                            .at(|| format!("column `{}`", column.name))?,
                         false => write_cell(out, id, Cell::Null),
                     }
                 }
@@ -70,9 +76,15 @@ impl<'s> RowParser<'s> {
         split(record, header.delimiter, |cell, quoted| cells.push((cell, quoted)))?;
         if cells.iter().skip(header.width).any(|(cell, _)| !cell.trim_ascii().is_empty()) {
             let delimiter = header.delimiter.escape_ascii();
-            bail!("the row has {} cells and the header {}; put quotes around a value that holds `{delimiter}`", cells.len(), header.width);
+            bail!(
+                "the row has {} cells and the header {}; put quotes around a value that holds `{delimiter}`",
+                cells.len(),
+                header.width
+            );
         }
-        for (id, (column, cell)) in self.schema.columns.iter().zip(&header.cell_of_column).enumerate() {
+        for (id, (column, cell)) in
+            self.schema.columns.iter().zip(&header.cell_of_column).enumerate()
+        {
             let is_text = matches!(column.ty.required(), Type::String | Type::Utf8);
             // An empty cell is null, unless it is text that is required or quoted.
             let has_value = |(text, quoted): &&(Cow<'_, [u8]>, bool)| match is_text {
@@ -81,7 +93,13 @@ impl<'s> RowParser<'s> {
             };
             match cell.and_then(|cell| cells.get(cell)).filter(has_value) {
                 Some((text, _)) => {
-                    write_text(text, &column.ty, header.delimiter != b',', &mut Encoder::new(out, id)).at(|| format!("column `{}`", column.name))?;
+                    write_text(
+                        text,
+                        &column.ty,
+                        header.delimiter != b',',
+                        &mut Encoder::new(out, id),
+                    )
+                    .at(|| format!("column `{}`", column.name))?;
                 }
                 _ => write_cell(out, id, Cell::Null),
             }
@@ -148,7 +166,11 @@ impl<'de> de::Visitor<'de> for Object<'_, '_> {
                 return Err(de::Error::custom("it is given twice; keep one"));
             }
             let begin = out.len();
-            entries.next_value_seed(Value { ty: &columns[id].ty, out: &mut Encoder::new(out, id), native })?;
+            entries.next_value_seed(Value {
+                ty: &columns[id].ty,
+                out: &mut Encoder::new(out, id),
+                native,
+            })?;
             (parser.cells[id], parser.current) = (begin - start..out.len() - start, None);
             (in_order, next) = (in_order && id == next, id + 1);
         }
@@ -178,7 +200,10 @@ impl<'de> DeserializeSeed<'de> for Name<'_> {
     type Value = Option<usize>;
 
     #[inline]
-    fn deserialize<D: de::Deserializer<'de>>(self, deserializer: D) -> Result<Self::Value, D::Error> {
+    fn deserialize<D: de::Deserializer<'de>>(
+        self,
+        deserializer: D,
+    ) -> Result<Self::Value, D::Error> {
         deserializer.deserialize_bytes(self)
     }
 }
@@ -196,7 +221,9 @@ impl de::Visitor<'_> for Name<'_> {
         if self.columns.get(self.likely).is_some_and(is) {
             return Ok(Some(self.likely));
         }
-        Ok(self.columns.iter().position(is).or_else(|| self.columns.iter().position(|column| column.name.as_bytes().eq_ignore_ascii_case(name))))
+        Ok(self.columns.iter().position(is).or_else(|| {
+            self.columns.iter().position(|column| column.name.as_bytes().eq_ignore_ascii_case(name))
+        }))
     }
 
     fn visit_str<E: de::Error>(self, name: &str) -> Result<Self::Value, E> {
@@ -207,12 +234,18 @@ impl de::Visitor<'_> for Name<'_> {
 impl Dialect {
     /// The dialect of a text file: its lines go in the one column that needs a value.
     pub fn text(schema: &Schema) -> Result<Self> {
-        let required = Vec::from_iter((0..schema.columns.len()).filter(|&id| !schema.columns[id].ty.is_optional()));
-        let named = schema.names().position(|name| matches!(loose(name).as_str(), "line" | "data" | "text"));
+        let required = Vec::from_iter(
+            (0..schema.columns.len()).filter(|&id| !schema.columns[id].ty.is_optional()),
+        );
+        let named = schema
+            .names()
+            .position(|name| matches!(loose(name).as_str(), "line" | "data" | "text"));
         match (&required[..], named, schema.columns.len()) {
             (&[only], ..) | ([], Some(only), _) => Ok(Self::Text(only)),
             ([], None, 1) => Ok(Self::Text(0)),
-            _ => bail!("a text file fills one column, but the rows have {schema}; name the file .csv, .tsv or .jsonl, or parse the lines in a `source` computation"),
+            _ => bail!(
+                "a text file fills one column, but the rows have {schema}; name the file .csv, .tsv or .jsonl, or parse the lines in a `source` computation"
+            ),
         }
     }
 }

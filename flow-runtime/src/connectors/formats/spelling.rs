@@ -1,36 +1,65 @@
 //! Numbers, booleans and dates as people type them. A spelling with two meanings is refused.
 
+use flow_core::jiff::civil::{Date, Time};
+use flow_core::jiff::tz::Offset;
 use flow_core::record::{Encoder, FlowType};
 use flow_core::row::Cell;
 use flow_core::schema::{TimeScale, Type, Wire};
 use flow_core::time::{parse_duration, parse_instant};
 use flow_core::wording::excerpt;
-use flow_core::{Result, bail};
-use jiff::civil::{Date, Time};
-use jiff::tz::Offset;
+use flow_core::{Result, bail, jiff, uuid};
 use serde::de::{DeserializeSeed, IgnoredAny};
 
 use super::values::{Value, json_message};
 
 /// Writes a value that is given as text. `decimal_comma` says that the file may write `1,5`.
 #[inline]
-pub(super) fn write_text(bytes: &[u8], ty: &Type, decimal_comma: bool, out: &mut Encoder<'_>) -> Result {
+pub(super) fn write_text(
+    bytes: &[u8],
+    ty: &Type,
+    decimal_comma: bool,
+    out: &mut Encoder<'_>,
+) -> Result {
     match ty.required() {
         Type::String | Type::Utf8 | Type::Json => out.scalar(Cell::String(bytes), ty),
-        _ => write_spelled(str::from_utf8(bytes).map_err(|_| "the value is not UTF-8; save the file as UTF-8")?.trim(), ty, decimal_comma, out),
+        _ => write_spelled(
+            str::from_utf8(bytes)
+                .map_err(|_| "the value is not UTF-8; save the file as UTF-8")?
+                .trim(),
+            ty,
+            decimal_comma,
+            out,
+        ),
     }
 }
 
 fn write_spelled(text: &str, ty: &Type, decimal_comma: bool, out: &mut Encoder<'_>) -> Result {
-    let unreadable = |example: &str| format!("expected {}, found {}; write it like {example}", ty.required(), excerpt(text.as_bytes()));
+    let unreadable = |example: &str| {
+        format!(
+            "expected {}, found {}; write it like {example}",
+            ty.required(),
+            excerpt(text.as_bytes())
+        )
+    };
     match (ty.wire(), ty.time_scale()) {
-        (Wire::Int | Wire::Uint, _) if let Ok(number) = text.parse() => write_integer(number, ty, out),
+        (Wire::Int | Wire::Uint, _) if let Ok(number) = text.parse() => {
+            write_integer(number, ty, out)
+        }
         (_, Some(TimeScale::Interval)) => {
-            let duration = text.parse::<jiff::SignedDuration>().ok().or_else(|| parse_duration(text)?.try_into().ok());
+            let duration = text
+                .parse::<jiff::SignedDuration>()
+                .ok()
+                .or_else(|| parse_duration(text)?.try_into().ok());
             duration.ok_or_else(|| unreadable("10s or PT1M30S"))?.encode(ty, out)
         }
         (_, Some(scale)) => {
-            let instant = instant(text)?.ok_or_else(|| unreadable(if scale == TimeScale::Days { "2024-03-31" } else { "2024-03-31T09:30:00Z" }))?;
+            let instant = instant(text)?.ok_or_else(|| {
+                unreadable(if scale == TimeScale::Days {
+                    "2024-03-31"
+                } else {
+                    "2024-03-31T09:30:00Z"
+                })
+            })?;
             // A date is the one written, whatever the offset.
             match text.parse::<Date>() {
                 Ok(date) if scale == TimeScale::Days => date.encode(ty, out),
@@ -39,7 +68,10 @@ fn write_spelled(text: &str, ty: &Type, decimal_comma: bool, out: &mut Encoder<'
         }
         (Wire::Int | Wire::Uint, None) => {
             let plain = plain_number(text, decimal_comma)?;
-            let whole = plain.split_once('.').filter(|(_, zeros)| zeros.bytes().all(|byte| byte == b'0')).map_or(plain.as_str(), |(whole, _)| whole);
+            let whole = plain
+                .split_once('.')
+                .filter(|(_, zeros)| zeros.bytes().all(|byte| byte == b'0'))
+                .map_or(plain.as_str(), |(whole, _)| whole);
             if decimal_comma && text.ends_with(".000") {
                 return Err(ambiguous(text));
             }
@@ -48,7 +80,9 @@ fn write_spelled(text: &str, ty: &Type, decimal_comma: bool, out: &mut Encoder<'
         (Wire::Double, _) => {
             let number = match text.parse() {
                 Ok(number) => number,
-                Err(_) => plain_number(text, decimal_comma)?.parse().map_err(|_| unreadable("1234.5"))?,
+                Err(_) => {
+                    plain_number(text, decimal_comma)?.parse().map_err(|_| unreadable("1234.5"))?
+                }
             };
             out.scalar(Cell::Double(number), ty)
         }
@@ -57,13 +91,19 @@ fn write_spelled(text: &str, ty: &Type, decimal_comma: bool, out: &mut Encoder<'
             "false" | "f" | "no" | "n" | "0" | "%false" => false.encode(ty, out),
             _ => Err(unreadable("true or false").into()),
         },
-        (Wire::String, _) if *ty.required() == Type::Uuid => text.parse::<uuid::Uuid>().map_err(|_| unreadable("67e55044-10b1-426f-9247-bb680e5fe0c8"))?.encode(ty, out),
+        (Wire::String, _) if *ty.required() == Type::Uuid => text
+            .parse::<uuid::Uuid>()
+            .map_err(|_| unreadable("67e55044-10b1-426f-9247-bb680e5fe0c8"))?
+            .encode(ty, out),
         (Wire::Any, _) if serde_json::from_str::<IgnoredAny>(text).is_err() => text.encode(ty, out),
         (Wire::String, _) => out.scalar(Cell::String(text.as_bytes()), ty),
         (Wire::Any | Wire::Composite, _) => {
             let mut json = serde_json::Deserializer::from_str(text);
-            let parsed = Value { ty, out, native: false }.deserialize(&mut json).and_then(|()| json.end());
-            parsed.map_err(|error| format!("expected {} as JSON: {}", ty.required(), json_message(&error)).into())
+            let parsed =
+                Value { ty, out, native: false }.deserialize(&mut json).and_then(|()| json.end());
+            parsed.map_err(|error| {
+                format!("expected {} as JSON: {}", ty.required(), json_message(&error)).into()
+            })
         }
     }
 }
@@ -76,8 +116,12 @@ pub(super) fn write_integer(number: i128, ty: &Type, out: &mut Encoder<'_>) -> R
     match ty.time_scale() {
         None | Some(TimeScale::Seconds) => {}
         Some(TimeScale::Micros) if number >= ONLY_MICROS => {}
-        Some(TimeScale::Interval) => bail!("the unit of {number} is unclear; write it like 10s or 250ms"),
-        Some(_) => bail!("the unit of {number} is unclear; write it like 2024-03-31 or 2024-03-31T09:30:00Z"),
+        Some(TimeScale::Interval) => {
+            bail!("the unit of {number} is unclear; write it like 10s or 250ms")
+        }
+        Some(_) => bail!(
+            "the unit of {number} is unclear; write it like 2024-03-31 or 2024-03-31T09:30:00Z"
+        ),
     }
     out.integer(number, true, ty)
 }
@@ -91,12 +135,15 @@ fn plain_number(text: &str, decimal_comma: bool) -> Result<String> {
     let text = text.replace('\u{2212}', "-");
     let marks = Vec::from_iter(text.match_indices(['.', ',']));
     let decimal = match marks[..] {
-        [(at, ",")] if text.len() - at == 4 && !text.trim_start_matches('-').starts_with('0') => return Err(ambiguous(&text)),
+        [(at, ",")] if text.len() - at == 4 && !text.trim_start_matches('-').starts_with('0') => {
+            return Err(ambiguous(&text));
+        }
         [(at, mark)] => Some(at).filter(|_| mark == "." || decimal_comma || text.len() - at != 4),
         [.., (_, before), (at, last)] if before != last => Some(at),
         _ => None,
     };
-    let (whole, fraction) = decimal.map_or((text.as_str(), None), |at| (&text[..at], Some(&text[at + 1..])));
+    let (whole, fraction) =
+        decimal.map_or((text.as_str(), None), |at| (&text[..at], Some(&text[at + 1..])));
     let groups = Vec::from_iter(whole.split([',', '.', ' ', '\'', '\u{a0}', '\u{202f}']));
     if groups.iter().skip(1).any(|group| group.len() != 3) {
         return Ok(text);
@@ -107,13 +154,20 @@ fn plain_number(text: &str, decimal_comma: bool) -> Result<String> {
 /// A date with or without a time. One with no offset is UTC.
 fn instant(text: &str) -> Result<Option<jiff::Timestamp>> {
     let text = text.strip_suffix("UTC").map_or(text, str::trim_end);
-    if let Some(instant) = parse_instant(text).or_else(|| jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text).ok()) {
+    if let Some(instant) = parse_instant(text)
+        .or_else(|| jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text).ok())
+    {
         return Ok(Some(instant));
     }
     let clock_at = text.find(':').and_then(|colon| text[..colon].rfind([' ', 'T']));
-    let (day, clock) = clock_at.map_or((text, "00:00"), |at| (text[..at].trim_end_matches([',', ' ']), &text[at + 1..]));
-    let time = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p"].iter().find_map(|format| Time::strptime(format, clock).ok());
-    Ok(date(day)?.zip(time).and_then(|(date, time)| Offset::UTC.to_timestamp(date.to_datetime(time)).ok()))
+    let (day, clock) = clock_at
+        .map_or((text, "00:00"), |at| (text[..at].trim_end_matches([',', ' ']), &text[at + 1..]));
+    let time = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p"]
+        .iter()
+        .find_map(|format| Time::strptime(format, clock).ok());
+    Ok(date(day)?
+        .zip(time)
+        .and_then(|(date, time)| Offset::UTC.to_timestamp(date.to_datetime(time)).ok()))
 }
 
 fn date(text: &str) -> Result<Option<Date>> {
@@ -121,8 +175,14 @@ fn date(text: &str) -> Result<Option<Date>> {
     // A year of two digits could be in any century.
     let read = |format: &str| Date::strptime(format, &text).ok().filter(|date| date.year() >= 1000);
     match (read("%d %m %Y"), read("%m %d %Y")) {
-        (Some(one), Some(other)) if one != other => bail!("the date may be {one} or {other}; write it as one of those"),
+        (Some(one), Some(other)) if one != other => {
+            bail!("the date may be {one} or {other}; write it as one of those")
+        }
         (Some(only), _) | (_, Some(only)) => Ok(Some(only)),
-        _ => Ok(["%Y %m %d", "%Y.%m.%d", "%d.%m.%Y", "%d %B %Y", "%d %b %Y", "%B %d %Y", "%b %d %Y"].into_iter().find_map(read)),
+        _ => {
+            Ok(["%Y %m %d", "%Y.%m.%d", "%d.%m.%Y", "%d %B %Y", "%d %b %Y", "%B %d %Y", "%b %d %Y"]
+                .into_iter()
+                .find_map(read))
+        }
     }
 }

@@ -29,12 +29,19 @@ pub(super) fn json_message(error: &serde_json::Error) -> String {
 
 /// JSON as YTsaurus reads it: integers are signed where they fit, and `$attributes` are attributes.
 fn from_json(value: Yson) -> Yson {
-    let entries = |map: &Map| Map::from_iter(map.iter().map(|(key, value)| (key, from_json(value.clone()))));
+    let entries =
+        |map: &Map| Map::from_iter(map.iter().map(|(key, value)| (key, from_json(value.clone()))));
     match value {
         Yson::Uint(number) => i64::try_from(number).map_or(value, Yson::Int),
         Yson::List(items) => items.into_iter().map(from_json).collect(),
-        Yson::Map(mut map) => match (map.iter().len(), map.get("$attributes").and_then(Yson::as_map), map.get("$value")) {
-            (2, Some(attributes), Some(_)) => Yson::Attributed(entries(attributes), Box::new(from_json(map.remove("$value").unwrap_or_default()))),
+        Yson::Map(map) => match (
+            map.iter().len(),
+            map.get("$attributes").and_then(Yson::as_map),
+            map.get("$value"),
+        ) {
+            (2, Some(attributes), Some(inner)) => {
+                Yson::Attributed(entries(attributes), Box::new(from_json(inner.clone())))
+            }
             _ => Yson::Map(entries(&map)),
         },
         other => other,
@@ -63,20 +70,35 @@ impl<'v, 'o> Value<'v, 'o> {
         const EXACT: f64 = (1u64 << 53) as f64;
         let ty = self.ty;
         match (cell, cell.integer(), ty.wire()) {
-            (Cell::Null, ..) | (Cell::Bool(_), _, Wire::Bool) | (Cell::Double(_), _, Wire::Double) => self.out.scalar(cell, ty),
-            (_, Some(number), Wire::Int | Wire::Uint) if self.native => self.out.integer(number, true, ty),
+            (Cell::Null, ..)
+            | (Cell::Bool(_), _, Wire::Bool)
+            | (Cell::Double(_), _, Wire::Double) => self.out.scalar(cell, ty),
+            (_, Some(number), Wire::Int | Wire::Uint) if self.native => {
+                self.out.integer(number, true, ty)
+            }
             (_, Some(number), Wire::Int | Wire::Uint) => write_integer(number, ty, self.out),
             (_, Some(number), Wire::Double) => self.out.scalar(Cell::Double(number as f64), ty),
             (_, Some(flag @ (0 | 1)), Wire::Bool) => self.out.scalar(Cell::Bool(flag == 1), ty),
-            (Cell::Double(number), _, Wire::Int | Wire::Uint) if number.fract() == 0.0 && number.abs() < EXACT => write_integer(number as i128, ty, self.out),
+            (Cell::Double(number), _, Wire::Int | Wire::Uint)
+                if number.fract() == 0.0 && number.abs() < EXACT =>
+            {
+                write_integer(number as i128, ty, self.out)
+            }
             (Cell::Double(number), _, Wire::Int | Wire::Uint) if number.abs() >= EXACT => {
-                bail!("{number:e} is not exact, or is out of range for {}; write all its digits", ty.required())
+                bail!(
+                    "{number:e} is not exact, or is out of range for {}; write all its digits",
+                    ty.required()
+                )
             }
             _ => bail!("expected {}, found {cell}", ty.required()),
         }
     }
 
-    fn items<'de, 't, A: de::SeqAccess<'de>>(self, mut items: A, types: impl IntoIterator<Item = &'t Type>) -> Result<(), A::Error> {
+    fn items<'de, 't, A: de::SeqAccess<'de>>(
+        self,
+        mut items: A,
+        types: impl IntoIterator<Item = &'t Type>,
+    ) -> Result<(), A::Error> {
         let native = self.native;
         self.out.list(self.ty, |list| {
             for ty in types {
@@ -88,7 +110,11 @@ impl<'v, 'o> Value<'v, 'o> {
         })
     }
 
-    fn members<'de, A: de::MapAccess<'de>>(self, mut entries: A, members: &[Column]) -> Result<(), A::Error> {
+    fn members<'de, A: de::MapAccess<'de>>(
+        self,
+        mut entries: A,
+        members: &[Column],
+    ) -> Result<(), A::Error> {
         let mut values = vec![b"#".to_vec(); members.len()];
         while let Some(found) = entries.next_key_seed(Name { columns: members, likely: 0 })? {
             let Some(index) = found else {
@@ -96,12 +122,29 @@ impl<'v, 'o> Value<'v, 'o> {
                 continue;
             };
             values[index].clear();
-            entries.next_value_seed(Value { ty: &members[index].ty, out: &mut Encoder::nested(&mut values[index]), native: self.native })?;
+            entries.next_value_seed(Value {
+                ty: &members[index].ty,
+                out: &mut Encoder::nested(&mut values[index]),
+                native: self.native,
+            })?;
         }
-        if let Some((missing, _)) = members.iter().zip(&values).find(|(member, value)| *value == b"#" && !member.ty.is_optional()) {
-            return Err(A::Error::custom(format_args!("its member `{}` needs a value", missing.name)));
+        if let Some((missing, _)) = members
+            .iter()
+            .zip(&values)
+            .find(|(member, value)| *value == b"#" && !member.ty.is_optional())
+        {
+            return Err(A::Error::custom(format_args!(
+                "its member `{}` needs a value",
+                missing.name
+            )));
         }
-        self.out.list(self.ty, |list| values.iter().try_for_each(|value| list.item(|out| out.scalar(Cell::Any(value), &Type::Any)))).map_err(A::Error::custom)
+        self.out
+            .list(self.ty, |list| {
+                values
+                    .iter()
+                    .try_for_each(|value| list.item(|out| out.scalar(Cell::Any(value), &Type::Any)))
+            })
+            .map_err(A::Error::custom)
     }
 }
 
@@ -158,7 +201,10 @@ impl<'de> de::Visitor<'de> for Value<'_, '_> {
             Type::List(item) => self.items(items, std::iter::repeat(&**item)),
             Type::Tuple(types) => self.items(items, types),
             Type::Struct(members) => self.items(items, members.iter().map(|member| &member.ty)),
-            Type::Dict(key, value) => self.items(items, std::iter::repeat(&Type::Tuple(vec![(**key).clone(), (**value).clone()]))),
+            Type::Dict(key, value) => self.items(
+                items,
+                std::iter::repeat(&Type::Tuple(vec![(**key).clone(), (**value).clone()])),
+            ),
             // How JSON holds bytes that are not text.
             Type::String | Type::Decimal { .. } => {
                 let bytes = Vec::<u8>::deserialize(de::value::SeqAccessDeserializer::new(items))?;
@@ -176,7 +222,8 @@ impl<'de> de::Visitor<'de> for Value<'_, '_> {
                 while let Some(key) = entries.next_key::<String>()? {
                     list.item(|out| {
                         out.list(ty, |pair| {
-                            pair.item(|out| write_text(key.as_bytes(), key_type, false, out)).map_err(A::Error::custom)?;
+                            pair.item(|out| write_text(key.as_bytes(), key_type, false, out))
+                                .map_err(A::Error::custom)?;
                             pair.item(|out| entries.next_value_seed(Value { ty, out, native }))
                         })
                     })?;

@@ -28,7 +28,9 @@ impl RowWriter {
     /// Refuses a schema that the format cannot hold.
     pub fn check(self, schema: &Schema) -> Result {
         if self.format == Format::Text && schema.columns.len() != 1 {
-            bail!("a text file holds one column, but the rows have {schema}; name the file .jsonl, .csv, .tsv or .yson");
+            bail!(
+                "a text file holds one column, but the rows have {schema}; name the file .jsonl, .csv, .tsv or .yson"
+            );
         }
         Ok(())
     }
@@ -37,7 +39,11 @@ impl RowWriter {
     pub fn header(self, schema: &Schema) -> Vec<u8> {
         let mut out = Vec::new();
         if let Some(delimiter) = self.delimiter() {
-            write_record(schema.names().map(|name| Some(name.as_bytes().into())), delimiter, &mut out);
+            write_record(
+                schema.names().map(|name| Some(name.as_bytes().into())),
+                delimiter,
+                &mut out,
+            );
         }
         out
     }
@@ -49,10 +55,20 @@ impl RowWriter {
                 yson::append(out, &ReadableRow(schema, row), yson::Format::Line)?;
                 out.push(b';');
             }
-            Format::Text => out.extend_from_slice(&self.text(&schema.columns[0].ty, Cells::at(row, 0)?)?.unwrap_or_default()),
+            Format::Text => out.extend_from_slice(
+                &self.text(&schema.columns[0].ty, Cells::at(row, 0)?)?.unwrap_or_default(),
+            ),
             Format::Csv | Format::Tsv => {
-                let cells = schema.columns.iter().zip(Cells::new(row)?).map(|(column, cell)| self.text(&column.ty, cell?.1));
-                write_record(cells.collect::<Result<Vec<_>>>()?, self.delimiter().unwrap_or(b','), out);
+                let cells = schema
+                    .columns
+                    .iter()
+                    .zip(Cells::new(row)?)
+                    .map(|(column, cell)| self.text(&column.ty, cell?.1));
+                write_record(
+                    cells.collect::<Result<Vec<_>>>()?,
+                    self.delimiter().unwrap_or(b','),
+                    out,
+                );
                 return Ok(());
             }
         }
@@ -64,7 +80,11 @@ impl RowWriter {
     fn text<'a>(self, ty: &Type, cell: Cell<'a>) -> Result<Option<Cow<'a, [u8]>>> {
         Ok(Some(match cell {
             Cell::Null => return Ok(None),
-            Cell::String(bytes @ [b'=' | b'+' | b'-' | b'@' | b'\t' | b'\r', ..]) if self.escape_formulas && self.delimiter().is_some() && *ty.required() != Type::Uuid => {
+            Cell::String(bytes @ [b'=' | b'+' | b'-' | b'@' | b'\t' | b'\r', ..])
+                if self.escape_formulas
+                    && self.delimiter().is_some()
+                    && *ty.required() != Type::Uuid =>
+            {
                 [b"'", bytes].concat().into()
             }
             Cell::String(bytes) if *ty.required() != Type::Uuid => bytes.into(),
@@ -81,12 +101,18 @@ impl RowWriter {
 }
 
 /// Null is an empty cell, and empty text is `""`, a difference that the `csv` crate cannot write.
-fn write_record<'a>(cells: impl IntoIterator<Item = Option<Cow<'a, [u8]>>>, delimiter: u8, out: &mut Vec<u8>) {
+fn write_record<'a>(
+    cells: impl IntoIterator<Item = Option<Cow<'a, [u8]>>>,
+    delimiter: u8,
+    out: &mut Vec<u8>,
+) {
     let start = out.len();
     for (index, cell) in cells.into_iter().enumerate() {
         out.extend((index > 0).then_some(delimiter));
         let Some(cell) = cell else { continue };
-        if !cell.trim_ascii().is_empty() && !cell.iter().any(|&byte| byte == delimiter || b"\"\n\r;".contains(&byte)) {
+        if !cell.trim_ascii().is_empty()
+            && !cell.iter().any(|&byte| byte == delimiter || b"\"\n\r;".contains(&byte))
+        {
             out.extend_from_slice(&cell);
             continue;
         }

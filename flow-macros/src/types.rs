@@ -30,7 +30,9 @@ pub fn inside<'t>(ty: &'t Type, name: &str) -> Option<&'t Type> {
 /// The `T` of `&mut T` if `mutable`, or else of `&T`.
 pub fn behind(ty: &Type, mutable: bool) -> Option<&Type> {
     match ty {
-        Type::Reference(reference) if reference.mutability.is_some() == mutable => Some(&reference.elem),
+        Type::Reference(reference) if reference.mutability.is_some() == mutable => {
+            Some(&reference.elem)
+        }
         Type::Group(group) => behind(&group.elem, mutable),
         _ => None,
     }

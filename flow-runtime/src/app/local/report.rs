@@ -1,0 +1,134 @@
+//! The progress bar, and the closing summary.
+
+use std::fmt::Write as _;
+use std::io::{IsTerminal, Write};
+use std::path::Path;
+use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use indicatif::{HumanCount, ProgressBar, ProgressStyle};
+
+use crate::app::logging::LogFormat;
+use crate::monitor::Stats;
+
+pub struct Report {
+    stats: Stats,
+    log: LogFormat,
+    started: Instant,
+    bar: Option<(Sender<()>, JoinHandle<()>)>,
+}
+
+pub struct Summary {
+    stats: Stats,
+    log: LogFormat,
+    time: Duration,
+}
+
+impl Report {
+    pub fn start(stats: Stats, log: LogFormat, writes_to_stdout: bool) -> Self {
+        let started = Instant::now();
+        // Rows on the same terminal would tear the bar.
+        let has_bar = log == LogFormat::Text
+            && std::io::stderr().is_terminal()
+            && !(writes_to_stdout && std::io::stdout().is_terminal());
+        let bar = has_bar.then(|| {
+            let ((alive, ticks), stats) = (channel(), stats.clone());
+            let draw = move || {
+                let bar = ProgressBar::no_length();
+                while ticks.recv_timeout(Duration::from_millis(200))
+                    == Err(RecvTimeoutError::Timeout)
+                {
+                    draw(&bar, &stats, started);
+                }
+                bar.finish_and_clear();
+            };
+            (alive, std::thread::spawn(draw))
+        });
+        Self { stats, log, started, bar }
+    }
+
+    pub fn finish(self) -> Summary {
+        Summary { stats: self.stats.clone(), log: self.log, time: self.started.elapsed() }
+    }
+}
+
+impl Drop for Report {
+    fn drop(&mut self) {
+        if let Some((alive, thread)) = self.bar.take() {
+            drop(alive);
+            let _ = thread.join();
+        }
+    }
+}
+
+fn draw(bar: &ProgressBar, stats: &Stats, started: Instant) {
+    let figures = stats.lock();
+    let rows: u64 = figures.sources.values().map(|source| source.rows).sum();
+    let backlog = figures
+        .sources
+        .values()
+        .map(|source| source.backlog_bytes)
+        .sum::<Option<u64>>()
+        .filter(|&bytes| bytes > 0);
+    let waiting: u64 =
+        figures.computations.values().filter_map(|computation| computation.pending_timers).sum();
+    drop(figures);
+    let total = bar.length().unwrap_or(0).max(backlog.unwrap_or(0));
+    let template =
+        if backlog.is_some() { "{wide_bar} {percent:>3}% {msg}" } else { "{spinner} {msg}" };
+    bar.set_style(
+        ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_spinner()),
+    );
+    bar.set_length(total);
+    bar.set_position(total - backlog.unwrap_or(0));
+    let timers = if waiting > 0 {
+        format!(", {} timers pending", HumanCount(waiting))
+    } else {
+        String::new()
+    };
+    bar.set_message(format!(
+        "{} rows, {}/s{timers}",
+        HumanCount(rows),
+        HumanCount((rows as f64 / started.elapsed().as_secs_f64()) as u64)
+    ));
+    bar.tick();
+}
+
+impl Summary {
+    pub fn print(&self, dead_letter_file: Option<&Path>) {
+        let figures = self.stats.lock();
+        let rows: u64 = figures.sources.values().map(|source| source.rows).sum();
+        let (seconds, total) = (self.time.as_secs_f64(), |count: fn(&_) -> u64| {
+            figures.computations.values().map(count).sum::<u64>()
+        });
+        let (rejected, late) = (
+            total(|computation| computation.errors),
+            total(|computation| computation.late_messages),
+        );
+        if self.log == LogFormat::Json {
+            figures
+                .streams
+                .iter()
+                .for_each(|(stream, rows)| tracing::info!(stream, rows, "stream"));
+            return tracing::info!(rows, seconds, rejected, late, "finished");
+        }
+        let mut text = format!(
+            "read {} rows in {seconds:.2} s ({} rows/s)\n",
+            HumanCount(rows),
+            HumanCount((rows as f64 / seconds) as u64)
+        );
+        let width = figures.streams.keys().map(String::len).max().unwrap_or(0);
+        for (stream, &count) in &figures.streams {
+            let _ = writeln!(text, "  {stream:width$}  {} rows", HumanCount(count));
+        }
+        if late > 0 {
+            let _ = writeln!(text, "{} messages were late", HumanCount(late));
+        }
+        if let (Some(path), 1..) = (dead_letter_file, rejected) {
+            let _ =
+                writeln!(text, "{} failed, and went to {}", HumanCount(rejected), path.display());
+        }
+        let _ = std::io::stderr().write_all(text.as_bytes());
+    }
+}

@@ -1,0 +1,133 @@
+//! The seam, as the engine calls it.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
+
+use flow_core::Result;
+use flow_core::definition::Registry;
+use flow_core::error::Place;
+use flow_core::seam::{Batch, Effects, Failure, Job, Wiring};
+use flow_core::spec::{ResourceReference, Spec};
+use tokio::runtime::Handle;
+
+use super::Node;
+use crate::host::{Container, Loaded};
+
+/// A computation's code, in this process or in a companion.
+pub trait Processor: Send + Sync {
+    /// The effects have passed the worker's rules.
+    fn process(&self, batch: &Batch<'_>) -> Result<Effects, Failure>;
+
+    /// Whether nothing can tell one large batch from several small ones.
+    fn is_rowwise(&self) -> bool {
+        false
+    }
+}
+
+/// The code could not be reached, which is no fault of the batch.
+#[derive(Debug)]
+pub struct Unavailable(pub String);
+
+impl fmt::Display for Unavailable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Unavailable {}
+
+/// Code in this process.
+pub struct Local {
+    job: Job,
+    reactor: Option<Handle>,
+    _resources: Vec<(String, Arc<Loaded>)>,
+}
+
+/// Binds computations to this process's code, loading each resource once.
+pub struct Binder<'a> {
+    spec: &'a Spec,
+    registry: &'a Registry,
+    container: &'a Container,
+    loaded: BTreeMap<&'a str, Arc<Loaded>>,
+}
+
+impl<'a> Binder<'a> {
+    pub fn new(spec: &'a Spec, registry: &'a Registry, container: &'a Container) -> Self {
+        Self { spec, registry, container, loaded: BTreeMap::new() }
+    }
+
+    /// `None` for a passthrough.
+    pub fn bind(&mut self, node: &Node) -> Result<Option<Local>> {
+        let Some(definition) = node.definition else { return Ok(None) };
+        let resources = self.load(&node.spec.resources)?;
+        let wiring = Wiring {
+            parameters: node.spec.parameters.clone(),
+            dynamic_parameters: node.spec.dynamic_parameters.clone(),
+            resources: resources
+                .iter()
+                .map(|(alias, loaded)| (alias.clone(), Arc::clone(&loaded.instance)))
+                .collect(),
+            ..self.container.wiring()
+        };
+        let reactor = definition.awaits.map(|_| self.container.reactor.handle()).transpose()?;
+        Ok(Some(Local {
+            job: Job::new(definition, node.contract.clone(), &wiring)?,
+            reactor,
+            _resources: resources,
+        }))
+    }
+
+    /// Resources that live in a cluster's worker mean nothing here, and are passed over.
+    fn load(&mut self, references: &[ResourceReference]) -> Result<Vec<(String, Arc<Loaded>)>> {
+        let mut resources = Vec::new();
+        for reference in references {
+            let Some((id, resource)) = self.spec.resources.get_key_value(&reference.id) else {
+                continue;
+            };
+            let Some(definition) =
+                resource.companion_class().and_then(|class| self.registry.resources.get(class))
+            else {
+                continue;
+            };
+            if !self.loaded.contains_key(id.as_str()) {
+                let dependencies = self.load(&resource.dependencies)?;
+                self.loaded.insert(
+                    id,
+                    Loaded::new(
+                        definition,
+                        &resource.parameters,
+                        &resource.dynamic_parameters,
+                        dependencies,
+                    )
+                    .at(|| format!("resource `{id}`"))?,
+                );
+            }
+            resources.push((reference.alias.clone(), Arc::clone(&self.loaded[id.as_str()])));
+        }
+        Ok(resources)
+    }
+}
+
+impl Processor for Local {
+    fn process(&self, batch: &Batch<'_>) -> Result<Effects, Failure> {
+        let mut work = pin!(self.job.process(batch));
+        if let Some(reactor) = &self.reactor {
+            return reactor.block_on(work);
+        }
+        loop {
+            // With no async handler, it is pending only to be fair to other tasks.
+            if let Poll::Ready(effects) =
+                work.as_mut().poll(&mut Context::from_waker(Waker::noop()))
+            {
+                return effects;
+            }
+        }
+    }
+
+    fn is_rowwise(&self) -> bool {
+        !self.job.definition().sees_batches()
+    }
+}

@@ -1,0 +1,138 @@
+//! The running totals that the summary, the metrics and the live page all show.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use flow_core::seam::{Batch, Contract, Counts, Effects, Role};
+use flow_core::wording::shorten;
+use serde::Serialize;
+
+const RECENT_ERRORS: usize = 5;
+
+/// The figures of one process, shared between the threads that work and those that report.
+#[derive(Clone, Default)]
+pub struct Stats(Arc<Mutex<Figures>>);
+
+impl Stats {
+    pub fn lock(&self) -> MutexGuard<'_, Figures> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[derive(Default, Serialize)]
+pub struct Figures {
+    pub computations: BTreeMap<String, ComputationFigures>,
+    /// Messages, by stream.
+    pub streams: BTreeMap<String, u64>,
+    pub sources: BTreeMap<String, SourceFigures>,
+    pub commits: u64,
+    pub commit_seconds: f64,
+}
+
+#[derive(Default, Serialize)]
+pub struct SourceFigures {
+    pub rows: u64,
+    pub backlog_bytes: Option<u64>,
+}
+
+#[derive(Default, Serialize)]
+pub struct ComputationFigures {
+    pub messages_in: u64,
+    pub messages_out: u64,
+    pub timers_fired: u64,
+    pub timers_set: u64,
+    pub late_messages: u64,
+    pub errors: u64,
+    pub retries: u64,
+    pub dead_letters: u64,
+    pub batches: u64,
+    pub batch_seconds: f64,
+    pub counters: BTreeMap<&'static str, u64>,
+    /// Only the engine knows these two: a companion holds neither state nor timers.
+    pub state_keys: Option<u64>,
+    pub pending_timers: Option<u64>,
+    pub watermark_lag_seconds: Option<u64>,
+    pub recent_errors: VecDeque<String>,
+}
+
+/// What some batches of one computation add to its figures, once they are known to count.
+#[derive(Clone, Default)]
+pub struct Tally {
+    pub messages_in: u64,
+    pub messages_out: u64,
+    timers_fired: u64,
+    timers_set: u64,
+    late_messages: u64,
+    batches: u64,
+    time: Duration,
+    counts: Counts,
+}
+
+impl Tally {
+    pub fn add(
+        &mut self,
+        contract: &Contract,
+        batch: &Batch<'_>,
+        effects: &Effects,
+        time: Duration,
+    ) {
+        for input in &batch.inputs {
+            match contract.streams[input.stream as usize].role {
+                Role::Timer => self.timers_fired += 1,
+                Role::Visitor => {}
+                role => {
+                    self.messages_in += 1;
+                    self.late_messages += u64::from(
+                        role == Role::Input
+                            && input.event_time < batch.watermarks[input.stream as usize],
+                    );
+                }
+            }
+        }
+        self.messages_out +=
+            effects.messages.iter().filter(|message| message.distribute).count() as u64;
+        self.timers_set += effects.timers.len() as u64;
+        self.batches += 1;
+        self.time += time;
+        self.counts.merge(&effects.counts);
+    }
+}
+
+impl Figures {
+    pub fn computation(&mut self, id: &str) -> &mut ComputationFigures {
+        self.computations.entry(id.to_owned()).or_default()
+    }
+}
+
+impl ComputationFigures {
+    /// `counters` names the computation's own counters, in the order of declaration.
+    pub fn record(&mut self, tally: &Tally, counters: &[&'static str]) {
+        self.messages_in += tally.messages_in;
+        self.messages_out += tally.messages_out;
+        self.timers_fired += tally.timers_fired;
+        self.timers_set += tally.timers_set;
+        self.late_messages += tally.late_messages;
+        self.batches += tally.batches;
+        self.batch_seconds += tally.time.as_secs_f64();
+        self.retries += tally.counts.retries;
+        self.dead_letters += tally.counts.dead_letters;
+        for (index, name) in counters.iter().enumerate() {
+            let total = self.counters.entry(name).or_default();
+            *total = total.saturating_add(tally.counts.counters.get(index).copied().unwrap_or(0));
+        }
+        if let Some(error) = &tally.counts.last_error {
+            self.remember(error);
+        }
+    }
+
+    pub fn record_error(&mut self, error: &str) {
+        self.errors += 1;
+        self.remember(error);
+    }
+
+    fn remember(&mut self, error: &str) {
+        self.recent_errors.push_front(shorten(error.to_owned(), 500));
+        self.recent_errors.truncate(RECENT_ERRORS);
+    }
+}

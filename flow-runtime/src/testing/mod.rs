@@ -1,0 +1,20 @@
+//! Testing computations and whole pipelines in memory, through the code that runs in production.
+//!
+//! Both [`TestComputation`] and [`TestPipeline`] take an [`App`](crate::App), so a test chooses its
+//! own computations and [replaces](crate::App::provide) any component. They read no `flow.toml` and
+//! no variables. Their clock stands still in the year 2030 until the test moves it. A `swift`
+//! computation is run twice on each batch, and fails if the results differ.
+//!
+//! A key is given as its one column's value, or as a tuple of its columns.
+
+mod computation;
+mod memory;
+mod pipeline;
+mod rows;
+mod twice;
+
+pub use computation::{Outcome, ScheduledTimer, TestComputation};
+pub use pipeline::TestPipeline;
+
+/// Where the clock starts: later than the data of any test, since no watermark passes the clock.
+const START: u64 = 1_900_000_000;

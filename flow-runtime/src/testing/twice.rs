@@ -1,0 +1,48 @@
+use flow_core::seam::{Batch, Effects, Failure};
+
+use crate::engine::{Local, Node, Processor};
+
+/// A cluster recomputes a Swift computation's output, so it must come out the same every time.
+struct Twice {
+    code: Local,
+    id: String,
+}
+
+pub fn checked(code: Local, node: &Node) -> Box<dyn Processor> {
+    if node.spec.is_swift() {
+        Box::new(Twice { code, id: node.spec.id.clone() })
+    } else {
+        Box::new(code)
+    }
+}
+
+fn outputs(effects: &Effects) -> impl Iterator<Item = (u32, &[u8], &[u32], u64, bool)> {
+    let messages = effects.messages.iter();
+    messages.map(|message| {
+        (
+            message.stream,
+            &effects.bytes[message.payload.clone()],
+            effects.parents_of(&message.lineage),
+            message.event_time,
+            message.distribute,
+        )
+    })
+}
+
+impl Processor for Twice {
+    fn process(&self, batch: &Batch<'_>) -> Result<Effects, Failure> {
+        let (first, second) = (self.code.process(batch)?, self.code.process(batch)?);
+        if outputs(&first).eq(outputs(&second)) && first.suffixes == second.suffixes {
+            return Ok(first);
+        }
+        let error = format!(
+            "computation `{}` is `swift`, but two runs of one batch gave different output; make it deterministic, or take `swift` out",
+            self.id
+        );
+        Err(Failure { input: None, error: crate::engine::Unavailable(error).into() })
+    }
+
+    fn is_rowwise(&self) -> bool {
+        self.code.is_rowwise()
+    }
+}

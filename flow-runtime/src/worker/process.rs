@@ -1,0 +1,188 @@
+//! The companion's process: started as a worker starts it, and started again when it dies.
+
+use std::error::Error as _;
+use std::net::{Ipv4Addr, TcpListener};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use flow_core::error::Place;
+use flow_core::{Result, bail};
+use tokio::runtime::Handle;
+use tonic::transport::{Channel, Endpoint};
+use tonic::{Code, Request, Status};
+
+use super::unavailable;
+use crate::companion::protocol::{
+    CLOCK_HEADER, CONFIG_VARIABLE, MAX_MESSAGE_BYTES, MODE_VARIABLE, Raw, SERVICE, WINDOW_BYTES,
+};
+use crate::host::lock;
+
+const STARTUP: Duration = Duration::from_secs(60);
+const ATTEMPTS: usize = 10;
+
+pub struct Process {
+    command: Vec<String>,
+    environment: Vec<(String, String)>,
+    timeout: Duration,
+    reactor: Handle,
+    running: Mutex<Option<Running>>,
+}
+
+struct Running {
+    child: Child,
+    /// Kills the child's process group once its input closes, which it does even if we are killed.
+    watchdog: Child,
+    channel: Channel,
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = (self.watchdog.wait(), self.child.kill(), self.child.wait());
+    }
+}
+
+impl Process {
+    /// `timeout` is that of each call.
+    pub fn new(
+        command: &str,
+        environment: Vec<(String, String)>,
+        timeout: Duration,
+        reactor: Handle,
+    ) -> Result<Self> {
+        let is_a_path = std::path::Path::new(command).is_file();
+        let Some(command) =
+            if is_a_path { Some(vec![command.to_owned()]) } else { shlex::split(command) }
+                .filter(|words| !words.is_empty())
+        else {
+            bail!("--companion: `{command}` is not a command; close its quotes");
+        };
+        Ok(Self { command, environment, timeout, reactor, running: Mutex::default() })
+    }
+
+    fn start(&self) -> Result<Running> {
+        let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port();
+        let endpoint = Endpoint::from_shared(format!("http://127.0.0.1:{port}"))?
+            .initial_stream_window_size(WINDOW_BYTES)
+            .initial_connection_window_size(WINDOW_BYTES);
+        let child = Command::new(&self.command[0])
+            .args(&self.command[1..])
+            .envs(self.environment.iter().cloned())
+            .env(MODE_VARIABLE, "Worker")
+            .env(CONFIG_VARIABLE, format!("{{port={port};monitoring_port=0;companion_process_count=1;cluster_url=\"\";pipeline_path=\"\"}}"))
+            .stdin(Stdio::null())
+            .stdout(std::io::stderr())
+            .process_group(0)
+            .spawn()
+            .at(|| format!("cannot start the companion `{}`", self.command[0]))?;
+        let mut watchdog = Command::new("/bin/sh");
+        watchdog.args(["-c", "read -r _; kill -s KILL -- \"-$0\"", &child.id().to_string()]);
+        let watchdog = watchdog
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .process_group(0)
+            .spawn()?;
+        let _reactor = self.reactor.enter();
+        tracing::debug!("started the companion as process {}", child.id());
+        Ok(Running { child, watchdog, channel: endpoint.connect_lazy() })
+    }
+
+    /// The way to a companion that answers, or else why the one just started does not.
+    fn channel(&self) -> Result<Result<Channel, String>> {
+        let mut slot = lock(&self.running);
+        if let Some(running) = &mut *slot {
+            match running.child.try_wait()? {
+                None => return Ok(Ok(running.channel.clone())),
+                Some(status) => tracing::warn!("the companion ended ({status}); starting it again"),
+            }
+        }
+        *slot = None;
+        let (mut running, started) = (self.start()?, Instant::now());
+        while self.send(running.channel.clone(), "CompanionInfo", Bytes::new(), None).is_err() {
+            if let Some(status) = running.child.try_wait()? {
+                if status.code().is_some() {
+                    bail!(
+                        "the companion `{}` ended at its start ({status}); its own messages are above",
+                        self.command[0]
+                    );
+                }
+                return Ok(Err(format!("it ended at its start ({status})")));
+            }
+            if started.elapsed() > STARTUP {
+                bail!(
+                    "the companion did not answer in {STARTUP:?}; it must serve gRPC on the port in {CONFIG_VARIABLE}"
+                );
+            }
+            std::thread::sleep(Duration::from_millis(5));
+        }
+        Ok(Ok(slot.insert(running).channel.clone()))
+    }
+
+    fn send(
+        &self,
+        channel: Channel,
+        method: &str,
+        body: Bytes,
+        now: Option<u64>,
+    ) -> Result<Bytes, Status> {
+        let mut request = Request::new(body);
+        request.set_timeout(self.timeout);
+        now.into_iter().for_each(|now| _ = request.metadata_mut().insert(CLOCK_HEADER, now.into()));
+        let path = format!("/{SERVICE}/{method}")
+            .try_into()
+            .map_err(|_| Status::invalid_argument(method))?;
+        let mut client =
+            tonic::client::Grpc::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES);
+        self.reactor.block_on(async {
+            client.ready().await.map_err(|error| Status::unavailable(error.to_string()))?;
+            client.unary(request, path, Raw).await.map(tonic::Response::into_inner)
+        })
+    }
+
+    /// Sends the same request until the companion answers it, be that with an error of its own.
+    pub fn call<R: prost::Message + Default>(
+        &self,
+        method: &str,
+        request: &impl prost::Message,
+        now: Option<u64>,
+    ) -> Result<R> {
+        let (body, mut problem) = (Bytes::from(request.encode_to_vec()), String::new());
+        for _ in 0..ATTEMPTS {
+            let started = Instant::now();
+            problem = match self
+                .channel()
+                .map_err(unavailable)?
+                .map(|channel| self.send(channel, method, body.clone(), now))
+            {
+                Ok(Ok(reply)) => return R::decode(reply).map_err(unavailable),
+                Ok(Err(status))
+                    if status.source().is_none()
+                        && matches!(status.code(), Code::Internal | Code::Unknown) =>
+                {
+                    return Err(status.message().into());
+                }
+                Ok(Err(_)) if started.elapsed() >= self.timeout => {
+                    tracing::warn!(
+                        "{method} outlasted the companion manager's `timeout` of {:?}; sending it again, as a worker would",
+                        self.timeout
+                    );
+                    "it takes too long; raise `timeout`, or lower `max_rows_per_batch`".to_owned()
+                }
+                Ok(Err(status)) => status.to_string(),
+                Err(problem) => problem,
+            };
+            std::thread::sleep(Duration::from_millis(100));
+        }
+        Err(unavailable(format!("the companion failed {method} {ATTEMPTS} times: {problem}")))
+    }
+
+    /// A call that is worth neither a restart nor a second attempt.
+    pub fn call_if_running(&self, method: &str, request: &impl prost::Message) {
+        let channel = lock(&self.running).as_ref().map(|running| running.channel.clone());
+        let _ =
+            channel.map(|channel| self.send(channel, method, request.encode_to_vec().into(), None));
+    }
+}
