@@ -16,7 +16,8 @@ use crate::launch::Environment;
 /// What a launch sets for its companion: the keys in force, but for secrets, as a JSON object.
 const LAUNCHED: &str = "FLOW_LAUNCH_SETTINGS";
 
-/// Lowest first: the file, its profile, a launch's settings, variables, `--set`.
+/// Lowest first: the file, its profile, variables, `--set`. A launch's settings replace the file's,
+/// and win over inherited variables, which they have already taken into account.
 pub fn load(layers: &Layers, default_file: Option<&Path>) -> Result<Settings> {
     let mut settings = Settings::default();
     let path = layers.settings.as_deref().or(default_file).unwrap_or(Path::new("flow.toml"));
@@ -27,12 +28,7 @@ pub fn load(layers: &Layers, default_file: Option<&Path>) -> Result<Settings> {
             read_file(path, profile.as_deref(), &mut settings).at(|| path.display())?;
         }
     }
-    for (key, text) in
-        serde_json::from_str::<BTreeMap<String, String>>(launched.as_deref().unwrap_or("{}"))
-            .at(|| LAUNCHED)?
-    {
-        settings.set(&key, text, "the launch");
-    }
+    
     for (name, value) in std::env::vars_os() {
         let name = name.to_string_lossy();
         if let Some(key) = name.strip_prefix("FLOW_").filter(|key| key.contains("__")) {
@@ -42,6 +38,9 @@ pub fn load(layers: &Layers, default_file: Option<&Path>) -> Result<Settings> {
                 &name,
             );
         }
+    }
+    for (key, text) in serde_json::from_str::<BTreeMap<String, String>>(launched.as_deref().unwrap_or("{}")).at(|| LAUNCHED)? {
+        settings.set(&key, text, "the launch");
     }
     layers.set.iter().for_each(|(key, text)| settings.set(key, text.clone(), "--set"));
     Ok(settings)

@@ -14,6 +14,8 @@ mod schedule;
 mod sources;
 mod state;
 
+#[cfg(test)]
+mod tests;
 mod time;
 
 use std::sync::Arc;

@@ -183,7 +183,8 @@ fn merge(outputs: &[&Parcel]) -> Vec<Arc<Parcel>> {
     let mut places = Vec::from_iter(places);
     places.sort_by_key(|(order, ..)| *order);
     let pack = |places: &[(u32, u32, &Parcel)]| {
-        let mut packed = Parcel { bytes: Vec::new(), labels: Vec::with_capacity(places.len()) };
+        let size = places.iter().map(|&(_, index, parcel)| parcel.payload(index as usize).len()).sum();
+        let mut packed = Parcel { bytes: Vec::with_capacity(size), labels: Vec::with_capacity(places.len()) };
         places.iter().for_each(|&(_, index, parcel)| {
             packed.push(parcel.payload(index as usize), parcel.labels[index as usize])
         });

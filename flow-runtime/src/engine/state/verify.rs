@@ -8,17 +8,18 @@ use flow_core::error::Place;
 use crate::engine::plan::{Owner, Plan};
 use crate::store::{Catalog, Snapshot};
 
-/// Tells this executable from any other.
-fn executable() -> Option<String> {
+/// Tells this executable, with this choice of computations, from any other.
+fn executable(plan: &Plan) -> Option<String> {
     let (path, mut hasher) = (std::env::current_exe().ok()?, DefaultHasher::new());
     let metadata = std::fs::metadata(&path).ok()?;
     (path, metadata.len(), metadata.modified().ok()?).hash(&mut hasher);
+    plan.nodes.iter().for_each(|node| node.definition.map(|code| code.location).hash(&mut hasher));
     Some(format!("{:016x}", hasher.finish()))
 }
 
 /// Decodes every stored value, unless this very executable has done so before.
 pub fn verify(plan: &Plan, catalog: &mut Catalog, snapshot: &Snapshot) -> Result {
-    let executable = executable();
+    let executable = executable(plan);
     if executable.as_ref() == Some(&catalog.checked_by) {
         return Ok(());
     }
