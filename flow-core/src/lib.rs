@@ -14,7 +14,7 @@ pub mod seam;
 pub mod settings;
 pub mod spec;
 pub mod time;
-mod varint;
+pub mod varint;
 pub mod wording;
 pub mod yson;
 

@@ -242,3 +242,15 @@ impl Drop for Running {
         let _ = (self.child.kill(), self.child.wait());
     }
 }
+
+/// The Rust in the manual is compiled and run as documentation tests.
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+#[doc = include_str!("../../docs/computations.md")]
+#[doc = include_str!("../../docs/state.md")]
+#[doc = include_str!("../../docs/time.md")]
+#[doc = include_str!("../../docs/retries.md")]
+#[doc = include_str!("../../docs/components.md")]
+#[doc = include_str!("../../docs/testing.md")]
+#[doc = include_str!("../../docs/monitoring.md")]
+struct Manual;

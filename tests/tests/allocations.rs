@@ -18,7 +18,12 @@ struct Word<'a> {
 }
 
 #[flow_computation(id = "count", key = ["word"])]
-fn count(#[input("words")] word: Word<'_>, #[state("count")] count: &mut u64, #[output("copies")] copies: Stream<Word<'_>>, out: &mut Output) {
+fn count(
+    #[input("words")] word: Word<'_>,
+    #[state("count")] count: &mut u64,
+    #[output("copies")] copies: Stream<Word<'_>>,
+    out: &mut Output,
+) {
     *count += 1;
     out.emit(copies, &word);
 }
@@ -27,7 +32,8 @@ fn allocations(rows: usize) -> usize {
     let mut run = Sandbox::new(std::env::current_exe().unwrap());
     run.set("IS_PIPELINE", "1");
     run.write_rows("in.jsonl", (0..rows).map(|row| format!("{{\"word\":\"w{}\"}}", row % 100)));
-    let counted = run.ok("--input words=in.jsonl --output copies=out.jsonl --data-dir data --threads 2").out;
+    let counted =
+        run.ok("--input words=in.jsonl --output copies=out.jsonl --data-dir data --threads 2").out;
     assert_eq!(run.read("out.jsonl").lines().count(), rows);
     counted.trim().parse().unwrap()
 }

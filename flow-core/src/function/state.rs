@@ -21,7 +21,7 @@ pub struct State<T>(pub(crate) usize, pub(crate) PhantomData<fn() -> T>);
 pub struct Joined<T>(pub(crate) usize, pub(crate) PhantomData<fn() -> T>);
 
 /// Reaches the slot of the current key, or of the current input where the state has its own key.
-#[inline]
+#[inline(always)]
 fn with_slot<'cx, T: 'static, R>(
     cx: &Context<'cx>,
     state: usize,

@@ -23,7 +23,7 @@ impl<'o> Encoder<'o> {
     }
 
     /// Writes an integer with the sign that `ty` has. Under `any` it keeps its own.
-    #[inline]
+    #[inline(always)]
     pub fn integer(&mut self, number: i128, signed: bool, ty: &Type) -> Result {
         let signed = match ty.wire() {
             Wire::Int => true,

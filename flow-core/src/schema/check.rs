@@ -35,7 +35,7 @@ impl Schema {
 
 impl Type {
     /// Checks one value of a column.
-    #[inline]
+    #[inline(always)]
     pub fn check(&self, cell: Cell<'_>) -> Result {
         match (cell, self.wire()) {
             (Cell::Null, _) if self.is_optional() => Ok(()),
@@ -59,7 +59,7 @@ impl Type {
     }
 
     /// Checks that an integer is in the type's range.
-    #[inline]
+    #[inline(always)]
     pub fn check_range(&self, number: i128) -> Result {
         if self.range().is_some_and(|range| !range.contains(&number)) {
             bail!("{number} is out of range for {}", self.required());

@@ -35,14 +35,14 @@ struct Deserializer<'de>(Reader<'de>);
 
 impl<'de> Deserializer<'de> {
     /// Gives an error that has no place yet the start of the value that `read` reads.
-    #[inline]
+    #[inline(always)]
     fn placed<T>(&mut self, read: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         self.0.peek();
         let before = self.0.consumed();
         read(self).map_err(|error| error.after(before))
     }
 
-    #[inline]
+    #[inline(always)]
     fn peek_bare(&mut self) -> Result<Option<u8>> {
         self.0.skip_attributes()?;
         Ok(self.0.peek())
@@ -64,7 +64,7 @@ impl<'de> Deserializer<'de> {
     }
 
     /// Reads a list or a map as usual, and leaves a scalar to `scalar`.
-    #[inline]
+    #[inline(always)]
     fn with_scalar<V: Visitor<'de>>(
         &mut self,
         visitor: V,
@@ -78,7 +78,7 @@ impl<'de> Deserializer<'de> {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn visit_scalar<'de, V: Visitor<'de>>(scalar: Scalar<'de>, visitor: V) -> Result<V::Value> {
     match scalar {
         Scalar::Entity => visitor.visit_unit(),
@@ -227,7 +227,7 @@ struct Access<'r, 'de> {
 }
 
 impl Access<'_, '_> {
-    #[inline]
+    #[inline(always)]
     fn advance(&mut self) -> Result<bool> {
         self.from.0.next(&mut self.items)
     }

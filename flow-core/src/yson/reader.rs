@@ -95,12 +95,13 @@ pub(super) struct Items {
 }
 
 impl<'a> Reader<'a> {
+    #[inline(always)]
     pub fn new(input: &'a [u8]) -> Self {
         Self { input, rest: input, depth: 0 }
     }
 
     /// What has been read so far, which is where an error is placed.
-    #[inline]
+    #[inline(always)]
     pub fn consumed(&self) -> &'a [u8] {
         &self.input[..self.input.len() - self.rest.len()]
     }
@@ -120,30 +121,34 @@ impl<'a> Reader<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn peek(&mut self) -> Option<u8> {
         loop {
-            match self.rest {
-                [b' ' | b'\t'..=b'\r', rest @ ..] => self.rest = rest,
-                rest => return rest.first().copied(),
+            // One test tells white space from all the markers and punctuation.
+            const SPACES: u64 = 1 << b' ' | 0b11111 << b'\t';
+            let (&byte, rest) = self.rest.split_first()?;
+            if SPACES.checked_shr(byte.into()).unwrap_or(0) & 1 == 0 {
+                return Some(byte);
             }
+            self.rest = rest;
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn eat(&mut self, byte: u8) -> bool {
-        let found = self.peek() == Some(byte);
+        let found = self.rest.first() == Some(&byte) || self.peek() == Some(byte);
         if found {
             self.rest = &self.rest[1..];
         }
         found
     }
 
+    #[inline(always)]
     pub fn finish(&mut self) -> Result<()> {
         self.peek().map_or(Ok(()), |_| Err(self.expected("the end of the value")))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn open(&mut self, opener: u8) -> Result<Items> {
         if !self.eat(opener) {
             return Err(self.expected(if opener == b'[' { "a list" } else { "a map" }));
@@ -157,7 +162,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Moves to the next item, or past the closing bracket if there is none.
-    #[inline]
+    #[inline(always)]
     pub fn next(&mut self, items: &mut Items) -> Result<bool> {
         if items.closed {
             return Ok(false);
@@ -176,7 +181,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Reads `key =`.
-    #[inline]
+    #[inline(always)]
     pub fn key(&mut self) -> Result<Cow<'a, [u8]>> {
         let key = match self.peek() {
             Some(marker::STRING) => Cow::Borrowed(self.binary_string()?),
@@ -187,7 +192,7 @@ impl<'a> Reader<'a> {
         if self.eat(b'=') { Ok(key) } else { Err(self.expected("`=`")) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn skip_attributes(&mut self) -> Result<()> {
         if self.peek() == Some(b'<') { self.skip_items(b'<') } else { Ok(()) }
     }
@@ -215,7 +220,7 @@ impl<'a> Reader<'a> {
         Ok(&start[..start.len() - self.rest.len()])
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn scalar(&mut self) -> Result<Scalar<'a>> {
         let first = self.peek().ok_or_else(|| self.expected("a value"))?;
         let mut rest = &self.rest[1..];
@@ -237,7 +242,7 @@ impl<'a> Reader<'a> {
         Ok(scalar)
     }
 
-    #[inline]
+    #[inline(always)]
     fn binary_string(&mut self) -> Result<&'a [u8]> {
         let mut rest = &self.rest[1..];
         let (bytes, rest) = varint::read_signed(&mut rest)

@@ -51,7 +51,7 @@ impl<'o> Writer<'o> {
     }
 
     /// Writes a signed integer.
-    #[inline]
+    #[inline(always)]
     pub fn int(&mut self, value: i64) {
         if self.format != Format::Binary {
             return self.text(format_args!("{value}"));
@@ -61,7 +61,7 @@ impl<'o> Writer<'o> {
     }
 
     /// Writes an unsigned integer.
-    #[inline]
+    #[inline(always)]
     pub fn uint(&mut self, value: u64) {
         if self.format != Format::Binary {
             return self.text(format_args!("{value}u"));
@@ -84,7 +84,7 @@ impl<'o> Writer<'o> {
     }
 
     /// Writes a string of any bytes.
-    #[inline]
+    #[inline(always)]
     pub fn string(&mut self, bytes: &[u8]) {
         if self.format != Format::Binary {
             return self.quoted(bytes);
@@ -118,7 +118,7 @@ impl<'o> Writer<'o> {
     }
 
     /// Closes with `]`, `}` or `>`.
-    #[inline]
+    #[inline(always)]
     pub fn close(&mut self, closer: u8) {
         self.depth -= 1;
         if self.out.last() == Some(&b';') {
@@ -128,7 +128,7 @@ impl<'o> Writer<'o> {
     }
 
     /// Starts an item of a list.
-    #[inline]
+    #[inline(always)]
     pub fn begin_item(&mut self) {
         if self.format == Format::Pretty {
             self.out.push(b'\n');
@@ -137,7 +137,7 @@ impl<'o> Writer<'o> {
     }
 
     /// Starts an entry of a map.
-    #[inline]
+    #[inline(always)]
     pub fn key(&mut self, key: &[u8]) {
         self.begin_item();
         self.string(key);
@@ -148,7 +148,7 @@ impl<'o> Writer<'o> {
     }
 
     /// Ends an item or an entry.
-    #[inline]
+    #[inline(always)]
     pub fn end_item(&mut self) {
         self.out.push(b';');
     }

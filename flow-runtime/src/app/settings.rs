@@ -28,7 +28,7 @@ pub fn load(layers: &Layers, default_file: Option<&Path>) -> Result<Settings> {
             read_file(path, profile.as_deref(), &mut settings).at(|| path.display())?;
         }
     }
-    
+
     for (name, value) in std::env::vars_os() {
         let name = name.to_string_lossy();
         if let Some(key) = name.strip_prefix("FLOW_").filter(|key| key.contains("__")) {
@@ -39,7 +39,10 @@ pub fn load(layers: &Layers, default_file: Option<&Path>) -> Result<Settings> {
             );
         }
     }
-    for (key, text) in serde_json::from_str::<BTreeMap<String, String>>(launched.as_deref().unwrap_or("{}")).at(|| LAUNCHED)? {
+    for (key, text) in
+        serde_json::from_str::<BTreeMap<String, String>>(launched.as_deref().unwrap_or("{}"))
+            .at(|| LAUNCHED)?
+    {
         settings.set(&key, text, "the launch");
     }
     layers.set.iter().for_each(|(key, text)| settings.set(key, text.clone(), "--set"));

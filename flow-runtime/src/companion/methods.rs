@@ -9,17 +9,17 @@ use cpu_time::ThreadTime;
 use flow_core::Result;
 use flow_core::definition::{Definition, Registry, StateFormat};
 use flow_core::error::Place;
-use flow_core::seam::{StateKind, Wiring};
+use flow_core::seam::{Role, StateKind, Wiring};
 use flow_core::time::Timestamp;
 use flow_core::yson::{self, Map, Yson};
 use prost::Message;
-use tokio::runtime::Handle;
 
 use super::job::{Bound, Hosted};
 use super::protocol::*;
+use super::reply;
+use super::request::Request;
 use super::resources::Resources;
-use super::{reply, request};
-use crate::host::lock;
+use crate::host::{Reactor, lock};
 use crate::monitor::{Stats, Tally};
 
 /// What the transport knows of one call.
@@ -32,7 +32,7 @@ pub struct Call<'a> {
 pub struct Companion {
     registry: Registry,
     wiring: Mutex<Wiring>,
-    reactor: Handle,
+    reactor: Arc<Reactor>,
     stats: Stats,
     jobs: Mutex<HashMap<Guid, Arc<Hosted>>>,
     resources: Resources,
@@ -47,7 +47,7 @@ fn metrics(started: ThreadTime, bytes: usize) -> Metrics {
 }
 
 impl Companion {
-    pub fn new(registry: Registry, wiring: Wiring, reactor: Handle, stats: Stats) -> Self {
+    pub fn new(registry: Registry, wiring: Wiring, reactor: Arc<Reactor>, stats: Stats) -> Self {
         for definition in registry.computations.values() {
             stats.lock().computation(definition.id).record(&Tally::default(), definition.counters);
         }
@@ -74,7 +74,18 @@ impl Companion {
         let (started, size) = (ThreadTime::try_now()?, request.len());
         Ok(Some(match method {
             "ProcessBatch" => {
-                self.process(&BatchRequest::decode(request)?, call, started, size)?.encode_to_vec()
+                let (request, mut reply) = (Request::read(&request)?, Vec::new());
+                let status = self.process(&request, call, &mut reply)? as i32;
+                let BatchRequest { request_id, job_id, .. } = request.head;
+                BatchReply {
+                    request_id,
+                    job_id,
+                    data: None,
+                    metrics: metrics(started, size + reply.len()),
+                    status,
+                }
+                .encode(&mut reply)?;
+                reply
             }
             "CompanionInfo" => {
                 InfoReply { payload: yson::to_binary(&self.info())?, status: OK }.encode_to_vec()
@@ -169,73 +180,70 @@ impl Companion {
         Ok(job)
     }
 
+    /// Appends the effects to `reply`, if the status is `Ok`.
     fn process(
         &self,
-        request: &BatchRequest,
+        request: &Request<'_>,
         call: &Call<'_>,
-        started: ThreadTime,
-        size: usize,
-    ) -> Result<BatchReply> {
-        let job = match &request.job_info {
-            Some(info) => Some(self.put(request.job_id, &request.computation_id, info, call)?),
-            None => lock(&self.jobs).get(&request.job_id).cloned(),
+        reply: &mut Vec<u8>,
+    ) -> Result<ResponseStatus> {
+        let head = &request.head;
+        let job = match &head.job_info {
+            Some(info) => Some(self.put(head.job_id, &head.computation_id, info, call)?),
+            None => lock(&self.jobs).get(&head.job_id).cloned(),
         };
-        let (status, data) = match job.map(|job| (self.resources.acquire(&job.references), job)) {
-            None => (ResponseStatus::JobNotFound, None),
-            Some((None, _)) => (ResponseStatus::ResourceNotInitialized, None),
-            Some((Some(resources), job)) => {
-                let data = job
-                    .bind(&request.streams, &resources)
-                    .and_then(|bound| self.run(&bound, request, call));
-                (
-                    ResponseStatus::Ok,
-                    Some(data.inspect_err(|error| {
-                        self.stats
-                            .lock()
-                            .computation(job.definition.id)
-                            .record_error(&error.to_string())
-                    })?),
-                )
-            }
+        let Some(job) = job else { return Ok(ResponseStatus::JobNotFound) };
+        let Some(resources) = self.resources.acquire(&job.references) else {
+            return Ok(ResponseStatus::ResourceNotInitialized);
         };
-        Ok(BatchReply {
-            request_id: request.request_id,
-            job_id: request.job_id,
-            data,
-            metrics: metrics(started, size),
-            status: status as i32,
-        })
+        let outcome = job
+            .bind(&head.streams, &resources)
+            .and_then(|bound| self.run(&bound, request, call, reply));
+        outcome.inspect_err(|error| {
+            self.stats.lock().computation(job.definition.id).record_error(&error.to_string())
+        })?;
+        Ok(ResponseStatus::Ok)
     }
 
-    fn run(&self, bound: &Bound, request: &BatchRequest, call: &Call<'_>) -> Result<BatchData> {
+    fn run(
+        &self,
+        bound: &Bound,
+        request: &Request<'_>,
+        call: &Call<'_>,
+        reply: &mut Vec<u8>,
+    ) -> Result {
         let (contract, started) = (bound.job.contract(), Instant::now());
-        let place = || format!("computation `{}`", contract.id);
-        let context = request::Context::read(bound, request).at(place)?;
-        let now = call.now.unwrap_or_else(|| Timestamp::from(SystemTime::now()).as_secs());
-        let mut batch = context.batch(bound, request, now).at(place)?;
+        let (watermarks, now) = (
+            request.watermarks(contract),
+            call.now.unwrap_or_else(|| Timestamp::from(SystemTime::now()).as_secs()),
+        );
+        let mut batch = request
+            .batch(bound, &watermarks, now)
+            .at(|| format!("computation `{}`", contract.id))?;
         batch.budget = call.deadline.map(|deadline| deadline / 5 * 4);
-        let effects =
-            self.reactor.block_on(bound.job.process(&batch)).map_err(|failure| failure.error)?;
+        let effects = self.reactor.process(&bound.job, &batch).map_err(|failure| failure.error)?;
+        reply::write(bound, request, &batch, &effects, reply);
 
         let mut tally = Tally::default();
         tally.add(contract, &batch, &effects, started.elapsed());
         let mut figures = self.stats.lock();
-        for run in effects.messages.chunk_by(|a, b| a.stream == b.stream) {
-            *figures
-                .streams
-                .entry(contract.streams[run[0].stream as usize].id.clone())
-                .or_default() += run.iter().filter(|message| message.distribute).count() as u64;
+        for (index, output) in contract.streams_in(Role::Output) {
+            let sent = effects
+                .messages
+                .iter()
+                .filter(|message| message.stream as usize == index && message.distribute);
+            *figures.streams.entry(output.id.clone()).or_default() += sent.count() as u64;
         }
         let own = figures.computation(&contract.id);
         own.record(&tally, bound.job.definition().counters);
         own.watermark_lag_seconds = request
+            .head
             .watermarks
             .iter()
             .map(|stream| stream.watermark)
             .min()
             .filter(|&time| time > 0)
             .map(|time| now.saturating_sub(time));
-        drop(figures);
-        reply::write(bound, request, &batch, effects)
+        Ok(())
     }
 }

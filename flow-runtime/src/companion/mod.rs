@@ -66,17 +66,25 @@ pub fn serve(registry: Registry, container: Container, options: &Options) -> Res
             "{CONFIG_VARIABLE} gives no `port`; a worker sets it when it has `port_count` of 3 or more. To run by hand, unset it and {MODE_VARIABLE}"
         );
     }
-    let (stats, reactor) = (Stats::default(), container.reactor.handle()?);
+    // The transport has one thread to itself: no user code can stall it, and it never hands work over.
+    let (stats, transport) =
+        (Stats::default(), tokio::runtime::Builder::new_current_thread().enable_all().build()?);
     if ports.monitoring_port != 0 {
         let spec = Pipeline::assemble(None, &registry, Code::Registered).spec;
         Monitor::new(&spec, stats.clone(), None)
-            .serve(SocketAddr::new(options.host, ports.monitoring_port), &reactor)?;
+            .serve(SocketAddr::new(options.host, ports.monitoring_port), transport.handle())?;
     }
-    let companion = Arc::new(Companion::new(registry, container.wiring(), reactor.clone(), stats));
+    let companion = Arc::new(Companion::new(
+        registry,
+        container.wiring(),
+        Arc::clone(&container.reactor),
+        stats,
+    ));
     let address = SocketAddr::new(options.host, ports.port);
-    let served = reactor
+    let served = transport
         .block_on(server::serve(Arc::clone(&companion), address))
         .at(|| format!("cannot serve on {address}"));
+    transport.shutdown_background();
     companion.release();
     served
 }

@@ -1,131 +1,124 @@
-//! From [`Effects`] to what a worker takes.
+//! From [`Effects`] to what a worker takes. The tags are those of [`BatchData`](super::protocol::BatchData).
 
 use std::collections::HashMap;
 
-use bytes::Bytes;
-use flow_core::Result;
-use flow_core::seam::{Batch, Effects, IdSuffix, Lineage, StateKind};
+use flow_core::seam::{Batch, Effects, Emitted, IdSuffix, Lineage, MessageId, StateKind};
 
 use super::job::Bound;
-use super::protocol::{
-    BatchData, BatchRequest, Envelope, Group, NewTimer, State, StateItem, Suffix, SuffixMode,
-};
-use super::request::find_state;
+use super::protocol::SuffixMode;
+use super::protocol::fields::Writer;
+use super::request::Request;
 
-/// The id and the key of the batch's input number `index`.
-fn input(request: &BatchRequest, index: usize) -> (&Bytes, &Bytes) {
-    match index.checked_sub(request.timers.len()) {
-        None => (&request.timers[index].message_id, &request.timers[index].key),
-        Some(index) => match index.checked_sub(request.messages.len()) {
-            None => (&request.messages[index].message.message_id, &request.messages[index].key),
-            Some(index) => (&request.visits[index].message_id, &request.visits[index].key),
-        },
-    }
-}
-
-fn suffix(suffix: Option<&IdSuffix>) -> Suffix {
-    let (mode, user_defined) = match suffix {
-        None => (SuffixMode::SequenceNumber, None),
-        Some(IdSuffix::Custom(bytes)) => (SuffixMode::UserDefined, Some(bytes.clone())),
-        Some(_) => (SuffixMode::PayloadHash, None),
-    };
-    Suffix { mode: Some(mode as i32), user_defined }
-}
-
+/// Appends the `data` field of a reply.
 pub fn write(
     bound: &Bound,
-    request: &BatchRequest,
+    request: &Request<'_>,
     batch: &Batch<'_>,
-    mut effects: Effects,
-) -> Result<BatchData> {
-    let (contract, bytes, mut data) = (
-        bound.job.contract(),
-        Bytes::from(std::mem::take(&mut effects.bytes)),
-        BatchData::default(),
+    effects: &Effects,
+    out: &mut Vec<u8>,
+) {
+    out.reserve(
+        effects.bytes.len()
+            + 64 * (effects.messages.len() + effects.timers.len() + effects.states.len()),
     );
-    let parent_ids = |lineage: &Lineage| {
-        effects
-            .parents_of(lineage)
-            .iter()
-            .map(|&parent| input(request, parent as usize).0.clone())
-            .collect()
+    Writer(out).message(3, |data| {
+        write_groups(bound, batch, effects, data);
+        write_states(bound, request, batch, effects, data);
+    });
+}
+
+fn write_groups(bound: &Bound, batch: &Batch<'_>, effects: &Effects, data: &mut Writer<'_>) {
+    let write_parents = |group: &mut Writer<'_>, lineage: &Lineage| {
+        for &parent in effects.parents_of(lineage) {
+            if let MessageId::Text(id) = batch.inputs[parent as usize].id {
+                group.bytes(3, id);
+            }
+        }
+    };
+    // The worker replaces the id and the system time, but they are required.
+    let write_message = |out: &mut Writer<'_>, message: &Emitted| {
+        out.bytes(1, &[]);
+        out.number(2, 0);
+        out.bytes(4, &effects.bytes[message.payload.clone()]);
+        out.number(5, bound.spec_ids[message.stream as usize].unwrap_or_default() as u64);
+        if message.event_time > 0 {
+            out.number(6, message.event_time);
+        }
     };
     let (suffixes, mut first) = (
         HashMap::<_, _>::from_iter(effects.suffixes.iter().map(|(index, suffix)| (*index, suffix))),
         0,
     );
     for run in effects.messages.chunk_by(|a, b| a.lineage == b.lineage) {
-        let mut group = Group {
-            parent_ids: parent_ids(&run[0].lineage),
-            messages: Vec::with_capacity(run.len()),
-            ..Group::default()
-        };
-        for message in run {
-            let stream_spec_id =
-                bound.spec_ids[message.stream as usize].ok_or("an output stream has no number")?;
-            let (payload, event_timestamp) = (
-                bytes.slice(message.payload.clone()),
-                Some(message.event_time).filter(|&time| time > 0),
-            );
-            group.messages.push(Envelope {
-                payload,
-                stream_spec_id,
-                event_timestamp,
-                ..Envelope::default()
-            });
-        }
-        if run.iter().any(|message| !message.distribute) {
-            group.distribute = run.iter().map(|message| message.distribute).collect();
-        }
-        if !suffixes.is_empty() {
-            group.suffixes = (first..first + run.len())
-                .map(|index| suffix(suffixes.get(&index).copied()))
-                .collect();
-        }
+        data.message(1, |group| {
+            run.iter().for_each(|message| group.message(1, |out| write_message(out, message)));
+            write_parents(group, &run[0].lineage);
+            if run.iter().any(|message| !message.distribute) {
+                run.iter().for_each(|message| group.number(4, message.distribute.into()));
+            }
+            if !suffixes.is_empty() {
+                (first..first + run.len()).for_each(|index| {
+                    group.message(5, |out| write_suffix(out, suffixes.get(&index).copied()))
+                });
+            }
+        });
         first += run.len();
-        data.output.push(group);
     }
-    let names =
-        Vec::from_iter(contract.streams.iter().map(|stream| Bytes::from(stream.id.clone())));
     for run in effects.timers.chunk_by(|a, b| a.lineage == b.lineage) {
-        let timers = run.iter().map(|timer| NewTimer {
-            trigger_timestamp: timer.trigger,
-            event_timestamp: Some(timer.event_time).filter(|&time| time > 0),
-            stream_id: Some(names[timer.stream as usize].clone()),
-        });
-        data.output.push(Group {
-            parent_ids: parent_ids(&run[0].lineage),
-            timers: timers.collect(),
-            ..Group::default()
+        data.message(1, |group| {
+            for timer in run {
+                group.message(2, |out| {
+                    out.number(1, timer.trigger);
+                    if timer.event_time > 0 {
+                        out.number(2, timer.event_time);
+                    }
+                    out.bytes(3, bound.job.contract().streams[timer.stream as usize].id.as_bytes());
+                });
+            }
+            write_parents(group, &run[0].lineage);
         });
     }
+}
 
-    let mut holder = vec![0; batch.keys.len()];
-    batch.inputs.iter().enumerate().for_each(|(index, input)| holder[input.key as usize] = index);
-    for (index, table) in contract.states.iter().enumerate() {
-        let changes = effects.states.iter().filter(|change| change.state as usize == index);
-        let items = Vec::from_iter(changes.map(|change| StateItem {
-            key: input(request, holder[change.key as usize]).1.clone(),
-            reset: change.value.is_none(),
-            state: change.value.clone().map(|range| bytes.slice(range)),
-        }));
-        if !items.is_empty() {
-            let (format, proto_type) = find_state(request, table)
-                .map(|sent| (sent.format, sent.proto_type.clone()))
-                .unwrap_or_default();
-            let states = if table.kind == StateKind::Internal {
-                &mut data.internal_states
-            } else {
-                &mut data.external_states
-            };
-            states.push(State {
-                name: table.name.clone(),
-                schema: None,
-                items,
-                format,
-                proto_type,
-            });
+fn write_suffix(out: &mut Writer<'_>, suffix: Option<&IdSuffix>) {
+    match suffix {
+        None => out.number(1, SuffixMode::SequenceNumber as u64),
+        Some(IdSuffix::Custom(bytes)) => {
+            out.number(1, SuffixMode::UserDefined as u64);
+            out.bytes(2, bytes);
         }
+        Some(_) => out.number(1, SuffixMode::PayloadHash as u64),
     }
-    Ok(data)
+}
+
+fn write_states(
+    bound: &Bound,
+    request: &Request<'_>,
+    batch: &Batch<'_>,
+    effects: &Effects,
+    data: &mut Writer<'_>,
+) {
+    for (index, table) in bound.job.contract().states.iter().enumerate() {
+        let mut changes =
+            effects.states.iter().filter(|change| change.state as usize == index).peekable();
+        if changes.peek().is_none() {
+            continue;
+        }
+        data.message(if table.kind == StateKind::Internal { 2 } else { 3 }, |state| {
+            state.bytes(1, table.name.as_bytes());
+            for change in changes {
+                state.message(3, |item| {
+                    item.bytes(1, batch.keys[change.key as usize]);
+                    item.number(2, change.value.is_none().into());
+                    change
+                        .value
+                        .iter()
+                        .for_each(|range| item.bytes(3, &effects.bytes[range.clone()]));
+                });
+            }
+            let Some(sent) = request.state(table) else { return };
+            sent.head.format.iter().for_each(|&format| state.number(4, format as u64));
+            sent.head.proto_type.iter().for_each(|name| state.bytes(5, name.as_bytes()));
+        });
+    }
 }

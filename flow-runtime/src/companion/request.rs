@@ -1,4 +1,4 @@
-//! From a worker's request to a [`Batch`].
+//! From a worker's request to a [`Batch`] that borrows from it.
 
 use flow_core::error::Place;
 use flow_core::row::Projection;
@@ -6,164 +6,225 @@ use flow_core::schema::Schema;
 use flow_core::seam::{Batch, Contract, Input, MessageId, Role, StateKind, StateRows, StateTable};
 use flow_core::{Result, bail, yson};
 use foldhash::{HashMap, HashMapExt};
+use prost::Message;
 
 use super::job::Bound;
-use super::protocol::{BatchRequest, State, StateItem, Wakeup};
+use super::protocol::fields::each_field;
+use super::protocol::{BatchRequest, State};
 
-/// What a batch borrows that the request has only in another form.
-pub struct Context {
-    /// By state of the contract.
-    schemas: Vec<Option<Schema>>,
-    watermarks: Vec<u64>,
+/// A [`BatchRequest`] whose inputs and state items are still encoded. The tags are that type's.
+#[derive(Default)]
+pub struct Request<'r> {
+    pub head: BatchRequest,
+    timers: Vec<&'r [u8]>,
+    messages: Vec<&'r [u8]>,
+    visits: Vec<&'r [u8]>,
+    states: Vec<SentState<'r>>,
 }
 
-pub fn find_state<'r>(request: &'r BatchRequest, table: &StateTable) -> Option<&'r State> {
-    let states = match table.kind {
-        StateKind::Internal => &request.internal_states,
-        StateKind::External => &request.external_states,
-        StateKind::Joined => &request.joined_states,
-    };
-    states.iter().find(|state| state.name == table.name)
+pub struct SentState<'r> {
+    kind: StateKind,
+    pub head: State,
+    schema: Option<Schema>,
+    items: Vec<&'r [u8]>,
 }
 
-fn value(item: &StateItem) -> Option<&[u8]> {
-    (!item.reset).then(|| item.state.as_deref().unwrap_or_default())
+impl<'r> SentState<'r> {
+    fn read(kind: StateKind, encoded: &'r [u8]) -> Result<Self> {
+        let (mut head, mut items) = (State::default(), Vec::new());
+        each_field(encoded, |field| {
+            match field.tag {
+                3 => items.push(field.bytes),
+                _ => head.merge(field.encoded)?,
+            }
+            Ok(())
+        })?;
+        let schema =
+            head.schema.as_ref().filter(|schema| !schema.is_empty() && kind != StateKind::Internal);
+        let schema = schema
+            .map(|schema| yson::from_slice(schema))
+            .transpose()
+            .at(|| format!("schema of state `{}`", head.name))?;
+        Ok(Self { kind, head, schema, items })
+    }
 }
 
-impl Context {
-    pub fn read(bound: &Bound, request: &BatchRequest) -> Result<Self> {
-        let contract = bound.job.contract();
-        let schema = |table: &StateTable| {
-            let schema = find_state(request, table)
-                .and_then(|state| state.schema.as_ref())
-                .filter(|schema| !schema.is_empty() && table.kind != StateKind::Internal);
-            schema
-                .map(|schema| yson::from_slice(schema))
-                .transpose()
-                .at(|| format!("schema of state `{}`", table.name))
-        };
+/// An item's key and value.
+#[inline]
+fn item(encoded: &[u8]) -> Result<(&[u8], Option<&[u8]>)> {
+    let (mut key, mut is_reset, mut value): (&[u8], _, &[u8]) = (&[], false, &[]);
+    each_field(encoded, |field| {
+        match field.tag {
+            1 => key = field.bytes,
+            2 => is_reset = field.number != 0,
+            3 => value = field.bytes,
+            _ => {}
+        }
+        Ok(())
+    })?;
+    Ok((key, (!is_reset).then_some(value)))
+}
+
+const BLANK: Input<'_> = Input {
+    stream: 0,
+    key: 0,
+    id: MessageId::Text(&[]),
+    event_time: 0,
+    system_time: 0,
+    trigger: 0,
+    payload: &[],
+};
+
+/// A message and its key.
+#[inline]
+fn message<'r>(bound: &Bound, encoded: &'r [u8]) -> Result<(Input<'r>, &'r [u8])> {
+    let (mut input, mut key, mut number) = (BLANK, &[][..], 0);
+    each_field(encoded, |outer| {
+        match outer.tag {
+            1 => each_field(outer.bytes, |field| {
+                match field.tag {
+                    1 => input.id = MessageId::Text(field.bytes),
+                    2 => input.system_time = field.number,
+                    4 => input.payload = field.bytes,
+                    5 => number = field.number as i64,
+                    6 => input.event_time = field.number,
+                    _ => {}
+                }
+                Ok(())
+            })?,
+            2 => key = outer.bytes,
+            _ => {}
+        }
+        Ok(())
+    })?;
+    match bound.spec_ids.iter().position(|&id| id == Some(number)) {
+        Some(stream) if bound.job.contract().streams[stream].role != Role::Output => {
+            Ok((Input { stream: stream as u32, ..input }, key))
+        }
+        _ => bail!(
+            "a message has the stream number {number}, which the job does not list; if a schema has changed, drain the pipeline first"
+        ),
+    }
+}
+
+/// A timer or a visit, and its key.
+fn wakeup<'r>(contract: &Contract, role: Role, encoded: &'r [u8]) -> Result<(Input<'r>, &'r [u8])> {
+    let (mut input, mut key, mut name) = (BLANK, &[][..], &[][..]);
+    each_field(encoded, |field| {
+        match field.tag {
+            1 => input.id = MessageId::Text(field.bytes),
+            2 => input.system_time = field.number,
+            3 => input.event_time = field.number,
+            4 => name = field.bytes,
+            5 => key = field.bytes,
+            6 => input.trigger = field.number,
+            _ => {}
+        }
+        Ok(())
+    })?;
+    match contract.streams_in(role).find(|(_, stream)| stream.id.as_bytes() == name) {
+        Some((stream, _)) => Ok((Input { stream: stream as u32, ..input }, key)),
+        None => bail!(
+            "a timer or visit is of the stream `{}`, which the spec does not list",
+            name.escape_ascii()
+        ),
+    }
+}
+
+impl<'r> Request<'r> {
+    pub fn read(encoded: &'r [u8]) -> Result<Self> {
+        let mut request = Self::default();
+        each_field(encoded, |field| {
+            match field.tag {
+                6 => request.messages.push(field.bytes),
+                7 => request.timers.push(field.bytes),
+                11 => request.visits.push(field.bytes),
+                8 => request.states.push(SentState::read(StateKind::Internal, field.bytes)?),
+                9 => request.states.push(SentState::read(StateKind::External, field.bytes)?),
+                12 => request.states.push(SentState::read(StateKind::Joined, field.bytes)?),
+                _ => request.head.merge(field.encoded)?,
+            }
+            Ok(())
+        })?;
+        Ok(request)
+    }
+
+    pub fn state(&self, table: &StateTable) -> Option<&SentState<'r>> {
+        self.states.iter().find(|state| state.kind == table.kind && state.head.name == table.name)
+    }
+
+    /// By stream of the contract.
+    pub fn watermarks(&self, contract: &Contract) -> Vec<u64> {
         let watermark = |id: &str| {
-            request
+            self.head
                 .watermarks
                 .iter()
                 .find(|stream| stream.stream_id == id)
                 .map_or(0, |stream| stream.watermark)
         };
-        Ok(Self {
-            schemas: contract.states.iter().map(schema).collect::<Result<_>>()?,
-            watermarks: contract.streams.iter().map(|stream| watermark(&stream.id)).collect(),
-        })
+        contract.streams.iter().map(|stream| watermark(&stream.id)).collect()
     }
 
-    pub fn batch<'r>(
-        &'r self,
-        bound: &Bound,
-        request: &'r BatchRequest,
-        now: u64,
-    ) -> Result<Batch<'r>> {
-        let (contract, count) = (
-            bound.job.contract(),
-            request.timers.len() + request.messages.len() + request.visits.len(),
+    pub fn batch(&'r self, bound: &Bound, watermarks: &'r [u64], now: u64) -> Result<Batch<'r>> {
+        let (contract, count) =
+            (bound.job.contract(), self.timers.len() + self.messages.len() + self.visits.len());
+        let (mut keys, mut indexes, mut inputs) = (
+            Vec::new(),
+            HashMap::with_capacity(count.min(1 << 16)),
+            Vec::with_capacity(count.min(1 << 16)),
         );
-        let (mut keys, mut indexes, mut inputs) =
-            (Vec::with_capacity(count), HashMap::with_capacity(count), Vec::with_capacity(count));
-        let mut index_of = |key: &'r [u8]| {
-            *indexes.entry(key).or_insert_with(|| {
+        let mut add = |(mut input, key): (Input<'r>, &'r [u8])| {
+            input.key = *indexes.entry(key).or_insert(keys.len() as u32);
+            if input.key as usize == keys.len() {
                 keys.push(key);
-                keys.len() as u32 - 1
-            })
-        };
-        for timer in &request.timers {
-            inputs.push(wakeup(contract, Role::Timer, timer, index_of(&timer.key))?);
-        }
-        for keyed in &request.messages {
-            let message = &keyed.message;
-            let Some(stream) = bound
-                .spec_ids
-                .iter()
-                .position(|&id| id == Some(message.stream_spec_id))
-                .filter(|&stream| contract.streams[stream].role != Role::Output)
-            else {
-                bail!(
-                    "a message has the stream number {}, which the job does not list; if a schema has changed, drain the pipeline first",
-                    message.stream_spec_id
-                );
-            };
-            let (id, system_time) =
-                (MessageId::Text(&message.message_id), message.system_timestamp);
-            let event_time = message.event_timestamp.unwrap_or(system_time);
+            }
             inputs.push(Input {
-                stream: stream as u32,
-                key: index_of(&keyed.key),
-                id,
-                event_time,
-                system_time,
-                trigger: 0,
-                payload: &message.payload,
+                event_time: if input.event_time == 0 {
+                    input.system_time
+                } else {
+                    input.event_time
+                },
+                ..input
             });
-        }
-        for visit in &request.visits {
-            inputs.push(wakeup(contract, Role::Visitor, visit, index_of(&visit.key))?);
-        }
+        };
+        self.timers
+            .iter()
+            .try_for_each(|timer| wakeup(contract, Role::Timer, timer).map(&mut add))?;
+        self.messages.iter().try_for_each(|encoded| message(bound, encoded).map(&mut add))?;
+        self.visits
+            .iter()
+            .try_for_each(|visit| wakeup(contract, Role::Visitor, visit).map(&mut add))?;
         let mut states = Vec::new();
-        for (table, schema) in contract.states.iter().zip(&self.schemas) {
-            let items = find_state(request, table).map_or(&[][..], |state| &state.items);
-            let values = match &table.key_override {
-                Some(key) => by_message(contract, key, items, &inputs)
-                    .at(|| format!("state `{}`", table.name))?,
-                None => {
-                    let mut values = vec![None; keys.len()];
-                    items
-                        .iter()
-                        .filter_map(|item| Some((*indexes.get(&*item.key)?, item)))
-                        .for_each(|(index, item)| values[index as usize] = value(item));
-                    values
+        for table in &contract.states {
+            let (schema, items) = self
+                .state(table)
+                .map_or((None, &[][..]), |state| (state.schema.as_ref(), &state.items));
+            let mut values = vec![None; keys.len()];
+            match &table.key_override {
+                Some(key) => {
+                    values = by_message(contract, key, items, &inputs)
+                        .at(|| format!("state `{}`", table.name))?
                 }
-            };
-            states.push(StateRows { schema: schema.as_ref(), values });
+                None => items.iter().try_for_each(|encoded| {
+                    item(encoded).map(|(key, value)| {
+                        indexes
+                            .get(key)
+                            .into_iter()
+                            .for_each(|&index| values[index as usize] = value)
+                    })
+                })?,
+            }
+            states.push(StateRows { schema, values });
         }
-        Ok(Batch {
-            keys,
-            inputs,
-            states,
-            watermarks: &self.watermarks,
-            now,
-            budget: None,
-            skips_failures: false,
-        })
+        Ok(Batch { keys, inputs, states, watermarks, now, budget: None, skips_failures: false })
     }
-}
-
-fn wakeup<'r>(contract: &Contract, role: Role, wakeup: &'r Wakeup, key: u32) -> Result<Input<'r>> {
-    let Some((stream, _)) =
-        contract.streams_in(role).find(|(_, stream)| stream.id.as_bytes() == wakeup.stream_id)
-    else {
-        bail!(
-            "a timer or visit is of the stream `{}`, which the spec does not list",
-            wakeup.stream_id.escape_ascii()
-        );
-    };
-    let (id, system_time, trigger) = (
-        MessageId::Text(&wakeup.message_id),
-        wakeup.system_timestamp,
-        wakeup.trigger_timestamp.unwrap_or(0),
-    );
-    Ok(Input {
-        stream: stream as u32,
-        key,
-        id,
-        event_time: wakeup.event_timestamp.unwrap_or(system_time),
-        system_time,
-        trigger,
-        payload: &[],
-    })
 }
 
 /// Rows that are joined on a key of their own. They match on its plain columns: only a worker has the hash.
 fn by_message<'r>(
     contract: &Contract,
     key: &Schema,
-    items: &'r [StateItem],
+    items: &[&'r [u8]],
     inputs: &[Input<'r>],
 ) -> Result<Vec<Option<&'r [u8]>>> {
     let plain = key.plain();
@@ -172,8 +233,9 @@ fn by_message<'r>(
         projection.apply(row, &mut key).map(|()| key)
     };
     let (from_key, mut rows) = (Projection::new(key, &plain), HashMap::new());
-    for item in items {
-        rows.insert(project(&from_key, &item.key)?, value(item));
+    for encoded in items {
+        let (key, value) = item(encoded)?;
+        rows.insert(project(&from_key, key)?, value);
     }
     let from_message = Vec::from_iter(
         contract

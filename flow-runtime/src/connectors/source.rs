@@ -184,12 +184,11 @@ impl Records {
         parser: &mut RowParser<'_>,
         out: &mut Vec<u8>,
     ) -> Result {
-        let (raw, start) = (&self.bytes[self.spans[index].clone()], out.len());
+        let raw = &self.bytes[self.spans[index].clone()];
         match &self.text {
-            Some(text) => parser.parse(&text.dialect, raw, out)?,
-            None => out.extend_from_slice(raw),
+            Some(text) => parser.parse(&text.dialect, raw, out),
+            None => self.schema.check_row(raw).map(|()| out.extend_from_slice(raw)),
         }
-        self.schema.check_row(&out[start..])
     }
 
     /// Row `index` as its source gave it, for a dead letter.

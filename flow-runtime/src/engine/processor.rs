@@ -2,19 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::pin::pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, Waker};
 
 use flow_core::Result;
 use flow_core::definition::Registry;
 use flow_core::error::Place;
 use flow_core::seam::{Batch, Effects, Failure, Job, Wiring};
 use flow_core::spec::{ResourceReference, Spec};
-use tokio::runtime::Handle;
 
 use super::Node;
-use crate::host::{Container, Loaded};
+use crate::host::{Container, Loaded, Reactor};
 
 /// A computation's code, in this process or in a companion.
 pub trait Processor: Send + Sync {
@@ -42,7 +39,7 @@ impl std::error::Error for Unavailable {}
 /// Code in this process.
 pub struct Local {
     job: Job,
-    reactor: Option<Handle>,
+    reactor: Arc<Reactor>,
     _resources: Vec<(String, Arc<Loaded>)>,
 }
 
@@ -72,7 +69,7 @@ impl<'a> Binder<'a> {
                 .collect(),
             ..self.container.wiring()
         };
-        let reactor = definition.awaits.map(|_| self.container.reactor.handle()).transpose()?;
+        let reactor = Arc::clone(&self.container.reactor);
         Ok(Some(Local {
             job: Job::new(definition, node.contract.clone(), &wiring)?,
             reactor,
@@ -113,18 +110,7 @@ impl<'a> Binder<'a> {
 
 impl Processor for Local {
     fn process(&self, batch: &Batch<'_>) -> Result<Effects, Failure> {
-        let mut work = pin!(self.job.process(batch));
-        if let Some(reactor) = &self.reactor {
-            return reactor.block_on(work);
-        }
-        loop {
-            // With no async handler, it is pending only to be fair to other tasks.
-            if let Poll::Ready(effects) =
-                work.as_mut().poll(&mut Context::from_waker(Waker::noop()))
-            {
-                return effects;
-            }
-        }
+        self.reactor.process(&self.job, batch)
     }
 
     fn is_rowwise(&self) -> bool {

@@ -22,7 +22,12 @@ struct Number {
 }
 
 #[flow_computation(id = "sum", key = ["key"])]
-fn sum(#[input("numbers")] number: Number, #[state("sum")] sum: &mut u64, #[output("sums")] sums: Stream<Number>, out: &mut Output) {
+fn sum(
+    #[input("numbers")] number: Number,
+    #[state("sum")] sum: &mut u64,
+    #[output("sums")] sums: Stream<Number>,
+    out: &mut Output,
+) {
     *sum += number.n;
     out.emit(sums, &Number { n: *sum, ..number });
 }
@@ -33,7 +38,11 @@ struct Fuse(Arc<AtomicI64>);
 
 impl Fuse {
     fn step(&self) -> io::Result<()> {
-        if self.0.fetch_sub(1, Ordering::Relaxed) > 0 { Ok(()) } else { Err(io::Error::other("the fuse has blown")) }
+        if self.0.fetch_sub(1, Ordering::Relaxed) > 0 {
+            Ok(())
+        } else {
+            Err(io::Error::other("the fuse has blown"))
+        }
     }
 }
 
@@ -98,15 +107,37 @@ fn run(folder: &Path, disk: &Disk, steps: i64) -> Result {
     let app = App::new().computation::<sum>();
     let spec = app.pipeline(None, Code::Registered)?.spec;
     let plan = Plan::new(&spec, &app.registry, &BTreeMap::new())?;
-    let container = Container::build(&app.registry, &app.provided, None, &mut Settings::default(), Arc::default())?;
+    let container = Container::build(
+        &app.registry,
+        &app.provided,
+        None,
+        &mut Settings::default(),
+        Arc::default(),
+    )?;
     let (mut binder, out) = (Binder::new(&spec, &app.registry, &container), folder.join("out.csv"));
     disk.1.0.store(i64::MAX, Ordering::Relaxed);
     let store = Store::on(disk.clone(), "the disk".into(), true)?;
     disk.1.0.store(steps, Ordering::Relaxed);
     let setup = Setup {
-        processors: plan.nodes.iter().map(|node| Ok(binder.bind(node)?.map(|code| Box::new(code) as _))).collect::<Result<_>>()?,
-        sources: [("numbers_reader".into(), Box::new(FileSource::new(vec![folder.join("in.csv")], false, false)) as Box<dyn Source>)].into(),
-        sinks: [("sums".into(), Box::new(Fused(open_sink(&out, &spec.streams["sums"], true, false)?, disk.1.clone(), out)) as _)].into(),
+        processors: plan
+            .nodes
+            .iter()
+            .map(|node| Ok(binder.bind(node)?.map(|code| Box::new(code) as _)))
+            .collect::<Result<_>>()?,
+        sources: [(
+            "numbers_reader".into(),
+            Box::new(FileSource::new(vec![folder.join("in.csv")], false, false)) as Box<dyn Source>,
+        )]
+        .into(),
+        sinks: [(
+            "sums".into(),
+            Box::new(Fused(
+                open_sink(&out, &spec.streams["sums"], true, false)?,
+                disk.1.clone(),
+                out,
+            )) as _,
+        )]
+        .into(),
         dead_letters: None,
         tables: BTreeMap::new(),
         storage: Storage::Open(Arc::new(store)),
@@ -126,11 +157,18 @@ fn run(folder: &Path, disk: &Disk, steps: i64) -> Result {
 
 #[test]
 fn output_is_exact_whichever_step_fails() -> Result {
-    let table = |row: &dyn Fn(u64) -> u64| String::from_iter(["key,n\n".to_owned()].into_iter().chain((0..150).map(|n| format!("{},{}\n", n % 2, row(n)))));
+    let table = |row: &dyn Fn(u64) -> u64| {
+        String::from_iter(
+            ["key,n\n".to_owned()]
+                .into_iter()
+                .chain((0..150).map(|n| format!("{},{}\n", n % 2, row(n)))),
+        )
+    };
     for loses_power in [false, true] {
         for steps in 0.. {
             let (folder, disk) = (tempfile::tempdir()?, Disk::default());
-            let output = || std::fs::read_to_string(folder.path().join("out.csv")).unwrap_or_default();
+            let output =
+                || std::fs::read_to_string(folder.path().join("out.csv")).unwrap_or_default();
             std::fs::write(folder.path().join("in.csv"), table(&|_| 1))?;
             if run(folder.path(), &disk, steps).is_ok() {
                 assert!(steps > 30, "the run has only {steps} steps");
@@ -141,8 +179,12 @@ fn output_is_exact_whichever_step_fails() -> Result {
                 written.clone_from(synced);
             }
             let seen = output();
-            run(folder.path(), &disk, i64::MAX).map_err(|error| error.context(format!("after {steps} steps")))?;
-            assert!(output() == table(&|n| n / 2 + 1) && output().starts_with(&seen), "after {steps} steps");
+            run(folder.path(), &disk, i64::MAX)
+                .map_err(|error| error.context(format!("after {steps} steps")))?;
+            assert!(
+                output() == table(&|n| n / 2 + 1) && output().starts_with(&seen),
+                "after {steps} steps"
+            );
         }
     }
     Ok(())

@@ -4,11 +4,14 @@ mod components;
 mod data_dir;
 mod resources;
 
+use std::pin::pin;
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::task::{Context, Poll, Waker};
 
 pub use components::{Container, check_components};
 pub use data_dir::DataDir;
 use flow_core::error::Classifier;
+use flow_core::seam::{Batch, Effects, Failure, Job};
 use flow_core::{ErrorKind, Result};
 pub use resources::Loaded;
 use tokio::runtime::{Builder, Handle, Runtime};
@@ -27,7 +30,26 @@ impl Reactor {
             return Ok(runtime.handle().clone());
         }
         let runtime = Builder::new_multi_thread().thread_name("flow-async").enable_all().build()?;
-        Ok(self.0.get_or_init(|| runtime).handle().clone())
+        if let Err(spare) = self.0.set(runtime) {
+            spare.shutdown_background();
+        }
+        self.handle()
+    }
+
+    /// Runs a batch to its end on this thread.
+    pub fn process(&self, job: &Job, batch: &Batch<'_>) -> Result<Effects, Failure> {
+        let mut work = pin!(job.process(batch));
+        if job.definition().awaits.is_some() {
+            return self.handle().map_err(|error| Failure { input: None, error })?.block_on(work);
+        }
+        loop {
+            // With no async handler, it is pending only to be fair to other tasks.
+            if let Poll::Ready(effects) =
+                work.as_mut().poll(&mut Context::from_waker(Waker::noop()))
+            {
+                return effects;
+            }
+        }
     }
 }
 

@@ -47,9 +47,18 @@ fn app() -> App {
 #[test]
 fn a_missing_ambiguous_or_cyclic_dependency_is_shown_with_its_chain() {
     let chain = "computation `greet` -> `dyn library::components::Greeter` -> `library::components::Database`";
-    assert_fails(TestPipeline::new(app().component::<stored_greeter>()), &["nothing provides", chain]);
-    assert_fails(TestPipeline::new(app().component::<stored_greeter>().component::<circular_database>()), &["need each other", &format!("{chain} -> `dyn")]);
-    assert_fails(TestPipeline::new(app().component::<stored_greeter>().component::<plain_greeter>()), &["provided twice", "components.rs:"]);
+    assert_fails(
+        TestPipeline::new(app().component::<stored_greeter>()),
+        &["nothing provides", chain],
+    );
+    assert_fails(
+        TestPipeline::new(app().component::<stored_greeter>().component::<circular_database>()),
+        &["need each other", &format!("{chain} -> `dyn")],
+    );
+    assert_fails(
+        TestPipeline::new(app().component::<stored_greeter>().component::<plain_greeter>()),
+        &["provided twice", "components.rs:"],
+    );
 }
 
 #[test]

@@ -4,7 +4,12 @@ use flow_runtime::testing::{TestComputation, TestPipeline};
 use crate::{Item, Note, assert_fails, item, note, texts};
 
 #[flow_computation(id = "per_key", key = ["key"], per_key)]
-fn sum_per_key(items: Vec<Message<Item>>, #[state("sum")] sum: &mut i64, notes: Stream<Note>, out: &mut Output) {
+fn sum_per_key(
+    items: Vec<Message<Item>>,
+    #[state("sum")] sum: &mut i64,
+    notes: Stream<Note>,
+    out: &mut Output,
+) {
     *sum += items.iter().map(|item| item.n).sum::<i64>();
     out.emit(notes, &note(format!("{} {} {sum}", items[0].key, items.len())));
 }
@@ -31,7 +36,8 @@ struct Batched {
 impl BatchFunction<Item> for Batched {
     fn on_batch(&self, items: Vec<Message<Item>>, out: &mut Output, cx: &Context) -> Result {
         for item in &items {
-            let (mut bytes, mut count) = (self.bytes.get(&cx.of(item))?, self.count.get(&cx.of(item))?);
+            let (mut bytes, mut count) =
+                (self.bytes.get(&cx.of(item))?, self.count.get(&cx.of(item))?);
             bytes.get_or_insert_default().push(item.n as u8);
             *count.get_or_insert(0) += 1;
             let trigger = cx.now() + Duration::from_secs(10);
@@ -49,7 +55,8 @@ impl BatchFunction<Item> for Batched {
 
 impl TimerBatchFunction for Batched {
     fn on_timers(&self, timers: Vec<Fired>, out: &mut Output, cx: &Context) -> Result {
-        let keys = timers.iter().map(|timer| cx.of(timer).key("key")).collect::<Result<Vec<&str>>>()?;
+        let keys =
+            timers.iter().map(|timer| cx.of(timer).key("key")).collect::<Result<Vec<&str>>>()?;
         out.emit(self.notes, &note(keys.join("+")));
         Ok(())
     }
@@ -70,7 +77,10 @@ fn batches_reach_each_keys_states_and_timers_come_in_batches() -> Result {
 #[test]
 fn a_timer_needs_parents_of_one_key_and_a_failed_batch_changes_nothing() -> Result {
     let mut test = TestComputation::new::<Batched>(App::new())?;
-    assert_fails(test.send_batch("items", &[item("a", 1), item("b", 0)]), &["different keys", "caused_by"]);
+    assert_fails(
+        test.send_batch("items", &[item("a", 1), item("b", 0)]),
+        &["different keys", "caused_by"],
+    );
     assert_eq!(test.state::<u32>("count", "a")?, None);
     assert_fails(test.state::<String>("count", "a"), &["not a `alloc::string::String`"]);
     Ok(())
@@ -97,7 +107,12 @@ impl RowFunction<Item> for Rules {
             0 => _ = out.set_timer(self.once, Timestamp::from_secs(0)),
             1 => _ = self.held.get(cx)?,
             2 => _ = out.emit(self.notes, &note("")).event_time(Timestamp::from_secs(u64::MAX)),
-            n => _ = out.emit(self.notes, &note(format!("{} {}", n * self.factor, cx.watermark_of("items")?.as_secs()))),
+            n => {
+                _ = out.emit(
+                    self.notes,
+                    &note(format!("{} {}", n * self.factor, cx.watermark_of("items")?.as_secs())),
+                )
+            }
         }
         *held = Some(item.n);
         Ok(())
@@ -134,7 +149,9 @@ fn the_workers_rules_apply_with_a_fix_in_each_message() -> Result {
 
 #[test]
 fn parameters_watermarks_and_visits_reach_the_handler() -> Result {
-    let mut test = TestComputation::new::<Rules>(App::new().config("{spec={computations={rules={parameters={factor=10}}}}}"))?;
+    let mut test = TestComputation::new::<Rules>(
+        App::new().config("{spec={computations={rules={parameters={factor=10}}}}}"),
+    )?;
     test.set_watermark_of("items", Timestamp::from_secs(77))?;
     assert_eq!(texts(test.send(&item("a", 5))?.output::<Note>()?), ["50 77"]);
     assert_eq!(texts(test.visit("sweep", "a")?.output::<Note>()?), ["visited Some(5)"]);
@@ -143,10 +160,12 @@ fn parameters_watermarks_and_visits_reach_the_handler() -> Result {
 
 #[test]
 fn a_visitor_passes_once_per_period_and_once_at_the_end() -> Result {
-    let config = "{dynamic_spec={computations={rules={key_visitor_streams={sweep={period=\"1h\"}}}}}}";
+    let config =
+        "{dynamic_spec={computations={rules={key_visitor_streams={sweep={period=\"1h\"}}}}}}";
     let mut pipeline = TestPipeline::new(App::new().computation::<Rules>().config(config))?;
     (0..100).try_for_each(|key| pipeline.send(&item(&key.to_string(), 5)))?;
-    let visits = |pipeline: &mut TestPipeline| Ok::<_, Error>(pipeline.output::<Note>()?.len() - 100);
+    let visits =
+        |pipeline: &mut TestPipeline| Ok::<_, Error>(pipeline.output::<Note>()?.len() - 100);
     pipeline.advance(Duration::from_secs(3599))?;
     assert_eq!(visits(&mut pipeline)?, 0);
     pipeline.advance(Duration::from_secs(3601))?;
@@ -183,20 +202,34 @@ impl RowFunction<Stamped> for Delay {
 
 impl TimerFunction for Delay {
     fn on_timer(&self, _: Fired, out: &mut Output, cx: &Context) -> Result {
-        out.emit(self.delayed, &Stamped { key: cx.key("key")?, at: self.at.get(cx)?.take().unwrap_or(0) });
+        out.emit(
+            self.delayed,
+            &Stamped { key: cx.key("key")?, at: self.at.get(cx)?.take().unwrap_or(0) },
+        );
         Ok(())
     }
 }
 
 #[flow_computation(id = "observe", key = ["key"])]
-fn observe(#[input("delayed")] message: Message<Stamped>, notes: Stream<Note>, out: &mut Output, cx: &Context) {
-    out.emit(notes, &note(format!("{} at {}", message.event_time().as_secs(), cx.watermark().as_secs())));
+fn observe(
+    #[input("delayed")] message: Message<Stamped>,
+    notes: Stream<Note>,
+    out: &mut Output,
+    cx: &Context,
+) {
+    out.emit(
+        notes,
+        &note(format!("{} at {}", message.event_time().as_secs(), cx.watermark().as_secs())),
+    );
 }
 
 #[test]
 fn a_pending_timer_holds_the_watermark_downstream_through_a_crash() -> Result {
-    let mut pipeline = TestPipeline::new(App::new().computation::<Delay>().computation::<observe>())?;
-    [(60, 1000), (10, 2000), (90, 3000)].iter().try_for_each(|&(key, at)| pipeline.send_to("stamped", &Stamped { key, at: at * 1000 }))?;
+    let mut pipeline =
+        TestPipeline::new(App::new().computation::<Delay>().computation::<observe>())?;
+    [(60, 1000), (10, 2000), (90, 3000)]
+        .iter()
+        .try_for_each(|&(key, at)| pipeline.send_to("stamped", &Stamped { key, at: at * 1000 }))?;
     pipeline.advance(Duration::from_secs(5))?;
     pipeline.crash_and_restart()?;
     pipeline.advance(Duration::from_secs(100))?;
@@ -229,14 +262,24 @@ struct Rival {
 
 #[test]
 fn start_up_refuses_a_timer_with_no_event_time_and_a_stream_with_two_types() {
-    assert_fails(TestPipeline::new(App::new().computation::<Untimed>()), &["timer_streams/close", "#[event_time]"]);
-    assert_fails(TestPipeline::new(App::new().computation::<Rules>().message::<Rival>()), &["stream `items` is declared twice", "main.rs:", "handlers.rs:"]);
+    assert_fails(
+        TestPipeline::new(App::new().computation::<Untimed>()),
+        &["timer_streams/close", "#[event_time]"],
+    );
+    assert_fails(
+        TestPipeline::new(App::new().computation::<Rules>().message::<Rival>()),
+        &["stream `items` is declared twice", "main.rs:", "handlers.rs:"],
+    );
 }
 
 #[test]
 fn a_null_in_a_required_field_names_stream_and_column() -> Result {
-    let config = "{spec={streams={items={schema=[{name=n; type=int64}; {name=key; type=string}]}}}}";
+    let config =
+        "{spec={streams={items={schema=[{name=n; type=int64}; {name=key; type=string}]}}}}";
     let mut test = TestComputation::new::<Rules>(App::new().config(config))?;
-    assert_fails(test.send_batch("items", &[Rival { key: "a".into() }]), &["stream `items`", "column `n`", "null"]);
+    assert_fails(
+        test.send_batch("items", &[Rival { key: "a".into() }]),
+        &["stream `items`", "column `n`", "null"],
+    );
     Ok(())
 }

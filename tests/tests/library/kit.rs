@@ -26,7 +26,13 @@ fn a_swift_computation_that_differs_between_two_runs_fails() -> Result {
 }
 
 #[flow_computation(id = "identify", key = ["key"])]
-fn identify(_: Item, calls: &Arc<Calls>, notes: Stream<Note>, out: &mut Output, cx: &Context) -> Result {
+fn identify(
+    _: Item,
+    calls: &Arc<Calls>,
+    notes: Stream<Note>,
+    out: &mut Output,
+    cx: &Context,
+) -> Result {
     calls.0.fetch_add(1, Ordering::Relaxed);
     out.emit(notes, &note(cx.message_id()?));
     Ok(())
@@ -36,7 +42,8 @@ fn identify(_: Item, calls: &Arc<Calls>, notes: Stream<Note>, out: &mut Output, 
 async fn a_crash_repeats_work_but_not_output_and_keeps_message_ids() -> Result {
     let run = |crashes: bool| {
         let calls = Arc::new(Calls::default());
-        let mut pipeline = TestPipeline::new(App::new().computation::<identify>().provide(Arc::clone(&calls)))?;
+        let mut pipeline =
+            TestPipeline::new(App::new().computation::<identify>().provide(Arc::clone(&calls)))?;
         (0..3).try_for_each(|_| pipeline.send(&item("a", 1)))?;
         if crashes {
             pipeline.crash_and_restart()?;

@@ -30,7 +30,8 @@ async fn waits(item: Item, gauge: &Arc<Gauge>, #[state("seen")] seen: &mut Vec<i
 #[test]
 fn keys_overlap_up_to_the_limit_and_each_runs_in_order() -> Result {
     let gauge = Arc::new(Gauge::default());
-    let mut pipeline = TestPipeline::new(App::new().computation::<waits>().provide(Arc::clone(&gauge)))?;
+    let mut pipeline =
+        TestPipeline::new(App::new().computation::<waits>().provide(Arc::clone(&gauge)))?;
     (0..1000).try_for_each(|key| pipeline.send(&item(&key.to_string(), 50)))?;
     [30, 10, 20, 1].iter().try_for_each(|&n| pipeline.send(&item("one", n)))?;
     assert_eq!(pipeline.key_count("waits", "seen")?, 1001);
@@ -53,7 +54,8 @@ struct Flaky(Mutex<HashMap<String, i64>>);
 
 impl Flaky {
     fn call(&self, name: String, failures: i64) -> Result {
-        let calls = *self.0.lock().unwrap().entry(name).and_modify(|calls| *calls += 1).or_insert(1);
+        let calls =
+            *self.0.lock().unwrap().entry(name).and_modify(|calls| *calls += 1).or_insert(1);
         match failures {
             ..0 => Err("refused".into()),
             _ if calls <= failures => Err(Error::new(ErrorKind::Transient, "busy")),
@@ -103,14 +105,23 @@ fn caller(flaky: &Arc<Flaky>) -> Result<TestPipeline> {
 fn a_key_waits_in_order_behind_its_failed_message_while_others_flow() -> Result {
     let flaky = Arc::default();
     let mut pipeline = caller(&flaky)?;
-    [item("a", 0), item("a", 2), item("a", 0), item("b", 0)].iter().try_for_each(|item| pipeline.send(item))?;
+    [item("a", 0), item("a", 2), item("a", 0), item("b", 0)]
+        .iter()
+        .try_for_each(|item| pipeline.send(item))?;
     pipeline.advance(2 * SECOND)?;
-    assert_eq!((texts(pipeline.output()?), pipeline.state::<u64>("caller", "done", "a")?), (vec!["a0".into(), "b0".into()], Some(1)));
+    assert_eq!(
+        (texts(pipeline.output()?), pipeline.state::<u64>("caller", "done", "a")?),
+        (vec!["a0".into(), "b0".into()], Some(1))
+    );
     pipeline.crash_and_restart()?;
     pipeline.advance(SECOND)?;
     assert_eq!(texts(pipeline.output()?), ["a0", "b0", "a2", "a0"]);
     assert_eq!(pipeline.state::<u64>("caller", "done", "a")?, Some(3));
-    assert_eq!(flaky.0.lock().unwrap().values().sum::<i64>(), 6, "only the failed call is repeated");
+    assert_eq!(
+        flaky.0.lock().unwrap().values().sum::<i64>(),
+        6,
+        "only the failed call is repeated"
+    );
     Ok(())
 }
 
@@ -129,12 +140,19 @@ fn a_parked_message_of_another_input_keeps_its_turn_and_its_event_time() -> Resu
 #[test]
 fn exhausted_permanent_and_overflowing_messages_become_dead_letters() -> Result {
     let mut pipeline = caller(&Arc::default())?;
-    [item("refused", -1), item("a", 9), item("a", 0), item("a", 0), item("a", 7)].iter().try_for_each(|item| pipeline.send(item))?;
+    [item("refused", -1), item("a", 9), item("a", 0), item("a", 0), item("a", 7)]
+        .iter()
+        .try_for_each(|item| pipeline.send(item))?;
     pipeline.finish()?;
     let letters = pipeline.output_of::<DeadLetter>("dead")?;
-    let found = Vec::from_iter(letters.iter().map(|letter| (letter.message.get("n").and_then(|n| n.parse().ok()), letter.attempts, &letter.cause[..4])));
+    let found = Vec::from_iter(letters.iter().map(|letter| {
+        (letter.message.get("n").and_then(|n| n.parse().ok()), letter.attempts, &letter.cause[..4])
+    }));
     assert_eq!(found, [(Some(-1), 1, "refu"), (Some(7), 0, "3 me"), (Some(9), 3, "busy")]);
-    assert_eq!((letters[0].stream.as_str(), letters[0].key.as_str()), ("items", r#"{"key":"refused"}"#));
+    assert_eq!(
+        (letters[0].stream.as_str(), letters[0].key.as_str()),
+        ("items", r#"{"key":"refused"}"#)
+    );
     assert_eq!(texts(pipeline.output()?), ["a0", "a0"]);
     Ok(())
 }
@@ -142,9 +160,14 @@ fn exhausted_permanent_and_overflowing_messages_become_dead_letters() -> Result 
 #[test]
 fn the_policy_can_come_from_the_config_and_delays_round_up() -> Result {
     let config = "{spec={computations={caller={parameters={policy={initial_delay=\"2100ms\"}}}}}}";
-    let mut test = TestComputation::new::<Caller>(App::new().provide(Arc::new(Flaky::default())).config(config))?;
+    let mut test = TestComputation::new::<Caller>(
+        App::new().provide(Arc::new(Flaky::default())).config(config),
+    )?;
     let timers = test.send(&item("a", 1))?.timers();
-    assert_eq!((timers[0].name.as_str(), timers[0].trigger), ("retry-items", test.now() + 3 * SECOND));
+    assert_eq!(
+        (timers[0].name.as_str(), timers[0].trigger),
+        ("retry-items", test.now() + 3 * SECOND)
+    );
     Ok(())
 }
 
@@ -157,7 +180,12 @@ struct Alarm {
 }
 
 impl AsyncRowFunction<Item> for Alarm {
-    async fn on_message(&self, item: Message<Item>, out: &mut Output<'_>, cx: &Context<'_>) -> Result {
+    async fn on_message(
+        &self,
+        item: Message<Item>,
+        out: &mut Output<'_>,
+        cx: &Context<'_>,
+    ) -> Result {
         out.set_timer(self.ring, cx.now() + Duration::from_secs(item.n.try_into()?));
         Ok(())
     }
@@ -173,7 +201,8 @@ impl AsyncTimerFunction for Alarm {
 
 #[test]
 fn a_failed_timer_comes_back_with_its_own_trigger_even_onto_another() -> Result {
-    let mut pipeline = TestPipeline::new(App::new().computation::<Alarm>().provide(Arc::new(Flaky::default())))?;
+    let mut pipeline =
+        TestPipeline::new(App::new().computation::<Alarm>().provide(Arc::new(Flaky::default())))?;
     [10, 11].iter().try_for_each(|&n| pipeline.send(&item("a", n)))?;
     pipeline.finish()?;
     assert_eq!(texts(pipeline.output()?), ["11 at 11", "10 at 11"]);
@@ -183,7 +212,10 @@ fn a_failed_timer_comes_back_with_its_own_trigger_even_onto_another() -> Result 
 #[test]
 fn with_no_dead_letter_stream_nothing_is_dropped() -> Result {
     let mut test = TestComputation::new::<Alarm>(App::new().provide(Arc::new(Flaky::default())))?;
-    assert_fails(test.send(&item("a", -1)), &["computation `alarm`", r#"{"key":"a","n":-1}"#, "dead_letters"]);
+    assert_fails(
+        test.send(&item("a", -1)),
+        &["computation `alarm`", r#"{"key":"a","n":-1}"#, "dead_letters"],
+    );
     Ok(())
 }
 
@@ -222,7 +254,12 @@ fn mirror(note: Note, echoes: Stream<Echo>, out: &mut Output) {
 
 #[test]
 fn retries_keep_a_cycle_legal() -> Result {
-    let mut pipeline = TestPipeline::new(App::new().computation::<Looped>().computation::<mirror>().provide(Arc::new(Flaky::default())))?;
+    let mut pipeline = TestPipeline::new(
+        App::new()
+            .computation::<Looped>()
+            .computation::<mirror>()
+            .provide(Arc::new(Flaky::default())),
+    )?;
     pipeline.send(&item("a", 0))?;
     pipeline.finish()?;
     assert_eq!(pipeline.state::<u64>("looped", "echoes", "a")?, Some(1));

@@ -5,14 +5,25 @@ use flow_runtime::yson::{Map, Yson, from_slice, to_binary, to_text};
 use serde::{Deserialize, Serialize};
 
 fn random(rng: &mut fastrand::Rng, depth: u8) -> Yson {
-    let bytes = |rng: &mut fastrand::Rng| Vec::from_iter((0..rng.u8(..6)).map(|_| if rng.bool() { rng.u8(..) } else { b"a\"\\1 ;"[rng.usize(..6)] }));
-    let map = |rng: &mut fastrand::Rng| Map::from_iter((0..rng.u8(1..4)).map(|_| (bytes(rng), random(rng, depth - 1))));
+    let bytes = |rng: &mut fastrand::Rng| {
+        Vec::from_iter(
+            (0..rng.u8(..6))
+                .map(|_| if rng.bool() { rng.u8(..) } else { b"a\"\\1 ;"[rng.usize(..6)] }),
+        )
+    };
+    let map = |rng: &mut fastrand::Rng| {
+        Map::from_iter((0..rng.u8(1..4)).map(|_| (bytes(rng), random(rng, depth - 1))))
+    };
     match rng.u8(..if depth == 0 { 6 } else { 9 }) {
         0 => Yson::Entity,
         1 => rng.bool().into(),
         2 => Yson::Int(rng.i64(..) >> rng.u8(..64)),
         3 => Yson::Uint(rng.u64(..) >> rng.u8(..64)),
-        4 => Yson::Double(Some(f64::from_bits(rng.u64(..))).filter(|number| !number.is_nan()).unwrap_or(f64::INFINITY)),
+        4 => Yson::Double(
+            Some(f64::from_bits(rng.u64(..)))
+                .filter(|number| !number.is_nan())
+                .unwrap_or(f64::INFINITY),
+        ),
         5 => Yson::String(bytes(rng)),
         6 => (0..rng.u8(..4)).map(|_| random(rng, depth - 1)).collect(),
         7 => map(rng).into(),
@@ -30,7 +41,10 @@ fn any_document_survives_both_forms_and_no_damage_panics() -> Result {
             let at = rng.usize(..bytes.len());
             bytes[at] = rng.u8(..);
             if let Ok(damaged) = from_slice::<Yson>(&bytes) {
-                assert_eq!(to_text(&from_slice::<Yson>(&to_binary(&damaged)?)?)?, to_text(&damaged)?);
+                assert_eq!(
+                    to_text(&from_slice::<Yson>(&to_binary(&damaged)?)?)?,
+                    to_text(&damaged)?
+                );
             }
         }
     }
@@ -56,7 +70,13 @@ struct Everything {
 #[test]
 fn serde_types_come_back_equal() -> Result {
     let shapes = vec![Shape::Unit, Shape::Wrapped(1), Shape::Named { wait: Duration::new(5, 1) }];
-    let value = Everything { shapes, by_number: [(-1, ('é', 0.1))].into(), nested: Some(Some(false)), nothing: None, wide: u128::MAX };
+    let value = Everything {
+        shapes,
+        by_number: [(-1, ('é', 0.1))].into(),
+        nested: Some(Some(false)),
+        nothing: None,
+        wide: u128::MAX,
+    };
     assert_eq!(from_slice::<Everything>(&to_binary(&value)?)?, value);
     assert_eq!(from_slice::<Everything>(to_text(&value)?.as_bytes())?, value);
     Ok(())
@@ -64,8 +84,14 @@ fn serde_types_come_back_equal() -> Result {
 
 #[test]
 fn a_specs_spellings_are_understood() -> Result {
-    assert_eq!(from_slice::<Vec<bool>>(b"[%true; true; \"false\"; 1; 0]")?, [true, true, false, true, false]);
-    assert_eq!(from_slice::<Vec<Duration>>(b"[1500; \"1.5s\"; \"2m\"]")?, [1500, 1500, 120_000].map(Duration::from_millis));
+    assert_eq!(
+        from_slice::<Vec<bool>>(b"[%true; true; \"false\"; 1; 0]")?,
+        [true, true, false, true, false]
+    );
+    assert_eq!(
+        from_slice::<Vec<Duration>>(b"[1500; \"1.5s\"; \"2m\"]")?,
+        [1500, 1500, 120_000].map(Duration::from_millis)
+    );
     Ok(())
 }
 

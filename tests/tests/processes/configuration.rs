@@ -40,7 +40,13 @@ fn each_layer_overrides_those_below_also_in_a_companion() {
     run.set("FLOW_MAIL__PORT", "3");
     assert_eq!(described(&run, "--profile prod"), "123:3 7 500ms");
     for companion in ["", "--companion SELF"] {
-        assert_eq!(described(&run, &format!("--profile prod --set mail.port=4 --set mail.password=12 {companion}")), "123:4 2 500ms");
+        assert_eq!(
+            described(
+                &run,
+                &format!("--profile prod --set mail.port=4 --set mail.password=12 {companion}")
+            ),
+            "123:4 2 500ms"
+        );
     }
 }
 
@@ -69,7 +75,11 @@ fn a_wrong_key_or_value_names_its_source_and_never_a_secret() {
 #[test]
 fn components_are_built_in_order_and_shut_down_in_reverse_but_not_for_a_check() {
     let run = wired();
-    let life = |arguments| Vec::from_iter(run.ok(arguments).err.lines().filter_map(|line| Some(line.strip_prefix("life: ")?.split(" with").next()?.to_owned())));
+    let life = |arguments| {
+        Vec::from_iter(run.ok(arguments).err.lines().filter_map(|line| {
+            Some(line.strip_prefix("life: ")?.split(" with").next()?.to_owned())
+        }))
+    };
     assert_eq!(life(""), ["pool built", "mailer closed", "pool closed"]);
     for command in ["check", "spec", "graph"] {
         assert_eq!(life(command), [""; 0]);

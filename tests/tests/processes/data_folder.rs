@@ -14,7 +14,11 @@ fn after_one_run() -> Sandbox {
 }
 
 fn contents(run: &Sandbox) -> BTreeMap<std::path::PathBuf, Vec<u8>> {
-    fs::read_dir(run.path("data")).unwrap().map(|entry| entry.unwrap().path()).map(|path| (path.clone(), fs::read(path).unwrap())).collect()
+    fs::read_dir(run.path("data"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .map(|path| (path.clone(), fs::read(path).unwrap()))
+        .collect()
 }
 
 #[track_caller]
@@ -63,12 +67,19 @@ fn code_that_no_longer_fits_is_refused() {
 fn fields_computations_and_sinks_can_be_added_and_unnamed_state_is_kept() {
     let mut run = after_one_run();
     run.set("PIPELINE", "renamed");
-    assert!(run.ok("--input items=in.jsonl --data-dir data").err.contains("state `sums` of `sum` (1 keys)"));
+    assert!(
+        run.ok("--input items=in.jsonl --data-dir data")
+            .err
+            .contains("state `sums` of `sum` (1 keys)")
+    );
     run.set("PIPELINE", "grown");
     run.append("in.jsonl", &line("a", 4));
     run.ok("--input items=in.jsonl --data-dir data --output items=copy.csv");
     assert_eq!(run.state("sum", "sums")[0]["value"], json!({"total": 7, "updates": 1}));
-    assert_eq!((run.state("added", "seen").len(), run.read("copy.csv")), (1, "key,n\na,4\n".into()));
+    assert_eq!(
+        (run.state("added", "seen").len(), run.read("copy.csv")),
+        (1, "key,n\na,4\n".into())
+    );
 }
 
 #[test]
@@ -87,7 +98,11 @@ fn a_changed_input_or_output_is_refused_by_name() {
     run.write("out.jsonl", output);
     run.ok(DURABLE);
     assert_eq!(totals(&run.read("out.jsonl")), [1, 3, 6]);
-    run.fails("--input items=in.jsonl --output totals=out.jsonl --data-dir other", 1, &["did not write it"]);
+    run.fails(
+        "--input items=in.jsonl --output totals=out.jsonl --data-dir other",
+        1,
+        &["did not write it"],
+    );
 }
 
 #[test]
@@ -96,7 +111,13 @@ fn a_failed_write_is_an_error_from_which_the_run_resumes() {
     let key = "k".repeat(500);
     run.write_rows("in.jsonl", (0..20_000).map(|_| item(&key, 1)));
     let script = format!("ulimit -f 8000; exec '{}' {DURABLE}", env!("CARGO_BIN_EXE_fixture"));
-    let ended = Running::of(std::process::Command::new("sh").args(["-c", &script]).current_dir(run.path("")).env("PIPELINE", "sums")).wait();
+    let ended = Running::of(
+        std::process::Command::new("sh")
+            .args(["-c", &script])
+            .current_dir(run.path(""))
+            .env("PIPELINE", "sums"),
+    )
+    .wait();
     assert!(ended.code == Some(1) && ended.err.contains("cannot write to"), "{ended:?}");
     run.ok(DURABLE);
     assert!(totals(&run.read("out.jsonl")).into_iter().eq(1..=20_000));
@@ -109,7 +130,9 @@ fn a_signal_commits_and_is_not_the_end_of_input() {
         run.write_rows("in.jsonl", [json!({"key": "a", "time": 1001})]);
         let arguments = "--input readings=in.jsonl --data-dir data";
         let running = run.start(&format!("{arguments} --follow"));
-        eventually(|| (!run.run("state windows open --data-dir data").out.is_empty()).then_some(()));
+        eventually(|| {
+            (!run.run("state windows open --data-dir data").out.is_empty()).then_some(())
+        });
         let ended = running.stop(name);
         assert_eq!((ended.code, ended.out.as_str()), (Some(0), ""));
         run.append("in.jsonl", "{\"key\":\"a\",\"time\":1002}\n");
@@ -120,9 +143,23 @@ fn a_signal_commits_and_is_not_the_end_of_input() {
 /// The folder was left by a run of `cycle` on `in.jsonl` whose output could not be written.
 #[test]
 fn a_folder_of_format_1_opens_and_finishes() {
-    let (run, kept) = (sandbox("cycle"), std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("folders/format-1.tar.gz"));
-    assert!(std::process::Command::new("tar").arg("-xzf").arg(kept).current_dir(run.path("")).status().unwrap().success());
-    assert_eq!((run.state("asker", "sums")[0]["value"].as_i64(), run.state("answerer", "waiting").len()), (Some(2 + 4), 3));
+    let (run, kept) = (
+        sandbox("cycle"),
+        std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("folders/format-1.tar.gz"),
+    );
+    assert!(
+        std::process::Command::new("tar")
+            .arg("-xzf")
+            .arg(kept)
+            .current_dir(run.path(""))
+            .status()
+            .unwrap()
+            .success()
+    );
+    assert_eq!(
+        (run.state("asker", "sums")[0]["value"].as_i64(), run.state("answerer", "waiting").len()),
+        (Some(2 + 4), 3)
+    );
     run.write_rows("more.jsonl", [item("a", 10)]);
     run.ok("--input items=more.jsonl --output totals=out.jsonl --data-dir data --fast-forward");
     let mut published = totals(&run.read("out.jsonl"));

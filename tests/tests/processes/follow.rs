@@ -59,5 +59,8 @@ fn a_file_that_is_truncated_with_no_copy_is_refused() {
     expect(&run, &[1, 2, 3]);
     run.write("in.jsonl", line("b", 5));
     let ended = running.wait();
-    assert!(ended.code == Some(1) && ended.err.contains("in.jsonl no longer begins with"), "{ended:?}");
+    assert!(
+        ended.code == Some(1) && ended.err.contains("in.jsonl no longer begins with"),
+        "{ended:?}"
+    );
 }

@@ -39,7 +39,9 @@ fn bytes_that_are_not_text_survive() {
 
 #[test]
 fn files_as_people_save_them_read_like_clean_ones() {
-    let utf16 = Vec::from_iter("\u{feff}key\tn\r\na\t1\r\na\t2000\r\n".encode_utf16().flat_map(u16::to_le_bytes));
+    let utf16 = Vec::from_iter(
+        "\u{feff}key\tn\r\na\t1\r\na\t2000\r\n".encode_utf16().flat_map(u16::to_le_bytes),
+    );
     let files: [(&str, &[u8]); 7] = [
         ("a.csv", "\u{feff}Key,N\r\na,1\r\n\r\n,\r\na,2000".as_bytes()),
         ("b.csv", b"Monthly items\n\nn;key;note\n1;a;x\n2000;a;\"y;z\"\n"),
@@ -60,7 +62,11 @@ fn files_as_people_save_them_read_like_clean_ones() {
 fn what_is_ambiguous_or_missing_is_named() {
     let run = sandbox("kinds");
     run.write("day.csv", "id,day\n1,01/02/2024\n");
-    run.fails("--input kinds=day.csv", 1, &["day.csv, line 2", "column `day`", "2024-02-01 or 2024-01-02"]);
+    run.fails(
+        "--input kinds=day.csv",
+        1,
+        &["day.csv, line 2", "column `day`", "2024-02-01 or 2024-01-02"],
+    );
     run.write("header.csv", "di,day\n1,2024-02-01\n");
     run.fails("--input kinds=header.csv", 1, &["header.csv", "`id`"]);
     run.fails("--input kinds=absent.csv", 1, &["cannot read absent.csv"]);

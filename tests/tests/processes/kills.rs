@@ -8,15 +8,31 @@ use serde_json::{Value, json};
 use crate::{item, sandbox};
 
 /// `is_ordered` says whether the order of output follows from the input alone.
-fn survives_kills(pipeline: &str, rows: Vec<Value>, streams: (&str, &str), state: (&str, &str), is_ordered: bool) {
+fn survives_kills(
+    pipeline: &str,
+    rows: Vec<Value>,
+    streams: (&str, &str),
+    state: (&str, &str),
+    is_ordered: bool,
+) {
     let wanted: u32 = std::env::var("FLOW_TEST_KILLS").map_or(12, |kills| kills.parse().unwrap());
-    let arguments = format!("--input {}=in --output {}=out.csv --data-dir data --fast-forward", streams.0, streams.1);
+    let arguments = format!(
+        "--input {}=in --output {}=out.csv --data-dir data --fast-forward",
+        streams.0, streams.1
+    );
     let prepare = || {
         let run = sandbox(pipeline);
-        (0..2).for_each(|file| run.write_rows(&format!("in/{file}.jsonl"), rows.iter().skip(file).step_by(2)));
+        (0..2).for_each(|file| {
+            run.write_rows(&format!("in/{file}.jsonl"), rows.iter().skip(file).step_by(2))
+        });
         run
     };
-    let result = |run: &Sandbox| (if is_ordered { vec![run.read("out.csv")] } else { sorted_lines(&run.read("out.csv")) }, run.state(state.0, state.1));
+    let result = |run: &Sandbox| {
+        (
+            if is_ordered { vec![run.read("out.csv")] } else { sorted_lines(&run.read("out.csv")) },
+            run.state(state.0, state.1),
+        )
+    };
     let (unbroken, started) = (prepare(), Instant::now());
     unbroken.ok(&arguments);
     let (whole_run, expected) = (started.elapsed(), result(&unbroken));

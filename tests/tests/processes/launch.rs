@@ -43,30 +43,61 @@ fn a_config_with_only_the_cluster_and_the_sources_is_completed() {
     let run = cluster("");
     let ended = run.fails(&format!("{LAUNCH} --validate-only"), 7, &["nothing takes `totals`"]);
     assert_eq!(ended.out, "--config --validate-only hunter2\n");
-    assert!(!ended.err.contains("life:") && !run.read("received.yson").contains("hunter2") && run.read("mode").starts_with("-rw-------"));
+    assert!(
+        !ended.err.contains("life:")
+            && !run.read("received.yson").contains("hunter2")
+            && run.read("mode").starts_with("-rw-------")
+    );
     expect(&run, "later_key", "<a=1>{b=[#]}");
     expect(&run, "vanilla/worker/port_count", "4");
-    expect(&run, "vanilla/worker/local_files/rust_companion", &format!("{:?}", env!("CARGO_BIN_EXE_fixture")));
+    expect(
+        &run,
+        "vanilla/worker/local_files/rust_companion",
+        &format!("{:?}", env!("CARGO_BIN_EXE_fixture")),
+    );
     expect(&run, "vanilla/secret_env", "[FLOW_MAIL__PASSWORD]");
-    expect(&run, &format!("{PARAMETERS}/entrypoint"), r#"{env={FLOW_LAUNCH_SETTINGS="{\"mail.host\":\"relay\"}"}; executable="./rust_companion"}"#);
-    expect(&run, "spec/computations/reader/computation_class_name", r#""NYT::NFlow::TSwiftPassthroughOrderedSourceComputation""#);
-    expect(&run, "spec/computations/describe/required_resource_ids", "{CompanionManager={worker=%true; controller=%false}}");
-    assert_eq!(at(&run, "spec/computations/describe/group_by_schema").unwrap().as_list().unwrap()[0].get("expression"), Some(&"farm_hash(key)".into()));
+    expect(
+        &run,
+        &format!("{PARAMETERS}/entrypoint"),
+        r#"{env={FLOW_LAUNCH_SETTINGS="{\"mail.host\":\"relay\"}"}; executable="./rust_companion"}"#,
+    );
+    expect(
+        &run,
+        "spec/computations/reader/computation_class_name",
+        r#""NYT::NFlow::TSwiftPassthroughOrderedSourceComputation""#,
+    );
+    expect(
+        &run,
+        "spec/computations/describe/required_resource_ids",
+        "{CompanionManager={worker=%true; controller=%false}}",
+    );
+    assert_eq!(
+        at(&run, "spec/computations/describe/group_by_schema").unwrap().as_list().unwrap()[0]
+            .get("expression"),
+        Some(&"farm_hash(key)".into())
+    );
     assert_eq!(at(&run, "spec/streams/items/schema").unwrap().as_list().unwrap().len(), 2);
     assert_eq!(run.ok("spec --config cluster.yson").out.trim(), run.read("received.yson").trim());
 }
 
 #[test]
 fn a_java_manager_is_replaced_and_an_entrypoint_keeps_its_own() {
-    let run = cluster(r#"CompanionManager = {resource_class_name = "NYT::NFlow::NCompanion::TJavaCompanionManager";
-        parameters = {main_class = Main; entrypoint = {args = [x]; env = {A = b}}}}"#);
+    let run = cluster(
+        r#"CompanionManager = {resource_class_name = "NYT::NFlow::NCompanion::TJavaCompanionManager";
+        parameters = {main_class = Main; entrypoint = {args = [x]; env = {A = b}}}}"#,
+    );
     run.fails(LAUNCH, 7, &["Java companion manager is replaced"]);
-    expect(&run, "spec/resources/CompanionManager/resource_class_name", r#""NYT::NFlow::NCompanion::TCompanionManager""#);
+    expect(
+        &run,
+        "spec/resources/CompanionManager/resource_class_name",
+        r#""NYT::NFlow::NCompanion::TCompanionManager""#,
+    );
     expect(&run, &format!("{PARAMETERS}/entrypoint/args"), "[x]");
     expect(&run, &format!("{PARAMETERS}/entrypoint/env/A"), "b");
     assert_eq!(at(&run, &format!("{PARAMETERS}/main_class")), None);
 
-    let run = cluster(r#"CompanionManager = {parameters = {entrypoint = {executable = "/opt/app"}}}"#);
+    let run =
+        cluster(r#"CompanionManager = {parameters = {entrypoint = {executable = "/opt/app"}}}"#);
     run.fails(LAUNCH, 7, &[]);
     expect(&run, &format!("{PARAMETERS}/entrypoint/executable"), r#""/opt/app""#);
     assert_eq!(at(&run, "vanilla/worker/local_files"), None);
@@ -91,6 +122,16 @@ fn what_only_a_cluster_needs_is_checked_before_the_launch() {
     run.set("PIPELINE", "interop");
     run.write("flow.toml", "");
     run.write("cluster.yson", "{vanilla={enable=true; secret_env=[FLOW_TEST_UNSET]}}");
-    run.fails(LAUNCH, 1, &["cluster_url: it is missing", "vanilla/pool", "parser/source_streams/source", "\"/revenue\": on a cluster it needs a table", "FLOW_TEST_UNSET"]);
+    run.fails(
+        LAUNCH,
+        1,
+        &[
+            "cluster_url: it is missing",
+            "vanilla/pool",
+            "parser/source_streams/source",
+            "\"/revenue\": on a cluster it needs a table",
+            "FLOW_TEST_UNSET",
+        ],
+    );
     assert_eq!(run.read("received.yson"), "");
 }

@@ -15,7 +15,11 @@ fn output_and_its_order_are_the_same_on_any_number_of_threads() {
     for threads in [1, 2, 5] {
         let ended = run.ok(&format!("--input items=in.jsonl --threads {threads}"));
         assert_eq!(totals(&ended.out), expected);
-        assert!(ended.err.contains("read 4,999 rows") && ended.err.contains("totals  4,999 rows"), "{}", ended.err);
+        assert!(
+            ended.err.contains("read 4,999 rows") && ended.err.contains("totals  4,999 rows"),
+            "{}",
+            ended.err
+        );
     }
     assert_eq!(std::fs::read_dir(run.path("")).unwrap().count(), 1, "nothing is left behind");
 }
@@ -53,8 +57,17 @@ fn standard_input_is_a_source() {
 fn a_closed_output_pipe_ends_the_run_quietly() {
     let run = sandbox("sums");
     run.write_rows("in.jsonl", (1..50_000).map(|n| item("a", n)));
-    let script = format!("('{}' --input items=in.jsonl; echo status $? >&2) | head -n 1", env!("CARGO_BIN_EXE_fixture"));
-    let ended = Running::of(std::process::Command::new("sh").args(["-c", &script]).current_dir(run.path("")).env("PIPELINE", "sums")).wait();
+    let script = format!(
+        "('{}' --input items=in.jsonl; echo status $? >&2) | head -n 1",
+        env!("CARGO_BIN_EXE_fixture")
+    );
+    let ended = Running::of(
+        std::process::Command::new("sh")
+            .args(["-c", &script])
+            .current_dir(run.path(""))
+            .env("PIPELINE", "sums"),
+    )
+    .wait();
     assert_eq!((totals(&ended.out), ended.err.as_str()), (vec![1], "status 0\n"));
 }
 
@@ -71,9 +84,20 @@ fn a_cycle_with_timers_ends_with_every_answer() {
 fn batches_keep_to_the_dynamic_limits() {
     let run = sandbox("batches");
     run.write_rows("in.jsonl", (0..10).map(|n| item(&format!("k{}", n / 2), n)));
-    for (limit, sizes) in [("max_rows_per_batch=4", vec![4, 4, 2]), ("max_keys_per_batch=3", vec![6, 4]), ("max_bytes_per_batch=1", vec![1; 10])] {
-        run.write("spec.yson", format!("{{dynamic_spec={{computations={{batches={{{limit}}}}}}}}}"));
-        assert_eq!(totals(&run.ok("--input items=in.jsonl --threads 1 --config spec.yson").out), sizes, "{limit}");
+    for (limit, sizes) in [
+        ("max_rows_per_batch=4", vec![4, 4, 2]),
+        ("max_keys_per_batch=3", vec![6, 4]),
+        ("max_bytes_per_batch=1", vec![1; 10]),
+    ] {
+        run.write(
+            "spec.yson",
+            format!("{{dynamic_spec={{computations={{batches={{{limit}}}}}}}}}"),
+        );
+        assert_eq!(
+            totals(&run.ok("--input items=in.jsonl --threads 1 --config spec.yson").out),
+            sizes,
+            "{limit}"
+        );
     }
 }
 
@@ -81,11 +105,17 @@ fn batches_keep_to_the_dynamic_limits() {
 fn the_random_source_repeats_itself_and_has_state_per_partition() {
     let run = sandbox("random");
     let source = "source_class_name=\"NYT::NFlow::TRandomSource\"; parameters={finite=true; partition_count=2; partition_message_count=50}";
-    run.write("spec.yson", format!("{{spec={{computations={{measure={{source_streams={{random={{{source}}}}}}}}}}}}}"));
+    run.write(
+        "spec.yson",
+        format!("{{spec={{computations={{measure={{source_streams={{random={{{source}}}}}}}}}}}}}"),
+    );
     let first = run.ok("--config spec.yson --data-dir data").out;
     assert_eq!(sorted_lines(&first), sorted_lines(&run.ok("--config spec.yson").out));
     assert_eq!(json_lines(&first).len(), 100);
-    assert_eq!(run.state("measure", "rows"), ["0", "1"].map(|name| json!({"key": {"partition": name}, "value": 50})));
+    assert_eq!(
+        run.state("measure", "rows"),
+        ["0", "1"].map(|name| json!({"key": {"partition": name}, "value": 50}))
+    );
 }
 
 #[test]
@@ -96,7 +126,9 @@ fn a_users_sink_gets_committed_rows_again_after_it_failed() {
     std::fs::remove_file(run.path("broken")).unwrap();
     run.ok("--data-dir data");
     let ledger = run.read("ledger");
-    assert!(ledger.lines().map(|row| row.split(' ').next().unwrap().parse::<u32>().unwrap()).eq(0..200));
+    assert!(
+        ledger.lines().map(|row| row.split(' ').next().unwrap().parse::<u32>().unwrap()).eq(0..200)
+    );
     assert!(ledger.contains(" a 5050\n") && ledger.contains(" b 5050\n"));
     run.ok("");
     assert_eq!((run.read("committed-a"), run.read("committed-b")), ("100".into(), "100".into()));
@@ -109,11 +141,17 @@ fn visits_joins_and_resources_work_in_process_and_through_a_companion() {
         run.write("sales.txt", "north tea 1010 2\nnorth cake 1020 1\nsouth tea 1030 0\n");
         run.write("prices.csv", "product,price\ntea,30\n");
         run.write("spec.yson", "{spec={resources={tax={parameters={rate=5}}}}; dynamic_spec={computations={pricer={parameters={discount=1}}}}}");
-        let arguments = format!("--config spec.yson --input parser=sales.txt --table prices=prices.csv --data-dir data {companion}");
+        let arguments = format!(
+            "--config spec.yson --input parser=sales.txt --table prices=prices.csv --data-dir data {companion}"
+        );
         let ended = run.ok(&arguments);
-        let report = |cause: &str, amount: i64| json!({"shop": "north", "cause": cause, "amount": amount});
+        let report =
+            |cause: &str, amount: i64| json!({"shop": "north", "cause": cause, "amount": amount});
         assert_eq!(json_lines(&ended.out), [report("1100", 69), report("audit", 2)]);
-        assert_eq!((ended.err.matches("tax loaded").count(), ended.err.matches("tax unloaded").count()), (1, 1));
+        assert_eq!(
+            (ended.err.matches("tax loaded").count(), ended.err.matches("tax unloaded").count()),
+            (1, 1)
+        );
         assert_eq!(run.state("records", "/largest")[0]["value"], "\u{8}@");
         assert_eq!(run.ok(&arguments).out, "", "the last visit is not repeated");
     }

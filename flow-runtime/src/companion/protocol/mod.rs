@@ -1,6 +1,7 @@
 //! The companion's gRPC service on the wire.
 
 mod codec;
+pub mod fields;
 mod messages;
 
 use std::fmt;

@@ -347,7 +347,9 @@ impl Source for FileSource {
     fn backlog(&self) -> Option<u64> {
         let live = self.files.values().filter(|file| file.status != Status::Gone);
         // A position is before its row's line break.
-        let unread = live.map(|file| file.length.saturating_sub(file.position.offset)).filter(|&bytes| bytes > 2);
+        let unread = live
+            .map(|file| file.length.saturating_sub(file.position.offset))
+            .filter(|&bytes| bytes > 2);
         self.pipes.is_empty().then(|| unread.sum())
     }
 }

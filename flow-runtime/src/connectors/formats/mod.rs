@@ -1,6 +1,7 @@
 //! The formats of files: cutting them into records, and records to rows and back.
 
 mod delimited;
+mod flat_json;
 mod framing;
 mod parser;
 mod spelling;

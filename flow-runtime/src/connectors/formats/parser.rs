@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use flow_core::error::Place;
 use flow_core::record::Encoder;
-use flow_core::row::{Cell, begin_row, write_cell};
+use flow_core::row::{Cell, MAX_ROW_BYTES, begin_row, write_cell};
 use flow_core::schema::{Column, Schema, Type};
 use flow_core::wording::excerpt;
 use flow_core::{Error, Result, bail, yson};
@@ -14,6 +14,7 @@ use serde::de::{self, DeserializeSeed, IgnoredAny};
 use smallvec::SmallVec;
 
 use super::delimited::{Header, split};
+use super::flat_json::FlatJson;
 use super::spelling::write_text;
 use super::values::{Value, json_message};
 use super::{Dialect, loose};
@@ -26,16 +27,38 @@ pub struct RowParser<'s> {
     /// The column whose value is being read.
     current: Option<usize>,
     scratch: Vec<u8>,
+    flat: FlatJson<'s>,
 }
 
 impl<'s> RowParser<'s> {
     pub fn new(schema: &'s Schema) -> Self {
-        Self { schema, cells: Vec::new(), current: None, scratch: Vec::new() }
+        Self {
+            schema,
+            cells: Vec::new(),
+            current: None,
+            scratch: Vec::new(),
+            flat: FlatJson::new(schema),
+        }
     }
 
+    /// Appends the row, checked against the schema.
     #[inline]
     pub fn parse(&mut self, dialect: &Dialect, record: &[u8], out: &mut Vec<u8>) -> Result {
+        let start = out.len();
         begin_row(out, self.schema.columns.len());
+        let header = out.len();
+        if matches!(dialect, Dialect::JsonLines)
+            && self.flat.parse(record, out).is_some()
+            && out.len() - start <= MAX_ROW_BYTES
+        {
+            return Ok(());
+        }
+        out.truncate(header);
+        self.parse_cells(dialect, record, out)?;
+        self.schema.check_row(&out[start..])
+    }
+
+    fn parse_cells(&mut self, dialect: &Dialect, record: &[u8], out: &mut Vec<u8>) -> Result {
         self.current = None;
         match dialect {
             Dialect::JsonLines => {

@@ -70,7 +70,9 @@ impl Committer {
 
     fn order(&mut self, order: Option<Epoch>) {
         // If the thread has ended, its reason waits among the results.
-        let _ = self.orders.as_ref().map(|orders| orders.send(order));
+        if let Some(orders) = &self.orders {
+            let _ = orders.send(order);
+        }
         self.is_busy = true;
     }
 

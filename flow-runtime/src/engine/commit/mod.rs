@@ -22,7 +22,7 @@ use crate::connectors::Rows;
 use crate::monitor::Stats;
 use crate::store::Store;
 
-const INTERVAL: Duration = Duration::from_millis(400);
+const INTERVAL: Duration = Duration::from_millis(700);
 /// Rounds wait for the commit past either: state in memory, and output and timers not yet sent.
 const CACHE_BYTES: usize = 160 << 20;
 const UNSAVED_BYTES: usize = 16 << 20;
@@ -125,7 +125,7 @@ impl Engine {
         let unsaved =
             self.epochs.output_bytes + self.timers.iter().map(Timers::unsaved_bytes).sum::<usize>();
         let is_full = unsaved > UNSAVED_BYTES || self.states.size() > CACHE_BYTES;
-        let is_overdue = self.epochs.is_dirty && self.epochs.began.elapsed() > 2 * INTERVAL;
+        let is_overdue = self.epochs.is_dirty && self.epochs.began.elapsed() > INTERVAL * 3 / 2;
         self.finish_commit(is_full || is_overdue || is_idle && self.epochs.is_dirty)?;
         if self.epochs.is_dirty
             && !self.epochs.committer.is_busy()

@@ -19,7 +19,7 @@ use super::state::States;
 use crate::monitor::Tally;
 
 /// The most messages in a parcel, which is the unit of parallel work outside the handlers.
-pub const PARCEL: usize = 512;
+pub const PARCEL: usize = 1024;
 
 /// A parcel, and the index of its stream: in the plan, or in the contract of the node that has it.
 pub type Mail = (u32, Arc<Parcel>);
@@ -183,8 +183,10 @@ fn merge(outputs: &[&Parcel]) -> Vec<Arc<Parcel>> {
     let mut places = Vec::from_iter(places);
     places.sort_by_key(|(order, ..)| *order);
     let pack = |places: &[(u32, u32, &Parcel)]| {
-        let size = places.iter().map(|&(_, index, parcel)| parcel.payload(index as usize).len()).sum();
-        let mut packed = Parcel { bytes: Vec::with_capacity(size), labels: Vec::with_capacity(places.len()) };
+        let size =
+            places.iter().map(|&(_, index, parcel)| parcel.payload(index as usize).len()).sum();
+        let mut packed =
+            Parcel { bytes: Vec::with_capacity(size), labels: Vec::with_capacity(places.len()) };
         places.iter().for_each(|&(_, index, parcel)| {
             packed.push(parcel.payload(index as usize), parcel.labels[index as usize])
         });

@@ -57,6 +57,17 @@ impl Entry {
     }
 }
 
+/// Most keys are short, and for those two words are quicker than a call to `memcmp`.
+#[inline(always)]
+fn is_same(a: &[u8], b: &[u8]) -> bool {
+    match a.len() {
+        _ if a.len() != b.len() => false,
+        4..=8 => (a.first_chunk::<4>(), a.last_chunk::<4>()) == (b.first_chunk(), b.last_chunk()),
+        9..=16 => (a.first_chunk::<8>(), a.last_chunk::<8>()) == (b.first_chunk(), b.last_chunk()),
+        _ => a == b,
+    }
+}
+
 impl Cache {
     pub fn new(is_own: Vec<bool>, is_complete: bool) -> Self {
         let (entries, values, dirty, undo) = Default::default();
@@ -81,7 +92,7 @@ impl Cache {
 
     #[inline]
     fn find(&self, hash: u64, key: &[u8]) -> Option<u32> {
-        self.index.find(hash, |&entry| *self.entries[entry as usize].key == *key).copied()
+        self.index.find(hash, |&entry| is_same(&self.entries[entry as usize].key, key)).copied()
     }
 
     /// The entry of a key, read from `tables` if it is not here.

@@ -96,7 +96,7 @@ impl Run {
     }
 
     async fn resume_and_run(&mut self) -> Result {
-        if let Some(stored) = self.with_store(|store, id| load(store, id)).await?.flatten() {
+        if let Some(stored) = self.with_store(load).await?.flatten() {
             if !stored.steps.iter().map(|step| &step.id).eq(self
                 .record
                 .steps

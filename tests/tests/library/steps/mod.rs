@@ -36,7 +36,10 @@ struct Service {
 
 impl Service {
     fn new(script: &[(&'static str, &[Reply])]) -> Arc<Self> {
-        let script = script.iter().map(|(call, replies)| (*call, replies.iter().copied().collect())).collect();
+        let script = script
+            .iter()
+            .map(|(call, replies)| (*call, replies.iter().copied().collect()))
+            .collect();
         Arc::new(Self { script: Mutex::new(script), ..Self::default() })
     }
 
@@ -49,7 +52,13 @@ impl Service {
     }
 
     fn keys(&self, wanted: &str) -> Vec<String> {
-        self.calls.lock().unwrap().iter().filter(|(call, _)| call == wanted).map(|(_, key)| key.clone()).collect()
+        self.calls
+            .lock()
+            .unwrap()
+            .iter()
+            .filter(|(call, _)| call == wanted)
+            .map(|(_, key)| key.clone())
+            .collect()
     }
 }
 
@@ -64,8 +73,10 @@ struct Scripted {
 
 impl Scripted {
     async fn call(&self, stage: char, cx: &StepContext) -> Result<Confirmation> {
-        let (service, call) = (cx.component::<Service>("service")?, format!("{stage}{}", self.name));
-        let reply = service.script.lock().unwrap().get_mut(call.as_str()).and_then(VecDeque::pop_front);
+        let (service, call) =
+            (cx.component::<Service>("service")?, format!("{stage}{}", self.name));
+        let reply =
+            service.script.lock().unwrap().get_mut(call.as_str()).and_then(VecDeque::pop_front);
         service.calls.lock().unwrap().push((call, cx.idempotency_key().into()));
         match reply.unwrap_or(FINE) {
             Reply::Fail(kind) => Err(Error::new(kind, "scripted")),
@@ -112,19 +123,25 @@ fn step(name: char) -> Scripted {
 
 /// Three steps, of which `c` reads `a`.
 fn flow() -> Flow {
-    Flow::new("f").step("a", step('a')).step("b", step('b')).step("c", Scripted { reads: Some("a"), ..step('c') })
+    Flow::new("f")
+        .step("a", step('a'))
+        .step("b", step('b'))
+        .step("c", Scripted { reads: Some("a"), ..step('c') })
 }
 
 fn statuses(result: &FlowResult) -> Vec<StepStatus> {
     result.steps().iter().map(FlowStepResult::status).collect()
 }
 
-const MODES: [ChainingMode; 3] = [ChainingMode::Sequential, ChainingMode::Pipelined, ChainingMode::Batch];
+const MODES: [ChainingMode; 3] =
+    [ChainingMode::Sequential, ChainingMode::Pipelined, ChainingMode::Batch];
 
 /// An executor's listener, and what it has heard.
 fn listen(executor: FlowExecutor) -> (FlowExecutor, impl Fn() -> String) {
     let heard = Arc::new(Mutex::new(Vec::new()));
     let log = Arc::clone(&heard);
-    let listener = move |_: &str, step: Option<&str>, event: &FlowEvent| log.lock().unwrap().push(format!("{}{event:?}", step.unwrap_or("")));
+    let listener = move |_: &str, step: Option<&str>, event: &FlowEvent| {
+        log.lock().unwrap().push(format!("{}{event:?}", step.unwrap_or("")))
+    };
     (executor.listener(listener), move || heard.lock().unwrap().join(" "))
 }
