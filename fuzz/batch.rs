@@ -5,6 +5,8 @@
 mod code;
 #[path = "../flow-runtime/src/companion/job.rs"]
 mod job;
+#[path = "../flow-runtime/src/companion/keys.rs"]
+mod keys;
 #[path = "../flow-runtime/src/companion/protocol/mod.rs"]
 mod protocol;
 #[path = "../flow-runtime/src/companion/reply.rs"]

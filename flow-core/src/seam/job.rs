@@ -284,6 +284,10 @@ impl Scope<'_> {
     }
 
     fn save_states(&self, effects: &mut Effects) -> Result {
+        if !self.states.is_empty() {
+            effects.states.reserve(self.batch.keys.len());
+            effects.bytes.reserve(self.batch.keys.len() * 48);
+        }
         for (state, declared) in self.job.definition.states.iter().enumerate() {
             if declared.kind == StateKind::Joined {
                 continue;

@@ -9,8 +9,9 @@ use serde::de::{self, DeserializeSeed, Visitor};
 use serde::{Deserialize, forward_to_deserialize_any};
 
 use super::reader::{Items, Reader, Scalar};
-use super::{ATTRIBUTED, Error};
+use super::{ATTRIBUTED, Error, marker};
 use crate::time::parse_duration;
+use crate::varint;
 
 type Result<T> = std::result::Result<T, Error>;
 
@@ -128,6 +129,17 @@ impl<'de> de::Deserializer<'de> for &mut Deserializer<'de> {
 
     #[inline]
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        // What state mostly holds, with no look for white space or attributes.
+        match self.0.next_byte() {
+            Some(marker::STRING) => {
+                return visit_scalar(Scalar::String(self.0.binary_string()?.into()), visitor);
+            }
+            Some(marker::INT64) => {
+                return visitor.visit_i64(self.0.binary_number(varint::read_signed)?);
+            }
+            Some(marker::UINT64) => return visitor.visit_u64(self.0.binary_number(varint::read)?),
+            _ => {}
+        }
         self.with_scalar(visitor, visit_scalar)
     }
 
@@ -244,7 +256,7 @@ impl<'de> de::SeqAccess<'de> for Access<'_, 'de> {
 impl<'de> de::MapAccess<'de> for Access<'_, 'de> {
     type Error = Error;
 
-    #[inline]
+    #[inline(always)]
     fn next_key_seed<K: DeserializeSeed<'de>>(&mut self, seed: K) -> Result<Option<K::Value>> {
         self.advance()?
             .then(|| self.from.placed(|from| seed.deserialize(Text(from.0.key()?))))

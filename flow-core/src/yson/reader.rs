@@ -243,7 +243,22 @@ impl<'a> Reader<'a> {
     }
 
     #[inline(always)]
-    fn binary_string(&mut self) -> Result<&'a [u8]> {
+    pub fn next_byte(&self) -> Option<u8> {
+        self.rest.first().copied()
+    }
+
+    /// Reads what follows the marker that is next.
+    #[inline(always)]
+    pub fn binary_number<T>(&mut self, read: impl FnOnce(&mut &[u8]) -> Option<T>) -> Result<T> {
+        let mut rest = &self.rest[1..];
+        let number = read(&mut rest)
+            .ok_or_else(|| self.error("a binary number is cut short").cut_short())?;
+        self.rest = rest;
+        Ok(number)
+    }
+
+    #[inline(always)]
+    pub fn binary_string(&mut self) -> Result<&'a [u8]> {
         let mut rest = &self.rest[1..];
         let (bytes, rest) = varint::read_signed(&mut rest)
             .and_then(|length| rest.split_at_checked(usize::try_from(length).ok()?))

@@ -190,7 +190,7 @@ impl Compound<'_, '_> {
         self.value(value)
     }
 
-    #[inline]
+    #[inline(always)]
     fn field<T: Serialize + ?Sized>(&mut self, key: &str, value: &T) -> Result {
         if self.closer.is_none() {
             return value.serialize(&mut *self.to);
@@ -218,7 +218,7 @@ macro_rules! compounds {
             type Ok = ();
             type Error = Error;
 
-            #[inline]
+            #[inline(always)]
             fn $method<T: Serialize + ?Sized>(&mut self, $($key: &'static str,)? value: &T) -> Result {
                 self.$write($($key,)? value)
             }

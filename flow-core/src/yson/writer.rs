@@ -121,7 +121,7 @@ impl<'o> Writer<'o> {
     #[inline(always)]
     pub fn close(&mut self, closer: u8) {
         self.depth -= 1;
-        if self.out.last() == Some(&b';') {
+        if self.format == Format::Pretty && self.out.last() == Some(&b';') {
             self.begin_item();
         }
         self.out.push(closer);
@@ -139,6 +139,13 @@ impl<'o> Writer<'o> {
     /// Starts an entry of a map.
     #[inline(always)]
     pub fn key(&mut self, key: &[u8]) {
+        if let (Format::Binary, Ok(length @ ..64)) = (self.format, u8::try_from(key.len())) {
+            // With a field's name, all of this has a constant size.
+            self.out.reserve(key.len() + 3);
+            self.out.extend_from_slice(&[marker::STRING, length << 1]);
+            self.out.extend_from_slice(key);
+            return self.out.push(b'=');
+        }
         self.begin_item();
         self.string(key);
         match self.format {

@@ -1,6 +1,8 @@
 //! The companion: the gRPC server that a cluster's worker starts and sends batches to.
 
+mod codec;
 mod job;
+mod keys;
 mod methods;
 pub mod protocol;
 mod reply;
@@ -11,6 +13,7 @@ mod server;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
+pub use codec::Raw;
 use flow_core::definition::Registry;
 use flow_core::error::Place;
 use flow_core::spec::{Code, Pipeline};

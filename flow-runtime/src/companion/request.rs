@@ -9,8 +9,12 @@ use foldhash::{HashMap, HashMapExt};
 use prost::Message;
 
 use super::job::Bound;
-use super::protocol::fields::each_field;
+use super::keys::Keys;
+use super::protocol::fields::{InOrder, each_field};
 use super::protocol::{BatchRequest, State};
+
+/// A worker's default `max_rows_per_batch`.
+const USUAL_BATCH: usize = 1000;
 
 /// A [`BatchRequest`] whose inputs and state items are still encoded. The tags are that type's.
 #[derive(Default)]
@@ -31,7 +35,8 @@ pub struct SentState<'r> {
 
 impl<'r> SentState<'r> {
     fn read(kind: StateKind, encoded: &'r [u8]) -> Result<Self> {
-        let (mut head, mut items) = (State::default(), Vec::new());
+        let (mut head, mut items) =
+            (State::default(), Vec::with_capacity(USUAL_BATCH.min(encoded.len() / 8)));
         each_field(encoded, |field| {
             match field.tag {
                 3 => items.push(field.bytes),
@@ -50,10 +55,13 @@ impl<'r> SentState<'r> {
 }
 
 /// An item's key and value.
-#[inline]
+#[inline(always)]
 fn item(encoded: &[u8]) -> Result<(&[u8], Option<&[u8]>)> {
-    let (mut key, mut is_reset, mut value): (&[u8], _, &[u8]) = (&[], false, &[]);
-    each_field(encoded, |field| {
+    let mut fields = InOrder(encoded);
+    let mut key = fields.bytes(1).unwrap_or_default();
+    let mut is_reset = fields.number(2).unwrap_or(0) != 0;
+    let mut value = fields.bytes(3).unwrap_or_default();
+    each_field(fields.0, |field| {
         match field.tag {
             1 => key = field.bytes,
             2 => is_reset = field.number != 0,
@@ -76,23 +84,32 @@ const BLANK: Input<'_> = Input {
 };
 
 /// A message and its key.
-#[inline]
+#[inline(always)]
 fn message<'r>(bound: &Bound, encoded: &'r [u8]) -> Result<(Input<'r>, &'r [u8])> {
-    let (mut input, mut key, mut number) = (BLANK, &[][..], 0);
-    each_field(encoded, |outer| {
-        match outer.tag {
-            1 => each_field(outer.bytes, |field| {
-                match field.tag {
-                    1 => input.id = MessageId::Text(field.bytes),
-                    2 => input.system_time = field.number,
-                    4 => input.payload = field.bytes,
-                    5 => number = field.number as i64,
-                    6 => input.event_time = field.number,
-                    _ => {}
-                }
-                Ok(())
-            })?,
-            2 => key = outer.bytes,
+    let mut outer = InOrder(encoded);
+    let (mut envelope, mut key) =
+        (outer.bytes(1).unwrap_or_default(), outer.bytes(2).unwrap_or_default());
+    each_field(outer.0, |field| {
+        match field.tag {
+            1 => envelope = field.bytes,
+            2 => key = field.bytes,
+            _ => {}
+        }
+        Ok(())
+    })?;
+    let (mut fields, mut input) = (InOrder(envelope), BLANK);
+    input.id = MessageId::Text(fields.bytes(1).unwrap_or_default());
+    input.system_time = fields.number(2).unwrap_or(0);
+    input.payload = fields.bytes(4).unwrap_or_default();
+    let mut number = fields.number(5).unwrap_or(0) as i64;
+    input.event_time = fields.number(6).unwrap_or(0);
+    each_field(fields.0, |field| {
+        match field.tag {
+            1 => input.id = MessageId::Text(field.bytes),
+            2 => input.system_time = field.number,
+            4 => input.payload = field.bytes,
+            5 => number = field.number as i64,
+            6 => input.event_time = field.number,
             _ => {}
         }
         Ok(())
@@ -133,7 +150,7 @@ fn wakeup<'r>(contract: &Contract, role: Role, encoded: &'r [u8]) -> Result<(Inp
 
 impl<'r> Request<'r> {
     pub fn read(encoded: &'r [u8]) -> Result<Self> {
-        let mut request = Self::default();
+        let mut request = Self { messages: Vec::with_capacity(USUAL_BATCH), ..Self::default() };
         each_field(encoded, |field| {
             match field.tag {
                 6 => request.messages.push(field.bytes),
@@ -168,56 +185,55 @@ impl<'r> Request<'r> {
     pub fn batch(&'r self, bound: &Bound, watermarks: &'r [u64], now: u64) -> Result<Batch<'r>> {
         let (contract, count) =
             (bound.job.contract(), self.timers.len() + self.messages.len() + self.visits.len());
-        let (mut keys, mut indexes, mut inputs) = (
-            Vec::new(),
-            HashMap::with_capacity(count.min(1 << 16)),
-            Vec::with_capacity(count.min(1 << 16)),
-        );
-        let mut add = |(mut input, key): (Input<'r>, &'r [u8])| {
-            input.key = *indexes.entry(key).or_insert(keys.len() as u32);
-            if input.key as usize == keys.len() {
-                keys.push(key);
-            }
-            inputs.push(Input {
-                event_time: if input.event_time == 0 {
-                    input.system_time
-                } else {
-                    input.event_time
-                },
-                ..input
-            });
-        };
-        self.timers
-            .iter()
-            .try_for_each(|timer| wakeup(contract, Role::Timer, timer).map(&mut add))?;
-        self.messages.iter().try_for_each(|encoded| message(bound, encoded).map(&mut add))?;
-        self.visits
-            .iter()
-            .try_for_each(|visit| wakeup(contract, Role::Visitor, visit).map(&mut add))?;
+        let (mut keys, mut inputs) = (Keys::with_capacity(count), Vec::with_capacity(count));
+        for timer in &self.timers {
+            inputs.push(keyed(wakeup(contract, Role::Timer, timer)?, &mut keys));
+        }
+        for encoded in &self.messages {
+            inputs.push(keyed(message(bound, encoded)?, &mut keys));
+        }
+        for visit in &self.visits {
+            inputs.push(keyed(wakeup(contract, Role::Visitor, visit)?, &mut keys));
+        }
         let mut states = Vec::new();
         for table in &contract.states {
             let (schema, items) = self
                 .state(table)
                 .map_or((None, &[][..]), |state| (state.schema.as_ref(), &state.items));
-            let mut values = vec![None; keys.len()];
-            match &table.key_override {
-                Some(key) => {
-                    values = by_message(contract, key, items, &inputs)
-                        .at(|| format!("state `{}`", table.name))?
-                }
-                None => items.iter().try_for_each(|encoded| {
-                    item(encoded).map(|(key, value)| {
-                        indexes
-                            .get(key)
-                            .into_iter()
-                            .for_each(|&index| values[index as usize] = value)
-                    })
-                })?,
-            }
+            let values = match &table.key_override {
+                Some(key) => by_message(contract, key, items, &inputs)
+                    .at(|| format!("state `{}`", table.name))?,
+                None => by_key(&keys, items)?,
+            };
             states.push(StateRows { schema, values });
         }
-        Ok(Batch { keys, inputs, states, watermarks, now, budget: None, skips_failures: false })
+        Ok(Batch {
+            keys: keys.keys,
+            inputs,
+            states,
+            watermarks,
+            now,
+            budget: None,
+            skips_failures: false,
+        })
     }
+}
+
+#[inline(always)]
+fn keyed<'r>((input, key): (Input<'r>, &'r [u8]), keys: &mut Keys<'r>) -> Input<'r> {
+    let event_time = if input.event_time == 0 { input.system_time } else { input.event_time };
+    Input { key: keys.add(key), event_time, ..input }
+}
+
+fn by_key<'r>(keys: &Keys<'_>, items: &[&'r [u8]]) -> Result<Vec<Option<&'r [u8]>>> {
+    let mut values = vec![None; keys.keys.len()];
+    for encoded in items {
+        let (key, value) = item(encoded)?;
+        if let Some(index) = keys.get(key) {
+            values[index as usize] = value;
+        }
+    }
+    Ok(values)
 }
 
 /// Rows that are joined on a key of their own. They match on its plain columns: only a worker has the hash.

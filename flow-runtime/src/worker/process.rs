@@ -15,8 +15,9 @@ use tonic::transport::{Channel, Endpoint};
 use tonic::{Code, Request, Status};
 
 use super::unavailable;
+use crate::companion::Raw;
 use crate::companion::protocol::{
-    CLOCK_HEADER, CONFIG_VARIABLE, MAX_MESSAGE_BYTES, MODE_VARIABLE, Raw, SERVICE, WINDOW_BYTES,
+    CLOCK_HEADER, CONFIG_VARIABLE, MAX_MESSAGE_BYTES, MODE_VARIABLE, SERVICE, WINDOW_BYTES,
 };
 use crate::host::lock;
 

@@ -46,6 +46,31 @@ pub fn each_field<'a>(mut message: &'a [u8], mut take: impl FnMut(Field<'a>) -> 
     Ok(())
 }
 
+/// A message whose fields are expected in the order of their tags, as every library writes them.
+///
+/// That spares a dispatch per field. What is left over goes to [`each_field`].
+pub struct InOrder<'a>(pub &'a [u8]);
+
+impl<'a> InOrder<'a> {
+    #[inline(always)]
+    pub fn number(&mut self, tag: u8) -> Option<u64> {
+        self.after(tag << 3 | VARINT as u8, varint::read)
+    }
+
+    #[inline(always)]
+    pub fn bytes(&mut self, tag: u8) -> Option<&'a [u8]> {
+        self.after(tag << 3 | SIZED as u8, |rest| {
+            usize::try_from(varint::read(rest)?).ok().and_then(|length| rest.split_off(..length))
+        })
+    }
+
+    #[inline(always)]
+    fn after<T>(&mut self, key: u8, read: impl FnOnce(&mut &'a [u8]) -> Option<T>) -> Option<T> {
+        let mut rest = self.0.strip_prefix(&[key])?;
+        read(&mut rest).inspect(|_| self.0 = rest)
+    }
+}
+
 /// Appends fields whose tags are below 16.
 pub struct Writer<'o>(pub &'o mut Vec<u8>);
 

@@ -1,12 +1,10 @@
 //! The companion's gRPC service on the wire.
 
-mod codec;
 pub mod fields;
 mod messages;
 
 use std::fmt;
 
-pub use codec::Raw;
 use flow_core::yson::Yson;
 pub use messages::*;
 use serde::{Deserialize, Serialize};
