@@ -23,6 +23,7 @@ fn given_timeout(pipeline: &Pipeline) -> Option<Duration> {
 }
 
 /// The deadline of each call to the companion.
+#[cfg(feature = "engine")]
 pub fn call_timeout(pipeline: &Pipeline) -> Duration {
     given_timeout(pipeline).unwrap_or(DEFAULT)
 }

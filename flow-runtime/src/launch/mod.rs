@@ -8,7 +8,9 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 
-pub use deadlines::{call_timeout, fit_deadlines};
+#[cfg(feature = "engine")]
+pub use deadlines::call_timeout;
+pub use deadlines::fit_deadlines;
 use flow_core::error::Place;
 use flow_core::spec::{MANAGER_CLASS, Pipeline, section};
 use flow_core::yson::{self, Map, Yson};

@@ -12,6 +12,9 @@ use foldhash::{HashMap, HashSet};
 use crate::companion::protocol::*;
 use crate::engine::Node;
 
+/// [`State::format`] of a table whose rows are protobuf messages.
+const PROTO_FORMAT: i32 = 1;
+
 /// What stays the same in all requests of one computation. Streams are numbered as in its contract.
 pub struct Requests {
     pub info: JobInfo,

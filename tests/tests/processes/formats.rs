@@ -42,13 +42,14 @@ fn files_as_people_save_them_read_like_clean_ones() {
     let utf16 = Vec::from_iter(
         "\u{feff}key\tn\r\na\t1\r\na\t2000\r\n".encode_utf16().flat_map(u16::to_le_bytes),
     );
-    let files: [(&str, &[u8]); 7] = [
+    let files: [(&str, &[u8]); 8] = [
         ("a.csv", "\u{feff}Key,N\r\na,1\r\n\r\n,\r\na,2000".as_bytes()),
         ("b.csv", b"Monthly items\n\nn;key;note\n1;a;x\n2000;a;\"y;z\"\n"),
         ("c.csv", b"key , n\ra, 1\ra,2000.0\r"),
         ("d.CSV", b"sep=|\nkey|n\na|1\nkey|n\na|2000\n"),
         ("e.tsv", &utf16),
         ("f.jsonl", b"\n{\"KEY\":\"a\",\"n\":\"1\",\"other\":[]}\r\n\n{\"n\":2e3,\"key\":\"a\"}"),
+        ("padded.csv", b"n, key\n1, a\n2000,   a \n"),
         ("g.yson", b"{key=a;n=1};\n{\n  key=\"a\";\n  n=2000u;\n}\n"),
     ];
     let run = sandbox("sums");
@@ -69,6 +70,10 @@ fn what_is_ambiguous_or_missing_is_named() {
     );
     run.write("header.csv", "di,day\n1,2024-02-01\n");
     run.fails("--input kinds=header.csv", 1, &["header.csv", "`id`"]);
+    run.write("short.csv", "text,id\na,1\nTotal\n");
+    run.fails("--input kinds=short.csv", 1, &["short.csv, line 3", "ends before column `id`"]);
+    run.write("array.json", "[\n{\"id\": 1}\n]\n");
+    run.fails("--input kinds=array.json", 1, &["array.json, line 1", "found an array"]);
     run.fails("--input kinds=absent.csv", 1, &["cannot read absent.csv"]);
 }
 

@@ -138,7 +138,7 @@ fn a_users_sink_gets_committed_rows_again_after_it_failed() {
 fn visits_joins_and_resources_work_in_process_and_through_a_companion() {
     for companion in ["", "--companion SELF"] {
         let run = sandbox("interop");
-        run.write("sales.txt", "north tea 1010 2\nnorth cake 1020 1\nsouth tea 1030 0\n");
+        run.write("sales.txt", "north tea 1010 2\rnorth cake 1020 1\r\n  \nsouth tea 1030 0\n");
         run.write("prices.csv", "product,price\ntea,30\n");
         run.write("spec.yson", "{spec={resources={tax={parameters={rate=5}}}}; dynamic_spec={computations={pricer={parameters={discount=1}}}}}");
         let arguments = format!(

@@ -18,8 +18,6 @@ pub const WINDOW_BYTES: u32 = 16 << 20;
 pub const CLOCK_HEADER: &str = "flow-now";
 pub const MODE_VARIABLE: &str = "YT_FLOW_MODE";
 pub const CONFIG_VARIABLE: &str = "YT_FLOW_COMPANION_CONFIG";
-/// [`State::format`] of a table whose rows are protobuf messages.
-pub const PROTO_FORMAT: i32 = 1;
 
 /// The argument of [`ResourceCommand::Init`]. That of `Unload` has only the id.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]

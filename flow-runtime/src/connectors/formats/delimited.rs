@@ -21,6 +21,8 @@ pub struct Header {
     /// For each column of the schema, its cell.
     pub(super) cell_of_column: Vec<Option<usize>>,
     pub(super) width: usize,
+    /// A space follows each separator of the header, so spaces around a bare cell are layout.
+    pub(super) is_padded: bool,
     text: Vec<u8>,
 }
 
@@ -119,15 +121,11 @@ impl Header {
                     .zip(&cell_of_column)
                     .all(|(column, cell)| cell.is_some() || column.ty.is_optional())
             {
-                return Ok(Some((
-                    Self {
-                        delimiter,
-                        cell_of_column,
-                        width: names.len(),
-                        text: text[record.clone()].to_vec(),
-                    },
-                    record.end,
-                )));
+                let (width, text) = (names.len(), text[record.clone()].to_vec());
+                let mut later_cells = text.split(|&byte| byte == delimiter).skip(1);
+                let is_padded = width > 1 && later_cells.all(|cell| cell.starts_with(b" "));
+                let header = Self { delimiter, cell_of_column, width, is_padded, text };
+                return Ok(Some((header, record.end)));
             }
             if nearest.as_ref().is_none_or(|nearest| known > nearest.0) {
                 nearest = Some((known, names));

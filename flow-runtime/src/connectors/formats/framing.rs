@@ -22,13 +22,12 @@ impl Dialect {
     #[inline]
     pub fn frame(&self, text: &[u8], at_end: bool) -> Frame {
         match self {
-            Self::JsonLines => next(
+            Self::JsonLines | Self::Text(_) => next(
                 text,
                 at_end,
                 |rest| memchr2(b'\n', b'\r', rest),
                 |record| record.trim_ascii().is_empty(),
             ),
-            Self::Text(_) => next(text, at_end, text_end, <[u8]>::is_empty),
             Self::Delimited(header) => delimited(text, header.delimiter, at_end),
             Self::Yson => {
                 let start = text
@@ -76,11 +75,6 @@ fn next(
         }
         start = end;
     }
-}
-
-fn text_end(text: &[u8]) -> Option<usize> {
-    let end = memchr(b'\n', text)?;
-    Some(end - usize::from(text[..end].ends_with(b"\r")))
 }
 
 /// A malformed record is taken to end with its line, so that the ones after it can be read.

@@ -96,7 +96,12 @@ impl<'s> RowParser<'s> {
 
     fn delimited(&self, header: &Header, record: &[u8], out: &mut Vec<u8>) -> Result {
         let mut cells = SmallVec::<[(Cow<'_, [u8]>, bool); 16]>::new();
-        split(record, header.delimiter, |cell, quoted| cells.push((cell, quoted)))?;
+        split(record, header.delimiter, |cell, quoted| match cell {
+            Cow::Borrowed(bare) if header.is_padded && !quoted => {
+                cells.push((bare.trim_ascii().into(), false))
+            }
+            cell => cells.push((cell, quoted)),
+        })?;
         if cells.iter().skip(header.width).any(|(cell, _)| !cell.trim_ascii().is_empty()) {
             let delimiter = header.delimiter.escape_ascii();
             bail!(
@@ -108,6 +113,14 @@ impl<'s> RowParser<'s> {
         for (id, (column, cell)) in
             self.schema.columns.iter().zip(&header.cell_of_column).enumerate()
         {
+            if cell.is_some_and(|cell| cell >= cells.len()) && !column.ty.is_optional() {
+                bail!(
+                    "the row {} ends before column `{}`; give it the header's {} cells, or take it out",
+                    excerpt(record),
+                    column.name,
+                    header.width
+                );
+            }
             let is_text = matches!(column.ty.required(), Type::String | Type::Utf8);
             // An empty cell is null, unless it is text that is required or quoted.
             let has_value = |(text, quoted): &&(Cow<'_, [u8]>, bool)| match is_text {
@@ -141,6 +154,7 @@ fn json_problem(error: &serde_json::Error, record: &[u8]) -> Error {
         [b'{', ..] if error.is_eof() => format!("the JSON object is cut short at character {}; keep each object whole on one line", error.column()).into(),
         [b'{', ..] if error.is_data() => message.into(),
         [b'{', ..] => format!("bad JSON at character {}: {message}", error.column()).into(),
+        [b'[', ..] => "expected one JSON object per line, found an array; `jq -c '.[]'` rewrites it so".into(),
         _ => format!(
             "expected one JSON object per line, found {}; a file in another format needs the extension .csv, .tsv, .yson or .txt",
             excerpt(record)
