@@ -27,9 +27,9 @@ pub enum ErrorKind {
     Timeout,
     /// The connection was refused, lost or had no route.
     Network,
-    /// Anything else that may pass, such as an HTTP 503.
+    /// Anything else that may pass, such as an HTTP 503. An error of an unknown type is this.
     Transient,
-    /// Another attempt would fail alike. An error of an unknown type, or a panic, is this.
+    /// Another attempt would fail alike. So would one after a panic, or on a message that does not fit.
     Permanent,
     /// A step was accepted but not confirmed in time. It is never retried: it may yet take effect.
     ConfirmationTimeout,
@@ -49,7 +49,9 @@ fn kind_of(cause: &(dyn StdError + 'static)) -> Option<ErrorKind> {
         TimedOut => Some(ErrorKind::Timeout),
         ConnectionRefused | ConnectionReset | ConnectionAborted | NotConnected | BrokenPipe
         | HostUnreachable | NetworkUnreachable | NetworkDown => Some(ErrorKind::Network),
-        Interrupted | WouldBlock | ResourceBusy => Some(ErrorKind::Transient),
+        NotFound | PermissionDenied | AlreadyExists | InvalidInput | InvalidData | Unsupported => {
+            Some(ErrorKind::Permanent)
+        }
         // `source` passes over the error that an `io::Error` wraps.
         _ => kind_of(error.get_ref()?),
     }
@@ -63,9 +65,10 @@ impl Error {
         error
     }
 
-    /// The stated kind, or else that of the first I/O error or tokio timeout among its causes.
+    /// The stated kind, or else that of the first I/O error or tokio timeout among its causes,
+    /// or else [`Transient`](ErrorKind::Transient).
     pub fn kind(&self) -> ErrorKind {
-        self.0.kind.or_else(|| self.causes().find_map(kind_of)).unwrap_or(ErrorKind::Permanent)
+        self.0.kind.or_else(|| self.causes().find_map(kind_of)).unwrap_or(ErrorKind::Transient)
     }
 
     /// Says where the error happened. It then reads `place: cause`.
@@ -129,10 +132,10 @@ impl<T, E: Into<Error>> Place<T> for Result<T, E> {
     }
 }
 
-/// Returns early with a formatted [`Error`].
+/// Returns early with a formatted [`Error`]. What Flow itself refuses, it would refuse again.
 #[macro_export]
 macro_rules! bail {
     ($($text:tt)*) => {
-        return Err($crate::Error::from(format!($($text)*)))
+        return Err($crate::Error::new($crate::ErrorKind::Permanent, format!($($text)*)))
     };
 }

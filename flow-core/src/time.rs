@@ -2,13 +2,17 @@
 
 use std::fmt;
 use std::ops::{Add, Sub};
+use std::str::FromStr;
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
+use crate::wording::excerpt;
+
 /// A moment in whole Unix seconds, the resolution of every event time, timer and watermark.
 ///
-/// Adding or subtracting a [`Duration`] rounds it up to whole seconds, and saturates.
+/// Adding or subtracting a [`Duration`] rounds it up to whole seconds, and saturates. With serde it
+/// is the number of seconds.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
 )]
@@ -47,6 +51,34 @@ impl Sub<Duration> for Timestamp {
 
     fn sub(self, duration: Duration) -> Self {
         Self(self.0.saturating_sub(whole_seconds(duration)))
+    }
+}
+
+/// The time from `earlier` to this moment; zero if `earlier` is later.
+impl Sub for Timestamp {
+    type Output = Duration;
+
+    fn sub(self, earlier: Self) -> Duration {
+        Duration::from_secs(self.0.saturating_sub(earlier.0))
+    }
+}
+
+/// Reads an ISO 8601 date and time. One with no offset is UTC.
+impl FromStr for Timestamp {
+    type Err = crate::Error;
+
+    fn from_str(text: &str) -> crate::Result<Self> {
+        let instant = parse_instant(text).filter(|instant| instant.as_second() >= 0);
+        Ok(instant.map(Self::from).ok_or_else(|| {
+            format!("{} is not an ISO 8601 date and time after 1970", excerpt(text.as_bytes()))
+        })?)
+    }
+}
+
+/// Saturates in the year 9999.
+impl From<Timestamp> for jiff::Timestamp {
+    fn from(time: Timestamp) -> Self {
+        Self::from_second(time.0.try_into().unwrap_or(i64::MAX)).unwrap_or(Self::MAX)
     }
 }
 

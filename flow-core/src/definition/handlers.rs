@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use super::Instance;
 use crate::function::*;
-use crate::record::{Record, RecordType};
+use crate::record::{Binding, Record, RecordType};
 use crate::retry::RetryPolicy;
 use crate::{BoxFuture, Result};
 
@@ -38,6 +38,8 @@ pub struct Reads {
     pub named: &'static [&'static str],
     /// What handles them.
     pub handler: Handler,
+    /// Tries to read a row as the type.
+    pub check: fn(&Binding, &[u8]) -> Result,
 }
 
 /// The input type `M` of computation `C`, whether it is written out or inferred from `C`'s one impl.
@@ -74,7 +76,8 @@ macro_rules! kinds {
                 M: Record,
                 C: for<'a> $function<M::At<'a>>,
             {
-                Reads { record: M::TYPE, named, handler: $handler }
+                let check = |binding: &Binding, row: &[u8]| binding.decode::<M>(row).map(drop);
+                Reads { record: M::TYPE, named, handler: $handler, check }
             }
 
             /// The same for a computation that lists no inputs, and so has one impl.

@@ -5,7 +5,7 @@ use crate::row::Cells;
 use crate::seam::{Input, Role, Scope};
 use crate::time::Timestamp;
 use crate::wording::choices;
-use crate::{Result, bail};
+use crate::{Error, ErrorKind, Result, bail};
 
 /// The clock, the watermarks, and the key of what is being handled. State is reached through it.
 #[derive(Clone, Copy)]
@@ -94,7 +94,9 @@ impl<'a> Context<'a> {
     pub(crate) fn message<R: Record>(&self) -> Result<Message<R::At<'a>>> {
         let (index, input) = self.input()?;
         let binding = self.scope.job.binding(input.stream).ok_or("the stream has no schema")?;
-        let value = binding.decode::<R>(input.payload)?;
+        let value = binding
+            .decode::<R>(input.payload)
+            .map_err(|error| Error::new(ErrorKind::Permanent, error))?;
         Ok(Message {
             value,
             input: index,

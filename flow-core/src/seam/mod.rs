@@ -9,6 +9,7 @@ mod effects;
 mod job;
 mod lane;
 mod panic;
+mod parked;
 mod parking;
 mod rules;
 pub(crate) mod slots;
@@ -21,3 +22,4 @@ pub use effects::{
 pub(crate) use job::Scope;
 pub use job::{Job, Wiring};
 pub use panic::catch_panic;
+pub use parked::check_parked;

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Once;
 
-use crate::Result;
+use crate::{Error, ErrorKind, Result};
 
 thread_local! {
     static CATCHING: Cell<bool> = const { Cell::new(false) };
@@ -36,11 +36,7 @@ pub fn catch_panic<T>(run: impl FnOnce() -> Result<T>) -> Result<T> {
             .downcast_ref::<String>()
             .map(String::as_str)
             .or(payload.downcast_ref::<&str>().copied());
-        Err(format!(
-            "panicked{}: {}",
-            LOCATION.take().unwrap_or_default(),
-            text.unwrap_or("no message")
-        )
-        .into())
+        let (place, text) = (LOCATION.take().unwrap_or_default(), text.unwrap_or("no message"));
+        Err(Error::new(ErrorKind::Permanent, format!("panicked{place}: {text}")))
     })
 }

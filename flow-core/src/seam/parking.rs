@@ -1,10 +1,7 @@
 //! Durable retries, made of nothing but a key's internal state and timers.
 
-use std::collections::VecDeque;
-
-use serde::{Deserialize, Serialize};
-
 use super::lane::Lane;
+use super::parked::{Parked, PendingTimer, Queue};
 use super::{
     Contract, Emitted, Failure, Input, Lineage, MessageId, NewTimer, Role, Settled, StateKind,
     catch_panic,
@@ -14,6 +11,7 @@ use crate::error::Place;
 use crate::function::Context;
 use crate::record::{Binding, Record, Row};
 use crate::retry::{self, DeadLetter, RetryPolicy};
+use crate::schema::Schema;
 use crate::spec::TimeKind;
 use crate::time::Timestamp;
 use crate::yson::{self, Map, Yson};
@@ -26,36 +24,6 @@ pub(super) struct Parking {
     state: usize,
     /// Each input with its retry timer.
     inputs: Vec<(u32, u32)>,
-}
-
-/// What one key has waiting. This is a stored format.
-#[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
-struct Queue {
-    messages: VecDeque<Parked>,
-    /// The key's own timers. A retried one may merge with one that the handler set.
-    timers: Vec<PendingTimer>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Parked {
-    stream: String,
-    id: String,
-    event_time: u64,
-    system_time: u64,
-    /// By name, so that it outlives a change of the schema.
-    columns: Map,
-    attempts: u32,
-    due: u64,
-}
-
-#[derive(PartialEq, Serialize, Deserialize)]
-struct PendingTimer {
-    stream: String,
-    fires_at: u64,
-    /// The time that the handler asked for.
-    trigger: u64,
-    attempts: u32,
 }
 
 impl Parking {
@@ -139,14 +107,11 @@ impl<'a> Turn<'_, 'a> {
         &self.contract().streams[stream as usize].id
     }
 
-    fn untyped(&self, stream: u32) -> Result<Binding> {
-        Binding::reader(
-            Row::TYPE,
-            self.contract().streams[stream as usize]
-                .schema
-                .as_ref()
-                .ok_or("the stream has no schema")?,
-        )
+    fn schema(&self, stream: u32) -> Result<&'a Schema> {
+        Ok(self.contract().streams[stream as usize]
+            .schema
+            .as_ref()
+            .ok_or("the stream has no schema")?)
     }
 
     /// Calls the handler, and notes the timers that it sets.
@@ -214,6 +179,9 @@ impl<'a> Turn<'_, 'a> {
         };
         let key = job.contract.key_json(batch.keys[self.lane.key as usize]);
         let letter = DeadLetter {
+            computation: job.contract.id.clone(),
+            message_id: input.id.to_string(),
+            failed_at: Timestamp::from_secs(batch.now),
             stream: self.name(input.stream).to_owned(),
             key,
             message,
@@ -247,7 +215,8 @@ impl<'a> Turn<'_, 'a> {
                     .into(),
             );
         }
-        let columns = self.untyped(input.stream)?.decode::<Row>(input.payload)?.0;
+        let untyped = Binding::reader(Row::TYPE, self.schema(input.stream)?)?;
+        let columns = untyped.decode::<Row>(input.payload)?.0;
         if let Some(error) = last_error {
             return self.give_up(index, input, columns.into(), attempts, error);
         }
@@ -267,8 +236,8 @@ impl<'a> Turn<'_, 'a> {
 
     /// Runs the head of the queue for as long as it belongs to this timer's input.
     async fn on_retry(&mut self, index: u32, stream: u32, timer: u32) -> Result {
-        let (batch, name, binding) =
-            (self.lane.scope.batch, self.name(stream), self.untyped(stream)?);
+        let (batch, name, schema) =
+            (self.lane.scope.batch, self.name(stream), self.schema(stream)?);
         let (contract, mut outcome) = (self.contract(), Ok(()));
         // A message of an input that the code no longer has cannot run, and must not block the rest.
         let next = |queue: &Queue| {
@@ -281,13 +250,8 @@ impl<'a> Turn<'_, 'a> {
             let Some(mut parked) = ready.and_then(|at| self.queue.messages.remove(at)) else {
                 break;
             };
-            let schema =
-                contract.streams[stream as usize].schema.iter().flat_map(|schema| schema.names());
-            let row = Row(schema
-                .filter_map(|column| Some((column, parked.columns.get(column)?.clone())))
-                .collect());
             let mut payload = Vec::new();
-            let encoded = binding.encode(&row, None, &mut payload);
+            let encoded = parked.payload(schema).map(|row| payload = row);
             let (id, event_time, system_time) =
                 (MessageId::Text(parked.id.as_bytes()), parked.event_time, parked.system_time);
             let input = Input {

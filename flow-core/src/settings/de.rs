@@ -134,7 +134,10 @@ impl Node<'_> {
         read(self).map_err(|error| {
             let message = match error {
                 Error { is_placed: true, message, .. } => message,
-                Error { missing: Some(field), .. } => format!("`{key}.{field}` is not set; put it in flow.toml, or pass --set {key}.{field}=VALUE"),
+                Error { missing: Some(field), .. } => {
+                    let variable = super::variable_of(&format!("{key}.{field}"));
+                    format!("`{key}.{field}` is not set; export {variable}, or unless it is a secret, put it in flow.toml")
+                }
                 Error { message, .. } => format!("{source}: `{key}`: {message}"),
             };
             Error { message, missing: None, is_placed: true }

@@ -29,6 +29,11 @@ pub struct Settings {
     pub secrets: BTreeSet<String>,
 }
 
+/// The environment variable that sets a key.
+pub fn variable_of(key: &str) -> String {
+    format!("FLOW_{}", key.to_uppercase().replace('.', "__"))
+}
+
 impl Settings {
     /// Sets a key over whatever the lower layers gave it.
     pub fn set(&mut self, key: &str, text: String, source: &str) {

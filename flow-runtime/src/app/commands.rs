@@ -62,6 +62,10 @@ impl App {
     /// The config at `path`, or else the builder's, completed from the code.
     pub(crate) fn pipeline(&self, path: Option<&Path>, code: Code) -> Result<Pipeline> {
         let config = match (path, &self.config) {
+            (Some(path), _) if path.extension().is_some_and(|extension| extension == "toml") => {
+                let fix = "--config takes the pipeline's YSON; give a TOML file to --settings";
+                return Err(Usage(format!("{}: {fix}", path.display())).into());
+            }
             (Some(path), _) => {
                 let text = std::fs::read(path).at(|| format!("cannot read {}", path.display()))?;
                 Some(
@@ -145,9 +149,13 @@ impl Invocation {
             Some(Command::Run(run)) => self.run(*run),
             Some(Command::Check) => {
                 let mut pipeline = self.for_cluster(false)?;
+                let verdict = match pipeline.problems.warnings().count() {
+                    0 => "no problems".to_owned(),
+                    warnings => format!("no errors, but {warnings} warnings,"),
+                };
                 report(&mut pipeline)?;
                 print(&format!(
-                    "no problems in {} computations and {} streams",
+                    "{verdict} in {} computations and {} streams",
                     pipeline.spec.computations.len(),
                     pipeline.spec.streams.len()
                 ))

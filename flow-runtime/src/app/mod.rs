@@ -142,7 +142,7 @@ impl App {
     }
 
     /// The TOML file to read in place of `flow.toml`, for when there is no `--settings`.
-    pub fn settings(self, path: impl Into<PathBuf>) -> Self {
+    pub fn settings_file(self, path: impl Into<PathBuf>) -> Self {
         Self { settings_file: Some(path.into()), ..self }
     }
 

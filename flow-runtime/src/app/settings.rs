@@ -5,7 +5,7 @@ use std::path::Path;
 
 use flow_core::definition::{Recipe, Registry};
 use flow_core::error::Place;
-use flow_core::settings::Settings;
+use flow_core::settings::{Settings, variable_of};
 use flow_core::wording::choices;
 use flow_core::{Result, bail};
 use toml::{Table, Value};
@@ -109,12 +109,7 @@ pub fn environment(settings: &Settings) -> Result<Environment> {
         .map(|(key, setting)| (key, &setting.text));
     let (secret, plain): (BTreeMap<_, _>, BTreeMap<_, _>) =
         passed.partition(|(key, _)| settings.secrets.contains(*key));
-    let secret = secret
-        .into_iter()
-        .map(|(key, text)| {
-            (format!("FLOW_{}", key.to_uppercase().replace('.', "__")), text.clone())
-        })
-        .collect();
+    let secret = secret.into_iter().map(|(key, text)| (variable_of(key), text.clone())).collect();
     Ok(Environment {
         plain: Vec::from_iter(
             (!plain.is_empty()).then_some((LAUNCHED.to_owned(), serde_json::to_string(&plain)?)),

@@ -10,5 +10,5 @@ pub(crate) mod random;
 mod sink;
 mod source;
 
-pub use sink::{Rows, Sink};
-pub use source::{Progress, Records, Source};
+pub use sink::{Sink, SinkBatch};
+pub use source::{Progress, Source, SourceBatch};

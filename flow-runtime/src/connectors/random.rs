@@ -6,7 +6,7 @@ use flow_core::schema::{Column, Schema, Type};
 use flow_core::yson::{Map, Yson};
 use serde::Deserialize;
 
-use super::{Progress, Records, Source};
+use super::{Progress, Source, SourceBatch};
 
 pub const CLASS: &str = "NYT::NFlow::TRandomSource";
 
@@ -59,7 +59,7 @@ impl Source for RandomSource {
         &mut self,
         partition: &str,
         position: Option<&[u8]>,
-        records: &mut Records,
+        records: &mut SourceBatch,
     ) -> Result<Progress> {
         let start = u64::from_be_bytes(position.map_or(Ok([0; 8]), <[u8; 8]>::try_from)?);
         let mut seeds = fastrand::Rng::with_seed(partition.parse()?);

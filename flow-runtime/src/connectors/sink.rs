@@ -11,7 +11,7 @@ use flow_core::{Result, bail};
 /// seen, and delivery is exactly once.
 ///
 /// ```
-/// use flow_runtime::connectors::{Rows, Sink};
+/// use flow_runtime::connectors::{SinkBatch, Sink};
 /// use flow_runtime::prelude::*;
 ///
 /// #[flow_message(streams = ["alerts"])]
@@ -22,7 +22,7 @@ use flow_core::{Result, bail};
 /// struct Console;
 ///
 /// impl Sink for Console {
-///     fn publish(&mut self, rows: &Rows) -> Result {
+///     fn publish(&mut self, rows: &SinkBatch) -> Result {
 ///         for (sequence, alert) in (rows.first_sequence()..).zip(rows.decode::<Alert>()?) {
 ///             println!("alert {sequence}: {}", alert.text);
 ///         }
@@ -39,12 +39,12 @@ pub trait Sink: Send + 'static {
     }
 
     /// Delivers rows durably, in order. An error stops the run; the next run offers them again.
-    fn publish(&mut self, rows: &Rows) -> Result;
+    fn publish(&mut self, rows: &SinkBatch) -> Result;
 
     /// Anything to remember about what has been published. The rows offered after a restart are
     /// exactly those that follow the checkpoint given to [`open`](Self::open).
-    fn checkpoint(&self) -> Vec<u8> {
-        Vec::new()
+    fn checkpoint(&self) -> Result<Vec<u8>> {
+        Ok(Vec::new())
     }
 
     /// Called when a run ends or is stopped, after its last rows are published.
@@ -54,14 +54,14 @@ pub trait Sink: Send + 'static {
 }
 
 /// Committed messages of one stream.
-pub struct Rows {
+pub struct SinkBatch {
     pub(crate) schema: Arc<Schema>,
     pub(crate) first_sequence: u64,
     /// Each row after its length, as four little-endian bytes.
     pub(crate) bytes: Vec<u8>,
 }
 
-impl Rows {
+impl SinkBatch {
     /// The number of the first row. A stream's rows are numbered from 0, with no gaps, across runs.
     pub fn first_sequence(&self) -> u64 {
         self.first_sequence

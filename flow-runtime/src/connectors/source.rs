@@ -16,7 +16,7 @@ use super::formats::{Dialect, RowParser};
 /// same rows, each row takes effect exactly once.
 ///
 /// ```
-/// use flow_runtime::connectors::{Progress, Records, Source};
+/// use flow_runtime::connectors::{Progress, SourceBatch, Source};
 /// use flow_runtime::prelude::*;
 ///
 /// #[flow_message(streams = ["numbers"])]
@@ -27,7 +27,7 @@ use super::formats::{Dialect, RowParser};
 /// struct UpTo(u64);
 ///
 /// impl Source for UpTo {
-///     fn read(&mut self, _: &str, position: Option<&[u8]>, records: &mut Records) -> Result<Progress> {
+///     fn read(&mut self, _: &str, position: Option<&[u8]>, records: &mut SourceBatch) -> Result<Progress> {
 ///         let last = position.map_or(Ok([0; 8]), <[u8; 8]>::try_from)?;
 ///         for value in u64::from_be_bytes(last) + 1..=self.0 {
 ///             if records.room() == 0 {
@@ -57,7 +57,7 @@ pub trait Source: Send + 'static {
         &mut self,
         partition: &str,
         position: Option<&[u8]>,
-        records: &mut Records,
+        records: &mut SourceBatch,
     ) -> Result<Progress>;
 
     /// Says that `position` is committed, so the rows up to it will not be asked for again.
@@ -84,7 +84,7 @@ pub enum Progress {
 }
 
 /// The rows of one [`Source::read`].
-pub struct Records {
+pub struct SourceBatch {
     schema: Arc<Schema>,
     limit: usize,
     pub(super) bytes: Vec<u8>,
@@ -120,7 +120,7 @@ impl fmt::Display for Place {
     }
 }
 
-impl Records {
+impl SourceBatch {
     /// One read stops growing at this size, however few rows it has.
     pub(super) const FULL_BYTES: usize = 4 << 20;
 

@@ -23,6 +23,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use flow_core::Result;
+use flow_core::time::Timestamp;
 pub use open::{Setup, Storage};
 pub use plan::{Node, Plan, TablePlan, dead_letter_schema};
 pub use processor::{Binder, Local, Processor, Unavailable};
@@ -89,11 +90,15 @@ impl Engine {
     ///
     /// Rounds run on the current rayon pool.
     pub fn run(&mut self, stop: &AtomicBool) -> Result {
+        let mut has_told_why = false;
         let mut work = || {
             while !stop.load(Ordering::Relaxed) {
                 match self.step()? {
                     Step::Worked => {}
-                    Step::Idle => std::thread::sleep(POLL),
+                    Step::Idle => {
+                        has_told_why = has_told_why || self.tell_why_waiting();
+                        std::thread::sleep(POLL);
+                    }
                     Step::Done => break,
                 }
             }
@@ -107,6 +112,21 @@ impl Engine {
             }
             (worked, closed) => worked.and(closed),
         }
+    }
+
+    /// A run that has read all its input and goes on in silence would look hung.
+    fn tell_why_waiting(&mut self) -> bool {
+        let soon = self.clock.now() + 2;
+        let Some(time) = self.next_wake().filter(|&time| time > soon && self.sources.have_ended())
+        else {
+            return false;
+        };
+        tracing::info!(
+            "the input has ended, and {} timers are pending, the next for {}; --fast-forward skips the wait",
+            self.timers.iter().map(Timers::pending).sum::<u64>(),
+            Timestamp::from_secs(time)
+        );
+        true
     }
 
     fn update_gauges(&mut self, now: u64) {

@@ -11,7 +11,7 @@ use flow_core::spec::Code;
 
 use super::*;
 use crate::connectors::files::{FileSource, open_sink};
-use crate::connectors::{Rows, Sink, Source};
+use crate::connectors::{Sink, SinkBatch, Source};
 use crate::host::{Container, lock};
 use crate::prelude::*;
 
@@ -90,7 +90,7 @@ impl Sink for Fused {
         self.0.open(checkpoint)
     }
 
-    fn publish(&mut self, rows: &Rows) -> Result {
+    fn publish(&mut self, rows: &SinkBatch) -> Result {
         self.1.step()?;
         self.0.publish(rows)?;
         let file = std::fs::File::options().write(true).open(&self.2)?;
@@ -98,7 +98,7 @@ impl Sink for Fused {
         Ok(self.1.step()?)
     }
 
-    fn checkpoint(&self) -> Vec<u8> {
+    fn checkpoint(&self) -> Result<Vec<u8>> {
         self.0.checkpoint()
     }
 }

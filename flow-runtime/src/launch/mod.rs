@@ -1,5 +1,6 @@
 //! The hand-off to `flow_server`, which uploads the pipeline and this binary to a cluster.
 
+mod connectors;
 mod deadlines;
 mod requirements;
 

@@ -22,13 +22,17 @@ pub fn check_for_cluster(pipeline: &mut Pipeline, environment: &Environment) {
             ("source_streams", "source_class_name", &computation.sources),
             ("sinks", "sink_class_name", &computation.sinks),
         ] {
-            for connector in connectors.iter().filter(|connector| connector.class_name.is_empty()) {
-                problems.error(
-                    format_args!("{path}/{list}/{}", connector.id),
-                    format_args!(
-                        "on a cluster it needs `{key}` and that class's `parameters`; add them"
+            for connector in connectors {
+                let path = format!("{path}/{list}/{}", connector.id);
+                match connector.class_name.as_str() {
+                    "" => problems.error(
+                        path,
+                        format_args!(
+                            "on a cluster it needs `{key}` and that class's `parameters`; add them"
+                        ),
                     ),
-                );
+                    _ => super::connectors::check(connector, &path, problems),
+                }
             }
         }
         for state in computation.states.iter().filter(|state| {

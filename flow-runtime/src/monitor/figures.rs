@@ -38,6 +38,8 @@ pub struct SourceFigures {
 
 #[derive(Default, Serialize)]
 pub struct ComputationFigures {
+    #[serde(skip)]
+    id: String,
     pub messages_in: u64,
     pub messages_out: u64,
     pub timers_fired: u64,
@@ -101,13 +103,15 @@ impl Tally {
 
 impl Figures {
     pub fn computation(&mut self, id: &str) -> &mut ComputationFigures {
-        self.computations.entry(id.to_owned()).or_default()
+        let new = || ComputationFigures { id: id.to_owned(), ..Default::default() };
+        self.computations.entry(id.to_owned()).or_insert_with(new)
     }
 }
 
 impl ComputationFigures {
     /// `counters` names the computation's own counters, in the order of declaration.
     pub fn record(&mut self, tally: &Tally, counters: &[&'static str]) {
+        self.warn_of(tally);
         self.messages_in += tally.messages_in;
         self.messages_out += tally.messages_out;
         self.timers_fired += tally.timers_fired;
@@ -123,6 +127,28 @@ impl ComputationFigures {
         }
         if let Some(error) = &tally.counts.last_error {
             self.remember(error);
+        }
+    }
+
+    /// Speaks when a count of trouble reaches 1, 10, 100 and so on, so that a flood stays a few lines.
+    fn warn_of(&self, Tally { late_messages, counts, .. }: &Tally) {
+        let gains_a_digit = |before: u64, more: u64| {
+            Some(before + more).filter(|total| total.checked_ilog10() != before.checked_ilog10())
+        };
+        let (id, cause) =
+            (&self.id, || shorten(counts.last_error.clone().unwrap_or_default(), 500));
+        if let Some(total) = gains_a_digit(self.dead_letters, counts.dead_letters) {
+            tracing::warn!(
+                "`{id}` has given up on {total} messages; the last error was {}",
+                cause()
+            );
+        } else if let Some(total) = gains_a_digit(self.retries, counts.retries) {
+            tracing::info!("`{id}` has scheduled {total} retries; the last error was {}", cause());
+        }
+        if self.late_messages == 0 && *late_messages > 0 {
+            tracing::warn!(
+                "`{id}` is getting messages behind its watermark; if the input is not oldest first, sort it, or raise `out_of_orderness`"
+            );
         }
     }
 

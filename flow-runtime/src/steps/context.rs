@@ -7,7 +7,7 @@ use flow_core::definition::Instance;
 use flow_core::error::Place;
 use flow_core::wording::choices;
 use flow_core::yson::Yson;
-use flow_core::{Result, bail};
+use flow_core::{Error, ErrorKind, Result, bail};
 use serde::de::DeserializeOwned;
 
 use crate::host::lock;
@@ -47,7 +47,9 @@ impl StepContext {
         match self.outputs.iter().find(|(id, _)| id == step) {
             Some((_, Some(output))) => {
                 lock(&self.consumed).insert(step.to_owned());
-                output.parse().at(|| format!("the output of step `{step}`"))
+                let parsed =
+                    output.parse().map_err(|error| Error::new(ErrorKind::Permanent, error));
+                parsed.at(|| format!("the output of step `{step}`"))
             }
             Some((_, None)) => {
                 bail!("step `{step}` has not been sent yet; in batch mode, give it `predict`")
@@ -67,10 +69,10 @@ impl StepContext {
                 choices(name, self.components.keys().map(String::as_str))
             );
         };
-        component
-            .downcast_ref()
-            .cloned()
-            .ok_or_else(|| format!("the component `{name}` is not a `{}`", type_name::<T>()).into())
+        match component.downcast_ref() {
+            Some(component) => Ok(Arc::clone(component)),
+            None => bail!("the component `{name}` is not a `{}`", type_name::<T>()),
+        }
     }
 
     pub(super) fn note_no_compensation(&self) {

@@ -1,12 +1,10 @@
 use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
 
 use flow_core::Result;
 use flow_core::definition::Computation;
 use flow_core::record::{Binding, Record};
 use flow_core::row::Cells;
 use flow_core::seam::{Batch, Contract, Effects, Input, MessageId, Role, StateRows};
-use flow_core::settings::Settings;
 use flow_core::spec::Code;
 use flow_core::time::Timestamp;
 use flow_core::wording::choices;
@@ -107,13 +105,7 @@ impl TestComputation {
         let index = plan.node(id)?;
         let node = &plan.nodes[index];
         let running = pool.install(|| -> Result<_> {
-            let container = Container::build(
-                registry,
-                provided,
-                Some(id),
-                &mut Settings::default(),
-                Arc::default(),
-            )?;
+            let container = super::components::build(registry, provided, Some(id))?;
             let code = Binder::new(spec, registry, &container).bind(node)?;
             Ok(code.map(|code| (twice::checked(code, node), container)))
         })?;

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use flow_core::Result;
 
-use crate::connectors::{Progress, Records, Rows, Sink, Source};
+use crate::connectors::{Progress, Sink, SinkBatch, Source, SourceBatch};
 use crate::host::lock;
 
 #[derive(Clone, Default)]
@@ -40,7 +40,7 @@ impl Source for Queue {
         &mut self,
         _: &str,
         position: Option<&[u8]>,
-        records: &mut Records,
+        records: &mut SourceBatch,
     ) -> Result<Progress> {
         let (log, start) = (
             lock(&self.0),
@@ -57,7 +57,7 @@ impl Source for Queue {
 }
 
 impl Sink for Queue {
-    fn publish(&mut self, rows: &Rows) -> Result {
+    fn publish(&mut self, rows: &SinkBatch) -> Result {
         let mut log = lock(&self.0);
         for row in
             rows.encoded().skip(log.rows.len().saturating_sub(rows.first_sequence() as usize))

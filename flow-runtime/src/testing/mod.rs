@@ -7,6 +7,7 @@
 //!
 //! A key is given as its one column's value, or as a tuple of its columns.
 
+mod components;
 mod computation;
 mod memory;
 mod pipeline;

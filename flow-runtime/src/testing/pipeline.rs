@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use flow_core::record::{Binding, Record};
 use flow_core::seam::Role;
-use flow_core::settings::Settings;
 use flow_core::spec::{Code, Spec};
 use flow_core::time::Timestamp;
 use flow_core::wording::choices;
@@ -12,7 +11,7 @@ use flow_core::{Result, bail};
 use serde::Serialize;
 
 use super::memory::Queue;
-use super::{START, rows, twice};
+use super::{START, components, rows, twice};
 use crate::App;
 use crate::connectors::{Sink, Source};
 use crate::engine::{Binder, Clock, Engine, Plan, Setup, Step, Storage};
@@ -102,13 +101,7 @@ impl TestPipeline {
         } = self;
         let tables = connectors.sample_tables();
         self.running = Some(self.pool.install(|| -> Result<_> {
-            let container = Container::build(
-                registry,
-                provided,
-                None,
-                &mut Settings::default(),
-                Arc::default(),
-            )?;
+            let container = components::build(registry, provided, None)?;
             let (plan, mut binder) = (
                 Plan::new(spec, registry, &BTreeMap::new())?,
                 Binder::new(spec, registry, &container),
@@ -181,6 +174,8 @@ impl TestPipeline {
     }
 
     /// Processes what has been sent, then moves the clock, firing each timer at its own time.
+    ///
+    /// Event time follows the messages, not the clock: send a later one, or [`finish`](Self::finish).
     pub fn advance(&mut self, time: Duration) -> Result {
         let target = (self.now() + time).as_secs();
         self.with_engine(|engine| {

@@ -32,7 +32,8 @@ pub fn encode_key(schema: &Schema, key: impl Serialize) -> Result<Vec<u8>> {
 pub fn stream_of<M: Record>(method: &str) -> Result<&'static str> {
     match M::TYPE.streams {
         [only] => Ok(only),
-        _ => bail!("`{}` has several streams, or none; name one with `{method}`", M::TYPE.name),
+        [] => bail!("`{}` names no stream of its own; name one with `{method}`", M::TYPE.name),
+        _ => bail!("`{}` has several streams; name one with `{method}`", M::TYPE.name),
     }
 }
 

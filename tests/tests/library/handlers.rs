@@ -283,3 +283,15 @@ fn a_null_in_a_required_field_names_stream_and_column() -> Result {
     );
     Ok(())
 }
+
+#[test]
+fn timestamps_are_read_and_subtracted() -> Result {
+    let (earlier, later): (Timestamp, Timestamp) =
+        ("1970-01-01 00:01:00".parse()?, "1970-01-01T01:02:00+01:00".parse()?);
+    assert_eq!(
+        (earlier.as_secs(), later - earlier, earlier - later),
+        (60, Duration::from_secs(60), Duration::ZERO)
+    );
+    assert_fails("1969-12-31T00:00:00Z".parse::<Timestamp>(), &["after 1970"]);
+    Ok(())
+}

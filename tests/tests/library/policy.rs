@@ -81,19 +81,20 @@ async fn errors_are_classified_by_type_and_each_flag_has_its_effect() -> Result 
         Error::new(ErrorKind::Transient, "bad request").context("somewhere"),
         "timeout on the network connection".into(),
         Error::new(ErrorKind::ConfirmationTimeout, "timeout"),
+        io::Error::new(io::ErrorKind::PermissionDenied, "timed out").into(),
     ];
     let retried = |policy: RetryPolicy| {
         errors.each_ref().map(|error| u8::from(policy.should_retry(error, 1)))
     };
-    assert_eq!(retried(RetryPolicy::default()), [1, 1, 1, 1, 0, 0]);
+    assert_eq!(retried(RetryPolicy::default()), [1, 1, 1, 1, 1, 0, 0]);
     assert_eq!(
         retried(RetryPolicy::builder().retry_on_timeout(false).build()?),
-        [0, 0, 1, 1, 0, 0]
+        [0, 0, 1, 1, 1, 0, 0]
     );
     assert_eq!(
         retried(RetryPolicy::builder().retry_on_network_error(false).build()?),
-        [1, 1, 0, 1, 0, 0]
+        [1, 1, 0, 1, 1, 0, 0]
     );
-    assert_eq!(retried(RetryPolicy::no_retry()), [0; 6]);
+    assert_eq!(retried(RetryPolicy::no_retry()), [0; 7]);
     Ok(())
 }

@@ -57,8 +57,8 @@ impl Flaky {
         let calls =
             *self.0.lock().unwrap().entry(name).and_modify(|calls| *calls += 1).or_insert(1);
         match failures {
-            ..0 => Err("refused".into()),
-            _ if calls <= failures => Err(Error::new(ErrorKind::Transient, "busy")),
+            ..0 => Err(Error::new(ErrorKind::Permanent, "refused")),
+            _ if calls <= failures => Err("busy".into()),
             _ => Ok(()),
         }
     }
@@ -186,7 +186,8 @@ impl AsyncRowFunction<Item> for Alarm {
         out: &mut Output<'_>,
         cx: &Context<'_>,
     ) -> Result {
-        out.set_timer(self.ring, cx.now() + Duration::from_secs(item.n.try_into()?));
+        let delay = item.n.try_into().map_err(|error| Error::new(ErrorKind::Permanent, error))?;
+        out.set_timer(self.ring, cx.now() + Duration::from_secs(delay));
         Ok(())
     }
 }

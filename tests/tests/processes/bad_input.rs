@@ -89,3 +89,27 @@ fn rows_past_the_limits_are_refused() {
     );
     run.fails("--input kinds=deep.yson", 1, &["deep.yson, line 1", "128"]);
 }
+
+#[test]
+fn a_table_row_that_does_not_fit_or_repeats_a_key_is_named() {
+    let run = sandbox("interop");
+    run.write("sales.txt", "north tea 1010 2\n");
+    let arguments = "--input parser=sales.txt --table prices=prices.csv";
+    run.write("prices.csv", "product,price\ncake,4\ntea,free\n");
+    run.fails(arguments, 1, &["prices.csv, line 3", "`price`"]);
+    run.write("prices.csv", "product,price\ntea,4\ntea,5\n");
+    let ended = run.ok(arguments);
+    assert!(ended.err.contains("prices.csv, line 3: an earlier row has the same key"));
+    assert_eq!(json_lines(&ended.out)[0]["amount"], 10);
+}
+
+#[test]
+fn an_event_time_far_in_the_future_is_named() {
+    let run = sandbox("windows");
+    run.write("in.csv", "key,time\na,1001\na,4000000000\na,1002\n");
+    assert!(
+        run.ok("--input readings=in.csv --fast-forward")
+            .err
+            .contains("in.csv, line 3: the event time 2096-")
+    );
+}

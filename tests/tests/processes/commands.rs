@@ -13,6 +13,8 @@ fn wrong_usage_ends_with_status_2_and_the_fix() {
         ("--input items=in.jsonl --output total=out.csv", "did you mean `totals`"),
         ("--input items=in.jsonl --output totals=./in.jsonl", "write it elsewhere"),
         ("--input items=in.jsonl --output totals=x --dead-letter x", "two outputs"),
+        ("--input items=in.jsonl --output totals=out.XLSX", "use plain .csv"),
+        ("--config flow.toml", "--settings"),
         ("--threads 0", "--threads"),
         ("--validate-only", "--flow-bin"),
         ("state sum sums", "--data-dir"),

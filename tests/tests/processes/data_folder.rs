@@ -64,6 +64,20 @@ fn code_that_no_longer_fits_is_refused() {
 }
 
 #[test]
+fn a_waiting_retry_that_no_longer_fits_is_refused() {
+    let mut run = sandbox("unanswered");
+    run.write("in.jsonl", line("a", 1));
+    let waiting = run.start("--input items=in.jsonl --data-dir data");
+    waiting.logged("the input has ended, and 1 timers are pending");
+    assert!(waiting.stop("TERM").err.contains("`call` scheduled 1 retries"));
+    run.set("PIPELINE", "widened");
+    refuses_untouched(
+        &run,
+        &["waits for a retry", r#"{"key":"a"}"#, "`unit`", "#[column(default)]"],
+    );
+}
+
+#[test]
 fn fields_computations_and_sinks_can_be_added_and_unnamed_state_is_kept() {
     let mut run = after_one_run();
     run.set("PIPELINE", "renamed");

@@ -135,3 +135,17 @@ fn what_only_a_cluster_needs_is_checked_before_the_launch() {
     );
     assert_eq!(run.read("received.yson"), "");
 }
+
+#[test]
+fn a_typo_in_a_cluster_connector_is_a_warning() {
+    let run = cluster("");
+    let config = run.read("cluster.yson");
+    for (source, said) in [
+        ("TQueueSorce\"", "did you mean `TQueueSource`"),
+        ("TQueueSource\"; parameters={queue_pth=q; consumer_path=c}", "is `queue_pth` a typo"),
+    ] {
+        run.write("cluster.yson", config.replace("TQueueSource\"", source));
+        let ended = run.ok("check --config cluster.yson");
+        assert!(ended.err.contains(said), "{ended:?}");
+    }
+}

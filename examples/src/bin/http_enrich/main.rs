@@ -84,7 +84,7 @@ impl Service for HttpService {
     }
 }
 
-/// Retries go by an error's kind, and only we know what an HTTP status means here.
+/// Any error is retried unless its kind says otherwise, and only we know what a status means here.
 fn classify(error: reqwest::Error) -> Error {
     let kind = match error.status() {
         None => ErrorKind::Network,
@@ -96,7 +96,7 @@ fn classify(error: reqwest::Error) -> Error {
 
 fn main() -> ExitCode {
     App::scan()
-        .settings(concat!(env!("CARGO_MANIFEST_DIR"), "/src/bin/http_enrich/flow.toml"))
+        .settings_file(concat!(env!("CARGO_MANIFEST_DIR"), "/src/bin/http_enrich/flow.toml"))
         .sample("request", concat!(env!("CARGO_MANIFEST_DIR"), "/samples/requests.jsonl"))
         .run()
 }

@@ -42,6 +42,24 @@ fn real(path: &Path) -> PathBuf {
     resolved.unwrap_or(path)
 }
 
+/// Any unknown extension means JSON Lines, which nobody means by these.
+fn check_is_text(path: &Path) -> Result<(), Usage> {
+    const BINARY: [&str; 10] =
+        ["xlsx", "xls", "ods", "parquet", "avro", "gz", "bz2", "xz", "zst", "zip"];
+    let extension = path.extension().unwrap_or_default();
+    match BINARY
+        .iter()
+        .find(|binary| extension.eq_ignore_ascii_case(binary))
+        .filter(|_| !path.is_dir())
+    {
+        Some(binary) => Err(Usage(format!(
+            "{}: .{binary} files are neither read nor written; use plain .csv, .tsv, .jsonl, .yson or .txt",
+            path.display()
+        ))),
+        None => Ok(()),
+    }
+}
+
 /// Refuses an output that would be written twice, or be read back as input.
 fn check_overlap<'p>(
     inputs: impl Iterator<Item = &'p PathBuf> + Clone,
@@ -135,10 +153,9 @@ impl Connectors {
             outputs.entry(stream.clone()).or_insert_with(|| "-".into());
         }
         let paths = Vec::from_iter(outputs.values().chain(&options.dead_letter));
-        check_overlap(
-            files.values().flatten().chain(tables.values()).chain(&options.config),
-            &paths,
-        )?;
+        let inputs = files.values().flatten().chain(tables.values());
+        inputs.clone().chain(paths.iter().copied()).try_for_each(|path| check_is_text(path))?;
+        check_overlap(inputs.chain(&options.config), &paths)?;
         let open = |path: &Path, schema| {
             open_sink(path, schema, options.data_dir.is_some(), options.escape_formulas)
         };

@@ -122,6 +122,17 @@ impl Summary {
         for (stream, &count) in &figures.streams {
             let _ = writeln!(text, "  {stream:width$}  {} rows", HumanCount(count));
         }
+        for (id, own) in &figures.computations {
+            // Rows that went to `--dead-letter` are counted in both, and have their own line.
+            let given_up = own.dead_letters.saturating_sub(own.errors);
+            if own.retries + given_up > 0 {
+                let (retries, given_up) = (HumanCount(own.retries), HumanCount(given_up));
+                let _ = writeln!(
+                    text,
+                    "`{id}` scheduled {retries} retries, and gave up on {given_up} messages"
+                );
+            }
+        }
         if late > 0 {
             let _ = writeln!(text, "{} messages were late", HumanCount(late));
         }

@@ -12,7 +12,7 @@ use super::Position;
 use super::input::Input;
 use crate::connectors::formats::{Dialect, Format, Frame, Header};
 use crate::connectors::source::Text;
-use crate::connectors::{Progress, Records};
+use crate::connectors::{Progress, SourceBatch};
 
 const BLOCK: usize = 64 << 10;
 
@@ -114,7 +114,7 @@ impl Reader {
         &mut self,
         name: &Arc<str>,
         may_grow: bool,
-        records: &mut Records,
+        records: &mut SourceBatch,
     ) -> Result<Progress> {
         let (mut taken, mut at_end) = (0, false);
         let progress = loop {
@@ -133,7 +133,7 @@ impl Reader {
                 }
             }
             let partial = self.take_records(&mut taken, at_end, records);
-            if records.room() == 0 || taken >= Records::FULL_BYTES {
+            if records.room() == 0 || taken >= SourceBatch::FULL_BYTES {
                 break Progress::More;
             }
             if self.pending.len() - partial > MAX_ROW_BYTES {
@@ -177,7 +177,7 @@ impl Reader {
     }
 
     /// Notes the whole records after `taken`, and returns where the unfinished one begins.
-    fn take_records(&self, taken: &mut usize, at_end: bool, records: &mut Records) -> usize {
+    fn take_records(&self, taken: &mut usize, at_end: bool, records: &mut SourceBatch) -> usize {
         let Some(dialect) = &self.dialect else { return 0 };
         let mut at = *taken;
         while records.room() > 0 {

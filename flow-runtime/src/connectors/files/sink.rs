@@ -11,7 +11,7 @@ use same_file::Handle;
 
 use super::Position;
 use crate::connectors::formats::{Format, RowWriter};
-use crate::connectors::{Rows, Sink};
+use crate::connectors::{Sink, SinkBatch};
 
 /// The reader of our output has gone, which ends a run without being its failure.
 #[derive(Debug)]
@@ -60,7 +60,7 @@ pub fn open_sink(
     }))
 }
 
-fn render(writer: RowWriter, rows: &Rows) -> Result<Vec<u8>> {
+fn render(writer: RowWriter, rows: &SinkBatch) -> Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(rows.bytes.len() * 2);
     rows.encoded().try_for_each(|row| writer.write(&rows.schema, row?, &mut bytes))?;
     Ok(bytes)
@@ -82,7 +82,7 @@ impl Sink for PipeSink {
         self.out.write_all(&self.header).map_err(ClosedPipe::or)
     }
 
-    fn publish(&mut self, rows: &Rows) -> Result {
+    fn publish(&mut self, rows: &SinkBatch) -> Result {
         let written =
             self.out.write_all(&render(self.writer, rows)?).and_then(|()| self.out.flush());
         written.map_err(ClosedPipe::or).at(|| format!("cannot write to {}", self.path.display()))
@@ -198,7 +198,7 @@ impl Sink for FileSink {
         Ok(())
     }
 
-    fn publish(&mut self, rows: &Rows) -> Result {
+    fn publish(&mut self, rows: &SinkBatch) -> Result {
         self.write_header()?;
         self.append(&render(self.writer, rows)?)
     }
@@ -207,7 +207,7 @@ impl Sink for FileSink {
         self.write_header()
     }
 
-    fn checkpoint(&self) -> Vec<u8> {
-        [self.published.to_bytes(), self.absolute()].concat()
+    fn checkpoint(&self) -> Result<Vec<u8>> {
+        Ok([self.published.to_bytes(), self.absolute()].concat())
     }
 }

@@ -14,7 +14,7 @@ use same_file::Handle;
 use super::reader::Reader;
 use super::{Position, input};
 use crate::connectors::formats::Format;
-use crate::connectors::{Progress, Records, Source};
+use crate::connectors::{Progress, Source, SourceBatch};
 
 /// How long a writer may go on with a file that was rotated away, or a copier with its copy.
 const GRACE: Duration = Duration::from_secs(2);
@@ -292,7 +292,7 @@ impl Source for FileSource {
         &mut self,
         partition: &str,
         _: Option<&[u8]>,
-        records: &mut Records,
+        records: &mut SourceBatch,
     ) -> Result<Progress> {
         if let Some((name, reader)) = self.pipes.get_mut(partition) {
             return reader.read(name, false, records);

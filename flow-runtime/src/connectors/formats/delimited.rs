@@ -142,7 +142,7 @@ impl Header {
             .filter(is_required)
             .filter(|column| !names.iter().any(|name| loose(name) == loose(column)));
         bail!(
-            "no header names {}; the nearest row is {}. Add or mend the header row",
+            "no header names {}; the nearest row is {}. Add or mend the header row, or give the field `#[column(rename = \"...\")]`",
             list(missing),
             excerpt(names.join(", ").as_bytes())
         )

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use flow_core::Result;
 
 use super::{Checkpoint, Outbox};
-use crate::connectors::Rows;
+use crate::connectors::SinkBatch;
 use crate::monitor::Stats;
 use crate::store::{Changes, Store};
 
@@ -16,7 +16,7 @@ pub struct Epoch {
     pub checkpoint: Checkpoint,
     pub changes: Vec<Changes>,
     /// By sink.
-    pub outputs: Vec<Vec<Rows>>,
+    pub outputs: Vec<Vec<SinkBatch>>,
 }
 
 pub struct Committer {

@@ -18,7 +18,7 @@ use super::Engine;
 use super::sources::FeedMark;
 use super::state::Cache;
 use super::time::{Timers, VisitorMark};
-use crate::connectors::Rows;
+use crate::connectors::SinkBatch;
 use crate::monitor::Stats;
 use crate::store::Store;
 
@@ -52,7 +52,7 @@ pub struct Outlet {
     stream: Option<usize>,
     schema: Arc<Schema>,
     next_sequence: u64,
-    pending: Vec<Rows>,
+    pending: Vec<SinkBatch>,
 }
 
 impl Outlet {
@@ -110,7 +110,7 @@ impl Epochs {
                 Some(chunk) if chunk.bytes.len() < ROWS_BYTES => chunk,
                 _ => outlet
                     .pending
-                    .push_mut(Rows::new(Arc::clone(&outlet.schema), outlet.next_sequence)),
+                    .push_mut(SinkBatch::new(Arc::clone(&outlet.schema), outlet.next_sequence)),
             };
             chunk.push(row);
             outlet.next_sequence += 1;

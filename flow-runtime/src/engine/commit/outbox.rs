@@ -11,7 +11,7 @@ use flow_core::seam::catch_panic;
 use flow_core::{Result, yson};
 use serde::{Deserialize, Serialize};
 
-use crate::connectors::{Rows, Sink};
+use crate::connectors::{Sink, SinkBatch};
 use crate::store::{Blob, Changes, Store, Transaction};
 
 /// The name of the dead letters' sink, which no stream can have.
@@ -67,7 +67,7 @@ impl Outbox {
         for (name, sink) in &mut outbox.sinks {
             snapshot.table(&table(name))?.scan(None, |key, value| {
                 let entry: Entry<'_> = yson::from_slice(value)?;
-                let rows = Rows {
+                let rows = SinkBatch {
                     schema: Arc::new(entry.schema),
                     first_sequence: u64::from_be_bytes(key.try_into()?),
                     bytes: entry.rows.to_vec(),
@@ -78,7 +78,7 @@ impl Outbox {
         Ok(outbox)
     }
 
-    pub fn save(&self, transaction: &Transaction, outputs: &[Vec<Rows>]) -> Result {
+    pub fn save(&self, transaction: &Transaction, outputs: &[Vec<SinkBatch>]) -> Result {
         for ((name, _), rows) in self
             .sinks
             .iter()
@@ -98,7 +98,7 @@ impl Outbox {
         Ok(())
     }
 
-    pub fn publish(&mut self, outputs: &[Vec<Rows>]) -> Result {
+    pub fn publish(&mut self, outputs: &[Vec<SinkBatch>]) -> Result {
         for (index, chunks) in outputs.iter().enumerate().filter(|(_, chunks)| !chunks.is_empty()) {
             chunks.iter().try_for_each(|rows| catch_panic(|| self.sinks[index].1.publish(rows)))?;
             self.published.push(index);
@@ -112,8 +112,9 @@ impl Outbox {
     }
 
     fn save_checkpoints(&mut self, transaction: &Transaction) -> Result {
-        self.checkpoints
-            .extend(self.sinks.iter().map(|(name, sink)| (name.clone(), Blob(sink.checkpoint()))));
+        for (name, sink) in &self.sinks {
+            self.checkpoints.insert(name.clone(), Blob(catch_panic(|| sink.checkpoint())?));
+        }
         transaction.put_document(CHECKPOINTS, &self.checkpoints)
     }
 

@@ -50,6 +50,16 @@ pub struct Yield {
     pub latest: u64,
 }
 
+impl Yield {
+    /// Which of the round's rows gave `latest`; the first, if its message was not distributed.
+    pub fn origin_of_latest(&self) -> usize {
+        let mut labels = self.mail.iter().flat_map(|(_, parcel)| &parcel.labels);
+        labels
+            .find(|label| label.event_time == self.latest)
+            .map_or(0, |label| label.origin as usize)
+    }
+}
+
 pub struct SetTimer {
     /// Its index in the plan.
     pub stream: usize,

@@ -2,12 +2,12 @@
 
 use flow_core::row::{Cell, write_row};
 
-use crate::connectors::Records;
+use crate::connectors::SourceBatch;
 use crate::engine::Engine;
 use crate::engine::round::{Reject, Yield};
 
 /// The rows that began a round, their partition, and how many rows that had before them.
-type Read<'a> = (&'a Records, &'a str, u64);
+type Read<'a> = (&'a SourceBatch, &'a str, u64);
 
 impl Engine {
     pub(super) fn keep(&mut self, mut produced: Yield, read: Option<Read<'_>>) {

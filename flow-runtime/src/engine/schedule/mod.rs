@@ -9,6 +9,7 @@ use std::time::Instant;
 use flow_core::Result;
 use flow_core::row::{Cell, write_row};
 use flow_core::spec::TimeKind;
+use flow_core::time::Timestamp;
 pub use pace::Pace;
 
 use super::round::{
@@ -142,6 +143,13 @@ impl Engine {
                 sources::parse(conditions, &sources.feeds[index], &records, count, first_id)
             }) {
                 Ok(produced) => {
+                    if self.sources.feeds[index].leaps_ahead(partition, produced.latest, now) {
+                        tracing::warn!(
+                            "{}: the event time {} is in the future, which makes the rows after it late; if it is a typo, mend it and start afresh",
+                            records.place(produced.origin_of_latest(), &name, rows_before),
+                            Timestamp::from_secs(produced.latest)
+                        );
+                    }
                     self.sources.feeds[index].consumed(partition, &records, count, produced.latest);
                     self.stats
                         .lock()

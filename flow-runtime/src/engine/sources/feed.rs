@@ -9,12 +9,14 @@ use flow_core::spec::{Alignment, Generator};
 use flow_core::{Result, bail};
 use serde::{Deserialize, Serialize};
 
-use crate::connectors::{Progress, Records, Source};
+use crate::connectors::{Progress, Source, SourceBatch};
 use crate::engine::plan::Plan;
 use crate::store::Blob;
 
 /// After how many seconds a partition that holds the watermark back is pointed out.
-const SUSPECT_SILENCE: u64 = 60;
+const SUSPECT_SILENCE: u64 = 10;
+/// How many seconds past the clock an event time is more likely a typo than a time zone.
+const SUSPECT_LEAD: u64 = 86_400;
 
 pub struct Feed {
     pub name: String,
@@ -212,12 +214,17 @@ impl Feed {
             .min()
     }
 
-    pub fn read(&mut self, index: usize, budget: usize, tick: u64) -> Result<(Records, Progress)> {
+    pub fn read(
+        &mut self,
+        index: usize,
+        budget: usize,
+        tick: u64,
+    ) -> Result<(SourceBatch, Progress)> {
         let partition = &mut self.partitions[index];
         let limit = self
             .turn
             .map_or(budget, |turn| budget.min((turn - partition.mark.rows % turn) as usize));
-        let mut records = Records::new(Arc::clone(&self.schema), limit);
+        let mut records = SourceBatch::new(Arc::clone(&self.schema), limit);
         partition.last_tick = tick;
         let position = partition.mark.position.as_ref().map(|position| position.0.as_slice());
         let progress = catch_panic(|| self.source.read(&partition.name, position, &mut records))?;
@@ -232,8 +239,14 @@ impl Feed {
         Ok((records, progress))
     }
 
+    /// Whether `latest` is the partition's first event time that lies far in the future.
+    pub fn leaps_ahead(&self, index: usize, latest: u64, now: u64) -> bool {
+        let bound = now.saturating_add(SUSPECT_LEAD);
+        self.turn.is_some() && self.partitions[index].mark.latest <= bound && bound < latest
+    }
+
     /// Notes that the first `count` of `records` have taken effect, and the latest time among them.
-    pub fn consumed(&mut self, index: usize, records: &Records, count: usize, latest: u64) {
+    pub fn consumed(&mut self, index: usize, records: &SourceBatch, count: usize, latest: u64) {
         let mark = &mut self.partitions[index].mark;
         let before = mark.rows;
         if let Some(last) = count.checked_sub(1) {

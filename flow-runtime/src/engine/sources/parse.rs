@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::Feed;
-use crate::connectors::Records;
+use crate::connectors::SourceBatch;
 use crate::connectors::formats::RowParser;
 use crate::engine::round::{Conditions, Halt, Label, Mail, PARCEL, Parcel, Reject, earliest};
 
@@ -13,7 +13,7 @@ use crate::engine::round::{Conditions, Halt, Label, Mail, PARCEL, Parcel, Reject
 pub fn parse(
     conditions: Conditions<'_>,
     feed: &Feed,
-    records: &Records,
+    records: &SourceBatch,
     count: usize,
     first_id: [u64; 2],
 ) -> Result<(Vec<Mail>, Vec<Reject>), Halt> {

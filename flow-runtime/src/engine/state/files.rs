@@ -1,6 +1,7 @@
 //! `--table`: files whose rows become external or joined state.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
+use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -14,7 +15,7 @@ use flow_core::{Result, bail};
 
 use crate::connectors::files::FileSource;
 use crate::connectors::formats::RowParser;
-use crate::connectors::{Progress, Records, Source};
+use crate::connectors::{Progress, Source, SourceBatch};
 use crate::engine::plan::{Owner, Plan};
 use crate::store::{Changes, Store, Transaction};
 
@@ -53,7 +54,7 @@ impl TableFiles {
                         seen: Vec::new(),
                     }),
                     None if table.owner == Owner::File => bail!(
-                        "nothing fills `{0}`, which `{1}` joins; pass --table {0}=PATH",
+                        "nothing fills `{0}`, which `{1}` joins; pass --table {0}=PATH, or in a test use `App::sample`",
                         spec.name,
                         node.spec.id
                     ),
@@ -108,7 +109,7 @@ impl TableFiles {
         for file in self.0.iter_mut().filter(|file| file.has_changed(plan)) {
             file.seen = look_at(&file.path);
             match file.read(plan, |_, _| Ok(())) {
-                Ok(()) => store.commit(|transaction| file.write(plan, transaction))?,
+                Ok(_) => store.commit(|transaction| file.write(plan, transaction))?,
                 Err(error) => tracing::warn!("the table keeps its old rows: {error}"),
             }
         }
@@ -144,7 +145,7 @@ impl TableFile {
             transaction.clear(&table.name)?;
         }
         let mut changes = Changes::new(table.name.clone());
-        self.read(plan, |key, value| {
+        let repeat = self.read(plan, |key, value| {
             changes.push(key, value);
             if changes.size() < 32 << 20 {
                 Ok(())
@@ -152,11 +153,24 @@ impl TableFile {
                 transaction.apply(std::mem::replace(&mut changes, Changes::new(table.name.clone())))
             }
         })?;
+        if let Some(place) = repeat {
+            tracing::warn!("{place}: an earlier row has the same key; each key keeps its last row");
+        }
         transaction.apply(changes)
     }
 
-    fn read(&self, plan: &Plan, mut take: impl FnMut(&[u8], Option<&[u8]>) -> Result) -> Result {
-        let table = &plan.nodes[self.node].tables[self.state];
+    /// Returns the place of the first row that repeats a key.
+    fn read(
+        &self,
+        plan: &Plan,
+        mut take: impl FnMut(&[u8], Option<&[u8]>) -> Result,
+    ) -> Result<Option<String>> {
+        let node = &plan.nodes[self.node];
+        let (table, name) = (&node.tables[self.state], &node.spec.states[self.state].name);
+        let declared =
+            node.definition.and_then(|code| code.states.iter().find(|state| state.name == name));
+        let check = declared.map(|state| state.checker(table.columns.as_ref())).transpose()?;
+        let (mut keys, mut repeat, hasher) = (HashSet::new(), None, RandomState::new());
         let columns = table.columns.clone().unwrap_or_default();
         let schema =
             Arc::new(Schema::from_iter(table.key.columns.iter().chain(&columns.columns).cloned()));
@@ -170,21 +184,26 @@ impl TableFile {
         for partition in source.partitions()? {
             let mut progress = Progress::More;
             while progress != Progress::Finished {
-                let mut records = Records::new(Arc::clone(&schema), 4096);
+                let mut records = SourceBatch::new(Arc::clone(&schema), 4096);
                 progress = source.read(&partition, None, &mut records)?;
                 for index in 0..records.len() {
                     let (mut row, mut key, mut value) = (Vec::new(), Vec::new(), Vec::new());
-                    records
-                        .parse(index, &mut parser, &mut row)
-                        .at(|| records.place(index, &partition, 0))?;
+                    let place = || records.place(index, &partition, 0);
+                    records.parse(index, &mut parser, &mut row).at(place)?;
                     to_key.apply(&row, &mut key)?;
                     to_value.apply(&row, &mut value)?;
                     let is_present =
                         Cells::collect(&value, 0)?.iter().any(|cell| *cell != Cell::Null);
+                    if let Some(check) = check.as_ref().filter(|_| is_present) {
+                        check(&value).at(place)?;
+                    }
+                    if repeat.is_none() && !keys.insert(hasher.hash_one(&key)) {
+                        repeat = Some(place().to_string());
+                    }
                     take(&key, is_present.then_some(&value))?;
                 }
             }
         }
-        Ok(())
+        Ok(repeat)
     }
 }

@@ -107,14 +107,9 @@ impl Run {
         let step = &mut self.record.steps[index];
         (step.status, step.receipt, step.output) = (StepStatus::Submitted, Some(receipt), output);
         if is_mispredicted {
-            return Err(self
-                .fail(
-                    index,
-                    StepStatus::Failed,
-                    "its output is not the predicted one, on which later steps were prepared"
-                        .into(),
-                )
-                .await);
+            let cause = "its output is not the predicted one, on which later steps were prepared";
+            let error = Error::new(ErrorKind::Permanent, cause);
+            return Err(self.fail(index, StepStatus::Failed, error).await);
         }
         self.save(index, Some(FlowEvent::StepSubmitted)).await
     }

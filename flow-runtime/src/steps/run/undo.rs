@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering;
 
-use flow_core::Result;
+use flow_core::{Error, ErrorKind, Result};
 use tokio::time::sleep;
 
 use super::{Run, Stop};
@@ -20,9 +20,8 @@ impl Run {
                 format!(", and the flow has used its {budget} rollbacks")
             };
             self.record.steps[index].is_settled = true;
-            return Err(self
-                .fail(index, StepStatus::Reverted, format!("the service reverted it{spent}").into())
-                .await);
+            let error = Error::new(ErrorKind::Permanent, format!("the service reverted it{spent}"));
+            return Err(self.fail(index, StepStatus::Reverted, error).await);
         }
         self.record.rollbacks += 1;
         if strategy == RollbackStrategy::KeepWaiting {
