@@ -69,12 +69,14 @@ pub fn run(
 ) -> Result<Produced, Halt> {
     let node = &conditions.plan.nodes[index];
     let mut items = Vec::with_capacity(routed.iter().map(|from| from.tickets[number].len()).sum());
+    let mut guesses = Vec::new();
     for from in routed {
-        for ticket in &from.tickets[number] {
+        guesses.extend(from.tickets[number].iter().map(|ticket| cache.guess(ticket.hash)));
+        for (ticket, guess) in from.tickets[number].iter().zip(guesses.drain(..)) {
             items.push(Item {
                 from,
                 index: ticket.index,
-                entry: cache.load(ticket.hash, &from.bytes[ticket.key.clone()], tables)?,
+                entry: cache.load(guess, ticket.hash, &from.bytes[ticket.key.clone()], tables)?,
             });
         }
     }

@@ -95,10 +95,18 @@ impl Cache {
         self.index.find(hash, |&entry| is_same(&self.entries[entry as usize].key, key)).copied()
     }
 
+    /// Most likely the entry of the key with this hash. It reads no entry, so the waits for memory
+    /// of many guesses overlap, and then so do those of their loads.
+    #[inline]
+    pub fn guess(&self, hash: u64) -> Option<u32> {
+        self.index.find(hash, |_| true).copied()
+    }
+
     /// The entry of a key, read from `tables` if it is not here.
     #[inline]
-    pub fn load(&mut self, hash: u64, key: &[u8], tables: &[Table]) -> Result<u32> {
-        self.find(hash, key).map_or_else(|| self.insert(hash, key, tables), Ok)
+    pub fn load(&mut self, guess: Option<u32>, hash: u64, key: &[u8], tables: &[Table]) -> Result<u32> {
+        let found = guess.filter(|&entry| is_same(self.key(entry), key));
+        found.or_else(|| self.find(hash, key)).map_or_else(|| self.insert(hash, key, tables), Ok)
     }
 
     fn insert(&mut self, hash: u64, key: &[u8], tables: &[Table]) -> Result<u32> {
