@@ -181,3 +181,23 @@ fn a_folder_of_format_1_opens_and_finishes() {
     assert_eq!(published, [1, 2, 3, 4, 5, 10]);
     assert_eq!(run.state("asker", "sums")[0]["value"], 25);
 }
+
+#[test]
+fn old_keys_are_found_among_many_new_ones() {
+    let run = sandbox("sums");
+    let rows =
+        |keys: std::ops::Range<u32>| String::from_iter(keys.map(|key| line(&key.to_string(), 1)));
+    run.write("in.jsonl", rows(0..3000));
+    run.ok(DURABLE);
+    run.append("in.jsonl", &(rows(3000..20_000) + &rows(0..3000)));
+    run.ok(&format!("{DURABLE} --threads 3"));
+    assert_eq!(totals(&run.read("out.jsonl")), [[1].repeat(20_000), [2].repeat(3000)].concat());
+}
+
+#[test]
+fn state_that_outgrows_the_cache_is_read_back() {
+    let run = sandbox("hoard");
+    run.write_rows("in.jsonl", (0..600).map(|row| item(&(row % 300).to_string(), 1 << 20)));
+    let sizes = totals(&run.ok("--input items=in.jsonl").out);
+    assert_eq!(sizes, [[0].repeat(300), [1 << 20].repeat(300)].concat());
+}

@@ -47,6 +47,7 @@ impl Engine {
                 };
         }
         self.commit_if_due(!worked)?;
+        self.states.renew_filters()?;
         if Instant::now() >= self.gauges_due {
             self.update_gauges(now);
         }

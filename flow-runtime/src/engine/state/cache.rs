@@ -4,6 +4,7 @@ use flow_core::Result;
 use hashbrown::HashTable;
 use smallvec::SmallVec;
 
+use super::filter::KeyFilter;
 use crate::store::{Changes, Table};
 
 pub struct Cache {
@@ -17,8 +18,7 @@ pub struct Cache {
     dirty: Vec<u32>,
     /// What this round has overwritten.
     undo: Vec<(u32, Value)>,
-    /// No stored key is missing here, so a miss needs no read.
-    is_complete: bool,
+    pub(super) filter: KeyFilter,
     /// The bytes of keys and values that did not fit in place.
     spilled: usize,
     batch: u32,
@@ -69,7 +69,7 @@ fn is_same(a: &[u8], b: &[u8]) -> bool {
 }
 
 impl Cache {
-    pub fn new(is_own: Vec<bool>, is_complete: bool) -> Self {
+    pub fn new(is_own: Vec<bool>, filter: KeyFilter) -> Self {
         let (entries, values, dirty, undo) = Default::default();
         Self {
             index: HashTable::new(),
@@ -78,7 +78,7 @@ impl Cache {
             is_own,
             dirty,
             undo,
-            is_complete,
+            filter,
             spilled: 0,
             batch: 0,
         }
@@ -104,7 +104,13 @@ impl Cache {
 
     /// The entry of a key, read from `tables` if it is not here.
     #[inline]
-    pub fn load(&mut self, guess: Option<u32>, hash: u64, key: &[u8], tables: &[Table]) -> Result<u32> {
+    pub fn load(
+        &mut self,
+        guess: Option<u32>,
+        hash: u64,
+        key: &[u8],
+        tables: &[Table],
+    ) -> Result<u32> {
         let found = guess.filter(|&entry| is_same(self.key(entry), key));
         found.or_else(|| self.find(hash, key)).map_or_else(|| self.insert(hash, key, tables), Ok)
     }
@@ -112,12 +118,10 @@ impl Cache {
     fn insert(&mut self, hash: u64, key: &[u8], tables: &[Table]) -> Result<u32> {
         // A failed read may have left some values of a key that was never added.
         self.values.truncate(self.entries.len() * self.is_own.len());
+        let (reads, mut is_found) = (self.filter.may_have(hash), false);
         for (table, &is_own) in tables.iter().zip(&self.is_own) {
-            let stored = if is_own && !self.is_complete {
-                table.get(key, SmallVec::from_slice)?
-            } else {
-                None
-            };
+            let stored = if is_own && reads { table.get(key, SmallVec::from_slice)? } else { None };
+            is_found |= stored.is_some();
             let value = stored.map_or_else(Value::default, |bytes| Value {
                 bytes,
                 is_present: true,
@@ -127,6 +131,7 @@ impl Cache {
             self.spilled += value.spilled();
             self.values.push(value);
         }
+        self.filter.wasted_reads += u64::from(reads && !is_found);
         Ok(self.push(Entry { hash, key: SmallVec::from_slice(key), batch: 0, slot: 0 }))
     }
 
@@ -142,7 +147,7 @@ impl Cache {
     pub fn peek(&self, hash: u64, key: &[u8], state: usize) -> Option<Option<&[u8]>> {
         self.find(hash, key)
             .map(|entry| self.value(entry, state))
-            .or(self.is_complete.then_some(None))
+            .or_else(|| (!self.filter.may_have(hash)).then_some(None))
     }
 
     #[inline]
@@ -231,7 +236,9 @@ impl Cache {
         for entry in 0..self.entries.len() {
             let values = &self.values[entry * width..][..width];
             if !values.iter().any(|value| value.is_dirty) {
-                self.is_complete &= !values.iter().any(|value| value.is_present);
+                if values.iter().any(|value| value.is_present) {
+                    self.filter.add(self.entries[entry].hash);
+                }
                 continue;
             }
             self.entries.swap(kept, entry);

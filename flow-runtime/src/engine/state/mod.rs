@@ -2,12 +2,14 @@
 
 mod cache;
 mod files;
+mod filter;
 mod verify;
 
 use std::hash::BuildHasher;
 
 pub use cache::Cache;
 pub use files::TableFiles;
+use filter::KeyFilter;
 use flow_core::Result;
 pub use verify::verify;
 
@@ -46,8 +48,10 @@ impl States {
             let shards =
                 if node.definition.is_some_and(|code| code.awaits.is_some()) { 1 } else { threads };
             let is_empty = states.stored_keys(index).unwrap_or(0) == 0;
+            let filter =
+                || if is_empty { KeyFilter::sized_for(0, shards) } else { KeyFilter::default() };
             states.caches.push(
-                (0..shards).map(|_| Cache::new(states.is_own[index].clone(), is_empty)).collect(),
+                (0..shards).map(|_| Cache::new(states.is_own[index].clone(), filter())).collect(),
             );
         }
         Ok(states)
@@ -60,6 +64,41 @@ impl States {
         Ok(())
     }
 
+    /// Replaces the filters that let too many reads through. A key that the last commit lacks is
+    /// still in a cache, which adds it when it drops it.
+    pub fn renew_filters(&mut self) -> Result {
+        for node in 0..self.caches.len() {
+            let wasted = self.caches[node].iter().map(|cache| cache.filter.wasted_reads).sum();
+            let Some(stored) =
+                self.stored_keys(node).filter(|&stored| KeyFilter::is_worth_a_scan(wasted, stored))
+            else {
+                continue;
+            };
+            let shards = self.caches[node].len();
+            let mut filters =
+                Vec::from_iter((0..shards).map(|_| KeyFilter::sized_for(stored, shards)));
+            for table in self.own_tables(node) {
+                table.scan(None, |key, _| {
+                    let hash = self.hash(key);
+                    filters[shard_of(hash, shards)].add(hash);
+                    Ok(true)
+                })?;
+            }
+            self.caches[node]
+                .iter_mut()
+                .zip(filters)
+                .for_each(|(cache, filter)| cache.filter = filter);
+        }
+        Ok(())
+    }
+
+    fn own_tables(&self, node: usize) -> impl Iterator<Item = &Table> {
+        self.tables[node]
+            .iter()
+            .zip(&self.is_own[node])
+            .filter_map(|(table, is_own)| is_own.then_some(table))
+    }
+
     #[inline]
     pub fn hash(&self, key: &[u8]) -> u64 {
         self.hasher.hash_one(key)
@@ -67,8 +106,9 @@ impl States {
 
     /// How many values a node had at the last commit; `None` if it has no state.
     pub fn stored_keys(&self, node: usize) -> Option<u64> {
-        let own = self.tables[node].iter().zip(&self.is_own[node]).filter(|(_, is_own)| **is_own);
-        own.map(|(table, _)| table.len().unwrap_or(u64::MAX)).reduce(u64::saturating_add)
+        self.own_tables(node)
+            .map(|table| table.len().unwrap_or(u64::MAX))
+            .reduce(u64::saturating_add)
     }
 
     /// Appends the current value of a joined state, and says whether there is one.
