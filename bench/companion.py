@@ -16,7 +16,7 @@ from yt import yson
 
 ROWS = 1000
 METHOD = "/NYT.NFlow.NProto.NCompanion.CompanionService/ProcessBatch"
-TWIN = [sys.executable, str(ROOT / "interop/twin.py")]
+TWIN = [sys.executable, str(ROOT / "tests/interop/twin.py")]
 
 
 def _rows(computation: str, rng: random.Random) -> tuple[str, list[dict[str, Any]]]:

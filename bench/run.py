@@ -70,8 +70,8 @@ def main() -> None:
             compare(name, int(WORKLOADS[name][1] * scale), runners, options.repeat)
     if "companion" in options.workloads:
         if importlib.util.find_spec("yt") is None:
-            sys.exit("the companion workload needs `pip install -r interop/requirements.txt`")
-        sys.path.append(str(ROOT / "interop"))
+            sys.exit("the companion workload needs `pip install -r tests/interop/requirements.txt`")
+        sys.path.append(str(ROOT / "tests/interop"))
         importlib.import_module("companion").compare()
 
 

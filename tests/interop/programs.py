@@ -9,7 +9,7 @@ from worker import Companion
 from yt import yson
 
 HERE = Path(__file__).resolve().parent
-BUILT = Path(os.environ.get("CARGO_TARGET_DIR", HERE.parent / "target")) / "debug"
+BUILT = Path(os.environ.get("CARGO_TARGET_DIR", HERE.parents[1] / "target")) / "debug"
 TWIN = [sys.executable, str(HERE / "twin.py")]
 
 
