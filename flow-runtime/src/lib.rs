@@ -28,21 +28,18 @@
 extern crate self as flow_runtime;
 
 mod app;
-mod companion;
+mod cluster;
 #[cfg(feature = "engine")]
 pub mod connectors;
 #[cfg(feature = "engine")]
 mod engine;
 mod host;
-mod launch;
 mod monitor;
 pub mod steps;
 #[cfg(feature = "engine")]
 mod store;
 #[cfg(feature = "engine")]
 pub mod testing;
-#[cfg(feature = "engine")]
-mod worker;
 
 pub use app::{App, run};
 pub use flow_core::definition::{Component, Computation, RegisteredResource};

@@ -3,18 +3,22 @@
 #![expect(dead_code, reason = "only the path of a batch is taken")]
 
 mod code;
-#[path = "../../flow-runtime/src/companion/job.rs"]
+#[path = "../../flow-runtime/src/cluster/companion/job.rs"]
 mod job;
-#[path = "../../flow-runtime/src/companion/keys.rs"]
+#[path = "../../flow-runtime/src/cluster/companion/keys.rs"]
 mod keys;
-#[path = "../../flow-runtime/src/companion/protocol/mod.rs"]
+#[path = "../../flow-runtime/src/cluster/protocol/mod.rs"]
 mod protocol;
-#[path = "../../flow-runtime/src/companion/reply.rs"]
+#[path = "../../flow-runtime/src/cluster/companion/reply.rs"]
 mod reply;
-#[path = "../../flow-runtime/src/companion/request.rs"]
+#[path = "../../flow-runtime/src/cluster/companion/request.rs"]
 mod request;
 #[path = "../../flow-runtime/src/host/resources.rs"]
 mod resources;
+
+mod cluster {
+    pub(crate) use crate::protocol;
+}
 
 mod host {
     pub use crate::resources::Loaded;

@@ -14,8 +14,8 @@ use flow_core::{Result, yson};
 use super::cli::{Cli, Command, Layers, LocalFlags, Run, RunOptions, Usage};
 use super::logging::{self, LogFormat, LogOptions};
 use super::{App, settings};
+use crate::cluster::{companion, launch};
 use crate::host::{Container, check_components};
-use crate::{companion, launch};
 
 /// An application with its configuration.
 pub struct Invocation {

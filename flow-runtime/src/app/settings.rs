@@ -11,7 +11,7 @@ use flow_core::{Result, bail};
 use toml::{Table, Value};
 
 use super::cli::Layers;
-use crate::launch::Environment;
+use crate::cluster::launch::Environment;
 
 /// What a launch sets for its companion: the keys in force, but for secrets, as a JSON object.
 const LAUNCHED: &str = "FLOW_LAUNCH_SETTINGS";

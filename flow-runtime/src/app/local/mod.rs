@@ -22,12 +22,12 @@ pub use state::print_state;
 use super::cli::Usage;
 use super::commands::{self, Invocation};
 use super::settings;
+use crate::cluster::{launch, worker};
 use crate::connectors::files::ClosedPipe;
 use crate::engine::{Binder, Clock, Engine, Plan, Processor, Setup, Storage};
 use crate::host::{Container, DataDir, Reactor};
 use crate::monitor::{Monitor, Stats};
 use crate::store::Store;
-use crate::{launch, worker};
 
 const MOST_THREADS: usize = 1024;
 

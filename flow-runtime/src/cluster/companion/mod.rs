@@ -4,7 +4,6 @@ mod codec;
 mod job;
 mod keys;
 mod methods;
-pub mod protocol;
 mod reply;
 mod request;
 mod resources;
@@ -13,13 +12,13 @@ mod server;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
+use crate::cluster::protocol::{CONFIG_VARIABLE, MODE_VARIABLE};
 pub use codec::Raw;
 use flow_core::definition::Registry;
 use flow_core::error::Place;
 use flow_core::spec::{Code, Pipeline};
 use flow_core::{Result, bail, yson};
 pub use methods::{Call, Companion};
-use protocol::{CONFIG_VARIABLE, MODE_VARIABLE};
 use serde::Deserialize;
 
 use crate::host::Container;

@@ -9,7 +9,7 @@ use flow_core::spec::{Pipeline, section};
 use flow_core::yson::{self, Map, Yson};
 use foldhash::{HashMap, HashSet};
 
-use crate::companion::protocol::*;
+use crate::cluster::protocol::*;
 use crate::engine::Node;
 
 /// [`State::format`] of a table whose rows are protobuf messages.

@@ -5,9 +5,9 @@ use std::collections::HashMap;
 use flow_core::seam::{Batch, Effects, Emitted, IdSuffix, Lineage, MessageId, StateKind};
 
 use super::job::Bound;
-use super::protocol::SuffixMode;
-use super::protocol::fields::Writer;
 use super::request::Request;
+use crate::cluster::protocol::SuffixMode;
+use crate::cluster::protocol::fields::Writer;
 
 /// Appends the `data` field of a reply.
 pub fn write(

@@ -8,7 +8,7 @@ use flow_core::seam::{
 use flow_core::{Result, bail};
 
 use super::request::Sent;
-use crate::companion::protocol::{BatchData, Group, State, SuffixMode};
+use crate::cluster::protocol::{BatchData, Group, State, SuffixMode};
 
 pub fn read(
     contract: &Contract,

@@ -18,7 +18,7 @@ pub use process::Process;
 use request::Requests;
 use resources::Incarnations;
 
-use crate::companion::protocol::*;
+use crate::cluster::protocol::*;
 use crate::engine::{Node, Plan, Processor, Unavailable};
 
 fn new_guid() -> Guid {

@@ -9,7 +9,7 @@ use flow_core::seam::{Contract, Job, Wiring};
 use flow_core::spec::ComputationSpec;
 use flow_core::{Result, bail, yson};
 
-use super::protocol::{JobInfo, Reference, Stream};
+use crate::cluster::protocol::{JobInfo, Reference, Stream};
 use crate::host::{Loaded, lock};
 
 pub struct Hosted {

@@ -10,8 +10,8 @@ use prost::Message;
 
 use super::job::Bound;
 use super::keys::Keys;
-use super::protocol::fields::{InOrder, each_field};
-use super::protocol::{BatchRequest, State};
+use crate::cluster::protocol::fields::{InOrder, each_field};
+use crate::cluster::protocol::{BatchRequest, State};
 
 /// A worker's default `max_rows_per_batch`.
 const USUAL_BATCH: usize = 1000;

@@ -7,7 +7,7 @@ use flow_core::definition::Registry;
 use flow_core::wording::choices;
 use flow_core::yson::{self, Map, Yson};
 
-use super::protocol::{
+use crate::cluster::protocol::{
     ErrorInfo, Reference, ResourceArgument, ResourceCommand, ResourceReply, ResourceRequest,
     ResourceStatus,
 };

@@ -7,7 +7,7 @@ use flow_core::yson::{self, Map, Yson};
 use flow_core::{Result, bail};
 
 use super::{Process, new_guid};
-use crate::companion::protocol::*;
+use crate::cluster::protocol::*;
 use crate::host::lock;
 
 pub struct Incarnations {

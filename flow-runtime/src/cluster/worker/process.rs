@@ -15,8 +15,8 @@ use tonic::transport::{Channel, Endpoint};
 use tonic::{Code, Request, Status};
 
 use super::unavailable;
-use crate::companion::Raw;
-use crate::companion::protocol::{
+use crate::cluster::companion::Raw;
+use crate::cluster::protocol::{
     CLOCK_HEADER, CONFIG_VARIABLE, MAX_MESSAGE_BYTES, MODE_VARIABLE, SERVICE, WINDOW_BYTES,
 };
 use crate::host::lock;

@@ -15,10 +15,10 @@ use flow_core::yson::{self, Map, Yson};
 use prost::Message;
 
 use super::job::{Bound, Hosted};
-use super::protocol::*;
 use super::reply;
 use super::request::Request;
 use super::resources::Resources;
+use crate::cluster::protocol::*;
 use crate::host::{Reactor, lock};
 use crate::monitor::{Stats, Tally};
 

@@ -1,0 +1,7 @@
+//! All that speaks to YTsaurus Flow, or stands in for it.
+
+pub mod companion;
+pub mod launch;
+mod protocol;
+#[cfg(feature = "engine")]
+pub mod worker;
