@@ -18,8 +18,8 @@ use tonic::transport::Server;
 use tonic::transport::server::TcpIncoming;
 use tonic::{Request, Response, Status};
 
-use super::{Call, Companion, Raw};
-use crate::cluster::protocol::{CLOCK_HEADER, MAX_MESSAGE_BYTES, SERVICE, WINDOW_BYTES};
+use super::methods::{Call, Companion};
+use crate::cluster::protocol::{CLOCK_HEADER, MAX_MESSAGE_BYTES, Raw, SERVICE, WINDOW_BYTES};
 
 /// How long batches may go on after a signal.
 const DRAIN: Duration = Duration::from_secs(20);

@@ -6,7 +6,7 @@ use flow_core::definition::Registry;
 use flow_core::spec::{Pipeline, section};
 use flow_core::yson::Yson;
 
-use super::manager;
+use super::config::manager;
 
 const DEFAULT: Duration = Duration::from_secs(10);
 

@@ -4,7 +4,8 @@ use flow_core::seam::StateKind;
 use flow_core::spec::Pipeline;
 use flow_core::yson::Yson;
 
-use super::{Environment, is_vanilla, manager};
+use super::config::{is_vanilla, manager};
+use super::environment::Environment;
 
 pub fn check_for_cluster(pipeline: &mut Pipeline, environment: &Environment) {
     let (is_vanilla, manager) = (is_vanilla(pipeline), manager(pipeline));

@@ -1,5 +1,7 @@
 //! The service's proto2 messages. Ids, keys and payloads are `Bytes`, which borrow from the request.
 
+use std::fmt;
+
 use bytes::Bytes;
 
 /// Declares messages as `tag name: Type = (prost's options)`.
@@ -198,5 +200,18 @@ messages! {
     JfrReply {
         1 status: i32 = (enumeration = "ResponseStatus", required),
         3 error_message: Option<String> = (string, optional),
+    }
+}
+
+impl fmt::Display for Guid {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "{:x}-{:x}-{:x}-{:x}",
+            self.second >> 32,
+            self.second as u32,
+            self.first >> 32,
+            self.first as u32
+        )
     }
 }

@@ -9,20 +9,23 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use flow_core::error::Place;
-use flow_core::{Result, bail};
+use flow_core::{Error, Result, bail};
 use tokio::runtime::Handle;
 use tonic::transport::{Channel, Endpoint};
 use tonic::{Code, Request, Status};
 
-use super::unavailable;
-use crate::cluster::companion::Raw;
 use crate::cluster::protocol::{
-    CLOCK_HEADER, CONFIG_VARIABLE, MAX_MESSAGE_BYTES, MODE_VARIABLE, SERVICE, WINDOW_BYTES,
+    CLOCK_HEADER, CONFIG_VARIABLE, MAX_MESSAGE_BYTES, MODE_VARIABLE, Raw, SERVICE, WINDOW_BYTES,
 };
+use crate::engine::Unavailable;
 use crate::host::lock;
 
 const STARTUP: Duration = Duration::from_secs(60);
 const ATTEMPTS: usize = 10;
+
+pub fn unavailable(error: impl ToString) -> Error {
+    Unavailable(error.to_string()).into()
+}
 
 pub struct Process {
     command: Vec<String>,

@@ -6,7 +6,8 @@ use flow_core::spec::{self, Pipeline};
 use flow_core::yson::{self, Map, Yson};
 use flow_core::{Result, bail};
 
-use super::{Process, new_guid};
+use super::guid::new_guid;
+use super::process::Process;
 use crate::cluster::protocol::*;
 use crate::host::lock;
 

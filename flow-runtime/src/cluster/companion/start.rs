@@ -1,0 +1,83 @@
+//! The companion's process, from the worker's variables to its last call.
+
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::sync::Arc;
+
+use flow_core::definition::Registry;
+use flow_core::error::Place;
+use flow_core::spec::{Code, Pipeline};
+use flow_core::{Result, bail, yson};
+use serde::Deserialize;
+
+use super::methods::Companion;
+use super::server;
+use crate::cluster::protocol::{CONFIG_VARIABLE, MODE_VARIABLE};
+use crate::host::Container;
+use crate::monitor::{Monitor, Stats};
+
+/// The `companion` section of the configuration.
+#[derive(Deserialize)]
+#[serde(default)]
+pub struct Options {
+    /// The worker dials 0.0.0.0, which Linux routes to loopback.
+    host: IpAddr,
+    #[serde(rename = "data_dir")]
+    _read_by_its_component: Option<String>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { host: Ipv4Addr::LOCALHOST.into(), _read_by_its_component: None }
+    }
+}
+
+/// What we read of the worker's config. The rest may hold credentials.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Ports {
+    port: u16,
+    monitoring_port: u16,
+}
+
+/// Whether a worker has started this process.
+pub fn is_wanted() -> bool {
+    let mode = std::env::var(MODE_VARIABLE).unwrap_or_default();
+    mode.split('+').any(|mode| mode.trim().eq_ignore_ascii_case("worker"))
+        || std::env::var_os(CONFIG_VARIABLE).is_some()
+}
+
+/// Serves until SIGTERM or SIGINT.
+pub fn serve(registry: Registry, container: Container, options: &Options) -> Result {
+    let config = std::env::var_os(CONFIG_VARIABLE).unwrap_or_else(|| "{}".into());
+    let ports: Ports = yson::from_slice(config.as_encoded_bytes()).map_err(|error| {
+        // The parser's own message may quote the config.
+        let (line, column) = error.position().unwrap_or((1, 1));
+        format!("{CONFIG_VARIABLE} is not a YSON map with a numeric `port` (line {line}, column {column})")
+    })?;
+    if ports.port == 0 {
+        bail!(
+            "{CONFIG_VARIABLE} gives no `port`; a worker sets it when it has `port_count` of 3 or more. To run by hand, unset it and {MODE_VARIABLE}"
+        );
+    }
+    // The transport has one thread to itself: no user code can stall it, and it never hands work over.
+    let (stats, transport) =
+        (Stats::default(), tokio::runtime::Builder::new_current_thread().enable_all().build()?);
+    if ports.monitoring_port != 0 {
+        let spec = Pipeline::assemble(None, &registry, Code::Registered).spec;
+        Monitor::new(&spec, stats.clone(), None)
+            .serve(SocketAddr::new(options.host, ports.monitoring_port), transport.handle())?;
+    }
+    let companion = Arc::new(Companion::new(
+        registry,
+        container.wiring(),
+        Arc::clone(&container.reactor),
+        stats,
+    ));
+    let address = SocketAddr::new(options.host, ports.port);
+    let served = transport
+        .block_on(server::serve(Arc::clone(&companion), address))
+        .at(|| format!("cannot serve on {address}"));
+    transport.shutdown_background();
+    companion.release();
+    served
+}
