@@ -9,6 +9,7 @@ use flow_core::wording::shorten;
 use serde::Serialize;
 
 const RECENT_ERRORS: usize = 5;
+const ERROR_LENGTH: usize = 500;
 
 /// The figures of one process, shared between the threads that work and those that report.
 #[derive(Clone, Default)]
@@ -84,14 +85,14 @@ impl Tally {
                 Role::Timer => self.timers_fired += 1,
                 Role::Visitor => {}
                 role => {
+                    let is_late = role == Role::Input
+                        && input.event_time < batch.watermarks[input.stream as usize];
                     self.messages_in += 1;
-                    self.late_messages += u64::from(
-                        role == Role::Input
-                            && input.event_time < batch.watermarks[input.stream as usize],
-                    );
+                    self.late_messages += u64::from(is_late);
                 }
             }
         }
+
         self.messages_out +=
             effects.messages.iter().filter(|message| message.distribute).count() as u64;
         self.timers_set += effects.timers.len() as u64;
@@ -112,6 +113,7 @@ impl ComputationFigures {
     /// `counters` names the computation's own counters, in the order of declaration.
     pub fn record(&mut self, tally: &Tally, counters: &[&'static str]) {
         self.warn_of(tally);
+
         self.messages_in += tally.messages_in;
         self.messages_out += tally.messages_out;
         self.timers_fired += tally.timers_fired;
@@ -121,6 +123,7 @@ impl ComputationFigures {
         self.batch_seconds += tally.time.as_secs_f64();
         self.retries += tally.counts.retries;
         self.dead_letters += tally.counts.dead_letters;
+
         for (index, name) in counters.iter().enumerate() {
             let total = self.counters.entry(name).or_default();
             *total = total.saturating_add(tally.counts.counters.get(index).copied().unwrap_or(0));
@@ -131,12 +134,11 @@ impl ComputationFigures {
     }
 
     /// Speaks when a count of trouble reaches 1, 10, 100 and so on, so that a flood stays a few lines.
-    fn warn_of(&self, Tally { late_messages, counts, .. }: &Tally) {
-        let gains_a_digit = |before: u64, more: u64| {
-            Some(before + more).filter(|total| total.checked_ilog10() != before.checked_ilog10())
-        };
-        let (id, cause) =
-            (&self.id, || shorten(counts.last_error.clone().unwrap_or_default(), 500));
+    fn warn_of(&self, tally: &Tally) {
+        let id = &self.id;
+        let counts = &tally.counts;
+        let cause = || shorten(counts.last_error.clone().unwrap_or_default(), ERROR_LENGTH);
+
         if let Some(total) = gains_a_digit(self.dead_letters, counts.dead_letters) {
             tracing::warn!(
                 "`{id}` has given up on {total} messages; the last error was {}",
@@ -145,7 +147,8 @@ impl ComputationFigures {
         } else if let Some(total) = gains_a_digit(self.retries, counts.retries) {
             tracing::info!("`{id}` has scheduled {total} retries; the last error was {}", cause());
         }
-        if self.late_messages == 0 && *late_messages > 0 {
+
+        if self.late_messages == 0 && tally.late_messages > 0 {
             tracing::warn!(
                 "`{id}` is getting messages behind its watermark; if the input is not oldest first, sort it, or raise `out_of_orderness`"
             );
@@ -158,7 +161,13 @@ impl ComputationFigures {
     }
 
     fn remember(&mut self, error: &str) {
-        self.recent_errors.push_front(shorten(error.to_owned(), 500));
+        self.recent_errors.push_front(shorten(error.to_owned(), ERROR_LENGTH));
         self.recent_errors.truncate(RECENT_ERRORS);
     }
+}
+
+/// The new total, if it has more digits than the old.
+fn gains_a_digit(before: u64, more: u64) -> Option<u64> {
+    let total = before + more;
+    (total.checked_ilog10() != before.checked_ilog10()).then_some(total)
 }

@@ -4,55 +4,88 @@ use std::fmt;
 
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric, text};
-use prometheus_client::metrics::MetricType;
+use prometheus_client::metrics::MetricType::{self, Counter, Gauge};
 use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::registry::Registry;
 
-use super::figures::{ComputationFigures, Stats};
+use super::figures::{ComputationFigures, Figures, Stats};
 
 pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-type Read = fn(&ComputationFigures) -> Option<u64>;
+/// A metric that has a value for each computation.
+struct PerComputation<T> {
+    name: &'static str,
+    help: &'static str,
+    read: fn(&ComputationFigures) -> T,
+}
 
-const PER_COMPUTATION: [(&str, MetricType, &str, Read); 12] = [
-    ("flow_messages_in", MetricType::Counter, "Messages handled.", |own| Some(own.messages_in)),
-    ("flow_messages_out", MetricType::Counter, "Messages emitted.", |own| Some(own.messages_out)),
-    ("flow_timers_fired", MetricType::Counter, "Timers handled.", |own| Some(own.timers_fired)),
-    ("flow_timers_set", MetricType::Counter, "Timers set.", |own| Some(own.timers_set)),
-    ("flow_late_messages", MetricType::Counter, "Messages behind their watermark.", |own| {
-        Some(own.late_messages)
-    }),
-    ("flow_errors", MetricType::Counter, "Failures that no retry policy took.", |own| {
-        Some(own.errors)
-    }),
-    ("flow_retries", MetricType::Counter, "Failed attempts that are made again.", |own| {
-        Some(own.retries)
-    }),
-    ("flow_dead_letters", MetricType::Counter, "Messages given up on.", |own| {
-        Some(own.dead_letters)
-    }),
-    ("flow_batches", MetricType::Counter, "Batches processed.", |own| Some(own.batches)),
-    ("flow_state_keys", MetricType::Gauge, "Values in state at the last commit.", |own| {
-        own.state_keys
-    }),
-    ("flow_pending_timers", MetricType::Gauge, "Timers that have not fired.", |own| {
-        own.pending_timers
-    }),
-    (
-        "flow_watermark_lag_seconds",
-        MetricType::Gauge,
-        "The clock less the input watermark.",
-        |own| own.watermark_lag_seconds,
-    ),
+const COUNTERS: &[PerComputation<u64>] = &[
+    PerComputation {
+        name: "flow_messages_in",
+        help: "Messages handled.",
+        read: |own| own.messages_in,
+    },
+    PerComputation {
+        name: "flow_messages_out",
+        help: "Messages emitted.",
+        read: |own| own.messages_out,
+    },
+    PerComputation {
+        name: "flow_timers_fired",
+        help: "Timers handled.",
+        read: |own| own.timers_fired,
+    },
+    PerComputation { name: "flow_timers_set", help: "Timers set.", read: |own| own.timers_set },
+    PerComputation {
+        name: "flow_late_messages",
+        help: "Messages behind their watermark.",
+        read: |own| own.late_messages,
+    },
+    PerComputation {
+        name: "flow_errors",
+        help: "Failures that no retry policy took.",
+        read: |own| own.errors,
+    },
+    PerComputation {
+        name: "flow_retries",
+        help: "Failed attempts that are made again.",
+        read: |own| own.retries,
+    },
+    PerComputation {
+        name: "flow_dead_letters",
+        help: "Messages given up on.",
+        read: |own| own.dead_letters,
+    },
+    PerComputation { name: "flow_batches", help: "Batches processed.", read: |own| own.batches },
 ];
 
-pub fn render(stats: &Stats) -> String {
-    let (mut registry, mut page) = (Registry::default(), String::new());
+/// A gauge is left out where this process does not know it.
+const GAUGES: &[PerComputation<Option<u64>>] = &[
+    PerComputation {
+        name: "flow_state_keys",
+        help: "Values in state at the last commit.",
+        read: |own| own.state_keys,
+    },
+    PerComputation {
+        name: "flow_pending_timers",
+        help: "Timers that have not fired.",
+        read: |own| own.pending_timers,
+    },
+    PerComputation {
+        name: "flow_watermark_lag_seconds",
+        help: "The clock less the input watermark.",
+        read: |own| own.watermark_lag_seconds,
+    },
+];
+
+pub fn render(stats: &Stats) -> Result<String, fmt::Error> {
+    let mut registry = Registry::default();
     registry.register_collector(Box::new(Exported(stats.clone())));
-    // Writing to a string cannot fail.
-    let _ = text::encode(&mut page, &registry);
-    page
+
+    let mut page = String::new();
+    text::encode(&mut page, &registry)?;
+    Ok(page)
 }
 
 struct Exported(Stats);
@@ -63,6 +96,63 @@ impl fmt::Debug for Exported {
     }
 }
 
+impl Collector for Exported {
+    fn encode(&self, mut out: DescriptorEncoder<'_>) -> fmt::Result {
+        let figures = self.0.lock();
+        encode_computations(&mut out, &figures)?;
+        encode_streams(&mut out, &figures)?;
+        encode_commits(&mut out, &figures)
+    }
+}
+
+fn encode_computations(out: &mut DescriptorEncoder<'_>, figures: &Figures) -> fmt::Result {
+    let labelled =
+        || figures.computations.iter().map(|(id, own)| (("computation", id.as_str()), own));
+
+    for PerComputation { name, help, read } in COUNTERS {
+        let values = labelled().map(|(label, own)| ([label], ConstCounter::new(read(own))));
+        family(out, name, Counter, help, values)?;
+    }
+    for PerComputation { name, help, read } in GAUGES {
+        let values =
+            labelled().filter_map(|(label, own)| Some(([label], ConstGauge::new(read(own)?))));
+        family(out, name, Gauge, help, values)?;
+    }
+
+    let seconds = labelled().map(|(label, own)| ([label], ConstCounter::new(own.batch_seconds)));
+    family(out, "flow_batch_seconds", Counter, "Time spent in batches.", seconds)?;
+
+    let mut counters = Vec::new();
+    for (label, own) in labelled() {
+        for (&name, &count) in &own.counters {
+            counters.push(([label, ("name", name)], ConstCounter::new(count)));
+        }
+    }
+    family(out, "flow_counter", Counter, "The application's own counters.", counters)
+}
+
+fn encode_streams(out: &mut DescriptorEncoder<'_>, figures: &Figures) -> fmt::Result {
+    let messages = figures
+        .streams
+        .iter()
+        .map(|(id, &count)| ([("stream", id.as_str())], ConstCounter::new(count)));
+    family(out, "flow_stream_messages", Counter, "Messages written to the stream.", messages)?;
+
+    let backlogs = figures.sources.iter().filter_map(|(name, source)| {
+        Some(([("source", name.as_str())], ConstGauge::new(source.backlog_bytes?)))
+    });
+    family(out, "flow_source_backlog_bytes", Gauge, "Input that has not been read.", backlogs)
+}
+
+fn encode_commits(out: &mut DescriptorEncoder<'_>, figures: &Figures) -> fmt::Result {
+    let commits = out.encode_descriptor("flow_commits", "Epochs committed.", None, Counter)?;
+    ConstCounter::new(figures.commits).encode(commits)?;
+
+    let seconds =
+        out.encode_descriptor("flow_commit_seconds", "Time spent in commits.", None, Counter)?;
+    ConstCounter::new(figures.commit_seconds).encode(seconds)
+}
+
 fn family<'l, const N: usize>(
     out: &mut DescriptorEncoder<'_>,
     name: &str,
@@ -71,67 +161,8 @@ fn family<'l, const N: usize>(
     values: impl IntoIterator<Item = ([(&'l str, &'l str); N], impl EncodeMetric)>,
 ) -> fmt::Result {
     let mut metric = out.encode_descriptor(name, help, None, kind)?;
-    values.into_iter().try_for_each(|(labels, value)| value.encode(metric.encode_family(&labels)?))
-}
-
-impl Collector for Exported {
-    fn encode(&self, mut out: DescriptorEncoder<'_>) -> fmt::Result {
-        use MetricType::{Counter, Gauge};
-        let (figures, out) = (self.0.lock(), &mut out);
-        let computations =
-            || figures.computations.iter().map(|(id, own)| ([("computation", id.as_str())], own));
-        for (name, kind, help, read) in PER_COMPUTATION {
-            let values = computations().filter_map(|(labels, own)| Some((labels, read(own)?)));
-            match kind {
-                Counter => family(
-                    out,
-                    name,
-                    kind,
-                    help,
-                    values.map(|(labels, value)| (labels, ConstCounter::new(value))),
-                )?,
-                _ => family(
-                    out,
-                    name,
-                    kind,
-                    help,
-                    values.map(|(labels, value)| (labels, ConstGauge::new(value))),
-                )?,
-            }
-        }
-        family(
-            out,
-            "flow_batch_seconds",
-            Counter,
-            "Time spent in batches.",
-            computations().map(|(labels, own)| (labels, ConstCounter::new(own.batch_seconds))),
-        )?;
-        let counters = computations().flat_map(|([computation], own)| {
-            own.counters.iter().map(move |(name, &count)| {
-                ([computation, ("name", *name)], ConstCounter::new(count))
-            })
-        });
-        family(out, "flow_counter", Counter, "The application's own counters.", counters)?;
-        let streams = figures
-            .streams
-            .iter()
-            .map(|(id, &count)| ([("stream", id.as_str())], ConstCounter::new(count)));
-        family(out, "flow_stream_messages", Counter, "Messages written to the stream.", streams)?;
-        let backlogs = figures.sources.iter().filter_map(|(name, source)| {
-            Some(([("source", name.as_str())], ConstGauge::new(source.backlog_bytes?)))
-        });
-        family(out, "flow_source_backlog_bytes", Gauge, "Input that has not been read.", backlogs)?;
-        ConstCounter::new(figures.commits).encode(out.encode_descriptor(
-            "flow_commits",
-            "Epochs committed.",
-            None,
-            Counter,
-        )?)?;
-        ConstCounter::new(figures.commit_seconds).encode(out.encode_descriptor(
-            "flow_commit_seconds",
-            "Time spent in commits.",
-            None,
-            Counter,
-        )?)
+    for (labels, value) in values {
+        value.encode(metric.encode_family(&labels)?)?;
     }
+    Ok(())
 }

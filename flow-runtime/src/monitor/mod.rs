@@ -1,8 +1,13 @@
 //! Health, metrics and the live page. Every route only reads.
 
 mod figures;
+mod graph;
+mod listener;
 mod metrics;
+mod routes;
 mod server;
 
 pub use figures::{Stats, Tally};
-pub use server::{Lookup, Monitor};
+#[cfg(feature = "engine")]
+pub use routes::Lookup;
+pub use server::{Monitor, MonitorGuard};

@@ -159,9 +159,10 @@ pub fn run(mut invocation: Invocation) -> Result {
         .build()?;
     unless_closed_pipe((|| {
         let mut engine = Engine::open(plan, setup)?;
+        let mut _monitor = None;
         if let Some(address) = listen {
-            Monitor::new(spec, stats.clone(), Some(state::lookup(engine.store())))
-                .serve(address, &reactor.handle()?)?;
+            let monitor = Monitor::new(spec, stats.clone(), Some(state::lookup(engine.store())));
+            _monitor = Some(monitor.serve(address, &reactor.handle()?)?);
         }
         let report = Report::start(stats, log, bound.writes_to_stdout);
         pool.install(|| engine.run(&stop))?;

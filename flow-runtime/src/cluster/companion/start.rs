@@ -8,12 +8,13 @@ use flow_core::error::Place;
 use flow_core::spec::{Code, Pipeline};
 use flow_core::{Result, bail, yson};
 use serde::Deserialize;
+use tokio::runtime::{Builder, Handle};
 
 use super::methods::Companion;
 use super::server;
 use crate::cluster::protocol::{CONFIG_VARIABLE, MODE_VARIABLE};
 use crate::host::Container;
-use crate::monitor::{Monitor, Stats};
+use crate::monitor::{Monitor, MonitorGuard, Stats};
 
 /// The `companion` section of the configuration.
 #[derive(Deserialize)]
@@ -39,6 +40,23 @@ struct Ports {
     monitoring_port: u16,
 }
 
+impl Ports {
+    fn from_environment() -> Result<Self> {
+        let config = std::env::var_os(CONFIG_VARIABLE).unwrap_or_else(|| "{}".into());
+        let ports: Self = yson::from_slice(config.as_encoded_bytes()).map_err(|error| {
+            // The parser's own message may quote the config.
+            let (line, column) = error.position().unwrap_or((1, 1));
+            format!("{CONFIG_VARIABLE} is not a YSON map with a numeric `port` (line {line}, column {column})")
+        })?;
+        if ports.port == 0 {
+            bail!(
+                "{CONFIG_VARIABLE} gives no `port`; a worker sets it when it has `port_count` of 3 or more. To run by hand, unset it and {MODE_VARIABLE}"
+            );
+        }
+        Ok(ports)
+    }
+}
+
 /// Whether a worker has started this process.
 pub fn is_wanted() -> bool {
     let mode = std::env::var(MODE_VARIABLE).unwrap_or_default();
@@ -48,36 +66,37 @@ pub fn is_wanted() -> bool {
 
 /// Serves until SIGTERM or SIGINT.
 pub fn serve(registry: Registry, container: Container, options: &Options) -> Result {
-    let config = std::env::var_os(CONFIG_VARIABLE).unwrap_or_else(|| "{}".into());
-    let ports: Ports = yson::from_slice(config.as_encoded_bytes()).map_err(|error| {
-        // The parser's own message may quote the config.
-        let (line, column) = error.position().unwrap_or((1, 1));
-        format!("{CONFIG_VARIABLE} is not a YSON map with a numeric `port` (line {line}, column {column})")
-    })?;
-    if ports.port == 0 {
-        bail!(
-            "{CONFIG_VARIABLE} gives no `port`; a worker sets it when it has `port_count` of 3 or more. To run by hand, unset it and {MODE_VARIABLE}"
-        );
-    }
+    let ports = Ports::from_environment()?;
+    let stats = Stats::default();
     // The transport has one thread to itself: no user code can stall it, and it never hands work over.
-    let (stats, transport) =
-        (Stats::default(), tokio::runtime::Builder::new_current_thread().enable_all().build()?);
-    if ports.monitoring_port != 0 {
-        let spec = Pipeline::assemble(None, &registry, Code::Registered).spec;
-        Monitor::new(&spec, stats.clone(), None)
-            .serve(SocketAddr::new(options.host, ports.monitoring_port), transport.handle())?;
-    }
-    let companion = Arc::new(Companion::new(
-        registry,
-        container.wiring(),
-        Arc::clone(&container.reactor),
-        stats,
-    ));
+    let transport = Builder::new_current_thread().enable_all().build()?;
+
+    let monitor_address = SocketAddr::new(options.host, ports.monitoring_port);
+    let monitor = serve_monitor(&registry, &stats, monitor_address, transport.handle())?;
+
+    let reactor = Arc::clone(&container.reactor);
+    let companion = Arc::new(Companion::new(registry, container.wiring(), reactor, stats));
     let address = SocketAddr::new(options.host, ports.port);
     let served = transport
         .block_on(server::serve(Arc::clone(&companion), address))
         .at(|| format!("cannot serve on {address}"));
+
+    drop(monitor);
     transport.shutdown_background();
     companion.release();
     served
+}
+
+/// A worker that wants no monitoring gives the port 0.
+fn serve_monitor(
+    registry: &Registry,
+    stats: &Stats,
+    address: SocketAddr,
+    transport: &Handle,
+) -> Result<Option<MonitorGuard>> {
+    if address.port() == 0 {
+        return Ok(None);
+    }
+    let spec = Pipeline::assemble(None, registry, Code::Registered).spec;
+    Monitor::new(&spec, stats.clone(), None).serve(address, transport).map(Some)
 }
