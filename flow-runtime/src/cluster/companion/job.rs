@@ -32,12 +32,17 @@ pub struct Bound {
     resources: Vec<Weak<Loaded>>,
 }
 
+impl Bound {
+    fn is_to(&self, streams: &[Stream], resources: &[Arc<Loaded>]) -> bool {
+        self.streams == streams
+            && self.resources.iter().map(Weak::as_ptr).eq(resources.iter().map(Arc::as_ptr))
+    }
+}
+
 impl Hosted {
     pub fn new(definition: &'static Definition, info: &JobInfo, wiring: Wiring) -> Result<Self> {
-        let (spec, dynamic) = (
-            yson::from_slice(&info.spec).at(|| "spec")?,
-            yson::from_slice(&info.dynamic_spec).at(|| "dynamic spec")?,
-        );
+        let spec = yson::from_slice(&info.spec).at(|| "spec")?;
+        let dynamic = yson::from_slice(&info.dynamic_spec).at(|| "dynamic spec")?;
         let spec = ComputationSpec::from_yson(definition.id, &spec, &dynamic)?;
         if spec.is_source() != definition.family.is_source() {
             bail!(
@@ -46,12 +51,7 @@ impl Hosted {
                 definition.location
             );
         }
-        let references = info.resources.iter().map(|reference| Reference {
-            resource_id: reference.resource_id.clone(),
-            incarnation_id: reference.incarnation_id.to_string(),
-            configuration_generation: reference.configuration_generation,
-            alias: reference.alias.clone(),
-        });
+
         let wiring = Wiring {
             parameters: spec.parameters.clone(),
             dynamic_parameters: spec.dynamic_parameters.clone(),
@@ -59,7 +59,7 @@ impl Hosted {
         };
         Ok(Self {
             definition,
-            references: references.collect(),
+            references: info.resources.iter().map(Reference::from).collect(),
             spec,
             streams: info.streams.clone(),
             wiring,
@@ -70,13 +70,17 @@ impl Hosted {
     /// A source's batch brings `streams` of its own. `resources` go with [`Self::references`].
     pub fn bind(&self, streams: &[Stream], resources: &[Arc<Loaded>]) -> Result<Arc<Bound>> {
         let streams = if streams.is_empty() { &self.streams } else { streams };
-        let is_current = |bound: &Arc<Bound>| {
-            bound.streams == streams
-                && bound.resources.iter().map(Weak::as_ptr).eq(resources.iter().map(Arc::as_ptr))
-        };
-        if let Some(bound) = lock(&self.bound).clone().filter(is_current) {
+        let last = lock(&self.bound).clone();
+        if let Some(bound) = last.filter(|bound| bound.is_to(streams, resources)) {
             return Ok(bound);
         }
+
+        let bound = Arc::new(self.bind_anew(streams, resources)?);
+        *lock(&self.bound) = Some(Arc::clone(&bound));
+        Ok(bound)
+    }
+
+    fn bind_anew(&self, streams: &[Stream], resources: &[Arc<Loaded>]) -> Result<Bound> {
         let read = |stream: &Stream| {
             yson::from_slice::<Schema>(&stream.schema)
                 .at(|| format!("computation `{}`, schema of `{}`", self.spec.id, stream.stream_id))
@@ -89,21 +93,17 @@ impl Hosted {
             .iter()
             .map(|stream| position(&stream.id).map(|at| streams[at].stream_spec_id))
             .collect();
+
         let aliased = self.references.iter().zip(resources).filter_map(|(reference, loaded)| {
             Some((reference.alias.clone()?, Arc::clone(&loaded.instance)))
         });
-        let job = Job::new(
-            self.definition,
-            contract,
-            &Wiring { resources: aliased.collect(), ..self.wiring.clone() },
-        )?;
-        let bound = Arc::new(Bound {
-            job,
+        let wiring = Wiring { resources: aliased.collect(), ..self.wiring.clone() };
+
+        Ok(Bound {
+            job: Job::new(self.definition, contract, &wiring)?,
             spec_ids,
             streams: streams.to_vec(),
             resources: resources.iter().map(Arc::downgrade).collect(),
-        });
-        *lock(&self.bound) = Some(Arc::clone(&bound));
-        Ok(bound)
+        })
     }
 }

@@ -38,12 +38,15 @@ impl<'r> Keys<'r> {
 
     #[inline(always)]
     pub fn add(&mut self, key: &'r [u8]) -> u32 {
-        let (hash, next) = (self.hash(key), self.keys.len() as u32);
-        self.find(hash, key).unwrap_or_else(|| {
-            // The table has room for every input, so it never grows and never asks for a hash again.
-            self.index.insert_unique(hash, next, |_| hash);
-            self.keys.push(key);
-            next
-        })
+        let hash = self.hash(key);
+        if let Some(known) = self.find(hash, key) {
+            return known;
+        }
+
+        let next = self.keys.len() as u32;
+        // The table has room for every input, so it never grows and never asks for a hash again.
+        self.index.insert_unique(hash, next, |_| hash);
+        self.keys.push(key);
+        next
     }
 }

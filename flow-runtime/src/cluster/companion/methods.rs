@@ -9,7 +9,7 @@ use cpu_time::ThreadTime;
 use flow_core::Result;
 use flow_core::definition::{Definition, Registry, StateFormat};
 use flow_core::error::Place;
-use flow_core::seam::{Role, StateKind, Wiring};
+use flow_core::seam::{Effects, Role, StateKind, Wiring};
 use flow_core::time::Timestamp;
 use flow_core::yson::{self, Map, Yson};
 use prost::Message;
@@ -19,7 +19,7 @@ use super::reply;
 use super::request::Request;
 use super::resources::Resources;
 use crate::cluster::protocol::*;
-use crate::host::{Reactor, lock};
+use crate::host::{Loaded, Reactor, lock};
 use crate::monitor::{Stats, Tally};
 
 /// What the transport knows of one call.
@@ -71,87 +71,73 @@ impl Companion {
 
     /// `None` for a method that the service does not have.
     pub fn answer(&self, method: &str, request: Bytes, call: &Call<'_>) -> Result<Option<Vec<u8>>> {
-        let (started, size) = (ThreadTime::try_now()?, request.len());
-        Ok(Some(match method {
-            "ProcessBatch" => {
-                let (request, mut reply) = (Request::read(&request)?, Vec::new());
-                let status = self.process(&request, call, &mut reply)? as i32;
-                let BatchRequest { request_id, job_id, .. } = request.head;
-                BatchReply {
-                    request_id,
-                    job_id,
-                    data: None,
-                    metrics: metrics(started, size + reply.len()),
-                    status,
-                }
-                .encode(&mut reply)?;
-                reply
+        let reply = match method {
+            "ProcessBatch" => self.process_batch(&request, call)?,
+            "CompanionInfo" => self.info()?.encode_to_vec(),
+            "PutJob" => self.put_job(request, call)?.encode_to_vec(),
+            "RemoveJob" => self.remove_job(Message::decode(request)?).encode_to_vec(),
+            "ListJobs" => self.list_jobs(Message::decode(request)?).encode_to_vec(),
+            "ResourceExecute" => {
+                self.resources.execute(&Message::decode(request)?, &self.registry).encode_to_vec()
             }
-            "CompanionInfo" => {
-                InfoReply { payload: yson::to_binary(&self.info())?, status: OK }.encode_to_vec()
-            }
-            "PutJob" => {
-                let PutJobRequest { request_id, job_id, computation_id, job_info } =
-                    Message::decode(request)?;
-                self.put(job_id, &computation_id, &job_info, call)?;
-                PutJobReply { request_id, job_id, metrics: metrics(started, size), status: OK }
-                    .encode_to_vec()
-            }
-            "RemoveJob" => {
-                let RemoveJobRequest { request_id, job_id } = Message::decode(request)?;
-                let _removed = lock(&self.jobs).remove(&job_id);
-                RemoveJobReply { request_id, job_id, status: OK }.encode_to_vec()
-            }
-            "ListJobs" => {
-                let (request_id, job_ids) = (
-                    ListJobsRequest::decode(request)?.request_id,
-                    lock(&self.jobs).keys().copied().collect(),
-                );
-                ListJobsReply {
-                    request_id,
-                    job_ids,
-                    process_id: std::process::id().into(),
-                    status: OK,
-                }
-                .encode_to_vec()
-            }
-            "ResourceExecute" => self
-                .resources
-                .execute(&ResourceRequest::decode(request)?, &self.registry)
-                .encode_to_vec(),
-            "GetJfr" => JfrReply {
-                status: ResponseStatus::Failed as i32,
-                error_message: Some("a Rust companion has no Java Flight Recorder".into()),
-            }
-            .encode_to_vec(),
+            "GetJfr" => no_flight_recorder().encode_to_vec(),
             _ => return Ok(None),
-        }))
+        };
+        Ok(Some(reply))
     }
 
-    fn info(&self) -> Map {
-        let describe = |definition: &Definition| {
-            let tables =
-                || definition.states.iter().filter(|state| state.kind != StateKind::Internal);
-            let has_proto = tables().any(|state| matches!(state.format, StateFormat::Protobuf));
-            Map::from_iter([
-                ("computation_id", Yson::from(definition.id)),
-                (
-                    "computation_type",
-                    if definition.family.is_source() { "Source" } else { "Transform" }.into(),
-                ),
-                (
-                    "supported_state_formats",
-                    ["simple_row"].into_iter().chain(has_proto.then_some("proto")).collect(),
-                ),
-            ])
+    fn process_batch(&self, encoded: &[u8], call: &Call<'_>) -> Result<Vec<u8>> {
+        let started = ThreadTime::try_now()?;
+        let request = Request::read(encoded)?;
+
+        let mut reply = Vec::new();
+        let status = self.process(&request, call, &mut reply)?;
+
+        let other_fields = BatchReply {
+            request_id: request.head.request_id,
+            job_id: request.head.job_id,
+            data: None,
+            metrics: metrics(started, encoded.len() + reply.len()),
+            status: status as i32,
         };
+        other_fields.encode(&mut reply)?;
+        Ok(reply)
+    }
+
+    fn info(&self) -> Result<InfoReply> {
         let computations = Map::from_iter(
             self.registry.computations.iter().map(|(&id, definition)| (id, describe(definition))),
         );
-        Map::from_iter([
+        let info = Map::from_iter([
             ("pid", Yson::Int(std::process::id().into())),
             ("computations", computations.into()),
-        ])
+        ]);
+        Ok(InfoReply { payload: yson::to_binary(&info)?, status: OK })
+    }
+
+    fn put_job(&self, encoded: Bytes, call: &Call<'_>) -> Result<PutJobReply> {
+        let started = ThreadTime::try_now()?;
+        let size = encoded.len();
+        let PutJobRequest { request_id, job_id, computation_id, job_info } =
+            Message::decode(encoded)?;
+
+        self.put(job_id, &computation_id, &job_info, call)?;
+        Ok(PutJobReply { request_id, job_id, metrics: metrics(started, size), status: OK })
+    }
+
+    fn remove_job(&self, request: RemoveJobRequest) -> RemoveJobReply {
+        // Dropping a job runs user code, so it outlives the lock.
+        let _removed = lock(&self.jobs).remove(&request.job_id);
+        RemoveJobReply { request_id: request.request_id, job_id: request.job_id, status: OK }
+    }
+
+    fn list_jobs(&self, request: ListJobsRequest) -> ListJobsReply {
+        ListJobsReply {
+            request_id: request.request_id,
+            job_ids: lock(&self.jobs).keys().copied().collect(),
+            process_id: std::process::id().into(),
+            status: OK,
+        }
     }
 
     /// Registers a job, in place of any with its id. It is bound at once, so that mistakes show early.
@@ -168,9 +154,10 @@ impl Companion {
             .get(computation)
             .ok_or_else(|| self.registry.unknown_computation(computation))?;
         let wiring = lock(&self.wiring).clone();
-        let job = Arc::new(
-            Hosted::new(definition, info, wiring).at(|| format!("computation `{computation}`"))?,
-        );
+        let job =
+            Hosted::new(definition, info, wiring).at(|| format!("computation `{computation}`"))?;
+        let job = Arc::new(job);
+
         if let Some(resources) = self.resources.acquire(&job.references) {
             job.bind(&[], &resources)?;
         }
@@ -196,36 +183,44 @@ impl Companion {
         let Some(resources) = self.resources.acquire(&job.references) else {
             return Ok(ResponseStatus::ResourceNotInitialized);
         };
-        let outcome = job
-            .bind(&head.streams, &resources)
-            .and_then(|bound| self.run(&bound, request, call, reply));
-        outcome.inspect_err(|error| {
-            self.stats.lock().computation(job.definition.id).record_error(&error.to_string())
-        })?;
+
+        if let Err(error) = self.run(&job, &resources, request, call, reply) {
+            self.stats.lock().computation(job.definition.id).record_error(&error.to_string());
+            return Err(error);
+        }
         Ok(ResponseStatus::Ok)
     }
 
     fn run(
         &self,
-        bound: &Bound,
+        job: &Hosted,
+        resources: &[Arc<Loaded>],
         request: &Request<'_>,
         call: &Call<'_>,
         reply: &mut Vec<u8>,
     ) -> Result {
-        let (contract, started) = (bound.job.contract(), Instant::now());
-        let (watermarks, now) = (
-            request.watermarks(contract),
-            call.now.unwrap_or_else(|| Timestamp::from(SystemTime::now()).as_secs()),
-        );
+        let bound = job.bind(&request.head.streams, resources)?;
+        let contract = bound.job.contract();
+        let started = Instant::now();
+
+        let watermarks = request.watermarks(contract);
+        let now = call.now.unwrap_or_else(|| Timestamp::from(SystemTime::now()).as_secs());
         let mut batch = request
-            .batch(bound, &watermarks, now)
+            .batch(&bound, &watermarks, now)
             .at(|| format!("computation `{}`", contract.id))?;
         batch.budget = call.deadline.map(|deadline| deadline / 5 * 4);
+
         let effects = self.reactor.process(&bound.job, &batch).map_err(|failure| failure.error)?;
-        reply::write(bound, request, &batch, &effects, reply);
+        reply::write(&bound, request, &batch, &effects, reply);
 
         let mut tally = Tally::default();
         tally.add(contract, &batch, &effects, started.elapsed());
+        self.record(&bound, &tally, &effects, watermark_lag(&request.head, now));
+        Ok(())
+    }
+
+    fn record(&self, bound: &Bound, tally: &Tally, effects: &Effects, watermark_lag: Option<u64>) {
+        let contract = bound.job.contract();
         let mut figures = self.stats.lock();
         for (index, output) in contract.streams_in(Role::Output) {
             let sent = effects
@@ -234,16 +229,37 @@ impl Companion {
                 .filter(|message| message.stream as usize == index && message.distribute);
             *figures.streams.entry(output.id.clone()).or_default() += sent.count() as u64;
         }
+
         let own = figures.computation(&contract.id);
-        own.record(&tally, bound.job.definition().counters);
-        own.watermark_lag_seconds = request
-            .head
-            .watermarks
-            .iter()
-            .map(|stream| stream.watermark)
-            .min()
-            .filter(|&time| time > 0)
-            .map(|time| now.saturating_sub(time));
-        Ok(())
+        own.record(tally, bound.job.definition().counters);
+        own.watermark_lag_seconds = watermark_lag;
+    }
+}
+
+/// In seconds, once every stream has a watermark.
+fn watermark_lag(request: &BatchRequest, now: u64) -> Option<u64> {
+    let earliest = request.watermarks.iter().map(|stream| stream.watermark).min()?;
+    (earliest > 0).then(|| now.saturating_sub(earliest))
+}
+
+/// A computation's entry in the reply to `CompanionInfo`.
+fn describe(definition: &Definition) -> Map {
+    let kind = if definition.family.is_source() { "Source" } else { "Transform" };
+    let has_proto = definition.states.iter().any(|state| {
+        state.kind != StateKind::Internal && matches!(state.format, StateFormat::Protobuf)
+    });
+    let formats = ["simple_row"].into_iter().chain(has_proto.then_some("proto"));
+
+    Map::from_iter([
+        ("computation_id", Yson::from(definition.id)),
+        ("computation_type", kind.into()),
+        ("supported_state_formats", formats.collect()),
+    ])
+}
+
+fn no_flight_recorder() -> JfrReply {
+    JfrReply {
+        status: ResponseStatus::Failed as i32,
+        error_message: Some("a Rust companion has no Java Flight Recorder".into()),
     }
 }

@@ -11,12 +11,15 @@ use prost::Message;
 use super::job::Bound;
 use super::keys::Keys;
 use crate::cluster::protocol::fields::{InOrder, each_field};
+use crate::cluster::protocol::tags::{
+    batch_request, envelope, keyed_message, state, state_item, wakeup,
+};
 use crate::cluster::protocol::{BatchRequest, State};
 
 /// A worker's default `max_rows_per_batch`.
 const USUAL_BATCH: usize = 1000;
 
-/// A [`BatchRequest`] whose inputs and state items are still encoded. The tags are that type's.
+/// A [`BatchRequest`] whose inputs and state items are still encoded.
 #[derive(Default)]
 pub struct Request<'r> {
     pub head: BatchRequest,
@@ -35,15 +38,16 @@ pub struct SentState<'r> {
 
 impl<'r> SentState<'r> {
     fn read(kind: StateKind, encoded: &'r [u8]) -> Result<Self> {
-        let (mut head, mut items) =
-            (State::default(), Vec::with_capacity(USUAL_BATCH.min(encoded.len() / 8)));
+        let mut head = State::default();
+        let mut items = Vec::with_capacity(USUAL_BATCH.min(encoded.len() / 8));
         each_field(encoded, |field| {
             match field.tag {
-                3 => items.push(field.bytes),
+                state::ITEMS => items.push(field.bytes),
                 _ => head.merge(field.encoded)?,
             }
             Ok(())
         })?;
+
         let schema =
             head.schema.as_ref().filter(|schema| !schema.is_empty() && kind != StateKind::Internal);
         let schema = schema
@@ -56,16 +60,16 @@ impl<'r> SentState<'r> {
 
 /// An item's key and value.
 #[inline(always)]
-fn item(encoded: &[u8]) -> Result<(&[u8], Option<&[u8]>)> {
+fn read_item(encoded: &[u8]) -> Result<(&[u8], Option<&[u8]>)> {
     let mut fields = InOrder(encoded);
-    let mut key = fields.bytes(1).unwrap_or_default();
-    let mut is_reset = fields.number(2).unwrap_or(0) != 0;
-    let mut value = fields.bytes(3).unwrap_or_default();
+    let mut key = fields.bytes(state_item::KEY).unwrap_or_default();
+    let mut is_reset = fields.number(state_item::RESET).unwrap_or(0) != 0;
+    let mut value = fields.bytes(state_item::STATE).unwrap_or_default();
     each_field(fields.0, |field| {
         match field.tag {
-            1 => key = field.bytes,
-            2 => is_reset = field.number != 0,
-            3 => value = field.bytes,
+            state_item::KEY => key = field.bytes,
+            state_item::RESET => is_reset = field.number != 0,
+            state_item::STATE => value = field.bytes,
             _ => {}
         }
         Ok(())
@@ -85,35 +89,38 @@ const BLANK: Input<'_> = Input {
 
 /// A message and its key.
 #[inline(always)]
-fn message<'r>(bound: &Bound, encoded: &'r [u8]) -> Result<(Input<'r>, &'r [u8])> {
+fn read_message<'r>(bound: &Bound, encoded: &'r [u8]) -> Result<(Input<'r>, &'r [u8])> {
     let mut outer = InOrder(encoded);
-    let (mut envelope, mut key) =
-        (outer.bytes(1).unwrap_or_default(), outer.bytes(2).unwrap_or_default());
+    let mut inner = outer.bytes(keyed_message::MESSAGE).unwrap_or_default();
+    let mut key = outer.bytes(keyed_message::KEY).unwrap_or_default();
     each_field(outer.0, |field| {
         match field.tag {
-            1 => envelope = field.bytes,
-            2 => key = field.bytes,
+            keyed_message::MESSAGE => inner = field.bytes,
+            keyed_message::KEY => key = field.bytes,
             _ => {}
         }
         Ok(())
     })?;
-    let (mut fields, mut input) = (InOrder(envelope), BLANK);
-    input.id = MessageId::Text(fields.bytes(1).unwrap_or_default());
-    input.system_time = fields.number(2).unwrap_or(0);
-    input.payload = fields.bytes(4).unwrap_or_default();
-    let mut number = fields.number(5).unwrap_or(0) as i64;
-    input.event_time = fields.number(6).unwrap_or(0);
+
+    let mut fields = InOrder(inner);
+    let mut input = BLANK;
+    input.id = MessageId::Text(fields.bytes(envelope::MESSAGE_ID).unwrap_or_default());
+    input.system_time = fields.number(envelope::SYSTEM_TIMESTAMP).unwrap_or(0);
+    input.payload = fields.bytes(envelope::PAYLOAD).unwrap_or_default();
+    let mut number = fields.number(envelope::STREAM_SPEC_ID).unwrap_or(0) as i64;
+    input.event_time = fields.number(envelope::EVENT_TIMESTAMP).unwrap_or(0);
     each_field(fields.0, |field| {
         match field.tag {
-            1 => input.id = MessageId::Text(field.bytes),
-            2 => input.system_time = field.number,
-            4 => input.payload = field.bytes,
-            5 => number = field.number as i64,
-            6 => input.event_time = field.number,
+            envelope::MESSAGE_ID => input.id = MessageId::Text(field.bytes),
+            envelope::SYSTEM_TIMESTAMP => input.system_time = field.number,
+            envelope::PAYLOAD => input.payload = field.bytes,
+            envelope::STREAM_SPEC_ID => number = field.number as i64,
+            envelope::EVENT_TIMESTAMP => input.event_time = field.number,
             _ => {}
         }
         Ok(())
     })?;
+
     match bound.spec_ids.iter().position(|&id| id == Some(number)) {
         Some(stream) if bound.job.contract().streams[stream].role != Role::Output => {
             Ok((Input { stream: stream as u32, ..input }, key))
@@ -125,20 +132,27 @@ fn message<'r>(bound: &Bound, encoded: &'r [u8]) -> Result<(Input<'r>, &'r [u8])
 }
 
 /// A timer or a visit, and its key.
-fn wakeup<'r>(contract: &Contract, role: Role, encoded: &'r [u8]) -> Result<(Input<'r>, &'r [u8])> {
-    let (mut input, mut key, mut name) = (BLANK, &[][..], &[][..]);
+fn read_wakeup<'r>(
+    contract: &Contract,
+    role: Role,
+    encoded: &'r [u8],
+) -> Result<(Input<'r>, &'r [u8])> {
+    let mut input = BLANK;
+    let mut key: &[u8] = &[];
+    let mut name: &[u8] = &[];
     each_field(encoded, |field| {
         match field.tag {
-            1 => input.id = MessageId::Text(field.bytes),
-            2 => input.system_time = field.number,
-            3 => input.event_time = field.number,
-            4 => name = field.bytes,
-            5 => key = field.bytes,
-            6 => input.trigger = field.number,
+            wakeup::MESSAGE_ID => input.id = MessageId::Text(field.bytes),
+            wakeup::SYSTEM_TIMESTAMP => input.system_time = field.number,
+            wakeup::EVENT_TIMESTAMP => input.event_time = field.number,
+            wakeup::STREAM_ID => name = field.bytes,
+            wakeup::KEY => key = field.bytes,
+            wakeup::TRIGGER_TIMESTAMP => input.trigger = field.number,
             _ => {}
         }
         Ok(())
     })?;
+
     match contract.streams_in(role).find(|(_, stream)| stream.id.as_bytes() == name) {
         Some((stream, _)) => Ok((Input { stream: stream as u32, ..input }, key)),
         None => bail!(
@@ -153,12 +167,18 @@ impl<'r> Request<'r> {
         let mut request = Self { messages: Vec::with_capacity(USUAL_BATCH), ..Self::default() };
         each_field(encoded, |field| {
             match field.tag {
-                6 => request.messages.push(field.bytes),
-                7 => request.timers.push(field.bytes),
-                11 => request.visits.push(field.bytes),
-                8 => request.states.push(SentState::read(StateKind::Internal, field.bytes)?),
-                9 => request.states.push(SentState::read(StateKind::External, field.bytes)?),
-                12 => request.states.push(SentState::read(StateKind::Joined, field.bytes)?),
+                batch_request::MESSAGES => request.messages.push(field.bytes),
+                batch_request::TIMERS => request.timers.push(field.bytes),
+                batch_request::VISITS => request.visits.push(field.bytes),
+                batch_request::INTERNAL_STATES => {
+                    request.states.push(SentState::read(StateKind::Internal, field.bytes)?)
+                }
+                batch_request::EXTERNAL_STATES => {
+                    request.states.push(SentState::read(StateKind::External, field.bytes)?)
+                }
+                batch_request::JOINED_STATES => {
+                    request.states.push(SentState::read(StateKind::Joined, field.bytes)?)
+                }
                 _ => request.head.merge(field.encoded)?,
             }
             Ok(())
@@ -183,23 +203,26 @@ impl<'r> Request<'r> {
     }
 
     pub fn batch(&'r self, bound: &Bound, watermarks: &'r [u64], now: u64) -> Result<Batch<'r>> {
-        let (contract, count) =
-            (bound.job.contract(), self.timers.len() + self.messages.len() + self.visits.len());
-        let (mut keys, mut inputs) = (Keys::with_capacity(count), Vec::with_capacity(count));
+        let contract = bound.job.contract();
+        let count = self.timers.len() + self.messages.len() + self.visits.len();
+
+        let mut keys = Keys::with_capacity(count);
+        let mut inputs = Vec::with_capacity(count);
         for timer in &self.timers {
-            inputs.push(keyed(wakeup(contract, Role::Timer, timer)?, &mut keys));
+            inputs.push(keyed(read_wakeup(contract, Role::Timer, timer)?, &mut keys));
         }
         for encoded in &self.messages {
-            inputs.push(keyed(message(bound, encoded)?, &mut keys));
+            inputs.push(keyed(read_message(bound, encoded)?, &mut keys));
         }
         for visit in &self.visits {
-            inputs.push(keyed(wakeup(contract, Role::Visitor, visit)?, &mut keys));
+            inputs.push(keyed(read_wakeup(contract, Role::Visitor, visit)?, &mut keys));
         }
+
         let mut states = Vec::new();
         for table in &contract.states {
-            let (schema, items) = self
-                .state(table)
-                .map_or((None, &[][..]), |state| (state.schema.as_ref(), &state.items));
+            let sent = self.state(table);
+            let schema = sent.and_then(|sent| sent.schema.as_ref());
+            let items = sent.map_or(&[][..], |sent| &sent.items);
             let values = match &table.key_override {
                 Some(key) => by_message(contract, key, items, &inputs)
                     .at(|| format!("state `{}`", table.name))?,
@@ -207,6 +230,7 @@ impl<'r> Request<'r> {
             };
             states.push(StateRows { schema, values });
         }
+
         Ok(Batch {
             keys: keys.keys,
             inputs,
@@ -228,7 +252,7 @@ fn keyed<'r>((input, key): (Input<'r>, &'r [u8]), keys: &mut Keys<'r>) -> Input<
 fn by_key<'r>(keys: &Keys<'_>, items: &[&'r [u8]]) -> Result<Vec<Option<&'r [u8]>>> {
     let mut values = vec![None; keys.keys.len()];
     for encoded in items {
-        let (key, value) = item(encoded)?;
+        let (key, value) = read_item(encoded)?;
         if let Some(index) = keys.get(key) {
             values[index as usize] = value;
         }
@@ -244,24 +268,31 @@ fn by_message<'r>(
     inputs: &[Input<'r>],
 ) -> Result<Vec<Option<&'r [u8]>>> {
     let plain = key.plain();
-    let project = |projection: &Projection, row: &[u8]| {
-        let mut key = Vec::new();
-        projection.apply(row, &mut key).map(|()| key)
-    };
-    let (from_key, mut rows) = (Projection::new(key, &plain), HashMap::new());
+    let from_key = Projection::new(key, &plain);
+    let mut rows = HashMap::new();
     for encoded in items {
-        let (key, value) = item(encoded)?;
+        let (key, value) = read_item(encoded)?;
         rows.insert(project(&from_key, key)?, value);
     }
-    let from_message = Vec::from_iter(
+
+    let from_stream = Vec::from_iter(
         contract
             .streams
             .iter()
             .map(|stream| stream.schema.as_ref().map(|schema| Projection::new(schema, &plain))),
     );
-    let find = |input: &Input<'_>| match &from_message[input.stream as usize] {
-        Some(projection) => Ok(rows.get(&project(projection, input.payload)?).copied().flatten()),
-        None => Ok(None),
-    };
-    inputs.iter().map(find).collect()
+    let mut values = Vec::with_capacity(inputs.len());
+    for input in inputs {
+        values.push(match &from_stream[input.stream as usize] {
+            Some(projection) => rows.get(&project(projection, input.payload)?).copied().flatten(),
+            None => None,
+        });
+    }
+    Ok(values)
+}
+
+fn project(projection: &Projection, row: &[u8]) -> Result<Vec<u8>> {
+    let mut key = Vec::new();
+    projection.apply(row, &mut key)?;
+    Ok(key)
 }

@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::task::{Context, Poll};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use flow_core::seam::catch_panic;
@@ -23,17 +23,21 @@ use crate::cluster::protocol::{CLOCK_HEADER, MAX_MESSAGE_BYTES, Raw, SERVICE, WI
 
 /// How long batches may go on after a signal.
 const DRAIN: Duration = Duration::from_secs(20);
+/// How long the last replies get to leave.
+const FLUSH: Duration = Duration::from_millis(500);
 /// The worker takes 8 KB of trailers, and percent-encoding may triple the text.
 const STATUS_BYTES: usize = 2000;
 
 pub async fn serve(companion: Arc<Companion>, address: SocketAddr) -> Result {
-    let (mut terminate, mut interrupt) =
-        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+
     let (reporter, health) = tonic_health::server::health_reporter();
     reporter.set_serving::<Endpoint>().await;
     let incoming = TcpIncoming::bind(address)?.with_nodelay(Some(true));
     tracing::info!("serving as a companion on {address}");
-    let (drain, draining) = oneshot::channel();
+
+    let (drain, draining) = oneshot::channel::<()>();
     let server = Server::builder()
         .initial_stream_window_size(WINDOW_BYTES)
         .initial_connection_window_size(WINDOW_BYTES)
@@ -41,25 +45,28 @@ pub async fn serve(companion: Arc<Companion>, address: SocketAddr) -> Result {
         .add_service(health)
         .add_service(Endpoint(Arc::clone(&companion)))
         .serve_with_incoming_shutdown(incoming, async { _ = draining.await });
+
     let stopped = async {
         tokio::select! {
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
         }
-        let _ = drain.send(());
-        // An idle client may never close its connection, so only calls are waited for.
-        let calls_ended = async {
-            while Arc::strong_count(&companion.calls) > 1 {
-                tokio::time::sleep(Duration::from_millis(10)).await;
-            }
-        };
-        let _ = tokio::time::timeout(DRAIN, calls_ended).await;
-        tokio::time::sleep(Duration::from_millis(500)).await;
+        drop(drain);
+        wait_for_calls(&companion).await;
     };
     tokio::select! {
         served = server => Ok(served?),
         () = stopped => Ok(()),
     }
+}
+
+/// An idle client may never close its connection, so only calls are waited for.
+async fn wait_for_calls(companion: &Companion) {
+    let started = Instant::now();
+    while Arc::strong_count(&companion.calls) > 1 && started.elapsed() < DRAIN {
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+    tokio::time::sleep(FLUSH).await;
 }
 
 #[derive(Clone)]
@@ -94,24 +101,39 @@ impl Service<http::Request<Body>> for Endpoint {
     }
 }
 
+#[derive(Clone)]
 struct Method {
     companion: Arc<Companion>,
     name: String,
 }
 
+impl Method {
+    fn answer(&self, request: Bytes, call: &Call<'_>) -> Result<Response<Bytes>, Status> {
+        match catch_panic(|| self.companion.answer(&self.name, request, call)) {
+            Ok(Some(answer)) => Ok(Response::new(answer.into())),
+            Ok(None) => Err(Status::unimplemented("no such method")),
+            Err(error) => {
+                let status = internal(&error);
+                tracing::error!("{}: {}", self.name, status.message());
+                Err(status)
+            }
+        }
+    }
+}
+
 /// Reads a `grpc-timeout`.
 fn timeout(text: &str) -> Option<Duration> {
     let (number, unit) = text.split_at_checked(text.len().checked_sub(1)?)?;
-    let nanos = [
-        ("H", 3_600_000_000_000),
-        ("M", 60_000_000_000),
-        ("S", 1_000_000_000),
-        ("m", 1_000_000),
-        ("u", 1000),
-        ("n", 1),
-    ];
-    Duration::from_nanos(nanos.iter().find(|(name, _)| *name == unit)?.1)
-        .checked_mul(number.parse().ok()?)
+    let unit = match unit {
+        "H" => Duration::from_hours(1),
+        "M" => Duration::from_mins(1),
+        "S" => Duration::from_secs(1),
+        "m" => Duration::from_millis(1),
+        "u" => Duration::from_micros(1),
+        "n" => Duration::from_nanos(1),
+        _ => return None,
+    };
+    unit.checked_mul(number.parse().ok()?)
 }
 
 /// Keeps both ends of a long text: the place is at its start, and the cause at its end.
@@ -120,10 +142,8 @@ fn internal(error: &flow_core::Error) -> Status {
     if text.len() <= STATUS_BYTES {
         return Status::internal(text);
     }
-    let (head, tail) = (
-        text.floor_char_boundary(STATUS_BYTES * 3 / 4),
-        text.ceil_char_boundary(text.len() - STATUS_BYTES / 4),
-    );
+    let head = text.floor_char_boundary(STATUS_BYTES * 3 / 4);
+    let tail = text.ceil_char_boundary(text.len() - STATUS_BYTES / 4);
     Status::internal(format!("{} ... {}", &text[..head], &text[tail..]))
 }
 
@@ -132,26 +152,17 @@ impl UnaryService<Bytes> for Method {
     type Future = BoxFuture<'static, Result<Response<Bytes>, Status>>;
 
     fn call(&mut self, request: Request<Bytes>) -> Self::Future {
-        let (companion, name) = (Arc::clone(&self.companion), std::mem::take(&mut self.name));
         let header = |name| request.metadata().get(name).and_then(|value| value.to_str().ok());
-        let (now, deadline) = (
-            header(CLOCK_HEADER).and_then(|now| now.parse().ok()),
-            header("grpc-timeout").and_then(timeout),
-        );
+        let now = header(CLOCK_HEADER).and_then(|now| now.parse().ok());
+        let deadline = header("grpc-timeout").and_then(timeout);
+
+        let method = self.clone();
         let (reply, replied) = oneshot::channel();
         tokio::task::spawn_blocking(move || {
             let call = Call { now, deadline, is_cancelled: &|| reply.is_closed() };
-            let answer = match catch_panic(|| companion.answer(&name, request.into_inner(), &call))
-            {
-                Ok(Some(answer)) => Ok(Response::new(answer.into())),
-                Ok(None) => Err(Status::unimplemented("no such method")),
-                Err(error) => {
-                    let status = internal(&error);
-                    tracing::error!("{name}: {}", status.message());
-                    Err(status)
-                }
-            };
-            reply.send(answer).is_ok()
+            let answer = method.answer(request.into_inner(), &call);
+            // Nobody waits for the answer to a cancelled call.
+            _ = reply.send(answer);
         });
         Box::pin(async {
             replied.await.map_err(|_| Status::unavailable("the companion is stopping"))?

@@ -29,6 +29,7 @@ pub fn check(connector: &Connector, path: &str, problems: &mut Problems) {
         }
         return;
     };
+
     for name in needed.iter().filter(|name| connector.parameters.get(name).is_none()) {
         let given = connector.parameters.iter().filter_map(|(key, _)| str::from_utf8(key).ok());
         let fix = match nearest(name, given.filter(|key| !needed.contains(key))) {

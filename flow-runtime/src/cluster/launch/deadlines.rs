@@ -6,20 +6,14 @@ use flow_core::definition::Registry;
 use flow_core::spec::{Pipeline, section};
 use flow_core::yson::Yson;
 
-use super::config::manager;
+use super::config::{manager, value_at};
 
 const DEFAULT: Duration = Duration::from_secs(10);
 
 fn given_timeout(pipeline: &Pipeline) -> Option<Duration> {
-    pipeline
-        .document
-        .get("spec")?
-        .get("resources")?
-        .get(&manager(pipeline)?)?
-        .get("parameters")?
-        .get("timeout")?
-        .parse()
-        .ok()
+    let manager = manager(pipeline)?;
+    let path = ["spec", "resources", &manager, "parameters", "timeout"];
+    value_at(&pipeline.document, &path)?.parse().ok()
 }
 
 /// The deadline of each call to the companion.
@@ -30,31 +24,30 @@ pub fn call_timeout(pipeline: &Pipeline) -> Duration {
 
 /// Sets `timeout` and `max_rows_per_batch` where the config leaves them out, and checks them where not.
 pub fn fit_deadlines(pipeline: &mut Pipeline, registry: &Registry) {
-    let (Some(manager), given, mut longest) = (manager(pipeline), given_timeout(pipeline), DEFAULT)
-    else {
-        return;
-    };
+    let Some(manager) = manager(pipeline) else { return };
+    let given = given_timeout(pipeline);
+
+    let mut longest = DEFAULT;
     for (id, computation) in &mut pipeline.spec.computations {
-        let Some((awaits, code)) =
-            registry.computations.get(id.as_str()).and_then(|code| Some((code.awaits?, code)))
-        else {
-            continue;
-        };
+        let Some(code) = registry.computations.get(id.as_str()) else { continue };
+        let Some(awaits) = code.awaits else { continue };
+        let has_retries = code.retries.is_some();
+
         // A batch gets four fifths of the timeout. All its rows may have one key, and so run in turn.
         let per_call = awaits.timeout.saturating_mul(5) / 4;
-        let calls = match (code.retries, computation.limits.rows) {
-            (Some(_), _) => 1,
-            (None, Some(rows)) => rows,
-            (None, None) => {
-                let rows = given
-                    .map_or(usize::MAX, |given| given.div_duration_f64(per_call) as usize)
-                    .clamp(1, awaits.concurrency);
-                section(&mut pipeline.document, &["dynamic_spec", "computations", id], |dynamic| {
-                    dynamic.insert("max_rows_per_batch", rows as i64)
-                });
-                *computation.limits.rows.insert(rows)
-            }
+        let calls = if has_retries {
+            1
+        } else if let Some(rows) = computation.limits.rows {
+            rows
+        } else {
+            let fitting =
+                given.map_or(usize::MAX, |given| given.div_duration_f64(per_call) as usize);
+            let rows = fitting.clamp(1, awaits.concurrency);
+            set_max_rows(&mut pipeline.document, id, rows);
+            computation.limits.rows = Some(rows);
+            rows
         };
+
         let needed = per_call.saturating_mul(calls.try_into().unwrap_or(u32::MAX));
         if let Some(given) = given.filter(|&given| given < needed) {
             let problem = format!(
@@ -68,18 +61,25 @@ pub fn fit_deadlines(pipeline: &mut Pipeline, registry: &Registry) {
                 ),
             );
         }
-        longest = longest.max(if code.retries.is_some() {
-            awaits.timeout.saturating_mul(2)
-        } else {
-            needed
-        });
+
+        let wanted = if has_retries { awaits.timeout.saturating_mul(2) } else { needed };
+        longest = longest.max(wanted);
     }
+
     if given.is_none() && longest > DEFAULT {
-        let timeout = Yson::from(format!("{}s", longest.as_secs_f64().ceil()).as_str());
-        section(
-            &mut pipeline.document,
-            &["spec", "resources", &manager, "parameters"],
-            |parameters| _ = parameters.get_or_insert("timeout", timeout),
-        );
+        set_timeout(&mut pipeline.document, &manager, longest);
     }
+}
+
+fn set_max_rows(document: &mut Yson, computation: &str, rows: usize) {
+    section(document, &["dynamic_spec", "computations", computation], |dynamic| {
+        dynamic.insert("max_rows_per_batch", rows as i64);
+    });
+}
+
+fn set_timeout(document: &mut Yson, manager: &str, timeout: Duration) {
+    let timeout = format!("{}s", timeout.as_secs_f64().ceil());
+    section(document, &["spec", "resources", manager, "parameters"], |parameters| {
+        parameters.get_or_insert("timeout", timeout.as_str());
+    });
 }

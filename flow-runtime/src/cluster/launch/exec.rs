@@ -25,6 +25,7 @@ pub fn exec(
         .rand_bytes(0)
         .tempfile_in(&folder)?;
     file.write_all(yson::to_text(&pipeline.document)?.as_bytes())?;
+
     let program =
         if flow_bin.exists() { std::path::absolute(flow_bin)? } else { flow_bin.to_owned() };
     let error = Command::new(program)

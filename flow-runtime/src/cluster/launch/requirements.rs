@@ -1,15 +1,32 @@
 //! What a config must have for a cluster, and need not have for one machine.
 
 use flow_core::seam::StateKind;
-use flow_core::spec::Pipeline;
+use flow_core::spec::{ComputationSpec, Pipeline, Problems, Spec};
 use flow_core::yson::Yson;
 
-use super::config::{is_vanilla, manager};
+use super::config::{is_vanilla, manager, value_at};
+use super::connectors;
 use super::environment::Environment;
 
 pub fn check_for_cluster(pipeline: &mut Pipeline, environment: &Environment) {
-    let (is_vanilla, manager) = (is_vanilla(pipeline), manager(pipeline));
+    let is_vanilla = is_vanilla(pipeline);
+    let manager = manager(pipeline);
     let Pipeline { document, spec, problems } = pipeline;
+
+    check_address(document, problems);
+    for computation in spec.computations.values() {
+        check_connectors(computation, problems);
+        check_tables(computation, problems);
+        check_outputs(spec, computation, problems);
+    }
+    if is_vanilla {
+        check_vanilla(document, environment, problems);
+    } else if let Some(manager) = manager {
+        check_own_workers(spec, &manager, environment, problems);
+    }
+}
+
+fn check_address(document: &Yson, problems: &mut Problems) {
     for (key, what) in
         [("cluster_url", "the cluster's address"), ("path", "the pipeline's path in Cypress")]
     {
@@ -17,91 +34,98 @@ pub fn check_for_cluster(pipeline: &mut Pipeline, environment: &Environment) {
             problems.error(key, format_args!("it is missing; set it to {what}"));
         }
     }
-    for computation in spec.computations.values() {
-        let path = computation.path();
-        for (list, key, connectors) in [
-            ("source_streams", "source_class_name", &computation.sources),
-            ("sinks", "sink_class_name", &computation.sinks),
-        ] {
-            for connector in connectors {
-                let path = format!("{path}/{list}/{}", connector.id);
-                match connector.class_name.as_str() {
-                    "" => problems.error(
-                        path,
-                        format_args!(
-                            "on a cluster it needs `{key}` and that class's `parameters`; add them"
-                        ),
-                    ),
-                    _ => super::connectors::check(connector, &path, problems),
-                }
+}
+
+fn check_connectors(computation: &ComputationSpec, problems: &mut Problems) {
+    for (list, key, connectors) in [
+        ("source_streams", "source_class_name", &computation.sources),
+        ("sinks", "sink_class_name", &computation.sinks),
+    ] {
+        for connector in connectors {
+            let path = format!("{}/{list}/{}", computation.path(), connector.id);
+            if connector.class_name.is_empty() {
+                let problem = format!(
+                    "on a cluster it needs `{key}` and that class's `parameters`; add them"
+                );
+                problems.error(path, problem);
+            } else {
+                connectors::check(connector, &path, problems);
             }
         }
-        for state in computation.states.iter().filter(|state| {
-            state.kind != StateKind::Internal && state.path.is_none() && state.class_name.is_none()
-        }) {
-            let list = if state.kind == StateKind::Joined {
-                "external_state_joiners"
-            } else {
-                "external_state_managers"
-            };
+    }
+}
+
+fn check_tables(computation: &ComputationSpec, problems: &mut Problems) {
+    for state in &computation.states {
+        let list = match state.kind {
+            StateKind::Internal => continue,
+            StateKind::External => "external_state_managers",
+            StateKind::Joined => "external_state_joiners",
+        };
+        if state.path.is_none() && state.class_name.is_none() {
             problems.error(
-                format_args!("{path}/{list}/\"{}\"", state.name),
+                format_args!("{}/{list}/\"{}\"", computation.path(), state.name),
                 "on a cluster it needs a table; set `parameters = {path = \"//path/to/table\"}`",
             );
         }
-        let is_taken = |output: &&String| {
-            spec.consumers(output).next().is_some()
-                || computation.sinks.iter().any(|sink| sink.inputs.contains(output))
-        };
-        for output in computation.outputs.iter().filter(|output| !is_taken(output)) {
+    }
+}
+
+fn check_outputs(spec: &Spec, computation: &ComputationSpec, problems: &mut Problems) {
+    for output in &computation.outputs {
+        let has_consumer = spec.consumers(output).next().is_some();
+        let has_sink = computation.sinks.iter().any(|sink| sink.inputs.contains(output));
+        if !has_consumer && !has_sink {
             problems.warning(
-                format_args!("{path}/sinks"),
+                format_args!("{}/sinks", computation.path()),
                 format_args!(
                     "nothing takes `{output}`, so a cluster drops its messages; add a sink"
                 ),
             );
         }
     }
-    let vanilla = |key: &str| document.get("vanilla").and_then(|vanilla| vanilla.get(key));
-    if is_vanilla {
-        for (key, value) in [
-            ("pool", vanilla("pool")),
-            ("worker/count", vanilla("worker").and_then(|worker| worker.get("count"))),
-        ] {
-            if value.is_none() {
-                problems.error(format_args!("vanilla/{key}"), "it is missing; set it");
-            }
+}
+
+fn check_vanilla(document: &Yson, environment: &Environment, problems: &mut Problems) {
+    for path in [&["vanilla", "pool"][..], &["vanilla", "worker", "count"]] {
+        if value_at(document, path).is_none() {
+            problems.error(path.join("/"), "it is missing; set it");
         }
-        let secrets = vanilla("secret_env")
-            .and_then(Yson::as_list)
-            .unwrap_or_default()
-            .iter()
-            .filter_map(Yson::as_str);
-        for name in secrets.filter(|name| {
-            std::env::var_os(name).is_none()
-                && environment.secret.iter().all(|(ours, _)| ours != name)
-        }) {
+    }
+
+    let secrets = value_at(document, &["vanilla", "secret_env"]).and_then(Yson::as_list);
+    for name in secrets.unwrap_or_default().iter().filter_map(Yson::as_str) {
+        let is_ours = environment.secret.iter().any(|(ours, _)| ours == name);
+        if !is_ours && std::env::var_os(name).is_none() {
             problems.error(
                 "vanilla/secret_env",
                 format_args!("the variable {name} is not set here; export it"),
             );
         }
-    } else if let Some(id) = manager {
-        if spec.resources[&id]
-            .parameters
-            .get("entrypoint")
-            .and_then(|entrypoint| entrypoint.get("executable"))
-            .is_none()
-        {
-            problems.warning(format_args!("spec/resources/{id}/parameters/entrypoint"), "without `vanilla.enable` this binary is not shipped; put it on the workers, and set `executable` to its path");
-        }
-        for (name, _) in &environment.secret {
-            problems.warning(
-                "vanilla",
-                format_args!(
-                    "without `vanilla.enable` no secret is passed on; set {name} for the workers"
-                ),
-            );
-        }
+    }
+}
+
+/// Workers that the user runs get neither this binary nor its secrets from a launch.
+fn check_own_workers(
+    spec: &Spec,
+    manager: &str,
+    environment: &Environment,
+    problems: &mut Problems,
+) {
+    let entrypoint = spec.resources[manager].parameters.get("entrypoint");
+    if entrypoint.and_then(|entrypoint| entrypoint.get("executable")).is_none() {
+        problems.warning(
+            format_args!("spec/resources/{manager}/parameters/entrypoint"),
+            "without `vanilla.enable` this binary is not shipped; put it on the workers, and set `executable` to its path",
+        );
+    }
+
+    for (name, _) in &environment.secret {
+        problems.warning(
+            "vanilla",
+            format_args!(
+                "without `vanilla.enable` no secret is passed on; set {name} for the workers"
+            ),
+        );
     }
 }

@@ -14,55 +14,65 @@ const PORTS: i64 = 4;
 
 /// Tells the config how to start this binary as the companion, and with vanilla jobs to ship it.
 pub fn ship(pipeline: &mut Pipeline, environment: &Environment) -> Result {
-    let (Some(id), is_vanilla) = (manager(pipeline), is_vanilla(pipeline)) else { return Ok(()) };
-    let (document, entrypoint) =
-        (&mut pipeline.document, ["spec", "resources", &id, "parameters", "entrypoint"]);
+    let Some(id) = manager(pipeline) else { return Ok(()) };
+    let is_vanilla = is_vanilla(pipeline);
+    let document = &mut pipeline.document;
+    let parameters = ["spec", "resources", &id, "parameters"];
+    let entrypoint = [&parameters[..], &["entrypoint"]].concat();
+    let env = [&entrypoint[..], &["env"]].concat();
+
     for (name, value) in &environment.plain {
-        section(document, &[&entrypoint[..], &["env"]].concat(), |env| {
-            _ = env.get_or_insert(name.as_str(), value.as_str())
-        });
+        set_default(document, &env, name, value.as_str().into());
     }
     if !is_vanilla {
         return Ok(());
     }
-    let (ours, mut is_shipped) = (format!("./{SHIPPED}"), false);
-    section(document, &entrypoint, |entrypoint| {
-        is_shipped = entrypoint
-            .get("executable")
-            .and_then(Yson::as_str)
-            .is_none_or(|given| given.trim().is_empty() || given == ours);
-        if is_shipped {
-            entrypoint.insert("executable", ours.as_str());
-        }
-    });
+
+    let mut is_shipped = false;
+    section(document, &entrypoint, |entrypoint| is_shipped = claim_executable(entrypoint));
     if is_shipped {
         let binary = std::env::current_exe()?.into_os_string().into_encoded_bytes();
-        section(document, &["vanilla", "worker", "local_files"], |files| {
-            _ = files.get_or_insert(SHIPPED, Yson::String(binary))
-        });
+        set_default(document, &["vanilla", "worker", "local_files"], SHIPPED, Yson::String(binary));
     }
+
     // Older workers start no process without this; newer ones do not know it.
-    section(document, &entrypoint[..4], |parameters| {
-        _ = parameters.get_or_insert("run_process", true)
-    });
-    section(document, &["vanilla", "worker"], |worker| {
-        if worker
-            .get("port_count")
-            .and_then(|count| count.parse::<i64>().ok())
-            .is_none_or(|count| count < PORTS)
-        {
-            worker.insert("port_count", PORTS);
-        }
-    });
+    set_default(document, &parameters, "run_process", true.into());
+    section(document, &["vanilla", "worker"], reserve_ports);
     for (name, _) in &environment.secret {
-        section(document, &["vanilla"], |vanilla: &mut Map| {
-            match vanilla.get_or_insert("secret_env", Yson::List(Vec::new())) {
-                Yson::List(names) if !names.contains(&name.as_str().into()) => {
-                    names.push(name.as_str().into())
-                }
-                _ => {}
-            }
-        });
+        section(document, &["vanilla"], |vanilla| list_secret(vanilla, name));
     }
     Ok(())
+}
+
+fn set_default(document: &mut Yson, path: &[&str], key: &str, value: Yson) {
+    section(document, path, |map| {
+        map.get_or_insert(key, value);
+    });
+}
+
+/// Makes the shipped binary the executable, unless the config names another. Says whether it did.
+fn claim_executable(entrypoint: &mut Map) -> bool {
+    let ours = format!("./{SHIPPED}");
+    let given = entrypoint.get("executable").and_then(Yson::as_str);
+    let is_ours = given.is_none_or(|given| given.trim().is_empty() || given == ours);
+    if is_ours {
+        entrypoint.insert("executable", ours.as_str());
+    }
+    is_ours
+}
+
+fn reserve_ports(worker: &mut Map) {
+    let given = worker.get("port_count").and_then(|count| count.parse::<i64>().ok());
+    if given.is_none_or(|count| count < PORTS) {
+        worker.insert("port_count", PORTS);
+    }
+}
+
+fn list_secret(vanilla: &mut Map, variable: &str) {
+    let variable = Yson::from(variable);
+    if let Yson::List(listed) = vanilla.get_or_insert("secret_env", Yson::List(Vec::new()))
+        && !listed.contains(&variable)
+    {
+        listed.push(variable);
+    }
 }

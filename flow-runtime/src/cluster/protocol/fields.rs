@@ -19,6 +19,12 @@ pub struct Field<'a> {
     pub encoded: &'a [u8],
 }
 
+/// The first byte of a field whose tag is below 16.
+#[inline(always)]
+fn key(tag: u64, wire_type: u64) -> u8 {
+    (tag << 3 | wire_type) as u8
+}
+
 #[cold]
 fn malformed() -> Error {
     "the request is not well-formed protobuf".into()
@@ -26,7 +32,8 @@ fn malformed() -> Error {
 
 #[inline(always)]
 fn read<'a>(rest: &mut &'a [u8]) -> Option<Field<'a>> {
-    let (start, key) = (*rest, varint::read(rest)?);
+    let start = *rest;
+    let key = varint::read(rest)?;
     let (number, length) = match key & 7 {
         SIZED => (0, usize::try_from(varint::read(rest)?).ok()?),
         VARINT => (varint::read(rest)?, 0),
@@ -53,21 +60,24 @@ pub struct InOrder<'a>(pub &'a [u8]);
 
 impl<'a> InOrder<'a> {
     #[inline(always)]
-    pub fn number(&mut self, tag: u8) -> Option<u64> {
-        self.after(tag << 3 | VARINT as u8, varint::read)
+    pub fn number(&mut self, tag: u64) -> Option<u64> {
+        self.after(key(tag, VARINT), varint::read)
     }
 
     #[inline(always)]
-    pub fn bytes(&mut self, tag: u8) -> Option<&'a [u8]> {
-        self.after(tag << 3 | SIZED as u8, |rest| {
-            usize::try_from(varint::read(rest)?).ok().and_then(|length| rest.split_off(..length))
+    pub fn bytes(&mut self, tag: u64) -> Option<&'a [u8]> {
+        self.after(key(tag, SIZED), |rest| {
+            let length = usize::try_from(varint::read(rest)?).ok()?;
+            rest.split_off(..length)
         })
     }
 
     #[inline(always)]
     fn after<T>(&mut self, key: u8, read: impl FnOnce(&mut &'a [u8]) -> Option<T>) -> Option<T> {
         let mut rest = self.0.strip_prefix(&[key])?;
-        read(&mut rest).inspect(|_| self.0 = rest)
+        let value = read(&mut rest)?;
+        self.0 = rest;
+        Some(value)
     }
 }
 
@@ -76,21 +86,21 @@ pub struct Writer<'o>(pub &'o mut Vec<u8>);
 
 impl Writer<'_> {
     #[inline(always)]
-    pub fn number(&mut self, tag: u8, value: u64) {
-        self.0.push(tag << 3 | VARINT as u8);
+    pub fn number(&mut self, tag: u64, value: u64) {
+        self.0.push(key(tag, VARINT));
         varint::write(self.0, value);
     }
 
     #[inline(always)]
-    pub fn bytes(&mut self, tag: u8, value: &[u8]) {
-        self.0.push(tag << 3 | SIZED as u8);
+    pub fn bytes(&mut self, tag: u64, value: &[u8]) {
+        self.0.push(key(tag, SIZED));
         varint::write(self.0, value.len() as u64);
         self.0.extend_from_slice(value);
     }
 
     #[inline(always)]
-    pub fn message(&mut self, tag: u8, write: impl FnOnce(&mut Self)) {
-        self.0.extend_from_slice(&[tag << 3 | SIZED as u8, 0]);
+    pub fn message(&mut self, tag: u64, write: impl FnOnce(&mut Self)) {
+        self.0.extend_from_slice(&[key(tag, SIZED), 0]);
         let start = self.0.len();
         write(self);
         match self.0.len() - start {
@@ -102,9 +112,11 @@ impl Writer<'_> {
     /// Makes room for a length that takes more than the one byte left for it.
     fn widen(&mut self, start: usize, length: usize) {
         varint::write(self.0, length as u64 >> 7);
-        let (end, mut high) = (start + length, [0; 10]);
+        let end = start + length;
         let extra = self.0.len() - end;
+        let mut high = [0; 10];
         high[..extra].copy_from_slice(&self.0[end..]);
+
         self.0.copy_within(start..end, start + extra);
         self.0[start - 1] = length as u8 | 0x80;
         self.0[start..start + extra].copy_from_slice(&high[..extra]);

@@ -5,6 +5,7 @@ pub mod fields;
 mod messages;
 mod resources;
 mod service;
+pub mod tags;
 
 pub use codec::Raw;
 pub use messages::*;

@@ -3,6 +3,8 @@
 use flow_core::yson::Yson;
 use serde::{Deserialize, Serialize};
 
+use super::messages::ResourceReference;
+
 /// The argument of the command `Init`. That of `Unload` has only the id.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -24,4 +26,15 @@ pub struct Reference {
     pub incarnation_id: String,
     pub configuration_generation: u64,
     pub alias: Option<String>,
+}
+
+impl From<&ResourceReference> for Reference {
+    fn from(reference: &ResourceReference) -> Self {
+        Self {
+            resource_id: reference.resource_id.clone(),
+            incarnation_id: reference.incarnation_id.to_string(),
+            configuration_generation: reference.configuration_generation,
+            alias: reference.alias.clone(),
+        }
+    }
 }

@@ -1,5 +1,6 @@
 //! The engine in a worker's place: it starts a companion, and reaches the seam through gRPC.
 
+mod document;
 mod guid;
 mod process;
 mod remote;

@@ -3,7 +3,7 @@
 use std::error::Error as _;
 use std::net::{Ipv4Addr, TcpListener};
 use std::os::unix::process::CommandExt;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
@@ -44,8 +44,38 @@ struct Running {
 
 impl Drop for Running {
     fn drop(&mut self) {
-        let _ = (self.watchdog.wait(), self.child.kill(), self.child.wait());
+        // Each of these fails only for a process that is already gone.
+        _ = self.watchdog.wait();
+        _ = self.child.kill();
+        _ = self.child.wait();
     }
+}
+
+fn start_watchdog(child: &Child) -> std::io::Result<Child> {
+    Command::new("/bin/sh")
+        .args(["-c", "read -r _; kill -s KILL -- \"-$0\"", &child.id().to_string()])
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .process_group(0)
+        .spawn()
+}
+
+enum Connection {
+    Ready(Channel),
+    /// A signal ended the companion before its first answer, so another start may succeed.
+    Killed(ExitStatus),
+}
+
+/// How one sending of a request ended, short of an error that is final.
+enum Attempt {
+    Replied(Bytes),
+    Failed(String),
+}
+
+/// Whether the status comes from the companion's code, and not from the transport.
+fn is_from_companion(status: &Status) -> bool {
+    status.source().is_none() && matches!(status.code(), Code::Internal | Code::Unknown)
 }
 
 impl Process {
@@ -57,10 +87,8 @@ impl Process {
         reactor: Handle,
     ) -> Result<Self> {
         let is_a_path = std::path::Path::new(command).is_file();
-        let Some(command) =
-            if is_a_path { Some(vec![command.to_owned()]) } else { shlex::split(command) }
-                .filter(|words| !words.is_empty())
-        else {
+        let words = if is_a_path { Some(vec![command.to_owned()]) } else { shlex::split(command) };
+        let Some(command) = words.filter(|words| !words.is_empty()) else {
             bail!("--companion: `{command}` is not a command; close its quotes");
         };
         Ok(Self { command, environment, timeout, reactor, running: Mutex::default() })
@@ -71,40 +99,40 @@ impl Process {
         let endpoint = Endpoint::from_shared(format!("http://127.0.0.1:{port}"))?
             .initial_stream_window_size(WINDOW_BYTES)
             .initial_connection_window_size(WINDOW_BYTES);
+
+        let config = format!(
+            "{{port={port};monitoring_port=0;companion_process_count=1;cluster_url=\"\";pipeline_path=\"\"}}"
+        );
         let child = Command::new(&self.command[0])
             .args(&self.command[1..])
             .envs(self.environment.iter().cloned())
             .env(MODE_VARIABLE, "Worker")
-            .env(CONFIG_VARIABLE, format!("{{port={port};monitoring_port=0;companion_process_count=1;cluster_url=\"\";pipeline_path=\"\"}}"))
+            .env(CONFIG_VARIABLE, config)
             .stdin(Stdio::null())
             .stdout(std::io::stderr())
             .process_group(0)
             .spawn()
             .at(|| format!("cannot start the companion `{}`", self.command[0]))?;
-        let mut watchdog = Command::new("/bin/sh");
-        watchdog.args(["-c", "read -r _; kill -s KILL -- \"-$0\"", &child.id().to_string()]);
-        let watchdog = watchdog
-            .stdin(Stdio::piped())
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .process_group(0)
-            .spawn()?;
+        let watchdog = start_watchdog(&child)?;
+
         let _reactor = self.reactor.enter();
         tracing::debug!("started the companion as process {}", child.id());
         Ok(Running { child, watchdog, channel: endpoint.connect_lazy() })
     }
 
-    /// The way to a companion that answers, or else why the one just started does not.
-    fn channel(&self) -> Result<Result<Channel, String>> {
+    /// Starts the companion if it is not running, and waits until it answers.
+    fn connect(&self) -> Result<Connection> {
         let mut slot = lock(&self.running);
         if let Some(running) = &mut *slot {
             match running.child.try_wait()? {
-                None => return Ok(Ok(running.channel.clone())),
+                None => return Ok(Connection::Ready(running.channel.clone())),
                 Some(status) => tracing::warn!("the companion ended ({status}); starting it again"),
             }
         }
         *slot = None;
-        let (mut running, started) = (self.start()?, Instant::now());
+
+        let mut running = self.start()?;
+        let started = Instant::now();
         while self.send(running.channel.clone(), "CompanionInfo", Bytes::new(), None).is_err() {
             if let Some(status) = running.child.try_wait()? {
                 if status.code().is_some() {
@@ -113,7 +141,7 @@ impl Process {
                         self.command[0]
                     );
                 }
-                return Ok(Err(format!("it ended at its start ({status})")));
+                return Ok(Connection::Killed(status));
             }
             if started.elapsed() > STARTUP {
                 bail!(
@@ -122,7 +150,7 @@ impl Process {
             }
             std::thread::sleep(Duration::from_millis(5));
         }
-        Ok(Ok(slot.insert(running).channel.clone()))
+        Ok(Connection::Ready(slot.insert(running).channel.clone()))
     }
 
     fn send(
@@ -134,7 +162,10 @@ impl Process {
     ) -> Result<Bytes, Status> {
         let mut request = Request::new(body);
         request.set_timeout(self.timeout);
-        now.into_iter().for_each(|now| _ = request.metadata_mut().insert(CLOCK_HEADER, now.into()));
+        if let Some(now) = now {
+            request.metadata_mut().insert(CLOCK_HEADER, now.into());
+        }
+
         let path = format!("/{SERVICE}/{method}")
             .try_into()
             .map_err(|_| Status::invalid_argument(method))?;
@@ -153,40 +184,48 @@ impl Process {
         request: &impl prost::Message,
         now: Option<u64>,
     ) -> Result<R> {
-        let (body, mut problem) = (Bytes::from(request.encode_to_vec()), String::new());
+        let body = Bytes::from(request.encode_to_vec());
+        let mut problem = String::new();
         for _ in 0..ATTEMPTS {
-            let started = Instant::now();
-            problem = match self
-                .channel()
-                .map_err(unavailable)?
-                .map(|channel| self.send(channel, method, body.clone(), now))
-            {
-                Ok(Ok(reply)) => return R::decode(reply).map_err(unavailable),
-                Ok(Err(status))
-                    if status.source().is_none()
-                        && matches!(status.code(), Code::Internal | Code::Unknown) =>
-                {
-                    return Err(status.message().into());
-                }
-                Ok(Err(_)) if started.elapsed() >= self.timeout => {
-                    tracing::warn!(
-                        "{method} outlasted the companion manager's `timeout` of {:?}; sending it again, as a worker would",
-                        self.timeout
-                    );
-                    "it takes too long; raise `timeout`, or lower `max_rows_per_batch`".to_owned()
-                }
-                Ok(Err(status)) => status.to_string(),
-                Err(problem) => problem,
-            };
+            match self.attempt(method, body.clone(), now)? {
+                Attempt::Replied(reply) => return R::decode(reply).map_err(unavailable),
+                Attempt::Failed(reason) => problem = reason,
+            }
             std::thread::sleep(Duration::from_millis(100));
         }
         Err(unavailable(format!("the companion failed {method} {ATTEMPTS} times: {problem}")))
     }
 
+    fn attempt(&self, method: &str, body: Bytes, now: Option<u64>) -> Result<Attempt> {
+        let started = Instant::now();
+        let channel = match self.connect().map_err(unavailable)? {
+            Connection::Ready(channel) => channel,
+            Connection::Killed(status) => {
+                return Ok(Attempt::Failed(format!("it ended at its start ({status})")));
+            }
+        };
+
+        match self.send(channel, method, body, now) {
+            Ok(reply) => Ok(Attempt::Replied(reply)),
+            Err(status) if is_from_companion(&status) => Err(status.message().into()),
+            Err(_) if started.elapsed() >= self.timeout => {
+                tracing::warn!(
+                    "{method} outlasted the companion manager's `timeout` of {:?}; sending it again, as a worker would",
+                    self.timeout
+                );
+                let reason = "it takes too long; raise `timeout`, or lower `max_rows_per_batch`";
+                Ok(Attempt::Failed(reason.to_owned()))
+            }
+            Err(status) => Ok(Attempt::Failed(status.to_string())),
+        }
+    }
+
     /// A call that is worth neither a restart nor a second attempt.
     pub fn call_if_running(&self, method: &str, request: &impl prost::Message) {
         let channel = lock(&self.running).as_ref().map(|running| running.channel.clone());
-        let _ =
-            channel.map(|channel| self.send(channel, method, request.encode_to_vec().into(), None));
+        let Some(channel) = channel else { return };
+        if let Err(status) = self.send(channel, method, request.encode_to_vec().into(), None) {
+            tracing::debug!("the companion failed {method}: {status}");
+        }
     }
 }

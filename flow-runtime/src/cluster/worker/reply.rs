@@ -3,12 +3,13 @@
 use flow_core::error::Place;
 use flow_core::row::{Cell, Cells};
 use flow_core::seam::{
-    self, Batch, Contract, Effects, Emitted, IdSuffix, Role, Settled, StateChange, StateKind,
+    self, Batch, Contract, Effects, Emitted, IdSuffix, Lineage, Role, Settled, StateChange,
+    StateKind,
 };
 use flow_core::{Result, bail};
 
 use super::request::Sent;
-use crate::cluster::protocol::{BatchData, Group, State, SuffixMode};
+use crate::cluster::protocol::{BatchData, Group, NewTimer, State, Suffix, SuffixMode};
 
 pub fn read(
     contract: &Contract,
@@ -20,13 +21,12 @@ pub fn read(
     for group in &data.output {
         read_group(contract, sent, group, &mut effects)?;
     }
-    for (kind, states) in
-        [(StateKind::Internal, &data.internal_states), (StateKind::External, &data.external_states)]
-    {
-        for state in states {
-            read_state(contract, batch, sent, kind, state, &mut effects)
-                .at(|| format!("state `{}`", state.name))?;
-        }
+
+    let internal = data.internal_states.iter().map(|state| (StateKind::Internal, state));
+    let external = data.external_states.iter().map(|state| (StateKind::External, state));
+    for (kind, state) in internal.chain(external) {
+        read_state(contract, batch, sent, kind, state, &mut effects)
+            .at(|| format!("state `{}`", state.name))?;
     }
     Ok(effects)
 }
@@ -35,53 +35,71 @@ fn read_group(contract: &Contract, sent: &Sent, group: &Group, effects: &mut Eff
     let parents =
         group.parent_ids.iter().map(|id| sent.inputs.get(id).copied()).collect::<Option<Vec<_>>>();
     let lineage = effects.lineage(parents.ok_or("an output's parent is not in the batch")?);
-    if [group.distribute.len(), group.suffixes.len()]
-        .iter()
-        .any(|&count| count != 0 && count != group.messages.len())
-    {
+
+    read_messages(contract, group, lineage, effects)?;
+    for timer in &group.timers {
+        effects.timers.push(read_timer(contract, timer, lineage)?);
+    }
+    Ok(())
+}
+
+fn read_messages(
+    contract: &Contract,
+    group: &Group,
+    lineage: Lineage,
+    effects: &mut Effects,
+) -> Result {
+    let fits = |count: usize| count == 0 || count == group.messages.len();
+    if !fits(group.distribute.len()) || !fits(group.suffixes.len()) {
         bail!("`distribute` and `message_id_suffixes` must be empty or have one entry per message");
     }
+
     for (index, message) in group.messages.iter().enumerate() {
         let stream = u32::try_from(message.stream_spec_id)
             .ok()
-            .filter(|&stream| (stream as usize) < contract.streams.len());
-        let emitted = Emitted::new(
-            stream.ok_or("an output is of an unknown stream")?,
-            effects.store(&message.payload),
-            lineage,
-        );
-        let suffix = group.suffixes.get(index).and_then(|suffix| match suffix.mode() {
-            SuffixMode::SequenceNumber => None,
-            SuffixMode::PayloadHash => Some(IdSuffix::PayloadHash),
-            SuffixMode::UserDefined => Some(IdSuffix::Custom(suffix.user_defined().to_vec())),
-        });
-        effects.suffixes.extend(suffix.map(|suffix| (effects.messages.len(), suffix)));
+            .filter(|&stream| (stream as usize) < contract.streams.len())
+            .ok_or("an output is of an unknown stream")?;
+        let emitted = Emitted::new(stream, effects.store(&message.payload), lineage);
+
+        if let Some(suffix) = group.suffixes.get(index).and_then(read_suffix) {
+            effects.suffixes.push((effects.messages.len(), suffix));
+        }
         effects.messages.push(Emitted {
             event_time: message.event_timestamp(),
             distribute: group.distribute.get(index) != Some(&false),
             ..emitted
         });
     }
-    for timer in &group.timers {
-        let name = timer.stream_id.as_deref().unwrap_or_default();
-        let mut streams = contract
-            .streams_in(Role::Timer)
-            .filter(|(_, stream)| name.is_empty() || stream.id.as_bytes() == name);
-        let (Some((stream, _)), None) = (streams.next(), streams.next()) else {
-            bail!(
-                "a timer is of `{}`, which does not name one timer stream of the spec",
-                name.escape_ascii()
-            );
-        };
-        effects.timers.push(seam::NewTimer {
-            stream: stream as u32,
-            trigger: timer.trigger_timestamp,
-            lineage,
-            event_time: timer.event_timestamp(),
-            settled: Settled::default(),
-        });
-    }
     Ok(())
+}
+
+fn read_suffix(suffix: &Suffix) -> Option<IdSuffix> {
+    match suffix.mode() {
+        SuffixMode::SequenceNumber => None,
+        SuffixMode::PayloadHash => Some(IdSuffix::PayloadHash),
+        SuffixMode::UserDefined => Some(IdSuffix::Custom(suffix.user_defined().to_vec())),
+    }
+}
+
+fn read_timer(contract: &Contract, timer: &NewTimer, lineage: Lineage) -> Result<seam::NewTimer> {
+    let name = timer.stream_id.as_deref().unwrap_or_default();
+    let mut streams = contract
+        .streams_in(Role::Timer)
+        .filter(|(_, stream)| name.is_empty() || stream.id.as_bytes() == name);
+    let (Some((stream, _)), None) = (streams.next(), streams.next()) else {
+        bail!(
+            "a timer is of `{}`, which does not name one timer stream of the spec",
+            name.escape_ascii()
+        );
+    };
+
+    Ok(seam::NewTimer {
+        stream: stream as u32,
+        trigger: timer.trigger_timestamp,
+        lineage,
+        event_time: timer.event_timestamp(),
+        settled: Settled::default(),
+    })
 }
 
 fn read_state(

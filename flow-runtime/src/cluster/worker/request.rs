@@ -4,16 +4,19 @@ use bytes::Bytes;
 use flow_core::Result;
 use flow_core::row::{Cells, KeyHasher, Projection, write_row};
 use flow_core::schema::Schema;
-use flow_core::seam::{Batch, Contract, Role, StateKind};
+use flow_core::seam::{Batch, Contract, Input, Role, StateKind};
 use flow_core::spec::{Pipeline, section};
-use flow_core::yson::{self, Map, Yson};
+use flow_core::yson::{self, Yson};
 use foldhash::{HashMap, HashSet};
 
+use super::document::entry;
 use crate::cluster::protocol::*;
 use crate::engine::Node;
 
 /// [`State::format`] of a table whose rows are protobuf messages.
 const PROTO_FORMAT: i32 = 1;
+/// A row that has no cells.
+const EMPTY_ROW: &[u8] = &[0, 0];
 
 /// What stays the same in all requests of one computation. Streams are numbered as in its contract.
 pub struct Requests {
@@ -22,8 +25,29 @@ pub struct Requests {
     overrides: Vec<Stream>,
     /// `None` for a source, whose keys are opaque.
     key: Option<KeyHasher>,
-    /// By state, where it has a key of its own: how to get that from each stream.
-    lookups: Vec<Option<(KeyHasher, Vec<Option<Projection>>)>>,
+    /// By state, where it has a key of its own.
+    join_keys: Vec<Option<JoinKey>>,
+}
+
+/// How to get the key of a joined state from a message.
+struct JoinKey {
+    hasher: KeyHasher,
+    /// By stream of the contract.
+    projections: Vec<Option<Projection>>,
+}
+
+impl JoinKey {
+    /// The key of each input that has one, with that input's index.
+    fn keys(&self, inputs: &[Input<'_>]) -> Result<Vec<(usize, Bytes)>> {
+        let mut keys = Vec::new();
+        for (index, input) in inputs.iter().enumerate() {
+            let Some(projection) = &self.projections[input.stream as usize] else { continue };
+            let mut plain = Vec::new();
+            projection.apply(input.payload, &mut plain)?;
+            keys.push((index, hashed(Some(&self.hasher), &plain)?));
+        }
+        Ok(keys)
+    }
 }
 
 /// How a reply refers to what was sent: inputs by id, and keys by their whole bytes.
@@ -40,7 +64,88 @@ fn encoded(schema: &Schema) -> Result<Vec<u8>> {
 fn hashed(hasher: Option<&KeyHasher>, plain: &[u8]) -> Result<Bytes> {
     let Some(hasher) = hasher else { return Ok(Bytes::copy_from_slice(plain)) };
     let mut key = Vec::with_capacity(plain.len() + 12);
-    hasher.apply(plain, &mut key).map(|()| key.into())
+    hasher.apply(plain, &mut key)?;
+    Ok(key.into())
+}
+
+/// The computation's spec, with its keys spelled as a worker spells them.
+fn worker_spec(pipeline: &Pipeline, node: &Node) -> Yson {
+    let mut spec = entry(pipeline, "spec", "computations", &node.spec.id);
+    section(&mut spec, &[], |spec| spec.insert("group_by_schema", node.spec.key.to_worker_yson()));
+    for state in &node.spec.states {
+        let Some(key) = &state.key_override else { continue };
+        section(&mut spec, &["external_state_joiners", &state.name, "join_on"], |join| {
+            join.insert("key_schema_override", key.to_worker_yson());
+        });
+    }
+    spec
+}
+
+fn join_keys(node: &Node) -> Result<Vec<Option<JoinKey>>> {
+    let mut join_keys = Vec::new();
+    for (state, table) in node.spec.states.iter().zip(&node.tables) {
+        let hasher = state.key_override.as_ref().map(KeyHasher::new).transpose()?;
+        let parts = hasher.zip(table.lookups.clone());
+        join_keys.push(parts.map(|(hasher, projections)| JoinKey { hasher, projections }));
+    }
+    Ok(join_keys)
+}
+
+/// Those streams that have a schema and a wanted role.
+fn streams(contract: &Contract, is_wanted: impl Fn(Role) -> bool) -> Result<Vec<Stream>> {
+    let mut streams = Vec::new();
+    for (stream_spec_id, stream) in (0..).zip(&contract.streams) {
+        if let Some(schema) = &stream.schema
+            && is_wanted(stream.role)
+        {
+            let schema = encoded(schema)?;
+            streams.push(Stream { stream_id: stream.id.clone(), stream_spec_id, schema });
+        }
+    }
+    Ok(streams)
+}
+
+/// Adds an input to the list of its kind, and returns the id that it is sent with.
+fn add_input(
+    request: &mut BatchRequest,
+    contract: &Contract,
+    input: &Input<'_>,
+    key: Bytes,
+) -> Bytes {
+    let stream = &contract.streams[input.stream as usize];
+    let id = Bytes::from(input.id.to_string());
+
+    if matches!(stream.role, Role::Input | Role::Source) {
+        let message = Envelope {
+            message_id: id.clone(),
+            system_timestamp: input.system_time,
+            payload: Bytes::copy_from_slice(input.payload),
+            stream_spec_id: input.stream.into(),
+            event_timestamp: Some(input.event_time),
+        };
+        request.messages.push(KeyedMessage { message, key });
+        return id;
+    }
+
+    let is_timer = stream.role == Role::Timer;
+    let list = if is_timer { &mut request.timers } else { &mut request.visits };
+    list.push(Wakeup {
+        message_id: id.clone(),
+        system_timestamp: input.system_time,
+        event_timestamp: Some(input.event_time),
+        stream_id: stream.id.clone().into(),
+        key,
+        trigger_timestamp: is_timer.then_some(input.trigger),
+    });
+    id
+}
+
+/// A worker sends every column, and an absent row as nulls.
+fn full_row(schema: &Schema, value: Option<&[u8]>) -> Result<Vec<u8>> {
+    let cells = Cells::collect(value.unwrap_or(EMPTY_ROW), schema.columns.len())?;
+    let mut row = Vec::new();
+    write_row(&mut row, &cells);
+    Ok(row)
 }
 
 impl Requests {
@@ -49,65 +154,20 @@ impl Requests {
         node: &Node,
         resources: Vec<ResourceReference>,
     ) -> Result<Self> {
-        let part = |root: &str| {
-            pipeline
-                .document
-                .get(root)
-                .and_then(|spec| spec.get("computations")?.get(&node.spec.id))
-                .cloned()
-                .unwrap_or(Yson::Map(Map::default()))
+        let dynamic_spec = entry(pipeline, "dynamic_spec", "computations", &node.spec.id);
+        let info = JobInfo {
+            spec: yson::to_binary(&worker_spec(pipeline, node))?.into(),
+            dynamic_spec: yson::to_binary(&dynamic_spec)?.into(),
+            streams: streams(&node.contract, |role| role != Role::Source)?,
+            resources,
         };
-        let (mut spec, mut lookups, mut streams) = (part("spec"), Vec::new(), Vec::new());
-        section(&mut spec, &[], |spec| {
-            spec.insert("group_by_schema", node.spec.key.to_worker_yson())
-        });
-        for (state, table) in node.spec.states.iter().zip(&node.tables) {
-            if let Some(key) = &state.key_override {
-                section(&mut spec, &["external_state_joiners", &state.name, "join_on"], |join| {
-                    join.insert("key_schema_override", key.to_worker_yson())
-                });
-            }
-            lookups.push(
-                state
-                    .key_override
-                    .as_ref()
-                    .map(KeyHasher::new)
-                    .transpose()?
-                    .zip(table.lookups.clone()),
-            );
-        }
-        for (number, stream) in (0..).zip(&node.contract.streams) {
-            if let Some(schema) = &stream.schema {
-                streams.push((
-                    stream.role,
-                    Stream {
-                        stream_id: stream.id.clone(),
-                        stream_spec_id: number,
-                        schema: encoded(schema)?,
-                    },
-                ));
-            }
-        }
-        let listed = streams
-            .iter()
-            .filter(|(role, _)| *role != Role::Source)
-            .map(|(_, stream)| stream.clone())
-            .collect();
+
         let is_source = node.spec.is_source();
         Ok(Self {
-            info: JobInfo {
-                spec: yson::to_binary(&spec)?.into(),
-                dynamic_spec: yson::to_binary(&part("dynamic_spec"))?.into(),
-                streams: listed,
-                resources,
-            },
-            overrides: streams
-                .into_iter()
-                .map(|(_, stream)| stream)
-                .filter(|_| is_source)
-                .collect(),
-            key: (!is_source).then(|| KeyHasher::new(&node.spec.key)).transpose()?,
-            lookups,
+            info,
+            overrides: if is_source { streams(&node.contract, |_| true)? } else { Vec::new() },
+            key: if is_source { None } else { Some(KeyHasher::new(&node.spec.key)?) },
+            join_keys: join_keys(node)?,
         })
     }
 
@@ -123,6 +183,7 @@ impl Requests {
             streams: self.overrides.clone(),
             ..BatchRequest::default()
         };
+
         let keys = batch
             .keys
             .iter()
@@ -130,48 +191,16 @@ impl Requests {
             .collect::<Result<Vec<_>>>()?;
         let mut sent = Sent { keys: keys.iter().cloned().zip(0..).collect(), ..Sent::default() };
         for (index, input) in (0..).zip(&batch.inputs) {
-            let (stream, key, message_id) = (
-                &contract.streams[input.stream as usize],
-                keys[input.key as usize].clone(),
-                Bytes::from(input.id.to_string()),
-            );
-            let (system_timestamp, event_timestamp) = (input.system_time, Some(input.event_time));
-            sent.inputs.insert(message_id.clone(), index);
-            if matches!(stream.role, Role::Input | Role::Source) {
-                let (payload, stream_spec_id) =
-                    (Bytes::copy_from_slice(input.payload), input.stream.into());
-                request.messages.push(KeyedMessage {
-                    message: Envelope {
-                        message_id,
-                        system_timestamp,
-                        payload,
-                        stream_spec_id,
-                        event_timestamp,
-                    },
-                    key,
-                });
-                continue;
+            let id = add_input(&mut request, contract, input, keys[input.key as usize].clone());
+            sent.inputs.insert(id, index);
+        }
+
+        for (stream, &watermark) in contract.streams.iter().zip(batch.watermarks) {
+            if !matches!(stream.role, Role::Output | Role::Visitor) {
+                request.watermarks.push(Watermark { stream_id: stream.id.clone(), watermark });
             }
-            let trigger_timestamp = (stream.role == Role::Timer).then_some(input.trigger);
-            let list =
-                if stream.role == Role::Timer { &mut request.timers } else { &mut request.visits };
-            list.push(Wakeup {
-                message_id,
-                system_timestamp,
-                event_timestamp,
-                stream_id: stream.id.clone().into(),
-                key,
-                trigger_timestamp,
-            });
         }
-        for (stream, &watermark) in contract
-            .streams
-            .iter()
-            .zip(batch.watermarks)
-            .filter(|(stream, _)| !matches!(stream.role, Role::Output | Role::Visitor))
-        {
-            request.watermarks.push(Watermark { stream_id: stream.id.clone(), watermark });
-        }
+
         for (index, table) in contract.states.iter().enumerate() {
             let state = self.state(contract, index, batch, &keys)?;
             match table.kind {
@@ -191,37 +220,27 @@ impl Requests {
         batch: &Batch<'_>,
         keys: &[Bytes],
     ) -> Result<State> {
-        let (table, rows) = (&contract.states[index], &batch.states[index]);
-        let mut wanted = Vec::from_iter(keys.iter().cloned().enumerate());
-        if let Some((hasher, projections)) = &self.lookups[index] {
-            wanted.clear();
-            for (position, input) in batch.inputs.iter().enumerate() {
-                let (Some(projection), mut plain) =
-                    (&projections[input.stream as usize], Vec::new())
-                else {
-                    continue;
-                };
-                projection.apply(input.payload, &mut plain)?;
-                wanted.push((position, hashed(Some(hasher), &plain)?));
+        let table = &contract.states[index];
+        let rows = &batch.states[index];
+        let wanted = match &self.join_keys[index] {
+            Some(join_key) => join_key.keys(&batch.inputs)?,
+            None => keys.iter().cloned().enumerate().collect(),
+        };
+
+        let mut items = Vec::new();
+        let mut seen = HashSet::default();
+        for (position, key) in wanted {
+            if !seen.insert(key.clone()) {
+                continue;
             }
-        }
-        let (mut items, mut seen) = (Vec::new(), HashSet::default());
-        for (position, key) in wanted.into_iter().filter(|(_, key)| seen.insert(key.clone())) {
             let value = match (rows.schema, rows.get(position)) {
-                // A worker sends every column, and an absent row as nulls.
-                (Some(schema), value) => {
-                    let mut row = Vec::new();
-                    write_row(
-                        &mut row,
-                        &Cells::collect(value.unwrap_or(&[0, 0]), schema.columns.len())?,
-                    );
-                    row
-                }
+                (Some(schema), value) => full_row(schema, value)?,
                 (None, Some(value)) => value.to_vec(),
                 (None, None) => continue,
             };
             items.push(StateItem { key, reset: false, state: Some(value.into()) });
         }
+
         let format =
             (table.kind != StateKind::Internal && rows.schema.is_none()).then_some(PROTO_FORMAT);
         Ok(State {

@@ -2,10 +2,10 @@
 
 use std::sync::Mutex;
 
-use flow_core::spec::{self, Pipeline};
-use flow_core::yson::{self, Map, Yson};
-use flow_core::{Result, bail};
+use flow_core::spec::{self, Pipeline, ResourceSpec};
+use flow_core::{Result, bail, yson};
 
+use super::document::entry;
 use super::guid::new_guid;
 use super::process::Process;
 use crate::cluster::protocol::*;
@@ -14,9 +14,26 @@ use crate::host::lock;
 pub struct Incarnations {
     pub process: Process,
     /// Dependencies first.
-    resources: Vec<(String, Guid, ResourceArgument)>,
+    resources: Vec<Incarnation>,
     /// Some SDKs refuse an init that overlaps another.
     initialising: Mutex<()>,
+}
+
+struct Incarnation {
+    resource_id: String,
+    id: Guid,
+    argument: ResourceArgument,
+}
+
+impl Incarnation {
+    fn request(&self, command: ResourceCommand) -> Result<ResourceRequest> {
+        Ok(ResourceRequest {
+            request_id: new_guid(),
+            resource_id: self.resource_id.clone(),
+            command: command as i32,
+            argument: Some(yson::to_binary(&self.argument)?),
+        })
+    }
 }
 
 impl Incarnations {
@@ -25,116 +42,85 @@ impl Incarnations {
             Self { process, resources: Vec::new(), initialising: Mutex::default() };
         let graph = pipeline.spec.resource_graph();
         for id in graph.sorted().unwrap_or_default() {
-            let Some(resource) = pipeline
-                .spec
-                .resources
-                .get(id)
-                .filter(|resource| resource.companion_class().is_some())
-            else {
-                continue;
-            };
-            let section = |root: &str| {
-                pipeline
-                    .document
-                    .get(root)
-                    .and_then(|spec| spec.get("resources")?.get(id))
-                    .cloned()
-                    .unwrap_or(Yson::Map(Map::default()))
-            };
-            let direct = incarnations
-                .references(&resource.dependencies)
-                .into_iter()
-                .filter(|reference| reference.alias.is_some());
-            let dependencies = direct.map(|reference| Reference {
-                resource_id: reference.resource_id,
-                incarnation_id: reference.incarnation_id.to_string(),
-                configuration_generation: 0,
-                alias: reference.alias,
-            });
-            let (guid, spec, dynamic_spec) = (new_guid(), section("spec"), section("dynamic_spec"));
-            let argument = ResourceArgument {
-                spec,
-                dynamic_spec,
-                incarnation_id: guid.to_string(),
-                incarnation_generation: 1,
-                dependencies: dependencies.collect(),
-                ..Default::default()
-            };
-            incarnations.resources.push((id.to_owned(), guid, argument));
+            if let Some(resource) = pipeline.spec.resources.get(id)
+                && resource.companion_class().is_some()
+            {
+                incarnations.add(pipeline, id, resource);
+            }
         }
         incarnations
     }
 
-    /// Those of `direct` that live in the companion, and all that they depend on.
-    pub fn references(&self, direct: &[spec::ResourceReference]) -> Vec<ResourceReference> {
-        let (mut wanted, mut references) =
-            (Vec::from_iter(direct.iter().map(|reference| &reference.id)), Vec::new());
-        for (id, guid, argument) in self.resources.iter().rev() {
-            if wanted.contains(&id) {
-                wanted
-                    .extend(argument.dependencies.iter().map(|dependency| &dependency.resource_id));
-                let alias = direct
-                    .iter()
-                    .find(|reference| reference.id == *id)
-                    .map(|reference| reference.alias.clone());
-                references.insert(
-                    0,
-                    ResourceReference {
-                        resource_id: id.clone(),
-                        incarnation_id: *guid,
-                        configuration_generation: 0,
-                        alias,
-                    },
-                );
-            }
-        }
-        references
+    fn add(&mut self, pipeline: &Pipeline, resource_id: &str, resource: &ResourceSpec) {
+        let references = self.references(&resource.dependencies);
+        let direct = references.iter().filter(|reference| reference.alias.is_some());
+
+        let id = new_guid();
+        let argument = ResourceArgument {
+            spec: entry(pipeline, "spec", "resources", resource_id),
+            dynamic_spec: entry(pipeline, "dynamic_spec", "resources", resource_id),
+            incarnation_id: id.to_string(),
+            incarnation_generation: 1,
+            dependencies: direct.map(Reference::from).collect(),
+            ..Default::default()
+        };
+        self.resources.push(Incarnation { resource_id: resource_id.to_owned(), id, argument });
     }
 
-    fn request(
-        id: &str,
-        command: ResourceCommand,
-        argument: &ResourceArgument,
-    ) -> Result<ResourceRequest> {
-        Ok(ResourceRequest {
-            request_id: new_guid(),
-            resource_id: id.to_owned(),
-            command: command as i32,
-            argument: Some(yson::to_binary(argument)?),
-        })
+    /// Those of `direct` that live in the companion, and all that they depend on.
+    pub fn references(&self, direct: &[spec::ResourceReference]) -> Vec<ResourceReference> {
+        let mut wanted = Vec::from_iter(direct.iter().map(|reference| &reference.id));
+        let mut references = Vec::new();
+        for Incarnation { resource_id, id, argument } in self.resources.iter().rev() {
+            if !wanted.contains(&resource_id) {
+                continue;
+            }
+            wanted.extend(argument.dependencies.iter().map(|dependency| &dependency.resource_id));
+
+            let named = direct.iter().find(|reference| reference.id == *resource_id);
+            references.push(ResourceReference {
+                resource_id: resource_id.clone(),
+                incarnation_id: *id,
+                configuration_generation: 0,
+                alias: named.map(|reference| reference.alias.clone()),
+            });
+        }
+        references.reverse();
+        references
     }
 
     pub fn init(&self, references: &[ResourceReference]) -> Result {
         let _alone = lock(&self.initialising);
-        for (id, _, argument) in self
-            .resources
-            .iter()
-            .filter(|(id, ..)| references.iter().any(|reference| reference.resource_id == *id))
-        {
-            let reply: ResourceReply = self.process.call(
-                "ResourceExecute",
-                &Self::request(id, ResourceCommand::Init, argument)?,
-                None,
-            )?;
-            // After a restart in between, a dependency is missing; the batch then asks for them again.
-            if !matches!(reply.status(), ResourceStatus::Ok | ResourceStatus::NotInitialized) {
-                let status = format!("{:?}", reply.status());
-                bail!(
-                    "cannot load `{id}` in the companion: {}",
-                    reply.error.and_then(|error| error.message).unwrap_or(status)
-                );
+        for resource in &self.resources {
+            if references.iter().any(|reference| reference.resource_id == resource.resource_id) {
+                self.init_one(resource)?;
             }
         }
         Ok(())
+    }
+
+    fn init_one(&self, resource: &Incarnation) -> Result {
+        let request = resource.request(ResourceCommand::Init)?;
+        let reply: ResourceReply = self.process.call("ResourceExecute", &request, None)?;
+
+        // After a restart in between, a dependency is missing; the batch then asks for them again.
+        let status = reply.status();
+        if matches!(status, ResourceStatus::Ok | ResourceStatus::NotInitialized) {
+            return Ok(());
+        }
+        let message = reply.error.and_then(|error| error.message);
+        let reason = message.unwrap_or_else(|| format!("{status:?}"));
+        bail!("cannot load `{}` in the companion: {reason}", resource.resource_id)
     }
 }
 
 impl Drop for Incarnations {
     fn drop(&mut self) {
-        for request in self.resources.iter().rev().filter_map(|(id, _, argument)| {
-            Self::request(id, ResourceCommand::Unload, argument).ok()
-        }) {
-            self.process.call_if_running("ResourceExecute", &request);
+        for resource in self.resources.iter().rev() {
+            // One whose argument cannot be encoded was never loaded.
+            if let Ok(request) = resource.request(ResourceCommand::Unload) {
+                self.process.call_if_running("ResourceExecute", &request);
+            }
         }
     }
 }
