@@ -99,6 +99,13 @@ impl Sandbox {
         self.write(name, String::from_iter(rows.into_iter().map(|row| row.to_string() + "\n")));
     }
 
+    /// Unpacks a `.tar.gz` into the folder.
+    pub fn unpack(&self, archive: impl AsRef<Path>) {
+        let mut tar = Command::new("tar");
+        tar.arg("-xzf").arg(archive.as_ref()).current_dir(&self.folder);
+        assert!(tar.status().unwrap().success());
+    }
+
     /// Adds to a file.
     pub fn append(&self, name: &str, content: &str) {
         fs::File::options()
