@@ -3,6 +3,7 @@
 mod bad_input;
 mod commands;
 mod configuration;
+mod crashes;
 mod data_folder;
 mod follow;
 mod formats;
