@@ -21,5 +21,5 @@ pub use effects::{
 };
 pub(crate) use job::Scope;
 pub use job::{Job, Wiring};
-pub use panic::catch_panic;
+pub use panic::{catch_panic, install_panic_hook};
 pub use parked::check_parked;

@@ -11,11 +11,11 @@ thread_local! {
     static LOCATION: Cell<Option<String>> = const { Cell::new(None) };
 }
 
-/// Runs user code, and gives a panic back as an error with its place in the source.
+/// Has [`catch_panic`] say where in the source a panic happened. It affects the whole process.
 ///
-/// The panic is not printed as well, unless `RUST_BACKTRACE` asks for that: a failed call may be
-/// run several times, and a dead-lettered one is no emergency.
-pub fn catch_panic<T>(run: impl FnOnce() -> Result<T>) -> Result<T> {
+/// A caught panic is then not printed as well, unless `RUST_BACKTRACE` asks for that: a failed call
+/// may be run several times, and a dead-lettered one is no emergency.
+pub fn install_panic_hook() {
     static HOOK: Once = Once::new();
     HOOK.call_once(|| {
         let previous = panic::take_hook();
@@ -28,6 +28,10 @@ pub fn catch_panic<T>(run: impl FnOnce() -> Result<T>) -> Result<T> {
             }
         }));
     });
+}
+
+/// Runs user code, and gives a panic back as an error.
+pub fn catch_panic<T>(run: impl FnOnce() -> Result<T>) -> Result<T> {
     let outer = CATCHING.replace(true);
     let result = panic::catch_unwind(AssertUnwindSafe(run));
     CATCHING.set(outer);

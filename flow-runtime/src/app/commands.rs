@@ -26,6 +26,7 @@ pub struct Invocation {
 }
 
 pub fn main(app: App) -> ExitCode {
+    flow_core::seam::install_panic_hook();
     let cli = (!companion::is_wanted()).then(Cli::parse);
     let mut log = LogFormat::Text;
     let outcome = Invocation::new(app, cli.as_ref().map_or(&Layers::default(), |cli| &cli.layers))

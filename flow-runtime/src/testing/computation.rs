@@ -94,6 +94,7 @@ fn find_stream(contract: &Contract, id: &str, role: Role) -> Result<usize> {
 impl TestComputation {
     /// Starts `C`. The application gives its components and its config, and may be empty.
     pub fn new<C: Computation>(app: App) -> Result<Self> {
+        flow_core::seam::install_panic_hook();
         let (app, id) = (app.computation::<C>(), C::DEFINITION.id);
         let pipeline = app.pipeline(None, Code::Registered)?;
         pipeline.problems.into_result()?;

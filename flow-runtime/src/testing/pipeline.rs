@@ -63,6 +63,7 @@ pub struct TestPipeline {
 impl TestPipeline {
     /// Checks the application, builds its components, and starts it.
     pub fn new(app: App) -> Result<Self> {
+        flow_core::seam::install_panic_hook();
         let pipeline = app.pipeline(None, Code::Registered)?;
         pipeline.problems.into_result()?;
         let computations = || pipeline.spec.computations.values();
