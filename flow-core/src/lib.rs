@@ -3,9 +3,11 @@
 //! Applications depend on `flow-runtime`, which re-exports what they need. Nothing else here is
 //! a stable interface.
 
+pub mod assembly;
 pub mod definition;
 pub mod error;
 pub mod function;
+pub mod job;
 pub mod record;
 pub mod retry;
 pub mod row;

@@ -31,8 +31,8 @@ mod host {
 use std::sync::LazyLock;
 use std::task::{Context, Poll, Waker};
 
+use flow_core::assembly::{Code, Pipeline};
 use flow_core::definition::{Computation, Registry};
-use flow_core::spec::{Code, Pipeline};
 use flow_core::yson::to_binary;
 use job::Hosted;
 use prost::Message;

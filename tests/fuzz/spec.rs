@@ -3,9 +3,9 @@
 
 mod code;
 
+use flow_core::assembly::{Code, Pipeline};
 use flow_core::definition::Registry;
 use flow_core::seam::Contract;
-use flow_core::spec::{Code, Pipeline};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let Ok(config) = flow_core::yson::from_slice(input) else { return };

@@ -1,10 +1,9 @@
 //! Components and configuration behind plain function pointers.
 
 use std::any::{TypeId, type_name};
-use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::Instance;
+use crate::seam::{Components, Instance};
 use crate::{BoxFuture, Result};
 
 /// A type by which a component is asked for: the `T` of `Arc<T>`.
@@ -54,23 +53,6 @@ pub enum Recipe {
     Factory(fn(&Components) -> BoxFuture<'_, Result<Box<Instance>>>),
     /// The configuration under a prefix.
     Config(&'static str, fn(&mut crate::settings::Settings, &str) -> Result<Box<Instance>>),
-}
-
-/// Components that have been built, by type.
-#[derive(Clone, Default)]
-pub struct Components(pub HashMap<TypeId, Arc<Instance>>);
-
-impl Components {
-    /// Adds a component, in place of any other of its type.
-    pub fn insert<T: ?Sized + Send + Sync + 'static>(&mut self, component: Arc<T>) {
-        self.0.insert(TypeId::of::<T>(), Arc::new(component));
-    }
-
-    /// Finds a component.
-    pub fn get<T: ?Sized + Send + Sync + 'static>(&self) -> Result<Arc<T>> {
-        let found = self.0.get(&TypeId::of::<T>()).and_then(|component| component.downcast_ref());
-        found.cloned().ok_or_else(|| format!("no component provides `{}`", type_name::<T>()).into())
-    }
 }
 
 /// A type that configuration can be read into.

@@ -11,9 +11,7 @@ use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 
-pub use component::{
-    Component, ComponentDefinition, ComponentType, Components, Recipe, read_config,
-};
+pub use component::{Component, ComponentDefinition, ComponentType, Recipe, read_config};
 pub use handlers::{Handler, HandlerResult, IntoPolicy, Only, Reads, or_default, this};
 pub use registry::{Passthrough, Registration, Registry};
 pub use resource::{RegisteredResource, ResourceDefinition};
@@ -24,14 +22,12 @@ use crate::function::{Counter, Joined, State, Stream, Timer, Visitor};
 use crate::record::{Binding, RecordType};
 use crate::retry::RetryPolicy;
 use crate::schema::Schema;
-pub use crate::seam::slots::StateCodec;
 use crate::seam::slots::{AnySlots, Outcome, Slots, Stored};
+pub use crate::seam::slots::{StateCodec, StateFormat};
+pub use crate::seam::{Components, Instance};
 use crate::seam::{StateKind, Wiring, catch_panic};
 use crate::spec::{Family, TimeKind};
 use crate::yson::Yson;
-
-/// A user's value whose type only its own generated code knows.
-pub type Instance = dyn Any + Send + Sync;
 
 /// A type or function marked `#[flow_computation]`.
 #[diagnostic::on_unimplemented(
@@ -145,19 +141,6 @@ pub struct StateDefinition {
     pub key: &'static [&'static str],
     /// Makes its slots for one batch.
     pub slots: fn(usize) -> Box<dyn AnySlots>,
-}
-
-/// How a state is stored.
-#[derive(Clone, Copy)]
-pub enum StateFormat {
-    /// Binary YSON.
-    Yson,
-    /// A protobuf message.
-    Protobuf,
-    /// Bytes.
-    Raw,
-    /// A table's row.
-    Row(&'static RecordType),
 }
 
 /// A parameter.

@@ -1,8 +1,9 @@
 use super::{Cause, Fired, Message, Timer, Visit, Visitor};
 use crate::error::Place;
+use crate::job::Scope;
 use crate::record::{FlowType, Record};
 use crate::row::Cells;
-use crate::seam::{Input, Role, Scope};
+use crate::seam::{Input, Role};
 use crate::time::Timestamp;
 use crate::wording::choices;
 use crate::{Error, ErrorKind, Result, bail};

@@ -5,8 +5,9 @@ use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 
 use super::Cause;
+use crate::job::Job;
 use crate::record::Record;
-use crate::seam::{Effects, Emitted, IdSuffix, Job, Lineage, NewTimer, Settled};
+use crate::seam::{Effects, Emitted, IdSuffix, Lineage, NewTimer, Settled};
 use crate::time::Timestamp;
 use crate::{Error, Result};
 

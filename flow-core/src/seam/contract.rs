@@ -3,7 +3,7 @@
 use super::{Batch, Failure};
 use crate::row::Projection;
 use crate::schema::{ReadableRow, Schema};
-use crate::spec::{Assigner, ComputationSpec, Family, TimeKind};
+use crate::spec::{Assigner, ComputationSpec, Family, Role, StateKind, TimeKind};
 use crate::wording::shorten;
 use crate::{Error, Result};
 
@@ -41,21 +41,6 @@ pub struct LocalStream {
     pub clock: Option<TimeKind>,
 }
 
-/// What a stream is to a computation.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
-    /// Messages from another computation.
-    Input,
-    /// Rows from outside the pipeline.
-    Source,
-    /// Its own timers.
-    Timer,
-    /// Visits to its stored keys.
-    Visitor,
-    /// Messages that it emits.
-    Output,
-}
-
 /// A state as one computation sees it.
 #[derive(Clone)]
 pub struct StateTable {
@@ -65,17 +50,6 @@ pub struct StateTable {
     pub kind: StateKind,
     /// For joined state that is not looked up by the computation's own key.
     pub key_override: Option<Schema>,
-}
-
-/// Who owns a state.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum StateKind {
-    /// Opaque bytes that Flow keeps.
-    Internal,
-    /// The user's table, which this computation alone writes.
-    External,
-    /// A table that this computation only reads.
-    Joined,
 }
 
 impl Contract {

@@ -154,7 +154,7 @@ impl Effects {
     }
 
     /// Adds the effects of other calls on the same batch.
-    pub(super) fn append(&mut self, other: Self) {
+    pub(crate) fn append(&mut self, other: Self) {
         let (bytes, parents, messages) =
             (self.bytes.len(), self.parents.len() as u32, self.messages.len());
         let range = |range: Range<usize>| range.start + bytes..range.end + bytes;

@@ -6,11 +6,23 @@ use atomic_refcell::{AtomicRef, AtomicRefCell, AtomicRefMut};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::definition::StateFormat;
-use crate::record::{Binding, Record};
+use crate::record::{Binding, Record, RecordType};
 use crate::row::{Cell, Cells};
 use crate::yson::{self, Format};
 use crate::{Result, bail};
+
+/// How a state is stored.
+#[derive(Clone, Copy)]
+pub enum StateFormat {
+    /// Binary YSON.
+    Yson,
+    /// A protobuf message.
+    Protobuf,
+    /// Bytes.
+    Raw,
+    /// A table's row.
+    Row(&'static RecordType),
+}
 
 /// What a codec is told besides the value: the table's columns, and the bytes that it came from.
 #[derive(Clone, Copy)]

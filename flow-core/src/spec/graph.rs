@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
-use super::{ComputationSpec, Spec, TimeKind, TimerSpec};
-use crate::seam::{Role, StateKind};
+use super::{ComputationSpec, Role, Spec, StateKind, TimeKind, TimerSpec};
 
 /// Names, each with those that come before it.
 pub struct Graph(pub BTreeMap<String, Vec<String>>);

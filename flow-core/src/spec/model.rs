@@ -5,9 +5,8 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::{Class, Family};
+use super::{Class, Family, Role, StateKind};
 use crate::schema::Schema;
-use crate::seam::{Role, StateKind};
 use crate::yson::Map;
 
 /// A pipeline.

@@ -5,13 +5,12 @@ use std::time::Duration;
 
 use super::model::*;
 use super::node::{Findings, Node};
-use super::{Class, Problems};
+use super::{Class, Problems, StateKind};
 use crate::Result;
-use crate::seam::StateKind;
 use crate::wording::choices;
 use crate::yson::{Map, Yson};
 
-pub(super) fn read(document: &Yson, problems: &mut Problems) -> Spec {
+pub(crate) fn read(document: &Yson, problems: &mut Problems) -> Spec {
     let findings =
         RefCell::new(Findings { problems: std::mem::take(problems), ..Findings::default() });
     let mut spec = pipeline(&Node::new(document, "", &findings));

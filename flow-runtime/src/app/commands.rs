@@ -6,9 +6,9 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use clap::Parser;
+use flow_core::assembly::{Code, Pipeline};
 use flow_core::error::Place;
 use flow_core::settings::Settings;
-use flow_core::spec::{Code, Pipeline};
 use flow_core::{Result, yson};
 
 use super::cli::{Cli, Command, Layers, LocalFlags, Run, RunOptions, Usage};

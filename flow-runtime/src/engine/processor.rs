@@ -7,7 +7,8 @@ use std::sync::Arc;
 use flow_core::Result;
 use flow_core::definition::Registry;
 use flow_core::error::Place;
-use flow_core::seam::{Batch, Effects, Failure, Job, Wiring};
+use flow_core::job::Job;
+use flow_core::seam::{Batch, Effects, Failure, Wiring};
 use flow_core::spec::{ResourceReference, Spec};
 
 use super::Node;

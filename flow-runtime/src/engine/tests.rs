@@ -6,8 +6,8 @@ use std::path::Path;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Arc, Mutex};
 
+use flow_core::assembly::Code;
 use flow_core::settings::Settings;
-use flow_core::spec::Code;
 
 use super::*;
 use crate::connectors::files::{FileSource, open_sink};

@@ -1,11 +1,11 @@
 use std::collections::{BTreeMap, HashMap};
 
 use flow_core::Result;
+use flow_core::assembly::Code;
 use flow_core::definition::Computation;
 use flow_core::record::{Binding, Record};
 use flow_core::row::Cells;
 use flow_core::seam::{Batch, Contract, Effects, Input, MessageId, Role, StateRows};
-use flow_core::spec::Code;
 use flow_core::time::Timestamp;
 use flow_core::wording::choices;
 use serde::Serialize;

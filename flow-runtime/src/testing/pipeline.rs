@@ -2,9 +2,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use flow_core::assembly::Code;
 use flow_core::record::{Binding, Record};
 use flow_core::seam::Role;
-use flow_core::spec::{Code, Spec};
+use flow_core::spec::Spec;
 use flow_core::time::Timestamp;
 use flow_core::wording::choices;
 use flow_core::{Result, bail};

@@ -1,8 +1,7 @@
 //! What each class of computation needs and forbids.
 
 use super::Check;
-use crate::seam::{Role, StateKind};
-use crate::spec::{Class, Family};
+use crate::spec::{Class, Family, Role, StateKind};
 use crate::wording::nearest;
 
 impl Check<'_> {

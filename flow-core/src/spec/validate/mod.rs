@@ -12,7 +12,7 @@ use super::{
 };
 use crate::wording::choices;
 
-pub(super) fn validate(spec: &Spec, problems: &mut Problems) {
+pub(crate) fn validate(spec: &Spec, problems: &mut Problems) {
     for id in spec.streams.keys() {
         check_id(id, &format!("spec/streams/{id}"), problems);
     }

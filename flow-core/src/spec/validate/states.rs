@@ -2,8 +2,7 @@
 
 use super::Check;
 use crate::schema::Schema;
-use crate::seam::{Role, StateKind};
-use crate::spec::StateSpec;
+use crate::spec::{Role, StateKind, StateSpec};
 use crate::wording::choices;
 
 impl Check<'_> {

@@ -2,8 +2,7 @@
 
 use super::{Check, check_id};
 use crate::schema::Wire;
-use crate::seam::Role;
-use crate::spec::{NO_EVENT_TIME, Problems, TimeFormat, TimeKind};
+use crate::spec::{NO_EVENT_TIME, Problems, Role, TimeFormat, TimeKind};
 use crate::wording::choices;
 
 const ALL: [Role; 5] = [Role::Input, Role::Source, Role::Timer, Role::Visitor, Role::Output];

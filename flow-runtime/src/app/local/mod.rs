@@ -11,9 +11,9 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 pub use connectors::Connectors;
+use flow_core::assembly::Code;
 use flow_core::error::Place;
 use flow_core::schema::Schema;
-use flow_core::spec::Code;
 use flow_core::{Result, yson};
 use report::Report;
 use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};

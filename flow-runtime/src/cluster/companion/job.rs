@@ -4,8 +4,9 @@ use std::sync::{Arc, Mutex, Weak};
 
 use flow_core::definition::Definition;
 use flow_core::error::Place;
+use flow_core::job::Job;
 use flow_core::schema::Schema;
-use flow_core::seam::{Contract, Job, Wiring};
+use flow_core::seam::{Contract, Wiring};
 use flow_core::spec::ComputationSpec;
 use flow_core::{Result, bail, yson};
 

@@ -3,9 +3,9 @@
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
+use flow_core::assembly::{Code, Pipeline};
 use flow_core::definition::Registry;
 use flow_core::error::Place;
-use flow_core::spec::{Code, Pipeline};
 use flow_core::{Result, bail, yson};
 use serde::Deserialize;
 use tokio::runtime::{Builder, Handle};

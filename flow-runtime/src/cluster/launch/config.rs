@@ -1,6 +1,7 @@
 //! What a launch asks of the config.
 
-use flow_core::spec::{MANAGER_CLASS, Pipeline};
+use flow_core::assembly::Pipeline;
+use flow_core::spec::MANAGER_CLASS;
 use flow_core::yson::Yson;
 
 pub fn value_at<'d>(document: &'d Yson, path: &[&str]) -> Option<&'d Yson> {

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use flow_core::assembly::Pipeline;
 use flow_core::definition::Registry;
-use flow_core::spec::{Pipeline, section};
+use flow_core::spec::section;
 use flow_core::yson::Yson;
 
 use super::config::{manager, value_at};

@@ -5,8 +5,8 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 
+use flow_core::assembly::Pipeline;
 use flow_core::error::Place;
-use flow_core::spec::Pipeline;
 use flow_core::{Error, Result, yson};
 
 use super::environment::Environment;

@@ -1,7 +1,8 @@
 //! What a launch adds to the config, so that a worker can start this binary.
 
 use flow_core::Result;
-use flow_core::spec::{Pipeline, section};
+use flow_core::assembly::Pipeline;
+use flow_core::spec::section;
 use flow_core::yson::{Map, Yson};
 
 use super::config::{is_vanilla, manager};

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use flow_core::assembly::Pipeline;
 use flow_core::error::Place;
 use flow_core::seam::{Batch, Contract, Effects, Failure};
-use flow_core::spec::Pipeline;
 use flow_core::wording::choices;
 use flow_core::yson::{self, Map, Yson};
 use flow_core::{Error, Result, bail};

@@ -2,7 +2,8 @@
 
 use std::sync::Mutex;
 
-use flow_core::spec::{self, Pipeline, ResourceSpec};
+use flow_core::assembly::Pipeline;
+use flow_core::spec::{self, ResourceSpec};
 use flow_core::{Result, bail, yson};
 
 use super::document::entry;

@@ -3,7 +3,8 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use flow_core::error::Place;
-use flow_core::seam::{StateKind, catch_panic, check_parked};
+use flow_core::job::check_parked;
+use flow_core::seam::{StateKind, catch_panic};
 use flow_core::{Result, retry};
 
 use crate::engine::plan::{Node, Owner, Plan};

@@ -4,12 +4,12 @@ use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 
-use super::Contract;
 use crate::Result;
 use crate::definition::Definition;
 use crate::error::Place;
 use crate::record::{Binding, Record, Row};
 use crate::schema::Schema;
+use crate::seam::Contract;
 use crate::yson::{self, Map};
 
 /// What one key has waiting. This is a stored format.

@@ -7,11 +7,12 @@ use std::time::Instant;
 use futures_util::future::{Either, select};
 use futures_util::{StreamExt, stream};
 
-use super::slots::{Outcome, Stored};
-use super::{Effects, Failure, Input, Lineage, Scope, StateChange, StateKind, catch_panic};
+use super::Scope;
 use crate::definition::Handler;
 use crate::error::Place;
 use crate::function::{Context, Output};
+use crate::seam::slots::{Outcome, Stored};
+use crate::seam::{Effects, Failure, Input, Lineage, StateChange, StateKind, catch_panic};
 use crate::{BoxFuture, Error, ErrorKind, Result, bail};
 
 /// One key's share of a batch.

@@ -1,10 +1,10 @@
 //! Holding a spec to the code.
 
-use super::{Code, ComputationSpec, Problems, Spec, TimeKind};
+use super::Code;
 use crate::definition::{Definition, Origin, Registry, StateFormat};
 use crate::record::Binding;
 use crate::retry;
-use crate::seam::Role;
+use crate::spec::{ComputationSpec, Problems, Role, Spec, TimeKind};
 use crate::wording::{choices, list, nearest};
 
 pub(super) fn conform(spec: &Spec, registry: &Registry, code: Code, problems: &mut Problems) {

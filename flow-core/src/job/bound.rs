@@ -1,57 +1,15 @@
 //! A computation's code bound to its contract.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
-
 use super::parking::Parking;
-use super::slots::{AnySlots, Outcome, Stored};
-use super::{
-    Batch, Contract, Effects, Failure, Lineage, Role, StateChange, StateKind, catch_panic,
-};
-use crate::definition::{Components, Definition, Handler, Instance};
+use crate::definition::{Definition, Handler, Instance};
 use crate::error::Place;
 use crate::function::{Context, Output};
 use crate::record::Binding;
-use crate::yson::{Map, Yson};
+use crate::seam::slots::{AnySlots, Outcome, Stored};
+use crate::seam::{
+    Batch, Contract, Effects, Failure, Lineage, Role, StateChange, StateKind, Wiring, catch_panic,
+};
 use crate::{BoxFuture, Result, bail};
-
-/// What a computation's fields are filled from.
-#[derive(Clone, Default)]
-pub struct Wiring {
-    /// The spec's `parameters`.
-    pub parameters: Map,
-    /// The dynamic spec's `parameters`.
-    pub dynamic_parameters: Map,
-    /// Loaded resources, by alias.
-    pub resources: BTreeMap<String, Arc<Instance>>,
-    /// The application's components.
-    pub components: Components,
-    /// The host's timer, which cuts async handlers short.
-    pub sleep: Option<fn(std::time::Duration) -> BoxFuture<'static, ()>>,
-}
-
-impl Wiring {
-    /// Reads a `#[parameter]` field.
-    pub fn parameter<T>(
-        &self,
-        name: &str,
-        dynamic: bool,
-        read: fn(Option<&Yson>) -> Result<T>,
-    ) -> Result<T> {
-        let parameters = if dynamic { &self.dynamic_parameters } else { &self.parameters };
-        read(parameters.get(name)).at(|| format!("parameter `{name}`"))
-    }
-
-    /// Finds a `#[resource]` field.
-    pub fn resource<R: Send + Sync + 'static>(&self, alias: &str) -> Result<Arc<R>> {
-        let Some(resource) = self.resources.get(alias) else {
-            bail!("resource `{alias}` is not among those that the spec requires here");
-        };
-        Arc::clone(resource).downcast().map_err(|_| {
-            format!("resource `{alias}` is not a `{}`", std::any::type_name::<R>()).into()
-        })
-    }
-}
 
 /// An instance of a computation, with all its names resolved. Batches may run on it side by side.
 pub struct Job {

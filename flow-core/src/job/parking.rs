@@ -2,16 +2,16 @@
 
 use super::lane::Lane;
 use super::parked::{Parked, PendingTimer, Queue};
-use super::{
-    Contract, Emitted, Failure, Input, Lineage, MessageId, NewTimer, Role, Settled, StateKind,
-    catch_panic,
-};
 use crate::definition::{Instance, Retries};
 use crate::error::Place;
 use crate::function::Context;
 use crate::record::{Binding, Record, Row};
 use crate::retry::{self, DeadLetter, RetryPolicy};
 use crate::schema::Schema;
+use crate::seam::{
+    Contract, Emitted, Failure, Input, Lineage, MessageId, NewTimer, Role, Settled, StateKind,
+    catch_panic,
+};
 use crate::spec::TimeKind;
 use crate::time::Timestamp;
 use crate::yson::{self, Map, Yson};

@@ -1,0 +1,9 @@
+//! A config put together with the code: completed from it, and checked against it.
+
+mod code;
+mod complete;
+mod conform;
+mod pipeline;
+
+pub use code::Code;
+pub use pipeline::Pipeline;
