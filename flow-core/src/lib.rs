@@ -4,10 +4,12 @@
 //! a stable interface.
 
 pub mod assembly;
+mod calls;
 pub mod definition;
 pub mod error;
 pub mod function;
 pub mod job;
+pub mod operators;
 pub mod record;
 pub mod retry;
 pub mod row;

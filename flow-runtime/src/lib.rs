@@ -90,6 +90,7 @@ pub mod __private {
 
     pub use flow_core::definition::*;
     pub use flow_core::function::*;
+    pub use flow_core::operators::Retries;
     pub use flow_core::record::*;
     pub use flow_core::retry::DeadLetter;
     pub use flow_core::row::Cell;

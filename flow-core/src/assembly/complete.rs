@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::Code;
 use crate::definition::{Definition, Origin, Passthrough, Registry};
-use crate::retry;
+use crate::operators::Operator;
 use crate::schema::{Column, Schema, Type, Wire};
 use crate::spec::{
     COMPANION_MANAGER, Class, ComputationSpec, Family, MANAGER_CLASS, Problems, RESOURCE_CLASS,
@@ -70,12 +70,9 @@ pub(super) fn complete(
         let mut entry = Entry(&mut document, &computation.id);
         add_keys(&mut entry, computation, &spec, registry);
         add_event_time(&mut entry, computation, registry);
-        if registry
-            .computations
-            .get(computation.id.as_str())
-            .is_some_and(|code| code.retries.is_some())
-        {
-            add_retries(&mut entry, computation);
+        let definition = registry.computations.get(computation.id.as_str());
+        if let Some(operator) = definition.and_then(|definition| definition.operator) {
+            add_operator(&mut entry, computation, operator);
         }
     }
     add_resources(&spec, registry, code, &mut document, problems);
@@ -117,14 +114,7 @@ fn declare(entry: &mut Entry<'_>, definition: &Definition) {
         entry.edit(&path, |map| {
             // A timer stream that the config has is left whole, since its silence means event time.
             if map.iter().len() == 0 && timer.kind != TimeKind::EventTime {
-                map.insert(
-                    "time_type",
-                    if timer.kind == TimeKind::CurrentTime {
-                        "current_time"
-                    } else {
-                        "system_time"
-                    },
-                );
+                map.insert("time_type", timer.kind.name());
             }
         });
         let mut causes = if timer.from.is_empty() { inputs().collect() } else { named(timer.from) };
@@ -334,50 +324,48 @@ fn add_event_time(entry: &mut Entry<'_>, computation: &ComputationSpec, registry
     }
 }
 
-/// Each input gets a timer of its own that may cause what the input may: a shared one could close a cycle.
-fn add_retries(entry: &mut Entry<'_>, computation: &ComputationSpec) {
+/// Adds an operator's states and timers. A timer may cause what the input that it defers may.
+fn add_operator(entry: &mut Entry<'_>, computation: &ComputationSpec, operator: &dyn Operator) {
     const DEPENDENCY: &[&str] = &["streams_dependency"];
-    let retry_timers =
-        Vec::from_iter(computation.inputs.iter().map(|input| retry::timer_of(input)));
-    let with_retries = |causes: &[&str]| {
-        let parked = computation
-            .inputs
-            .iter()
-            .zip(&retry_timers)
-            .filter(|(input, _)| causes.contains(&input.as_str()));
-        Vec::from_iter(
-            causes
-                .iter()
-                .map(|&cause| cause.to_owned())
-                .chain(parked.map(|(_, timer)| timer.clone())),
-        )
+    let deferring = Vec::from_iter(computation.inputs.iter().flat_map(|input| {
+        operator.deferring_timers(input).into_iter().map(move |timer| (input.as_str(), timer))
+    }));
+    let timers_of = |causes: &[&str]| {
+        let deferred = deferring.iter().filter(|(input, _)| causes.contains(input));
+        Vec::from_iter(deferred.map(|(_, timer)| timer.name.as_str()))
     };
-    entry.include(&["parameters"], "internal_states", [retry::STATE]);
-    entry.edit(&[], |map| map.insert("allow_timer_self_dependency", true));
-    for (input, timer) in computation.inputs.iter().zip(&retry_timers) {
-        entry.default(&["timer_streams", timer], "time_type", "current_time");
-        entry.include(DEPENDENCY, timer, [timer.as_str(), input]);
+
+    entry.include(&["parameters"], "internal_states", operator.states().iter().copied());
+    if operator.rearms_timers() || !deferring.is_empty() {
+        entry.edit(&[], |map| map.insert("allow_timer_self_dependency", true));
     }
-    for output in
-        computation.outputs.iter().filter(|output| computation.dependencies.contains_key(*output))
-    {
-        entry.include(
-            DEPENDENCY,
-            output,
-            with_retries(&computation.causes_of(output)).iter().map(String::as_str),
-        );
+    for (input, timer) in &deferring {
+        entry.default(&["timer_streams", &timer.name], "time_type", timer.kind.name());
+        entry.include(DEPENDENCY, &timer.name, [timer.name.as_str(), input]);
     }
-    for timer in computation.timers.iter().filter(|timer| !retry_timers.contains(&timer.id)) {
-        let causes = with_retries(&computation.causes_of(&timer.id));
-        entry.include(DEPENDENCY, &timer.id, causes.iter().chain([&timer.id]).map(String::as_str));
+
+    for output in &computation.outputs {
+        if computation.dependencies.contains_key(output) {
+            entry.include(DEPENDENCY, output, timers_of(&computation.causes_of(output)));
+        }
+    }
+
+    for timer in &computation.timers {
+        if deferring.iter().any(|(_, own)| own.name == timer.id) {
+            continue;
+        }
+        let mut causes = computation.causes_of(&timer.id);
+        causes.extend(timers_of(&causes));
+        if operator.rearms_timers() {
+            causes.push(&timer.id);
+        }
+        entry.include(DEPENDENCY, &timer.id, causes);
+
         if timer.kind != TimeKind::CurrentTime {
-            let watched =
+            let mut watched =
                 Vec::from_iter(computation.watched_by(timer).into_iter().map(|(id, _)| id));
-            entry.include(
-                &["timer_streams", &timer.id],
-                "streams",
-                with_retries(&watched).iter().map(String::as_str),
-            );
+            watched.extend(timers_of(&watched));
+            entry.include(&["timer_streams", &timer.id], "streams", watched);
         }
     }
 }

@@ -2,9 +2,9 @@
 
 use super::Code;
 use crate::definition::{Definition, Origin, Registry, StateFormat};
+use crate::operators::is_operator_state;
 use crate::record::Binding;
-use crate::retry;
-use crate::spec::{ComputationSpec, Problems, Role, Spec, TimeKind};
+use crate::spec::{ComputationSpec, Problems, Role, Spec};
 use crate::wording::{choices, list, nearest};
 
 pub(super) fn conform(spec: &Spec, registry: &Registry, code: Code, problems: &mut Problems) {
@@ -177,11 +177,9 @@ fn check_keys(
 
 fn check_timers(computation: &ComputationSpec, definition: &Definition, problems: &mut Problems) {
     let path = computation.path();
-    let is_for_retries = |id: &str| {
-        definition.retries.is_some()
-            && computation.inputs.iter().any(|input| retry::timer_of(input) == id)
-    };
-    for timer in computation.timers.iter().filter(|timer| !is_for_retries(&timer.id)) {
+    let deferring =
+        Vec::from_iter(computation.inputs.iter().flat_map(|id| definition.deferring_timers(id)));
+    for timer in computation.timers.iter().filter(|timer| !deferring.contains(&timer.id)) {
         let path = format!("{path}/timer_streams/{}", timer.id);
         match definition.timers.iter().find(|declared| declared.name == timer.id) {
             None => {
@@ -193,11 +191,7 @@ fn check_timers(computation: &ComputationSpec, definition: &Definition, problems
                 );
             }
             Some(declared) if declared.kind != timer.kind => {
-                let kind = match declared.kind {
-                    TimeKind::EventTime => "event_time",
-                    TimeKind::SystemTime => "system_time",
-                    TimeKind::CurrentTime => "current_time",
-                };
+                let kind = declared.kind.name();
                 problems.error(
                     path,
                     format_args!("the code has it as `{kind}`; set `time_type` to that"),
@@ -227,7 +221,7 @@ fn check_timers(computation: &ComputationSpec, definition: &Definition, problems
 }
 
 fn check_states(computation: &ComputationSpec, definition: &Definition, problems: &mut Problems) {
-    for state in computation.states.iter().filter(|state| state.name != retry::STATE) {
+    for state in computation.states.iter().filter(|state| !is_operator_state(&state.name)) {
         let declared = definition.states.iter().filter(|declared| declared.kind == state.kind);
         let names = declared.clone().map(|declared| declared.name);
         let Some(declared) = declared.clone().find(|declared| declared.name == state.name) else {

@@ -7,25 +7,25 @@ mod resource;
 
 use std::any::Any;
 use std::marker::PhantomData;
-use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 
 pub use component::{Component, ComponentDefinition, ComponentType, Recipe, read_config};
-pub use handlers::{Handler, HandlerResult, IntoPolicy, Only, Reads, or_default, this};
+pub use handlers::{HandlerResult, IntoPolicy, Only, or_default, this};
 pub use registry::{Passthrough, Registration, Registry};
 pub use resource::{RegisteredResource, ResourceDefinition};
 
 use crate::Result;
+pub use crate::calls::Awaits;
 use crate::error::Place;
-use crate::function::{Counter, Joined, State, Stream, Timer, Visitor};
+use crate::function::{Counter, Handler, Joined, Reads, State, Stream, Timer, Visitor};
+use crate::operators::Operator;
 use crate::record::{Binding, RecordType};
-use crate::retry::RetryPolicy;
 use crate::schema::Schema;
 use crate::seam::slots::{AnySlots, Outcome, Slots, Stored};
 pub use crate::seam::slots::{StateCodec, StateFormat};
 pub use crate::seam::{Components, Instance};
-use crate::seam::{StateKind, Wiring, catch_panic};
+use crate::seam::{Contract, StateKind, Wiring, catch_panic};
 use crate::spec::{Family, TimeKind};
 use crate::yson::Yson;
 
@@ -69,34 +69,14 @@ pub struct Definition {
     pub counters: &'static [&'static str],
     /// Present if its handlers await.
     pub awaits: Option<Awaits>,
-    /// Present if it has a retry policy.
-    pub retries: Option<Retries>,
+    /// What wraps its handlers, if anything does.
+    pub operator: Option<&'static dyn Operator>,
     /// Present if it has timers.
     pub on_timer: Option<Handler>,
     /// Present if it has visitors.
     pub on_visit: Option<Handler>,
     /// Fills its fields.
     pub build: fn(&Wiring) -> Result<Box<Instance>>,
-}
-
-/// The limits on an async computation.
-#[derive(Clone, Copy)]
-pub struct Awaits {
-    /// How many keys run at once.
-    pub concurrency: usize,
-    /// How long one call may take.
-    pub timeout: Duration,
-}
-
-/// How a computation retries.
-#[derive(Clone, Copy)]
-pub struct Retries {
-    /// Gives the policy, which may come from the computation's fields.
-    pub policy: fn(&Instance) -> Result<RetryPolicy>,
-    /// How many messages may wait per key.
-    pub max_parked: usize,
-    /// Which of the outputs takes dead letters.
-    pub dead_letters: Option<usize>,
 }
 
 /// An output.
@@ -158,6 +138,35 @@ impl Definition {
     pub fn sees_batches(&self) -> bool {
         let mut handlers = self.inputs.iter().map(|input| input.handler).chain(self.on_timer);
         handlers.any(|handler| matches!(handler, Handler::Batch(_) | Handler::PerKey(_)))
+    }
+
+    /// Whether its calls act outside the pipeline, and so should not be repeated needlessly.
+    pub fn calls_out(&self) -> bool {
+        self.awaits.is_some() || self.operator.is_some_and(Operator::calls_out)
+    }
+
+    /// Whether it puts off the calls that a batch has no time for.
+    pub fn keeps_to_budget(&self) -> bool {
+        self.operator.is_some_and(Operator::keeps_to_budget)
+    }
+
+    /// The internal states that operators own, which hold YSON.
+    pub fn operator_states(&self) -> &'static [&'static str] {
+        self.operator.map_or(&[], Operator::states)
+    }
+
+    /// Checks that a stored value of an operator's state still fits. An error gives the fix.
+    pub fn check_operator_state(&self, state: &str, contract: &Contract, stored: &[u8]) -> Result {
+        match self.operator.filter(|operator| operator.states().contains(&state)) {
+            Some(operator) => operator.check_state(state, self.inputs, contract, stored),
+            None => Err(format!("no operator of `{}` owns state `{state}`", self.id).into()),
+        }
+    }
+
+    /// The timers that stand for the messages of `input` which an operator has put off.
+    pub fn deferring_timers(&self, input: &str) -> Vec<String> {
+        let timers = self.operator.iter().flat_map(|operator| operator.deferring_timers(input));
+        timers.map(|timer| timer.name).collect()
     }
 
     /// The streams that it reads, each with its type. A source reads none.

@@ -1,6 +1,5 @@
-use super::{Cause, Fired, Message, Timer, Visit, Visitor};
+use super::{Cause, Fired, Message, Scope, Timer, Visit, Visitor};
 use crate::error::Place;
-use crate::job::Scope;
 use crate::record::{FlowType, Record};
 use crate::row::Cells;
 use crate::seam::{Input, Role};
@@ -49,13 +48,13 @@ impl<'a> Context<'a> {
     /// The least watermark of the inputs. A message with an earlier event time is late.
     pub fn watermark(&self) -> Timestamp {
         let watermarks =
-            self.scope.job.feeds.iter().map(|&stream| self.scope.batch.watermarks[stream]);
+            self.scope.bindings.feeds.iter().map(|&stream| self.scope.batch.watermarks[stream]);
         Timestamp::from_secs(watermarks.min().unwrap_or(0))
     }
 
     /// The watermark of one input or timer stream.
     pub fn watermark_of(&self, stream: &str) -> Result<Timestamp> {
-        let contract = &self.scope.job.contract;
+        let contract = &self.scope.bindings.contract;
         let known = contract
             .streams
             .iter()
@@ -70,7 +69,7 @@ impl<'a> Context<'a> {
 
     /// One column of the current key.
     pub fn key<T: FlowType<'a>>(&self, column: &str) -> Result<T> {
-        let schema = &self.scope.job.contract.key;
+        let schema = &self.scope.bindings.contract.key;
         let Some(position) =
             schema.position(column).filter(|&at| schema.columns[at].expression.is_none())
         else {
@@ -83,7 +82,7 @@ impl<'a> Context<'a> {
 
     /// The stream that the current message, timer or visit came from.
     pub fn stream(&self) -> Result<&'a str> {
-        Ok(&self.scope.job.contract.streams[self.input()?.1.stream as usize].id)
+        Ok(&self.scope.bindings.contract.streams[self.input()?.1.stream as usize].id)
     }
 
     /// The id of the current message, timer or visit. It is the same on every replay.
@@ -94,7 +93,9 @@ impl<'a> Context<'a> {
     #[inline]
     pub(crate) fn message<R: Record>(&self) -> Result<Message<R::At<'a>>> {
         let (index, input) = self.input()?;
-        let binding = self.scope.job.binding(input.stream).ok_or("the stream has no schema")?;
+        let binding = self.scope.bindings.inputs[input.stream as usize]
+            .as_ref()
+            .ok_or("the stream has no schema")?;
         let value = binding
             .decode::<R>(input.payload)
             .map_err(|error| Error::new(ErrorKind::Permanent, error))?;
@@ -109,14 +110,19 @@ impl<'a> Context<'a> {
     pub(crate) fn fired(&self) -> Result<Fired> {
         let (index, input) = self.input()?;
         let timer =
-            self.scope.job.timers.iter().position(|&stream| stream == input.stream).map(Timer);
+            self.scope.bindings.timers.iter().position(|&stream| stream == input.stream).map(Timer);
         Ok(Fired { input: index, timer, trigger: input.trigger, event_time: input.event_time })
     }
 
     pub(crate) fn visit(&self) -> Result<Visit> {
         let (index, input) = self.input()?;
-        let visitor =
-            self.scope.job.visitors.iter().position(|&stream| stream == input.stream).map(Visitor);
+        let visitor = self
+            .scope
+            .bindings
+            .visitors
+            .iter()
+            .position(|&stream| stream == input.stream)
+            .map(Visitor);
         Ok(Visit { input: index, visitor })
     }
 }

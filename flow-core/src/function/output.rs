@@ -4,8 +4,7 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 
-use super::Cause;
-use crate::job::Job;
+use super::{Bindings, Cause};
 use crate::record::Record;
 use crate::seam::{Effects, Emitted, IdSuffix, Lineage, NewTimer, Settled};
 use crate::time::Timestamp;
@@ -38,7 +37,7 @@ pub struct Counter(pub(crate) usize);
 
 /// Collects a handler's messages and timers. They take effect only if the handler succeeds.
 pub struct Output<'a> {
-    job: &'a Job,
+    bindings: &'a Bindings,
     effects: &'a mut Effects,
     lineage: Lineage,
     /// The first message that could not be encoded. It fails the call, so `emit` needs no `?`.
@@ -48,29 +47,29 @@ pub struct Output<'a> {
 impl<'a> Output<'a> {
     #[inline]
     pub(crate) fn new(
-        job: &'a Job,
+        bindings: &'a Bindings,
         effects: &'a mut Effects,
         lineage: Lineage,
         error: &'a mut Option<Error>,
     ) -> Self {
-        Self { job, effects, lineage, error }
+        Self { bindings, effects, lineage, error }
     }
 
     #[inline]
     pub(crate) fn run(
-        job: &Job,
+        bindings: &Bindings,
         effects: &mut Effects,
         lineage: Lineage,
         handler: impl FnOnce(&mut Output<'_>) -> Result,
     ) -> Result {
         let mut error = None;
-        handler(&mut Output::new(job, effects, lineage, &mut error))?;
+        handler(&mut Output::new(bindings, effects, lineage, &mut error))?;
         error.map_or(Ok(()), Err)
     }
 
     pub(crate) fn with_lineage(&mut self, lineage: Option<Lineage>) -> Output<'_> {
         Output {
-            job: self.job,
+            bindings: self.bindings,
             effects: self.effects,
             lineage: lineage.unwrap_or(self.lineage),
             error: self.error,
@@ -80,10 +79,11 @@ impl<'a> Output<'a> {
     /// Sends a message. It is encoded at once, so it may borrow from anything.
     #[inline]
     pub fn emit<M: Record>(&mut self, stream: Stream<M>, message: &M::At<'_>) -> Emit<'_> {
-        let (stream, binding) = &self.job.outputs[stream.0];
+        let (stream, binding) = &self.bindings.outputs[stream.0];
         let start = self.effects.bytes.len();
         if let Err(error) = binding.encode(message, None, &mut self.effects.bytes) {
-            let place = format!("output to `{}`", self.job.contract.streams[*stream as usize].id);
+            let place =
+                format!("output to `{}`", self.bindings.contract.streams[*stream as usize].id);
             self.error.get_or_insert(error.context(place));
         }
         self.effects.messages.push(Emitted::new(
@@ -97,7 +97,7 @@ impl<'a> Output<'a> {
     /// Sets a timer for the current key. Two with one key and trigger fire once; none can be cancelled.
     pub fn set_timer(&mut self, timer: Timer, trigger: Timestamp) -> SetTimer<'_> {
         SetTimer(self.effects.timers.push_mut(NewTimer {
-            stream: self.job.timers[timer.0],
+            stream: self.bindings.timers[timer.0],
             trigger: trigger.as_secs(),
             lineage: self.lineage,
             event_time: 0,

@@ -27,18 +27,15 @@ fn with_slot<'cx, T: 'static, R>(
     state: usize,
     open: impl FnOnce(&'cx Slots<T>, usize, Stored<'cx>) -> Result<R>,
 ) -> Result<R> {
-    let (scope, job) = (cx.scope, cx.scope.job);
+    let scope = cx.scope;
+    let table = scope.bindings.table(state);
     let opened = cx.input().and_then(|(position, input)| {
-        let slots: &dyn Any = &*scope.states[state].0;
+        let slots: &dyn Any = &*scope.slots[state];
         let slots = slots.downcast_ref().ok_or("it belongs to another computation")?;
-        let index = if job.contract.states[job.states[state]].key_override.is_some() {
-            position
-        } else {
-            input.key
-        } as usize;
+        let index = if table.key_override.is_some() { position } else { input.key } as usize;
         open(slots, index, scope.stored(state, index))
     });
-    opened.at(|| format!("state `{}`", job.definition.states[state].name))
+    opened.at(|| format!("state `{}`", table.name))
 }
 
 impl<T: 'static> State<T> {

@@ -1,10 +1,8 @@
 //! A computation's code bound to its contract, which turns batches into effects.
 
+mod bind;
 mod bound;
-mod lane;
-mod parked;
-mod parking;
+mod by_key;
+mod in_order;
 
 pub use bound::Job;
-pub(crate) use bound::Scope;
-pub use parked::check_parked;

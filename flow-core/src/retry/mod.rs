@@ -5,11 +5,3 @@ mod policy;
 
 pub use dead_letter::DeadLetter;
 pub use policy::{Backoff, RetryPolicy, RetryPolicyBuilder};
-
-/// The internal state in which a retrying computation parks messages.
-pub const STATE: &str = "flow-retries";
-
-/// The timer that brings back the parked messages of one input.
-pub fn timer_of(input: &str) -> String {
-    format!("retry-{input}")
-}

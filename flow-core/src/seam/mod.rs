@@ -17,6 +17,6 @@ pub use effects::{
     Counts, Effects, Emitted, Failure, IdSuffix, Lineage, NewTimer, Settled, StateChange,
 };
 pub use panic::{catch_panic, install_panic_hook};
-pub use wiring::{Components, Instance, Wiring};
+pub use wiring::{Components, Instance, Sleep, Wiring};
 
 pub use crate::spec::{Role, StateKind};

@@ -202,6 +202,9 @@ pub trait AnySlots: Any + Send + Sync {
     /// Encodes the value at `index` if it changed, and counts it as unchanged from then on.
     fn save(&self, index: usize, stored: Stored<'_>, out: &mut Vec<u8>) -> Result<Outcome>;
 
+    /// Drops the value at `index`, so that its next use decodes it anew.
+    fn unload(&self, index: usize) -> Result;
+
     /// Drops the value at `index` and decodes `stored` in its place.
     fn reset(&self, index: usize, stored: Stored<'_>) -> Result;
 }
@@ -219,9 +222,14 @@ impl<T: Send + Sync + 'static> AnySlots for Slots<T> {
         Ok(if present { Outcome::Written } else { Outcome::Cleared })
     }
 
-    fn reset(&self, index: usize, stored: Stored<'_>) -> Result {
+    fn unload(&self, index: usize) -> Result {
         *self.slots[index].try_borrow_mut().map_err(|_| "its guard was leaked")? =
             Slot { value: None, loaded: false, changed: false };
+        Ok(())
+    }
+
+    fn reset(&self, index: usize, stored: Stored<'_>) -> Result {
+        self.unload(index)?;
         self.write(index, stored).map(drop)
     }
 }

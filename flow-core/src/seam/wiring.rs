@@ -3,6 +3,7 @@
 use std::any::{Any, TypeId, type_name};
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
+use std::time::Duration;
 
 use crate::error::Place;
 use crate::yson::{Map, Yson};
@@ -10,6 +11,9 @@ use crate::{BoxFuture, Result, bail};
 
 /// A user's value whose type only its own generated code knows.
 pub type Instance = dyn Any + Send + Sync;
+
+/// Waits on the host's timer.
+pub type Sleep = fn(Duration) -> BoxFuture<'static, ()>;
 
 /// What a computation's fields are filled from.
 #[derive(Clone, Default)]
@@ -23,7 +27,7 @@ pub struct Wiring {
     /// The application's components.
     pub components: Components,
     /// The host's timer, which cuts async handlers short.
-    pub sleep: Option<fn(std::time::Duration) -> BoxFuture<'static, ()>>,
+    pub sleep: Option<Sleep>,
 }
 
 impl Wiring {

@@ -105,6 +105,17 @@ pub enum TimeKind {
     CurrentTime,
 }
 
+impl TimeKind {
+    /// Its `time_type` in a config.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::EventTime => "event_time",
+            Self::SystemTime => "system_time",
+            Self::CurrentTime => "current_time",
+        }
+    }
+}
+
 /// A timer stream.
 #[derive(Clone)]
 pub struct TimerSpec {

@@ -93,7 +93,7 @@ pub fn definition(computation: &Computation) -> TokenStream {
                     components: &[#(#components),*],
                     counters: &[#(#counters),*],
                     awaits: #awaits,
-                    retries: #retries,
+                    operator: #retries,
                     on_timer: #on_timer,
                     on_visit: #on_visit,
                     build: |__wiring| ::core::result::Result::Ok(__flow::Box::new(#name { #(#names: #values),* })),
@@ -142,7 +142,7 @@ impl Parts {
             quote_spanned!(policy.span()=> __flow::IntoPolicy::into_policy(#policy)),
         );
         // The expression sees the fields by name, so a policy can come from configuration.
-        Some(quote!(__flow::Retries {
+        Some(quote!(&__flow::Retries {
             policy: |__instance| {
                 #[allow(unused_variables)]
                 let #name { #(#names),* } = __flow::this::<#name>(__instance)?;

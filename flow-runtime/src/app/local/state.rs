@@ -4,7 +4,8 @@ use std::io::{BufWriter, Write};
 use std::path::Path;
 use std::sync::Arc;
 
-use flow_core::{Result, retry};
+use flow_core::Result;
+use flow_core::operators::is_operator_state;
 
 use super::unless_closed_pipe;
 use crate::connectors::files::ClosedPipe;
@@ -42,7 +43,7 @@ pub fn print_state(folder: &Path, computation: &str, state: &str) -> Result {
 pub fn print_first_rows(engine: &Engine) -> Result {
     let snapshot = engine.store().snapshot()?;
     for (computation, entry) in engine.plan().catalog_entries() {
-        for state in entry.states.keys().filter(|state| *state != retry::STATE) {
+        for state in entry.states.keys().filter(|state| !is_operator_state(state)) {
             let keys = print(&snapshot, &computation, state, FIRST_ROWS)?;
             let more = if keys > FIRST_ROWS {
                 format!(

@@ -32,11 +32,11 @@ pub fn fit_deadlines(pipeline: &mut Pipeline, registry: &Registry) {
     for (id, computation) in &mut pipeline.spec.computations {
         let Some(code) = registry.computations.get(id.as_str()) else { continue };
         let Some(awaits) = code.awaits else { continue };
-        let has_retries = code.retries.is_some();
+        let defers = code.keeps_to_budget();
 
         // A batch gets four fifths of the timeout. All its rows may have one key, and so run in turn.
         let per_call = awaits.timeout.saturating_mul(5) / 4;
-        let calls = if has_retries {
+        let calls = if defers {
             1
         } else if let Some(rows) = computation.limits.rows {
             rows
@@ -63,7 +63,7 @@ pub fn fit_deadlines(pipeline: &mut Pipeline, registry: &Registry) {
             );
         }
 
-        let wanted = if has_retries { awaits.timeout.saturating_mul(2) } else { needed };
+        let wanted = if defers { awaits.timeout.saturating_mul(2) } else { needed };
         longest = longest.max(wanted);
     }
 

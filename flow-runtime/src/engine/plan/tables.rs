@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use flow_core::definition::StateFormat;
 use flow_core::error::Place;
-use flow_core::retry;
+use flow_core::operators::is_operator_state;
 use flow_core::row::Projection;
 use flow_core::schema::{Column, Schema};
 use flow_core::seam::StateKind;
@@ -147,7 +147,7 @@ fn format(
         (Some(StateFormat::Raw), _) => return Ok((Encoding::Raw, None)),
         (None, StateKind::Internal) => {
             return Ok((
-                if state.name == retry::STATE { Encoding::Yson } else { Encoding::Opaque },
+                if is_operator_state(&state.name) { Encoding::Yson } else { Encoding::Opaque },
                 None,
             ));
         }

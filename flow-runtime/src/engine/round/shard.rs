@@ -97,8 +97,7 @@ impl Shard<'_> {
             .rows
             .unwrap_or(if self.processor.is_rowwise() { usize::MAX } else { BATCH_ROWS })
             .max(1);
-        let repeats_calls =
-            self.node.definition.is_none_or(|code| code.awaits.is_none() && code.retries.is_none());
+        let repeats_calls = self.node.definition.is_none_or(|code| !code.calls_out());
         let mut size = most;
         while !items.is_empty() {
             let (count, outcome) = self.run_batch(&items[..size.min(items.len())]);

@@ -166,7 +166,7 @@ impl Engine {
                 Err(Halt::Rejected(reject)) => {
                     let calls_out = self.plan.nodes[reject.node]
                         .definition
-                        .is_some_and(|code| code.awaits.is_some() || code.retries.is_some());
+                        .is_some_and(|code| code.calls_out());
                     // Running the earlier rows again would repeat their calls.
                     count = if calls_out { 0 } else { reject.origin as usize };
                     failure = Some(reject.error.context(records.place(

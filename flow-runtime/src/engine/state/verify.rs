@@ -2,10 +2,9 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use flow_core::Result;
 use flow_core::error::Place;
-use flow_core::job::check_parked;
-use flow_core::seam::{StateKind, catch_panic};
-use flow_core::{Result, retry};
+use flow_core::seam::StateKind;
 
 use crate::engine::plan::{Node, Owner, Plan};
 use crate::store::{Catalog, Snapshot};
@@ -26,7 +25,7 @@ pub fn verify(plan: &Plan, catalog: &mut Catalog, snapshot: &Snapshot) -> Result
         return Ok(());
     }
     for node in &plan.nodes {
-        verify_parked(node, snapshot)?;
+        verify_operators(node, snapshot)?;
         for declared in node.definition.iter().flat_map(|code| code.states) {
             let table =
                 node.contract.state(declared.name, declared.kind).map(|state| &node.tables[state]);
@@ -43,13 +42,16 @@ pub fn verify(plan: &Plan, catalog: &mut Catalog, snapshot: &Snapshot) -> Result
     Ok(())
 }
 
-fn verify_parked(node: &Node, snapshot: &Snapshot) -> Result {
-    let state = node.contract.state(retry::STATE, StateKind::Internal);
-    let (Some(code), Some(state)) = (node.definition, state) else { return Ok(()) };
-    snapshot.table(&node.tables[state].name)?.scan(None, |key, value| {
-        let fix = "give new fields `#[column(default)]`, or let the old code finish its retries";
-        catch_panic(|| check_parked(code, &node.contract, value).map(|()| true))
-            .map_err(|error| format!("{error}; {fix}"))
-            .at(|| format!("computation `{}`, key {}", node.spec.id, node.contract.show_key(key)))
-    })
+fn verify_operators(node: &Node, snapshot: &Snapshot) -> Result {
+    let Some(code) = node.definition else { return Ok(()) };
+    for name in code.operator_states() {
+        let Some(state) = node.contract.state(name, StateKind::Internal) else { continue };
+        snapshot.table(&node.tables[state].name)?.scan(None, |key, value| {
+            code.check_operator_state(name, &node.contract, value).at(|| {
+                format!("computation `{}`, key {}", node.spec.id, node.contract.show_key(key))
+            })?;
+            Ok(true)
+        })?;
+    }
+    Ok(())
 }

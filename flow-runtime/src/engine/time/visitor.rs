@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use flow_core::Result;
+use flow_core::operators::{is_operator_state, possible_deferring_timers};
 use flow_core::seam::{Role, StateKind};
 use flow_core::spec::{StateSpec, VisitorSpec};
-use flow_core::{Result, retry};
 use serde::{Deserialize, Serialize};
 
 use crate::engine::plan::Node;
@@ -49,7 +50,7 @@ impl Visitor {
         };
         let is_scanned = |state: &StateSpec| match state.kind {
             StateKind::Internal if spec.names.is_none() && spec.external_names.is_none() => {
-                state.name != retry::STATE
+                !is_operator_state(&state.name)
             }
             StateKind::Internal => is_among(&spec.names, state),
             _ => is_among(&spec.external_names, state),
@@ -57,12 +58,11 @@ impl Visitor {
         let inputs = node.contract.streams_in(Role::Input).filter(|(_, input)| {
             spec.upstream.as_ref().is_none_or(|listed| listed.contains(&input.id))
         });
-        // A parked message is input that has not been handled yet.
-        let upstream = inputs
-            .flat_map(|(local, input)| {
-                [Some(local), node.contract.stream(&retry::timer_of(&input.id))]
-            })
-            .flatten();
+        // A deferred message is input that has not been handled yet.
+        let upstream = inputs.flat_map(|(local, input)| {
+            let timers = possible_deferring_timers(&input.id).into_iter();
+            timers.filter_map(|timer| node.contract.stream(&timer)).chain([local])
+        });
         Self {
             node: index,
             stream: node.global[node.contract.stream(&spec.id).unwrap_or_default()],

@@ -1,0 +1,95 @@
+//! An instance of a computation, and the handler of each of its streams.
+
+use std::future::poll_fn;
+use std::task::Poll;
+
+use futures_util::future::{Either, select};
+
+use super::Awaits;
+use crate::function::{Context, Handler, Output, Scope};
+use crate::seam::{Effects, Input, Instance, Lineage, Sleep, catch_panic};
+use crate::{BoxFuture, Error, ErrorKind, Result, bail};
+
+pub(crate) struct Handlers {
+    pub instance: Box<Instance>,
+    /// By stream of the contract.
+    pub routes: Vec<Option<Route>>,
+    pub awaits: Option<Awaits>,
+    pub sleep: Option<Sleep>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Route {
+    pub group: Group,
+    pub handler: Handler,
+}
+
+/// Streams of one group share a handler, and so share its batches.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Group {
+    /// The streams of one declared input type.
+    Input(usize),
+    Timers,
+    Visits,
+}
+
+impl Handlers {
+    #[inline]
+    pub fn route(&self, stream: u32) -> Result<&Route> {
+        let Some(route) = &self.routes[stream as usize] else {
+            bail!("the code has no handler for it");
+        };
+        Ok(route)
+    }
+
+    /// Handles `input` as the batch's input number `index`.
+    pub async fn call(&self, scope: &Scope<'_>, index: u32, input: &Input<'_>) -> Result<Effects> {
+        let mut effects = Effects::default();
+        let mut unencodable = None;
+        let cx = Context::standing_in(scope, index, input);
+        let mut out =
+            Output::new(scope.bindings, &mut effects, Lineage::One(index), &mut unencodable);
+
+        match self.route(input.stream)?.handler {
+            Handler::Each(handler) => catch_panic(|| handler(&*self.instance, &mut out, &cx))?,
+            Handler::Async(handler) => {
+                let out = &mut out;
+                let call = catch_panic(|| handler(&*self.instance, out, &cx))?;
+                self.within_timeout(call).await?;
+            }
+            Handler::Batch(_) | Handler::PerKey(_) => {
+                bail!("a batch handler can neither await nor run under an operator")
+            }
+        }
+        if let Some(error) = unencodable {
+            return Err(error);
+        }
+        let contract = &scope.bindings.contract;
+        contract.settle(scope.batch, &mut effects).map_err(|failure| failure.error)?;
+
+        // The batch's own input may be a timer that stands for this one.
+        let messages = effects.messages.iter_mut().map(|message| &mut message.event_time);
+        let timers = effects.timers.iter_mut().map(|timer| &mut timer.event_time);
+        for time in messages.chain(timers).filter(|time| **time == 0) {
+            *time = input.event_time;
+        }
+        Ok(effects)
+    }
+
+    async fn within_timeout(&self, mut call: BoxFuture<'_, Result>) -> Result {
+        let call = poll_fn(|task| {
+            catch_panic(|| Ok(call.as_mut().poll(task)))
+                .unwrap_or_else(|panic| Poll::Ready(Err(panic)))
+        });
+        let (Some(awaits), Some(sleep)) = (self.awaits, self.sleep) else {
+            return call.await;
+        };
+        match select(call, sleep(awaits.timeout)).await {
+            Either::Left((result, _)) => result,
+            Either::Right(_) => Err(Error::new(
+                ErrorKind::Timeout,
+                format!("the handler outlasted its `timeout` of {:?}", awaits.timeout),
+            )),
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! The calls of one key in one batch.
+
+use std::time::Instant;
+
+use super::Handlers;
+use super::snapshot::Snapshot;
+use crate::Result;
+use crate::function::Scope;
+use crate::seam::{Batch, Contract, Effects, Input, StateChange};
+
+/// Calls the handlers for one key, and gathers the effects of the calls that succeed.
+pub struct KeyCalls<'a> {
+    pub(crate) scope: &'a Scope<'a>,
+    pub(crate) key: u32,
+    pub(crate) effects: Effects,
+    handlers: &'a Handlers,
+    /// When the batch began.
+    started: Instant,
+    snapshot: Snapshot<'a>,
+}
+
+impl<'a> KeyCalls<'a> {
+    pub(crate) fn new(
+        scope: &'a Scope<'a>,
+        handlers: &'a Handlers,
+        key: u32,
+        started: Instant,
+    ) -> Self {
+        let snapshot = Snapshot::new(scope, key);
+        Self { scope, key, effects: Effects::default(), handlers, started, snapshot }
+    }
+
+    pub(crate) fn batch(&self) -> &'a Batch<'a> {
+        self.scope.batch
+    }
+
+    pub(crate) fn contract(&self) -> &'a Contract {
+        &self.scope.bindings.contract
+    }
+
+    /// Whether a call that starts now would end within the batch's budget.
+    pub(crate) fn has_time(&self) -> bool {
+        let Some(budget) = self.batch().budget else { return true };
+        let call = self.handlers.awaits.map_or(budget / 2, |awaits| awaits.timeout);
+        // Some time is always granted, or a short budget would defer everything for ever.
+        self.started.elapsed() <= budget.saturating_sub(call).max(budget / 10)
+    }
+
+    /// Handles `input` as the batch's input number `index`. A failed call leaves no trace.
+    pub(crate) async fn call(&mut self, index: u32, input: &Input<'_>) -> Result {
+        let outcome = self.handlers.call(self.scope, index, input).await;
+        let outcome = outcome.and_then(|effects| {
+            self.snapshot.update()?;
+            self.effects.append(effects);
+            Ok(())
+        });
+        if outcome.is_err() {
+            self.snapshot.restore()?;
+        }
+        outcome
+    }
+
+    /// What the batch brought for the key, of a state of the contract.
+    pub(crate) fn read_state(&self, state: usize) -> Option<&'a [u8]> {
+        self.batch().states[state].get(self.key as usize)
+    }
+
+    /// Gives a state of the contract its final value for this batch.
+    pub(crate) fn write_state(&mut self, state: usize, value: Option<&[u8]>) {
+        if value != self.read_state(state) {
+            let value = value.map(|value| self.effects.store(value));
+            self.effects.states.push(StateChange { state: state as u32, key: self.key, value });
+        }
+    }
+
+    /// The effects, with the handlers' state.
+    pub(crate) fn finish(mut self) -> Result<Effects> {
+        for (state, value) in self.snapshot.take_changes()? {
+            self.write_state(state, value.as_deref());
+        }
+        Ok(self.effects)
+    }
+}

@@ -1,0 +1,10 @@
+//! Calling handlers one key at a time, where a call may await and a failed one leaves no trace.
+
+mod awaits;
+mod handlers;
+mod key;
+mod snapshot;
+
+pub use awaits::Awaits;
+pub(crate) use handlers::{Group, Handlers, Route};
+pub use key::KeyCalls;

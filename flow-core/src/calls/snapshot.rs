@@ -1,0 +1,71 @@
+//! One key's states as bytes, to go back to when a call fails.
+
+use crate::Result;
+use crate::function::Scope;
+use crate::seam::catch_panic;
+use crate::seam::slots::{Outcome, Stored};
+
+pub(super) struct Snapshot<'a> {
+    scope: &'a Scope<'a>,
+    key: usize,
+    /// By declared state.
+    values: Vec<Value>,
+}
+
+#[derive(Clone)]
+enum Value {
+    /// What the batch brought.
+    Stored,
+    Changed(Option<Vec<u8>>),
+}
+
+impl<'a> Snapshot<'a> {
+    pub fn new(scope: &'a Scope<'a>, key: u32) -> Self {
+        Self { scope, key: key as usize, values: vec![Value::Stored; scope.slots.len()] }
+    }
+
+    /// Encodes the values that have changed. After an error the snapshot is as it was.
+    pub fn update(&mut self) -> Result {
+        let mut changes = Vec::new();
+        for state in self.scope.bindings.own_states() {
+            let mut bytes = Vec::new();
+            match catch_panic(|| self.scope.save(state, self.key, &mut bytes))? {
+                Outcome::Untouched => {}
+                Outcome::Cleared => changes.push((state, None)),
+                Outcome::Written => changes.push((state, Some(bytes))),
+            }
+        }
+        for (state, bytes) in changes {
+            self.values[state] = Value::Changed(bytes);
+        }
+        Ok(())
+    }
+
+    /// Puts the snapshot in place of the decoded values.
+    pub fn restore(&self) -> Result {
+        for state in self.scope.bindings.own_states() {
+            let slots = &self.scope.slots[state];
+            catch_panic(|| match &self.values[state] {
+                Value::Stored => slots.unload(self.key),
+                Value::Changed(bytes) => {
+                    let stored = self.scope.stored(state, self.key);
+                    slots.reset(self.key, Stored { bytes: bytes.as_deref(), ..stored })
+                }
+            })?;
+        }
+        Ok(())
+    }
+
+    /// The new values, each with its state's index in the contract. The decoded ones are dropped.
+    pub fn take_changes(&mut self) -> Result<Vec<(usize, Option<Vec<u8>>)>> {
+        let mut changes = Vec::new();
+        for state in self.scope.bindings.own_states() {
+            catch_panic(|| self.scope.slots[state].unload(self.key))?;
+            if let Value::Changed(bytes) = std::mem::replace(&mut self.values[state], Value::Stored)
+            {
+                changes.push((self.scope.bindings.states[state], bytes));
+            }
+        }
+        Ok(changes)
+    }
+}

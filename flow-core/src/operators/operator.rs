@@ -1,0 +1,62 @@
+//! An operator as it is declared, as it is bound to a job, and as it runs for one key.
+
+use crate::calls::KeyCalls;
+use crate::function::Reads;
+use crate::seam::{Contract, Instance};
+use crate::spec::TimeKind;
+use crate::{BoxFuture, Result};
+
+/// Stands between a computation's inputs and its handlers. The spec follows from its answers.
+pub trait Operator: Sync {
+    /// The internal states that it owns, which hold YSON.
+    fn states(&self) -> &'static [&'static str];
+
+    /// The timers that stand for the messages of `input` which it has put off.
+    ///
+    /// Each may set itself again, and may cause whatever the input may.
+    fn deferring_timers(&self, input: &str) -> Vec<OperatorTimer>;
+
+    /// Whether it may set a handler's own timer again when that fires.
+    fn rearms_timers(&self) -> bool;
+
+    /// Whether it puts off the calls that a batch has no time for.
+    fn keeps_to_budget(&self) -> bool;
+
+    /// Whether the handlers that it wraps are taken to act outside the pipeline.
+    fn calls_out(&self) -> bool;
+
+    /// Checks that a stored value of one of its states still fits the code. An error gives the fix.
+    fn check_state(
+        &self,
+        state: &str,
+        inputs: &[Reads],
+        contract: &Contract,
+        stored: &[u8],
+    ) -> Result;
+
+    /// Resolves its states and timers, and takes its settings from the computation's fields.
+    fn bind(&self, contract: &Contract, instance: &Instance) -> Result<Box<dyn BoundOperator>>;
+}
+
+/// A timer stream that an operator owns.
+pub struct OperatorTimer {
+    /// Its id.
+    pub name: String,
+    /// The clock that fires it.
+    pub kind: TimeKind,
+}
+
+/// An operator in one job. Batches may use it side by side.
+pub trait BoundOperator: Send + Sync {
+    /// Reads what it keeps for the key.
+    fn open(&self, calls: &KeyCalls<'_>) -> Result<Box<dyn KeyOperator + '_>>;
+}
+
+/// An operator with one key's state, for the length of a batch.
+pub trait KeyOperator: Send {
+    /// Takes the batch's input number `index`, and calls the handlers as it sees fit.
+    fn handle<'s>(&'s mut self, calls: &'s mut KeyCalls<'_>, index: u32) -> BoxFuture<'s, Result>;
+
+    /// Writes what it keeps for the key.
+    fn close(&self, calls: &mut KeyCalls<'_>) -> Result;
+}

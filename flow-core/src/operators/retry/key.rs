@@ -1,0 +1,279 @@
+//! One key's inputs, run against its queue.
+
+use super::queue::{Parked, PendingTimer, Queue, STATE};
+use super::settings::{RetriedInput, Settings};
+use crate::calls::KeyCalls;
+use crate::error::Place;
+use crate::function::Context;
+use crate::operators::KeyOperator;
+use crate::record::{Binding, Record, Row};
+use crate::retry::DeadLetter;
+use crate::schema::Schema;
+use crate::seam::{Emitted, Input, Lineage, MessageId, NewTimer, Role, Settled};
+use crate::spec::TimeKind;
+use crate::time::Timestamp;
+use crate::yson::{Map, Yson};
+use crate::{BoxFuture, Error, Result};
+
+pub(super) struct KeyRetries<'s> {
+    pub settings: &'s Settings,
+    pub queue: Queue,
+}
+
+impl KeyOperator for KeyRetries<'_> {
+    fn handle<'s>(&'s mut self, calls: &'s mut KeyCalls<'_>, index: u32) -> BoxFuture<'s, Result> {
+        let attempts = Attempts { settings: self.settings, queue: &mut self.queue, calls, index };
+        Box::pin(attempts.run())
+    }
+
+    fn close(&self, calls: &mut KeyCalls<'_>) -> Result {
+        let value = self.queue.encode().at(|| format!("state `{STATE}`"))?;
+        calls.write_state(self.settings.state, value.as_deref());
+        Ok(())
+    }
+}
+
+/// The attempts that one input of the batch leads to.
+struct Attempts<'s, 'a> {
+    settings: &'s Settings,
+    queue: &'s mut Queue,
+    calls: &'s mut KeyCalls<'a>,
+    /// The input, which is the parent of all output.
+    index: u32,
+}
+
+impl<'a> Attempts<'_, 'a> {
+    async fn run(mut self) -> Result {
+        let input = &self.calls.batch().inputs[self.index as usize];
+        for &retried in &self.settings.inputs {
+            if input.stream == retried.stream {
+                return self.on_message(input, retried).await;
+            }
+            if input.stream == retried.timer {
+                return self.on_retry(retried).await;
+            }
+        }
+        match self.calls.contract().streams[input.stream as usize].role {
+            Role::Timer => self.on_timer(input).await,
+            _ => self.call(input).await,
+        }
+    }
+
+    async fn on_message(&mut self, input: &Input<'_>, retried: RetriedInput) -> Result {
+        let max_parked = self.settings.max_parked;
+        if self.queue.messages.len() >= max_parked {
+            let error = format!(
+                "{max_parked} messages of this key are already waiting; raise `max_parked`"
+            );
+            return self.give_up(input, self.columns(input)?.into(), 0, error.into());
+        }
+        if !self.queue.messages.is_empty() || !self.calls.has_time() {
+            return self.park(input, retried, 0, 0);
+        }
+
+        let Err(error) = self.call(input).await else { return Ok(()) };
+        match self.next_attempt(&error, 1, self.calls.batch().now) {
+            Some(due) => self.park(input, retried, 1, due),
+            None => self.give_up(input, self.columns(input)?.into(), 1, error),
+        }
+    }
+
+    /// Runs the head of the queue for as long as it belongs to this timer's input.
+    async fn on_retry(&mut self, retried: RetriedInput) -> Result {
+        let contract = self.calls.contract();
+        let name = self.name(retried.stream);
+        let now = self.calls.batch().now;
+
+        let mut outcome = Ok(());
+        while outcome.is_ok() && self.calls.has_time() {
+            let Some(parked) = self.queue.pop_due(contract, name, now) else { break };
+            outcome = self.retry(parked, retried.stream).await;
+        }
+        self.arm(retried);
+        outcome
+    }
+
+    async fn retry(&mut self, parked: Parked, stream: u32) -> Result {
+        let mut input = Input {
+            stream,
+            key: self.calls.key,
+            id: MessageId::Text(parked.id.as_bytes()),
+            event_time: parked.event_time,
+            system_time: parked.system_time,
+            trigger: 0,
+            payload: &[],
+        };
+        let payload;
+        let outcome = match parked.payload(self.schema(stream)?) {
+            Ok(row) => {
+                payload = row;
+                input.payload = &payload;
+                self.call(&input).await
+            }
+            Err(error) => Err(error),
+        };
+        let Err(error) = outcome else { return Ok(()) };
+
+        let attempts = parked.attempts.saturating_add(1);
+        match self.next_attempt(&error, attempts, self.calls.batch().now) {
+            Some(due) => {
+                self.queue.messages.push_front(Parked { attempts, due, ..parked });
+                Ok(())
+            }
+            None => self.give_up(&input, parked.columns.into(), attempts, error),
+        }
+    }
+
+    async fn on_timer(&mut self, fired: &Input<'_>) -> Result {
+        let name = self.name(fired.stream);
+        let is_due =
+            |timer: &mut PendingTimer| timer.stream == name && timer.fires_at == fired.trigger;
+        let mut due = Vec::from_iter(self.queue.timers.extract_if(.., is_due));
+        if due.is_empty() {
+            due.push(PendingTimer::new(name, fired.trigger));
+        }
+        let now = match self.calls.contract().streams[fired.stream as usize].clock {
+            Some(TimeKind::EventTime) => {
+                Context::new(self.calls.scope, None).watermark().as_secs().max(fired.trigger)
+            }
+            _ => self.calls.batch().now,
+        };
+
+        let mut outcome = Ok(());
+        for timer in due {
+            outcome = outcome.and(self.fire(timer, fired, now).await);
+        }
+        outcome
+    }
+
+    /// Calls the timer's handler, or sets the timer again. `now` is in the timer's kind of time.
+    async fn fire(&mut self, mut timer: PendingTimer, fired: &Input<'_>, now: u64) -> Result {
+        timer.fires_at = now.saturating_add(1);
+        if self.calls.has_time() {
+            let input = Input { trigger: timer.trigger, ..*fired };
+            let Err(error) = self.call(&input).await else { return Ok(()) };
+
+            timer.attempts = timer.attempts.saturating_add(1);
+            let Some(time) = self.next_attempt(&error, timer.attempts, now) else {
+                let message = Map::from_iter([("trigger", timer.trigger)]).into();
+                return self.give_up(&input, message, timer.attempts, error);
+            };
+            timer.fires_at = time;
+        }
+        self.set_timer(fired.stream, timer.fires_at, fired.event_time);
+        self.queue.timers.push(timer);
+        Ok(())
+    }
+
+    /// Calls the handler, and notes the timers that it sets.
+    async fn call(&mut self, input: &Input<'_>) -> Result {
+        let before = self.calls.effects.timers.len();
+        self.calls.call(self.index, input).await?;
+
+        for set in &self.calls.effects.timers[before..] {
+            let pending = PendingTimer::new(self.name(set.stream), set.trigger);
+            if !self.queue.timers.contains(&pending) {
+                self.queue.timers.push(pending);
+            }
+        }
+        Ok(())
+    }
+
+    /// When to try again, counting from `now`; `None` to give up.
+    fn next_attempt(&mut self, error: &Error, attempts: u32, now: u64) -> Option<u64> {
+        let policy = &self.settings.policy;
+        let counts = &mut self.calls.effects.counts;
+        counts.last_error = Some(format!("attempt {attempts}: {error}"));
+        if !policy.should_retry(error, attempts) {
+            return None;
+        }
+        counts.retries += 1;
+        let due = Timestamp::from_secs(now) + policy.delay_after(attempts);
+        Some(due.as_secs().max(now.saturating_add(1)))
+    }
+
+    fn park(
+        &mut self,
+        input: &Input<'_>,
+        retried: RetriedInput,
+        attempts: u32,
+        due: u64,
+    ) -> Result {
+        self.queue.messages.push_back(Parked {
+            stream: self.name(input.stream).to_owned(),
+            id: input.id.to_string(),
+            event_time: input.event_time,
+            system_time: input.system_time,
+            columns: self.columns(input)?,
+            attempts,
+            due,
+        });
+        self.arm(retried);
+        Ok(())
+    }
+
+    /// Keeps a timer pending for as long as the input has parked messages.
+    fn arm(&mut self, retried: RetriedInput) {
+        let name = self.name(retried.stream);
+        let own = self.queue.messages.iter().filter(|parked| parked.stream == name);
+        let least_event_time = own.map(|parked| parked.event_time).min();
+        if let (Some(event_time), Some(head)) = (least_event_time, self.queue.messages.front()) {
+            let trigger = head.due.max(self.calls.batch().now.saturating_add(1));
+            self.set_timer(retried.timer, trigger, event_time);
+        }
+    }
+
+    fn set_timer(&mut self, stream: u32, trigger: u64, event_time: u64) {
+        self.calls.effects.timers.push(NewTimer {
+            stream,
+            trigger,
+            lineage: Lineage::One(self.index),
+            event_time,
+            settled: Settled::default(),
+        });
+    }
+
+    fn give_up(&mut self, input: &Input<'_>, message: Yson, attempts: u32, error: Error) -> Result {
+        let Some(output) = self.settings.dead_letters else {
+            let message = serde_json::to_string(&message)?;
+            return Err(format!("{error} (gave up after {attempts} attempts on {message}; `dead_letters = \"stream\"` would keep it)").into());
+        };
+        let contract = self.calls.contract();
+        let batch = self.calls.batch();
+        let letter = DeadLetter {
+            computation: contract.id.clone(),
+            message_id: input.id.to_string(),
+            failed_at: Timestamp::from_secs(batch.now),
+            stream: self.name(input.stream).to_owned(),
+            key: contract.key_json(batch.keys[self.calls.key as usize]),
+            message,
+            cause: error.to_string(),
+            attempts,
+        };
+
+        let (stream, binding) = &self.calls.scope.bindings.outputs[output];
+        let effects = &mut self.calls.effects;
+        let start = effects.bytes.len();
+        binding.encode(&letter, None, &mut effects.bytes)?;
+        effects.messages.push(Emitted {
+            event_time: input.event_time,
+            ..Emitted::new(*stream, start..effects.bytes.len(), Lineage::One(self.index))
+        });
+        effects.counts.dead_letters += 1;
+        Ok(())
+    }
+
+    fn name(&self, stream: u32) -> &'a str {
+        &self.calls.contract().streams[stream as usize].id
+    }
+
+    fn schema(&self, stream: u32) -> Result<&'a Schema> {
+        let schema = &self.calls.contract().streams[stream as usize].schema;
+        Ok(schema.as_ref().ok_or("the stream has no schema")?)
+    }
+
+    fn columns(&self, input: &Input<'_>) -> Result<Map> {
+        let untyped = Binding::reader(Row::TYPE, self.schema(input.stream)?)?;
+        Ok(untyped.decode::<Row>(input.payload)?.0)
+    }
+}
