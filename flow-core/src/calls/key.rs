@@ -6,7 +6,7 @@ use super::Handlers;
 use super::snapshot::Snapshot;
 use crate::Result;
 use crate::function::Scope;
-use crate::seam::{Batch, Contract, Effects, Input, StateChange};
+use crate::seam::{Batch, Contract, Effects, Input, Limit, StateChange};
 
 /// Calls the handlers for one key, and gathers the effects of the calls that succeed.
 pub struct KeyCalls<'a> {
@@ -38,8 +38,20 @@ impl<'a> KeyCalls<'a> {
         &self.scope.bindings.contract
     }
 
+    /// The size of the effects so far, with the handlers' state.
+    pub(crate) fn size(&self) -> usize {
+        self.effects.size() + self.snapshot.changed_size()
+    }
+
+    pub(crate) fn is_stopping(&self) -> bool {
+        self.batch().limit.is_some_and(Limit::is_stopping)
+    }
+
     /// Whether a call that starts now would end within the batch's budget.
     pub(crate) fn has_time(&self) -> bool {
+        if self.is_stopping() {
+            return false;
+        }
         let Some(budget) = self.batch().budget else { return true };
         let call = self.handlers.awaits.map_or(budget / 2, |awaits| awaits.timeout);
         // Some time is always granted, or a short budget would defer everything for ever.

@@ -24,6 +24,15 @@ impl<'a> Snapshot<'a> {
         Self { scope, key: key as usize, values: vec![Value::Stored; scope.slots.len()] }
     }
 
+    /// The bytes of the values that differ from the batch's.
+    pub fn changed_size(&self) -> usize {
+        let size = |value: &Value| match value {
+            Value::Changed(Some(bytes)) => bytes.len(),
+            Value::Changed(None) | Value::Stored => 0,
+        };
+        self.values.iter().map(size).sum()
+    }
+
     /// Encodes the values that have changed. After an error the snapshot is as it was.
     pub fn update(&mut self) -> Result {
         let mut changes = Vec::new();

@@ -1,5 +1,6 @@
 //! The job, and its choice of how to run a batch.
 
+use super::in_order::Saving;
 use super::{bind, by_key, in_order};
 use crate::Result;
 use crate::calls::Handlers;
@@ -77,10 +78,11 @@ impl Job {
     ) -> Result<Effects, Failure> {
         let scope = self.scope(batch, slots)?;
         if self.runs_by_key() {
-            by_key::run(&scope, &self.handlers, self.operator.as_deref()).await
-        } else {
-            in_order::run(&scope, &self.handlers)
+            return by_key::run(&scope, &self.handlers, self.operator.as_deref()).await;
         }
+        let saves_early = batch.limit.is_some() && !self.definition.sees_batches();
+        let saving = if saves_early { Saving::KeyByKey } else { Saving::AtTheEnd };
+        in_order::run(&scope, &self.handlers, saving)
     }
 
     fn runs_by_key(&self) -> bool {
@@ -110,3 +112,9 @@ impl Job {
         Ok(Scope { bindings: &self.bindings, batch, slots, rows })
     }
 }
+
+/// Hosts spawn batches on runtimes with several threads.
+const _: fn(&Job, &Batch<'_>) = |job, batch| {
+    fn is_send(_: impl Send) {}
+    is_send(job.process(batch));
+};

@@ -1,5 +1,6 @@
 //! Running a batch key by key, for handlers that await or that an operator wraps.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
 
 use futures_util::{StreamExt, stream};
@@ -16,6 +17,8 @@ struct Run<'a> {
     handlers: &'a Handlers,
     operator: Option<&'a dyn BoundOperator>,
     started: Instant,
+    /// The size of the effects of the keys that have ended.
+    gathered: AtomicUsize,
 }
 
 pub(super) async fn run(
@@ -28,7 +31,8 @@ pub(super) async fn run(
         by_key[input.key as usize].push(index);
     }
 
-    let run = Run { scope, handlers, operator, started: Instant::now() };
+    let run =
+        Run { scope, handlers, operator, started: Instant::now(), gathered: AtomicUsize::new(0) };
     let keys = (0..).zip(by_key).map(|(key, inputs)| run.key(key, inputs));
     let concurrency = handlers.awaits.map_or(1, |awaits| awaits.concurrency);
     let mut running = stream::iter(keys).buffer_unordered(concurrency);
@@ -36,6 +40,7 @@ pub(super) async fn run(
     let mut effects = Effects::default();
     while let Some(of_key) = running.next().await {
         effects.append(of_key?);
+        run.gathered.store(effects.size(), Ordering::Relaxed);
     }
     Ok(effects)
 }
@@ -49,9 +54,18 @@ impl Run<'_> {
             self.operator.map(|operator| operator.open(&calls)).transpose().map_err(broken)?;
 
         for &index in &inputs {
+            if index > 0 && self.is_limit_reached(&calls) {
+                calls.effects.unhandled = Some(index);
+                break;
+            }
+            let input = &batch.inputs[index as usize];
             let outcome = match &mut operator {
                 Some(operator) => operator.handle(&mut calls, index).await,
-                None => calls.call(index, &batch.inputs[index as usize]).await,
+                None if calls.is_stopping() => {
+                    calls.effects.unhandled = Some(index);
+                    break;
+                }
+                None => calls.call(index, input).await,
             };
             if let Err(error) = outcome {
                 let failure = self.blame(Some(index), error);
@@ -66,6 +80,14 @@ impl Run<'_> {
             operator.close(&mut calls).map_err(broken)?;
         }
         calls.finish().map_err(broken)
+    }
+
+    /// A host that is stopping keeps the rest, which an operator would put off until it overflowed.
+    fn is_limit_reached(&self, calls: &KeyCalls<'_>) -> bool {
+        self.scope.batch.limit.is_some_and(|limit| {
+            limit.is_reached(self.gathered.load(Ordering::Relaxed) + calls.size())
+                || limit.is_stopping()
+        })
     }
 
     fn blame(&self, input: Option<u32>, error: Error) -> Failure {

@@ -3,7 +3,7 @@
 use crate::calls::{Group, Handlers};
 use crate::function::{Context, GroupFn, Handler, Output, Scope};
 use crate::seam::slots::Outcome;
-use crate::seam::{Effects, Failure, Lineage, StateChange, catch_panic};
+use crate::seam::{Batch, Effects, Failure, Lineage, StateChange, catch_panic};
 use crate::{Result, bail};
 
 struct Run<'a> {
@@ -14,44 +14,107 @@ struct Run<'a> {
     current: Option<u32>,
     /// The groups whose handler has had all their inputs.
     finished: Vec<Group>,
+    /// By key, its last input, if states are saved right after that. Otherwise empty.
+    last_inputs: Vec<u32>,
 }
 
-pub(super) fn run(scope: &Scope<'_>, handlers: &Handlers) -> Result<Effects, Failure> {
-    let mut run =
-        Run { scope, handlers, effects: Effects::default(), current: None, finished: Vec::new() };
-    let outcome = catch_panic(|| {
-        run.call_handlers()?;
-        run.save_states()
-    });
-    match outcome {
+/// When the states of a batch are encoded.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Saving {
+    AtTheEnd,
+    /// Each key's after its last input, so that the batch's limit sees their size.
+    KeyByKey,
+}
+
+pub(super) fn run(
+    scope: &Scope<'_>,
+    handlers: &Handlers,
+    saving: Saving,
+) -> Result<Effects, Failure> {
+    let mut run = Run {
+        scope,
+        handlers,
+        effects: Effects::default(),
+        current: None,
+        finished: Vec::new(),
+        last_inputs: Vec::new(),
+    };
+    match catch_panic(|| run.call_and_save(saving)) {
         Ok(()) => Ok(run.effects),
         Err(error) => Err(scope.bindings.contract.blame(scope.batch, run.current, error)),
     }
 }
 
+fn last_inputs(batch: &Batch<'_>) -> Vec<u32> {
+    let mut last_inputs = vec![0; batch.keys.len()];
+    for (index, input) in (0..).zip(&batch.inputs) {
+        last_inputs[input.key as usize] = index;
+    }
+    last_inputs
+}
+
 impl Run<'_> {
+    fn call_and_save(&mut self, saving: Saving) -> Result {
+        if self.scope.slots.is_empty() {
+            return self.call_handlers();
+        }
+        let keys = self.scope.batch.keys.len();
+        self.effects.states.reserve(keys);
+        self.effects.bytes.reserve(keys * 48);
+        if saving == Saving::KeyByKey {
+            self.last_inputs = last_inputs(self.scope.batch);
+        }
+
+        self.call_handlers()?;
+
+        if saving == Saving::AtTheEnd || self.effects.unhandled.is_some() {
+            self.save_remaining()?;
+        }
+        Ok(())
+    }
+
     fn call_handlers(&mut self) -> Result {
         let Self { scope, handlers, .. } = *self;
         for (index, input) in (0..).zip(&scope.batch.inputs) {
             self.current = Some(index);
             let route = handlers.route(input.stream)?;
+            if self.finished.contains(&route.group) {
+                continue;
+            }
+            if index > 0 && self.is_limit_reached() {
+                self.effects.unhandled = Some(index);
+                break;
+            }
+
             match route.handler {
                 Handler::Each(handler) => {
                     let cx = Context::new(scope, Some(index));
                     Output::run(scope.bindings, &mut self.effects, Lineage::One(index), |out| {
                         handler(&*handlers.instance, out, &cx)
                     })?;
+                    if self.last_inputs.get(input.key as usize) == Some(&index) {
+                        self.save_and_unload(input.key as usize)?;
+                    }
                 }
-                Handler::Async(_) => bail!("an async handler needs `async` in the attribute"),
-                _ if self.finished.contains(&route.group) => {}
                 Handler::Batch(handler) => {
                     let members = self.take_group(route.group);
                     self.call_group(handler, &members, None)?;
                 }
-                Handler::PerKey(handler) => self.call_per_key(handler, route.group)?,
+                Handler::PerKey(handler) => {
+                    self.call_per_key(handler, route.group, index)?;
+                    if self.effects.unhandled.is_some() {
+                        break;
+                    }
+                }
+                Handler::Async(_) => bail!("an async handler needs `async` in the attribute"),
             }
         }
         Ok(())
+    }
+
+    #[inline]
+    fn is_limit_reached(&self) -> bool {
+        self.scope.batch.limit.is_some_and(|limit| limit.is_reached(self.effects.size()))
     }
 
     fn group_of(&self, index: u32) -> Option<Group> {
@@ -66,14 +129,25 @@ impl Run<'_> {
         all.filter(|&index| self.group_of(index) == Some(group)).collect()
     }
 
-    fn call_per_key(&mut self, handler: GroupFn, group: Group) -> Result {
+    /// `first` is the group's first input.
+    fn call_per_key(&mut self, handler: GroupFn, group: Group, first: u32) -> Result {
         let inputs = &self.scope.batch.inputs;
         let key_of = |member: &u32| inputs[*member as usize].key;
         let mut members = self.take_group(group);
         members.sort_by_key(key_of);
 
+        let mut handled = 0;
         for of_key in members.chunk_by(|a, b| key_of(a) == key_of(b)) {
+            if handled > 0 && self.is_limit_reached() {
+                let of_other_group = (first..inputs.len() as u32).find(|&index| {
+                    self.group_of(index).is_none_or(|group| !self.finished.contains(&group))
+                });
+                let of_this_group = members[handled..].iter().copied();
+                self.effects.unhandled = of_this_group.chain(of_other_group).min();
+                break;
+            }
             self.call_group(handler, of_key, Some(of_key[0]))?;
+            handled += of_key.len();
         }
         Ok(())
     }
@@ -88,15 +162,21 @@ impl Run<'_> {
         })
     }
 
-    fn save_states(&mut self) -> Result {
+    #[inline]
+    fn save_and_unload(&mut self, key: usize) -> Result {
+        // Any of the key's inputs may have left a value that cannot be encoded.
         self.current = None;
-        let keys = self.scope.batch.keys.len();
-        if !self.scope.slots.is_empty() {
-            self.effects.states.reserve(keys);
-            self.effects.bytes.reserve(keys * 48);
-        }
         for state in self.scope.bindings.own_states() {
-            for key in 0..keys {
+            self.save_state(state, key)?;
+            self.scope.slots[state].unload(key)?;
+        }
+        Ok(())
+    }
+
+    fn save_remaining(&mut self) -> Result {
+        self.current = None;
+        for state in self.scope.bindings.own_states() {
+            for key in 0..self.scope.batch.keys.len() {
                 self.save_state(state, key)?;
             }
         }

@@ -16,11 +16,22 @@ pub struct Batch<'a> {
     pub watermarks: &'a [u64],
     /// The clock, in Unix seconds.
     pub now: u64,
-    /// How long the batch may take. A retrying computation parks what it cannot start in time.
+    /// How long the batch may take. An operator may put off what cannot start in time.
     pub budget: Option<std::time::Duration>,
-    /// Whether an async or retrying computation goes on past a failed call, and lists it in
+    /// Whether a computation that runs key by key goes on past a failed call, and lists it in
     /// [`Effects::failures`](super::Effects::failures), so that the other calls are not repeated.
     pub skips_failures: bool,
+    /// What may end the batch early, with [`Effects::unhandled`](super::Effects::unhandled).
+    pub limit: Option<&'a dyn Limit>,
+}
+
+/// The host's say in how far a batch goes.
+pub trait Limit: Sync {
+    /// Whether to stop before the next input. It is asked before each but the batch's first.
+    fn is_reached(&self, effects_bytes: usize) -> bool;
+
+    /// Whether the host is shutting down, so that no call that may take long should start.
+    fn is_stopping(&self) -> bool;
 }
 
 /// A message, a timer or a visit. The role of its stream says which.

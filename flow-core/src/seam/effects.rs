@@ -21,6 +21,12 @@ pub struct Effects {
     pub suffixes: Vec<(usize, IdSuffix)>,
     /// The calls that were skipped, where the batch allows that.
     pub failures: Vec<Failure>,
+    /// The first input that was not handled, where the batch's limit ended it early.
+    ///
+    /// The effects are exactly those of the inputs before it if the handlers take one input at a
+    /// time, and either the batch has one key or they neither await nor have an operator.
+    /// Otherwise they may include those of later inputs.
+    pub unhandled: Option<u32>,
     /// For the metrics.
     pub counts: Counts,
 }
@@ -131,6 +137,15 @@ pub struct Failure {
 }
 
 impl Effects {
+    /// The memory that its bytes, messages, timers and state changes take.
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.bytes.len()
+            + size_of_val(&self.messages[..])
+            + size_of_val(&self.timers[..])
+            + size_of_val(&self.states[..])
+    }
+
     /// The inputs of a lineage.
     #[inline]
     pub fn parents_of<'a>(&'a self, lineage: &'a Lineage) -> &'a [u32] {
@@ -184,6 +199,7 @@ impl Effects {
         self.suffixes
             .extend(other.suffixes.into_iter().map(|(index, suffix)| (index + messages, suffix)));
         self.failures.extend(other.failures);
+        self.unhandled = self.unhandled.into_iter().chain(other.unhandled).min();
         self.counts.merge(&other.counts);
     }
 

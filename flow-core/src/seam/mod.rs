@@ -11,7 +11,7 @@ mod rules;
 pub(crate) mod slots;
 mod wiring;
 
-pub use batch::{Batch, Input, MessageId, StateRows};
+pub use batch::{Batch, Input, Limit, MessageId, StateRows};
 pub use contract::{Contract, LocalStream, StateTable};
 pub use effects::{
     Counts, Effects, Emitted, Failure, IdSuffix, Lineage, NewTimer, Settled, StateChange,

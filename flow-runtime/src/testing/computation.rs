@@ -285,6 +285,7 @@ impl TestComputation {
             now: self.now,
             budget: None,
             skips_failures: false,
+            limit: None,
         };
         let (code, _) = self.running.as_ref().ok_or("the computation has no code")?;
         let effects =

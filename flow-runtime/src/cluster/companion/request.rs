@@ -239,6 +239,7 @@ impl<'r> Request<'r> {
             now,
             budget: None,
             skips_failures: false,
+            limit: None,
         })
     }
 }

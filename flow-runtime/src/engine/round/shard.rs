@@ -197,6 +197,7 @@ impl Shard<'_> {
             now,
             budget: None,
             skips_failures: self.conditions.skips_failures,
+            limit: None,
         };
         let started = Instant::now();
         let effects = match self.processor.process(&batch) {
