@@ -67,6 +67,7 @@ pub fn flow_type(item: TokenStream) -> TokenStream {
 /// | `timer_batch` | It takes its timers in batches |
 /// | `async` | A struct's handlers await; a function is just `async fn` |
 /// | `concurrency = 64`, `timeout = "5s"` | How many keys await at once, and how long one call may take |
+/// | `rate = "20/s"` | How often an async call may start; also `"100/m"`, `"5/10s"`. Waiting is outside the `timeout` |
 /// | `retry = policy` | Failed calls are retried durably. The expression sees the fields by name |
 /// | `dead_letters = "stream"`, `max_parked = 1000` | Where messages go that are given up on; how many may wait per key |
 /// | `crate = path` | Where `flow_runtime` is, if the dependency is renamed |

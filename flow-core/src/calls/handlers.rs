@@ -6,6 +6,7 @@ use std::task::Poll;
 use futures_util::future::{Either, select};
 
 use super::Awaits;
+use super::limiter::Limiter;
 use crate::function::{Context, Handler, Output, Scope};
 use crate::seam::{Effects, Input, Instance, Lineage, Sleep, catch_panic};
 use crate::{BoxFuture, Error, ErrorKind, Result, bail};
@@ -15,7 +16,8 @@ pub(crate) struct Handlers {
     /// By stream of the contract.
     pub routes: Vec<Option<Route>>,
     pub awaits: Option<Awaits>,
-    pub sleep: Option<Sleep>,
+    pub(super) limiter: Option<Limiter>,
+    sleep: Option<Sleep>,
 }
 
 #[derive(Clone, Copy)]
@@ -34,6 +36,20 @@ pub(crate) enum Group {
 }
 
 impl Handlers {
+    pub fn new(
+        instance: Box<Instance>,
+        routes: Vec<Option<Route>>,
+        awaits: Option<Awaits>,
+        sleep: Option<Sleep>,
+    ) -> Result<Self> {
+        let limiter = match (awaits.and_then(|awaits| awaits.rate), sleep) {
+            (Some(rate), Some(sleep)) => Some(Limiter::new(rate, sleep)),
+            (Some(_), None) => bail!("`rate` needs a timer, which this host does not give"),
+            (None, _) => None,
+        };
+        Ok(Self { instance, routes, awaits, limiter, sleep })
+    }
+
     #[inline]
     pub fn route(&self, stream: u32) -> Result<&Route> {
         let Some(route) = &self.routes[stream as usize] else {

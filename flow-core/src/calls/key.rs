@@ -1,6 +1,6 @@
 //! The calls of one key in one batch.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::Handlers;
 use super::snapshot::Snapshot;
@@ -43,19 +43,38 @@ impl<'a> KeyCalls<'a> {
         self.effects.size() + self.snapshot.changed_size()
     }
 
-    pub(crate) fn is_stopping(&self) -> bool {
-        self.batch().limit.is_some_and(Limit::is_stopping)
+    /// Waits until the job's `rate` lets a call start.
+    ///
+    /// `false` if the host is stopping, or if the call might end past the batch's budget.
+    pub(crate) async fn may_call(&self) -> bool {
+        match self.time_to_start() {
+            Some(patience) => self.wait_for_rate(patience).await,
+            None => false,
+        }
     }
 
-    /// Whether a call that starts now would end within the batch's budget.
-    pub(crate) fn has_time(&self) -> bool {
-        if self.is_stopping() {
+    /// The same for a call that cannot be put off, and so takes as long as it must.
+    pub(crate) async fn may_call_over_budget(&self) -> bool {
+        self.wait_for_rate(Duration::MAX).await
+    }
+
+    async fn wait_for_rate(&self, patience: Duration) -> bool {
+        let limit = self.batch().limit;
+        if limit.is_some_and(Limit::is_stopping) {
             return false;
         }
-        let Some(budget) = self.batch().budget else { return true };
+        match &self.handlers.limiter {
+            Some(limiter) => limiter.wait(patience, limit).await,
+            None => true,
+        }
+    }
+
+    /// How much longer a call may start and still end within the batch's budget.
+    fn time_to_start(&self) -> Option<Duration> {
+        let Some(budget) = self.batch().budget else { return Some(Duration::MAX) };
         let call = self.handlers.awaits.map_or(budget / 2, |awaits| awaits.timeout);
         // Some time is always granted, or a short budget would defer everything for ever.
-        self.started.elapsed() <= budget.saturating_sub(call).max(budget / 10)
+        budget.saturating_sub(call).max(budget / 10).checked_sub(self.started.elapsed())
     }
 
     /// Handles `input` as the batch's input number `index`. A failed call leaves no trace.

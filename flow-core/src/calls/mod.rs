@@ -3,8 +3,9 @@
 mod awaits;
 mod handlers;
 mod key;
+mod limiter;
 mod snapshot;
 
-pub use awaits::Awaits;
+pub use awaits::{Awaits, Rate};
 pub(crate) use handlers::{Group, Handlers, Route};
 pub use key::KeyCalls;

@@ -16,9 +16,10 @@ pub use registry::{Passthrough, Registration, Registry};
 pub use resource::{RegisteredResource, ResourceDefinition};
 
 use crate::Result;
-pub use crate::calls::Awaits;
+pub use crate::calls::{Awaits, Rate};
 use crate::error::Place;
-use crate::function::{Counter, Handler, Joined, Reads, State, Stream, Timer, Visitor};
+use crate::function::{Counter, Joined, State, Stream, Timer, Visitor};
+pub use crate::function::{Handler, Reads};
 use crate::operators::Operator;
 use crate::record::{Binding, RecordType};
 use crate::schema::Schema;

@@ -34,12 +34,8 @@ impl Job {
         let instance = catch_panic(|| (definition.build)(wiring))?;
         let operator =
             definition.operator.map(|operator| operator.bind(&contract, &*instance)).transpose()?;
-        let handlers = Handlers {
-            instance,
-            routes: contract.streams.iter().map(|stream| bind::route(definition, stream)).collect(),
-            awaits: definition.awaits,
-            sleep: wiring.sleep,
-        };
+        let routes = contract.streams.iter().map(|stream| bind::route(definition, stream));
+        let handlers = Handlers::new(instance, routes.collect(), definition.awaits, wiring.sleep)?;
         let bindings = bind::bindings(definition, contract)?;
         Ok(Self { definition, bindings, handlers, operator })
     }

@@ -8,7 +8,7 @@ use futures_util::{StreamExt, stream};
 use crate::calls::{Handlers, KeyCalls};
 use crate::function::Scope;
 use crate::operators::BoundOperator;
-use crate::seam::{Effects, Failure};
+use crate::seam::{Effects, Failure, Input, Role};
 use crate::{Error, Result};
 
 /// What the keys of one batch share.
@@ -61,7 +61,7 @@ impl Run<'_> {
             let input = &batch.inputs[index as usize];
             let outcome = match &mut operator {
                 Some(operator) => operator.handle(&mut calls, index).await,
-                None if calls.is_stopping() => {
+                None if !self.may_call(&calls, input).await => {
                     calls.effects.unhandled = Some(index);
                     break;
                 }
@@ -80,6 +80,18 @@ impl Run<'_> {
             operator.close(&mut calls).map_err(broken)?;
         }
         calls.finish().map_err(broken)
+    }
+
+    /// With no operator to put a call off, only a host that has a limit can take it back.
+    async fn may_call(&self, calls: &KeyCalls<'_>, input: &Input<'_>) -> bool {
+        if calls.contract().streams[input.stream as usize].role == Role::Visitor {
+            // Its handler does not await.
+            true
+        } else if self.scope.batch.limit.is_some() {
+            calls.may_call().await
+        } else {
+            calls.may_call_over_budget().await
+        }
     }
 
     /// A host that is stopping keeps the rest, which an operator would put off until it overflowed.

@@ -17,6 +17,7 @@ pub struct Settings {
     pub asyncness: Option<Span>,
     pub concurrency: Option<LitInt>,
     pub timeout: Option<LitStr>,
+    pub rate: Option<LitStr>,
     pub retry: Option<Expr>,
     pub dead_letters: Option<LitStr>,
     pub max_parked: Option<LitInt>,
@@ -48,7 +49,7 @@ impl Parse for Input {
 
 impl Settings {
     pub fn parse(tokens: TokenStream) -> Result<Self> {
-        const KNOWN: [&str; 15] = [
+        const KNOWN: [&str; 16] = [
             "id",
             "key",
             "inputs",
@@ -60,6 +61,7 @@ impl Settings {
             "async",
             "concurrency",
             "timeout",
+            "rate",
             "retry",
             "dead_letters",
             "max_parked",
@@ -75,6 +77,7 @@ impl Settings {
         let asyncness = options.flag("async")?.map(|flag| flag.span());
         let (concurrency, timeout) =
             (options.value("concurrency", "64")?, options.value("timeout", "\"5s\"")?);
+        let rate = options.value("rate", "\"20/s\"")?;
         let retry = options.value("retry", "RetryPolicy::default()")?;
         let (dead_letters, max_parked) =
             (options.value("dead_letters", "\"stream\"")?, options.value("max_parked", "1000")?);
@@ -94,6 +97,7 @@ impl Settings {
             asyncness,
             concurrency,
             timeout,
+            rate,
             retry,
             dead_letters,
             max_parked,

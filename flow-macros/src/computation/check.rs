@@ -43,7 +43,8 @@ fn check_calls(settings: &Settings) -> Result<()> {
             .concurrency
             .as_ref()
             .map(Spanned::span)
-            .or(settings.timeout.as_ref().map(Spanned::span)),
+            .or(settings.timeout.as_ref().map(Spanned::span))
+            .or(settings.rate.as_ref().map(Spanned::span)),
     ) {
         return Err(Error::new(
             span,

@@ -113,7 +113,20 @@ impl Parts {
         let timeout =
             settings.timeout.clone().unwrap_or_else(|| LitStr::new("5s", Span::call_site()));
         self.items.push(check_duration(&timeout));
+
+        let rate = match &settings.rate {
+            Some(rate) => {
+                self.items.push(const_assert(
+                    rate.span(),
+                    quote!(__flow::Rate::parse(#rate).is_some()),
+                    "expected a whole number of calls per period, such as \"20/s\", \"100/m\" or \"5/10s\"",
+                ));
+                quote!(__flow::Rate::parse(#rate))
+            }
+            None => quote!(::core::option::Option::None),
+        };
         Some(quote!(__flow::Awaits {
+            rate: #rate,
             concurrency: #concurrency,
             timeout: match __flow::parse_duration(#timeout) {
                 ::core::option::Option::Some(timeout) => timeout,

@@ -4,6 +4,7 @@ mod components;
 mod handlers;
 mod kit;
 mod policy;
+mod rate;
 mod retries;
 mod steps;
 mod yson;

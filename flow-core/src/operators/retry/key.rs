@@ -67,7 +67,7 @@ impl<'a> Attempts<'_, 'a> {
             );
             return self.give_up(input, self.columns(input)?.into(), 0, error.into());
         }
-        if !self.queue.messages.is_empty() || !self.calls.has_time() {
+        if !self.queue.messages.is_empty() || !self.calls.may_call().await {
             return self.park(input, retried, 0, 0);
         }
 
@@ -85,8 +85,11 @@ impl<'a> Attempts<'_, 'a> {
         let now = self.calls.batch().now;
 
         let mut outcome = Ok(());
-        while outcome.is_ok() && self.calls.has_time() {
-            let Some(parked) = self.queue.pop_due(contract, name, now) else { break };
+        while outcome.is_ok()
+            && let Some(first) = self.queue.first_due(contract, name, now)
+            && self.calls.may_call().await
+            && let Some(parked) = self.queue.messages.remove(first)
+        {
             outcome = self.retry(parked, retried.stream).await;
         }
         self.arm(retried);
@@ -149,7 +152,7 @@ impl<'a> Attempts<'_, 'a> {
     /// Calls the timer's handler, or sets the timer again. `now` is in the timer's kind of time.
     async fn fire(&mut self, mut timer: PendingTimer, fired: &Input<'_>, now: u64) -> Result {
         timer.fires_at = now.saturating_add(1);
-        if self.calls.has_time() {
+        if self.calls.may_call().await {
             let input = Input { trigger: timer.trigger, ..*fired };
             let Err(error) = self.call(&input).await else { return Ok(()) };
 

@@ -63,12 +63,6 @@ impl Queue {
         Ok(Some(yson::to_binary(self)?))
     }
 
-    /// Takes the first message out, if it is of `stream` and is due.
-    pub fn pop_due(&mut self, contract: &Contract, stream: &str, now: u64) -> Option<Parked> {
-        let first = self.first_due(contract, stream, now)?;
-        self.messages.remove(first)
-    }
-
     /// Where the first message is, if it is of `stream` and is due.
     pub fn first_due(&self, contract: &Contract, stream: &str, now: u64) -> Option<usize> {
         // A message of an input that the code no longer has cannot run, and must not block the rest.

@@ -3,13 +3,59 @@
 use std::time::Duration;
 
 use flow_core::assembly::Pipeline;
-use flow_core::definition::Registry;
+use flow_core::definition::{Awaits, Registry};
 use flow_core::spec::section;
 use flow_core::yson::Yson;
 
 use super::config::{manager, value_at};
 
 const DEFAULT: Duration = Duration::from_secs(10);
+
+/// The most rows that a batch is given on account of a `rate`.
+const MOST_ROWS: usize = 1000;
+
+/// What one computation asks of the worker.
+struct Fit {
+    /// Its `max_rows_per_batch`, if that matters.
+    rows: Option<usize>,
+    /// How many calls a batch must have time for.
+    calls: usize,
+    /// The least `timeout` that works.
+    needed: Duration,
+    /// The `timeout` to set if the config has none.
+    wanted: Duration,
+}
+
+impl Fit {
+    /// All the rows of a batch may have one key, and so run in turn, each after a wait for the rate.
+    fn running_all(awaits: Awaits, given: Option<Duration>, rows: Option<usize>) -> Self {
+        let interval = awaits.rate.map_or(Duration::ZERO, |rate| rate.interval);
+        let per_call = timeout_for(awaits.timeout.saturating_add(interval));
+        let fitting = given.map_or(usize::MAX, |given| given.div_duration_f64(per_call) as usize);
+        let calls = rows.unwrap_or(fitting.clamp(1, awaits.concurrency));
+
+        let needed = per_call.saturating_mul(calls.try_into().unwrap_or(u32::MAX));
+        Self { rows: Some(calls), calls, needed, wanted: needed }
+    }
+
+    /// A batch puts off what it cannot start. That does not slow the worker, so under a rate it
+    /// gets no more rows than it can start.
+    fn deferring(awaits: Awaits, given: Option<Duration>) -> Self {
+        let interval = awaits.rate.map_or(Duration::ZERO, |rate| rate.interval);
+        let wanted = awaits.timeout.saturating_mul(2).saturating_add(timeout_for(interval));
+        let rows = awaits.rate.map(|rate| {
+            let budget = given.unwrap_or(wanted.max(DEFAULT)) / 5 * 4;
+            let starts = budget.saturating_sub(awaits.timeout).div_duration_f64(rate.interval);
+            (starts as usize).clamp(1, MOST_ROWS)
+        });
+        Self { rows, calls: 1, needed: timeout_for(awaits.timeout), wanted }
+    }
+}
+
+/// The `timeout` that leaves a batch this long: it gets four fifths.
+fn timeout_for(budget: Duration) -> Duration {
+    budget.saturating_mul(5) / 4
+}
 
 fn given_timeout(pipeline: &Pipeline) -> Option<Duration> {
     let manager = manager(pipeline)?;
@@ -32,27 +78,23 @@ pub fn fit_deadlines(pipeline: &mut Pipeline, registry: &Registry) {
     for (id, computation) in &mut pipeline.spec.computations {
         let Some(code) = registry.computations.get(id.as_str()) else { continue };
         let Some(awaits) = code.awaits else { continue };
-        let defers = code.keeps_to_budget();
 
-        // A batch gets four fifths of the timeout. All its rows may have one key, and so run in turn.
-        let per_call = awaits.timeout.saturating_mul(5) / 4;
-        let calls = if defers {
-            1
-        } else if let Some(rows) = computation.limits.rows {
-            rows
+        let rows = computation.limits.rows;
+        let fit = if code.keeps_to_budget() {
+            Fit::deferring(awaits, given)
         } else {
-            let fitting =
-                given.map_or(usize::MAX, |given| given.div_duration_f64(per_call) as usize);
-            let rows = fitting.clamp(1, awaits.concurrency);
+            Fit::running_all(awaits, given, rows)
+        };
+        if let (None, Some(rows)) = (rows, fit.rows) {
             set_max_rows(&mut pipeline.document, id, rows);
             computation.limits.rows = Some(rows);
-            rows
-        };
+        }
 
-        let needed = per_call.saturating_mul(calls.try_into().unwrap_or(u32::MAX));
-        if let Some(given) = given.filter(|&given| given < needed) {
+        if let Some(given) = given.filter(|&given| given < fit.needed) {
+            let Fit { needed, calls, .. } = fit;
+            let waits = if awaits.rate.is_some() { " at its `rate`" } else { "" };
             let problem = format!(
-                "a batch of `{id}` may need {needed:?}, for {calls} calls of {:?}, but this is {given:?}",
+                "a batch of `{id}` may need {needed:?}, for {calls} calls of {:?}{waits}, but this is {given:?}",
                 awaits.timeout
             );
             pipeline.problems.error(
@@ -62,9 +104,7 @@ pub fn fit_deadlines(pipeline: &mut Pipeline, registry: &Registry) {
                 ),
             );
         }
-
-        let wanted = if defers { awaits.timeout.saturating_mul(2) } else { needed };
-        longest = longest.max(wanted);
+        longest = longest.max(fit.wanted);
     }
 
     if given.is_none() && longest > DEFAULT {

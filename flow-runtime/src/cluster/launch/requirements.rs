@@ -1,7 +1,7 @@
 //! What a config must have for a cluster, and need not have for one machine.
 
-use flow_core::seam::StateKind;
 use flow_core::assembly::Pipeline;
+use flow_core::seam::StateKind;
 use flow_core::spec::{ComputationSpec, Problems, Spec};
 use flow_core::yson::Yson;
 
