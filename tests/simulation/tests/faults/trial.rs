@@ -132,6 +132,7 @@ impl Trial {
         for (name, seen) in OUTPUTS.into_iter().zip(&self.seen) {
             assert!(self.sandbox.read(name) == *seen, "{name} is not what was seen of it");
         }
+        assert!(self.sandbox.path(DATA).exists(), "the data folder is gone");
         assert!(self.rows(TOTALS) == model::totals(), "the output file is wrong");
         assert!(sorted(self.rows(LEDGER)) == sorted(model::windows()), "the sink's rows are wrong");
         assert_eq!(self.state("sum"), sorted(model::sums()));
