@@ -38,7 +38,7 @@ def _flink_classes() -> str:
     return ":".join(map(str, [FLINK, *jars]))
 
 
-def _measure(command: list[object], folder: Path, **variables: str) -> Cost:
+def measure(command: list[object], folder: Path, **variables: str) -> Cost:
     """GNU time starts the program, because a child of ours would begin with our own peak memory."""
     timed = ["time", "-f", "%U %S %M", "-o", "cost", *map(str, command)]
     with (folder / "stdout").open("w") as out, (folder / "stderr").open("w") as err:
@@ -53,31 +53,31 @@ def ours(workload: str, data: Path, folder: Path) -> tuple[Cost, list[str]]:
     durable = ["--data-dir", "data"]
     if workload == "join":
         inputs = ["--input", f"hit={data}/hit", "--input", f"action={data}/action", "--output", "joined_action=out.csv"]
-        cost = _measure([BUILT / "wait_click_join", *inputs, *durable], folder)
+        cost = measure([BUILT / "wait_click_join", *inputs, *durable], folder)
         return cost, (folder / "out.csv").read_text().splitlines()[1:]
     program, stream, state = BUILT / "word_count", "words", ["mapper", "word-state"]
     if workload == "retries":
         program, stream, state = BUILT / "retryable_async_request", "event", ["state", "/state"]
-    cost = _measure([program, "--input", f"{stream}={data}", "--fast-forward", *durable], folder)
+    cost = measure([program, "--input", f"{stream}={data}", "--fast-forward", *durable], folder)
     listed = map(json.loads, subprocess.check_output([str(program), "state", *state, *durable], cwd=folder).splitlines())
     return cost, [f"{[*line['key'].values()][0]},{[*line['value'].values()][-1]}" for line in listed]
 
 
 def plain_loop(_: str, data: Path, folder: Path) -> tuple[Cost, list[str]]:
     (folder / "all.jsonl").write_bytes(b"".join(part.read_bytes() for part in sorted(data.iterdir())))
-    return _measure([BUILT / "plain_loop", "all.jsonl"], folder), (folder / "stdout").read_text().splitlines()
+    return measure([BUILT / "plain_loop", "all.jsonl"], folder), (folder / "stdout").read_text().splitlines()
 
 
 def flink(workload: str, data: Path, folder: Path) -> tuple[Cost, list[str]]:
     job = "join" if workload == "join" else "words"
-    cost = _measure(["java", "-cp", _flink_classes(), "FlinkJobs", job, data, folder / "out", folder], folder)
+    cost = measure(["java", "-cp", _flink_classes(), "FlinkJobs", job, data, folder / "out", folder], folder)
     return cost, [line for part in folder.glob("out/*/part-*") for line in part.read_text().splitlines()]
 
 
 def bytewax(_: str, data: Path, folder: Path) -> tuple[Cost, list[str]]:
     variables = {"PYTHONPATH": f"{BYTEWAX}:{PEERS}", "INPUT": str(data), "OUTPUT": "out"}
     subprocess.run([sys.executable, "-m", "bytewax.recovery", ".", "1"], cwd=folder, env={**os.environ, **variables}, check=True)
-    cost = _measure(
+    cost = measure(
         [sys.executable, "-m", "bytewax.run", "bytewax_words:flow", "-r", ".", "-s", "1", "-b", "0"], folder, **variables
     )
     return cost, (folder / "out").read_text().splitlines()
