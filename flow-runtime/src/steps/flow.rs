@@ -9,7 +9,8 @@ use flow_core::yson::{self, Yson};
 use flow_core::{BoxFuture, Result, bail};
 use serde::Serialize;
 
-use super::{Confirmation, Step, StepContext};
+use super::context::StepContext;
+use super::step::{Confirmation, Step};
 
 /// Named steps, which run in order.
 #[must_use]

@@ -7,7 +7,7 @@ use std::time::Duration;
 use flow_core::{BoxFuture, Error, ErrorKind, Result};
 use tokio::sync::watch;
 
-use super::{FlowResult, FlowStatus};
+use super::result::{FlowResult, FlowStatus};
 use crate::host::lock;
 
 #[derive(Debug)]

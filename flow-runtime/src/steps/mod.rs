@@ -32,6 +32,7 @@
 //! # Ok::<(), flow_runtime::Error>(())
 //! ```
 
+mod config;
 mod context;
 mod event;
 mod executor;
@@ -42,9 +43,10 @@ mod run;
 mod step;
 mod store;
 
+pub use config::{ChainingMode, RollbackStrategy};
 pub use context::StepContext;
 pub use event::FlowEvent;
-pub use executor::{ChainingMode, FlowExecutor, RollbackStrategy};
+pub use executor::FlowExecutor;
 pub use flow::Flow;
 pub use handle::{FlowHandle, FlowRegistry};
 pub use result::{FlowResult, FlowStatus, FlowStepResult, StepStatus};

@@ -2,7 +2,7 @@ use flow_core::Result;
 use flow_core::retry::RetryPolicy;
 use serde::Serialize;
 
-use super::StepContext;
+use super::context::StepContext;
 
 /// One call to an outside service. Write its methods as `async fn`.
 pub trait Step: Send + Sync + 'static {
