@@ -5,8 +5,6 @@ use std::ops::Range;
 use flow_core::yson;
 use memchr::{memchr, memchr2, memchr3};
 
-use super::Dialect;
-
 /// The next record of a text.
 pub enum Frame {
     /// Its bytes. What lies before them is blank.
@@ -17,32 +15,17 @@ pub enum Frame {
     Partial(usize),
 }
 
-impl Dialect {
-    /// `at_end` says that no more text will come, so a last record needs no line break.
-    #[inline]
-    pub fn frame(&self, text: &[u8], at_end: bool) -> Frame {
-        match self {
-            Self::JsonLines | Self::Text(_) => next(
-                text,
-                at_end,
-                |rest| memchr2(b'\n', b'\r', rest),
-                |record| record.trim_ascii().is_empty(),
-            ),
-            Self::Delimited(header) => delimited(text, header.delimiter, at_end),
-            Self::Yson => {
-                let start = text
-                    .iter()
-                    .take_while(|byte| byte.is_ascii_whitespace() || **byte == b';')
-                    .count();
-                match next(&text[start..], at_end, yson_end, <[u8]>::is_empty) {
-                    Frame::Record(record) => {
-                        Frame::Record(start + record.start..start + record.end)
-                    }
-                    Frame::Blank(_) => Frame::Blank(start),
-                    Frame::Partial(_) => Frame::Partial(start),
-                }
-            }
-        }
+#[inline]
+pub(super) fn line(text: &[u8], at_end: bool) -> Frame {
+    next(text, at_end, |rest| memchr2(b'\n', b'\r', rest), |record| record.trim_ascii().is_empty())
+}
+
+pub(super) fn yson(text: &[u8], at_end: bool) -> Frame {
+    let start = text.iter().take_while(|byte| byte.is_ascii_whitespace() || **byte == b';').count();
+    match next(&text[start..], at_end, yson_end, <[u8]>::is_empty) {
+        Frame::Record(record) => Frame::Record(start + record.start..start + record.end),
+        Frame::Blank(_) => Frame::Blank(start),
+        Frame::Partial(_) => Frame::Partial(start),
     }
 }
 

@@ -7,17 +7,18 @@ use std::ops::Range;
 use flow_core::error::Place;
 use flow_core::record::Encoder;
 use flow_core::row::{Cell, MAX_ROW_BYTES, begin_row, write_cell};
-use flow_core::schema::{Column, Schema, Type};
+use flow_core::schema::{Schema, Type};
 use flow_core::wording::excerpt;
 use flow_core::{Error, Result, bail, yson};
 use serde::de::{self, DeserializeSeed, IgnoredAny};
 use smallvec::SmallVec;
 
-use super::delimited::{Header, split};
+use super::delimited::split;
+use super::dialect::Dialect;
 use super::flat_json::FlatJson;
-use super::spelling::write_text;
-use super::values::{Value, json_message};
-use super::{Dialect, loose};
+use super::header::Header;
+use super::names::Name;
+use super::values::{Value, json_message, write_text};
 
 /// Parses records into rows of one schema. Columns that it lacks are passed over.
 pub struct RowParser<'s> {
@@ -223,66 +224,5 @@ impl<'de> de::Visitor<'de> for Object<'_, '_> {
             }
         }
         Ok(())
-    }
-}
-
-/// A key, read as the index of the column that it names.
-pub(super) struct Name<'c> {
-    pub columns: &'c [Column],
-    /// Keys mostly come in the schema's order.
-    pub likely: usize,
-}
-
-impl<'de> DeserializeSeed<'de> for Name<'_> {
-    type Value = Option<usize>;
-
-    #[inline]
-    fn deserialize<D: de::Deserializer<'de>>(
-        self,
-        deserializer: D,
-    ) -> Result<Self::Value, D::Error> {
-        deserializer.deserialize_bytes(self)
-    }
-}
-
-impl de::Visitor<'_> for Name<'_> {
-    type Value = Option<usize>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a column's name")
-    }
-
-    #[inline]
-    fn visit_bytes<E>(self, name: &[u8]) -> Result<Self::Value, E> {
-        let is = |column: &Column| column.name.as_bytes() == name;
-        if self.columns.get(self.likely).is_some_and(is) {
-            return Ok(Some(self.likely));
-        }
-        Ok(self.columns.iter().position(is).or_else(|| {
-            self.columns.iter().position(|column| column.name.as_bytes().eq_ignore_ascii_case(name))
-        }))
-    }
-
-    fn visit_str<E: de::Error>(self, name: &str) -> Result<Self::Value, E> {
-        self.visit_bytes(name.as_bytes())
-    }
-}
-
-impl Dialect {
-    /// The dialect of a text file: its lines go in the one column that needs a value.
-    pub fn text(schema: &Schema) -> Result<Self> {
-        let required = Vec::from_iter(
-            (0..schema.columns.len()).filter(|&id| !schema.columns[id].ty.is_optional()),
-        );
-        let named = schema
-            .names()
-            .position(|name| matches!(loose(name).as_str(), "line" | "data" | "text"));
-        match (&required[..], named, schema.columns.len()) {
-            (&[only], ..) | ([], Some(only), _) => Ok(Self::Text(only)),
-            ([], None, 1) => Ok(Self::Text(0)),
-            _ => bail!(
-                "a text file fills one column, but the rows have {schema}; name the file .csv, .tsv or .jsonl, or parse the lines in a `source` computation"
-            ),
-        }
     }
 }

@@ -8,32 +8,14 @@ use flow_core::schema::{TimeScale, Type, Wire};
 use flow_core::time::{parse_duration, parse_instant};
 use flow_core::wording::excerpt;
 use flow_core::{Result, bail, jiff, uuid};
-use serde::de::{DeserializeSeed, IgnoredAny};
 
-use super::values::{Value, json_message};
-
-/// Writes a value that is given as text. `decimal_comma` says that the file may write `1,5`.
-#[inline]
-pub(super) fn write_text(
-    bytes: &[u8],
+/// Writes a value that is no container. `decimal_comma` says that the file may write `1,5`.
+pub(super) fn write_spelled(
+    text: &str,
     ty: &Type,
     decimal_comma: bool,
     out: &mut Encoder<'_>,
 ) -> Result {
-    match ty.required() {
-        Type::String | Type::Utf8 | Type::Json => out.scalar(Cell::String(bytes), ty),
-        _ => write_spelled(
-            str::from_utf8(bytes)
-                .map_err(|_| "the value is not UTF-8; save the file as UTF-8")?
-                .trim(),
-            ty,
-            decimal_comma,
-            out,
-        ),
-    }
-}
-
-fn write_spelled(text: &str, ty: &Type, decimal_comma: bool, out: &mut Encoder<'_>) -> Result {
     let unreadable = |example: &str| {
         format!(
             "expected {}, found {}; write it like {example}",
@@ -95,15 +77,8 @@ fn write_spelled(text: &str, ty: &Type, decimal_comma: bool, out: &mut Encoder<'
             .parse::<uuid::Uuid>()
             .map_err(|_| unreadable("67e55044-10b1-426f-9247-bb680e5fe0c8"))?
             .encode(ty, out),
-        (Wire::Any, _) if serde_json::from_str::<IgnoredAny>(text).is_err() => text.encode(ty, out),
-        (Wire::String, _) => out.scalar(Cell::String(text.as_bytes()), ty),
-        (Wire::Any | Wire::Composite, _) => {
-            let mut json = serde_json::Deserializer::from_str(text);
-            let parsed =
-                Value { ty, out, native: false }.deserialize(&mut json).and_then(|()| json.end());
-            parsed.map_err(|error| {
-                format!("expected {} as JSON: {}", ty.required(), json_message(&error)).into()
-            })
+        (Wire::String | Wire::Any | Wire::Composite, _) => {
+            out.scalar(Cell::String(text.as_bytes()), ty)
         }
     }
 }

@@ -10,8 +10,8 @@ use flow_core::{Result, bail};
 use serde::Deserialize;
 use serde::de::{self, DeserializeSeed, Error as _, IgnoredAny};
 
-use super::parser::Name;
-use super::spelling::{write_integer, write_text};
+use super::names::Name;
+use super::spelling::{write_integer, write_spelled};
 
 /// Reads one value and writes it as `ty` holds it.
 pub(super) struct Value<'v, 'o> {
@@ -19,6 +19,36 @@ pub(super) struct Value<'v, 'o> {
     pub out: &'v mut Encoder<'o>,
     /// It is YSON, whose integers have a sign of their own and whose times are integers.
     pub native: bool,
+}
+
+/// Writes a value that is given as text. `decimal_comma` says that the file may write `1,5`.
+#[inline]
+pub(super) fn write_text(
+    bytes: &[u8],
+    ty: &Type,
+    decimal_comma: bool,
+    out: &mut Encoder<'_>,
+) -> Result {
+    if matches!(ty.required(), Type::String | Type::Utf8 | Type::Json) {
+        return out.scalar(Cell::String(bytes), ty);
+    }
+
+    let text =
+        str::from_utf8(bytes).map_err(|_| "the value is not UTF-8; save the file as UTF-8")?;
+    let text = text.trim();
+    match ty.wire() {
+        Wire::Any if serde_json::from_str::<IgnoredAny>(text).is_err() => text.encode(ty, out),
+        Wire::Any | Wire::Composite => write_json(text, ty, out).map_err(|error| {
+            format!("expected {} as JSON: {}", ty.required(), json_message(&error)).into()
+        }),
+        _ => write_spelled(text, ty, decimal_comma, out),
+    }
+}
+
+fn write_json(text: &str, ty: &Type, out: &mut Encoder<'_>) -> serde_json::Result<()> {
+    let mut json = serde_json::Deserializer::from_str(text);
+    Value { ty, out, native: false }.deserialize(&mut json)?;
+    json.end()
 }
 
 /// The message without its position, which counts lines within the record.

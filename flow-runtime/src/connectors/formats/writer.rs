@@ -6,7 +6,7 @@ use flow_core::row::{Cell, Cells};
 use flow_core::schema::{ReadableCell, ReadableRow, Schema, Type, Wire};
 use flow_core::{Result, bail, yson};
 
-use super::Format;
+use super::format::Format;
 
 /// Writes rows in one format. The same rows always give the same bytes.
 #[derive(Clone, Copy)]
