@@ -8,7 +8,8 @@ use serde::de::value::{MapDeserializer, SeqDeserializer};
 use serde::de::{self, DeserializeOwned, Expected, IntoDeserializer, Unexpected, Visitor};
 use serde_json::Value;
 
-use super::{Secret, Setting};
+use super::secret::Secret;
+use super::setting::{Setting, variable_of};
 use crate::time::parse_duration;
 use crate::wording::choices;
 
@@ -135,7 +136,7 @@ impl Node<'_> {
             let message = match error {
                 Error { is_placed: true, message, .. } => message,
                 Error { missing: Some(field), .. } => {
-                    let variable = super::variable_of(&format!("{key}.{field}"));
+                    let variable = variable_of(&format!("{key}.{field}"));
                     format!("`{key}.{field}` is not set; export {variable}, or unless it is a secret, put it in flow.toml")
                 }
                 Error { message, .. } => format!("{source}: `{key}`: {message}"),

@@ -1,37 +1,21 @@
-//! Layered configuration: dotted keys, each with its value and the place that set it.
-
-mod de;
-mod secret;
+//! The layers of the configuration, merged.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub use secret::Secret;
 use serde::de::DeserializeOwned;
 
+use super::de;
+use super::setting::Setting;
 use crate::wording::choices;
 use crate::{Result, bail};
-
-/// One value. It is kept as text, since a variable or a flag has no other type.
-#[derive(Clone)]
-pub struct Setting {
-    /// As typed; a list is JSON.
-    pub text: String,
-    /// The file, variable or flag that it came from.
-    pub source: String,
-}
 
 /// All the layers, merged.
 #[derive(Clone, Default)]
 pub struct Settings {
     /// By dotted key.
     pub values: BTreeMap<String, Setting>,
-    /// The keys that have been read as a [`Secret`], or that hold one.
+    /// The keys that have been read as a [`Secret`](super::Secret), or that hold one.
     pub secrets: BTreeSet<String>,
-}
-
-/// The environment variable that sets a key.
-pub fn variable_of(key: &str) -> String {
-    format!("FLOW_{}", key.to_uppercase().replace('.', "__"))
 }
 
 impl Settings {
