@@ -75,6 +75,11 @@ impl StepContext {
         }
     }
 
+    /// The steps whose outputs have been read.
+    pub(super) fn consumed_steps(&self) -> Vec<String> {
+        lock(&self.consumed).iter().cloned().collect()
+    }
+
     pub(super) fn note_no_compensation(&self) {
         self.has_no_compensation.store(true, Ordering::Relaxed);
     }

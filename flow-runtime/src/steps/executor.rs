@@ -10,7 +10,7 @@ use super::config::{ChainingMode, Config, RollbackStrategy};
 use super::event::FlowEvent;
 use super::flow::Flow;
 use super::handle::{FlowHandle, FlowRegistry};
-use super::result::{FlowResult, FlowStatus};
+use super::result::FlowResult;
 use super::run::{self, Run};
 use super::store::FlowStore;
 
@@ -114,12 +114,11 @@ impl FlowExecutor {
 
     /// Starts a flow in the background.
     pub fn spawn(&self, flow: Flow) -> Result<FlowHandle> {
-        let runtime = self
-            .0
-            .runtime
-            .clone()
-            .or(Handle::try_current().ok())
-            .map_or_else(|| self.0.own_runtime.handle(), Ok)?;
+        let runtime = match self.0.runtime.clone().or(Handle::try_current().ok()) {
+            Some(runtime) => runtime,
+            None => self.0.own_runtime.handle()?,
+        };
+
         let run = Run::new(self.0.clone(), flow)?;
         let handle = run.handle().clone();
         runtime.spawn(run::finish(run));
@@ -128,21 +127,24 @@ impl FlowExecutor {
 
     /// Runs a flow, and blocks this thread until it ends.
     pub fn run_blocking(&self, flow: Flow) -> Result<FlowResult> {
-        let runtime = self.0.runtime.clone().map_or_else(|| self.0.own_runtime.handle(), Ok)?;
-        let (run, (sender, result)) = (Run::new(self.0.clone(), flow)?, std::sync::mpsc::channel());
+        let runtime = match self.0.runtime.clone() {
+            Some(runtime) => runtime,
+            None => self.0.own_runtime.handle()?,
+        };
+
+        let run = Run::new(self.0.clone(), flow)?;
+        let (sender, result) = std::sync::mpsc::channel();
         runtime.spawn(async move { sender.send(run::finish(run).await) });
         result.recv().map_err(|_| "the runtime was shut down before the flow ended".into())
     }
 
     /// The ids of the stored flows that have neither completed nor failed. Run each again to resume it.
     pub fn unfinished(&self) -> Result<Vec<String>> {
-        let (Some(store), mut unfinished) = (&self.0.store, Vec::new()) else {
-            return Ok(Vec::new());
-        };
+        let Some(store) = &self.0.store else { return Ok(Vec::new()) };
+
+        let mut unfinished = Vec::new();
         for id in store.ids()? {
-            if run::load(&**store, &id)?.is_some_and(|flow| {
-                !matches!(flow.status, FlowStatus::Completed | FlowStatus::Failed)
-            }) {
+            if run::load(&**store, &id)?.is_some_and(|flow| !flow.is_final()) {
                 unfinished.push(id);
             }
         }

@@ -10,13 +10,18 @@ use flow_core::{BoxFuture, Result, bail};
 use serde::Serialize;
 
 use super::context::StepContext;
-use super::step::{Confirmation, Step};
+use super::step::{Confirmation, Step, Submission};
 
 /// Named steps, which run in order.
 #[must_use]
 pub struct Flow {
     pub(super) id: String,
-    pub(super) steps: Vec<(String, Box<dyn AnyStep>)>,
+    pub(super) steps: Vec<NamedStep>,
+}
+
+pub(super) struct NamedStep {
+    pub id: String,
+    pub code: Box<dyn AnyStep>,
 }
 
 impl Flow {
@@ -30,7 +35,7 @@ impl Flow {
 
     /// Adds a step. Its id is letters, digits, `_` and `-`.
     pub fn step(mut self, id: &str, step: impl Step) -> Self {
-        self.steps.push((id.to_owned(), Box::new(step)));
+        self.steps.push(NamedStep { id: id.to_owned(), code: Box::new(step) });
         self
     }
 
@@ -38,10 +43,10 @@ impl Flow {
         if self.id.is_empty() || self.steps.is_empty() {
             bail!("flow `{}` needs an id and at least one step", self.id);
         }
-        for (index, (id, _)) in self.steps.iter().enumerate() {
+        for (index, NamedStep { id, .. }) in self.steps.iter().enumerate() {
             let is_valid =
                 !id.is_empty() && id.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
-            if !is_valid || self.steps[..index].iter().any(|(earlier, _)| earlier == id) {
+            if !is_valid || self.steps[..index].iter().any(|earlier| earlier.id == *id) {
                 bail!(
                     "flow `{}`, step `{id}`: give each step an id of its own, of letters, digits, `_` and `-`",
                     self.id
@@ -54,6 +59,7 @@ impl Flow {
 
 pub(super) struct Prepared {
     request: Box<Instance>,
+    /// The request, for the inspector.
     pub shown: Yson,
     pub predicted: Option<Yson>,
 }
@@ -65,7 +71,7 @@ pub(super) trait AnyStep: Send + Sync {
         &'a self,
         prepared: &'a Prepared,
         cx: &'a StepContext,
-    ) -> BoxFuture<'a, Result<(String, Yson)>>;
+    ) -> BoxFuture<'a, Result<Submission<Yson>>>;
     fn confirm<'a>(
         &'a self,
         receipt: &'a str,
@@ -79,7 +85,9 @@ fn to_yson(value: &impl Serialize) -> Result<Yson> {
     Ok(yson::from_slice(&yson::to_binary(value)?)?)
 }
 
-fn guarded<'a, T>(call: impl Future<Output = Result<T>> + Send + 'a) -> BoxFuture<'a, Result<T>> {
+fn catching_panics<'a, T>(
+    call: impl Future<Output = Result<T>> + Send + 'a,
+) -> BoxFuture<'a, Result<T>> {
     Box::pin(async {
         let mut call = pin!(call);
         poll_fn(|task| {
@@ -92,7 +100,7 @@ fn guarded<'a, T>(call: impl Future<Output = Result<T>> + Send + 'a) -> BoxFutur
 
 impl<S: Step> AnyStep for S {
     fn prepare<'a>(&'a self, cx: &'a StepContext) -> BoxFuture<'a, Result<Prepared>> {
-        guarded(async {
+        catching_panics(async {
             let request = Step::prepare(self, cx).await?;
             Ok(Prepared {
                 shown: to_yson(&request)?,
@@ -106,15 +114,11 @@ impl<S: Step> AnyStep for S {
         &'a self,
         prepared: &'a Prepared,
         cx: &'a StepContext,
-    ) -> BoxFuture<'a, Result<(String, Yson)>> {
-        guarded(async {
-            let submission = Step::submit(
-                self,
-                prepared.request.downcast_ref().ok_or("the request of another step")?,
-                cx,
-            )
-            .await?;
-            Ok((submission.receipt, to_yson(&submission.output)?))
+    ) -> BoxFuture<'a, Result<Submission<Yson>>> {
+        catching_panics(async {
+            let request = prepared.request.downcast_ref().ok_or("the request of another step")?;
+            let submission = Step::submit(self, request, cx).await?;
+            Ok(Submission::new(submission.receipt, to_yson(&submission.output)?))
         })
     }
 
@@ -123,11 +127,11 @@ impl<S: Step> AnyStep for S {
         receipt: &'a str,
         cx: &'a StepContext,
     ) -> BoxFuture<'a, Result<Confirmation>> {
-        guarded(async move { Step::confirm(self, receipt, cx).await })
+        catching_panics(async move { Step::confirm(self, receipt, cx).await })
     }
 
     fn compensate<'a>(&'a self, receipt: &'a str, cx: &'a StepContext) -> BoxFuture<'a, Result> {
-        guarded(async move { Step::compensate(self, receipt, cx).await })
+        catching_panics(async move { Step::compensate(self, receipt, cx).await })
     }
 
     fn retry_policy(&self) -> Option<RetryPolicy> {

@@ -82,6 +82,7 @@ impl FlowHandle {
     }
 
     pub(super) async fn cancelled(&self) {
+        // Waiting fails only once every sender is gone, and this is one.
         let _ = self.0.subscribe().wait_for(|progress| progress.is_cancelled).await;
     }
 }
@@ -113,8 +114,9 @@ impl FlowRegistry {
         lock(&self.0).values().cloned().collect()
     }
 
-    pub(super) fn enter(&self, handle: &FlowHandle) -> Result<Entered> {
-        let (id, mut flows) = (handle.id(), lock(&self.0));
+    pub(super) fn register(&self, handle: &FlowHandle) -> Result<Registration> {
+        let id = handle.id();
+        let mut flows = lock(&self.0);
         if flows.contains_key(&id) {
             return Err(Error::new(
                 ErrorKind::Transient,
@@ -122,19 +124,19 @@ impl FlowRegistry {
             ));
         }
         flows.insert(id, handle.clone());
-        Ok(Entered { registry: self.clone(), handle: handle.clone(), result: None })
+        Ok(Registration { registry: self.clone(), handle: handle.clone(), result: None })
     }
 }
 
 /// A flow's place in the registry. It leaves before its result shows, so that the id is free by then.
-pub(super) struct Entered {
+pub(super) struct Registration {
     registry: FlowRegistry,
     pub handle: FlowHandle,
     /// `None` if the flow was dropped on its way.
     pub result: Option<FlowResult>,
 }
 
-impl Drop for Entered {
+impl Drop for Registration {
     fn drop(&mut self) {
         lock(&self.registry.0).remove(&self.handle.id());
         self.handle.0.send_modify(|progress| {

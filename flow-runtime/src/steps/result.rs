@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use flow_core::error::Place;
 use flow_core::yson::Yson;
-use flow_core::{Error, ErrorKind, Result};
+use flow_core::{Error, ErrorKind, Result, bail};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -45,6 +45,7 @@ pub enum StepStatus {
     Compensated,
 }
 
+/// An error in a form that can be stored.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Fault {
     kind: ErrorKind,
@@ -89,8 +90,8 @@ pub struct FlowStepResult {
     /// How often it has been redone, and the failed attempts since.
     pub(super) generation: u32,
     pub(super) failures: u32,
-    /// Nothing of it is left to undo.
-    pub(super) is_settled: bool,
+    #[serde(rename = "is_settled")]
+    pub(super) has_nothing_to_undo: bool,
 }
 
 impl FlowResult {
@@ -160,6 +161,11 @@ impl FlowResult {
     pub fn error(&self) -> Option<Error> {
         self.fault.as_ref().map(Fault::error)
     }
+
+    /// Whether running it again does nothing.
+    pub(super) fn is_final(&self) -> bool {
+        matches!(self.status, FlowStatus::Completed | FlowStatus::Failed)
+    }
 }
 
 impl FlowStepResult {
@@ -180,9 +186,9 @@ impl FlowStepResult {
 
     /// Its output. It is an error if it was not submitted, or if that is no `T`.
     pub fn output<T: DeserializeOwned>(&self) -> Result<T> {
-        self.receipt
-            .as_ref()
-            .ok_or_else(|| format!("step `{}` was not submitted, so it has no output", self.id))?;
+        if self.receipt.is_none() {
+            bail!("step `{}` was not submitted, so it has no output", self.id);
+        }
         self.output.parse().at(|| format!("the output of step `{}`", self.id))
     }
 

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::{ErrorKind, Write};
-use std::path::PathBuf;
+use std::io::{self, ErrorKind, Write};
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use flow_core::error::Place;
@@ -61,26 +61,37 @@ impl FileStore {
     /// Opens the folder, making it if need be.
     pub fn open(folder: impl Into<PathBuf>) -> Result<Self> {
         let folder = folder.into();
-        fs::create_dir_all(&folder).at(|| folder.display()).map(|()| Self(folder))
+        fs::create_dir_all(&folder).at(|| folder.display())?;
+        Ok(Self(folder))
     }
 
     fn path(&self, id: &str) -> Result<PathBuf> {
         let reversed = Vec::from_iter(id.bytes().rev());
-        let (high, low) = (
-            farm_hash(&[Cell::String(id.as_bytes())])?,
-            farm_hash(&[Cell::String(&reversed), Cell::Null])?,
-        );
+        let high = farm_hash(&[Cell::String(id.as_bytes())])?;
+        let low = farm_hash(&[Cell::String(&reversed), Cell::Null])?;
         Ok(self.0.join(format!("{high:016x}{low:016x}.flow")))
+    }
+
+    fn replace(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
+        let mut file = tempfile::NamedTempFile::new_in(&self.0)?;
+        file.write_all(bytes)?;
+        file.as_file().sync_data()?;
+        file.persist(path)?;
+        File::open(&self.0)?.sync_all()
     }
 }
 
-fn read(path: &PathBuf) -> Result<Option<(String, Vec<u8>)>> {
-    let mut id = match fs::read(path) {
+/// A file's id and record.
+fn read(path: &Path) -> Result<Option<(String, Vec<u8>)>> {
+    let mut bytes = match fs::read(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
         bytes => bytes.at(|| path.display())?,
     };
-    let record = id.split_off(id.iter().position(|&byte| byte == b'\n').map_or(0, |end| end + 1));
-    Ok(Some((serde_json::from_slice(&id).at(|| format!("{} is damaged", path.display()))?, record)))
+
+    let record_start = bytes.iter().position(|&byte| byte == b'\n').map_or(0, |end| end + 1);
+    let record = bytes.split_off(record_start);
+    let id = serde_json::from_slice(&bytes).at(|| format!("{} is damaged", path.display()))?;
+    Ok(Some((id, record)))
 }
 
 impl FlowStore for FileStore {
@@ -95,16 +106,9 @@ impl FlowStore for FileStore {
     }
 
     fn save(&self, id: &str, record: &[u8]) -> Result {
-        let (path, bytes) =
-            (self.path(id)?, [&serde_json::to_vec(id)?[..], b"\n", record].concat());
-        let write = || {
-            let mut file = tempfile::NamedTempFile::new_in(&self.0)?;
-            file.write_all(&bytes)?;
-            file.as_file().sync_data()?;
-            file.persist(&path)?;
-            File::open(&self.0)?.sync_all()
-        };
-        write().at(|| format!("cannot write {}", path.display()))
+        let path = self.path(id)?;
+        let bytes = [&serde_json::to_vec(id)?[..], b"\n", record].concat();
+        self.replace(&path, &bytes).at(|| format!("cannot write {}", path.display()))
     }
 
     fn remove(&self, id: &str) -> Result {

@@ -1,6 +1,6 @@
 //! What a running flow knows, and how it keeps and reports that.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
 use flow_core::error::Place;
@@ -14,7 +14,7 @@ use crate::steps::config::Config;
 use crate::steps::context::StepContext;
 use crate::steps::event::FlowEvent;
 use crate::steps::flow::{Flow, Prepared};
-use crate::steps::handle::{Entered, FlowHandle, Progress};
+use crate::steps::handle::{FlowHandle, Progress, Registration};
 use crate::steps::result::{Fault, FlowResult, FlowStatus, FlowStepResult, StepStatus};
 use crate::steps::store::FlowStore;
 
@@ -22,9 +22,20 @@ pub struct Run {
     pub(super) config: Config,
     pub(super) flow: Arc<Flow>,
     pub(super) record: FlowResult,
-    pub(super) entered: Entered,
-    /// The system's time and the runtime's at one moment, so that times follow a paused clock.
-    pub(super) origin: (SystemTime, Instant),
+    pub(super) registration: Registration,
+    clock: Clock,
+}
+
+/// The system's time and the runtime's at one moment, so that times follow a paused runtime.
+struct Clock {
+    system: SystemTime,
+    runtime: Instant,
+}
+
+impl Clock {
+    fn start() -> Self {
+        Self { system: SystemTime::now(), runtime: Instant::now() }
+    }
 }
 
 /// Why a pass over the steps ended early.
@@ -39,69 +50,64 @@ pub(super) enum Stop {
 }
 
 pub fn load(store: &dyn FlowStore, id: &str) -> Result<Option<FlowResult>> {
-    store
-        .load(id)?
-        .map(|bytes| yson::from_slice(&bytes))
-        .transpose()
-        .at(|| format!("the stored flow `{id}`"))
+    let Some(bytes) = store.load(id)? else { return Ok(None) };
+    yson::from_slice(&bytes).map(Some).at(|| format!("the stored flow `{id}`"))
 }
 
 impl Run {
     pub(in crate::steps) fn new(config: Config, flow: Flow) -> Result<Self> {
         flow.check()?;
-        let (now, steps) = (
-            SystemTime::now(),
-            flow.steps
-                .iter()
-                .map(|(id, _)| FlowStepResult { id: id.clone(), ..FlowStepResult::default() }),
-        );
+
+        let clock = Clock::start();
+        let steps = flow
+            .steps
+            .iter()
+            .map(|step| FlowStepResult { id: step.id.clone(), ..FlowStepResult::default() });
         let record = FlowResult {
             id: flow.id.clone(),
             status: FlowStatus::Pending,
-            started: now,
-            ended: now,
+            started: clock.system,
+            ended: clock.system,
             steps: steps.collect(),
             rollbacks: 0,
             fault: None,
         };
-        let handle = FlowHandle(watch::Sender::new(Progress {
-            result: record.clone(),
-            current: None,
-            is_cancelled: false,
-        }));
-        Ok(Self {
-            entered: config.registry.enter(&handle)?,
-            config,
-            flow: Arc::new(flow),
-            record,
-            origin: (now, Instant::now()),
-        })
+
+        let progress = Progress { result: record.clone(), current: None, is_cancelled: false };
+        let registration = config.registry.register(&FlowHandle(watch::Sender::new(progress)))?;
+        Ok(Self { config, flow: Arc::new(flow), record, registration, clock })
     }
 
     pub fn handle(&self) -> &FlowHandle {
-        &self.entered.handle
+        &self.registration.handle
     }
 
     /// `prepared` has the requests of earlier steps that are not sent yet.
     pub(super) fn context(&self, index: usize, prepared: &[Option<Prepared>]) -> StepContext {
-        let (flow_id, step) = (self.record.id.clone(), &self.record.steps[index]);
-        let outputs = self.record.steps[..index].iter().enumerate().map(|(earlier, step)| {
-            let predicted = || prepared.get(earlier)?.as_ref()?.predicted.clone();
-            (step.id.clone(), step.receipt.as_ref().map(|_| step.output.clone()).or_else(predicted))
-        });
+        let mut outputs = Vec::new();
+        for (earlier, step) in self.record.steps[..index].iter().enumerate() {
+            let output = match (&step.receipt, prepared.get(earlier)) {
+                (Some(_), _) => Some(step.output.clone()),
+                (None, Some(Some(request))) => request.predicted.clone(),
+                (None, _) => None,
+            };
+            outputs.push((step.id.clone(), output));
+        }
+
+        let step = &self.record.steps[index];
         StepContext {
-            key: format!("{flow_id}/{}/{}", step.id, step.generation),
-            flow_id,
+            flow_id: self.record.id.clone(),
+            key: format!("{}/{}/{}", self.record.id, step.id, step.generation),
             attempt: step.failures + 1,
-            outputs: outputs.collect(),
+            outputs,
             components: self.config.components.clone(),
-            consumed: step.inputs.iter().cloned().collect::<std::collections::BTreeSet<_>>().into(),
+            consumed: Mutex::new(step.inputs.iter().cloned().collect()),
             has_no_compensation: false.into(),
         }
     }
 
     pub(super) fn policy(&self, index: usize) -> RetryPolicy {
-        self.flow.steps[index].1.retry_policy().unwrap_or(self.config.retry_policy)
+        self.flow.steps[index].code.retry_policy().unwrap_or(self.config.retry_policy)
     }
 
     /// Runs `work` unless the flow is, or gets, cancelled.
@@ -116,27 +122,37 @@ impl Run {
         }
     }
 
+    pub(super) fn check_cancelled(&self) -> Result<(), Stop> {
+        if self.handle().0.borrow().is_cancelled { Err(Stop::Cancelled) } else { Ok(()) }
+    }
+
+    /// To be called on the runtime that runs the flow, whose clock may be another than its caller's.
+    pub(super) fn start_clock(&mut self) {
+        self.clock = Clock::start();
+        self.record.started = self.clock.system;
+    }
+
     pub(super) fn now(&self) -> SystemTime {
-        self.origin.0 + self.origin.1.elapsed()
+        self.clock.system + self.clock.runtime.elapsed()
+    }
+
+    pub(super) fn end(&mut self, status: FlowStatus) {
+        self.record.status = status;
+        self.record.ended = self.now();
     }
 
     /// Lets handles see the record, and the step being worked on.
-    pub(super) fn show(&self, current: Option<usize>) {
+    pub(super) fn publish(&self, current: Option<usize>) {
         self.handle().0.send_modify(|progress| {
-            (progress.result, progress.current) = (self.record.clone(), current)
+            progress.result = self.record.clone();
+            progress.current = current;
         });
     }
 
-    pub(super) fn tell(&self, step: Option<usize>, event: FlowEvent) {
-        if let Some(listener) = &self.config.listener {
-            self.observe(|| {
-                listener(
-                    &self.record.id,
-                    step.map(|index| self.record.steps[index].id.as_str()),
-                    &event,
-                )
-            });
-        }
+    pub(super) fn notify(&self, step: Option<usize>, event: FlowEvent) {
+        let Some(listener) = &self.config.listener else { return };
+        let step = step.map(|index| self.record.steps[index].id.as_str());
+        self.observe(|| listener(&self.record.id, step, &event));
     }
 
     pub(super) fn observe(&self, observer: impl FnOnce()) {
@@ -144,39 +160,49 @@ impl Run {
             observer();
             Ok(())
         });
-        observed.unwrap_or_else(|error| {
-            tracing::error!("a listener or inspector of flow `{}` {error}", self.record.id)
-        });
+        if let Err(error) = observed {
+            tracing::error!("a listener or inspector of flow `{}` {error}", self.record.id);
+        }
     }
 
+    /// `None` if there is no store.
     pub(super) async fn with_store<T: Send + 'static>(
         &self,
         call: impl FnOnce(&dyn FlowStore, &str) -> Result<T> + Send + 'static,
     ) -> Result<Option<T>> {
-        let (Some(store), id) = (self.config.store.clone(), self.record.id.clone()) else {
-            return Ok(None);
-        };
+        let Some(store) = self.config.store.clone() else { return Ok(None) };
+        let id = self.record.id.clone();
         tokio::task::spawn_blocking(move || catch_panic(|| call(&*store, &id))).await?.map(Some)
     }
 
     pub(super) async fn write(&self) -> Result {
         let record = self.record.clone();
-        self.with_store(move |store, id| store.save(id, &yson::to_binary(&record)?)).await.map(drop)
+        self.with_store(move |store, id| store.save(id, &yson::to_binary(&record)?)).await?;
+        Ok(())
     }
 
     /// Keeps the record, and then tells of the step's event.
     pub(super) async fn save(&self, step: usize, event: Option<FlowEvent>) -> Result<(), Stop> {
         self.write().await.map_err(Stop::Store)?;
-        self.show(Some(step));
-        event.into_iter().for_each(|event| self.tell(Some(step), event));
+        self.publish(Some(step));
+        if let Some(event) = event {
+            self.notify(Some(step), event);
+        }
         Ok(())
     }
 
     /// Fails a step, and with it the flow.
     pub(super) async fn fail(&mut self, index: usize, status: StepStatus, error: Error) -> Stop {
-        let (now, step) = (self.now(), &mut self.record.steps[index]);
-        (step.status, step.fault, step.ended) = (status, Some(Fault::of(&error)), Some(now));
+        let now = self.now();
+        let step = &mut self.record.steps[index];
+        step.status = status;
+        step.fault = Some(Fault::of(&error));
+        step.ended = Some(now);
         self.record.fault = Some(Fault::of(&error.context(format!("step `{}`", step.id))));
-        self.save(index, Some(FlowEvent::StepFailed)).await.err().unwrap_or(Stop::Failed)
+
+        match self.save(index, Some(FlowEvent::StepFailed)).await {
+            Ok(()) => Stop::Failed,
+            Err(stop) => stop,
+        }
     }
 }
