@@ -5,16 +5,53 @@
 
 use std::borrow::Cow;
 
+use flow_core::schema::Type;
 use flow_core::wording::excerpt;
 use flow_core::{Result, bail};
 
 use super::framing::closing_quote;
 
-/// Calls `each` with every cell of a record, unquoted.
+/// One cell of a record, as text.
+pub(super) struct Field<'a> {
+    /// Without its quotes.
+    pub text: Cow<'a, [u8]>,
+    pub is_quoted: bool,
+}
+
+impl Field<'_> {
+    /// Without the spaces around it, unless it is quoted.
+    #[inline]
+    pub fn unpadded(self) -> Self {
+        match self.text {
+            Cow::Borrowed(bare) if !self.is_quoted => {
+                Self { text: bare.trim_ascii().into(), ..self }
+            }
+            _ => self,
+        }
+    }
+
+    #[inline]
+    pub fn is_blank(&self) -> bool {
+        self.text.trim_ascii().is_empty()
+    }
+
+    /// An empty cell is null, unless it is text that is required or quoted.
+    #[inline]
+    pub fn is_null(&self, ty: &Type) -> bool {
+        match ty.required() {
+            Type::String | Type::Utf8 => {
+                self.text.is_empty() && !self.is_quoted && ty.is_optional()
+            }
+            _ => self.is_blank(),
+        }
+    }
+}
+
+/// Calls `each` with every cell of a record.
 pub(super) fn split<'a>(
     mut rest: &'a [u8],
     delimiter: u8,
-    mut each: impl FnMut(Cow<'a, [u8]>, bool),
+    mut each: impl FnMut(Field<'a>),
 ) -> Result {
     loop {
         let spaces = rest.iter().take_while(|&&byte| byte == b' ').count();
@@ -22,7 +59,9 @@ pub(super) fn split<'a>(
             let close = closing_quote(quoted).ok_or(
                 "a quote opens a cell and never closes; close it, or double it inside quotes",
             )?;
-            let (inner, after) = (&quoted[..close], &quoted[close + 1..]);
+            let inner = &quoted[..close];
+            let after = &quoted[close + 1..];
+
             let gap = after.iter().take_while(|&&byte| byte == b' ').count();
             if after.get(gap).is_some_and(|&byte| byte != delimiter) {
                 bail!(
@@ -30,11 +69,11 @@ pub(super) fn split<'a>(
                     excerpt(inner)
                 );
             }
-            each(undouble(inner), true);
+            each(Field { text: undouble(inner), is_quoted: true });
             spaces + close + 2 + gap
         } else {
             let end = memchr::memchr(delimiter, rest).unwrap_or(rest.len());
-            each(rest[..end].into(), false);
+            each(Field { text: rest[..end].into(), is_quoted: false });
             end
         };
         let Some(tail) = rest.get(end + 1..) else { return Ok(()) };
@@ -46,10 +85,14 @@ fn undouble(inner: &[u8]) -> Cow<'_, [u8]> {
     if !inner.contains(&b'"') {
         return inner.into();
     }
-    let mut second = true;
-    Vec::from_iter(inner.iter().copied().filter(|&byte| {
-        second ^= byte == b'"';
-        byte != b'"' || second
-    }))
-    .into()
+
+    let mut text = Vec::with_capacity(inner.len());
+    let mut bytes = inner.iter();
+    while let Some(&byte) = bytes.next() {
+        text.push(byte);
+        if byte == b'"' {
+            bytes.next();
+        }
+    }
+    text.into()
 }

@@ -23,6 +23,7 @@ impl Dialect {
         let named = schema
             .names()
             .position(|name| matches!(loose(name).as_str(), "line" | "data" | "text"));
+
         match (&required[..], named, schema.columns.len()) {
             (&[only], ..) | ([], Some(only), _) => Ok(Self::Text(only)),
             ([], None, 1) => Ok(Self::Text(0)),

@@ -14,10 +14,8 @@ impl Format {
     /// Looks past the number or date that rotation appends, as in `access.log.1`.
     pub fn of(path: &Path) -> Self {
         let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-        match name
-            .trim_end_matches(|c: char| c.is_ascii_digit() || ".-_".contains(c))
-            .rsplit_once('.')
-        {
+        let unrotated = name.trim_end_matches(|c: char| c.is_ascii_digit() || ".-_".contains(c));
+        match unrotated.rsplit_once('.') {
             Some((_, "csv")) => Self::Csv,
             Some((_, "tsv" | "tab")) => Self::Tsv,
             Some((_, "yson")) => Self::Yson,

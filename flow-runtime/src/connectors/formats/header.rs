@@ -1,8 +1,10 @@
 //! The header of a CSV or TSV file.
 
+use std::ops::Range;
+
 use flow_core::schema::Schema;
 use flow_core::wording::{excerpt, list};
-use flow_core::{Result, bail};
+use flow_core::{Error, Result, bail};
 
 use super::delimited::split;
 use super::format::Format;
@@ -39,67 +41,117 @@ impl Header {
         at_end: bool,
     ) -> Result<Option<(Self, usize)>> {
         let delimiters: &[u8] = if format == Format::Tsv { b"\t,;|" } else { b",;\t|" };
-        let (mut start, mut nearest) = (0, None::<(usize, Vec<String>)>);
+
+        let mut start = 0;
+        let mut nearest: Option<Candidate> = None;
         for _ in 0..SEARCHED_ROWS {
-            let mut best = None::<(usize, Vec<String>, u8, std::ops::Range<usize>)>;
-            for &delimiter in delimiters {
-                let Frame::Record(record) = delimited(&text[start..], delimiter, at_end) else {
-                    continue;
-                };
-                let mut names = Vec::new();
-                // A title may have any quotes in it.
-                let _ = split(&text[start..][record.clone()], delimiter, |cell, _| {
-                    names.push(String::from_utf8_lossy(&cell).trim().to_owned())
-                });
-                let known = schema
-                    .names()
-                    .filter(|column| names.iter().any(|name| loose(name) == loose(column)))
-                    .count();
-                if best.as_ref().is_none_or(|best| known > best.0) {
-                    best =
-                        Some((known, names, delimiter, start + record.start..start + record.end));
-                }
-            }
-            let Some((known, names, delimiter, record)) = best else {
+            let Some(row) = Candidate::best(text, start, delimiters, schema, at_end) else {
                 if at_end { break } else { return Ok(None) }
             };
-            let cell_of_column = schema
-                .names()
-                .map(|column| cell_named(column, &names))
-                .collect::<Result<Vec<_>>>()?;
-            if known > 0
-                && schema
-                    .columns
-                    .iter()
-                    .zip(&cell_of_column)
-                    .all(|(column, cell)| cell.is_some() || column.ty.is_optional())
-            {
-                let (width, text) = (names.len(), text[record.clone()].to_vec());
-                let mut later_cells = text.split(|&byte| byte == delimiter).skip(1);
-                let is_padded = width > 1 && later_cells.all(|cell| cell.starts_with(b" "));
-                let header = Self { delimiter, cell_of_column, width, is_padded, text };
-                return Ok(Some((header, record.end)));
+            if let Some(header) = Self::from_row(&row, text, schema)? {
+                return Ok(Some((header, row.range.end)));
             }
-            if nearest.as_ref().is_none_or(|nearest| known > nearest.0) {
-                nearest = Some((known, names));
+
+            start = row.range.end;
+            if row.beats(nearest.as_ref()) {
+                nearest = Some(row);
             }
-            start = record.end;
         }
-        let Some((_, names)) = nearest else { return Ok(None) };
-        let is_required = |name: &&str| {
-            schema.columns.iter().all(|column| column.ty.is_optional())
-                || schema.column(name).is_some_and(|column| !column.ty.is_optional())
-        };
-        let missing = schema
-            .names()
-            .filter(is_required)
-            .filter(|column| !names.iter().any(|name| loose(name) == loose(column)));
-        bail!(
-            "no header names {}; the nearest row is {}. Add or mend the header row, or give the field `#[column(rename = \"...\")]`",
-            list(missing),
-            excerpt(names.join(", ").as_bytes())
-        )
+
+        match nearest {
+            Some(nearest) => Err(no_header(schema, &nearest.names)),
+            None => Ok(None),
+        }
     }
+
+    /// `None` unless the row names some column, and all that are required.
+    fn from_row(row: &Candidate, text: &[u8], schema: &Schema) -> Result<Option<Self>> {
+        let cell_of_column = schema
+            .names()
+            .map(|column| cell_named(column, &row.names))
+            .collect::<Result<Vec<_>>>()?;
+        let mut cells = schema.columns.iter().zip(&cell_of_column);
+        let lacks_required = cells.any(|(column, cell)| cell.is_none() && !column.ty.is_optional());
+        if row.named_columns == 0 || lacks_required {
+            return Ok(None);
+        }
+
+        let delimiter = row.delimiter;
+        let width = row.names.len();
+        let text = text[row.range.clone()].to_vec();
+        let mut later_cells = text.split(|&byte| byte == delimiter).skip(1);
+        let is_padded = width > 1 && later_cells.all(|cell| cell.starts_with(b" "));
+        Ok(Some(Self { delimiter, cell_of_column, width, is_padded, text }))
+    }
+}
+
+/// A row that may be the header, as one delimiter splits it.
+struct Candidate {
+    delimiter: u8,
+    range: Range<usize>,
+    names: Vec<String>,
+    /// How many columns of the schema it names.
+    named_columns: usize,
+}
+
+impl Candidate {
+    /// The next row from `start`, by the first delimiter with which it names the most columns.
+    fn best(
+        text: &[u8],
+        start: usize,
+        delimiters: &[u8],
+        schema: &Schema,
+        at_end: bool,
+    ) -> Option<Self> {
+        let mut best = None;
+        for &delimiter in delimiters {
+            let Frame::Record(record) = delimited(&text[start..], delimiter, at_end) else {
+                continue;
+            };
+            let range = start + record.start..start + record.end;
+            let names = names_in(&text[range.clone()], delimiter);
+            let named_columns = schema.names().filter(|column| is_among(column, &names)).count();
+
+            let candidate = Self { delimiter, range, names, named_columns };
+            if candidate.beats(best.as_ref()) {
+                best = Some(candidate);
+            }
+        }
+        best
+    }
+
+    fn beats(&self, other: Option<&Self>) -> bool {
+        other.is_none_or(|other| self.named_columns > other.named_columns)
+    }
+}
+
+fn names_in(record: &[u8], delimiter: u8) -> Vec<String> {
+    let mut names = Vec::new();
+    // A title may have any quotes in it, so the cells before a stray one are all that it names.
+    _ = split(record, delimiter, |field| {
+        names.push(String::from_utf8_lossy(&field.text).trim().to_owned());
+    });
+    names
+}
+
+fn is_among(column: &str, names: &[String]) -> bool {
+    names.iter().any(|name| loose(name) == loose(column))
+}
+
+fn no_header(schema: &Schema, nearest: &[String]) -> Error {
+    let all_are_optional = schema.columns.iter().all(|column| column.ty.is_optional());
+    let missing = schema
+        .columns
+        .iter()
+        .filter(|column| all_are_optional || !column.ty.is_optional())
+        .map(|column| column.name.as_str())
+        .filter(|column| !is_among(column, nearest));
+    format!(
+        "no header names {}; the nearest row is {}. Add or mend the header row, or give the field `#[column(rename = \"...\")]`",
+        list(missing),
+        excerpt(nearest.join(", ").as_bytes())
+    )
+    .into()
 }
 
 fn cell_named(column: &str, names: &[String]) -> Result<Option<usize>> {

@@ -42,9 +42,9 @@ impl de::Visitor<'_> for Name<'_> {
         if self.columns.get(self.likely).is_some_and(is) {
             return Ok(Some(self.likely));
         }
-        Ok(self.columns.iter().position(is).or_else(|| {
-            self.columns.iter().position(|column| column.name.as_bytes().eq_ignore_ascii_case(name))
-        }))
+        let is_but_for_case = |column: &Column| column.name.as_bytes().eq_ignore_ascii_case(name);
+        let exact = self.columns.iter().position(is);
+        Ok(exact.or_else(|| self.columns.iter().position(is_but_for_case)))
     }
 
     fn visit_str<E: de::Error>(self, name: &str) -> Result<Self::Value, E> {

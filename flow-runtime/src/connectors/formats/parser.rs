@@ -1,24 +1,23 @@
 //! One record to one encoded row, with no tree in between.
 
-use std::borrow::Cow;
 use std::fmt;
 use std::ops::Range;
 
 use flow_core::error::Place;
 use flow_core::record::Encoder;
 use flow_core::row::{Cell, MAX_ROW_BYTES, begin_row, write_cell};
-use flow_core::schema::{Schema, Type};
+use flow_core::schema::Schema;
 use flow_core::wording::excerpt;
 use flow_core::{Error, Result, bail, yson};
 use serde::de::{self, DeserializeSeed, IgnoredAny};
 use smallvec::SmallVec;
 
-use super::delimited::split;
+use super::delimited::{Field, split};
 use super::dialect::Dialect;
 use super::flat_json::FlatJson;
 use super::header::Header;
 use super::names::Name;
-use super::values::{Value, json_message, write_text};
+use super::values::{Syntax, Value, json_message, write_text};
 
 /// Parses records into rows of one schema. Columns that it lacks are passed over.
 pub struct RowParser<'s> {
@@ -45,46 +44,45 @@ impl<'s> RowParser<'s> {
     /// Appends the row, checked against the schema.
     #[inline]
     pub fn parse(&mut self, dialect: &Dialect, record: &[u8], out: &mut Vec<u8>) -> Result {
-        let start = out.len();
-        begin_row(out, self.schema.columns.len());
-        let header = out.len();
-        if matches!(dialect, Dialect::JsonLines)
-            && self.flat.parse(record, out).is_some()
-            && out.len() - start <= MAX_ROW_BYTES
-        {
+        if matches!(dialect, Dialect::JsonLines) && self.parse_flat(record, out) {
             return Ok(());
         }
-        out.truncate(header);
-        self.parse_cells(dialect, record, out)?;
-        self.schema.check_row(&out[start..])
+        self.parse_general(dialect, record, out)
     }
 
-    fn parse_cells(&mut self, dialect: &Dialect, record: &[u8], out: &mut Vec<u8>) -> Result {
+    /// Appends nothing unless it succeeds.
+    #[inline]
+    fn parse_flat(&self, record: &[u8], out: &mut Vec<u8>) -> bool {
+        let start = out.len();
+        begin_row(out, self.schema.columns.len());
+        let is_parsed =
+            self.flat.parse(record, out).is_some() && out.len() - start <= MAX_ROW_BYTES;
+        if !is_parsed {
+            out.truncate(start);
+        }
+        is_parsed
+    }
+
+    /// [`Self::parse`] without its shortcut for flat JSON, which must give the same.
+    #[inline]
+    pub fn parse_general(&mut self, dialect: &Dialect, record: &[u8], out: &mut Vec<u8>) -> Result {
+        let start = out.len();
+        begin_row(out, self.schema.columns.len());
+
         self.current = None;
         match dialect {
             Dialect::JsonLines => {
-                let mut json = serde_json::Deserializer::from_slice(record);
-                let parsed = Object { parser: self, out, native: false }
-                    .deserialize(&mut json)
-                    .and_then(|()| json.end());
-                parsed.map_err(|error| self.placed(json_problem(&error, record)))
+                self.json(record, out).map_err(|error| self.placed(json_problem(&error, record)))?
             }
             Dialect::Yson => {
-                yson::from_slice_seed(record, Object { parser: self, out, native: true })
-                    .map_err(|error| self.placed(error.message().into()))
+                let object = Object { parser: self, out, syntax: Syntax::Yson };
+                yson::from_slice_seed(record, object)
+                    .map_err(|error| self.placed(error.message().into()))?
             }
-            Dialect::Delimited(header) => self.delimited(header, record, out),
-            Dialect::Text(line) => {
-                for (id, column) in self.schema.columns.iter().enumerate() {
-                    match id == *line {
-                        true => write_text(record, &column.ty, false, &mut Encoder::new(out, id))
-                            .at(|| format!("column `{}`", column.name))?,
-                        false => write_cell(out, id, Cell::Null),
-                    }
-                }
-                Ok(())
-            }
+            Dialect::Delimited(header) => self.delimited(header, record, out)?,
+            Dialect::Text(column) => self.text(*column, record, out)?,
         }
+        self.schema.check_row(&out[start..])
     }
 
     #[cold]
@@ -95,53 +93,69 @@ impl<'s> RowParser<'s> {
         }
     }
 
-    fn delimited(&self, header: &Header, record: &[u8], out: &mut Vec<u8>) -> Result {
-        let mut cells = SmallVec::<[(Cow<'_, [u8]>, bool); 16]>::new();
-        split(record, header.delimiter, |cell, quoted| match cell {
-            Cow::Borrowed(bare) if header.is_padded && !quoted => {
-                cells.push((bare.trim_ascii().into(), false))
+    fn json(&mut self, record: &[u8], out: &mut Vec<u8>) -> serde_json::Result<()> {
+        let mut json = serde_json::Deserializer::from_slice(record);
+        Object { parser: self, out, syntax: Syntax::Json }.deserialize(&mut json)?;
+        json.end()
+    }
+
+    fn text(&self, line_column: usize, record: &[u8], out: &mut Vec<u8>) -> Result {
+        for (id, column) in self.schema.columns.iter().enumerate() {
+            if id == line_column {
+                write_text(record, &column.ty, false, &mut Encoder::new(out, id))
+                    .at(|| format!("column `{}`", column.name))?;
+            } else {
+                write_cell(out, id, Cell::Null);
             }
-            cell => cells.push((cell, quoted)),
+        }
+        Ok(())
+    }
+
+    fn delimited(&self, header: &Header, record: &[u8], out: &mut Vec<u8>) -> Result {
+        let mut fields = SmallVec::<[Field<'_>; 16]>::new();
+        split(record, header.delimiter, |field| {
+            fields.push(if header.is_padded { field.unpadded() } else { field });
         })?;
-        if cells.iter().skip(header.width).any(|(cell, _)| !cell.trim_ascii().is_empty()) {
+        if fields.iter().skip(header.width).any(|field| !field.is_blank()) {
             let delimiter = header.delimiter.escape_ascii();
             bail!(
                 "the row has {} cells and the header {}; put quotes around a value that holds `{delimiter}`",
-                cells.len(),
+                fields.len(),
                 header.width
             );
         }
-        for (id, (column, cell)) in
-            self.schema.columns.iter().zip(&header.cell_of_column).enumerate()
-        {
-            if cell.is_some_and(|cell| cell >= cells.len()) && !column.ty.is_optional() {
-                bail!(
+
+        let decimal_comma = header.delimiter != b',';
+        let columns = self.schema.columns.iter().zip(&header.cell_of_column);
+        for (id, (column, cell)) in columns.enumerate() {
+            match cell.map(|cell| fields.get(cell)) {
+                Some(None) if !column.ty.is_optional() => bail!(
                     "the row {} ends before column `{}`; give it the header's {} cells, or take it out",
                     excerpt(record),
                     column.name,
                     header.width
-                );
-            }
-            let is_text = matches!(column.ty.required(), Type::String | Type::Utf8);
-            // An empty cell is null, unless it is text that is required or quoted.
-            let has_value = |(text, quoted): &&(Cow<'_, [u8]>, bool)| match is_text {
-                true => !text.is_empty() || *quoted || !column.ty.is_optional(),
-                false => !text.trim_ascii().is_empty(),
-            };
-            match cell.and_then(|cell| cells.get(cell)).filter(has_value) {
-                Some((text, _)) => {
-                    write_text(
-                        text,
-                        &column.ty,
-                        header.delimiter != b',',
-                        &mut Encoder::new(out, id),
-                    )
-                    .at(|| format!("column `{}`", column.name))?;
+                ),
+                Some(Some(field)) if !field.is_null(&column.ty) => {
+                    write_text(&field.text, &column.ty, decimal_comma, &mut Encoder::new(out, id))
+                        .at(|| format!("column `{}`", column.name))?;
                 }
                 _ => write_cell(out, id, Cell::Null),
             }
         }
         Ok(())
+    }
+
+    /// Puts the cells that were written from `start` in the schema's order, with nulls for the rest.
+    fn reorder(&mut self, out: &mut Vec<u8>, start: usize) {
+        self.scratch.clear();
+        self.scratch.extend(out.drain(start..));
+        for (id, cell) in self.cells.iter().enumerate() {
+            if cell.is_empty() {
+                write_cell(out, id, Cell::Null);
+            } else {
+                out.extend_from_slice(&self.scratch[cell.clone()]);
+            }
+        }
     }
 }
 
@@ -151,24 +165,30 @@ fn json_problem(error: &serde_json::Error, record: &[u8]) -> Error {
     if str::from_utf8(record).is_err() {
         return "the line is not UTF-8; save the file as UTF-8".into();
     }
-    match record.trim_ascii_start() {
-        [b'{', ..] if error.is_eof() => format!("the JSON object is cut short at character {}; keep each object whole on one line", error.column()).into(),
-        [b'{', ..] if error.is_data() => message.into(),
-        [b'{', ..] => format!("bad JSON at character {}: {message}", error.column()).into(),
-        [b'[', ..] => "expected one JSON object per line, found an array; `jq -c '.[]'` rewrites it so".into(),
+
+    let at = error.column();
+    let problem = match record.trim_ascii_start() {
+        [b'{', ..] if error.is_eof() => format!(
+            "the JSON object is cut short at character {at}; keep each object whole on one line"
+        ),
+        [b'{', ..] if error.is_data() => message,
+        [b'{', ..] => format!("bad JSON at character {at}: {message}"),
+        [b'[', ..] => {
+            "expected one JSON object per line, found an array; `jq -c '.[]'` rewrites it so".into()
+        }
         _ => format!(
             "expected one JSON object per line, found {}; a file in another format needs the extension .csv, .tsv, .yson or .txt",
             excerpt(record)
-        )
-        .into(),
-    }
+        ),
+    };
+    problem.into()
 }
 
 /// A map from column names to values.
 struct Object<'p, 's> {
     parser: &'p mut RowParser<'s>,
     out: &'p mut Vec<u8>,
-    native: bool,
+    syntax: Syntax,
 }
 
 impl<'de> DeserializeSeed<'de> for Object<'_, '_> {
@@ -189,11 +209,14 @@ impl<'de> de::Visitor<'de> for Object<'_, '_> {
 
     #[inline]
     fn visit_map<A: de::MapAccess<'de>>(self, mut entries: A) -> Result<(), A::Error> {
-        let Self { parser, out, native } = self;
-        let (columns, start) = (&parser.schema.columns[..], out.len());
+        let Self { parser, out, syntax } = self;
+        let columns = &parser.schema.columns[..];
+        let start = out.len();
         parser.cells.clear();
         parser.cells.resize(columns.len(), 0..0);
-        let (mut next, mut in_order) = (0, true);
+
+        let mut next = 0;
+        let mut in_order = true;
         while let Some(found) = entries.next_key_seed(Name { columns, likely: next })? {
             let Some(id) = found else {
                 entries.next_value::<IgnoredAny>()?;
@@ -203,25 +226,19 @@ impl<'de> de::Visitor<'de> for Object<'_, '_> {
             if !parser.cells[id].is_empty() {
                 return Err(de::Error::custom("it is given twice; keep one"));
             }
-            let begin = out.len();
-            entries.next_value_seed(Value {
-                ty: &columns[id].ty,
-                out: &mut Encoder::new(out, id),
-                native,
-            })?;
-            (parser.cells[id], parser.current) = (begin - start..out.len() - start, None);
-            (in_order, next) = (in_order && id == next, id + 1);
+
+            let cell_start = out.len() - start;
+            let value = Value { ty: &columns[id].ty, out: &mut Encoder::new(out, id), syntax };
+            entries.next_value_seed(value)?;
+            parser.cells[id] = cell_start..out.len() - start;
+            parser.current = None;
+
+            in_order &= id == next;
+            next = id + 1;
         }
-        if in_order && next == columns.len() {
-            return Ok(());
-        }
-        parser.scratch.clear();
-        parser.scratch.extend(out.drain(start..));
-        for (id, cell) in parser.cells.iter().enumerate() {
-            match cell.is_empty() {
-                true => write_cell(out, id, Cell::Null),
-                false => out.extend_from_slice(&parser.scratch[cell.clone()]),
-            }
+
+        if !in_order || next != columns.len() {
+            parser.reorder(out, start);
         }
         Ok(())
     }

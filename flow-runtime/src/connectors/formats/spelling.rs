@@ -9,6 +9,13 @@ use flow_core::time::{parse_duration, parse_instant};
 use flow_core::wording::excerpt;
 use flow_core::{Result, bail, jiff, uuid};
 
+/// The digits between two thousands separators.
+const GROUP_DIGITS: usize = 3;
+const CLOCK_FORMATS: [&str; 4] = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p"];
+/// Those in which the day and the month cannot be confused.
+const DATE_FORMATS: [&str; 7] =
+    ["%Y %m %d", "%Y.%m.%d", "%d.%m.%Y", "%d %B %Y", "%d %b %Y", "%B %d %Y", "%b %d %Y"];
+
 /// Writes a value that is no container. `decimal_comma` says that the file may write `1,5`.
 pub(super) fn write_spelled(
     text: &str,
@@ -16,63 +23,36 @@ pub(super) fn write_spelled(
     decimal_comma: bool,
     out: &mut Encoder<'_>,
 ) -> Result {
-    let unreadable = |example: &str| {
-        format!(
-            "expected {}, found {}; write it like {example}",
-            ty.required(),
-            excerpt(text.as_bytes())
-        )
-    };
+    let unreadable = |example| unreadable(text, ty, example);
     match (ty.wire(), ty.time_scale()) {
         (Wire::Int | Wire::Uint, _) if let Ok(number) = text.parse() => {
             write_integer(number, ty, out)
         }
         (_, Some(TimeScale::Interval)) => {
-            let duration = text
-                .parse::<jiff::SignedDuration>()
-                .ok()
-                .or_else(|| parse_duration(text)?.try_into().ok());
-            duration.ok_or_else(|| unreadable("10s or PT1M30S"))?.encode(ty, out)
+            duration(text).ok_or_else(|| unreadable("10s or PT1M30S"))?.encode(ty, out)
         }
-        (_, Some(scale)) => {
-            let instant = instant(text)?.ok_or_else(|| {
-                unreadable(if scale == TimeScale::Days {
-                    "2024-03-31"
-                } else {
-                    "2024-03-31T09:30:00Z"
-                })
-            })?;
+        (_, Some(TimeScale::Days)) => {
+            let instant = instant(text)?.ok_or_else(|| unreadable("2024-03-31"))?;
             // A date is the one written, whatever the offset.
             match text.parse::<Date>() {
-                Ok(date) if scale == TimeScale::Days => date.encode(ty, out),
-                _ => instant.encode(ty, out),
+                Ok(date) => date.encode(ty, out),
+                Err(_) => instant.encode(ty, out),
             }
+        }
+        (_, Some(_)) => {
+            instant(text)?.ok_or_else(|| unreadable("2024-03-31T09:30:00Z"))?.encode(ty, out)
         }
         (Wire::Int | Wire::Uint, None) => {
-            let plain = plain_number(text, decimal_comma)?;
-            let whole = plain
-                .split_once('.')
-                .filter(|(_, zeros)| zeros.bytes().all(|byte| byte == b'0'))
-                .map_or(plain.as_str(), |(whole, _)| whole);
-            if decimal_comma && text.ends_with(".000") {
-                return Err(ambiguous(text));
-            }
-            write_integer(whole.parse().map_err(|_| unreadable("1234"))?, ty, out)
+            let number = integer(text, decimal_comma)?.ok_or_else(|| unreadable("1234"))?;
+            write_integer(number, ty, out)
         }
         (Wire::Double, _) => {
-            let number = match text.parse() {
-                Ok(number) => number,
-                Err(_) => {
-                    plain_number(text, decimal_comma)?.parse().map_err(|_| unreadable("1234.5"))?
-                }
-            };
+            let number = double(text, decimal_comma)?.ok_or_else(|| unreadable("1234.5"))?;
             out.scalar(Cell::Double(number), ty)
         }
-        (Wire::Bool, _) => match text.to_ascii_lowercase().as_str() {
-            "true" | "t" | "yes" | "y" | "1" | "%true" => true.encode(ty, out),
-            "false" | "f" | "no" | "n" | "0" | "%false" => false.encode(ty, out),
-            _ => Err(unreadable("true or false").into()),
-        },
+        (Wire::Bool, _) => {
+            boolean(text).ok_or_else(|| unreadable("true or false"))?.encode(ty, out)
+        }
         (Wire::String, _) if *ty.required() == Type::Uuid => text
             .parse::<uuid::Uuid>()
             .map_err(|_| unreadable("67e55044-10b1-426f-9247-bb680e5fe0c8"))?
@@ -81,6 +61,11 @@ pub(super) fn write_spelled(
             out.scalar(Cell::String(text.as_bytes()), ty)
         }
     }
+}
+
+fn unreadable(text: &str, ty: &Type, example: &str) -> String {
+    let found = excerpt(text.as_bytes());
+    format!("expected {}, found {found}; write it like {example}", ty.required())
 }
 
 /// Writes an integer, unless the column is a time and the number's unit would be a guess.
@@ -101,48 +86,101 @@ pub(super) fn write_integer(number: i128, ty: &Type, out: &mut Encoder<'_>) -> R
     out.integer(number, true, ty)
 }
 
+fn boolean(text: &str) -> Option<bool> {
+    match text.to_ascii_lowercase().as_str() {
+        "true" | "t" | "yes" | "y" | "1" | "%true" => Some(true),
+        "false" | "f" | "no" | "n" | "0" | "%false" => Some(false),
+        _ => None,
+    }
+}
+
+/// A whole number, which may have thousands separators, or a fraction of zeros.
+fn integer(text: &str, decimal_comma: bool) -> Result<Option<i128>> {
+    let plain = plain_number(text, decimal_comma)?;
+    if decimal_comma && text.ends_with(".000") {
+        return Err(ambiguous(text));
+    }
+
+    let whole = match plain.split_once('.') {
+        Some((whole, fraction)) if fraction.bytes().all(|digit| digit == b'0') => whole,
+        _ => &plain,
+    };
+    Ok(whole.parse().ok())
+}
+
+fn double(text: &str, decimal_comma: bool) -> Result<Option<f64>> {
+    match text.parse() {
+        Ok(number) => Ok(Some(number)),
+        Err(_) => Ok(plain_number(text, decimal_comma)?.parse().ok()),
+    }
+}
+
 fn ambiguous(text: &str) -> flow_core::Error {
-    format!("{} may be thousands or a fraction; write it with no thousands separator, and a point for decimals", excerpt(text.as_bytes())).into()
+    format!(
+        "{} may be thousands or a fraction; write it with no thousands separator, and a point for decimals",
+        excerpt(text.as_bytes())
+    )
+    .into()
 }
 
 /// The number with no thousands separators and with a decimal point. Other text is left as it is.
 fn plain_number(text: &str, decimal_comma: bool) -> Result<String> {
     let text = text.replace('\u{2212}', "-");
-    let marks = Vec::from_iter(text.match_indices(['.', ',']));
-    let decimal = match marks[..] {
-        [(at, ",")] if text.len() - at == 4 && !text.trim_start_matches('-').starts_with('0') => {
-            return Err(ambiguous(&text));
-        }
-        [(at, mark)] => Some(at).filter(|_| mark == "." || decimal_comma || text.len() - at != 4),
-        [.., (_, before), (at, last)] if before != last => Some(at),
-        _ => None,
-    };
-    let (whole, fraction) =
-        decimal.map_or((text.as_str(), None), |at| (&text[..at], Some(&text[at + 1..])));
+    let decimal_mark = decimal_mark(&text, decimal_comma)?;
+
+    let whole = &text[..decimal_mark.unwrap_or(text.len())];
     let groups = Vec::from_iter(whole.split([',', '.', ' ', '\'', '\u{a0}', '\u{202f}']));
-    if groups.iter().skip(1).any(|group| group.len() != 3) {
+    if groups.iter().skip(1).any(|group| group.len() != GROUP_DIGITS) {
         return Ok(text);
     }
-    Ok(groups.concat() + &fraction.map(|digits| format!(".{digits}")).unwrap_or_default())
+
+    let mut plain = groups.concat();
+    if let Some(at) = decimal_mark {
+        plain.push('.');
+        plain.push_str(&text[at + 1..]);
+    }
+    Ok(plain)
+}
+
+/// Where the point or comma is that begins the fraction.
+fn decimal_mark(text: &str, decimal_comma: bool) -> Result<Option<usize>> {
+    let marks = Vec::from_iter(text.match_indices(['.', ',']));
+    match marks[..] {
+        [(at, ",")] if text[at + 1..].len() == GROUP_DIGITS => {
+            // No group of thousands begins with a zero.
+            if !text.trim_start_matches('-').starts_with('0') {
+                return Err(ambiguous(text));
+            }
+            Ok(decimal_comma.then_some(at))
+        }
+        [(at, _)] => Ok(Some(at)),
+        [.., (_, before), (at, last)] if before != last => Ok(Some(at)),
+        _ => Ok(None),
+    }
+}
+
+fn duration(text: &str) -> Option<jiff::SignedDuration> {
+    text.parse().ok().or_else(|| parse_duration(text)?.try_into().ok())
 }
 
 /// A date with or without a time. One with no offset is UTC.
 fn instant(text: &str) -> Result<Option<jiff::Timestamp>> {
     let text = text.strip_suffix("UTC").map_or(text, str::trim_end);
-    if let Some(instant) = parse_instant(text)
-        .or_else(|| jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text).ok())
-    {
+    let as_in_mail = || jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text).ok();
+    if let Some(instant) = parse_instant(text).or_else(as_in_mail) {
         return Ok(Some(instant));
     }
-    let clock_at = text.find(':').and_then(|colon| text[..colon].rfind([' ', 'T']));
-    let (day, clock) = clock_at
-        .map_or((text, "00:00"), |at| (text[..at].trim_end_matches([',', ' ']), &text[at + 1..]));
-    let time = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p"]
-        .iter()
-        .find_map(|format| Time::strptime(format, clock).ok());
-    Ok(date(day)?
-        .zip(time)
-        .and_then(|(date, time)| Offset::UTC.to_timestamp(date.to_datetime(time)).ok()))
+
+    let (day, clock) = split_clock(text).unwrap_or((text, "00:00"));
+    let Some(date) = date(day)? else { return Ok(None) };
+    let time = CLOCK_FORMATS.iter().find_map(|format| Time::strptime(format, clock).ok());
+    Ok(time.and_then(|time| Offset::UTC.to_timestamp(date.to_datetime(time)).ok()))
+}
+
+/// The day and the time of day, if there is one.
+fn split_clock(text: &str) -> Option<(&str, &str)> {
+    let gap = text[..text.find(':')?].rfind([' ', 'T'])?;
+    Some((text[..gap].trim_end_matches([',', ' ']), &text[gap + 1..]))
 }
 
 fn date(text: &str) -> Result<Option<Date>> {
@@ -154,10 +192,6 @@ fn date(text: &str) -> Result<Option<Date>> {
             bail!("the date may be {one} or {other}; write it as one of those")
         }
         (Some(only), _) | (_, Some(only)) => Ok(Some(only)),
-        _ => {
-            Ok(["%Y %m %d", "%Y.%m.%d", "%d.%m.%Y", "%d %B %Y", "%d %b %Y", "%B %d %Y", "%b %d %Y"]
-                .into_iter()
-                .find_map(read))
-        }
+        _ => Ok(DATE_FORMATS.into_iter().find_map(read)),
     }
 }

@@ -17,9 +17,18 @@ use super::spelling::{write_integer, write_spelled};
 pub(super) struct Value<'v, 'o> {
     pub ty: &'v Type,
     pub out: &'v mut Encoder<'o>,
-    /// It is YSON, whose integers have a sign of their own and whose times are integers.
-    pub native: bool,
+    pub syntax: Syntax,
 }
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Syntax {
+    Json,
+    /// Its integers have a sign of their own, and its times are integers.
+    Yson,
+}
+
+/// A null in YSON.
+const ENTITY: &[u8] = b"#";
 
 /// Writes a value that is given as text. `decimal_comma` says that the file may write `1,5`.
 #[inline]
@@ -47,7 +56,7 @@ pub(super) fn write_text(
 
 fn write_json(text: &str, ty: &Type, out: &mut Encoder<'_>) -> serde_json::Result<()> {
     let mut json = serde_json::Deserializer::from_str(text);
-    Value { ty, out, native: false }.deserialize(&mut json)?;
+    Value { ty, out, syntax: Syntax::Json }.deserialize(&mut json)?;
     json.end()
 }
 
@@ -59,23 +68,28 @@ pub(super) fn json_message(error: &serde_json::Error) -> String {
 
 /// JSON as YTsaurus reads it: integers are signed where they fit, and `$attributes` are attributes.
 fn from_json(value: Yson) -> Yson {
-    let entries =
-        |map: &Map| Map::from_iter(map.iter().map(|(key, value)| (key, from_json(value.clone()))));
     match value {
         Yson::Uint(number) => i64::try_from(number).map_or(value, Yson::Int),
         Yson::List(items) => items.into_iter().map(from_json).collect(),
-        Yson::Map(map) => match (
-            map.iter().len(),
-            map.get("$attributes").and_then(Yson::as_map),
-            map.get("$value"),
-        ) {
-            (2, Some(attributes), Some(inner)) => {
-                Yson::Attributed(entries(attributes), Box::new(from_json(inner.clone())))
+        Yson::Map(map) => match as_attributed(&map) {
+            Some((attributes, inner)) => {
+                Yson::Attributed(map_from_json(attributes), Box::new(from_json(inner.clone())))
             }
-            _ => Yson::Map(entries(&map)),
+            None => Yson::Map(map_from_json(&map)),
         },
         other => other,
     }
+}
+
+fn map_from_json(map: &Map) -> Map {
+    Map::from_iter(map.iter().map(|(key, value)| (key, from_json(value.clone()))))
+}
+
+/// The attributes and the value, if the map holds just those.
+fn as_attributed(map: &Map) -> Option<(&Map, &Yson)> {
+    let attributes = map.get("$attributes")?.as_map()?;
+    let value = map.get("$value")?;
+    (map.iter().len() == 2).then_some((attributes, value))
 }
 
 impl<'de> DeserializeSeed<'de> for Value<'_, '_> {
@@ -86,7 +100,10 @@ impl<'de> DeserializeSeed<'de> for Value<'_, '_> {
         match self.ty.required() {
             Type::Any => {
                 let value = Yson::deserialize(deserializer)?;
-                let value = if self.native { value } else { from_json(value) };
+                let value = match self.syntax {
+                    Syntax::Json => from_json(value),
+                    Syntax::Yson => value,
+                };
                 value.encode(self.ty, self.out).map_err(D::Error::custom)
             }
             Type::Optional(_) => deserializer.deserialize_option(self),
@@ -103,7 +120,7 @@ impl<'v, 'o> Value<'v, 'o> {
             (Cell::Null, ..)
             | (Cell::Bool(_), _, Wire::Bool)
             | (Cell::Double(_), _, Wire::Double) => self.out.scalar(cell, ty),
-            (_, Some(number), Wire::Int | Wire::Uint) if self.native => {
+            (_, Some(number), Wire::Int | Wire::Uint) if self.syntax == Syntax::Yson => {
                 self.out.integer(number, true, ty)
             }
             (_, Some(number), Wire::Int | Wire::Uint) => write_integer(number, ty, self.out),
@@ -129,10 +146,10 @@ impl<'v, 'o> Value<'v, 'o> {
         mut items: A,
         types: impl IntoIterator<Item = &'t Type>,
     ) -> Result<(), A::Error> {
-        let native = self.native;
+        let syntax = self.syntax;
         self.out.list(self.ty, |list| {
             for ty in types {
-                if list.item(|out| items.next_element_seed(Value { ty, out, native }))?.is_none() {
+                if list.item(|out| items.next_element_seed(Value { ty, out, syntax }))?.is_none() {
                     break;
                 }
             }
@@ -145,7 +162,7 @@ impl<'v, 'o> Value<'v, 'o> {
         mut entries: A,
         members: &[Column],
     ) -> Result<(), A::Error> {
-        let mut values = vec![b"#".to_vec(); members.len()];
+        let mut values = vec![ENTITY.to_vec(); members.len()];
         while let Some(found) = entries.next_key_seed(Name { columns: members, likely: 0 })? {
             let Some(index) = found else {
                 entries.next_value::<IgnoredAny>()?;
@@ -155,26 +172,46 @@ impl<'v, 'o> Value<'v, 'o> {
             entries.next_value_seed(Value {
                 ty: &members[index].ty,
                 out: &mut Encoder::nested(&mut values[index]),
-                native: self.native,
+                syntax: self.syntax,
             })?;
         }
-        if let Some((missing, _)) = members
-            .iter()
-            .zip(&values)
-            .find(|(member, value)| *value == b"#" && !member.ty.is_optional())
-        {
-            return Err(A::Error::custom(format_args!(
-                "its member `{}` needs a value",
-                missing.name
-            )));
+
+        for (member, value) in members.iter().zip(&values) {
+            if value == ENTITY && !member.ty.is_optional() {
+                let problem = format!("its member `{}` needs a value", member.name);
+                return Err(A::Error::custom(problem));
+            }
         }
-        self.out
-            .list(self.ty, |list| {
-                values
-                    .iter()
-                    .try_for_each(|value| list.item(|out| out.scalar(Cell::Any(value), &Type::Any)))
-            })
-            .map_err(A::Error::custom)
+
+        self.out.list(self.ty, |list| {
+            for value in &values {
+                list.item(|out| out.scalar(Cell::Any(value), &Type::Any))
+                    .map_err(A::Error::custom)?;
+            }
+            Ok(())
+        })
+    }
+
+    /// A dictionary is a list of pairs.
+    fn pairs<'de, A: de::MapAccess<'de>>(
+        self,
+        mut entries: A,
+        key_type: &Type,
+        ty: &Type,
+    ) -> Result<(), A::Error> {
+        let syntax = self.syntax;
+        let write_pair = |pair: &mut Encoder<'_>, key: &str, entries: &mut A| {
+            pair.item(|out| write_text(key.as_bytes(), key_type, false, out))
+                .map_err(A::Error::custom)?;
+            pair.item(|out| entries.next_value_seed(Value { ty, out, syntax }))
+        };
+
+        self.out.list(self.ty, |list| {
+            while let Some(key) = entries.next_key::<String>()? {
+                list.item(|out| out.list(ty, |pair| write_pair(pair, &key, &mut entries)))?;
+            }
+            Ok(())
+        })
     }
 }
 
@@ -206,8 +243,9 @@ impl<'de> de::Visitor<'de> for Value<'_, '_> {
 
     /// An option of an option is a list of one.
     fn visit_some<D: de::Deserializer<'de>>(self, inner: D) -> Result<(), D::Error> {
-        let (ty, native) = (self.ty.required(), self.native);
-        self.out.list(self.ty, |list| list.item(|out| Value { ty, out, native }.deserialize(inner)))
+        let ty = self.ty.required();
+        let syntax = self.syntax;
+        self.out.list(self.ty, |list| list.item(|out| Value { ty, out, syntax }.deserialize(inner)))
     }
 
     #[inline]
@@ -231,10 +269,10 @@ impl<'de> de::Visitor<'de> for Value<'_, '_> {
             Type::List(item) => self.items(items, std::iter::repeat(&**item)),
             Type::Tuple(types) => self.items(items, types),
             Type::Struct(members) => self.items(items, members.iter().map(|member| &member.ty)),
-            Type::Dict(key, value) => self.items(
-                items,
-                std::iter::repeat(&Type::Tuple(vec![(**key).clone(), (**value).clone()])),
-            ),
+            Type::Dict(key, value) => {
+                let pair = Type::Tuple(vec![(**key).clone(), (**value).clone()]);
+                self.items(items, std::iter::repeat(&pair))
+            }
             // How JSON holds bytes that are not text.
             Type::String | Type::Decimal { .. } => {
                 let bytes = Vec::<u8>::deserialize(de::value::SeqAccessDeserializer::new(items))?;
@@ -244,22 +282,10 @@ impl<'de> de::Visitor<'de> for Value<'_, '_> {
         }
     }
 
-    fn visit_map<A: de::MapAccess<'de>>(self, mut entries: A) -> Result<(), A::Error> {
-        let native = self.native;
+    fn visit_map<A: de::MapAccess<'de>>(self, entries: A) -> Result<(), A::Error> {
         match self.ty.required() {
             Type::Struct(members) => self.members(entries, members),
-            Type::Dict(key_type, ty) => self.out.list(self.ty, |list| {
-                while let Some(key) = entries.next_key::<String>()? {
-                    list.item(|out| {
-                        out.list(ty, |pair| {
-                            pair.item(|out| write_text(key.as_bytes(), key_type, false, out))
-                                .map_err(A::Error::custom)?;
-                            pair.item(|out| entries.next_value_seed(Value { ty, out, native }))
-                        })
-                    })?;
-                }
-                Ok(())
-            }),
+            Type::Dict(key, value) => self.pairs(entries, key, value),
             ty => Err(A::Error::custom(format_args!("expected {ty}, found a map"))),
         }
     }

@@ -39,11 +39,8 @@ impl RowWriter {
     pub fn header(self, schema: &Schema) -> Vec<u8> {
         let mut out = Vec::new();
         if let Some(delimiter) = self.delimiter() {
-            write_record(
-                schema.names().map(|name| Some(name.as_bytes().into())),
-                delimiter,
-                &mut out,
-            );
+            let names = schema.names().map(|name| Some(name.as_bytes().into()));
+            write_record(names, delimiter, &mut out);
         }
         out
     }
@@ -55,20 +52,17 @@ impl RowWriter {
                 yson::append(out, &ReadableRow(schema, row), yson::Format::Line)?;
                 out.push(b';');
             }
-            Format::Text => out.extend_from_slice(
-                &self.text(&schema.columns[0].ty, Cells::at(row, 0)?)?.unwrap_or_default(),
-            ),
+            Format::Text => {
+                let line = self.text(&schema.columns[0].ty, Cells::at(row, 0)?)?;
+                out.extend_from_slice(&line.unwrap_or_default());
+            }
             Format::Csv | Format::Tsv => {
-                let cells = schema
-                    .columns
-                    .iter()
-                    .zip(Cells::new(row)?)
-                    .map(|(column, cell)| self.text(&column.ty, cell?.1));
-                write_record(
-                    cells.collect::<Result<Vec<_>>>()?,
-                    self.delimiter().unwrap_or(b','),
-                    out,
-                );
+                let mut texts = Vec::with_capacity(schema.columns.len());
+                for (column, cell) in schema.columns.iter().zip(Cells::new(row)?) {
+                    let (_, cell) = cell?;
+                    texts.push(self.text(&column.ty, cell)?);
+                }
+                write_record(texts, self.delimiter().unwrap_or(b','), out);
                 return Ok(());
             }
         }
@@ -108,23 +102,35 @@ fn write_record<'a>(
 ) {
     let start = out.len();
     for (index, cell) in cells.into_iter().enumerate() {
-        out.extend((index > 0).then_some(delimiter));
-        let Some(cell) = cell else { continue };
-        if !cell.trim_ascii().is_empty()
-            && !cell.iter().any(|&byte| byte == delimiter || b"\"\n\r;".contains(&byte))
-        {
-            out.extend_from_slice(&cell);
-            continue;
+        if index > 0 {
+            out.push(delimiter);
         }
-        out.push(b'"');
-        for &byte in &*cell {
-            out.extend(std::iter::repeat_n(byte, if byte == b'"' { 2 } else { 1 }));
+        match cell {
+            Some(text) if needs_quotes(&text, delimiter) => write_quoted(&text, out),
+            Some(text) => out.extend_from_slice(&text),
+            None => {}
         }
-        out.push(b'"');
     }
+
     // A row of nulls must not look like a blank line.
     if out[start..].iter().all(|&byte| byte == delimiter) {
         out.extend_from_slice(b"\"\"");
     }
     out.push(b'\n');
+}
+
+fn needs_quotes(text: &[u8], delimiter: u8) -> bool {
+    text.trim_ascii().is_empty()
+        || text.iter().any(|&byte| byte == delimiter || b"\"\n\r;".contains(&byte))
+}
+
+fn write_quoted(text: &[u8], out: &mut Vec<u8>) {
+    out.push(b'"');
+    for &byte in text {
+        if byte == b'"' {
+            out.push(b'"');
+        }
+        out.push(byte);
+    }
+    out.push(b'"');
 }
