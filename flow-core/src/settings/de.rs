@@ -1,56 +1,19 @@
-//! Settings to serde. The wanted type decides how a text is read, and no error repeats a value.
+//! Settings to serde. The wanted type decides how a text is read.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt::{self, Display};
 
 use serde::de::value::{MapDeserializer, SeqDeserializer};
-use serde::de::{self, DeserializeOwned, Expected, IntoDeserializer, Unexpected, Visitor};
+use serde::de::{self, DeserializeOwned, Error as _, IntoDeserializer, Visitor};
 use serde_json::Value;
 
+use super::error::Error;
 use super::secret::Secret;
-use super::setting::{Setting, variable_of};
+use super::setting::Setting;
 use crate::time::parse_duration;
 use crate::wording::choices;
 
 type Values = BTreeMap<String, Setting>;
-
-#[derive(Debug)]
-struct Error {
-    message: String,
-    missing: Option<&'static str>,
-    is_placed: bool,
-}
-
-impl Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
-    }
-}
-
-impl std::error::Error for Error {}
-
-impl de::Error for Error {
-    fn custom<T: Display>(message: T) -> Self {
-        Self { message: message.to_string(), missing: None, is_placed: false }
-    }
-
-    fn invalid_type(_: Unexpected<'_>, expected: &dyn Expected) -> Self {
-        Self::custom(format_args!("expected {expected}"))
-    }
-
-    fn invalid_value(found: Unexpected<'_>, expected: &dyn Expected) -> Self {
-        Self::invalid_type(found, expected)
-    }
-
-    fn unknown_variant(_: &str, expected: &'static [&'static str]) -> Self {
-        Self::custom(format_args!("expected one of `{}`", expected.join("`, `")))
-    }
-
-    fn missing_field(field: &'static str) -> Self {
-        Self { missing: Some(field), ..Self::custom("") }
-    }
-}
 
 pub(super) fn read<T: DeserializeOwned>(
     values: &Values,
@@ -58,18 +21,17 @@ pub(super) fn read<T: DeserializeOwned>(
 ) -> crate::Result<(T, BTreeSet<String>)> {
     let secrets = RefCell::default();
     let root =
-        Node { key: prefix.to_owned(), values: values.clone(), origin: None, secrets: &secrets };
-    let value = root.clone().placing(T::deserialize)?;
+        Node { key: prefix.to_owned(), values: values.clone(), list_key: None, secrets: &secrets };
+    let value = root.placing(T::deserialize)?;
     Ok((value, secrets.take()))
 }
 
 /// A key, with the settings at and under it.
-#[derive(Clone)]
 struct Node<'s> {
     key: String,
     values: Values,
-    /// Inside a list, the setting that holds the list.
-    origin: Option<String>,
+    /// Inside a list, the key of the setting that holds the list.
+    list_key: Option<String>,
     secrets: &'s RefCell<BTreeSet<String>>,
 }
 
@@ -79,71 +41,68 @@ impl Node<'_> {
     }
 
     fn children(&self) -> BTreeMap<String, Self> {
-        let (prefix, mut children) = (format!("{}.", self.key), BTreeMap::new());
+        let prefix = format!("{}.", self.key);
+        let mut children = BTreeMap::new();
         for (key, setting) in &self.values {
-            if let Some(name) = key.strip_prefix(&prefix).and_then(|rest| rest.split('.').next()) {
-                let child = || Self {
-                    key: format!("{prefix}{name}"),
-                    values: Values::new(),
-                    origin: self.origin.clone(),
-                    secrets: self.secrets,
-                };
-                children
-                    .entry(name.to_owned())
-                    .or_insert_with(child)
-                    .values
-                    .insert(key.clone(), setting.clone());
-            }
+            let Some(rest) = key.strip_prefix(&prefix) else { continue };
+            let name = rest.split_once('.').map_or(rest, |(name, _)| name);
+            let child = children.entry(name.to_owned()).or_insert_with(|| Self {
+                key: format!("{prefix}{name}"),
+                values: Values::new(),
+                list_key: self.list_key.clone(),
+                secrets: self.secrets,
+            });
+            child.values.insert(key.clone(), setting.clone());
         }
         children
     }
 
     fn item(&self, index: usize, value: Value) -> Self {
-        fn flatten(key: String, value: Value, source: &str, into: &mut Values) {
-            let text = match value {
-                Value::Object(map) => {
-                    return map.into_iter().for_each(|(name, value)| {
-                        flatten(format!("{key}.{name}"), value, source, into)
-                    });
-                }
-                Value::String(text) => text,
-                other => other.to_string(),
-            };
-            into.insert(key, Setting { text, source: source.to_owned() });
-        }
-        let (key, mut values) = (format!("{}[{index}]", self.key), Values::new());
-        flatten(key.clone(), value, self.source().unwrap_or("the configuration"), &mut values);
-        Self {
-            key,
-            values,
-            origin: self.origin.clone().or(Some(self.key.clone())),
-            secrets: self.secrets,
-        }
+        let key = format!("{}[{index}]", self.key);
+        let mut values = Values::new();
+        flatten(key.clone(), value, self.source(), &mut values);
+        Self { key, values, list_key: Some(self.setting_key()), secrets: self.secrets }
     }
 
-    fn source(&self) -> Option<&str> {
-        self.values
-            .iter()
-            .find(|(key, _)| key.starts_with(&self.key))
-            .map(|(_, setting)| setting.source.as_str())
+    /// The key by which a layer sets this node.
+    fn setting_key(&self) -> String {
+        self.list_key.as_ref().unwrap_or(&self.key).clone()
+    }
+
+    fn source(&self) -> &str {
+        let first = self.values.iter().find(|(key, _)| key.starts_with(&self.key));
+        first.map_or("the configuration", |(_, setting)| &setting.source)
     }
 
     /// Gives an error this key and its source, unless a deeper key has.
     fn placing<T>(self, read: impl FnOnce(Self) -> Result<T, Error>) -> Result<T, Error> {
-        let (key, source) =
-            (self.key.clone(), self.source().unwrap_or("the configuration").to_owned());
-        read(self).map_err(|error| {
-            let message = match error {
-                Error { is_placed: true, message, .. } => message,
-                Error { missing: Some(field), .. } => {
-                    let variable = variable_of(&format!("{key}.{field}"));
-                    format!("`{key}.{field}` is not set; export {variable}, or unless it is a secret, put it in flow.toml")
-                }
-                Error { message, .. } => format!("{source}: `{key}`: {message}"),
-            };
-            Error { message, missing: None, is_placed: true }
-        })
+        let key = self.key.clone();
+        let source = self.source().to_owned();
+        read(self).map_err(|error| error.placed(&key, &source))
     }
+}
+
+fn flatten(key: String, value: Value, source: &str, into: &mut Values) {
+    let text = match value {
+        Value::Object(map) => {
+            for (name, value) in map {
+                flatten(format!("{key}.{name}"), value, source, into);
+            }
+            return;
+        }
+        Value::String(text) => text,
+        other => other.to_string(),
+    };
+    into.insert(key, Setting { text, source: source.to_owned() });
+}
+
+/// Shows the text to `Duration`'s own visitor, as the struct that it expects.
+fn visit_duration<'de, V: Visitor<'de>>(text: &str, visitor: V) -> Result<V::Value, Error> {
+    let Some(duration) = parse_duration(text) else {
+        return Err(Error::custom("expected a duration such as \"500ms\", \"10s\" or \"1h\""));
+    };
+    let parts = [("secs", duration.as_secs()), ("nanos", duration.subsec_nanos().into())];
+    visitor.visit_map(MapDeserializer::new(parts.into_iter()))
 }
 
 impl<'de> IntoDeserializer<'de, Error> for Node<'_> {
@@ -160,6 +119,12 @@ struct Entries<'s> {
     value: Option<Node<'s>>,
 }
 
+impl<'s> Entries<'s> {
+    fn of(node: &Node<'s>) -> Self {
+        Self { children: node.children().into_iter(), value: None }
+    }
+}
+
 impl<'de> de::MapAccess<'de> for Entries<'_> {
     type Error = Error;
 
@@ -173,10 +138,9 @@ impl<'de> de::MapAccess<'de> for Entries<'_> {
     }
 
     fn next_value_seed<V: de::DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value, Error> {
-        self.value
-            .take()
-            .ok_or_else(|| <Error as de::Error>::custom("a value was read before its key"))?
-            .placing(|node| seed.deserialize(node))
+        let node =
+            self.value.take().ok_or_else(|| Error::custom("a value was read before its key"))?;
+        node.placing(|node| seed.deserialize(node))
     }
 }
 
@@ -222,9 +186,7 @@ impl<'de> de::Deserializer<'de> for Node<'_> {
         visitor: V,
     ) -> Result<V::Value, Error> {
         if name == Secret::NAME {
-            self.secrets
-                .borrow_mut()
-                .insert(self.origin.clone().unwrap_or_else(|| self.key.clone()));
+            self.secrets.borrow_mut().insert(self.setting_key());
         }
         visitor.visit_newtype_struct(self)
     }
@@ -233,17 +195,15 @@ impl<'de> de::Deserializer<'de> for Node<'_> {
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         let Some(text) = self.text() else { return self.deserialize_map(visitor) };
         let items: Vec<Value> = serde_json::from_str(text).unwrap_or_else(|_| vec![text.into()]);
-        SeqDeserializer::new(
-            items.into_iter().enumerate().map(|(index, item)| self.item(index, item)),
-        )
-        .deserialize_any(visitor)
+        let nodes = items.into_iter().enumerate().map(|(index, item)| self.item(index, item));
+        SeqDeserializer::new(nodes).deserialize_any(visitor)
     }
 
     fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         if self.text().is_some() {
-            return Err(de::Error::custom("expected a table of keys"));
+            return Err(Error::custom("expected a table of keys"));
         }
-        visitor.visit_map(Entries { children: self.children().into_iter(), value: None })
+        visitor.visit_map(Entries::of(&self))
     }
 
     fn deserialize_struct<V: Visitor<'de>>(
@@ -253,23 +213,17 @@ impl<'de> de::Deserializer<'de> for Node<'_> {
         visitor: V,
     ) -> Result<V::Value, Error> {
         if let ("Duration", ["secs", "nanos"], Some(text)) = (name, fields, self.text()) {
-            let duration = parse_duration(text).ok_or_else(|| {
-                <Error as de::Error>::custom(
-                    "expected a duration such as \"500ms\", \"10s\" or \"1h\"",
-                )
-            })?;
-            let parts = [("secs", duration.as_secs()), ("nanos", duration.subsec_nanos().into())];
-            return visitor.visit_map(MapDeserializer::new(parts.into_iter()));
+            return visit_duration(text, visitor);
         }
-        match self.children().into_iter().find(|(name, _)| !fields.contains(&name.as_str())) {
-            Some((name, stranger)) => stranger.placing(|_| {
-                Err(de::Error::custom(format_args!(
-                    "there is no such key; {}",
-                    choices(&name, fields.iter().copied())
-                )))
-            }),
-            None => self.deserialize_map(visitor),
+
+        for (name, child) in self.children() {
+            if !fields.contains(&name.as_str()) {
+                let choices = choices(&name, fields.iter().copied());
+                let error = Error::Invalid(format!("there is no such key; {choices}"));
+                return Err(error.placed(&child.key, child.source()));
+            }
         }
+        self.deserialize_map(visitor)
     }
 
     fn deserialize_enum<V: Visitor<'de>>(
@@ -279,7 +233,7 @@ impl<'de> de::Deserializer<'de> for Node<'_> {
         visitor: V,
     ) -> Result<V::Value, Error> {
         let Some(text) = self.text() else {
-            let entries = Entries { children: self.children().into_iter(), value: None };
+            let entries = Entries::of(&self);
             return visitor.visit_enum(de::value::MapAccessDeserializer::new(entries));
         };
         let exact = variants.iter().find(|variant| **variant == text);

@@ -34,10 +34,9 @@ impl Settings {
     /// Refuses a key that is under none of `prefixes`.
     pub fn expect_only(&self, prefixes: &[&str]) -> Result {
         for (key, Setting { source, .. }) in &self.values {
-            if !prefixes
-                .iter()
-                .any(|prefix| key.strip_prefix(prefix).is_some_and(|rest| rest.starts_with('.')))
-            {
+            let is_under =
+                |prefix: &&str| key.strip_prefix(prefix).is_some_and(|rest| rest.starts_with('.'));
+            if !prefixes.iter().any(is_under) {
                 let section = key.split('.').next().unwrap_or_default();
                 bail!(
                     "{source}: `{key}` is in no known section; {}",

@@ -1,6 +1,7 @@
 //! Layered configuration: dotted keys, each with its value and the place that set it.
 
 mod de;
+mod error;
 mod layers;
 mod secret;
 mod setting;

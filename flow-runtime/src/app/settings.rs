@@ -29,36 +29,45 @@ pub fn load(layers: &Layers, default_file: Option<&Path>) -> Result<Settings> {
         }
     }
 
-    for (name, value) in std::env::vars_os() {
-        let name = name.to_string_lossy();
-        if let Some(key) = name.strip_prefix("FLOW_").filter(|key| key.contains("__")) {
-            settings.set(
-                &key.to_lowercase().replace("__", "."),
-                value.to_string_lossy().into_owned(),
-                &name,
-            );
-        }
+    read_variables(&mut settings);
+    if let Some(launched) = launched {
+        read_launched(&launched, &mut settings)?;
     }
-    for (key, text) in
-        serde_json::from_str::<BTreeMap<String, String>>(launched.as_deref().unwrap_or("{}"))
-            .at(|| LAUNCHED)?
-    {
-        settings.set(&key, text, "the launch");
+    for (key, text) in &layers.set {
+        settings.set(key, text.clone(), "--set");
     }
-    layers.set.iter().for_each(|(key, text)| settings.set(key, text.clone(), "--set"));
     Ok(settings)
 }
 
-fn read_file(path: &Path, profile: Option<&str>, settings: &mut Settings) -> Result {
-    let text = std::fs::read_to_string(path)?;
+fn read_variables(settings: &mut Settings) {
+    for (name, value) in std::env::vars_os() {
+        let name = name.to_string_lossy();
+        if let Some(key) = name.strip_prefix("FLOW_").filter(|key| key.contains("__")) {
+            let key = key.to_lowercase().replace("__", ".");
+            settings.set(&key, value.to_string_lossy().into_owned(), &name);
+        }
+    }
+}
+
+fn read_launched(json: &str, settings: &mut Settings) -> Result {
+    let launched: BTreeMap<String, String> = serde_json::from_str(json).at(|| LAUNCHED)?;
+    for (key, text) in launched {
+        settings.set(&key, text, "the launch");
+    }
+    Ok(())
+}
+
+fn parse_toml(text: &str) -> Result<Table> {
     // The parser's own report would quote the line, which may hold a secret.
-    let mut table: Table = text.parse().map_err(|error: toml::de::Error| {
-        let line = error
-            .span()
-            .and_then(|span| text.get(..span.start))
-            .map_or(1, |before| before.matches('\n').count() + 1);
-        format!("line {line}: {}", error.message())
-    })?;
+    text.parse().map_err(|error: toml::de::Error| {
+        let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+        let line = before.matches('\n').count() + 1;
+        format!("line {line}: {}", error.message()).into()
+    })
+}
+
+fn read_file(path: &Path, profile: Option<&str>, settings: &mut Settings) -> Result {
+    let mut table = parse_toml(&std::fs::read_to_string(path)?)?;
     let mut profiles = match table.remove("profile") {
         None => Table::new(),
         Some(Value::Table(profiles)) => profiles,
@@ -67,22 +76,22 @@ fn read_file(path: &Path, profile: Option<&str>, settings: &mut Settings) -> Res
         }
     };
     flatten("", Value::Table(table), &path.display().to_string(), settings)?;
+
     let Some(name) = profile else { return Ok(()) };
-    let chosen = profiles.remove(name).ok_or_else(|| {
-        format!(
-            "there is no profile `{name}`; {}",
-            choices(name, profiles.keys().map(String::as_str))
-        )
-    })?;
+    let Some(chosen) = profiles.remove(name) else {
+        let names = profiles.keys().map(String::as_str);
+        bail!("there is no profile `{name}`; {}", choices(name, names));
+    };
     flatten("", chosen, &format!("{}, profile `{name}`", path.display()), settings)
 }
 
 fn flatten(key: &str, value: Value, source: &str, settings: &mut Settings) -> Result {
     let text = match value {
         Value::Table(table) => {
-            return table.into_iter().try_for_each(|(name, value)| {
-                flatten(format!("{key}.{name}").trim_start_matches('.'), value, source, settings)
-            });
+            for (name, value) in table {
+                flatten(format!("{key}.{name}").trim_start_matches('.'), value, source, settings)?;
+            }
+            return Ok(());
         }
         Value::String(text) => text,
         Value::Datetime(time) => time.to_string(),
@@ -102,18 +111,21 @@ pub fn check_sections(settings: &Settings, registry: &Registry) -> Result {
 
 /// `settings` must have been read, so that its secrets are known.
 pub fn environment(settings: &Settings) -> Result<Environment> {
-    let passed = settings
-        .values
-        .iter()
-        .filter(|(key, _)| !key.starts_with("run."))
-        .map(|(key, setting)| (key, &setting.text));
-    let (secret, plain): (BTreeMap<_, _>, BTreeMap<_, _>) =
-        passed.partition(|(key, _)| settings.secrets.contains(*key));
-    let secret = secret.into_iter().map(|(key, text)| (variable_of(key), text.clone())).collect();
-    Ok(Environment {
-        plain: Vec::from_iter(
-            (!plain.is_empty()).then_some((LAUNCHED.to_owned(), serde_json::to_string(&plain)?)),
-        ),
-        secret,
-    })
+    let mut environment = Environment::default();
+    let mut plain = BTreeMap::new();
+    for (key, setting) in &settings.values {
+        if key.starts_with("run.") {
+            continue;
+        }
+        if settings.secrets.contains(key) {
+            environment.secret.push((variable_of(key), setting.text.clone()));
+        } else {
+            plain.insert(key, &setting.text);
+        }
+    }
+
+    if !plain.is_empty() {
+        environment.plain.push((LAUNCHED.to_owned(), serde_json::to_string(&plain)?));
+    }
+    Ok(environment)
 }
