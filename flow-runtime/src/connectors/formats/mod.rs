@@ -9,6 +9,8 @@ mod header;
 mod names;
 mod parser;
 mod spelling;
+#[cfg(test)]
+mod tests;
 mod values;
 mod writer;
 
