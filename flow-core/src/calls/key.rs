@@ -4,9 +4,10 @@ use std::time::{Duration, Instant};
 
 use super::Handlers;
 use super::snapshot::Snapshot;
-use crate::Result;
+use super::stretch::{KnownErrors, Stretch};
 use crate::function::Scope;
 use crate::seam::{Batch, Contract, Effects, Input, Limit, StateChange};
+use crate::{Error, Result};
 
 /// Calls the handlers for one key, and gathers the effects of the calls that succeed.
 pub struct KeyCalls<'a> {
@@ -17,6 +18,10 @@ pub struct KeyCalls<'a> {
     /// When the batch began.
     started: Instant,
     snapshot: Snapshot<'a>,
+    stretch: Option<Stretch>,
+    known_errors: KnownErrors,
+    /// A stretch left a value that cannot be encoded, and the call to blame is not found yet.
+    seeks_unencodable: bool,
 }
 
 impl<'a> KeyCalls<'a> {
@@ -26,8 +31,17 @@ impl<'a> KeyCalls<'a> {
         key: u32,
         started: Instant,
     ) -> Self {
-        let snapshot = Snapshot::new(scope, key);
-        Self { scope, key, effects: Effects::default(), handlers, started, snapshot }
+        Self {
+            scope,
+            key,
+            effects: Effects::default(),
+            handlers,
+            started,
+            snapshot: Snapshot::new(scope, key),
+            stretch: None,
+            known_errors: KnownErrors::default(),
+            seeks_unencodable: false,
+        }
     }
 
     pub(crate) fn batch(&self) -> &'a Batch<'a> {
@@ -60,7 +74,7 @@ impl<'a> KeyCalls<'a> {
 
     async fn wait_for_rate(&self, patience: Duration) -> bool {
         let limit = self.batch().limit;
-        if limit.is_some_and(Limit::is_stopping) {
+        if self.must_roll_back() || limit.is_some_and(Limit::is_stopping) {
             return false;
         }
         match &self.handlers.limiter {
@@ -79,16 +93,88 @@ impl<'a> KeyCalls<'a> {
 
     /// Handles `input` as the batch's input number `index`. A failed call leaves no trace.
     pub(crate) async fn call(&mut self, index: u32, input: &Input<'_>) -> Result {
-        let outcome = self.handlers.call(self.scope, index, input).await;
-        let outcome = outcome.and_then(|effects| {
-            self.snapshot.update()?;
-            self.effects.append(effects);
-            Ok(())
-        });
-        if outcome.is_err() {
-            self.snapshot.restore()?;
+        if let Some(error) = self.known_errors.take(index, input) {
+            return self.fail(index, input, error, false);
         }
-        outcome
+        let outcome = self.handlers.call(self.scope, index, input).await;
+        let changed_state = self.snapshot.note_changes()?;
+        match outcome {
+            Ok(effects) => self.succeed(effects, changed_state),
+            Err(error) => self.fail(index, input, error, changed_state),
+        }
+    }
+
+    fn succeed(&mut self, effects: Effects, changed_state: bool) -> Result {
+        match &mut self.stretch {
+            Some(stretch) if stretch.is_ahead => {
+                if stretch.is_over() {
+                    self.end_stretch();
+                }
+            }
+            Some(stretch) if changed_state && !stretch.is_over() => stretch.is_ahead = true,
+            _ => {
+                self.stretch = None;
+                if changed_state && let Err(error) = self.snapshot.update() {
+                    self.seeks_unencodable = false;
+                    self.snapshot.restore()?;
+                    return Err(error);
+                }
+            }
+        }
+        self.effects.append(effects);
+        Ok(())
+    }
+
+    fn fail(&mut self, index: u32, input: &Input<'_>, error: Error, changed_state: bool) -> Result {
+        match &mut self.stretch {
+            Some(stretch) if stretch.is_ahead && changed_state => stretch.is_spoiled = true,
+            _ if changed_state => {
+                self.stretch = None;
+                self.snapshot.restore()?;
+            }
+            _ => self.end_stretch(),
+        }
+        if self.must_roll_back() {
+            self.known_errors.keep(index, input, &error);
+        }
+        Err(error)
+    }
+
+    /// Starts a stretch, if the state is large and none is under way.
+    ///
+    /// After `true`, the caller must be able to come back to this point.
+    pub(crate) fn begin_stretch(&mut self) -> bool {
+        if self.stretch.is_some() || self.seeks_unencodable {
+            return false;
+        }
+        let length = self.snapshot.update_cost();
+        self.stretch = length.map(|length| Stretch::new(self.effects.mark(), length));
+        self.stretch.is_some()
+    }
+
+    /// Brings the snapshot up to date, or else spoils the stretch.
+    pub(crate) fn end_stretch(&mut self) {
+        let Some(stretch) = &mut self.stretch else { return };
+        if stretch.is_ahead && self.snapshot.update().is_err() {
+            // The calls are made again with a snapshot each, and the one to blame gets the error.
+            stretch.is_spoiled = true;
+            self.seeks_unencodable = true;
+        } else {
+            self.stretch = None;
+        }
+    }
+
+    /// Whether all since the stretch began is void. No call may start until it is rolled back.
+    pub(crate) fn must_roll_back(&self) -> bool {
+        self.stretch.as_ref().is_some_and(|stretch| stretch.is_spoiled)
+    }
+
+    /// Puts the effects and the state back to where the stretch began.
+    pub(crate) fn roll_back(&mut self) -> Result {
+        if let Some(stretch) = self.stretch.take() {
+            self.effects.truncate(stretch.mark);
+        }
+        self.snapshot.restore()
     }
 
     /// What the batch brought for the key, of a state of the contract.
@@ -104,7 +190,7 @@ impl<'a> KeyCalls<'a> {
         }
     }
 
-    /// The effects, with the handlers' state.
+    /// The effects, with the handlers' state. Any stretch must have ended.
     pub(crate) fn finish(mut self) -> Result<Effects> {
         for (state, value) in self.snapshot.take_changes()? {
             self.write_state(state, value.as_deref());

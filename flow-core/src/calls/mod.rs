@@ -5,6 +5,7 @@ mod handlers;
 mod key;
 mod limiter;
 mod snapshot;
+mod stretch;
 
 pub use awaits::{Awaits, Rate};
 pub(crate) use handlers::{Group, Handlers, Route};

@@ -1,15 +1,23 @@
 //! One key's states as bytes, to go back to when a call fails.
 
+use std::time::{Duration, Instant};
+
 use crate::Result;
 use crate::function::Scope;
 use crate::seam::catch_panic;
 use crate::seam::slots::{Outcome, Stored};
+
+/// Values smaller than this, together, are encoded after every call.
+const LARGE: usize = 4096;
+/// A cautious guess at the time that encoding takes, for values that have not been timed yet.
+const NANOS_PER_BYTE: u64 = 10;
 
 pub(super) struct Snapshot<'a> {
     scope: &'a Scope<'a>,
     key: usize,
     /// By declared state.
     values: Vec<Value>,
+    last_update: Duration,
 }
 
 #[derive(Clone)]
@@ -21,7 +29,12 @@ enum Value {
 
 impl<'a> Snapshot<'a> {
     pub fn new(scope: &'a Scope<'a>, key: u32) -> Self {
-        Self { scope, key: key as usize, values: vec![Value::Stored; scope.slots.len()] }
+        Self {
+            scope,
+            key: key as usize,
+            values: vec![Value::Stored; scope.slots.len()],
+            last_update: Duration::ZERO,
+        }
     }
 
     /// The bytes of the values that differ from the batch's.
@@ -33,8 +46,30 @@ impl<'a> Snapshot<'a> {
         self.values.iter().map(size).sum()
     }
 
+    /// About how long an update would take, if the values are large enough for that to matter.
+    pub fn update_cost(&self) -> Option<Duration> {
+        let unchanged =
+            self.scope.bindings.own_states().filter_map(|state| match self.values[state] {
+                Value::Stored => self.scope.stored(state, self.key).bytes,
+                Value::Changed(_) => None,
+            });
+        let size = self.changed_size() + unchanged.map(<[u8]>::len).sum::<usize>();
+        let guess = Duration::from_nanos(size as u64 * NANOS_PER_BYTE);
+        (size >= LARGE).then(|| guess.max(self.last_update))
+    }
+
+    /// Whether the call that has just ended changed a value.
+    pub fn note_changes(&self) -> Result<bool> {
+        let mut changed = false;
+        for state in self.scope.bindings.own_states() {
+            changed |= self.scope.slots[state].note_change(self.key)?;
+        }
+        Ok(changed)
+    }
+
     /// Encodes the values that have changed. After an error the snapshot is as it was.
     pub fn update(&mut self) -> Result {
+        let started = Instant::now();
         let mut changes = Vec::new();
         for state in self.scope.bindings.own_states() {
             let mut bytes = Vec::new();
@@ -47,6 +82,7 @@ impl<'a> Snapshot<'a> {
         for (state, bytes) in changes {
             self.values[state] = Value::Changed(bytes);
         }
+        self.last_update = started.elapsed();
         Ok(())
     }
 

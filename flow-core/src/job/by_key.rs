@@ -7,7 +7,7 @@ use futures_util::{StreamExt, stream};
 
 use crate::calls::{Handlers, KeyCalls};
 use crate::function::Scope;
-use crate::operators::BoundOperator;
+use crate::operators::{BoundOperator, KeyOperator, Progress};
 use crate::seam::{Effects, Failure, Input, Role};
 use crate::{Error, Result};
 
@@ -19,6 +19,22 @@ struct Run<'a> {
     started: Instant,
     /// The size of the effects of the keys that have ended.
     gathered: AtomicUsize,
+}
+
+/// How far one key has got.
+#[derive(Default)]
+struct Cursor<'a> {
+    /// How many of its inputs are done.
+    done: usize,
+    /// Whether the operator has begun on the next.
+    is_midway: bool,
+    operator: Option<Box<dyn KeyOperator<'a> + 'a>>,
+}
+
+impl Cursor<'_> {
+    fn checkpoint(&self) -> Self {
+        Self { operator: self.operator.as_ref().map(|operator| operator.checkpoint()), ..*self }
+    }
 }
 
 pub(super) async fn run(
@@ -47,39 +63,70 @@ pub(super) async fn run(
 
 impl Run<'_> {
     async fn key(&self, key: u32, inputs: Vec<u32>) -> Result<Effects, Failure> {
-        let batch = self.scope.batch;
         let broken = |error| self.blame(inputs.first().copied(), error);
         let mut calls = KeyCalls::new(self.scope, self.handlers, key, self.started);
-        let mut operator =
-            self.operator.map(|operator| operator.open(&calls)).transpose().map_err(broken)?;
+        let operator = self.operator.map(|operator| operator.open(&calls));
+        let mut cursor =
+            Cursor { operator: operator.transpose().map_err(broken)?, ..Cursor::default() };
+        let mut checkpoint = Cursor::default();
 
-        for &index in &inputs {
-            if index > 0 && self.is_limit_reached(&calls) {
-                calls.effects.unhandled = Some(index);
-                break;
+        loop {
+            let next = inputs.get(cursor.done).filter(|_| calls.effects.unhandled.is_none());
+            match next {
+                Some(&index) => {
+                    if calls.begin_stretch() {
+                        checkpoint = cursor.checkpoint();
+                    }
+                    self.advance(&mut calls, &mut cursor, index).await?;
+                }
+                None => calls.end_stretch(),
             }
-            let input = &batch.inputs[index as usize];
-            let outcome = match &mut operator {
-                Some(operator) => operator.handle(&mut calls, index).await,
-                None if !self.may_call(&calls, input).await => {
-                    calls.effects.unhandled = Some(index);
-                    break;
-                }
-                None => calls.call(index, input).await,
-            };
-            if let Err(error) = outcome {
-                let failure = self.blame(Some(index), error);
-                if !batch.skips_failures {
-                    return Err(failure);
-                }
-                calls.effects.failures.push(failure);
+
+            if calls.must_roll_back() {
+                calls.roll_back().map_err(broken)?;
+                cursor = std::mem::take(&mut checkpoint);
+            } else if next.is_none() {
+                break;
             }
         }
 
-        if let Some(operator) = operator {
+        if let Some(operator) = cursor.operator {
             operator.close(&mut calls).map_err(broken)?;
         }
         calls.finish().map_err(broken)
+    }
+
+    /// Takes the key's next input, or leaves it unhandled.
+    async fn advance(
+        &self,
+        calls: &mut KeyCalls<'_>,
+        cursor: &mut Cursor<'_>,
+        index: u32,
+    ) -> Result<(), Failure> {
+        let input = &self.scope.batch.inputs[index as usize];
+        let is_cut_off = index > 0 && !cursor.is_midway && self.is_limit_reached(calls);
+        if is_cut_off || (cursor.operator.is_none() && !self.may_call(calls, input).await) {
+            calls.effects.unhandled = Some(index);
+            return Ok(());
+        }
+
+        let outcome = match &mut cursor.operator {
+            Some(operator) => operator.handle(calls, index).await,
+            None => calls.call(index, input).await.and(Ok(Progress::Done)),
+        };
+        cursor.is_midway = matches!(outcome, Ok(Progress::Unfinished));
+        if !cursor.is_midway {
+            cursor.done += 1;
+        }
+
+        if let Err(error) = outcome {
+            let failure = self.blame(Some(index), error);
+            if !self.scope.batch.skips_failures {
+                return Err(failure);
+            }
+            calls.effects.failures.push(failure);
+        }
+        Ok(())
     }
 
     /// With no operator to put a call off, only a host that has a limit can take it back.

@@ -49,14 +49,32 @@ pub struct OperatorTimer {
 /// An operator in one job. Batches may use it side by side.
 pub trait BoundOperator: Send + Sync {
     /// Reads what it keeps for the key.
-    fn open(&self, calls: &KeyCalls<'_>) -> Result<Box<dyn KeyOperator + '_>>;
+    fn open(&self, calls: &KeyCalls<'_>) -> Result<Box<dyn KeyOperator<'_> + '_>>;
 }
 
 /// An operator with one key's state, for the length of a batch.
-pub trait KeyOperator: Send {
+pub trait KeyOperator<'j>: Send {
     /// Takes the batch's input number `index`, and calls the handlers as it sees fit.
-    fn handle<'s>(&'s mut self, calls: &'s mut KeyCalls<'_>, index: u32) -> BoxFuture<'s, Result>;
+    ///
+    /// It asks whether it may before any call that awaits, and before each call but the first.
+    fn handle<'s>(
+        &'s mut self,
+        calls: &'s mut KeyCalls<'_>,
+        index: u32,
+    ) -> BoxFuture<'s, Result<Progress>>;
+
+    /// A copy to go back to, if calls are rolled back.
+    fn checkpoint(&self) -> Box<dyn KeyOperator<'j> + 'j>;
 
     /// Writes what it keeps for the key.
     fn close(&self, calls: &mut KeyCalls<'_>) -> Result;
+}
+
+/// How far an operator has got with an input.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Progress {
+    /// It is ready for the next.
+    Done,
+    /// It wants this one again. Stopping between calls lets a checkpoint be taken there.
+    Unfinished,
 }

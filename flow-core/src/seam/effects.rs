@@ -136,6 +136,19 @@ pub struct Failure {
     pub error: Error,
 }
 
+/// How far effects had got at one moment.
+pub(crate) struct EffectsMark {
+    bytes: usize,
+    messages: usize,
+    timers: usize,
+    states: usize,
+    parents: usize,
+    suffixes: usize,
+    failures: usize,
+    unhandled: Option<u32>,
+    counts: Counts,
+}
+
 impl Effects {
     /// The memory that its bytes, messages, timers and state changes take.
     #[inline]
@@ -201,6 +214,33 @@ impl Effects {
         self.failures.extend(other.failures);
         self.unhandled = self.unhandled.into_iter().chain(other.unhandled).min();
         self.counts.merge(&other.counts);
+    }
+
+    pub(crate) fn mark(&self) -> EffectsMark {
+        EffectsMark {
+            bytes: self.bytes.len(),
+            messages: self.messages.len(),
+            timers: self.timers.len(),
+            states: self.states.len(),
+            parents: self.parents.len(),
+            suffixes: self.suffixes.len(),
+            failures: self.failures.len(),
+            unhandled: self.unhandled,
+            counts: self.counts.clone(),
+        }
+    }
+
+    /// Takes back everything that came after `mark`.
+    pub(crate) fn truncate(&mut self, mark: EffectsMark) {
+        self.bytes.truncate(mark.bytes);
+        self.messages.truncate(mark.messages);
+        self.timers.truncate(mark.timers);
+        self.states.truncate(mark.states);
+        self.parents.truncate(mark.parents);
+        self.suffixes.truncate(mark.suffixes);
+        self.failures.truncate(mark.failures);
+        self.unhandled = mark.unhandled;
+        self.counts = mark.counts;
     }
 
     /// Keeps a payload or a value, and says where.

@@ -13,6 +13,7 @@ mod wiring;
 
 pub use batch::{Batch, Input, Limit, MessageId, StateRows};
 pub use contract::{Contract, LocalStream, StateTable};
+pub(crate) use effects::EffectsMark;
 pub use effects::{
     Counts, Effects, Emitted, Failure, IdSuffix, Lineage, NewTimer, Settled, StateChange,
 };

@@ -117,9 +117,7 @@ impl<T> StateCodec<T> {
     where
         T: Send + Sync + 'static,
     {
-        let slots = std::iter::repeat_with(|| {
-            AtomicRefCell::new(Slot { value: None, loaded: false, changed: false })
-        });
+        let slots = std::iter::repeat_with(|| AtomicRefCell::new(Slot::EMPTY));
         Box::new(Slots { codec: self, slots: slots.take(count).collect() })
     }
 }
@@ -154,6 +152,12 @@ pub(crate) struct Slot<T> {
     pub value: Option<T>,
     loaded: bool,
     pub changed: bool,
+    /// It has a change that was noted and is not saved yet.
+    noted: bool,
+}
+
+impl<T> Slot<T> {
+    const EMPTY: Self = Self { value: None, loaded: false, changed: false, noted: false };
 }
 
 pub(crate) struct Slots<T> {
@@ -202,6 +206,9 @@ pub trait AnySlots: Any + Send + Sync {
     /// Encodes the value at `index` if it changed, and counts it as unchanged from then on.
     fn save(&self, index: usize, stored: Stored<'_>, out: &mut Vec<u8>) -> Result<Outcome>;
 
+    /// Whether the value at `index` has changed since it was last saved, or this was last asked.
+    fn note_change(&self, index: usize) -> Result<bool>;
+
     /// Drops the value at `index`, so that its next use decodes it anew.
     fn unload(&self, index: usize) -> Result;
 
@@ -212,9 +219,12 @@ pub trait AnySlots: Any + Send + Sync {
 impl<T: Send + Sync + 'static> AnySlots for Slots<T> {
     fn save(&self, index: usize, stored: Stored<'_>, out: &mut Vec<u8>) -> Result<Outcome> {
         let mut slot = self.slots[index].try_borrow_mut().map_err(|_| "its guard was leaked")?;
-        if !std::mem::take(&mut slot.changed) {
+        if !slot.changed && !slot.noted {
             return Ok(Outcome::Untouched);
         }
+        slot.changed = false;
+        slot.noted = false;
+
         let present = slot
             .value
             .as_ref()
@@ -222,9 +232,15 @@ impl<T: Send + Sync + 'static> AnySlots for Slots<T> {
         Ok(if present { Outcome::Written } else { Outcome::Cleared })
     }
 
+    fn note_change(&self, index: usize) -> Result<bool> {
+        let mut slot = self.slots[index].try_borrow_mut().map_err(|_| "its guard was leaked")?;
+        let changed = std::mem::take(&mut slot.changed);
+        slot.noted |= changed;
+        Ok(changed)
+    }
+
     fn unload(&self, index: usize) -> Result {
-        *self.slots[index].try_borrow_mut().map_err(|_| "its guard was leaked")? =
-            Slot { value: None, loaded: false, changed: false };
+        *self.slots[index].try_borrow_mut().map_err(|_| "its guard was leaked")? = Slot::EMPTY;
         Ok(())
     }
 

@@ -3,6 +3,7 @@
 mod components;
 mod handlers;
 mod kit;
+mod large_state;
 mod policy;
 mod rate;
 mod retries;

@@ -70,7 +70,7 @@ impl Operator for Retries {
 }
 
 impl BoundOperator for Settings {
-    fn open(&self, calls: &KeyCalls<'_>) -> Result<Box<dyn KeyOperator + '_>> {
+    fn open(&self, calls: &KeyCalls<'_>) -> Result<Box<dyn KeyOperator<'_> + '_>> {
         let stored = calls.read_state(self.state).map(Queue::decode);
         let queue = stored.transpose().at(|| format!("state `{STATE}`"))?.unwrap_or_default();
         Ok(Box::new(KeyRetries { settings: self, queue }))

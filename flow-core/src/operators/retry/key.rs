@@ -5,7 +5,7 @@ use super::settings::{RetriedInput, Settings};
 use crate::calls::KeyCalls;
 use crate::error::Place;
 use crate::function::Context;
-use crate::operators::KeyOperator;
+use crate::operators::{KeyOperator, Progress};
 use crate::record::{Binding, Record, Row};
 use crate::retry::DeadLetter;
 use crate::schema::Schema;
@@ -15,15 +15,24 @@ use crate::time::Timestamp;
 use crate::yson::{Map, Yson};
 use crate::{BoxFuture, Error, Result};
 
-pub(super) struct KeyRetries<'s> {
-    pub settings: &'s Settings,
+#[derive(Clone)]
+pub(super) struct KeyRetries<'j> {
+    pub settings: &'j Settings,
     pub queue: Queue,
 }
 
-impl KeyOperator for KeyRetries<'_> {
-    fn handle<'s>(&'s mut self, calls: &'s mut KeyCalls<'_>, index: u32) -> BoxFuture<'s, Result> {
+impl<'j> KeyOperator<'j> for KeyRetries<'j> {
+    fn handle<'s>(
+        &'s mut self,
+        calls: &'s mut KeyCalls<'_>,
+        index: u32,
+    ) -> BoxFuture<'s, Result<Progress>> {
         let attempts = Attempts { settings: self.settings, queue: &mut self.queue, calls, index };
         Box::pin(attempts.run())
+    }
+
+    fn checkpoint(&self) -> Box<dyn KeyOperator<'j> + 'j> {
+        Box::new(self.clone())
     }
 
     fn close(&self, calls: &mut KeyCalls<'_>) -> Result {
@@ -43,20 +52,17 @@ struct Attempts<'s, 'a> {
 }
 
 impl<'a> Attempts<'_, 'a> {
-    async fn run(mut self) -> Result {
+    async fn run(mut self) -> Result<Progress> {
         let input = &self.calls.batch().inputs[self.index as usize];
-        for &retried in &self.settings.inputs {
-            if input.stream == retried.stream {
-                return self.on_message(input, retried).await;
-            }
-            if input.stream == retried.timer {
-                return self.on_retry(retried).await;
-            }
+        let role = self.calls.contract().streams[input.stream as usize].role;
+        let mut inputs = self.settings.inputs.iter();
+        match inputs.find(|retried| [retried.stream, retried.timer].contains(&input.stream)) {
+            Some(&retried) if role == Role::Timer => return self.on_retry(retried).await,
+            Some(&retried) => self.on_message(input, retried).await?,
+            None if role == Role::Timer => self.on_timer(input).await?,
+            None => self.call(input).await?,
         }
-        match self.calls.contract().streams[input.stream as usize].role {
-            Role::Timer => self.on_timer(input).await,
-            _ => self.call(input).await,
-        }
+        Ok(Progress::Done)
     }
 
     async fn on_message(&mut self, input: &Input<'_>, retried: RetriedInput) -> Result {
@@ -78,22 +84,22 @@ impl<'a> Attempts<'_, 'a> {
         }
     }
 
-    /// Runs the head of the queue for as long as it belongs to this timer's input.
-    async fn on_retry(&mut self, retried: RetriedInput) -> Result {
+    /// Runs the head of the queue, if it belongs to this timer's input.
+    async fn on_retry(&mut self, retried: RetriedInput) -> Result<Progress> {
         let contract = self.calls.contract();
         let name = self.name(retried.stream);
-        let now = self.calls.batch().now;
-
-        let mut outcome = Ok(());
-        while outcome.is_ok()
-            && let Some(first) = self.queue.first_due(contract, name, now)
+        if let Some(first) = self.queue.first_due(contract, name, self.calls.batch().now)
             && self.calls.may_call().await
             && let Some(parked) = self.queue.messages.remove(first)
         {
-            outcome = self.retry(parked, retried.stream).await;
+            if let Err(error) = self.retry(parked, retried.stream).await {
+                self.arm(retried);
+                return Err(error);
+            }
+            return Ok(Progress::Unfinished);
         }
         self.arm(retried);
-        outcome
+        Ok(Progress::Done)
     }
 
     async fn retry(&mut self, parked: Parked, stream: u32) -> Result {

@@ -21,7 +21,7 @@ pub fn timer_of(input: &str) -> String {
 }
 
 /// What one key has waiting.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct Queue {
     pub messages: VecDeque<Parked>,
@@ -29,7 +29,7 @@ pub(super) struct Queue {
     pub timers: Vec<PendingTimer>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Parked {
     pub stream: String,
     pub id: String,
@@ -41,7 +41,7 @@ pub(super) struct Parked {
     pub due: u64,
 }
 
-#[derive(PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct PendingTimer {
     pub stream: String,
     pub fires_at: u64,
