@@ -1,15 +1,15 @@
 //! The job, and its choice of how to run a batch.
 
 use super::in_order::Saving;
-use super::{bind, by_key, in_order};
-use crate::Result;
+use super::{Decoded, bind, by_key, in_order};
 use crate::calls::Handlers;
 use crate::definition::Definition;
 use crate::error::Place;
 use crate::function::{Bindings, Scope};
 use crate::operators::BoundOperator;
-use crate::seam::slots::AnySlots;
-use crate::seam::{Batch, Contract, Effects, Failure, Wiring, catch_panic};
+use crate::seam::slots::{AnySlots, Outcome, Stored};
+use crate::seam::{Batch, Contract, Effects, Failure, StateKind, Wiring, catch_panic};
+use crate::{Result, bail};
 
 /// An instance of a computation, with all its names resolved. Batches may run on it side by side.
 pub struct Job {
@@ -65,6 +65,70 @@ impl Job {
 
         self.contract().settle(batch, &mut effects)?;
         Ok(effects)
+    }
+
+    /// Whether [`process_decoded`](Self::process_decoded) may stand in for `process`.
+    pub fn can_keep_decoded(&self) -> bool {
+        !self.runs_by_key()
+            && !self.definition.sees_batches()
+            && self.definition.states.iter().all(|state| state.kind == StateKind::Internal)
+    }
+
+    /// Runs a batch of one key, whose states stay in `decoded` and are not among the effects.
+    ///
+    /// A state is read from the batch only if `decoded` does not have it yet. After a failure
+    /// `decoded` may be half changed, and must be dropped.
+    pub fn process_decoded(
+        &self,
+        batch: &Batch<'_>,
+        decoded: &mut Decoded,
+    ) -> Result<Effects, Failure> {
+        let misuse = |error| Failure { input: None, error };
+        if batch.keys.len() != 1 {
+            return Err(misuse("decoded state is for a batch of one key".into()));
+        }
+        if decoded.slots.is_empty() {
+            decoded.slots = self.empty_slots(batch);
+        }
+        self.check_decoded(decoded).map_err(misuse)?;
+
+        let scope = self.scope(batch, &decoded.slots)?;
+        let mut effects = in_order::run(&scope, &self.handlers, Saving::Never)?;
+        self.contract().settle(batch, &mut effects)?;
+        Ok(effects)
+    }
+
+    /// Encodes the states that have changed since this was last called. They stay decoded.
+    ///
+    /// Each is its index in the contract and its bytes, or `None` if it was deleted. After an error
+    /// `decoded` must be dropped.
+    pub fn encode_decoded(&self, decoded: &mut Decoded) -> Result<Vec<(usize, Option<Vec<u8>>)>> {
+        let mut changes = Vec::new();
+        if decoded.slots.is_empty() {
+            return Ok(changes);
+        }
+        self.check_decoded(decoded)?;
+
+        for (state, slots) in decoded.slots.iter().enumerate() {
+            let mut bytes = Vec::new();
+            let stored = Stored { binding: None, bytes: None };
+            let outcome =
+                catch_panic(|| self.bindings.save(state, &**slots, 0, stored, &mut bytes));
+            let value = match outcome.at(|| format!("computation `{}`", self.contract().id))? {
+                Outcome::Untouched => continue,
+                Outcome::Cleared => None,
+                Outcome::Written => Some(bytes),
+            };
+            changes.push((self.bindings.states[state], value));
+        }
+        Ok(changes)
+    }
+
+    fn check_decoded(&self, decoded: &Decoded) -> Result {
+        if !self.can_keep_decoded() || decoded.slots.len() != self.definition.states.len() {
+            bail!("computation `{}` cannot run on this decoded state", self.contract().id);
+        }
+        Ok(())
     }
 
     async fn run(

@@ -24,6 +24,8 @@ pub(super) enum Saving {
     AtTheEnd,
     /// Each key's after its last input, so that the batch's limit sees their size.
     KeyByKey,
+    /// The caller keeps the decoded values.
+    Never,
 }
 
 pub(super) fn run(
@@ -55,7 +57,7 @@ fn last_inputs(batch: &Batch<'_>) -> Vec<u32> {
 
 impl Run<'_> {
     fn call_and_save(&mut self, saving: Saving) -> Result {
-        if self.scope.slots.is_empty() {
+        if self.scope.slots.is_empty() || saving == Saving::Never {
             return self.call_handlers();
         }
         let keys = self.scope.batch.keys.len();

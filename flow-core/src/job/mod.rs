@@ -3,6 +3,8 @@
 mod bind;
 mod bound;
 mod by_key;
+mod decoded;
 mod in_order;
 
 pub use bound::Job;
+pub use decoded::Decoded;
