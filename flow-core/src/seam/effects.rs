@@ -40,6 +40,8 @@ pub struct Counts {
     pub dead_letters: u64,
     /// The error of the last of either.
     pub last_error: Option<String>,
+    /// The error of the last that was given up on.
+    pub last_dead_letter: Option<String>,
     /// By declared counter. May be cut short.
     pub counters: Vec<u64>,
 }
@@ -55,7 +57,10 @@ impl Counts {
         self.retries += later.retries;
         self.dead_letters += later.dead_letters;
         self.last_error = later.last_error.clone().or(self.last_error.take());
-        later.counters.iter().enumerate().for_each(|(counter, &amount)| self.add(counter, amount));
+        self.last_dead_letter = later.last_dead_letter.clone().or(self.last_dead_letter.take());
+        for (counter, &amount) in later.counters.iter().enumerate() {
+            self.add(counter, amount);
+        }
     }
 }
 

@@ -137,15 +137,19 @@ impl ComputationFigures {
     fn warn_of(&self, tally: &Tally) {
         let id = &self.id;
         let counts = &tally.counts;
-        let cause = || shorten(counts.last_error.clone().unwrap_or_default(), ERROR_LENGTH);
+        let cause =
+            |error: &Option<String>| shorten(error.clone().unwrap_or_default(), ERROR_LENGTH);
 
         if let Some(total) = gains_a_digit(self.dead_letters, counts.dead_letters) {
             tracing::warn!(
                 "`{id}` has given up on {total} messages; the last error was {}",
-                cause()
+                cause(&counts.last_dead_letter)
             );
         } else if let Some(total) = gains_a_digit(self.retries, counts.retries) {
-            tracing::info!("`{id}` has scheduled {total} retries; the last error was {}", cause());
+            tracing::info!(
+                "`{id}` has scheduled {total} retries; the last error was {}",
+                cause(&counts.last_error)
+            );
         }
 
         if self.late_messages == 0 && tally.late_messages > 0 {

@@ -4,6 +4,7 @@ mod components;
 mod handlers;
 mod kit;
 mod large_state;
+mod log;
 mod policy;
 mod rate;
 mod retries;

@@ -268,7 +268,14 @@ impl<'a> Attempts<'_, 'a> {
             event_time: input.event_time,
             ..Emitted::new(*stream, start..effects.bytes.len(), Lineage::One(self.index))
         });
-        effects.counts.dead_letters += 1;
+
+        let counts = &mut effects.counts;
+        counts.dead_letters += 1;
+        counts.last_error = Some(match attempts {
+            0 => letter.cause,
+            _ => format!("attempt {attempts}: {}", letter.cause),
+        });
+        counts.last_dead_letter.clone_from(&counts.last_error);
         Ok(())
     }
 
