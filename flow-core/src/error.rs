@@ -9,6 +9,9 @@ pub type Result<T = (), E = Error> = std::result::Result<T, E>;
 /// Any error, with a trail of where it happened.
 ///
 /// `?` converts every standard error into it, and `.into()` converts a string.
+///
+/// That rules out its being a standard error itself. `?` does convert it into `Box<dyn Error>`;
+/// for `anyhow::Error` or `Box<dyn Error + Send + Sync>`, write `.map_err(Error::into_std)?`.
 pub struct Error(Box<Inner>);
 
 struct Inner {
@@ -42,6 +45,9 @@ inventory::collect!(Classifier);
 
 fn kind_of(cause: &(dyn StdError + 'static)) -> Option<ErrorKind> {
     use std::io::ErrorKind::*;
+    if let Some(Standard(error)) = cause.downcast_ref() {
+        return Some(error.kind());
+    }
     let Some(error) = cause.downcast_ref::<std::io::Error>() else {
         return inventory::iter::<Classifier>().find_map(|classify| classify.0(cause));
     };
@@ -83,6 +89,13 @@ impl Error {
         self.causes().find_map(|cause| cause.downcast_ref())
     }
 
+    /// The same as a standard error, which `?` converts into `anyhow::Error` and the like.
+    ///
+    /// It has the same text, and its `source` is the cause.
+    pub fn into_std(self) -> impl StdError + Send + Sync + 'static {
+        Standard(self)
+    }
+
     fn causes(&self) -> impl Iterator<Item = &(dyn StdError + 'static)> {
         let first: &(dyn StdError + 'static) = &*self.0.cause;
         std::iter::successors(Some(first), |&cause| cause.source())
@@ -93,6 +106,12 @@ impl<E: Into<Box<dyn StdError + Send + Sync>>> From<E> for Error {
     #[cold]
     fn from(cause: E) -> Self {
         Self(Box::new(Inner { cause: cause.into(), places: Vec::new(), kind: None }))
+    }
+}
+
+impl From<Error> for Box<dyn StdError> {
+    fn from(error: Error) -> Self {
+        Box::new(error.into_std())
     }
 }
 
@@ -116,6 +135,26 @@ impl fmt::Display for Error {
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)
+    }
+}
+
+struct Standard(Error);
+
+impl StdError for Standard {
+    fn source(&self) -> Option<&(dyn StdError + 'static)> {
+        self.0.causes().next()
+    }
+}
+
+impl fmt::Display for Standard {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(&self.0, f)
+    }
+}
+
+impl fmt::Debug for Standard {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(&self.0, f)
     }
 }
 
