@@ -7,6 +7,7 @@ mod code;
 mod job;
 #[path = "../../flow-runtime/src/cluster/companion/keys.rs"]
 mod keys;
+#[expect(unused_imports, reason = "the transport is left out")]
 #[path = "../../flow-runtime/src/cluster/protocol/mod.rs"]
 mod protocol;
 #[path = "../../flow-runtime/src/cluster/companion/reply.rs"]
@@ -60,19 +61,17 @@ fn answer(input: &[u8]) -> flow_core::Result {
     let request = request::Request::read(input)?;
     let bound = JOB.bind(&request.head.streams, &[])?;
     let watermarks = request.watermarks(bound.job.contract());
-    let (batch, mut encoded) = (request.batch(&bound, &watermarks, 1)?, Vec::new());
+    let batch = request.batch(&bound, &watermarks, 1)?;
+
     let Poll::Ready(effects) =
         std::pin::pin!(bound.job.process(&batch)).poll(&mut Context::from_waker(Waker::noop()))
     else {
         unreachable!()
     };
-    reply::write(
-        &bound,
-        &request,
-        &batch,
-        &effects.map_err(|failure| failure.error)?,
-        &mut encoded,
-    );
+    let effects = effects.map_err(|failure| failure.error)?;
+
+    let mut encoded = Vec::new();
+    reply::write(&bound, &request, &batch, &effects, &mut encoded);
     BatchReply::decode(&encoded[..]).unwrap();
     Ok(())
 }

@@ -9,10 +9,13 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let (schema, row) = input.split_at(input.iter().position(|&byte| byte == 0).unwrap_or(0));
     let _ = Cells::collect(row, 0).map(|cells| farm_hash(&cells));
     let Ok(schema) = flow_core::yson::from_slice::<Schema>(schema) else { return };
-    let (_, binding) =
-        (ReadableRow(&schema, row).to_string(), Binding::reader(Row::TYPE, &schema).unwrap());
+
+    let _ = ReadableRow(&schema, row).to_string();
+    let binding = Binding::reader(Row::TYPE, &schema).unwrap();
     let decoded = binding.decode::<Row>(row);
-    if schema.check_row(row).is_ok() {
-        let _ = decoded.map(|decoded| binding.encode(&decoded, None, &mut Vec::new()));
+    if schema.check_row(row).is_ok()
+        && let Ok(decoded) = decoded
+    {
+        let _ = binding.encode(&decoded, None, &mut Vec::new());
     }
 });
