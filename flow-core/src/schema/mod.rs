@@ -1,10 +1,12 @@
 //! Schemas: the names and types of a row's columns.
 
 mod check;
+mod key;
 mod readable;
 mod spelling;
 mod types;
 
+pub use key::{KeyHasher, Projection};
 pub use readable::{ReadableCell, ReadableRow};
 pub use types::{TimeScale, Type, Wire};
 

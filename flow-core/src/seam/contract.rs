@@ -1,8 +1,7 @@
 //! What the spec lets one computation read and write, with every name resolved to an index.
 
 use super::{Batch, Failure};
-use crate::row::Projection;
-use crate::schema::{ReadableRow, Schema};
+use crate::schema::{Projection, ReadableRow, Schema};
 use crate::spec::{Assigner, ComputationSpec, Family, Role, StateKind, TimeKind};
 use crate::wording::shorten;
 use crate::{Error, Result};

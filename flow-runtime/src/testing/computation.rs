@@ -266,7 +266,7 @@ impl TestComputation {
             });
         }
         let states = node.tables.iter().zip(&self.states).map(|(table, stored)| {
-            let joined = |input: &Sent, projections: &[Option<flow_core::row::Projection>]| {
+            let joined = |input: &Sent, projections: &[Option<flow_core::schema::Projection>]| {
                 let mut key = Vec::new();
                 projections[input.stream].as_ref()?.apply(&input.payload, &mut key).ok()?;
                 stored.get(&key).map(Vec::as_slice)

@@ -1,8 +1,7 @@
 //! From a worker's request to a [`Batch`] that borrows from it.
 
 use flow_core::error::Place;
-use flow_core::row::Projection;
-use flow_core::schema::Schema;
+use flow_core::schema::{Projection, Schema};
 use flow_core::seam::{Batch, Contract, Input, MessageId, Role, StateKind, StateRows, StateTable};
 use flow_core::{Result, bail, yson};
 use foldhash::{HashMap, HashMapExt};

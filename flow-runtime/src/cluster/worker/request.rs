@@ -3,8 +3,8 @@
 use bytes::Bytes;
 use flow_core::Result;
 use flow_core::assembly::Pipeline;
-use flow_core::row::{Cells, KeyHasher, Projection, write_row};
-use flow_core::schema::Schema;
+use flow_core::row::{Cells, write_row};
+use flow_core::schema::{KeyHasher, Projection, Schema};
 use flow_core::seam::{Batch, Contract, Input, Role, StateKind};
 use flow_core::spec::section;
 use flow_core::yson::{self, Yson};

@@ -6,8 +6,7 @@ use std::collections::BTreeMap;
 
 use flow_core::definition::{Definition, Registry};
 use flow_core::error::Place;
-use flow_core::row::Projection;
-use flow_core::schema::{Column, Schema, Type};
+use flow_core::schema::{Column, Projection, Schema, Type};
 use flow_core::seam::{Contract, Role};
 use flow_core::spec::{ComputationSpec, Graph, Problems, Spec, TimeKind};
 use flow_core::wording::choices;

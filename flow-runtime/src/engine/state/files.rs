@@ -7,8 +7,8 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use flow_core::error::Place;
-use flow_core::row::{Cell, Cells, Projection};
-use flow_core::schema::Schema;
+use flow_core::row::{Cell, Cells};
+use flow_core::schema::{Projection, Schema};
 use flow_core::seam::StateKind;
 use flow_core::wording::choices;
 use flow_core::{Result, bail};

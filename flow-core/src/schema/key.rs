@@ -2,8 +2,8 @@
 
 use smallvec::SmallVec;
 
-use super::{Cell, Cells, begin_row, farm_hash, write_cell, write_row};
-use crate::schema::Schema;
+use super::Schema;
+use crate::row::{Cell, Cells, begin_row, farm_hash, write_cell, write_row};
 use crate::{Result, bail};
 
 /// Picks columns by name. Extra ones are dropped and missing ones become null.
