@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use super::Instance;
 use crate::Result;
 use crate::function::{Resource, ResourceContext};
-use crate::seam::{Wiring, catch_panic};
+use crate::seam::{Instance, Wiring, catch_panic};
 
 /// A type marked `#[flow_resource]`.
 #[diagnostic::on_unimplemented(

@@ -2,7 +2,7 @@
 
 use std::ops::{Deref, DerefMut};
 
-use super::Timer;
+use super::{Timer, Visitor};
 use crate::time::Timestamp;
 
 /// A message and its times. It dereferences to the message.
@@ -70,12 +70,6 @@ impl Fired {
         Timestamp::from_secs(self.event_time)
     }
 }
-
-/// A field that has each stored key visited: periodically, and once more when the input ends.
-///
-/// Declare it as `#[visitor("name")]`, and implement [`VisitFunction`](super::VisitFunction).
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Visitor(pub(crate) usize);
 
 /// A visit to one stored key.
 #[derive(Clone, Debug)]

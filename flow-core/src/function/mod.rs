@@ -2,6 +2,7 @@
 
 mod context;
 mod handler;
+mod handles;
 mod inputs;
 mod output;
 mod resource;
@@ -12,8 +13,9 @@ mod traits;
 pub use context::Context;
 pub(crate) use handler::GroupFn;
 pub use handler::{Handler, Reads};
-pub use inputs::{Cause, Fired, Message, Visit, Visitor};
-pub use output::{Counter, Emit, Output, SetTimer, SourceOutput, Stream, Timer};
+pub use handles::{Counter, Stream, Timer, Visitor};
+pub use inputs::{Cause, Fired, Message, Visit};
+pub use output::{Emit, Output, SetTimer, SourceOutput};
 pub use resource::{Resource, ResourceContext};
 pub(crate) use scope::{Bindings, Scope};
 pub use state::{Joined, State, StateMut, StateRef};

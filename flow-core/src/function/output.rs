@@ -1,39 +1,12 @@
 //! Emitting messages and setting timers.
 
-use std::fmt;
-use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 
-use super::{Bindings, Cause};
+use super::{Bindings, Cause, Counter, Stream, Timer};
 use crate::record::Record;
 use crate::seam::{Effects, Emitted, IdSuffix, Lineage, NewTimer, Settled};
 use crate::time::Timestamp;
 use crate::{Error, Result};
-
-/// A field that declares an output of messages `M`. Pass it to [`Output::emit`].
-pub struct Stream<M>(pub(crate) usize, pub(crate) PhantomData<fn() -> M>);
-
-impl<M> Clone for Stream<M> {
-    fn clone(&self) -> Self {
-        *self
-    }
-}
-
-impl<M> Copy for Stream<M> {}
-
-impl<M> fmt::Debug for Stream<M> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Stream<{}>", std::any::type_name::<M>())
-    }
-}
-
-/// A field that declares a timer stream. Pass it to [`Output::set_timer`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Timer(pub(crate) usize);
-
-/// A field that declares a metric: `#[counter("name")]`. Pass it to [`Output::count`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Counter(pub(crate) usize);
 
 /// Collects a handler's messages and timers. They take effect only if the handler succeeds.
 pub struct Output<'a> {

@@ -1,15 +1,11 @@
 //! Fields to columns, by name, resolved once per schema.
 
-use smallvec::{SmallVec, smallvec};
-
-use super::containers::yson_of;
-use super::scalars::bytes_of;
-use super::{Encoder, Field, FieldCodec, Record, RecordType};
+use super::{Encoder, Field, Fields, Record, RecordType};
 use crate::error::Place;
 use crate::row::{Cell, Cells, begin_row, write_cell};
-use crate::schema::{Column, Schema, Type};
+use crate::schema::{Column, Schema};
 use crate::wording::nearest;
-use crate::{Result, bail, yson};
+use crate::{Result, bail};
 
 /// Which column each field of a record reads and writes.
 #[derive(Debug)]
@@ -122,90 +118,4 @@ fn missing_column(record: &RecordType, name: &str, schema: &Schema) -> crate::Er
         None => "add it to the schema, or take the field out".to_owned(),
     };
     format!("`{}` has the field `{name}`, but there is no such column; {fix}", record.name).into()
-}
-
-/// The cells of a row or a struct, in the order of a record's fields.
-pub struct Fields<'a, 'r> {
-    cells: &'r [Cell<'a>],
-    columns: &'r [Column],
-}
-
-impl<'a, 'r> Fields<'a, 'r> {
-    /// Reads one field.
-    #[inline(always)]
-    pub fn get<T>(&self, field: usize, codec: FieldCodec<'a, T>) -> Result<T> {
-        let column = &self.columns[field];
-        (codec.decode)(self.cells[field], &column.ty).at(|| format!("column `{}`", column.name))
-    }
-
-    /// Whether a field has no value.
-    #[inline]
-    pub fn is_null(&self, field: usize) -> bool {
-        self.cells[field].is_null()
-    }
-
-    pub(super) fn columns(&self) -> &'r [Column] {
-        self.columns
-    }
-}
-
-/// The type of a record that is nested in a column.
-pub fn struct_type<R: Record>() -> Type {
-    Type::Struct(R::TYPE.field_schema().unwrap_or_default().columns)
-}
-
-/// Reads a nested record: positional under a struct type, a map by name under `any`.
-pub fn decode_struct<'a, R: Record>(cell: Cell<'a>, ty: &Type) -> Result<R::At<'a>> {
-    let (raw, fields) = (yson_of(cell, "a struct")?, R::TYPE.fields.unwrap_or_default());
-    let mut cells: SmallVec<[Cell<'a>; 8]> = smallvec![Cell::Null; fields.len()];
-    let mut store = |name: &[u8], raw| {
-        if let Some(field) = fields.iter().position(|field| field.name.as_bytes() == name) {
-            cells[field] = Cell::Any(raw);
-        }
-        Ok(())
-    };
-    let members = match ty.required() {
-        Type::Struct(members) => {
-            let mut names = members.iter().map(|member| member.name.as_bytes());
-            yson::for_each_item(raw, |item| store(names.next().ok_or("too many members")?, item))?;
-            members.as_slice()
-        }
-        _ => {
-            yson::for_each_entry(raw, |key, item| store(&bytes_of(Cell::Any(key))?, item))?;
-            &[]
-        }
-    };
-    if members.iter().map(|member| member.name.as_str()).eq(fields.iter().map(|field| field.name)) {
-        return R::from_fields(&Fields { cells: &cells, columns: members });
-    }
-    let column = |field: &Field| {
-        members
-            .iter()
-            .find(|member| member.name == field.name)
-            .cloned()
-            .unwrap_or_else(|| Column::new(field.name, Type::Any))
-    };
-    R::from_fields(&Fields { cells: &cells, columns: &Vec::from_iter(fields.iter().map(column)) })
-}
-
-/// Writes a nested record.
-pub fn encode_struct<R: Record>(record: &R, ty: &Type, out: &mut Encoder<'_>) -> Result {
-    let fields = R::TYPE.fields.unwrap_or_default();
-    let Type::Struct(members) = ty.required() else {
-        let untyped = Column::new("", Type::Any);
-        return out.map(ty, |map| {
-            let mut fields = fields.iter().enumerate();
-            fields.try_for_each(|(index, field)| {
-                map.entry(field.name.as_bytes(), |out| record.encode_field(index, &untyped, out))
-            })
-        });
-    };
-    out.list(ty, |list| {
-        members.iter().try_for_each(|member| {
-            list.item(|out| match fields.iter().position(|field| field.name == member.name) {
-                Some(index) => record.encode_field(index, member, out),
-                None => out.scalar(Cell::Null, &member.ty),
-            })
-        })
-    })
 }

@@ -1,6 +1,6 @@
 use serde::de::DeserializeOwned;
 
-use super::{Encoder, FieldCodec, Fields, FlowType, Record, RecordType};
+use super::{Encoder, Fields, FlowType, Record, RecordType};
 use crate::error::Place;
 use crate::schema::{Column, Schema};
 use crate::wording::choices;
@@ -43,10 +43,9 @@ impl Record for Row {
         &RecordType { name: "Row", location: "", streams: &[], fields: None, event_time: None };
 
     fn from_fields(fields: &Fields<'_, '_>) -> Result<Row> {
-        let columns = fields.columns().iter().enumerate();
-        let entries = columns.map(|(index, column)| {
-            Ok((column.name.as_str(), fields.get::<Yson>(index, FieldCodec::column())?))
-        });
+        let columns = fields.columns.iter().enumerate();
+        let entries = columns
+            .map(|(index, column)| Ok((column.name.as_str(), fields.decode(index, Yson::decode)?)));
         entries.collect::<Result<_>>().map(Row)
     }
 

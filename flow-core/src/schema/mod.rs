@@ -1,71 +1,13 @@
 //! Schemas: the names and types of a row's columns.
 
 mod check;
+mod columns;
 mod key;
 mod readable;
 mod spelling;
 mod types;
 
+pub use columns::Schema;
 pub use key::{KeyHasher, Projection};
 pub use readable::{ReadableCell, ReadableRow};
-pub use types::{TimeScale, Type, Wire};
-
-/// One column of a [`Schema`].
-#[derive(Clone, Debug, PartialEq)]
-pub struct Column {
-    /// Its name, by which everything binds.
-    pub name: String,
-    /// Its type, which is [`Type::Optional`] unless the column is required.
-    pub ty: Type,
-    /// For a computed column of a key, how to compute it.
-    pub expression: Option<String>,
-}
-
-impl Column {
-    /// A plain column.
-    pub fn new(name: impl Into<String>, ty: Type) -> Self {
-        Self { name: name.into(), ty, expression: None }
-    }
-}
-
-/// The columns of a stream, a key or a table.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Schema {
-    /// In the order of the row's values.
-    pub columns: Vec<Column>,
-}
-
-impl Schema {
-    /// Where the column `name` is.
-    pub fn position(&self, name: &str) -> Option<usize> {
-        self.columns.iter().position(|column| column.name == name)
-    }
-
-    /// The column `name`.
-    pub fn column(&self, name: &str) -> Option<&Column> {
-        self.columns.iter().find(|column| column.name == name)
-    }
-
-    /// The columns' names.
-    pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.columns.iter().map(|column| column.name.as_str())
-    }
-
-    /// The schema without its computed columns.
-    pub fn plain(&self) -> Schema {
-        self.columns.iter().filter(|column| column.expression.is_none()).cloned().collect()
-    }
-}
-
-impl FromIterator<Column> for Schema {
-    fn from_iter<I: IntoIterator<Item = Column>>(columns: I) -> Self {
-        Self { columns: columns.into_iter().collect() }
-    }
-}
-
-impl std::fmt::Display for Schema {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let columns = self.columns.iter().map(|column| format!("{}: {}", column.name, column.ty));
-        write!(f, "({})", Vec::from_iter(columns).join(", "))
-    }
-}
+pub use types::{Column, TimeScale, Type, Wire};

@@ -36,7 +36,25 @@ pub enum Type {
     List(Box<Type>),
     Dict(Box<Type>, Box<Type>),
     Tuple(Vec<Type>),
-    Struct(Vec<super::Column>),
+    Struct(Vec<Column>),
+}
+
+/// One column of a [`Schema`](super::Schema), or one member of a struct.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Column {
+    /// Its name, by which everything binds.
+    pub name: String,
+    /// Its type, which is [`Type::Optional`] unless the column is required.
+    pub ty: Type,
+    /// For a computed column of a key, how to compute it.
+    pub expression: Option<String>,
+}
+
+impl Column {
+    /// A plain column.
+    pub fn new(name: impl Into<String>, ty: Type) -> Self {
+        Self { name: name.into(), ty, expression: None }
+    }
 }
 
 /// How a type's values travel: the variant of [`Cell`](crate::row::Cell) that holds them.
@@ -232,9 +250,15 @@ impl fmt::Display for Type {
                 write!(f, "tuple<{}>", Vec::from_iter(items.iter().map(Self::to_string)).join(", "))
             }
             Self::Struct(members) => {
-                write!(f, "struct{}", super::Schema::from_iter(members.iter().cloned()))
+                f.write_str("struct")?;
+                write_columns(f, members)
             }
             simple => f.write_str(simple.simple_name().unwrap_or_default()),
         }
     }
+}
+
+pub(super) fn write_columns(f: &mut fmt::Formatter<'_>, columns: &[Column]) -> fmt::Result {
+    let columns = columns.iter().map(|column| format!("{}: {}", column.name, column.ty));
+    write!(f, "({})", Vec::from_iter(columns).join(", "))
 }

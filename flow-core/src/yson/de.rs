@@ -8,8 +8,9 @@ use serde::de::value::SeqDeserializer;
 use serde::de::{self, DeserializeSeed, Visitor};
 use serde::{Deserialize, forward_to_deserialize_any};
 
+use super::Error;
+use super::marker::{self, ATTRIBUTED};
 use super::reader::{Items, Reader, Scalar};
-use super::{ATTRIBUTED, Error, marker};
 use crate::time::parse_duration;
 use crate::varint;
 

@@ -1,5 +1,8 @@
 use std::fmt;
 
+/// How deep lists, maps and attributes may nest, in reading and in writing.
+pub const MAX_DEPTH: usize = 128;
+
 /// Why YSON could not be read or written, and where.
 #[derive(Debug)]
 pub struct Error(Box<Inner>);
@@ -28,7 +31,7 @@ impl Error {
     }
 
     pub(super) fn too_deep() -> Self {
-        Self::new(format_args!("values nest deeper than the limit of {}", super::MAX_DEPTH))
+        Self::new(format_args!("values nest deeper than the limit of {}", MAX_DEPTH))
     }
 
     /// Places the error just after `before`, unless it has a place already.

@@ -5,29 +5,15 @@
 
 mod de;
 mod error;
+mod marker;
 mod reader;
 mod ser;
 mod value;
 mod writer;
 
 pub use de::{from_slice, from_slice_seed};
-pub use error::Error;
+pub use error::{Error, MAX_DEPTH};
 pub use reader::{Scalar, for_each_entry, for_each_item, scalar, value_end};
 pub use ser::{append, to_binary, to_text};
 pub use value::{Map, Yson};
 pub use writer::{Format, Writer};
-
-/// How deep lists, maps and attributes may nest, in reading and in writing.
-pub const MAX_DEPTH: usize = 128;
-
-mod marker {
-    pub const STRING: u8 = 1;
-    pub const INT64: u8 = 2;
-    pub const DOUBLE: u8 = 3;
-    pub const FALSE: u8 = 4;
-    pub const TRUE: u8 = 5;
-    pub const UINT64: u8 = 6;
-}
-
-/// The name by which [`Yson`] asks our serializer and deserializer to mind attributes.
-const ATTRIBUTED: &str = "$flow::yson::Attributed";

@@ -2,7 +2,8 @@
 
 use serde::ser::{self, Serialize};
 
-use super::{ATTRIBUTED, Error, Format, Scalar, Writer};
+use super::marker::ATTRIBUTED;
+use super::{Error, Format, Scalar, Writer};
 
 type Result<T = ()> = std::result::Result<T, Error>;
 

@@ -7,7 +7,8 @@ use serde::de::{self, VariantAccess};
 use serde::ser::SerializeStruct;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::{ATTRIBUTED, Format};
+use super::Format;
+use super::marker::ATTRIBUTED;
 
 /// Any YSON value. It displays as one line of text YSON.
 #[derive(Clone, Debug, Default, PartialEq)]

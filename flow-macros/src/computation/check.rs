@@ -3,8 +3,8 @@
 use syn::spanned::Spanned;
 use syn::{Error, Generics, Result};
 
-use super::Computation;
 use super::attribute::Settings;
+use super::declaration::Computation;
 use super::field::{Origin, Owner, Role};
 use crate::options::{check_distinct, check_id};
 

@@ -5,8 +5,8 @@ use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{Ident, LitStr, Type};
 
-use super::Computation;
 use super::attribute::Settings;
+use super::declaration::Computation;
 use super::field::{Field, Origin, Owner, Role, State};
 use crate::options::{check_duration, const_assert, location, scoped};
 

@@ -6,8 +6,9 @@ use syn::spanned::Spanned;
 use syn::{Error, FnArg, Ident, ItemFn, Pat, PatType, Result};
 
 use super::attribute::{Input, Settings};
+use super::check;
+use super::declaration::Computation;
 use super::field::{Field, Owner, Role, only_attribute};
-use super::{Computation, check};
 use crate::options::{Options, scoped};
 use crate::types::{behind, inside, is_named, with_lifetime};
 

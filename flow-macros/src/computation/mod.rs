@@ -2,22 +2,18 @@
 
 mod attribute;
 mod check;
+mod declaration;
 mod expand;
 mod field;
 mod function;
 
 use proc_macro2::{Span, TokenStream};
 use quote::quote;
-use syn::{Error, Fields, Ident, Item, ItemStruct, Result};
+use syn::{Error, Fields, Item, ItemStruct, Result};
 
 use attribute::Settings;
+use declaration::Computation;
 use field::Field;
-
-struct Computation {
-    name: Ident,
-    settings: Settings,
-    fields: Vec<Field>,
-}
 
 pub fn expand(options: TokenStream, item: TokenStream) -> TokenStream {
     let mut item = match syn::parse2::<Item>(item) {

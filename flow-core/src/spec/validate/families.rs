@@ -1,6 +1,6 @@
 //! What each class of computation needs and forbids.
 
-use super::Check;
+use super::check::Check;
 use crate::spec::{Class, Family, Role, StateKind};
 use crate::wording::nearest;
 

@@ -1,6 +1,6 @@
 //! Keys.
 
-use super::Check;
+use super::check::Check;
 use crate::schema::{Schema, Type, Wire};
 use crate::wording::choices;
 

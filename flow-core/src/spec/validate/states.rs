@@ -1,6 +1,6 @@
 //! External state, joiners and visitors.
 
-use super::Check;
+use super::check::Check;
 use crate::schema::Schema;
 use crate::spec::{Role, StateKind, StateSpec};
 use crate::wording::choices;

@@ -1,6 +1,6 @@
 //! Streams, their dependencies and their time.
 
-use super::{Check, check_id};
+use super::check::{Check, check_id};
 use crate::schema::Wire;
 use crate::spec::{NO_EVENT_TIME, Problems, Role, TimeFormat, TimeKind};
 use crate::wording::choices;

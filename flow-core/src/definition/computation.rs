@@ -1,0 +1,145 @@
+//! Everything that a computation declares.
+
+use super::{ComponentType, Parameter, ResourceDefinition, StateDefinition};
+use crate::Result;
+use crate::calls::Awaits;
+use crate::function::{Handler, Reads};
+use crate::operators::Operator;
+use crate::record::RecordType;
+use crate::seam::{Contract, Instance, Wiring};
+use crate::spec::{Family, TimeKind};
+
+/// A type or function marked `#[flow_computation]`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a computation",
+    note = "mark it `#[flow_computation(id = \"...\")]`"
+)]
+pub trait Computation {
+    #[doc(hidden)]
+    const DEFINITION: &'static Definition;
+}
+
+/// Everything that a computation touches.
+pub struct Definition {
+    /// Its id in the spec.
+    pub id: &'static str,
+    /// The file and line of its declaration.
+    pub location: &'static str,
+    /// The class that it takes unless the config gives one.
+    pub family: Family,
+    /// Its key columns; empty if they are left to the config.
+    pub key: &'static [&'static str],
+    /// One per input type.
+    pub inputs: &'static [Reads],
+    /// One per `Stream` field.
+    pub outputs: &'static [Writes],
+    /// One per `Timer` field.
+    pub timers: &'static [TimerDefinition],
+    /// The names of the `Visitor` fields.
+    pub visitors: &'static [&'static str],
+    /// One per `State` or `Joined` field.
+    pub states: &'static [StateDefinition],
+    /// One per `#[parameter]` field.
+    pub parameters: &'static [Parameter],
+    /// The alias and type of each `#[resource]` field.
+    pub resources: &'static [(&'static str, &'static ResourceDefinition)],
+    /// The type of each injected field.
+    pub components: &'static [ComponentType],
+    /// The names of the `Counter` fields.
+    pub counters: &'static [&'static str],
+    /// Present if its handlers await.
+    pub awaits: Option<Awaits>,
+    /// What wraps its handlers, if anything does.
+    pub operator: Option<&'static dyn Operator>,
+    /// Present if it has timers.
+    pub on_timer: Option<Handler>,
+    /// Present if it has visitors.
+    pub on_visit: Option<Handler>,
+    /// Fills its fields.
+    pub build: fn(&Wiring) -> Result<Box<Instance>>,
+}
+
+/// An output.
+pub struct Writes {
+    /// The type of its messages.
+    pub record: &'static RecordType,
+    /// Its stream, where the type does not settle that.
+    pub named: Option<&'static str>,
+    /// What may cause it; empty for the cluster's default.
+    pub from: &'static [Origin],
+}
+
+/// An entry of `from = [...]`.
+pub enum Origin {
+    /// Every input stream of this type.
+    Type(&'static RecordType),
+    /// An input, a timer or a visitor.
+    Named(&'static str),
+}
+
+/// A timer stream.
+pub struct TimerDefinition {
+    /// Its id.
+    pub name: &'static str,
+    /// The clock that fires it.
+    pub kind: TimeKind,
+    /// Whether its handler may set it again.
+    pub rearms: bool,
+    /// What may set it; empty for the cluster's default.
+    pub from: &'static [Origin],
+}
+
+impl Definition {
+    /// Whether any handler sees where batches begin and end.
+    pub fn sees_batches(&self) -> bool {
+        let mut handlers = self.inputs.iter().map(|input| input.handler).chain(self.on_timer);
+        handlers.any(|handler| matches!(handler, Handler::Batch(_) | Handler::PerKey(_)))
+    }
+
+    /// Whether its calls act outside the pipeline, and so should not be repeated needlessly.
+    pub fn calls_out(&self) -> bool {
+        self.awaits.is_some() || self.operator.is_some_and(Operator::calls_out)
+    }
+
+    /// Whether it puts off the calls that a batch has no time for.
+    pub fn keeps_to_budget(&self) -> bool {
+        self.operator.is_some_and(Operator::keeps_to_budget)
+    }
+
+    /// The internal states that operators own, which hold YSON.
+    pub fn operator_states(&self) -> &'static [&'static str] {
+        self.operator.map_or(&[], Operator::states)
+    }
+
+    /// Checks that a stored value of an operator's state still fits. An error gives the fix.
+    pub fn check_operator_state(&self, state: &str, contract: &Contract, stored: &[u8]) -> Result {
+        match self.operator.filter(|operator| operator.states().contains(&state)) {
+            Some(operator) => operator.check_state(state, self.inputs, contract, stored),
+            None => Err(format!("no operator of `{}` owns state `{state}`", self.id).into()),
+        }
+    }
+
+    /// The timers that stand for the messages of `input` which an operator has put off.
+    pub fn deferring_timers(&self, input: &str) -> Vec<String> {
+        let timers = self.operator.iter().flat_map(|operator| operator.deferring_timers(input));
+        timers.map(|timer| timer.name).collect()
+    }
+
+    /// The streams that it reads, each with its type. A source reads none.
+    pub fn input_streams(&self) -> impl Iterator<Item = (&'static str, &'static RecordType)> {
+        let inputs = if self.family.is_source() { &[] } else { self.inputs };
+        inputs.iter().flat_map(|input| input.streams().iter().map(|&stream| (stream, input.record)))
+    }
+
+    /// The streams that it writes, each with its type.
+    pub fn output_streams(&self) -> impl Iterator<Item = (&'static str, &'static RecordType)> {
+        self.outputs.iter().map(|output| (output.stream(), output.record))
+    }
+}
+
+impl Writes {
+    /// The stream's id.
+    pub fn stream(&self) -> &'static str {
+        self.named.or(self.record.streams.first().copied()).unwrap_or_default()
+    }
+}

@@ -1,0 +1,23 @@
+//! Filling the fields that stand for a declaration.
+
+use std::marker::PhantomData;
+
+use crate::function::{Counter, Joined, State, Stream, Timer, Visitor};
+
+/// A field that stands for the n-th declaration of its kind.
+pub trait Handle {
+    /// The handle of declaration number `index`.
+    fn nth(index: usize) -> Self;
+}
+
+macro_rules! handles {
+    ($($handle:ident $(<$generic:ident>)?),*) => {$(
+        impl$(<$generic>)? Handle for $handle$(<$generic>)? {
+            fn nth(index: usize) -> Self {
+                Self(index $(, PhantomData::<fn() -> $generic>)?)
+            }
+        }
+    )*};
+}
+
+handles!(Stream<M>, State<T>, Joined<T>, Timer, Visitor, Counter);

@@ -1,0 +1,12 @@
+//! A computation as it was written, in either form.
+
+use syn::Ident;
+
+use super::attribute::Settings;
+use super::field::Field;
+
+pub struct Computation {
+    pub name: Ident,
+    pub settings: Settings,
+    pub fields: Vec<Field>,
+}
