@@ -108,7 +108,10 @@ impl fmt::Display for Timestamp {
 /// It is `const` so that a duration in an attribute is checked by the compiler.
 pub const fn parse_duration(text: &str) -> Option<Duration> {
     let mut rest = text.as_bytes().trim_ascii();
-    let (mut number, mut scale, mut digits, mut in_fraction) = (0u128, 1u128, 0, false);
+    let mut number = 0u128;
+    let mut scale = 1u128;
+    let mut digits = 0;
+    let mut in_fraction = false;
     loop {
         match rest {
             [digit @ b'0'..=b'9', tail @ ..] if digits < 20 => {

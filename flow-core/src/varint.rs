@@ -23,7 +23,8 @@ pub fn read(input: &mut &[u8]) -> Option<u64> {
         *input = rest;
         return Some(first.into());
     }
-    let (mut value, mut rest) = (u64::from(first & 0x7F), rest);
+    let mut value = u64::from(first & 0x7F);
+    let mut rest = rest;
     for shift in (7..64).step_by(7) {
         let byte = *rest.split_off_first()?;
         value |= u64::from(byte & 0x7F) << shift;

@@ -43,6 +43,7 @@ pub fn shorten(text: String, limit: usize) -> String {
         return text;
     }
     let half = limit.saturating_sub(3) / 2;
-    let (head, tail) = (text.floor_char_boundary(half), text.ceil_char_boundary(text.len() - half));
+    let head = text.floor_char_boundary(half);
+    let tail = text.ceil_char_boundary(text.len() - half);
     format!("{}…{}", &text[..head], &text[tail..])
 }

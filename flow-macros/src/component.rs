@@ -37,13 +37,16 @@ fn of_struct(item: &ItemStruct) -> Result<Factory> {
     not_generic(&item.generics)?;
     let fix = "a component's fields are other components, each an `Arc`; to fill this one yourself, put the attribute on a function that returns the struct";
     let needs = dependencies(item.fields.iter().map(|field| &field.ty), fix)?;
-    let (name, members) = (&item.ident, item.fields.members());
+    let name = &item.ident;
+    let members = item.fields.members();
     let make = quote!(__flow::Arc::new(#name { #(#members: __components.get::<#needs>()?),* }));
     Ok(Factory { name: name.clone(), provides: quote!(#name), needs, make, marker: None })
 }
 
 fn of_function(function: &ItemFn) -> Result<Factory> {
-    let (signature, name, visibility) = (&function.sig, &function.sig.ident, &function.vis);
+    let signature = &function.sig;
+    let name = &function.sig.ident;
+    let visibility = &function.vis;
     not_generic(&signature.generics)?;
     let arguments = signature.inputs.iter().map(|argument| match argument {
         FnArg::Typed(typed) => &*typed.ty,
@@ -59,14 +62,10 @@ fn of_function(function: &ItemFn) -> Result<Factory> {
             "a factory returns its component: `T`, `Arc<dyn Trait>`, or a `Result` of either",
         ));
     };
-    let (awaited, tried) = (
-        signature.asyncness.map(|_| quote!(.await)),
-        inside(returned, "Result").map(|_| quote!(?)),
-    );
-    let (value, call) = (
-        inside(returned, "Result").unwrap_or(returned),
-        quote!(#name(#(__components.get::<#needs>()?),*) #awaited #tried),
-    );
+    let awaited = signature.asyncness.map(|_| quote!(.await));
+    let tried = inside(returned, "Result").map(|_| quote!(?));
+    let value = inside(returned, "Result").unwrap_or(returned);
+    let call = quote!(#name(#(__components.get::<#needs>()?),*) #awaited #tried);
     let (provides, make) = match inside(value, "Arc") {
         Some(inner) => (inner, call),
         None => (value, quote!(__flow::Arc::new(#call))),
@@ -89,10 +88,8 @@ fn register(
     recipe: TokenStream,
     shutdown: TokenStream,
 ) -> TokenStream {
-    let (location, provides) = (
-        location(name),
-        quote_spanned!(provides.span()=> __flow::ComponentType::of::<#provides>()),
-    );
+    let location = location(name);
+    let provides = quote_spanned!(provides.span()=> __flow::ComponentType::of::<#provides>());
     scoped(
         runtime,
         quote! {
@@ -112,8 +109,8 @@ fn register(
 
 pub fn component(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
     let mut options = Options::new(options, Span::call_site(), &["shutdown", "crate"])?;
-    let (shutdown, runtime) =
-        (options.value::<Path>("shutdown", "async_function")?, options.runtime()?);
+    let shutdown = options.value::<Path>("shutdown", "async_function")?;
+    let runtime = options.runtime()?;
     options.finish("#[flow_component]")?;
     let Factory { name, provides, needs, make, marker } = match syn::parse2(item)? {
         Item::Struct(item) => of_struct(&item)?,
@@ -140,7 +137,8 @@ pub fn component(options: TokenStream, item: TokenStream) -> Result<TokenStream>
 
 pub fn config(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
     let mut options = Options::new(options, Span::call_site(), &["prefix", "crate"])?;
-    let (prefix, runtime) = (options.value::<LitStr>("prefix", "\"name\"")?, options.runtime()?);
+    let prefix = options.value::<LitStr>("prefix", "\"name\"")?;
+    let runtime = options.runtime()?;
     options.finish("prefix = \"name\"")?;
     let prefix = prefix.ok_or_else(|| {
         Error::new(Span::call_site(), "name the section that it reads: `prefix = \"name\"`")

@@ -17,7 +17,8 @@ pub fn generate(options: TokenStream, item: TokenStream) -> Result<TokenStream> 
         ));
     }
     let mut options = Options::new(options, Span::call_site(), &["class", "crate"])?;
-    let (name, runtime) = (&item.ident, options.runtime()?);
+    let name = &item.ident;
+    let runtime = options.runtime()?;
     let class = options
         .value::<LitStr>("class", "\"name\"")?
         .map_or_else(|| name.to_string(), |class| class.value());

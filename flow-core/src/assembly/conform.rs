@@ -149,12 +149,13 @@ fn check_keys(
     spec: &Spec,
     problems: &mut Problems,
 ) {
-    let (path, plain) =
-        (format!("{}/group_by_schema", computation.path()), computation.key.plain());
+    let path = format!("{}/group_by_schema", computation.path());
+    let plain = computation.key.plain();
     let same = plain.columns.len() == definition.key.len()
         && definition.key.iter().all(|name| plain.column(name).is_some());
     if !definition.key.is_empty() && !plain.columns.is_empty() && !same {
-        let (ours, theirs) = (list(definition.key), list(plain.names()));
+        let ours = list(definition.key);
+        let theirs = list(plain.names());
         problems.error(&path, format_args!("it groups by {theirs}, but the code at {} by {ours}; change one, or leave this out", definition.location));
     }
     // The compiler has checked typed inputs; an untyped one has only its schema.
@@ -278,7 +279,8 @@ fn check_parameters(
             false => ("spec", &computation.parameters, &computation.dynamic_parameters),
         };
         let path = format!("{root}/computations/{}/parameters", computation.id);
-        let (name, value) = (parameter.name, given.get(parameter.name));
+        let name = parameter.name;
+        let value = given.get(parameter.name);
         let keys = given.iter().filter_map(|(key, _)| str::from_utf8(key).ok());
         let strangers =
             keys.filter(|key| !definition.parameters.iter().any(|known| known.name == *key));

@@ -48,7 +48,8 @@ impl StateDefinition {
     pub fn encode<T: 'static>(&self, schema: Option<&Schema>, value: T) -> Result<Option<Vec<u8>>> {
         self.with_slot(schema, None, |slots: &Slots<T>, untyped, stored| {
             let mut slot = slots.write(0, stored)?;
-            (slot.value, slot.changed) = (Some(value), true);
+            slot.value = Some(value);
+            slot.changed = true;
             drop(slot);
             let mut bytes = Vec::new();
             Ok(matches!(untyped.save(0, stored, &mut bytes)?, Outcome::Written).then_some(bytes))
@@ -61,8 +62,8 @@ impl StateDefinition {
         bytes: Option<&[u8]>,
         open: impl FnOnce(&Slots<T>, &dyn AnySlots, Stored<'_>) -> Result<R>,
     ) -> Result<R> {
-        let (binding, slots) =
-            (schema.map(|schema| self.bind(schema)).transpose()?.flatten(), (self.slots)(1));
+        let binding = schema.map(|schema| self.bind(schema)).transpose()?.flatten();
+        let slots = (self.slots)(1);
         let typed = (&*slots as &dyn Any).downcast_ref().ok_or_else(|| {
             format!("state `{}` is not a `{}`", self.name, std::any::type_name::<T>())
         })?;
@@ -71,8 +72,8 @@ impl StateDefinition {
 
     /// A check that stored values still fit the state's type.
     pub fn checker(&self, schema: Option<&Schema>) -> Result<impl Fn(&[u8]) -> Result + use<>> {
-        let (binding, slots) =
-            (schema.map(|schema| self.bind(schema)).transpose()?.flatten(), (self.slots)(1));
+        let binding = schema.map(|schema| self.bind(schema)).transpose()?.flatten();
+        let slots = (self.slots)(1);
         Ok(move |bytes: &[u8]| {
             catch_panic(|| slots.reset(0, Stored { binding: binding.as_ref(), bytes: Some(bytes) }))
         })

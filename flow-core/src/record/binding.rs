@@ -29,7 +29,8 @@ impl Binding {
         };
         let mut columns = Vec::new();
         for field in &fields.columns {
-            let (name, owner) = (&field.name, record.name);
+            let name = &field.name;
+            let owner = record.name;
             match schema.column(name) {
                 Some(column) if field.ty.binds_to(&column.ty) => columns.push(column.clone()),
                 Some(column) => bail!(
@@ -69,7 +70,8 @@ impl Binding {
     #[inline]
     pub fn decode<'a, R: Record>(&self, row: &'a [u8]) -> Result<R::At<'a>> {
         const INLINE: usize = 8;
-        let (mut inline, mut spilled) = ([Cell::Null; INLINE], Vec::new());
+        let mut inline = [Cell::Null; INLINE];
+        let mut spilled = Vec::new();
         let width = R::TYPE.fields.map_or(self.columns.len(), <[Field]>::len);
         let mut wide;
         let cells: &mut [Cell<'a>] = if width <= INLINE {

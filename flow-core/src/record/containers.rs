@@ -95,7 +95,8 @@ fn decode_entries<'a, K: FlowType<'a>, V: FlowType<'a>, M: Default + Extend<(K, 
     cell: Cell<'a>,
     ty: &Type,
 ) -> Result<M> {
-    let (raw, (key_type, value_type, as_map)) = (yson_of(cell, "a map")?, entry_types::<K>(ty));
+    let raw = yson_of(cell, "a map")?;
+    let (key_type, value_type, as_map) = entry_types::<K>(ty);
     let mut entries = M::default();
     let mut add = |key, value| {
         entries.extend([(

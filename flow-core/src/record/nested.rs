@@ -16,7 +16,8 @@ pub fn struct_type<R: Record>() -> Type {
 
 /// Reads a nested record: positional under a struct type, a map by name under `any`.
 pub fn decode_struct<'a, R: Record>(cell: Cell<'a>, ty: &Type) -> Result<R::At<'a>> {
-    let (raw, fields) = (yson_of(cell, "a struct")?, R::TYPE.fields.unwrap_or_default());
+    let raw = yson_of(cell, "a struct")?;
+    let fields = R::TYPE.fields.unwrap_or_default();
     let mut cells: SmallVec<[Cell<'a>; 8]> = smallvec![Cell::Null; fields.len()];
     let mut store = |name: &[u8], raw| {
         if let Some(field) = fields.iter().position(|field| field.name.as_bytes() == name) {

@@ -104,12 +104,14 @@ impl RecordType {
 }
 
 const fn same_text(a: &str, b: &str) -> bool {
-    let (mut a, mut b) = (a.as_bytes(), b.as_bytes());
+    let mut a = a.as_bytes();
+    let mut b = b.as_bytes();
     while let ([x, rest_a @ ..], [y, rest_b @ ..]) = (a, b) {
         if *x != *y {
             return false;
         }
-        (a, b) = (rest_a, rest_b);
+        a = rest_a;
+        b = rest_b;
     }
     a.is_empty() && b.is_empty()
 }

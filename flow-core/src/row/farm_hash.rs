@@ -73,7 +73,8 @@ fn of_bytes(bytes: &[u8]) -> Word {
         }
         4..=7 => of_two(length + (load(bytes, 0, 4) << 3), load(bytes, n - 4, 4), factor),
         8..=16 => {
-            let (a, b) = (word(0) + W(K2), word(n - 8));
+            let a = word(0) + W(K2);
+            let b = word(n - 8);
             of_two(rotate(b, 37) * factor + a, (rotate(a, 25) + b) * factor, factor)
         }
         17..=32 => {
@@ -82,7 +83,8 @@ fn of_bytes(bytes: &[u8]) -> Word {
         33..=64 => {
             let a = word(0) * W(K2);
             let (y, z) = blend(a, word(8), word(n - 8) * factor, word(n - 16) * W(K2), W(K2));
-            let (g, h) = ((y + word(n - 32)) * factor, (z + word(n - 24)) * factor);
+            let g = (y + word(n - 32)) * factor;
+            let h = (z + word(n - 24)) * factor;
             blend(word(16) * factor, word(24), g, h, a).1
         }
         _ => of_long(bytes),

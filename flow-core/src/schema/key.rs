@@ -36,12 +36,14 @@ impl Projection {
             return Ok(());
         }
         begin_row(out, self.positions.len());
-        let (mut cells, mut next) = (Cells::new(row)?, 0);
+        let mut cells = Cells::new(row)?;
+        let mut next = 0;
         for (id, position) in self.positions.iter().enumerate() {
             let mut cell = Cell::Null;
             if let Some(position) = *position {
                 if position < next {
-                    (cells, next) = (Cells::new(row)?, 0);
+                    cells = Cells::new(row)?;
+                    next = 0;
                 }
                 while next <= position {
                     cell = cells.next().transpose()?.map_or(Cell::Null, |(_, cell)| cell);
@@ -78,7 +80,8 @@ impl KeyHasher {
             };
             Some(Part::Hash { of: of.collect::<Option<_>>()?, factor })
         };
-        let (mut parts, mut next_plain) = (Vec::new(), 0..);
+        let mut parts = Vec::new();
+        let mut next_plain = 0..;
         for column in &key.columns {
             match &column.expression {
                 None => parts.extend(next_plain.next().map(Part::Plain)),

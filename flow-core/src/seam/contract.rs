@@ -113,7 +113,8 @@ impl Contract {
 
     /// A key's plain columns as a JSON object.
     pub fn key_json(&self, key: &[u8]) -> String {
-        let (plain, mut row) = (self.key.plain(), Vec::new());
+        let plain = self.key.plain();
+        let mut row = Vec::new();
         match Projection::new(&self.key, &plain).apply(key, &mut row) {
             Ok(()) => ReadableRow(&plain, &row).to_string(),
             Err(error) => error.to_string(),

@@ -188,8 +188,9 @@ impl Effects {
 
     /// Adds the effects of other calls on the same batch.
     pub(crate) fn append(&mut self, other: Self) {
-        let (bytes, parents, messages) =
-            (self.bytes.len(), self.parents.len() as u32, self.messages.len());
+        let bytes = self.bytes.len();
+        let parents = self.parents.len() as u32;
+        let messages = self.messages.len();
         let range = |range: Range<usize>| range.start + bytes..range.end + bytes;
         let lineage = |lineage| match lineage {
             Lineage::Many(start, end) => Lineage::Many(start + parents, end + parents),

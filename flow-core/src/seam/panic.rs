@@ -40,7 +40,8 @@ pub fn catch_panic<T>(run: impl FnOnce() -> Result<T>) -> Result<T> {
             .downcast_ref::<String>()
             .map(String::as_str)
             .or(payload.downcast_ref::<&str>().copied());
-        let (place, text) = (LOCATION.take().unwrap_or_default(), text.unwrap_or("no message"));
+        let place = LOCATION.take().unwrap_or_default();
+        let text = text.unwrap_or("no message");
         Err(Error::new(ErrorKind::Permanent, format!("panicked{place}: {text}")))
     })
 }

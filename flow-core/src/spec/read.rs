@@ -15,8 +15,9 @@ pub(crate) fn read(document: &Yson, problems: &mut Problems) -> Spec {
         RefCell::new(Findings { problems: std::mem::take(problems), ..Findings::default() });
     let mut spec = pipeline(&Node::new(document, "", &findings));
     let findings = findings.into_inner();
-    (*problems, spec.tuning, spec.cluster_only) =
-        (findings.problems, findings.tuning, findings.cluster_only);
+    *problems = findings.problems;
+    spec.tuning = findings.tuning;
+    spec.cluster_only = findings.cluster_only;
     spec
 }
 
@@ -34,9 +35,10 @@ impl ComputationSpec {
 }
 
 fn pipeline(root: &Node<'_>) -> Spec {
-    let (spec, dynamic) = (root.key("spec"), root.key("dynamic_spec"));
-    let (dynamic_computations, dynamic_resources) =
-        (dynamic.key("computations"), dynamic.key("resources"));
+    let spec = root.key("spec");
+    let dynamic = root.key("dynamic_spec");
+    let dynamic_computations = dynamic.key("computations");
+    let dynamic_resources = dynamic.key("resources");
     let mut read = Spec::default();
     for (id, node) in spec.key("computations").entries() {
         read.computations
@@ -96,7 +98,8 @@ fn pipeline(root: &Node<'_>) -> Spec {
 
 fn computation(id: &str, node: &Node<'_>, dynamic: &Node<'_>) -> ComputationSpec {
     let class_name: String = node.key("computation_class_name").required();
-    let (parameters, strategy) = (node.key("parameters"), node.key("watermark_strategy"));
+    let parameters = node.key("parameters");
+    let strategy = node.key("watermark_strategy");
     let each = |key| node.key(key).entries().into_iter();
     let connectors = |key, class_key| {
         let dynamic = dynamic.key(key);
@@ -213,8 +216,8 @@ fn delays(node: &Node<'_>) -> Vec<(String, u64)> {
 }
 
 fn timer(id: String, node: &Node<'_>) -> TimerSpec {
-    let (plain, delayed) =
-        (node.key("streams").get::<Vec<String>>(), node.key("streams_with_delays"));
+    let plain = node.key("streams").get::<Vec<String>>();
+    let delayed = node.key("streams_with_delays");
     let timer = TimerSpec {
         id,
         kind: node.key("time_type").or_default(),
@@ -291,7 +294,8 @@ fn state_joiner(name: String, node: &Node<'_>) -> StateJoiner {
 }
 
 fn assigner(node: &Node<'_>) -> Option<Assigner> {
-    let (column, format) = (node.key("column").get(), node.key("format").or_default());
+    let column = node.key("column").get();
+    let format = node.key("format").or_default();
     let limit_by_system_time = node.key("limit_by_system_timestamp").or_default();
     node.finish();
     Some(Assigner { column: column?, format, limit_by_system_time })
@@ -322,8 +326,8 @@ fn alignment(node: &Node<'_>) -> Option<Alignment> {
 
 fn references(node: &Node<'_>) -> Vec<ResourceReference> {
     let reference = |(id, node): (String, Node<'_>)| {
-        let (alias, on_controller) =
-            (node.key("alias").get(), node.key("controller").get().unwrap_or(true));
+        let alias = node.key("alias").get();
+        let on_controller = node.key("controller").get().unwrap_or(true);
         node.key("worker").get::<bool>();
         node.finish();
         ResourceReference { alias: alias.unwrap_or_else(|| id.clone()), id, on_controller }

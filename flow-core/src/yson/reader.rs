@@ -314,7 +314,8 @@ impl<'a> Reader<'a> {
             let stop = rest.iter().position(|byte| matches!(byte, b'"' | b'\\'));
             let stop =
                 stop.ok_or_else(|| self.error("this string has no closing quote").cut_short())?;
-            let (plain, closes) = (&rest[..stop], rest[stop] == b'"');
+            let plain = &rest[..stop];
+            let closes = rest[stop] == b'"';
             rest = &rest[stop + 1..];
             if closes && unescaped.is_empty() {
                 self.rest = rest;

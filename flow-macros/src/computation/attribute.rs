@@ -68,19 +68,20 @@ impl Settings {
             "crate",
         ];
         let mut options = Options::new(tokens, Span::call_site(), &KNOWN)?;
-        let (id, key) =
-            (options.value::<LitStr>("id", "\"name\"")?, options.list("key", "[\"column\"]")?);
+        let id = options.value::<LitStr>("id", "\"name\"")?;
+        let key = options.list("key", "[\"column\"]")?;
         let inputs = options.list("inputs", "[Type, Other(\"stream\")]")?;
-        let (kind, swift) =
-            (options.choice(&["source", "batch", "per_key"])?, options.flag("swift")?);
-        let (timer_batch, runtime) = (options.flag("timer_batch")?, options.runtime()?);
+        let kind = options.choice(&["source", "batch", "per_key"])?;
+        let swift = options.flag("swift")?;
+        let timer_batch = options.flag("timer_batch")?;
+        let runtime = options.runtime()?;
         let asyncness = options.flag("async")?.map(|flag| flag.span());
-        let (concurrency, timeout) =
-            (options.value("concurrency", "64")?, options.value("timeout", "\"5s\"")?);
+        let concurrency = options.value("concurrency", "64")?;
+        let timeout = options.value("timeout", "\"5s\"")?;
         let rate = options.value("rate", "\"20/s\"")?;
         let retry = options.value("retry", "RetryPolicy::default()")?;
-        let (dead_letters, max_parked) =
-            (options.value("dead_letters", "\"stream\"")?, options.value("max_parked", "1000")?);
+        let dead_letters = options.value("dead_letters", "\"stream\"")?;
+        let max_parked = options.value("max_parked", "1000")?;
         options.finish("id = \"name\"")?;
         let id = id.ok_or_else(|| {
             Error::new(Span::call_site(), "give the computation an id: `id = \"name\"`")

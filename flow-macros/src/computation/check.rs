@@ -24,7 +24,8 @@ pub fn not_generic(generics: &Generics) -> Result<()> {
 
 /// The options for calling outside services.
 fn check_calls(settings: &Settings) -> Result<()> {
-    let (awaits, retries) = (settings.asyncness.is_some(), settings.retry.is_some());
+    let awaits = settings.asyncness.is_some();
+    let retries = settings.retry.is_some();
     if let (true, Some(flag)) = (
         awaits || retries,
         settings.kind.iter().chain(&settings.swift).chain(&settings.timer_batch).next(),
@@ -81,7 +82,9 @@ pub fn check(Computation { settings, fields, .. }: &Computation) -> Result<()> {
     if let (true, Some(second)) = (is_source, settings.inputs.get(1)) {
         return Err(Error::new_spanned(&second.ty, "a source reads one type of row; keep one"));
     }
-    let (mut states, mut streams, mut has_timer) = (Vec::new(), Vec::new(), false);
+    let mut states = Vec::new();
+    let mut streams = Vec::new();
+    let mut has_timer = false;
     streams.extend(settings.inputs.iter().flat_map(|input| &input.streams));
     streams.extend(&settings.dead_letters);
     for field in fields {

@@ -56,7 +56,8 @@ pub fn definition(computation: &Computation) -> TokenStream {
         (true, false) => quote!(TransformSource),
         (true, true) => quote!(SwiftSource),
     };
-    let (awaits, retries) = (option(parts.awaits(settings)), option(parts.retries(computation)));
+    let awaits = option(parts.awaits(settings));
+    let retries = option(parts.retries(computation));
     let Parts {
         items,
         outputs,
@@ -70,8 +71,11 @@ pub fn definition(computation: &Computation) -> TokenStream {
         on_timer,
         on_visit,
     } = parts;
-    let (id, key, location, on_timer, on_visit) =
-        (&settings.id, &settings.key, location(name), option(on_timer), option(on_visit));
+    let id = &settings.id;
+    let key = &settings.key;
+    let location = location(name);
+    let on_timer = option(on_timer);
+    let on_visit = option(on_visit);
     scoped(
         &settings.runtime,
         quote! {
@@ -150,10 +154,8 @@ impl Parts {
             }));
             self.outputs.len() - 1
         }));
-        let (names, policy) = (
-            fields.iter().map(|field| &field.name),
-            quote_spanned!(policy.span()=> __flow::IntoPolicy::into_policy(#policy)),
-        );
+        let names = fields.iter().map(|field| &field.name);
+        let policy = quote_spanned!(policy.span()=> __flow::IntoPolicy::into_policy(#policy));
         // The expression sees the fields by name, so a policy can come from configuration.
         Some(quote!(&__flow::Retries {
             policy: |__instance| {
@@ -181,9 +183,10 @@ impl Parts {
         });
         let keys = Vec::from_iter(settings.key.iter().chain(joined_keys));
         let declare = |(index, (ty, streams)): (usize, (Option<&Type>, &[LitStr]))| {
-            let (constant, span) =
-                (format_ident!("__INPUT_{index}"), ty.map_or(name.span(), Spanned::span));
-            let (method, this) = (Ident::new(&kind, span), respan(name, span));
+            let constant = format_ident!("__INPUT_{index}");
+            let span = ty.map_or(name.span(), Spanned::span);
+            let method = Ident::new(&kind, span);
+            let this = respan(name, span);
             let value = match ty {
                 Some(ty) => {
                     quote_spanned!(span=> __flow::Only::<#this, #ty>::#method(&[#(#streams),*]))
@@ -249,7 +252,8 @@ impl Parts {
         Field { name: field, ty, role }: &Field,
         computation: &Computation,
     ) -> TokenStream {
-        let (span, this) = (ty.span(), respan(&computation.name, field.span()));
+        let span = ty.span();
+        let this = respan(&computation.name, field.span());
         let origins = |from: &[Origin]| {
             Vec::from_iter(from.iter().map(|origin| match origin {
                 Origin::Named(name) => quote!(__flow::Origin::Named(#name)),
@@ -265,11 +269,9 @@ impl Parts {
                 (&mut self.states, declaration)
             }
             Role::Output { stream, from } => {
-                let (constant, record, from) = (
-                    format_ident!("__OUTPUT_{}", self.outputs.len()),
-                    record_type(ty),
-                    origins(from),
-                );
+                let constant = format_ident!("__OUTPUT_{}", self.outputs.len());
+                let record = record_type(ty);
+                let from = origins(from);
                 self.items.push(quote!(const #constant: &__flow::RecordType = #record;));
                 self.check_streams(
                     &quote!(#constant),
@@ -314,10 +316,8 @@ impl Parts {
                 (&mut self.visitors, quote!(#name))
             }
             Role::Parameter { name, dynamic, default } => {
-                let (read, default) = (
-                    format_ident!("__parameter_{}", self.parameters.len()),
-                    option(default.as_ref().map(|value| quote!(|| #value))),
-                );
+                let read = format_ident!("__parameter_{}", self.parameters.len());
+                let default = option(default.as_ref().map(|value| quote!(|| #value)));
                 let body = quote_spanned!(span=> __flow::read_parameter::<#ty>(__value, #default));
                 self.items.push(quote!(fn #read(__value: ::core::option::Option<&__flow::Yson>) -> __flow::Result<#ty> { #body }));
                 self.parameters.push(quote!(__flow::Parameter { name: #name, dynamic: #dynamic, check: |value| #read(value).map(|_| ()) }));
@@ -341,7 +341,8 @@ impl Parts {
     }
 
     fn state(&mut self, State { name, owner, format, key }: &State, ty: &Type) -> TokenStream {
-        let (constant, span) = (format_ident!("__STATE_{}", self.states.len()), ty.span());
+        let constant = format_ident!("__STATE_{}", self.states.len());
+        let span = ty.span();
         let default = if *owner == Owner::Internal { "yson" } else { "row" };
         let codec = format
             .clone()

@@ -13,7 +13,8 @@ use crate::options::{Options, scoped};
 use crate::types::{behind, inside, is_named, with_lifetime};
 
 pub fn desugar(function: &ItemFn, mut settings: Settings) -> Result<(Computation, TokenStream)> {
-    let (name, signature) = (&function.sig.ident, &function.sig);
+    let name = &function.sig.ident;
+    let signature = &function.sig;
     check::not_generic(&signature.generics)?;
     if let Some(listed) = settings.inputs.first() {
         return Err(Error::new_spanned(
@@ -28,7 +29,8 @@ pub fn desugar(function: &ItemFn, mut settings: Settings) -> Result<(Computation
         ));
     }
     settings.asyncness = signature.asyncness.map(|keyword| keyword.span);
-    let (asyncness, awaited) = (&signature.asyncness, signature.asyncness.map(|_| quote!(.await)));
+    let asyncness = &signature.asyncness;
+    let awaited = signature.asyncness.map(|_| quote!(.await));
     let arguments = signature.inputs.iter().map(|argument| match argument {
         FnArg::Typed(typed) => Ok(typed),
         FnArg::Receiver(receiver) => {
@@ -100,7 +102,8 @@ pub fn desugar(function: &ItemFn, mut settings: Settings) -> Result<(Computation
             }
         },
     );
-    let (visibility, runtime) = (&function.vis, &settings.runtime);
+    let visibility = &function.vis;
+    let runtime = &settings.runtime;
     let members = members.iter().map(|(name, wrapper, ty)| match wrapper {
         Some(wrapper) => quote!(#name: #runtime::#wrapper<#ty>),
         None => quote!(#name: #ty),

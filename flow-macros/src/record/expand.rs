@@ -45,10 +45,8 @@ impl Type {
     }
 
     fn codec(&self, function: &Ident, field: &syn::Type, as_yson: bool) -> TokenStream {
-        let (row, kind) = (
-            self.row_lifetime(),
-            Ident::new(if as_yson { "yson" } else { "column" }, field.span()),
-        );
+        let row = self.row_lifetime();
+        let kind = Ident::new(if as_yson { "yson" } else { "column" }, field.span());
         let codec = quote_spanned!(field.span()=> __flow::FieldCodec::<#field>::#kind());
         quote! {
             #[inline(always)]
@@ -63,7 +61,9 @@ impl Type {
         decode: TokenStream,
         encode: TokenStream,
     ) -> TokenStream {
-        let (name, own, row) = (&self.name, &self.lifetime, self.row_lifetime());
+        let name = &self.name;
+        let own = &self.lifetime;
+        let row = self.row_lifetime();
         quote! {
             impl<#row> __flow::FlowType<#row> for #name<#own> {
                 const HOLDS_TIME: bool = #holds_time;
@@ -79,16 +79,20 @@ impl Type {
 }
 
 fn record(ty: &Type, fields: &[Field], streams: &[LitStr]) -> TokenStream {
-    let (name, own) = (&ty.name, &ty.lifetime);
-    let (mut items, mut columns, mut decoders, mut encoders) =
-        (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    let name = &ty.name;
+    let own = &ty.lifetime;
+    let mut items = Vec::new();
+    let mut columns = Vec::new();
+    let mut decoders = Vec::new();
+    let mut encoders = Vec::new();
     let mut event_time = quote!(::core::option::Option::None);
     for Field { ident, ty: field_type, column, default, as_yson, event_time: time } in fields {
         let Some(column) = column else {
             decoders.push(quote!(#ident: #default));
             continue;
         };
-        let (index, has_default) = (columns.len(), default.is_some());
+        let index = columns.len();
+        let has_default = default.is_some();
         let codec = format_ident!("__codec_{index}");
         items.push(ty.codec(&codec, field_type, *as_yson));
         columns.push(
@@ -103,7 +107,8 @@ fn record(ty: &Type, fields: &[Field], streams: &[LitStr]) -> TokenStream {
             None => quote!(#ident: #read),
         });
         if let Some(time) = time {
-            let (bound, millis) = (&time.out_of_orderness, time.millis);
+            let bound = &time.out_of_orderness;
+            let millis = time.millis;
             items.push(const_assert(
                 field_type.span(),
                 quote!(#codec().holds_time),
@@ -116,7 +121,8 @@ fn record(ty: &Type, fields: &[Field], streams: &[LitStr]) -> TokenStream {
         }
     }
     let (at, any) = own.as_ref().map(|_| (quote!('__at), quote!('static))).unzip();
-    let (label, location) = (name.to_string(), location(name));
+    let label = name.to_string();
+    let location = location(name);
     let nested = ty.flow_type(
         quote!(false),
         quote!(__flow::struct_type::<Self>()),
@@ -159,7 +165,8 @@ fn record(ty: &Type, fields: &[Field], streams: &[LitStr]) -> TokenStream {
 
 /// The error, with impls that keep every use of the type from adding one more.
 pub fn fallback(input: &DeriveInput, error: &Error) -> TokenStream {
-    let (name, error) = (&input.ident, error.to_compile_error());
+    let name = &input.ident;
+    let error = error.to_compile_error();
     if input.generics.params.len() > input.generics.lifetimes().take(1).count() {
         return error;
     }
@@ -170,7 +177,8 @@ pub fn fallback(input: &DeriveInput, error: &Error) -> TokenStream {
         runtime: quote!(::flow_runtime::__private),
         shape: Shape::Enum(Vec::new()),
     };
-    let (own, never) = (&ty.lifetime, quote!(::core::unreachable!()));
+    let own = &ty.lifetime;
+    let never = quote!(::core::unreachable!());
     let at = own.as_ref().map(|_| quote!('__at));
     let nested = ty.flow_type(quote!(true), never.clone(), never.clone(), never.clone());
     scoped(

@@ -36,7 +36,8 @@ pub fn message(options: TokenStream, item: TokenStream) -> TokenStream {
 fn parse_message(options: TokenStream, input: &DeriveInput) -> Result<(Type, Vec<LitStr>)> {
     const EXAMPLE: &str = "streams = [\"name\"]";
     let mut options = Options::new(options, Span::call_site(), &["streams", "crate"])?;
-    let (streams, runtime) = (options.list::<LitStr>("streams", "[\"name\"]")?, options.runtime()?);
+    let streams = options.list::<LitStr>("streams", "[\"name\"]")?;
+    let runtime = options.runtime()?;
     options.finish(EXAMPLE)?;
     if streams.is_empty() {
         let fix = format!(

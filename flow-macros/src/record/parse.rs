@@ -188,7 +188,8 @@ impl Field {
             field.ident.clone().ok_or_else(|| Error::new_spanned(field, "name this field"))?;
         let (mut column, _) =
             options(&field.attrs, "column", &["rename", "default", "skip", "yson"])?;
-        let (name, mut default) = (column_name(&mut column, &ident, case)?, column.default());
+        let name = column_name(&mut column, &ident, case)?;
+        let mut default = column.default();
         let special = column.choice(&["yson", "skip"])?;
         column.finish("rename = \"name\"")?;
         let is = |flag: &str| special.as_ref().is_some_and(|special| special == flag);
@@ -204,8 +205,8 @@ impl Field {
         let (mut time, span) =
             options(&field.attrs, "event_time", &["out_of_orderness", "idle_after", "millis"])?;
         let idle_after = time.value("idle_after", "\"1m\"")?;
-        let (millis, bound) =
-            (time.flag("millis")?.is_some(), time.value("out_of_orderness", "\"10s\"")?);
+        let millis = time.flag("millis")?.is_some();
+        let bound = time.value("out_of_orderness", "\"10s\"")?;
         time.finish("out_of_orderness = \"10s\"")?;
         if let (Some(span), true) = (span, is("skip")) {
             return Err(Error::new(span, "event time is read from a column; take `skip` out"));

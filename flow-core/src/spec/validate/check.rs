@@ -34,10 +34,8 @@ impl Check<'_> {
     }
 
     pub(super) fn throttlers(&mut self) {
-        let (path, [rows, bytes]) = (
-            format!("dynamic_spec/computations/{}", self.computation.id),
-            &self.computation.throttlers,
-        );
+        let path = format!("dynamic_spec/computations/{}", self.computation.id);
+        let [rows, bytes] = &self.computation.throttlers;
         for id in rows.iter().chain(bytes).filter(|id| !self.spec.throttlers.contains(id)) {
             self.problems.error(
                 &path,

@@ -18,7 +18,8 @@ impl Check<'_> {
     }
 
     pub(super) fn states(&mut self) {
-        let (spec, computation) = (self.spec, self.computation);
+        let spec = self.spec;
+        let computation = self.computation;
         for state in &computation.states {
             match state.kind {
                 StateKind::Internal => {}
@@ -83,8 +84,8 @@ impl Check<'_> {
     }
 
     fn joiner(&mut self, state: &StateSpec) {
-        let (computation, path) =
-            (self.computation, format!("external_state_joiners/\"{}\"", state.name));
+        let computation = self.computation;
+        let path = format!("external_state_joiners/\"{}\"", state.name);
         self.state_name(&path, &state.name);
         let readable = computation.ids(&[Role::Input, Role::Source, Role::Timer, Role::Visitor]);
         self.expect_among(

@@ -9,7 +9,8 @@ const ALL: [Role; 5] = [Role::Input, Role::Source, Role::Timer, Role::Visitor, R
 
 impl Check<'_> {
     pub(super) fn streams(&mut self) {
-        let (spec, computation) = (self.spec, self.computation);
+        let spec = self.spec;
+        let computation = self.computation;
         let ids = computation.ids(&ALL);
         for (index, (id, role)) in computation.streams().enumerate() {
             let key = match role {
@@ -83,7 +84,8 @@ impl Check<'_> {
     }
 
     pub(super) fn time(&mut self) {
-        let (spec, computation) = (self.spec, self.computation);
+        let spec = self.spec;
+        let computation = self.computation;
         for timer in &computation.timers {
             let key = format!("timer_streams/{}", timer.id);
             let watched = timer.watches.iter().flatten().map(|(id, _)| id);
@@ -125,7 +127,8 @@ impl Check<'_> {
         for (id, schema) in
             computation.outputs.iter().filter_map(|id| Some((id, spec.streams.get(id)?)))
         {
-            let (key, name) = ("watermark_strategy/event_timestamp_assigner", &assigner.column);
+            let key = "watermark_strategy/event_timestamp_assigner";
+            let name = &assigner.column;
             match (schema.column(name).map(|column| column.ty.wire()), assigner.format) {
                 (Some(Wire::String), TimeFormat::Iso8601) | (Some(Wire::Int | Wire::Uint), TimeFormat::Seconds | TimeFormat::Millis) => {}
                 (Some(_), _) => self.error(key, format_args!("column `{name}` of `{id}` does not fit the `format`: text is `iso8601`, an integer `seconds` or `milli_seconds`")),
