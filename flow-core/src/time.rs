@@ -120,7 +120,10 @@ pub const fn parse_duration(text: &str) -> Option<Duration> {
                 digits += 1;
                 rest = tail;
             }
-            [b'.', tail @ ..] if !in_fraction => (in_fraction, rest) = (true, tail),
+            [b'.', tail @ ..] if !in_fraction => {
+                in_fraction = true;
+                rest = tail;
+            }
             _ => break,
         }
     }

@@ -12,6 +12,13 @@ use crate::spec::{
 };
 use crate::yson::{Map, Yson};
 
+/// Sets `key` in the map at `path`, unless the config has it.
+fn set_default(document: &mut Yson, path: &[&str], key: &str, value: impl Into<Yson>) {
+    section(document, path, |map| {
+        map.get_or_insert(key, value);
+    });
+}
+
 /// The part of a document that belongs to one computation.
 struct Entry<'d>(&'d mut Yson, &'d str);
 
@@ -21,7 +28,9 @@ impl Entry<'_> {
     }
 
     fn default(&mut self, path: &[&str], key: &str, value: impl Into<Yson>) {
-        self.edit(path, |map| _ = map.get_or_insert(key, value));
+        self.edit(path, |map| {
+            map.get_or_insert(key, value);
+        });
     }
 
     /// Adds to a list the names that it lacks.
@@ -224,9 +233,7 @@ fn add_schemas(spec: &Spec, registry: &Registry, document: &mut Yson) {
                 column.ty = if column.ty.is_optional() { ty.nullable() } else { ty };
             }
         }
-        section(document, &["spec", "streams", stream], |map| {
-            _ = map.get_or_insert("schema", schema.to_yson())
-        });
+        set_default(document, &["spec", "streams", stream], "schema", schema.to_yson());
     }
 }
 
@@ -416,12 +423,18 @@ fn add_resources(
                 id,
                 on_worker_only(),
             );
-            section(document, &["spec", "resources", id], |map| {
-                _ = map.get_or_insert("resource_class_name", RESOURCE_CLASS)
-            });
-            section(document, &["spec", "resources", id, "parameters"], |map| {
-                _ = map.get_or_insert("companion_resource_class", resource.class)
-            });
+            set_default(
+                document,
+                &["spec", "resources", id],
+                "resource_class_name",
+                RESOURCE_CLASS,
+            );
+            set_default(
+                document,
+                &["spec", "resources", id, "parameters"],
+                "companion_resource_class",
+                resource.class,
+            );
             hosted.insert(id);
         }
     }
@@ -432,7 +445,7 @@ fn add_resources(
         return;
     }
     let path = ["spec", "resources", manager_id];
-    section(document, &path, |map| _ = map.get_or_insert("resource_class_name", MANAGER_CLASS));
+    set_default(document, &path, "resource_class_name", MANAGER_CLASS);
     if code == Code::Registered
         && manager.is_some_and(|(_, manager)| manager.class_name.ends_with("TJavaCompanionManager"))
     {
@@ -442,9 +455,9 @@ fn add_resources(
         );
         section(document, &path, |map| map.insert("resource_class_name", MANAGER_CLASS));
         section(document, &[&path[..], &["parameters"]].concat(), |parameters| {
-            ["jdk_bin_path", "main_class", "classpath"]
-                .into_iter()
-                .for_each(|key| drop(parameters.remove(key)));
+            for key in ["jdk_bin_path", "main_class", "classpath"] {
+                parameters.remove(key);
+            }
         });
     }
 }

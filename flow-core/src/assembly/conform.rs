@@ -284,7 +284,9 @@ fn check_parameters(
         let keys = given.iter().filter_map(|(key, _)| str::from_utf8(key).ok());
         let strangers =
             keys.filter(|key| !definition.parameters.iter().any(|known| known.name == *key));
-        if let (None, Some(typo)) = (value, nearest(name, strangers)) {
+        if value.is_none()
+            && let Some(typo) = nearest(name, strangers)
+        {
             problems.error(
                 format_args!("{path}/{typo}"),
                 format_args!("the code has no such parameter; did you mean `{name}`?"),

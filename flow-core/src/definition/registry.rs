@@ -54,7 +54,9 @@ impl Registry {
     /// Everything that attributes registered in this binary.
     pub fn scan() -> Self {
         let mut registry = Self::default();
-        inventory::iter::<Registration>().for_each(|registration| registry.add(registration));
+        for registration in inventory::iter::<Registration>() {
+            registry.add(registration);
+        }
         registry.conflicts.sort();
         registry
     }
@@ -78,7 +80,9 @@ impl Registry {
                     self.expect_same("stream", stream, old.location, new.location);
                 }
             }
-            Registration::Component(new) => _ = self.components.insert(new.location, new),
+            Registration::Component(new) => {
+                self.components.insert(new.location, new);
+            }
             Registration::Resource(new) => {
                 let old = *self.resources.entry(new.class).or_insert(new);
                 self.expect_same("resource class", new.class, old.location, new.location);

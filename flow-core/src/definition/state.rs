@@ -62,7 +62,7 @@ impl StateDefinition {
         bytes: Option<&[u8]>,
         open: impl FnOnce(&Slots<T>, &dyn AnySlots, Stored<'_>) -> Result<R>,
     ) -> Result<R> {
-        let binding = schema.map(|schema| self.bind(schema)).transpose()?.flatten();
+        let binding = schema.map_or(Ok(None), |schema| self.bind(schema))?;
         let slots = (self.slots)(1);
         let typed = (&*slots as &dyn Any).downcast_ref().ok_or_else(|| {
             format!("state `{}` is not a `{}`", self.name, std::any::type_name::<T>())
@@ -72,7 +72,7 @@ impl StateDefinition {
 
     /// A check that stored values still fit the state's type.
     pub fn checker(&self, schema: Option<&Schema>) -> Result<impl Fn(&[u8]) -> Result + use<>> {
-        let binding = schema.map(|schema| self.bind(schema)).transpose()?.flatten();
+        let binding = schema.map_or(Ok(None), |schema| self.bind(schema))?;
         let slots = (self.slots)(1);
         Ok(move |bytes: &[u8]| {
             catch_panic(|| slots.reset(0, Stored { binding: binding.as_ref(), bytes: Some(bytes) }))

@@ -78,7 +78,10 @@ impl<'a, T: FlowType<'a>> FlowType<'a> for Vec<T> {
             return out.scalar(Cell::String((bytes.to)(self)), ty);
         }
         out.list(ty, |list| {
-            self.iter().try_for_each(|item| list.item(|out| item.encode(item_type(ty), out)))
+            for item in self {
+                list.item(|out| item.encode(item_type(ty), out))?;
+            }
+            Ok(())
         })
     }
 }
@@ -141,14 +144,19 @@ fn encode_entries<'a, 'v, K: FlowType<'a> + 'v, V: FlowType<'a> + 'v>(
         _ => a.0.cmp(&b.0),
     });
     let write = |out: &mut Encoder<'_>| {
-        encoded.iter().try_for_each(|(key, value)| {
+        for (key, value) in &encoded {
             let entry = |out: &mut Encoder<'_>| {
                 out.buffer().extend_from_slice(key);
                 out.buffer().push(if as_map { b'=' } else { b';' });
                 out.item(|out| value.encode(value_type, out))
             };
-            if as_map { entry(out) } else { out.item(|out| out.list(ty, entry)) }
-        })
+            if as_map {
+                entry(out)?;
+            } else {
+                out.item(|out| out.list(ty, entry))?;
+            }
+        }
+        Ok(())
     };
     if as_map { out.map(ty, write) } else { out.list(ty, write) }
 }

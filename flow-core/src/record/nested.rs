@@ -55,18 +55,19 @@ pub fn encode_struct<R: Record>(record: &R, ty: &Type, out: &mut Encoder<'_>) ->
     let Type::Struct(members) = ty.required() else {
         let untyped = Column::new("", Type::Any);
         return out.map(ty, |map| {
-            let mut fields = fields.iter().enumerate();
-            fields.try_for_each(|(index, field)| {
-                map.entry(field.name.as_bytes(), |out| record.encode_field(index, &untyped, out))
-            })
+            for (index, field) in fields.iter().enumerate() {
+                map.entry(field.name.as_bytes(), |out| record.encode_field(index, &untyped, out))?;
+            }
+            Ok(())
         });
     };
     out.list(ty, |list| {
-        members.iter().try_for_each(|member| {
+        for member in members {
             list.item(|out| match fields.iter().position(|field| field.name == member.name) {
                 Some(index) => record.encode_field(index, member, out),
                 None => out.scalar(Cell::Null, &member.ty),
-            })
-        })
+            })?;
+        }
+        Ok(())
     })
 }

@@ -116,7 +116,10 @@ impl Type {
 fn check_items<'t>(raw: &[u8], types: impl IntoIterator<Item = &'t Type>) -> Result {
     let mut types = types.into_iter();
     yson::for_each_item(raw, |item| types.next().ok_or("too many items")?.check_yson(item))?;
-    types.try_for_each(|missing| missing.check(Cell::Null))
+    for missing in types {
+        missing.check(Cell::Null)?;
+    }
+    Ok(())
 }
 
 impl<'a> From<&'a Scalar<'_>> for Cell<'a> {

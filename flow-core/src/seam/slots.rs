@@ -73,7 +73,10 @@ impl<T> StateCodec<T> {
             decode: |bytes, _| {
                 yson::from_slice(bytes).map(Some).map_err(|error| error.message().into())
             },
-            encode: |value, _, out| Ok(yson::append(out, value, Format::Binary).map(|()| true)?),
+            encode: |value, _, out| {
+                yson::append(out, value, Format::Binary)?;
+                Ok(true)
+            },
         }
     }
 
@@ -85,7 +88,10 @@ impl<T> StateCodec<T> {
         Self {
             format: StateFormat::Protobuf,
             decode: |bytes, _| Ok(Some(T::decode(bytes)?)),
-            encode: |value, _, out| Ok(value.encode(out).map(|()| true)?),
+            encode: |value, _, out| {
+                value.encode(out)?;
+                Ok(true)
+            },
         }
     }
 

@@ -1,7 +1,6 @@
 //! The graph of streams, which must be acyclic even where computations form a loop.
 
 use std::collections::BTreeMap;
-use std::fmt::Write;
 
 use super::{ComputationSpec, Role, Spec, StateKind, TimeKind, TimerSpec};
 
@@ -34,7 +33,9 @@ impl Graph {
                         .filter(|cause| computation.role_of(cause).is_some())
                         .map(|cause| computation.global_name(cause)),
                 );
-                if let (Role::Source, Some(alignment)) = (role, &computation.alignment) {
+                if role == Role::Source
+                    && let Some(alignment) = &computation.alignment
+                {
                     parents.extend(alignment.read_delays.iter().map(|(stream, _)| stream.clone()));
                 }
             }
@@ -82,7 +83,7 @@ impl Spec {
         let node =
             |id: &str| self.computations.keys().position(|known| known == id).unwrap_or_default();
         let mut chart = String::from("flowchart LR\n");
-        let mut line = |line: std::fmt::Arguments<'_>| _ = writeln!(chart, "    {line}");
+        let mut line = |line: std::fmt::Arguments<'_>| chart += &format!("    {line}\n");
         for (n, computation) in self.computations.values().enumerate() {
             let (open, close) = if computation.is_source() { ("([", "])") } else { ("[", "]") };
             line(format_args!("c{n}{open}\"{}\"{close}", text(&computation.id)));

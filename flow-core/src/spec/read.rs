@@ -30,7 +30,8 @@ impl ComputationSpec {
             &Node::new(spec, "spec", &findings),
             &Node::new(dynamic, "dynamic_spec", &findings),
         );
-        findings.into_inner().problems.into_result().map(|()| spec)
+        findings.into_inner().problems.into_result()?;
+        Ok(spec)
     }
 }
 
@@ -92,7 +93,9 @@ fn pipeline(root: &Node<'_>) -> Spec {
     ] {
         root.key(key);
     }
-    [root, &spec, &dynamic].into_iter().for_each(Node::finish);
+    root.finish();
+    spec.finish();
+    dynamic.finish();
     read
 }
 
@@ -186,7 +189,9 @@ fn computation(id: &str, node: &Node<'_>, dynamic: &Node<'_>) -> ComputationSpec
         "min_partition_count",
         "max_partition_count",
     ]);
-    [node, dynamic, &strategy].into_iter().for_each(Node::finish);
+    node.finish();
+    dynamic.finish();
+    strategy.finish();
     spec
 }
 
@@ -247,7 +252,8 @@ fn visitor(node: &Node<'_>, dynamic: &Node<'_>, id: String) -> VisitorSpec {
     node.tuning(&["bucket_count"]);
     node.cluster_only(&["weak_external_names"]);
     dynamic.tuning(&["buffer_row_limit", "max_scan_rows_per_iteration", "background_fill_period"]);
-    [node, dynamic].into_iter().for_each(Node::finish);
+    node.finish();
+    dynamic.finish();
     visitor
 }
 
@@ -280,7 +286,8 @@ fn table(name: String, node: &Node<'_>, kind: StateKind) -> StateSpec {
         preloads: node.key("auto_preload").get().unwrap_or(true),
     };
     node.tuning(&["client_provider_resource_id", "client_factory_resource_id"]);
-    [node, &join_on].into_iter().for_each(Node::finish);
+    node.finish();
+    join_on.finish();
     table
 }
 
@@ -310,7 +317,8 @@ fn generator(node: &Node<'_>) -> Option<Generator> {
     let out_of_orderness = node.key("out_of_orderness_bound").seconds().unwrap_or(0);
     node.tuning(&["unavailable_partition_groups", "late_data_partitions"]);
     node.cluster_only(&["use_source_watermark"]);
-    [node, &idle].into_iter().for_each(Node::finish);
+    node.finish();
+    idle.finish();
     node.exists().then_some(Generator { out_of_orderness, idle: idle.exists().then_some(settings) })
 }
 

@@ -30,7 +30,8 @@ pub fn from_slice_seed<'de, S: DeserializeSeed<'de>>(
 ) -> Result<S::Value> {
     let mut deserializer = Deserializer(Reader::new(input));
     let value = deserializer.placed(|inner| seed.deserialize(inner))?;
-    deserializer.0.finish().map(|()| value)
+    deserializer.0.finish()?;
+    Ok(value)
 }
 
 struct Deserializer<'de>(Reader<'de>);

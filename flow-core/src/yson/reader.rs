@@ -34,7 +34,8 @@ pub fn scalar(input: &[u8]) -> Result<Option<Scalar<'_>>> {
         Some(b'[' | b'{') => Ok(None),
         _ => {
             let scalar = reader.scalar()?;
-            reader.finish().map(|()| Some(scalar))
+            reader.finish()?;
+            Ok(Some(scalar))
         }
     }
 }

@@ -10,7 +10,8 @@ type Result<T = ()> = std::result::Result<T, Error>;
 /// Writes a value as binary YSON.
 pub fn to_binary<T: Serialize + ?Sized>(value: &T) -> Result<Vec<u8>> {
     let mut out = Vec::new();
-    append(&mut out, value, Format::Binary).map(|()| out)
+    append(&mut out, value, Format::Binary)?;
+    Ok(out)
 }
 
 /// Writes a value as indented text YSON.

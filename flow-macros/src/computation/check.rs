@@ -1,5 +1,6 @@
 //! The mistakes that show in a computation's declaration alone.
 
+use proc_macro2::Span;
 use syn::spanned::Spanned;
 use syn::{Error, Generics, Result};
 
@@ -26,10 +27,11 @@ pub fn not_generic(generics: &Generics) -> Result<()> {
 fn check_calls(settings: &Settings) -> Result<()> {
     let awaits = settings.asyncness.is_some();
     let retries = settings.retry.is_some();
-    if let (true, Some(flag)) = (
-        awaits || retries,
-        settings.kind.iter().chain(&settings.swift).chain(&settings.timer_batch).next(),
-    ) {
+
+    let mut other_kinds = settings.kind.iter().chain(&settings.swift).chain(&settings.timer_batch);
+    if (awaits || retries)
+        && let Some(flag) = other_kinds.next()
+    {
         let what = if awaits { "be `async`" } else { "have a `retry` policy" };
         return Err(Error::new(
             flag.span(),
@@ -38,48 +40,40 @@ fn check_calls(settings: &Settings) -> Result<()> {
             ),
         ));
     }
-    if let (false, Some(span)) = (
-        awaits,
-        settings
-            .concurrency
-            .as_ref()
-            .map(Spanned::span)
-            .or(settings.timeout.as_ref().map(Spanned::span))
-            .or(settings.rate.as_ref().map(Spanned::span)),
-    ) {
+
+    let for_async =
+        span(&settings.concurrency).or(span(&settings.timeout)).or(span(&settings.rate));
+    if !awaits && let Some(span) = for_async {
         return Err(Error::new(
             span,
             "this limits async handlers; make the function `async`, or add `async` to a struct's attribute",
         ));
     }
-    if let (false, Some(span)) = (
-        retries,
-        settings
-            .max_parked
-            .as_ref()
-            .map(Spanned::span)
-            .or(settings.dead_letters.as_ref().map(Spanned::span)),
-    ) {
+
+    let for_retries = span(&settings.max_parked).or(span(&settings.dead_letters));
+    if !retries && let Some(span) = for_retries {
         return Err(Error::new(span, "this needs a policy; add `retry = RetryPolicy::default()`"));
     }
-    match settings
-        .concurrency
-        .iter()
-        .chain(&settings.max_parked)
-        .find(|limit| !matches!(limit.base10_parse(), Ok(1usize..)))
-    {
-        Some(limit) => Err(Error::new(limit.span(), "make it 1 or more")),
-        None => Ok(()),
+
+    for limit in settings.concurrency.iter().chain(&settings.max_parked) {
+        if !matches!(limit.base10_parse(), Ok(1usize..)) {
+            return Err(Error::new(limit.span(), "make it 1 or more"));
+        }
     }
+    Ok(())
+}
+
+fn span(option: &Option<impl Spanned>) -> Option<Span> {
+    option.as_ref().map(Spanned::span)
 }
 
 pub fn check(Computation { settings, fields, .. }: &Computation) -> Result<()> {
     check_calls(settings)?;
     let is_source = settings.is("source");
-    if let (true, Some(key)) = (is_source, settings.key.first()) {
+    if is_source && let Some(key) = settings.key.first() {
         return Err(Error::new(key.span(), "a source is keyed by its partition; take `key` out"));
     }
-    if let (true, Some(second)) = (is_source, settings.inputs.get(1)) {
+    if is_source && let Some(second) = settings.inputs.get(1) {
         return Err(Error::new_spanned(&second.ty, "a source reads one type of row; keep one"));
     }
     let mut states = Vec::new();
@@ -129,13 +123,15 @@ pub fn check(Computation { settings, fields, .. }: &Computation) -> Result<()> {
             return Err(Error::new(own.span(), "a timer that sets itself says `rearms`"));
         }
     }
-    if let (Some(flag), false) = (&settings.timer_batch, has_timer) {
+    if !has_timer && let Some(flag) = &settings.timer_batch {
         return Err(Error::new(
             flag.span(),
             "there is no timer to batch; add a `#[timer(\"name\")]` field, or take this out",
         ));
     }
-    streams.iter().try_for_each(|name| check_id(name))?;
+    for name in &streams {
+        check_id(name)?;
+    }
     check_distinct(states, "state")?;
     check_distinct(streams, "stream")
 }

@@ -140,7 +140,11 @@ impl Role {
         let example =
             format!("#[{kind}(\"{}name\")]", if kind.ends_with("_state") { "/" } else { "" });
         let from = options.list("from", "[Input, \"timer\"]")?;
-        let mut id = || options.required_name(&example).and_then(|id| check_id(&id).map(|()| id));
+        let mut id = || -> Result<LitStr> {
+            let id = options.required_name(&example)?;
+            check_id(&id)?;
+            Ok(id)
+        };
         let role = match kind.as_str() {
             "state" => Self::State(State::parse(&mut options, Owner::Internal, &example)?),
             "external_state" => Self::State(State::parse(&mut options, Owner::External, &example)?),
@@ -169,7 +173,8 @@ impl Role {
                 ));
             }
         };
-        options.finish(&example).map(|()| role)
+        options.finish(&example)?;
+        Ok(role)
     }
 
     fn unmarked(field: &Ident, ty: &Type) -> Result<Self> {

@@ -1,7 +1,7 @@
 //! The function form: each argument becomes a field, and the handler passes them on.
 
 use proc_macro2::{Span, TokenStream};
-use quote::{format_ident, quote, quote_spanned};
+use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{Error, FnArg, Ident, ItemFn, Pat, PatType, Result};
 
@@ -11,6 +11,43 @@ use super::declaration::Computation;
 use super::field::{Field, Owner, Role, only_attribute};
 use crate::options::{Options, scoped};
 use crate::types::{behind, inside, is_named, with_lifetime};
+
+/// The handler that a kind of function becomes.
+struct Signature {
+    function_trait: TokenStream,
+    method: TokenStream,
+    /// The type of its first argument.
+    taken: TokenStream,
+    output: TokenStream,
+}
+
+impl Signature {
+    fn of(settings: &Settings, row: &impl ToTokens) -> Self {
+        let one = quote!(__flow::Message<#row>);
+        let many = quote!(__flow::Vec<#one>);
+        let plain = |function_trait, method, taken| Self {
+            function_trait,
+            method,
+            taken,
+            output: quote!(Output),
+        };
+
+        if settings.is("source") {
+            Self {
+                output: quote!(SourceOutput),
+                ..plain(quote!(SourceFunction), quote!(on_row), one)
+            }
+        } else if settings.is("batch") {
+            plain(quote!(BatchFunction), quote!(on_batch), many)
+        } else if settings.is("per_key") {
+            plain(quote!(PerKeyFunction), quote!(on_key), many)
+        } else if settings.asyncness.is_some() {
+            plain(quote!(AsyncRowFunction), quote!(on_message), one)
+        } else {
+            plain(quote!(RowFunction), quote!(on_message), one)
+        }
+    }
+}
 
 pub fn desugar(function: &ItemFn, mut settings: Settings) -> Result<(Computation, TokenStream)> {
     let name = &function.sig.ident;
@@ -54,39 +91,7 @@ pub fn desugar(function: &ItemFn, mut settings: Settings) -> Result<(Computation
     let row = with_lifetime(&input.ty, "'__row");
     // An async method refuses a lifetime that its impl does not use.
     let lifetime = quote!(#row).to_string().contains("'__row").then(|| quote!('__row));
-    let (function_trait, method, taken, output) =
-        match settings.kind.as_ref().map(Ident::to_string).as_deref() {
-            Some("source") => (
-                quote!(SourceFunction),
-                quote!(on_row),
-                quote!(__flow::Message<#row>),
-                quote!(SourceOutput),
-            ),
-            Some("batch") => (
-                quote!(BatchFunction),
-                quote!(on_batch),
-                quote!(__flow::Vec<__flow::Message<#row>>),
-                quote!(Output),
-            ),
-            Some(_) => (
-                quote!(PerKeyFunction),
-                quote!(on_key),
-                quote!(__flow::Vec<__flow::Message<#row>>),
-                quote!(Output),
-            ),
-            None if asyncness.is_some() => (
-                quote!(AsyncRowFunction),
-                quote!(on_message),
-                quote!(__flow::Message<#row>),
-                quote!(Output),
-            ),
-            None => (
-                quote!(RowFunction),
-                quote!(on_message),
-                quote!(__flow::Message<#row>),
-                quote!(Output),
-            ),
-        };
+    let Signature { function_trait, method, taken, output } = Signature::of(&settings, &row);
     let result =
         quote_spanned!(signature.output.span()=> __flow::HandlerResult::into_result(__result));
     let handler = scoped(

@@ -23,7 +23,9 @@ pub fn expand(options: TokenStream, item: TokenStream) -> TokenStream {
     let generated = generate(options, &item).unwrap_or_else(Error::into_compile_error);
     match &mut item {
         Item::Struct(item) => {
-            item.fields.iter_mut().for_each(|field| field::strip(&mut field.attrs))
+            for field in &mut item.fields {
+                field::strip(&mut field.attrs);
+            }
         }
         Item::Fn(item) => {
             for input in &mut item.sig.inputs {

@@ -26,9 +26,9 @@ pub fn message(options: TokenStream, item: TokenStream) -> TokenStream {
     };
     input.attrs.retain(|attribute| !is_ours(attribute));
     if let Data::Struct(data) = &mut input.data {
-        data.fields
-            .iter_mut()
-            .for_each(|field| field.attrs.retain(|attribute| !is_ours(attribute)));
+        for field in &mut data.fields {
+            field.attrs.retain(|attribute| !is_ours(attribute));
+        }
     }
     quote!(#input #generated)
 }
@@ -45,7 +45,9 @@ fn parse_message(options: TokenStream, input: &DeriveInput) -> Result<(Type, Vec
         );
         return Err(Error::new(Span::call_site(), fix));
     }
-    streams.iter().try_for_each(check_id)?;
+    for stream in &streams {
+        check_id(stream)?;
+    }
     check_distinct(&streams, "stream")?;
     if !matches!(&input.data, Data::Struct(data) if matches!(data.fields, syn::Fields::Named(_))) {
         return Err(Error::new(

@@ -146,7 +146,8 @@ fn shape(input: &DeriveInput, case: Case) -> Result<Shape> {
                 }
                 let (mut options, _) = options(&variant.attrs, "column", &["rename"])?;
                 let name = column_name(&mut options, &variant.ident, case)?;
-                options.finish("rename = \"name\"").map(|()| (variant.ident.clone(), name))
+                options.finish("rename = \"name\"")?;
+                Ok((variant.ident.clone(), name))
             });
             let variants = variants.collect::<Result<Vec<_>>>()?;
             check_distinct(variants.iter().map(|(_, name)| name), "variant")?;
@@ -196,7 +197,9 @@ impl Field {
         if is("skip") {
             default.get_or_insert_with(|| quote!(::core::default::Default::default()));
         }
-        if let (None, Some(span)) = (&special, find_self(field.ty.to_token_stream(), owner)) {
+        if special.is_none()
+            && let Some(span) = find_self(field.ty.to_token_stream(), owner)
+        {
             return Err(Error::new(
                 span,
                 "a schema cannot be recursive; mark the field `#[column(yson)]`",
@@ -208,7 +211,9 @@ impl Field {
         let millis = time.flag("millis")?.is_some();
         let bound = time.value("out_of_orderness", "\"10s\"")?;
         time.finish("out_of_orderness = \"10s\"")?;
-        if let (Some(span), true) = (span, is("skip")) {
+        if is("skip")
+            && let Some(span) = span
+        {
             return Err(Error::new(span, "event time is read from a column; take `skip` out"));
         }
         Ok(Self {
