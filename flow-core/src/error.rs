@@ -48,6 +48,7 @@ fn kind_of(cause: &(dyn StdError + 'static)) -> Option<ErrorKind> {
     if let Some(Standard(error)) = cause.downcast_ref() {
         return Some(error.kind());
     }
+
     let Some(error) = cause.downcast_ref::<std::io::Error>() else {
         return inventory::iter::<Classifier>().find_map(|classify| classify.0(cause));
     };

@@ -127,6 +127,7 @@ pub const fn parse_duration(text: &str) -> Option<Duration> {
             _ => break,
         }
     }
+
     let unit: u128 = match rest.trim_ascii() {
         b"us" => 1,
         b"ms" => 1_000,

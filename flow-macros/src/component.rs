@@ -155,6 +155,7 @@ pub fn config(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
             "a prefix is lower-case words with dots between; `run`, `log`, `companion` and `profile` are taken",
         ));
     }
+
     let item: ItemStruct = syn::parse2(item)
         .map_err(|_| Error::new(Span::call_site(), "`#[flow_config]` goes on a struct"))?;
     not_generic(&item.generics)?;

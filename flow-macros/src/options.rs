@@ -56,9 +56,11 @@ impl Options {
             };
             return Err(Error::new(key.span(), format!("unknown option `{key}`; {fix}")));
         }
+
         if self.keyed.iter().any(|(seen, _)| *seen == key) {
             return Err(Error::new(key.span(), format!("`{key}` is given twice; keep one")));
         }
+
         let value = match input.parse::<Option<Token![=]>>()? {
             None => None,
             // A list may hold types, which are not expressions.

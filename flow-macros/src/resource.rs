@@ -16,6 +16,7 @@ pub fn generate(options: TokenStream, item: TokenStream) -> Result<TokenStream> 
             "a resource cannot be generic; wrap it in a concrete type",
         ));
     }
+
     let mut options = Options::new(options, Span::call_site(), &["class", "crate"])?;
     let name = &item.ident;
     let runtime = options.runtime()?;

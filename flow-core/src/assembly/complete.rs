@@ -64,6 +64,7 @@ pub(super) fn complete(
         }
         declare(&mut Entry(&mut document, definition.id), definition);
     }
+
     let with_code = view(&document);
     for passthrough in registry
         .passthroughs
@@ -72,6 +73,7 @@ pub(super) fn complete(
     {
         declare_passthrough(&mut document, passthrough);
     }
+
     add_readers(&view(&document), registry, &mut document);
     add_schemas(&view(&document), registry, &mut document);
     let spec = view(&document);
@@ -84,6 +86,7 @@ pub(super) fn complete(
             add_operator(&mut entry, computation, operator);
         }
     }
+
     add_resources(&spec, registry, code, &mut document, problems);
     document
 }
@@ -97,6 +100,7 @@ fn declare(entry: &mut Entry<'_>, definition: &Definition) {
     if definition.family.is_source() {
         add_source(entry);
     }
+
     entry.include(&[], "input_stream_ids", definition.input_streams().map(|(id, _)| id));
     entry.include(&[], "output_stream_ids", definition.output_streams().map(|(id, _)| id));
     let inputs = || definition.input_streams().map(|(id, _)| id);
@@ -118,6 +122,7 @@ fn declare(entry: &mut Entry<'_>, definition: &Definition) {
             Yson::from_iter(named(output.from)),
         );
     }
+
     for timer in definition.timers {
         let path = ["timer_streams", timer.name];
         entry.edit(&path, |map| {
@@ -139,6 +144,7 @@ fn declare(entry: &mut Entry<'_>, definition: &Definition) {
             entry.default(&["streams_dependency"], timer.name, Yson::from_iter(causes));
         }
     }
+
     for visitor in definition.visitors {
         entry.edit(&["key_visitor_streams", visitor], |_| {});
         let tables = definition.states.iter().filter(|state| state.kind == StateKind::External);
@@ -150,6 +156,7 @@ fn declare(entry: &mut Entry<'_>, definition: &Definition) {
             );
         }
     }
+
     for state in definition.states {
         match state.kind {
             StateKind::Internal => entry.include(&["parameters"], "internal_states", [state.name]),
@@ -189,6 +196,7 @@ fn add_readers(spec: &Spec, registry: &Registry, document: &mut Yson) {
             Entry(document, &computation.id).default(&[], "computation_class_name", class.name());
         }
     }
+
     let read =
         BTreeSet::from_iter(spec.computations.values().flat_map(|computation| &computation.inputs));
     let is_used = |stream: &str| {
@@ -274,6 +282,7 @@ fn add_keys(
         schemas
             .extend(definition.and_then(|definition| definition.inputs.first()?.record.schema()));
     }
+
     let names = match (definition, passthrough) {
         (Some(definition), _) => definition.key.to_vec(),
         (None, Some(passthrough)) => passthrough.key.iter().map(String::as_str).collect(),
@@ -282,6 +291,7 @@ fn add_keys(
     if let Some(key) = key_schema(&names, &schemas) {
         entry.default(&[], "group_by_schema", key);
     }
+
     for state in definition.iter().flat_map(|definition| definition.states) {
         if let Some(key) = key_schema(state.key, &schemas) {
             let path = ["external_state_joiners", state.name, "join_on"];
@@ -315,6 +325,7 @@ fn add_event_time(entry: &mut Entry<'_>, computation: &ComputationSpec, registry
             entry.default(&path, "format", if is_text { "iso8601" } else { "milli_seconds" });
         }
     }
+
     if computation.is_source() {
         entry.default(
             &["watermark_strategy", "watermark_generator"],
@@ -346,6 +357,7 @@ fn add_operator(entry: &mut Entry<'_>, computation: &ComputationSpec, operator: 
     if operator.rearms_timers() || !deferring.is_empty() {
         entry.edit(&[], |map| map.insert("allow_timer_self_dependency", true));
     }
+
     for (input, timer) in &deferring {
         entry.default(&["timer_streams", &timer.name], "time_type", timer.kind.name());
         entry.include(DEPENDENCY, &timer.name, [timer.name.as_str(), input]);
@@ -438,12 +450,15 @@ fn add_resources(
             hosted.insert(id);
         }
     }
+
     for id in hosted {
         section(document, &["spec", "resources", id, "dependencies"], require_manager);
     }
+
     if !spec.computations.values().any(ComputationSpec::has_code) {
         return;
     }
+
     let path = ["spec", "resources", manager_id];
     set_default(document, &path, "resource_class_name", MANAGER_CLASS);
     if code == Code::Registered

@@ -15,6 +15,7 @@ pub(super) fn conform(spec: &Spec, registry: &Registry, code: Code, problems: &m
              in another crate is found only if that crate is linked: add `use that_crate as _;`)",
         );
     }
+
     for computation in spec.computations.values() {
         match registry.computations.get(computation.id.as_str()) {
             Some(definition) => {
@@ -51,6 +52,7 @@ pub(super) fn conform(spec: &Spec, registry: &Registry, code: Code, problems: &m
             }
         }
     }
+
     for (id, resource) in spec.resources.iter().filter(|_| code == Code::Registered) {
         if let Some(class) =
             resource.companion_class().filter(|class| !registry.resources.contains_key(class))
@@ -80,6 +82,7 @@ fn check_class(computation: &ComputationSpec, definition: &Definition, problems:
             format_args!("this class would never call the code at {at}; leave the class out"),
         ),
     }
+
     if computation.is_swift() && !definition.states.is_empty() {
         problems.error(computation.path(), format_args!("a Swift computation has no state, but the code at {at} declares some; leave the class out"));
     }
@@ -102,11 +105,13 @@ fn check_streams(
             ),
         );
     }
+
     for (index, id) in handled.iter().enumerate() {
         if handled[..index].contains(id) {
             problems.error(&path, format_args!("two of its input types read `{id}`; keep one"));
         }
     }
+
     let written = Vec::from_iter(definition.output_streams().map(|(id, _)| id));
     for id in computation.outputs.iter().filter(|id| !written.contains(&id.as_str())) {
         problems.warning(
@@ -114,6 +119,7 @@ fn check_streams(
             format_args!("the code never writes `{id}`; {}", choices(id, written.iter().copied())),
         );
     }
+
     let reads = definition.input_streams().map(|(id, record)| (id, record, false));
     for (id, record, writes) in
         reads.chain(definition.output_streams().map(|(id, record)| (id, record, true)))
@@ -123,6 +129,7 @@ fn check_streams(
             problems.error(format_args!("spec/streams/{id}/schema"), error);
         }
     }
+
     let origins = definition
         .outputs
         .iter()
@@ -158,6 +165,7 @@ fn check_keys(
         let theirs = list(plain.names());
         problems.error(&path, format_args!("it groups by {theirs}, but the code at {} by {ours}; change one, or leave this out", definition.location));
     }
+
     // The compiler has checked typed inputs; an untyped one has only its schema.
     for name in definition.key.iter().chain(definition.states.iter().flat_map(|state| state.key)) {
         for (id, schema) in
@@ -210,6 +218,7 @@ fn check_timers(computation: &ComputationSpec, definition: &Definition, problems
             Some(_) => {}
         }
     }
+
     for id in
         computation.ids(&[Role::Visitor]).into_iter().filter(|id| !definition.visitors.contains(id))
     {

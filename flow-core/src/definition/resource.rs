@@ -36,6 +36,7 @@ impl ResourceDefinition {
         fn with<R: Resource>(instance: &Instance, call: impl FnOnce(&R) -> Result) -> Result {
             catch_panic(|| call(instance.downcast_ref().ok_or("a resource of another class")?))
         }
+
         Self {
             class,
             location,

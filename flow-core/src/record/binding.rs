@@ -42,6 +42,7 @@ impl Binding {
                 None => return Err(missing_column(record, name, schema)),
             }
         }
+
         let field_of_column = schema.names().map(|name| fields.position(name)).collect();
         Ok(Self { schema: schema.clone(), field_of_column, columns })
     }

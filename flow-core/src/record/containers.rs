@@ -112,6 +112,7 @@ fn decode_entries<'a, K: FlowType<'a>, V: FlowType<'a>, M: Default + Extend<(K, 
         yson::for_each_entry(raw, add)?;
         return Ok(entries);
     }
+
     yson::for_each_item(raw, |pair| {
         let mut parts = smallvec::SmallVec::<[_; 2]>::new();
         yson::for_each_item(pair, |part| {
@@ -136,6 +137,7 @@ fn encode_entries<'a, 'v, K: FlowType<'a> + 'v, V: FlowType<'a> + 'v>(
         key.encode(key_type, &mut Encoder::nested(&mut bytes))?;
         encoded.push((bytes, value));
     }
+
     // A hash map's order would make equal messages differ, which Swift computations forbid.
     encoded.sort_by(|a, b| match (yson::scalar(&a.0), yson::scalar(&b.0)) {
         (Ok(Some(Scalar::String(a))), Ok(Some(Scalar::String(b)))) => a.cmp(&b),

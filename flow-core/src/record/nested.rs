@@ -39,6 +39,7 @@ pub fn decode_struct<'a, R: Record>(cell: Cell<'a>, ty: &Type) -> Result<R::At<'
     if members.iter().map(|member| member.name.as_str()).eq(fields.iter().map(|field| field.name)) {
         return R::from_fields(&Fields { cells: &cells, columns: members });
     }
+
     let column = |field: &Field| {
         members
             .iter()

@@ -131,6 +131,7 @@ fn of_long(bytes: &[u8]) -> Word {
     for block in bytes[..bytes.len() - 1].chunks_exact(64) {
         state.absorb(block, W(K1), W(1));
     }
+
     let factor = W(K1) + ((state.z & W(0xff)) << 1);
     state.w.0 += (bytes.len() as u64 - 1) & 63;
     state.v.0 += state.w.0;

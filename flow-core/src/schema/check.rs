@@ -18,10 +18,12 @@ impl Schema {
                 row.len()
             );
         }
+
         let cells = Cells::new(row)?;
         if cells.remaining() != self.columns.len() {
             bail!("the row has {} values for {} columns", cells.remaining(), self.columns.len());
         }
+
         for (position, (cell, column)) in cells.zip(&self.columns).enumerate() {
             let (id, cell) = cell?;
             if id != position {

@@ -35,6 +35,7 @@ impl Projection {
             out.extend_from_slice(row);
             return Ok(());
         }
+
         begin_row(out, self.positions.len());
         let mut cells = Cells::new(row)?;
         let mut next = 0;

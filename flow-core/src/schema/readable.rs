@@ -43,6 +43,7 @@ impl Serialize for ReadableCell<'_> {
         if let Some(text) = cell.integer().and_then(|number| time_text(ty, number)) {
             return serializer.serialize_str(&text);
         }
+
         match cell {
             Cell::Null => serializer.serialize_none(),
             Cell::Int(value) => serializer.serialize_i64(value),

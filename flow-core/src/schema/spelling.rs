@@ -19,6 +19,7 @@ impl Schema {
         if items.len() > MAX_COLUMNS {
             bail!("a schema has {MAX_COLUMNS} columns at most");
         }
+
         let mut names = std::collections::HashSet::new();
         let columns = items.iter().map(|item| {
             let name = item.get("name").and_then(Yson::as_str).ok_or("a column needs a `name`")?;

@@ -26,6 +26,7 @@ impl Contract {
                 .at(|| format!("output to `{}`", self.streams[message.stream as usize].id))
                 .map_err(|error| self.blame(batch, only(message.lineage), error))?;
         }
+
         for index in 0..effects.timers.len() {
             let timer = &effects.timers[index];
             effects.timers[index].settled = self
@@ -33,10 +34,12 @@ impl Contract {
                 .at(|| format!("setting timer `{}`", self.streams[timer.stream as usize].id))
                 .map_err(|error| self.blame(batch, only(timer.lineage), error))?;
         }
+
         for (index, suffix) in &effects.suffixes {
             let lineage = effects.messages[*index].lineage;
             self.check_suffix(suffix).map_err(|error| self.blame(batch, only(lineage), error))?;
         }
+
         for change in &effects.states {
             self.check_change(batch, effects, change)
                 .at(|| format!("state `{}`", self.states[change.state as usize].name))
@@ -65,6 +68,7 @@ impl Contract {
                  duplicates with the parameter `allow_batching_with_relaxed_guarantees`"
             );
         }
+
         let mut settled = self.inherit(
             batch,
             effects,
@@ -94,9 +98,11 @@ impl Contract {
         if self.streams[timer.stream as usize].role != Role::Timer {
             bail!("it is not a timer stream of this computation");
         }
+
         if timer.trigger == 0 {
             bail!("its trigger time is 0; pass a time such as `cx.now() + delay`");
         }
+
         let mut keys = effects
             .parents_of(&timer.lineage)
             .iter()

@@ -88,6 +88,7 @@ impl Spec {
             let (open, close) = if computation.is_source() { ("([", "])") } else { ("[", "]") };
             line(format_args!("c{n}{open}\"{}\"{close}", text(&computation.id)));
         }
+
         for (n, computation) in self.computations.values().enumerate() {
             for (index, stream) in computation.outputs.iter().enumerate() {
                 for consumer in self.consumers(stream) {

@@ -45,6 +45,7 @@ fn pipeline(root: &Node<'_>) -> Spec {
         read.computations
             .insert(id.clone(), computation(&id, &node, &dynamic_computations.entry(&id)));
     }
+
     for (id, node) in dynamic_computations.entries() {
         if !read.computations.contains_key(&id) {
             node.warning(format_args!(
@@ -53,6 +54,7 @@ fn pipeline(root: &Node<'_>) -> Spec {
             ));
         }
     }
+
     for (id, node) in spec.key("streams").entries() {
         let schema = node.key("schema");
         for column in schema.get::<Yson>().as_ref().and_then(Yson::as_list).unwrap_or_default() {
@@ -70,9 +72,11 @@ fn pipeline(root: &Node<'_>) -> Spec {
         node.tuning(&["class_name", "migration_function"]);
         node.finish();
     }
+
     for (id, node) in spec.key("resources").entries() {
         read.resources.insert(id.clone(), resource(&node, &dynamic_resources.entry(&id)));
     }
+
     read.throttlers = dynamic.key("throttlers").entries().into_iter().map(|(id, _)| id).collect();
     spec.tuning(&["failure_handler", "binary_version", "binary_checksum"]);
     dynamic.tuning(&[
@@ -93,6 +97,7 @@ fn pipeline(root: &Node<'_>) -> Spec {
     ] {
         root.key(key);
     }
+
     root.finish();
     spec.finish();
     dynamic.finish();

@@ -283,6 +283,7 @@ impl<'a> Reader<'a> {
             b'%' | b'+' | b'-' | b'0'..=b'9' => {}
             _ => return Err(self.expected("a value")),
         }
+
         let word = self.word();
         let text = str::from_utf8(word).unwrap_or_default();
         let scalar = match text {
@@ -347,6 +348,7 @@ fn unescape(rest: &mut &[u8], out: &mut Vec<u8>) -> Option<()> {
         out.push(number(rest, 8, 3)?.try_into().ok()?);
         return Some(());
     }
+
     match *rest.split_off_first()? {
         b'x' => out.push(number(rest, 16, 2)?.try_into().ok()?),
         kind @ (b'u' | b'U') => {

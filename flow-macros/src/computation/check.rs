@@ -73,9 +73,11 @@ pub fn check(Computation { settings, fields, .. }: &Computation) -> Result<()> {
     if is_source && let Some(key) = settings.key.first() {
         return Err(Error::new(key.span(), "a source is keyed by its partition; take `key` out"));
     }
+
     if is_source && let Some(second) = settings.inputs.get(1) {
         return Err(Error::new_spanned(&second.ty, "a source reads one type of row; keep one"));
     }
+
     let mut states = Vec::new();
     let mut streams = Vec::new();
     let mut has_timer = false;
@@ -123,15 +125,18 @@ pub fn check(Computation { settings, fields, .. }: &Computation) -> Result<()> {
             return Err(Error::new(own.span(), "a timer that sets itself says `rearms`"));
         }
     }
+
     if !has_timer && let Some(flag) = &settings.timer_batch {
         return Err(Error::new(
             flag.span(),
             "there is no timer to batch; add a `#[timer(\"name\")]` field, or take this out",
         ));
     }
+
     for name in &streams {
         check_id(name)?;
     }
+
     check_distinct(states, "state")?;
     check_distinct(streams, "stream")
 }

@@ -178,6 +178,7 @@ impl Parts {
         if inputs.is_empty() {
             inputs.push((None, &[]));
         }
+
         let joined_keys = fields.iter().flat_map(|field| {
             if let Role::State(state) = &field.role { &state.key[..] } else { &[] }
         });
@@ -233,6 +234,7 @@ impl Parts {
             );
             self.items.push(const_assert(span, quote!(#record.streams.len() == 1), &message));
         }
+
         for stream in named {
             let message = format!(
                 "this type is not the message of `{}`; add it to the type's `streams`",

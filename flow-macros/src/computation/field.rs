@@ -181,9 +181,11 @@ impl Role {
         if is_named(ty, "Stream") {
             return Ok(Self::Output { stream: None, from: Vec::new() });
         }
+
         if is_named(behind(ty, false).unwrap_or(ty), "Arc") {
             return Ok(Self::Component);
         }
+
         let needs = [
             ("Counter", "#[counter(\"name\")]"),
             ("State", "#[state(\"name\")]"),
@@ -216,6 +218,7 @@ impl State {
         if let Some(problem) = problem {
             return Err(Error::new(name.span(), problem));
         }
+
         Ok(Self {
             name,
             owner,

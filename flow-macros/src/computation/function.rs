@@ -59,12 +59,14 @@ pub fn desugar(function: &ItemFn, mut settings: Settings) -> Result<(Computation
             "a function's input is its first argument; for several input types, use a struct",
         ));
     }
+
     if let Some(flag) = settings.asyncness {
         return Err(Error::new(
             flag,
             "a function says this itself; write `async fn`, and take this out",
         ));
     }
+
     settings.asyncness = signature.asyncness.map(|keyword| keyword.span);
     let asyncness = &signature.asyncness;
     let awaited = signature.asyncness.map(|_| quote!(.await));
@@ -86,6 +88,7 @@ pub fn desugar(function: &ItemFn, mut settings: Settings) -> Result<(Computation
     for argument in rest {
         call.add(argument, &settings)?;
     }
+
     let Call { fields, members, guards, passed } = call;
 
     let row = with_lifetime(&input.ty, "'__row");
@@ -136,6 +139,7 @@ fn message(argument: &PatType, settings: &Settings) -> Result<(Input, TokenStrea
         }
         streams = Options::of(attribute, &[])?.names();
     }
+
     let ty = &*argument.ty;
     let (inner, passed) = if settings.is("batch") || settings.is("per_key") {
         let inner = inside(ty, "Vec").and_then(|item| inside(item, "Message"));
@@ -199,6 +203,7 @@ impl Call {
             self.passed.push(passed);
             return Ok(());
         }
+
         let name = match &*argument.pat {
             Pat::Ident(pattern) => pattern.ident.clone(),
             other => format_ident!("argument_{}", self.passed.len(), span = other.span()),

@@ -120,6 +120,7 @@ fn record(ty: &Type, fields: &[Field], streams: &[LitStr]) -> TokenStream {
             event_time = quote!(::core::option::Option::Some(__flow::EventTime { column: #column, millis: #millis, out_of_orderness: #bound, idle_after: ::core::option::Option::#idle_after }));
         }
     }
+
     let (at, any) = own.as_ref().map(|_| (quote!('__at), quote!('static))).unzip();
     let label = name.to_string();
     let location = location(name);
@@ -170,6 +171,7 @@ pub fn fallback(input: &DeriveInput, error: &Error) -> TokenStream {
     if input.generics.params.len() > input.generics.lifetimes().take(1).count() {
         return error;
     }
+
     let lifetime = input.generics.lifetimes().next().map(|only| only.lifetime.clone());
     let ty = Type {
         name: name.clone(),

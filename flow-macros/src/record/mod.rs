@@ -45,9 +45,11 @@ fn parse_message(options: TokenStream, input: &DeriveInput) -> Result<(Type, Vec
         );
         return Err(Error::new(Span::call_site(), fix));
     }
+
     for stream in &streams {
         check_id(stream)?;
     }
+
     check_distinct(&streams, "stream")?;
     if !matches!(&input.data, Data::Struct(data) if matches!(data.fields, syn::Fields::Named(_))) {
         return Err(Error::new(

@@ -85,6 +85,7 @@ impl Type {
                 }
             }
         }
+
         let (mut options, _) = options(&input.attrs, "column", &["rename_all", "crate"])?;
         let case = match options.value::<LitStr>("rename_all", "\"snake_case\"")? {
             None => str::to_owned,
@@ -197,6 +198,7 @@ impl Field {
         if is("skip") {
             default.get_or_insert_with(|| quote!(::core::default::Default::default()));
         }
+
         if special.is_none()
             && let Some(span) = find_self(field.ty.to_token_stream(), owner)
         {
@@ -205,6 +207,7 @@ impl Field {
                 "a schema cannot be recursive; mark the field `#[column(yson)]`",
             ));
         }
+
         let (mut time, span) =
             options(&field.attrs, "event_time", &["out_of_orderness", "idle_after", "millis"])?;
         let idle_after = time.value("idle_after", "\"1m\"")?;
@@ -216,6 +219,7 @@ impl Field {
         {
             return Err(Error::new(span, "event time is read from a column; take `skip` out"));
         }
+
         Ok(Self {
             ident,
             ty: field.ty.clone(),

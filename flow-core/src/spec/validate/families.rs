@@ -69,6 +69,7 @@ impl Check<'_> {
                 "alignment",
             );
         }
+
         self.forbid(
             !is_plain_transform && !computation.timers.is_empty(),
             "timer_streams",
@@ -88,6 +89,7 @@ impl Check<'_> {
         if !passthrough {
             return;
         }
+
         let [output] = &computation.outputs[..] else {
             return self.error("output_stream_ids", "a passthrough has exactly one output");
         };

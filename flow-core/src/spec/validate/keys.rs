@@ -10,6 +10,7 @@ impl Check<'_> {
         if computation.inputs.is_empty() && computation.visitors.is_empty() {
             return;
         }
+
         let Some(first) = computation.key.columns.first() else {
             return self.error("group_by_schema", "the computation has no key; add `key = [\"column\"]` to its attribute, or `group_by_schema` here");
         };
@@ -18,6 +19,7 @@ impl Check<'_> {
         {
             self.error("group_by_schema", "the first column must be a required uint64; start with {name=hash; type=uint64; required=%true; expression=\"farm_hash(column)\"}");
         }
+
         if first
             .expression
             .as_ref()

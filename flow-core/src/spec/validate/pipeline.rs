@@ -8,6 +8,7 @@ pub(crate) fn validate(spec: &Spec, problems: &mut Problems) {
     for id in spec.streams.keys() {
         check_id(id, &format!("spec/streams/{id}"), problems);
     }
+
     for computation in spec.computations.values() {
         check_id(&computation.id, &computation.path(), problems);
         check_references(
@@ -26,6 +27,7 @@ pub(crate) fn validate(spec: &Spec, problems: &mut Problems) {
         check.visitors();
         check.throttlers();
     }
+
     check_resources(spec, problems);
     if let Err(cycle) = Graph::of_streams(spec).sorted() {
         let first = cycle[0];

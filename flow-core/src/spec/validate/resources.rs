@@ -48,6 +48,7 @@ pub(super) fn check_resources(spec: &Spec, problems: &mut Problems) {
             );
         }
     }
+
     if let Err(cycle) = spec.resource_graph().sorted() {
         problems.error(
             "spec/resources",

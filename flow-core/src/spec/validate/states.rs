@@ -27,6 +27,7 @@ impl Check<'_> {
                 StateKind::Joined => self.joiner(state),
             }
         }
+
         for joiner in &computation.state_joiners {
             let path = format!("state_joiners/\"{}\"", joiner.name);
             self.state_name(&path, &joiner.name);
@@ -68,6 +69,7 @@ impl Check<'_> {
         if !state.preloads && self.computation.has_code() {
             self.error(&path, "a companion needs `auto_preload`; take the setting out");
         }
+
         let all = self
             .spec
             .computations

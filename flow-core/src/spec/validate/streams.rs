@@ -41,6 +41,7 @@ impl Check<'_> {
                 _ => {}
             }
         }
+
         for sink in &computation.sinks {
             let key = format!("sinks/{}", sink.id);
             check_id(&sink.id, &format!("{}/{key}", computation.path()), self.problems);
@@ -99,6 +100,7 @@ impl Check<'_> {
                 self.error(&key, "a `swift` timer needs `deduplicate_equal_timestamps = %false`");
             }
         }
+
         // A cluster's own sources stamp each row with the time that it was written.
         let has_cluster_source = spec
             .computations
@@ -113,6 +115,7 @@ impl Check<'_> {
                 NO_EVENT_TIME,
             );
         }
+
         if let Some(alignment) = &computation.alignment {
             let streams = Vec::from_iter(spec.streams.keys().map(String::as_str));
             let delayed = alignment.read_delays.iter().map(|(id, _)| id);
@@ -123,6 +126,7 @@ impl Check<'_> {
                 "a stream",
             );
         }
+
         let Some(assigner) = &computation.assigner else { return };
         for (id, schema) in
             computation.outputs.iter().filter_map(|id| Some((id, spec.streams.get(id)?)))
