@@ -124,3 +124,31 @@ fn set_timeout(document: &mut Yson, manager: &str, timeout: Duration) {
         parameters.get_or_insert("timeout", timeout.as_str());
     });
 }
+
+#[cfg(test)]
+mod tests {
+    use flow_core::definition::Rate;
+
+    use super::*;
+
+    fn awaits(rate: &str) -> Awaits {
+        Awaits { concurrency: 64, timeout: Duration::from_secs(2), rate: Rate::parse(rate) }
+    }
+
+    #[test]
+    fn a_batch_that_runs_all_its_rows_has_time_to_wait_for_each() {
+        let fit = Fit::running_all(awaits("1/2s"), None, Some(10));
+        assert_eq!(fit.needed, Duration::from_secs(50));
+
+        let fit = Fit::running_all(awaits("1/2s"), Some(Duration::from_secs(20)), None);
+        assert_eq!(fit.rows, Some(4));
+    }
+
+    #[test]
+    fn a_batch_that_defers_gets_the_rows_that_it_can_start() {
+        assert_eq!(Fit::deferring(awaits("20/s"), None).rows, Some(120));
+
+        let slow = Fit::deferring(awaits("1/m"), None);
+        assert_eq!((slow.rows, slow.wanted), (Some(1), Duration::from_secs(79)));
+    }
+}
