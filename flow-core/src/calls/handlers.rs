@@ -7,38 +7,29 @@ use futures_util::future::{Either, select};
 
 use super::Awaits;
 use super::limiter::Limiter;
-use crate::function::{Context, Handler, Output, Scope};
+use crate::function::{AsyncFn, Context, EachFn, Output, Scope};
 use crate::seam::{Effects, Input, Instance, Lineage, Sleep, catch_panic};
 use crate::{BoxFuture, Error, ErrorKind, Result, bail};
 
 pub(crate) struct Handlers {
     pub instance: Box<Instance>,
-    /// By stream of the contract.
-    pub routes: Vec<Option<Route>>,
+    by_stream: Vec<Option<RowHandler>>,
     pub awaits: Option<Awaits>,
     pub(super) limiter: Option<Limiter>,
     sleep: Option<Sleep>,
 }
 
+/// A handler that takes one input at a time.
 #[derive(Clone, Copy)]
-pub(crate) struct Route {
-    pub group: Group,
-    pub handler: Handler,
-}
-
-/// Streams of one group share a handler, and so share its batches.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Group {
-    /// The streams of one declared input type.
-    Input(usize),
-    Timers,
-    Visits,
+pub(crate) enum RowHandler {
+    Sync(EachFn),
+    Async(AsyncFn),
 }
 
 impl Handlers {
     pub fn new(
         instance: Box<Instance>,
-        routes: Vec<Option<Route>>,
+        by_stream: Vec<Option<RowHandler>>,
         awaits: Option<Awaits>,
         sleep: Option<Sleep>,
     ) -> Result<Self> {
@@ -47,15 +38,7 @@ impl Handlers {
             (Some(_), None) => bail!("`rate` needs a timer, which this host does not give"),
             (None, _) => None,
         };
-        Ok(Self { instance, routes, awaits, limiter, sleep })
-    }
-
-    #[inline]
-    pub fn route(&self, stream: u32) -> Result<&Route> {
-        let Some(route) = &self.routes[stream as usize] else {
-            bail!("the code has no handler for it");
-        };
-        Ok(route)
+        Ok(Self { instance, by_stream, awaits, limiter, sleep })
     }
 
     /// Handles `input` as the batch's input number `index`.
@@ -66,16 +49,16 @@ impl Handlers {
         let mut out =
             Output::new(scope.bindings, &mut effects, Lineage::One(index), &mut unencodable);
 
-        match self.route(input.stream)?.handler {
-            Handler::Each(handler) => catch_panic(|| handler(&*self.instance, &mut out, &cx))?,
-            Handler::Async(handler) => {
+        match self.by_stream[input.stream as usize] {
+            Some(RowHandler::Sync(handler)) => {
+                catch_panic(|| handler(&*self.instance, &mut out, &cx))?
+            }
+            Some(RowHandler::Async(handler)) => {
                 let out = &mut out;
                 let call = catch_panic(|| handler(&*self.instance, out, &cx))?;
                 self.within_timeout(call).await?;
             }
-            Handler::Batch(_) | Handler::PerKey(_) => {
-                bail!("a batch handler can neither await nor run under an operator")
-            }
+            None => bail!("the code has no handler for it"),
         }
         if let Some(error) = unencodable {
             return Err(error);

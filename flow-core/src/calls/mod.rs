@@ -8,5 +8,5 @@ mod snapshot;
 mod stretch;
 
 pub use awaits::{Awaits, Rate};
-pub(crate) use handlers::{Group, Handlers, Route};
+pub(crate) use handlers::{Handlers, RowHandler};
 pub use key::KeyCalls;

@@ -1,10 +1,9 @@
 //! Everything that a computation declares.
 
-use super::{ComponentType, Parameter, ResourceDefinition, StateDefinition};
+use super::{ComponentType, Handler, Parameter, Reads, ResourceDefinition, StateDefinition};
 use crate::Result;
 use crate::calls::Awaits;
-use crate::function::{Handler, Reads};
-use crate::operators::Operator;
+use crate::operators::{InputType, Operator};
 use crate::record::RecordType;
 use crate::seam::{Contract, Instance, Wiring};
 use crate::spec::{Family, TimeKind};
@@ -113,8 +112,13 @@ impl Definition {
 
     /// Checks that a stored value of an operator's state still fits. An error gives the fix.
     pub fn check_operator_state(&self, state: &str, contract: &Contract, stored: &[u8]) -> Result {
+        let inputs = Vec::from_iter(self.inputs.iter().map(|input| InputType {
+            streams: input.streams(),
+            record: input.record,
+            check: input.check,
+        }));
         match self.operator.filter(|operator| operator.states().contains(&state)) {
-            Some(operator) => operator.check_state(state, self.inputs, contract, stored),
+            Some(operator) => operator.check_state(state, &inputs, contract, stored),
             None => Err(format!("no operator of `{}` owns state `{state}`", self.id).into()),
         }
     }

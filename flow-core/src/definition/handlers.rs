@@ -3,10 +3,35 @@
 use std::marker::PhantomData;
 
 use crate::function::*;
-use crate::record::{Binding, Record};
+use crate::record::{Binding, Record, RecordType};
 use crate::retry::RetryPolicy;
 use crate::seam::Instance;
 use crate::{BoxFuture, Result};
+
+/// A handler, and how the inputs of a batch are dealt to it.
+#[derive(Clone, Copy)]
+pub enum Handler {
+    /// One call per input.
+    Each(EachFn),
+    /// One call for all, which it is given by index.
+    Batch(GroupFn),
+    /// One call per key.
+    PerKey(GroupFn),
+    /// One future per input.
+    Async(AsyncFn),
+}
+
+/// An input type and its handler.
+pub struct Reads {
+    /// The type of its messages.
+    pub record: &'static RecordType,
+    /// Its streams, where the type does not settle that.
+    pub named: &'static [&'static str],
+    /// What handles them.
+    pub handler: Handler,
+    /// Tries to read a row as the type.
+    pub check: fn(&Binding, &[u8]) -> Result,
+}
 
 /// The input type `M` of computation `C`, whether it is written out or inferred from `C`'s one impl.
 pub struct Only<C, M>(PhantomData<fn(C, M)>);
@@ -98,6 +123,18 @@ kinds! {
     per_key, only_per_key: PerKeyFunction => Handler::PerKey(|instance, members, out, cx| {
         this::<C>(instance)?.on_key(messages::<M>(members, cx)?, out, cx)
     });
+}
+
+impl Reads {
+    /// The streams that it reads.
+    pub fn streams(&self) -> &'static [&'static str] {
+        if self.named.is_empty() { self.record.streams } else { self.named }
+    }
+
+    /// Whether it reads the stream.
+    pub fn reads(&self, stream: &str) -> bool {
+        self.streams().contains(&stream)
+    }
 }
 
 impl Handler {

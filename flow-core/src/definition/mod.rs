@@ -12,13 +12,12 @@ mod state;
 pub use component::{Component, ComponentDefinition, ComponentType, Recipe, read_config};
 pub use computation::{Computation, Definition, Origin, TimerDefinition, Writes};
 pub use handle::Handle;
-pub use handlers::{HandlerResult, IntoPolicy, Only, or_default, this};
+pub use handlers::{Handler, HandlerResult, IntoPolicy, Only, Reads, or_default, this};
 pub use parameter::{Parameter, read_parameter};
 pub use registry::{Passthrough, Registration, Registry};
 pub use resource::{RegisteredResource, ResourceDefinition};
 pub use state::StateDefinition;
 
 pub use crate::calls::{Awaits, Rate};
-pub use crate::function::{Handler, Reads};
 pub use crate::seam::slots::{StateCodec, StateFormat};
 pub use crate::seam::{Components, Instance};

@@ -11,8 +11,7 @@ mod state;
 mod traits;
 
 pub use context::Context;
-pub(crate) use handler::GroupFn;
-pub use handler::{Handler, Reads};
+pub(crate) use handler::{AsyncFn, EachFn, GroupFn};
 pub use handles::{Counter, Stream, Timer, Visitor};
 pub use inputs::{Cause, Fired, Message, Visit};
 pub use output::{Emit, Output, SetTimer, SourceOutput};

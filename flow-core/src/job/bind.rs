@@ -1,7 +1,7 @@
 //! Resolving what the code declares against a contract.
 
+use super::route::{Group, Route};
 use crate::Result;
-use crate::calls::{Group, Route};
 use crate::definition::{Definition, StateDefinition, Writes};
 use crate::error::Place;
 use crate::function::Bindings;

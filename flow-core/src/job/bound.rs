@@ -1,6 +1,7 @@
 //! The job, and its choice of how to run a batch.
 
 use super::in_order::Saving;
+use super::route::Route;
 use super::{Decoded, bind, by_key, in_order};
 use crate::calls::Handlers;
 use crate::definition::Definition;
@@ -15,6 +16,8 @@ use crate::{Result, bail};
 pub struct Job {
     definition: &'static Definition,
     bindings: Bindings,
+    /// By stream of the contract.
+    routes: Vec<Option<Route>>,
     handlers: Handlers,
     operator: Option<Box<dyn BoundOperator>>,
 }
@@ -34,10 +37,12 @@ impl Job {
         let instance = catch_panic(|| (definition.build)(wiring))?;
         let operator =
             definition.operator.map(|operator| operator.bind(&contract, &*instance)).transpose()?;
-        let routes = contract.streams.iter().map(|stream| bind::route(definition, stream));
-        let handlers = Handlers::new(instance, routes.collect(), definition.awaits, wiring.sleep)?;
+        let routes =
+            Vec::from_iter(contract.streams.iter().map(|stream| bind::route(definition, stream)));
+        let by_stream = routes.iter().map(|route| route.and_then(Route::row_handler)).collect();
+        let handlers = Handlers::new(instance, by_stream, definition.awaits, wiring.sleep)?;
         let bindings = bind::bindings(definition, contract)?;
-        Ok(Self { definition, bindings, handlers, operator })
+        Ok(Self { definition, bindings, routes, handlers, operator })
     }
 
     /// The contract that the job was bound to.
@@ -93,7 +98,8 @@ impl Job {
         self.check_decoded(decoded).map_err(misuse)?;
 
         let scope = self.scope(batch, &decoded.slots)?;
-        let mut effects = in_order::run(&scope, &self.handlers, Saving::Never)?;
+        let mut effects =
+            in_order::run(&scope, &*self.handlers.instance, &self.routes, Saving::Never)?;
         self.contract().settle(batch, &mut effects)?;
         Ok(effects)
     }
@@ -142,7 +148,7 @@ impl Job {
         }
         let saves_early = batch.limit.is_some() && !self.definition.sees_batches();
         let saving = if saves_early { Saving::KeyByKey } else { Saving::AtTheEnd };
-        in_order::run(&scope, &self.handlers, saving)
+        in_order::run(&scope, &*self.handlers.instance, &self.routes, saving)
     }
 
     fn runs_by_key(&self) -> bool {

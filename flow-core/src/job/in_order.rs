@@ -1,14 +1,16 @@
 //! Running plain handlers over a batch in its own order. One failure fails it all.
 
-use crate::calls::{Group, Handlers};
-use crate::function::{Context, GroupFn, Handler, Output, Scope};
+use super::route::{Group, Route};
+use crate::definition::Handler;
+use crate::function::{Context, GroupFn, Output, Scope};
 use crate::seam::slots::Outcome;
-use crate::seam::{Batch, Effects, Failure, Lineage, StateChange, catch_panic};
+use crate::seam::{Batch, Effects, Failure, Instance, Lineage, StateChange, catch_panic};
 use crate::{Result, bail};
 
 struct Run<'a> {
     scope: &'a Scope<'a>,
-    handlers: &'a Handlers,
+    instance: &'a Instance,
+    routes: &'a [Option<Route>],
     effects: Effects,
     /// The input being handled, so that a failure or a panic can be blamed on it.
     current: Option<u32>,
@@ -30,12 +32,14 @@ pub(super) enum Saving {
 
 pub(super) fn run(
     scope: &Scope<'_>,
-    handlers: &Handlers,
+    instance: &Instance,
+    routes: &[Option<Route>],
     saving: Saving,
 ) -> Result<Effects, Failure> {
     let mut run = Run {
         scope,
-        handlers,
+        instance,
+        routes,
         effects: Effects::default(),
         current: None,
         finished: Vec::new(),
@@ -76,10 +80,12 @@ impl Run<'_> {
     }
 
     fn call_handlers(&mut self) -> Result {
-        let Self { scope, handlers, .. } = *self;
+        let Self { scope, instance, routes, .. } = *self;
         for (index, input) in (0..).zip(&scope.batch.inputs) {
             self.current = Some(index);
-            let route = handlers.route(input.stream)?;
+            let Some(route) = &routes[input.stream as usize] else {
+                bail!("the code has no handler for it");
+            };
             if self.finished.contains(&route.group) {
                 continue;
             }
@@ -92,7 +98,7 @@ impl Run<'_> {
                 Handler::Each(handler) => {
                     let cx = Context::new(scope, Some(index));
                     Output::run(scope.bindings, &mut self.effects, Lineage::One(index), |out| {
-                        handler(&*handlers.instance, out, &cx)
+                        handler(instance, out, &cx)
                     })?;
                     if self.last_inputs.get(input.key as usize) == Some(&index) {
                         self.save_and_unload(input.key as usize)?;
@@ -121,7 +127,7 @@ impl Run<'_> {
 
     fn group_of(&self, index: u32) -> Option<Group> {
         let stream = self.scope.batch.inputs[index as usize].stream;
-        self.handlers.routes[stream as usize].map(|route| route.group)
+        self.routes[stream as usize].map(|route| route.group)
     }
 
     /// The inputs of a group, which counts as finished from now on.
@@ -160,7 +166,7 @@ impl Run<'_> {
         let cx = Context::new(self.scope, keyed_by);
         let lineage = self.effects.lineage(members.iter().copied());
         Output::run(self.scope.bindings, &mut self.effects, lineage, |out| {
-            handler(&*self.handlers.instance, members, out, &cx)
+            handler(self.instance, members, out, &cx)
         })
     }
 

@@ -5,6 +5,7 @@ mod bound;
 mod by_key;
 mod decoded;
 mod in_order;
+mod route;
 
 pub use bound::Job;
 pub use decoded::Decoded;

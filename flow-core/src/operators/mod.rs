@@ -6,6 +6,6 @@ mod operator;
 mod reserved;
 mod retry;
 
-pub use operator::{BoundOperator, KeyOperator, Operator, OperatorTimer, Progress};
+pub use operator::{BoundOperator, InputType, KeyOperator, Operator, OperatorTimer, Progress};
 pub use reserved::{is_operator_state, possible_deferring_timers};
 pub use retry::Retries;

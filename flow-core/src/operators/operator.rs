@@ -1,7 +1,7 @@
 //! An operator as it is declared, as it is bound to a job, and as it runs for one key.
 
 use crate::calls::KeyCalls;
-use crate::function::Reads;
+use crate::record::{Binding, RecordType};
 use crate::seam::{Contract, Instance};
 use crate::spec::TimeKind;
 use crate::{BoxFuture, Result};
@@ -29,13 +29,23 @@ pub trait Operator: Sync {
     fn check_state(
         &self,
         state: &str,
-        inputs: &[Reads],
+        inputs: &[InputType],
         contract: &Contract,
         stored: &[u8],
     ) -> Result;
 
     /// Resolves its states and timers, and takes its settings from the computation's fields.
     fn bind(&self, contract: &Contract, instance: &Instance) -> Result<Box<dyn BoundOperator>>;
+}
+
+/// The type that the code reads some streams as.
+pub struct InputType {
+    /// The streams.
+    pub streams: &'static [&'static str],
+    /// The type.
+    pub record: &'static RecordType,
+    /// Tries to read a row as the type.
+    pub check: fn(&Binding, &[u8]) -> Result,
 }
 
 /// A timer stream that an operator owns.

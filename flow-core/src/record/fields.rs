@@ -1,24 +1,9 @@
-//! How generated code reads and writes a field.
+//! What a record is read from.
 
-use super::Encoder;
 use crate::Result;
 use crate::error::Place;
 use crate::row::Cell;
 use crate::schema::{Column, Type};
-
-/// Everything that generated code does with one field's type.
-///
-/// Naming the type's traits in one place gives one compile error for an unsupported type.
-pub struct FieldCodec<'a, T> {
-    /// See [`FlowType::column_type`](super::FlowType::column_type).
-    pub ty: fn() -> Type,
-    /// See [`FlowType::decode`](super::FlowType::decode).
-    pub decode: fn(Cell<'a>, &Type) -> Result<T>,
-    /// See [`FlowType::encode`](super::FlowType::encode).
-    pub encode: fn(&T, &Type, &mut Encoder<'_>) -> Result,
-    /// See [`FlowType::HOLDS_TIME`](super::FlowType::HOLDS_TIME).
-    pub holds_time: bool,
-}
 
 /// The cells of a row or a struct, in the order of a record's fields.
 pub struct Fields<'a, 'r> {
@@ -27,12 +12,6 @@ pub struct Fields<'a, 'r> {
 }
 
 impl<'a> Fields<'a, '_> {
-    /// Reads one field.
-    #[inline(always)]
-    pub fn get<T>(&self, field: usize, codec: FieldCodec<'a, T>) -> Result<T> {
-        self.decode(field, codec.decode)
-    }
-
     #[inline(always)]
     pub(super) fn decode<T>(
         &self,

@@ -15,7 +15,7 @@ mod whole_row;
 pub use binding::Binding;
 pub use containers::{decode_serde, encode_serde};
 pub use encoder::Encoder;
-pub use fields::{FieldCodec, Fields};
+pub use fields::Fields;
 pub use flow_type::{Bytes, FlowType};
 pub use nested::{decode_struct, encode_struct, struct_type};
 pub use record_type::{EventTime, Field, RecordType};
@@ -23,7 +23,23 @@ pub use scalars::{decode_variant, scalar_of};
 pub use untyped::Row;
 pub use whole_row::Record;
 
+use crate::Result;
+use crate::row::Cell;
 use crate::schema::Type;
+
+/// Everything that generated code does with one field's type.
+///
+/// Naming the type's traits in one place gives one compile error for an unsupported type.
+pub struct FieldCodec<'a, T> {
+    /// See [`FlowType::column_type`].
+    pub ty: fn() -> Type,
+    /// See [`FlowType::decode`].
+    pub decode: fn(Cell<'a>, &Type) -> Result<T>,
+    /// See [`FlowType::encode`].
+    pub encode: fn(&T, &Type, &mut Encoder<'_>) -> Result,
+    /// See [`FlowType::HOLDS_TIME`].
+    pub holds_time: bool,
+}
 
 impl<'a, T> FieldCodec<'a, T> {
     /// For a column type.
@@ -42,5 +58,13 @@ impl<'a, T> FieldCodec<'a, T> {
         T: serde::Serialize + serde::Deserialize<'a>,
     {
         Self { ty: || Type::Any, decode: decode_serde, encode: encode_serde, holds_time: false }
+    }
+}
+
+impl<'a> Fields<'a, '_> {
+    /// Reads one field.
+    #[inline(always)]
+    pub fn get<T>(&self, field: usize, codec: FieldCodec<'a, T>) -> Result<T> {
+        self.decode(field, codec.decode)
     }
 }

@@ -6,8 +6,7 @@ use super::settings::{RetriedInput, Settings};
 use crate::Result;
 use crate::calls::KeyCalls;
 use crate::error::Place;
-use crate::function::Reads;
-use crate::operators::{BoundOperator, KeyOperator, Operator, OperatorTimer};
+use crate::operators::{BoundOperator, InputType, KeyOperator, Operator, OperatorTimer};
 use crate::retry::RetryPolicy;
 use crate::seam::{Contract, Instance, Role, StateKind, catch_panic};
 use crate::spec::TimeKind;
@@ -44,7 +43,13 @@ impl Operator for Retries {
         true
     }
 
-    fn check_state(&self, _: &str, inputs: &[Reads], contract: &Contract, stored: &[u8]) -> Result {
+    fn check_state(
+        &self,
+        _: &str,
+        inputs: &[InputType],
+        contract: &Contract,
+        stored: &[u8],
+    ) -> Result {
         let fix = "give new fields `#[column(default)]`, or let the old code finish its retries";
         catch_panic(|| Queue::decode(stored)?.check(inputs, contract))
             .map_err(|error| format!("{error}; {fix}").into())

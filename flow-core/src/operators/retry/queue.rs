@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Result;
 use crate::error::Place;
-use crate::function::Reads;
+use crate::operators::InputType;
 use crate::record::{Binding, Record, Row};
 use crate::schema::Schema;
 use crate::seam::Contract;
@@ -73,11 +73,11 @@ impl Queue {
     }
 
     /// Checks that the messages still fit the code's input types.
-    pub fn check(&self, inputs: &[Reads], contract: &Contract) -> Result {
+    pub fn check(&self, inputs: &[InputType], contract: &Contract) -> Result {
         for parked in &self.messages {
             let schema =
                 contract.stream(&parked.stream).and_then(|at| contract.streams[at].schema.as_ref());
-            let input = inputs.iter().find(|input| input.reads(&parked.stream));
+            let input = inputs.iter().find(|input| input.streams.contains(&parked.stream.as_str()));
             let (Some(schema), Some(input)) = (schema, input) else { continue };
 
             let place =
