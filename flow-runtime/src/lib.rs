@@ -22,12 +22,14 @@
 //! }
 //! ```
 //!
+//! To run a pipeline inside a program that has a `main` of its own, see `App::start`.
+//!
 //! The default feature `engine` has all that runs on one machine. A binary that only deploys can
 //! leave it out.
 
 extern crate self as flow_runtime;
 
-mod app;
+mod cli;
 mod cluster;
 #[cfg(feature = "engine")]
 pub mod connectors;
@@ -35,13 +37,14 @@ pub mod connectors;
 mod engine;
 mod host;
 mod monitor;
+mod pipeline;
 pub mod steps;
 #[cfg(feature = "engine")]
 mod store;
 #[cfg(feature = "engine")]
 pub mod testing;
 
-pub use app::{App, run};
+pub use cli::run;
 pub use flow_core::definition::{Component, Computation, RegisteredResource};
 pub use flow_core::function::{
     AsyncRowFunction, AsyncTimerFunction, BatchFunction, Cause, Context, Counter, Emit, Fired,
@@ -61,6 +64,9 @@ pub use flow_macros::{
     FlowType, flow_component, flow_computation, flow_config, flow_message, flow_resource,
 };
 pub use host::DataDir;
+pub use pipeline::App;
+#[cfg(feature = "engine")]
+pub use pipeline::{Handle, Options, Sender, Subscription};
 
 /// YSON, the format of YTsaurus configs and of internal state, with serde.
 pub mod yson {

@@ -6,7 +6,8 @@ use flow_core::schema::{Column, Schema, Type};
 use flow_core::yson::{Map, Yson};
 use serde::Deserialize;
 
-use super::{Progress, Source, SourceBatch};
+use super::source::{Progress, Source};
+use super::source_batch::SourceBatch;
 
 pub const CLASS: &str = "NYT::NFlow::TRandomSource";
 
@@ -53,6 +54,10 @@ fn poisson(random: &mut fastrand::Rng, mean: f64) -> u64 {
 impl Source for RandomSource {
     fn partitions(&mut self) -> Result<Vec<String>> {
         Ok((0..self.partition_count).map(|index| index.to_string()).collect())
+    }
+
+    fn replays(&self, _: &str) -> bool {
+        true
     }
 
     fn read(

@@ -1,17 +1,22 @@
-use std::sync::Arc;
+use std::time::Duration;
 
-use flow_core::record::{Binding, Record};
-use flow_core::schema::Schema;
-use flow_core::{Result, bail};
+use flow_core::Result;
+use flow_core::retry::RetryPolicy;
 
-/// A destination for one stream's messages.
+use super::context::ConnectorContext;
+use super::sink_batch::SinkBatch;
+
+/// A destination for one stream's messages. It has a thread of its own, so it may block.
 ///
 /// The engine calls it only after a commit, so nothing that it is given is ever taken back. After
-/// a crash the last rows may come again, with the same sequence numbers: skip those that you have
-/// seen, and delivery is exactly once.
+/// a crash or an error the last rows may come again, with the same sequence numbers. Every data
+/// folder numbers from 0, so keep the next number **under the folder's id**, in one transaction
+/// with the rows. Skip those below it, and delivery is exactly once.
 ///
 /// ```
-/// use flow_runtime::connectors::{SinkBatch, Sink};
+/// use std::collections::HashMap;
+///
+/// use flow_runtime::connectors::{ConnectorContext, Sink, SinkBatch};
 /// use flow_runtime::prelude::*;
 ///
 /// #[flow_message(streams = ["alerts"])]
@@ -19,27 +24,63 @@ use flow_core::{Result, bail};
 ///     text: String,
 /// }
 ///
-/// struct Console;
+/// /// Stands for a database with two tables.
+/// #[derive(Default)]
+/// struct Database {
+///     alerts: Vec<String>,
+///     next_by_folder: HashMap<String, u64>,
+/// }
 ///
-/// impl Sink for Console {
+/// struct Alerts {
+///     database: Database,
+///     folder: String,
+/// }
+///
+/// impl Sink for Alerts {
+///     fn attach(&mut self, context: &ConnectorContext) -> Result {
+///         self.folder = context.folder_id().to_owned();
+///         Ok(())
+///     }
+///
 ///     fn publish(&mut self, rows: &SinkBatch) -> Result {
+///         let next = self.database.next_by_folder.entry(self.folder.clone()).or_default();
 ///         for (sequence, alert) in (rows.first_sequence()..).zip(rows.decode::<Alert>()?) {
-///             println!("alert {sequence}: {}", alert.text);
+///             if sequence >= *next {
+///                 self.database.alerts.push(alert.text);
+///                 *next = sequence + 1;
+///             }
 ///         }
 ///         Ok(())
 ///     }
 /// }
 /// ```
 pub trait Sink: Send + 'static {
-    /// Called once, before anything else, with the last [`checkpoint`](Self::checkpoint) that was kept.
+    /// Called once, first of all, with what there is to know of the run.
+    fn attach(&mut self, _context: &ConnectorContext) -> Result {
+        Ok(())
+    }
+
+    /// Called before any rows, with the last [`checkpoint`](Self::checkpoint) that was kept.
     ///
     /// Connect here and not in a constructor: `check` and a cluster launch never call it.
     fn open(&mut self, _checkpoint: Option<&[u8]>) -> Result {
         Ok(())
     }
 
-    /// Delivers rows durably, in order. An error stops the run; the next run offers them again.
+    /// Delivers rows, in order. They must be durable once [`end_epoch`](Self::end_epoch) returns.
     fn publish(&mut self, rows: &SinkBatch) -> Result;
+
+    /// Follows the last rows of one or more commits: the place to sync, or to end a transaction.
+    ///
+    /// A run that is stopped calls it early, and leaves the other rows for the next run.
+    fn end_epoch(&mut self) -> Result {
+        Ok(())
+    }
+
+    /// Called about twice a second while no rows come, and when it is [woken](ConnectorContext::waker).
+    fn idle(&mut self) -> Result {
+        Ok(())
+    }
 
     /// Anything to remember about what has been published. The rows offered after a restart are
     /// exactly those that follow the checkpoint given to [`open`](Self::open).
@@ -47,53 +88,24 @@ pub trait Sink: Send + 'static {
         Ok(Vec::new())
     }
 
+    /// When to try again after [`publish`](Self::publish), [`end_epoch`](Self::end_epoch) or
+    /// [`idle`](Self::idle) fails. By default there are 8 attempts, over 13 s.
+    ///
+    /// A sink that has a checkpoint is opened again with it, and offered the rows that follow it.
+    /// For any other, the call is repeated. When attempts run out the run stops, and the next run
+    /// offers the rows again.
+    fn retry_policy(&self) -> Result<RetryPolicy> {
+        RetryPolicy::builder().max_attempts(8).initial_delay(Duration::from_millis(100)).build()
+    }
+
+    /// What errors and logs call it. By default that is its type.
+    fn describe(&self) -> String {
+        let path = std::any::type_name::<Self>().split('<').next().unwrap_or_default();
+        path.rsplit("::").next().unwrap_or(path).to_owned()
+    }
+
     /// Called when a run ends or is stopped, after its last rows are published.
     fn close(&mut self) -> Result {
         Ok(())
-    }
-}
-
-/// Committed messages of one stream.
-pub struct SinkBatch {
-    pub(crate) schema: Arc<Schema>,
-    pub(crate) first_sequence: u64,
-    /// Each row after its length, as four little-endian bytes.
-    pub(crate) bytes: Vec<u8>,
-}
-
-impl SinkBatch {
-    /// The number of the first row. A stream's rows are numbered from 0, with no gaps, across runs.
-    pub fn first_sequence(&self) -> u64 {
-        self.first_sequence
-    }
-
-    /// The rows as `M`, whose fields bind to the columns by name.
-    pub fn decode<M: Record>(&self) -> Result<Vec<M::At<'_>>> {
-        let binding = Binding::reader(M::TYPE, &self.schema)?;
-        self.encoded().map(|row| binding.decode::<M>(row?)).collect()
-    }
-
-    pub(crate) fn new(schema: Arc<Schema>, first_sequence: u64) -> Self {
-        Self { schema, first_sequence, bytes: Vec::new() }
-    }
-
-    pub(crate) fn push(&mut self, row: &[u8]) {
-        self.bytes.extend_from_slice(&(row.len() as u32).to_le_bytes());
-        self.bytes.extend_from_slice(row);
-    }
-
-    pub(crate) fn encoded(&self) -> impl Iterator<Item = Result<&[u8]>> {
-        let mut rest = self.bytes.as_slice();
-        std::iter::from_fn(move || {
-            let (length, tail) = std::mem::take(&mut rest).split_first_chunk()?;
-            Some((|| {
-                let Some((row, tail)) = tail.split_at_checked(u32::from_le_bytes(*length) as usize)
-                else {
-                    bail!("stored output is cut short");
-                };
-                rest = tail;
-                Ok(row)
-            })())
-        })
     }
 }

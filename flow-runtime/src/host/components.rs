@@ -9,7 +9,7 @@ use flow_core::seam::{Wiring, catch_panic};
 use flow_core::settings::Settings;
 use flow_core::spec::Problems;
 
-use super::Reactor;
+use super::reactor::Reactor;
 
 /// A walk along the dependencies.
 struct Order<'a> {
@@ -48,7 +48,9 @@ impl Order<'_> {
                 "nothing provides {name}: {chain}; mark it, or a function that returns it, `#[flow_component]`"
             )),
         }?;
-        component.needs.iter().try_for_each(|&need| self.visit(need))?;
+        for &need in component.needs {
+            self.visit(need)?;
+        }
         self.chain.pop();
         self.sorted.push(component);
         Ok(())
@@ -89,9 +91,12 @@ fn order(
     // A cycle that nothing else needs has no root.
     if problems.errors().next().is_none() && given.0.is_empty() {
         order.chain.clear();
-        all()
-            .try_for_each(|wanted| order.visit(wanted))
-            .unwrap_or_else(|error| problems.error("", error));
+        for wanted in all() {
+            if let Err(error) = order.visit(wanted) {
+                problems.error("", error);
+                break;
+            }
+        }
     }
     order.sorted.truncate(count);
     order.sorted

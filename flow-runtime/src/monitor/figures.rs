@@ -52,9 +52,10 @@ pub struct ComputationFigures {
     pub batches: u64,
     pub batch_seconds: f64,
     pub counters: BTreeMap<&'static str, u64>,
-    /// Only the engine knows these two: a companion holds neither state nor timers.
+    /// Only the engine knows these three: a companion holds no state, timers or messages.
     pub state_keys: Option<u64>,
     pub pending_timers: Option<u64>,
+    pub inbox_messages: Option<u64>,
     pub watermark_lag_seconds: Option<u64>,
     pub recent_errors: VecDeque<String>,
 }
@@ -99,6 +100,18 @@ impl Tally {
         self.batches += 1;
         self.time += time;
         self.counts.merge(&effects.counts);
+    }
+
+    #[cfg(feature = "engine")]
+    pub fn merge(&mut self, later: &Self) {
+        self.messages_in += later.messages_in;
+        self.messages_out += later.messages_out;
+        self.timers_fired += later.timers_fired;
+        self.timers_set += later.timers_set;
+        self.late_messages += later.late_messages;
+        self.batches += later.batches;
+        self.time += later.time;
+        self.counts.merge(&later.counts);
     }
 }
 

@@ -73,6 +73,11 @@ const GAUGES: &[PerComputation<Option<u64>>] = &[
         read: |own| own.pending_timers,
     },
     PerComputation {
+        name: "flow_inbox_messages",
+        help: "Messages and timers that wait for an async call.",
+        read: |own| own.inbox_messages,
+    },
+    PerComputation {
         name: "flow_watermark_lag_seconds",
         help: "The clock less the input watermark.",
         read: |own| own.watermark_lag_seconds,

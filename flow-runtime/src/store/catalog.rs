@@ -7,7 +7,8 @@ use flow_core::wording::choices;
 use flow_core::{Result, bail};
 use serde::{Deserialize, Serialize};
 
-use super::{Snapshot, state_table, timer_table};
+use super::names::{inbox_table, state_table, timer_table};
+use super::snapshot::Snapshot;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Catalog {
@@ -72,38 +73,39 @@ impl Catalog {
     pub fn merge(
         &mut self,
         wanted: &BTreeMap<String, ComputationEntry>,
-        snapshot: &Snapshot,
+        snapshot: &dyn Snapshot,
     ) -> Result<Vec<String>> {
         let mut orphans = Vec::new();
         for (id, stored) in &mut self.computations {
-            let count = |table: String| snapshot.table(&table)?.len();
-            let states = stored
-                .states
-                .keys()
-                .map(|name| Ok((name.clone(), count(state_table(id, name))?)))
-                .collect::<Result<Vec<_>>>()?;
-            let timers = stored
-                .timers
-                .iter()
-                .map(|name| Ok((name.clone(), count(timer_table(id, name))?)))
-                .collect::<Result<Vec<_>>>()?;
-            for (name, keys) in states {
+            let wanted = wanted.get(id);
+            for (name, entry) in std::mem::take(&mut stored.states) {
+                let keys = snapshot.len(&state_table(id, &name))?;
                 if keys == 0 {
-                    stored.states.remove(&name);
-                } else if wanted.get(id).is_none_or(|wanted| !wanted.states.contains_key(&name)) {
+                    continue;
+                }
+                if wanted.is_none_or(|wanted| !wanted.states.contains_key(&name)) {
                     orphans.push(format!("state `{name}` of `{id}` ({keys} keys)"));
                 }
+                stored.states.insert(name, entry);
             }
-            for (name, pending) in timers {
+            for name in std::mem::take(&mut stored.timers) {
+                let pending = snapshot.len(&timer_table(id, &name))?;
                 if pending == 0 {
-                    stored.timers.remove(&name);
-                } else if wanted.get(id).is_none_or(|wanted| !wanted.timers.contains(&name)) {
+                    continue;
+                }
+                if wanted.is_none_or(|wanted| !wanted.timers.contains(&name)) {
                     orphans.push(format!("timer `{name}` of `{id}` ({pending} pending)"));
                 }
+                stored.timers.insert(name);
+            }
+            let waiting = snapshot.len(&inbox_table(id))?;
+            if waiting > 0 && wanted.is_none() {
+                orphans.push(format!("{waiting} messages that wait for `{id}`"));
             }
         }
         for (id, wanted) in wanted {
-            self.computations.entry(id.clone()).or_default().merge(id, wanted)?;
+            let has_inbox = snapshot.len(&inbox_table(id))? > 0;
+            self.computations.entry(id.clone()).or_default().merge(id, wanted, has_inbox)?;
         }
         Ok(orphans)
     }
@@ -111,7 +113,8 @@ impl Catalog {
 
 /// Whether values written under one column read the same under the other.
 fn holds_the_same(a: &Column, b: &Column) -> bool {
-    let (x, y) = (a.ty.required(), b.ty.required());
+    let x = a.ty.required();
+    let y = b.ty.required();
     a.name == b.name
         && x.wire() == y.wire()
         && x.time_scale() == y.time_scale()
@@ -119,13 +122,14 @@ fn holds_the_same(a: &Column, b: &Column) -> bool {
 }
 
 impl ComputationEntry {
-    fn merge(&mut self, id: &str, wanted: &Self) -> Result {
+    fn merge(&mut self, id: &str, wanted: &Self, has_inbox: bool) -> Result {
         const FIX: &str =
             "change the code back, give it a new name to start it empty, or use a new data folder";
-        let (old, new) = (&self.key.columns, &wanted.key.columns);
+        let old = &self.key.columns;
+        let new = &wanted.key.columns;
         let same_key =
             old.len() == new.len() && old.iter().zip(new).all(|(a, b)| holds_the_same(a, b));
-        if !same_key && (!self.states.is_empty() || !self.timers.is_empty()) {
+        if !same_key && (has_inbox || !self.states.is_empty() || !self.timers.is_empty()) {
             bail!(
                 "computation `{id}` is stored under the key {}, but now has the key {}; {FIX}",
                 self.key,

@@ -1,79 +1,142 @@
-//! Writes to one table, gathered in one buffer and applied in key order.
+//! Writes, gathered in memory until they are committed.
 
-use flow_core::Result;
+use std::collections::BTreeMap;
 
-use super::Bytes;
+use flow_core::{Result, yson};
+use serde::Serialize;
 
+use super::long_keys;
+use super::names::DOCUMENTS;
+
+/// Writes to any tables, which take effect together or not at all.
+#[derive(Default)]
+pub struct Commit(pub(super) BTreeMap<String, Changes>);
+
+impl Commit {
+    pub fn table(&mut self, name: &str) -> &mut Changes {
+        self.0.entry(name.to_owned()).or_default()
+    }
+
+    pub fn put_document(&mut self, name: &str, document: &impl Serialize) -> Result {
+        self.table(DOCUMENTS).set(name.as_bytes(), Some(&yson::to_binary(document)?));
+        Ok(())
+    }
+
+    pub fn size(&self) -> usize {
+        self.0.values().map(Changes::size).sum()
+    }
+}
+
+/// Writes to one table. Of several to one key, the last counts.
+#[derive(Default)]
 pub struct Changes {
-    pub(super) table: String,
     bytes: Vec<u8>,
     entries: Vec<Entry>,
-    keeps_least: bool,
+    growth: Growth,
+}
+
+/// What some writes add to a table's size.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Growth {
+    pub entries: i64,
+    pub bytes: i64,
 }
 
 #[derive(Clone, Copy)]
 struct Entry {
-    /// The key's first bytes, which settle most comparisons.
-    prefix: u128,
+    /// The key's first bytes, which decide most comparisons.
+    prefix: [u64; 2],
     start: usize,
-    key_length: u32,
+    value_length: u32,
+    key_length: u16,
+    deletes: bool,
+    /// The writer did not know what it replaces.
+    is_blind: bool,
+}
+
+/// A write in its stored form.
+pub(super) struct Write<'c> {
+    pub key: &'c [u8],
     /// `None` deletes.
-    value_length: Option<u32>,
+    pub value: Option<&'c [u8]>,
+    /// Whether it is still to be counted in the table's size.
+    pub is_blind: bool,
+}
+
+impl Growth {
+    /// `old` and `new` are the lengths of the key's values.
+    #[inline]
+    pub fn add(&mut self, key: &[u8], old: Option<usize>, new: Option<usize>) {
+        let size = |value: Option<usize>| value.map_or(0, |length| (key.len() + length) as i64);
+        self.entries += i64::from(new.is_some()) - i64::from(old.is_some());
+        self.bytes += size(new) - size(old);
+    }
 }
 
 impl Changes {
-    pub fn new(table: String) -> Self {
-        Self { table, bytes: Vec::new(), entries: Vec::new(), keeps_least: false }
-    }
-
-    /// A write leaves a stored value alone if that one sorts lower.
-    pub fn keeping_least(table: String) -> Self {
-        Self { keeps_least: true, ..Self::new(table) }
-    }
-
     pub fn is_empty(&self) -> bool {
         self.entries.is_empty()
     }
 
+    /// The memory that they take.
     pub fn size(&self) -> usize {
         self.bytes.len() + self.entries.len() * size_of::<Entry>()
     }
 
-    /// Changes to one key apply in the order of pushing.
-    pub fn push(&mut self, key: &[u8], value: Option<&[u8]>) {
+    /// Writes a key, or with `None` deletes it. The commit reads the key, to keep count.
+    pub fn set(&mut self, key: &[u8], value: Option<&[u8]>) {
+        self.push(key, value, true);
+    }
+
+    /// As [`set`](Self::set) with no read, for a writer that knows the old value's length.
+    #[inline]
+    pub fn replace(&mut self, key: &[u8], old_length: Option<usize>, value: Option<&[u8]>) {
+        self.growth.add(key, old_length, value.map(<[u8]>::len));
+        self.push(key, value, false);
+    }
+
+    #[inline]
+    fn push(&mut self, key: &[u8], value: Option<&[u8]>, is_blind: bool) {
         let mut prefix = [0; 16];
         let shared = key.len().min(prefix.len());
         prefix[..shared].copy_from_slice(&key[..shared]);
+        let prefix = u128::from_be_bytes(prefix);
+
+        let start = self.bytes.len();
+        long_keys::write_key(key, &mut self.bytes);
+        let key_end = self.bytes.len();
+        if let Some(value) = value {
+            long_keys::write_value(key, value, &mut self.bytes);
+        }
         self.entries.push(Entry {
-            prefix: u128::from_be_bytes(prefix),
-            start: self.bytes.len(),
-            key_length: key.len() as u32,
-            value_length: value.map(|value| value.len() as u32),
+            prefix: [(prefix >> 64) as u64, prefix as u64],
+            start,
+            value_length: (self.bytes.len() - key_end) as u32,
+            key_length: (key_end - start) as u16,
+            deletes: value.is_none(),
+            is_blind,
         });
-        self.bytes.extend_from_slice(key);
-        self.bytes.extend_from_slice(value.unwrap_or_default());
     }
 
-    pub(super) fn write(mut self, table: &mut redb::Table<'_, Bytes, Bytes>) -> Result {
-        let bytes = &self.bytes;
-        let key = |entry: &Entry| &bytes[entry.start..][..entry.key_length as usize];
+    /// What the writes that are not blind add.
+    pub(super) fn growth(&self) -> Growth {
+        self.growth
+    }
+
+    /// Puts the writes in the order of their keys, and keeps the last of each.
+    pub(super) fn sort(&mut self) {
+        let key = |entry: &Entry| &self.bytes[entry.start..][..entry.key_length.into()];
         self.entries.sort_unstable_by(|a, b| {
-            a.prefix.cmp(&b.prefix).then_with(|| key(a).cmp(key(b))).then(a.start.cmp(&b.start))
+            a.prefix.cmp(&b.prefix).then_with(|| key(a).cmp(key(b)).then(b.start.cmp(&a.start)))
         });
-        for entry in &self.entries {
-            let Some(length) = entry.value_length else {
-                table.remove(key(entry))?;
-                continue;
-            };
-            let value = &bytes[entry.start + entry.key_length as usize..][..length as usize];
-            let lower = table
-                .insert(key(entry), value)?
-                .filter(|old| self.keeps_least && old.value() < value)
-                .map(|old| old.value().to_vec());
-            if let Some(lower) = lower {
-                table.insert(key(entry), lower.as_slice())?;
-            }
-        }
-        Ok(())
+        self.entries.dedup_by(|a, b| a.prefix == b.prefix && key(a) == key(b));
+    }
+
+    pub(super) fn writes(&self) -> impl Iterator<Item = Write<'_>> {
+        self.entries.iter().map(|entry| {
+            let (key, rest) = self.bytes[entry.start..].split_at(entry.key_length.into());
+            let value = (!entry.deletes).then(|| &rest[..entry.value_length as usize]);
+            Write { key, value, is_blind: entry.is_blind }
+        })
     }
 }

@@ -1,156 +1,195 @@
 //! The folder around the store: its format's version, and its lock.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{ErrorKind, Write};
+use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use flow_core::error::Place;
-use flow_core::{Error, Result, bail};
-use redb::{Builder, ConcurrencyMode, DatabaseError, ReadableDatabase, StorageError};
+use flow_core::{Result, bail};
 
-use super::{PAGE_CACHE_BYTES, Snapshot, Store};
+use super::damage::damaged;
+use super::database::Store;
+use super::snapshot::Snapshot;
+use super::tree::Tree;
+use super::{format1, migration};
+use crate::host::disk;
 
-const VERSION: u32 = 1;
 const FORMAT_PREFIX: &str = "flow data folder, format ";
 const FORMAT_FILE: &str = "FORMAT";
 const LOCK_FILE: &str = "LOCK";
-const STORE_FILE: &str = "store.redb";
-const NEW_STORE_FILE: &str = "store.redb.new";
+const STORE: &str = "store";
+/// A store gets its name only after FORMAT names it, so a kill before that never looks like damage.
+const NEW_STORE: &str = "store.new";
+/// Exists while the store is being inspected.
+const VIEW: &str = "store.view";
 
-/// A data folder that this process has locked.
+#[derive(Clone, Copy, PartialEq)]
+enum Format {
+    One,
+    Two,
+}
+
+/// A data folder, or the place for one.
 pub struct Folder {
     path: PathBuf,
-    _lock: File,
-}
-
-fn builder(verify: bool) -> Builder {
-    let mut builder = Builder::new();
-    // Other processes may read, so that `state` works beside a run.
-    builder
-        .set_cache_size(PAGE_CACHE_BYTES)
-        .set_concurrency_mode(ConcurrencyMode::SingleWriter)
-        .set_check_integrity_on_open(verify);
-    builder
-}
-
-fn damaged(path: &Path, why: impl std::fmt::Display) -> Error {
-    format!("the data folder {} is damaged: {why}; restore it from a copy, or start again with an empty one", path.display()).into()
-}
-
-fn cannot_open(path: &Path, error: DatabaseError) -> Error {
-    match error {
-        DatabaseError::Storage(StorageError::Io(error))
-            if !matches!(
-                error.kind(),
-                ErrorKind::InvalidData | ErrorKind::UnexpectedEof | ErrorKind::NotFound
-            ) =>
-        {
-            Error::from(error).context(format!("cannot open the data folder {}", path.display()))
-        }
-        other => damaged(path, other),
-    }
-}
-
-/// Whether a run has made this a data folder. It is an error if that was a newer release.
-fn is_initialised(path: &Path) -> Result<bool> {
-    let text = match fs::read(path.join(FORMAT_FILE)) {
-        Err(error) if error.kind() == ErrorKind::NotFound => {
-            return if path.join(STORE_FILE).exists() {
-                Err(damaged(path, "its FORMAT file is missing"))
-            } else {
-                Ok(false)
-            };
-        }
-        read => read.at(|| format!("cannot open the data folder {}", path.display()))?,
-    };
-    match String::from_utf8_lossy(&text)
-        .trim()
-        .strip_prefix(FORMAT_PREFIX)
-        .and_then(|version| version.parse().ok())
-    {
-        Some(VERSION) => Ok(true),
-        Some(newer @ VERSION..) => bail!(
-            "the data folder {} has format {newer}, and this build reads format {VERSION}; use a newer build",
-            path.display()
-        ),
-        _ => Err(damaged(path, "its FORMAT file is unreadable")),
-    }
+    /// What errors call it.
+    name: String,
 }
 
 impl Folder {
-    fn lock(path: &Path) -> Result<Self> {
-        let open = || {
-            fs::create_dir_all(path)
-                .and_then(|()| File::options().append(true).create(true).open(path.join(LOCK_FILE)))
-        };
-        let lock = open().at(|| format!("cannot open the data folder {}", path.display()))?;
-        match lock.try_lock() {
-            Ok(()) => Ok(Self { path: path.to_owned(), _lock: lock }),
-            Err(TryLockError::WouldBlock) => bail!(
-                "another process is using the data folder {}; stop it, or use another folder",
-                path.display()
-            ),
-            Err(TryLockError::Error(error)) => {
-                bail!("cannot lock the data folder {}: {error}", path.display())
-            }
-        }
+    pub fn at(path: &Path) -> Self {
+        Self { path: path.to_owned(), name: format!("the data folder {}", path.display()) }
     }
 
-    /// Opens or makes the folder, once `accept` has seen what is in it. A refused folder is not written to.
-    pub fn open(path: &Path, accept: impl FnOnce(&Snapshot) -> Result) -> Result<Store> {
-        is_initialised(path)?;
-        let folder = Self::lock(path)?;
-        folder.initialise().at(|| format!("cannot create the data folder {}", path.display()))?;
-        folder.read_locked(accept)?;
-        let database =
-            builder(false).open(path.join(STORE_FILE)).map_err(|error| cannot_open(path, error))?;
-        Ok(Store::in_folder(database, path, folder))
+    /// Opens, makes or migrates the folder, once `accept` has seen what is in it. A folder that is
+    /// refused is left as it was.
+    pub fn open<T>(&self, accept: impl FnOnce(&dyn Snapshot) -> Result<T>) -> Result<(T, Store)> {
+        // What is no data folder of ours gets no lock file either.
+        self.format()?;
+        let lock = self.lock()?;
+        let accepted = match self.format()? {
+            None => {
+                let accepted = accept(&Store::temporary())?;
+                self.create(|_| Ok(()))?;
+                accepted
+            }
+            Some(Format::One) => format1::read(
+                &self.path,
+                &self.name,
+                || Ok(()),
+                |old| {
+                    let accepted = accept(old)?;
+                    tracing::info!(
+                        "converting {} to format 2, which older builds cannot read",
+                        self.name
+                    );
+                    self.create(|new| migration::copy(old, new))?;
+                    Ok(accepted)
+                },
+            )?,
+            Some(Format::Two) => accept(&self.inspect()?)?,
+        };
+        self.finish_creating().at(|| self.cannot_write())?;
+        Ok((accepted, Store::on(Tree::open(&self.path.join(STORE), &self.name)?, Some(lock))?))
     }
 
     /// Reads the last commit, also beside a run.
-    pub fn read<T>(path: &Path, read: impl FnOnce(&Snapshot) -> Result<T>) -> Result<T> {
-        if !is_initialised(path)? {
-            bail!("{} is not a data folder; pass the --data-dir of a run", path.display());
-        }
-        match builder(true).open_read_only(path.join(STORE_FILE)) {
-            Ok(database) => read(&Snapshot(database.begin_read()?)),
-            Err(_) => Self::lock(path)?.read_locked(read),
-        }
-    }
-
-    fn read_locked<T>(&self, read: impl FnOnce(&Snapshot) -> Result<T>) -> Result<T> {
-        let file = self.path.join(STORE_FILE);
-        match builder(true).open_read_only(&file) {
-            Ok(database) => read(&Snapshot(database.begin_read()?)),
-            // The last run was killed, and only a writer can tidy up after it.
-            Err(DatabaseError::RepairAborted) => {
-                let database =
-                    builder(true).open(&file).map_err(|error| cannot_open(&self.path, error))?;
-                read(&Snapshot(database.begin_read()?))
+    pub fn read<T>(&self, read: impl FnOnce(&dyn Snapshot) -> Result<T>) -> Result<T> {
+        match self.format()? {
+            None => {
+                bail!("{} is not a data folder; pass the --data-dir of a run", self.path.display())
             }
-            Err(error) => Err(cannot_open(&self.path, error)),
+            Some(Format::One) => {
+                format1::read(&self.path, &self.name, || self.lock(), |old| read(old))
+            }
+            Some(Format::Two) => {
+                let path = self.store_path();
+                let tree = match Tree::snapshot(&path, &self.name) {
+                    // A run has just given the store its name.
+                    Err(_) if path != self.store_path() => {
+                        Tree::snapshot(&self.store_path(), &self.name)
+                    }
+                    tree => tree,
+                };
+                read(&Store::on(tree?, None)?)
+            }
         }
     }
 
-    /// The store gets its name only after FORMAT exists, so a crash here never looks like damage.
-    fn initialise(&self) -> Result {
-        let (new, sync_folder) = (self.path.join(NEW_STORE_FILE), || {
-            if cfg!(unix) { File::open(&self.path)?.sync_all() } else { Ok(()) }
-        });
-        if !is_initialised(&self.path)? {
-            File::create(&new)?;
-            builder(false).create(&new)?.close()?;
-            let format = self.path.join("FORMAT.new");
-            let mut file = File::create(&format)?;
-            writeln!(file, "{FORMAT_PREFIX}{VERSION}")?;
-            file.sync_all()?;
-            fs::rename(format, self.path.join(FORMAT_FILE))?;
-            sync_folder()?;
+    fn cannot_open(&self) -> String {
+        format!("cannot open {}", self.name)
+    }
+
+    fn cannot_write(&self) -> String {
+        format!("cannot write to {}", self.name)
+    }
+
+    /// `None` if no run has made this a data folder. It is an error if a newer release did.
+    fn format(&self) -> Result<Option<Format>> {
+        let has_store = [STORE, format1::FILE].iter().any(|name| self.path.join(name).exists());
+        let text = match fs::read(self.path.join(FORMAT_FILE)) {
+            Err(error) if error.kind() == ErrorKind::NotFound && has_store => {
+                return Err(damaged(&self.name, "its FORMAT file is missing"));
+            }
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+            read => read.at(|| self.cannot_open())?,
+        };
+        let text = String::from_utf8_lossy(&text);
+        match text.trim().strip_prefix(FORMAT_PREFIX).and_then(|number| number.parse().ok()) {
+            Some(1u32) => Ok(Some(Format::One)),
+            Some(2) => Ok(Some(Format::Two)),
+            Some(newer @ 3..) => bail!(
+                "{} has format {newer}, and this build reads formats 1 and 2; use a newer build",
+                self.name
+            ),
+            _ => Err(damaged(&self.name, "its FORMAT file is unreadable")),
         }
-        if new.exists() && !self.path.join(STORE_FILE).exists() {
-            fs::rename(new, self.path.join(STORE_FILE))?;
-            sync_folder()?;
+    }
+
+    fn lock(&self) -> Result<File> {
+        disk::create_folder(&self.path).at(|| self.cannot_open())?;
+        let lock = File::options().append(true).create(true).open(self.path.join(LOCK_FILE));
+        let lock = lock.at(|| self.cannot_open())?;
+        match lock.try_lock() {
+            Ok(()) => Ok(lock),
+            Err(TryLockError::WouldBlock) => {
+                bail!("another process is using {}; stop it, or use another folder", self.name)
+            }
+            Err(TryLockError::Error(error)) => bail!("cannot lock {}: {error}", self.name),
         }
-        Ok(())
+    }
+
+    fn store_path(&self) -> PathBuf {
+        let new = self.path.join(NEW_STORE);
+        if new.exists() && !self.path.join(STORE).exists() { new } else { self.path.join(STORE) }
+    }
+
+    fn inspect(&self) -> Result<Store> {
+        remove_folder(&self.path.join(VIEW)).at(|| self.cannot_write())?;
+        let view = tempfile::Builder::new().prefix(VIEW).rand_bytes(0).tempdir_in(&self.path);
+        let view = view.at(|| self.cannot_write())?;
+        Store::on(Tree::inspect(&self.store_path(), &self.name, view)?, None)
+    }
+
+    /// Makes a whole store, and only then makes FORMAT say so.
+    fn create(&self, fill: impl FnOnce(&Store) -> Result) -> Result {
+        let new = self.path.join(NEW_STORE);
+        // An older folder may have been restored over a newer one.
+        for stale in [&new, &self.path.join(STORE)] {
+            remove_folder(stale).at(|| self.cannot_write())?;
+        }
+        fill(&Store::on(Tree::open(&new, &self.name)?, None)?)?;
+        self.write_format().at(|| self.cannot_write())
+    }
+
+    fn write_format(&self) -> io::Result<()> {
+        let new = self.path.join("FORMAT.new");
+        let mut file = File::create(&new)?;
+        writeln!(file, "{FORMAT_PREFIX}2")?;
+        file.sync_all()?;
+        disk::sync_folder(&self.path)?;
+        fs::rename(new, self.path.join(FORMAT_FILE))
+    }
+
+    /// Also after a kill, which may have left the last steps undone or unsynced.
+    fn finish_creating(&self) -> io::Result<()> {
+        let store = self.path.join(STORE);
+        if !store.exists() {
+            disk::sync_folder(&self.path)?;
+            fs::rename(self.path.join(NEW_STORE), &store)?;
+        }
+        disk::sync_folder(&self.path)?;
+        disk::sync_folder(&store)?;
+        match fs::remove_file(self.path.join(format1::FILE)) {
+            Err(error) if error.kind() != ErrorKind::NotFound => Err(error),
+            _ => Ok(()),
+        }
+    }
+}
+
+fn remove_folder(path: &Path) -> io::Result<()> {
+    match fs::remove_dir_all(path) {
+        Err(error) if error.kind() != ErrorKind::NotFound => Err(error),
+        _ => Ok(()),
     }
 }

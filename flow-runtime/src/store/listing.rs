@@ -6,7 +6,7 @@ use flow_core::yson::{self, Yson};
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
-use super::{Encoding, StateEntry};
+use super::catalog::{Encoding, StateEntry};
 
 /// One key's state: `{"key": {...}, "value": ...}`.
 pub struct StateLine<'a> {

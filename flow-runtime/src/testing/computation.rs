@@ -1,4 +1,5 @@
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
 use flow_core::Result;
 use flow_core::assembly::Code;
@@ -10,10 +11,12 @@ use flow_core::time::Timestamp;
 use flow_core::wording::choices;
 use serde::Serialize;
 
-use super::{START, rows, twice};
+use super::rig::{self, COMPONENTS_HINT, START};
+use super::twice;
 use crate::App;
-use crate::engine::{Binder, Node, Plan, Processor};
+use crate::engine::{Node, Plan, Processor};
 use crate::host::Container;
+use crate::pipeline::{self, Binder, Configured, values};
 
 /// One computation, with its state in memory. Each call is one batch, and timers fire only when told.
 ///
@@ -40,7 +43,7 @@ use crate::host::Container;
 pub struct TestComputation {
     /// All work happens on its one thread, so a test may itself be async.
     pool: rayon::ThreadPool,
-    running: Option<(Box<dyn Processor>, Container)>,
+    running: Option<(Arc<dyn Processor>, Container)>,
     plan: Plan,
     index: usize,
     /// By state of the contract.
@@ -94,20 +97,21 @@ fn find_stream(contract: &Contract, id: &str, role: Role) -> Result<usize> {
 impl TestComputation {
     /// Starts `C`. The application gives its components and its config, and may be empty.
     pub fn new<C: Computation>(app: App) -> Result<Self> {
-        flow_core::seam::install_panic_hook();
-        let (app, id) = (app.computation::<C>(), C::DEFINITION.id);
-        let pipeline = app.pipeline(None, Code::Registered)?;
-        pipeline.problems.into_result()?;
-        let (App { registry, provided, .. }, spec) = (&app, &pipeline.spec);
-        let (plan, pool) = (
-            Plan::new(spec, registry, &BTreeMap::new())?,
-            rayon::ThreadPoolBuilder::new().num_threads(1).build()?,
-        );
+        let id = C::DEFINITION.id;
+        let configured = rig::configured(app.computation::<C>());
+        let assembled = configured.assemble(Code::Registered)?;
+        assembled.problems.into_result()?;
+        let Configured { app: App { registry, provided, .. }, mut settings, .. } = configured;
+        let plan = pipeline::plan(&assembled.spec, &registry, BTreeMap::new())?;
         let index = plan.node(id)?;
         let node = &plan.nodes[index];
+
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(1).build()?;
         let running = pool.install(|| -> Result<_> {
-            let container = super::components::build(registry, provided, Some(id))?;
-            let code = Binder::new(spec, registry, &container).bind(node)?;
+            let container =
+                Container::build(&registry, &provided, Some(id), &mut settings, Arc::default())
+                    .map_err(|error| format!("{error} ({COMPONENTS_HINT})"))?;
+            let code = Binder::new(&assembled.spec, &registry, &container).bind(node)?;
             Ok(code.map(|code| (twice::checked(code, node), container)))
         })?;
         Ok(Self {
@@ -150,9 +154,9 @@ impl TestComputation {
 
     /// Gives a key a value in an internal, external or joined state.
     pub fn set_state<T: 'static>(&mut self, state: &str, key: impl Serialize, value: T) -> Result {
-        let (index, declared, table) = rows::find_state(self.node(), state)?;
-        let (key, value) =
-            (rows::encode_key(&table.key, key)?, declared.encode(table.columns.as_ref(), value)?);
+        let (index, declared, table) = values::find_state(self.node(), state)?;
+        let key = values::encode_key(&table.key, key)?;
+        let value = declared.encode(table.columns.as_ref(), value)?;
         self.store(index, key, value);
         Ok(())
     }
@@ -166,17 +170,17 @@ impl TestComputation {
 
     /// A key's value, as the type that the computation declares. A source's one key is `"0"`.
     pub fn state<T: 'static>(&self, state: &str, key: impl Serialize) -> Result<Option<T>> {
-        let (index, declared, table) = rows::find_state(self.node(), state)?;
+        let (index, declared, table) = values::find_state(self.node(), state)?;
         declared.decode(
             table.columns.as_ref(),
-            self.states[index].get(&rows::encode_key(&table.key, key)?).map(Vec::as_slice),
+            self.states[index].get(&values::encode_key(&table.key, key)?).map(Vec::as_slice),
         )
     }
 
     /// Handles one message of the type's one stream, or one row of a source.
     pub fn send<M: Record>(&mut self, message: &M) -> Result<Outcome> {
         let source = self.node().spec.sources.first().map(|source| source.id.clone());
-        let stream = source.as_deref().map_or_else(|| rows::stream_of::<M>("send_batch"), Ok)?;
+        let stream = source.as_deref().map_or_else(|| values::stream_of::<M>("send_batch"), Ok)?;
         self.send_batch(stream, std::slice::from_ref(message))
     }
 
@@ -196,10 +200,11 @@ impl TestComputation {
             .as_ref()
             .filter(|_| !node.spec.is_source());
         let encode = |message: &M| {
-            let (payload, mut key) = (rows::encode(schema, message)?, Vec::new());
+            let payload = values::encode(schema, message)?;
+            let mut key = Vec::new();
             match node.projections[stream].as_ref().filter(|_| !node.spec.is_source()) {
                 Some(projection) => projection.apply(&payload, &mut key)?,
-                None => key = rows::encode_key(&node.stored_key(), "0")?,
+                None => key = values::encode_key(&node.stored_key(), "0")?,
             }
             let event_time = match assigner
                 .and_then(|assigner| Some((assigner, schema.position(&assigner.column)?)))
@@ -238,8 +243,8 @@ impl TestComputation {
         trigger: u64,
     ) -> Result<Outcome> {
         let contract = &self.node().contract;
-        let (stream, key) =
-            (find_stream(contract, stream, role)?, rows::encode_key(&contract.key, key)?);
+        let stream = find_stream(contract, stream, role)?;
+        let key = values::encode_key(&contract.key, key)?;
         self.process(&[Sent {
             stream,
             key,
@@ -250,15 +255,16 @@ impl TestComputation {
     }
 
     fn process(&mut self, sent: &[Sent]) -> Result<Outcome> {
-        let (node, mut keys, mut inputs) = (self.node(), Vec::new(), Vec::new());
+        let node = self.node();
+        let mut keys = Vec::new();
+        let mut inputs = Vec::new();
         for (number, input) in (self.sent..).zip(sent) {
             let key = keys.iter().position(|&key| key == input.key).unwrap_or(keys.len());
             keys.extend((key == keys.len()).then_some(input.key.as_slice()));
-            let (stream, id) = (input.stream as u32, MessageId::Number([0, number]));
             inputs.push(Input {
-                stream,
+                stream: input.stream as u32,
                 key: key as u32,
-                id,
+                id: MessageId::Number([0, number]),
                 event_time: input.event_time,
                 system_time: self.now,
                 trigger: input.trigger,
@@ -313,7 +319,7 @@ impl Drop for TestComputation {
 impl Outcome {
     /// The messages on the type's one stream.
     pub fn output<M: Record>(&self) -> Result<Vec<M::At<'_>>> {
-        self.output_of::<M>(rows::stream_of::<M>("output_of")?)
+        self.output_of::<M>(values::stream_of::<M>("output_of")?)
     }
 
     /// The messages on a stream.

@@ -36,21 +36,23 @@ impl Queue {
 }
 
 impl Source for Queue {
+    fn replays(&self, _: &str) -> bool {
+        true
+    }
+
     fn read(
         &mut self,
         _: &str,
         position: Option<&[u8]>,
         records: &mut SourceBatch,
     ) -> Result<Progress> {
-        let (log, start) = (
-            lock(&self.0),
-            position.map_or(Ok([0; 8]), <[u8; 8]>::try_from).map(u64::from_be_bytes)?,
-        );
+        let log = lock(&self.0);
+        let start = position.map_or(Ok([0; 8]), <[u8; 8]>::try_from).map(u64::from_be_bytes)?;
         for (after, row) in (start + 1..).zip(&log.rows[start as usize..]) {
             if records.room() == 0 {
                 return Ok(Progress::More);
             }
-            records.push_encoded(row, after.to_be_bytes().into());
+            records.push_encoded(row, after.to_be_bytes().into())?;
         }
         Ok(if log.is_closed { Progress::Finished } else { Progress::Waiting })
     }

@@ -7,15 +7,11 @@
 //!
 //! A key is given as its one column's value, or as a tuple of its columns.
 
-mod components;
 mod computation;
 mod memory;
 mod pipeline;
-mod rows;
+mod rig;
 mod twice;
 
 pub use computation::{Outcome, ScheduledTimer, TestComputation};
 pub use pipeline::TestPipeline;
-
-/// Where the clock starts: later than the data of any test, since no watermark passes the clock.
-const START: u64 = 1_900_000_000;

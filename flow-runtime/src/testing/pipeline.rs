@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use flow_core::assembly::Code;
 use flow_core::record::{Binding, Record};
-use flow_core::seam::Role;
 use flow_core::spec::Spec;
 use flow_core::time::Timestamp;
 use flow_core::wording::choices;
@@ -12,11 +11,11 @@ use flow_core::{Result, bail};
 use serde::Serialize;
 
 use super::memory::Queue;
-use super::{START, components, rows, twice};
+use super::rig::{self, COMPONENTS_HINT, START};
+use super::twice;
 use crate::App;
-use crate::connectors::{Sink, Source};
-use crate::engine::{Binder, Clock, Engine, Plan, Setup, Step, Storage};
-use crate::host::Container;
+use crate::engine::{Clock, Scheduler, Step};
+use crate::pipeline::{Host, Running, TestRig, launch, values};
 use crate::store::Store;
 
 /// How often [`TestPipeline::finish`] moves the clock before it takes a timer to be endless.
@@ -48,13 +47,12 @@ const MOST_JUMPS: usize = 10_000;
 /// # Ok::<(), Error>(())
 /// ```
 pub struct TestPipeline {
-    /// All work happens on its one thread, so a test may itself be async.
-    pool: rayon::ThreadPool,
-    running: Option<(Engine, Container)>,
+    /// It works on threads of its own, so a test may itself be async.
+    running: Option<Running>,
     app: App,
     spec: Spec,
     store: Arc<Store>,
-    now: u64,
+    clock: Clock,
     /// By source computation.
     inputs: BTreeMap<String, Queue>,
     /// By stream.
@@ -64,115 +62,75 @@ pub struct TestPipeline {
 impl TestPipeline {
     /// Checks the application, builds its components, and starts it.
     pub fn new(app: App) -> Result<Self> {
-        flow_core::seam::install_panic_hook();
-        let pipeline = app.pipeline(None, Code::Registered)?;
+        let configured = rig::configured(app);
+        let pipeline = configured.assemble(Code::Registered)?;
         pipeline.problems.into_result()?;
         let computations = || pipeline.spec.computations.values();
+        let sources = computations().filter(|computation| computation.is_source());
+        let streams = computations().flat_map(|computation| &computation.outputs);
         let mut test = Self {
-            pool: rayon::ThreadPoolBuilder::new().num_threads(1).build()?,
             running: None,
-            store: Arc::new(Store::on(
-                redb::backends::InMemoryBackend::new(),
-                "the test's store".into(),
-                true,
-            )?),
-            now: START,
-            inputs: computations()
-                .filter(|computation| computation.is_source())
-                .map(|source| (source.id.clone(), Queue::default()))
-                .collect(),
-            outputs: computations()
-                .flat_map(|computation| &computation.outputs)
-                .map(|stream| (stream.clone(), Queue::default()))
-                .collect(),
+            store: Arc::new(Store::temporary()),
+            clock: Clock::stopped_at(START),
+            inputs: sources.map(|source| (source.id.clone(), Queue::default())).collect(),
+            outputs: streams.map(|stream| (stream.clone(), Queue::default())).collect(),
             spec: pipeline.spec,
-            app,
+            app: configured.app,
         };
-        test.start().map(|()| test)
+        test.start()?;
+        Ok(test)
     }
 
     fn start(&mut self) -> Result {
-        let Self {
-            app: App { registry, provided, connectors, .. },
-            spec,
-            inputs,
-            outputs,
-            store,
-            now,
-            ..
-        } = self;
-        let tables = connectors.sample_tables();
-        self.running = Some(self.pool.install(|| -> Result<_> {
-            let container = components::build(registry, provided, None)?;
-            let (plan, mut binder) = (
-                Plan::new(spec, registry, &BTreeMap::new())?,
-                Binder::new(spec, registry, &container),
-            );
-            let setup = Setup {
-                processors: plan
-                    .nodes
-                    .iter()
-                    .map(|node| Ok(binder.bind(node)?.map(|code| twice::checked(code, node))))
-                    .collect::<Result<_>>()?,
-                sources: inputs
-                    .iter()
-                    .map(|(id, queue)| (id.clone(), Box::new(queue.clone()) as Box<dyn Source>))
-                    .collect(),
-                sinks: outputs
-                    .iter()
-                    .map(|(id, queue)| (id.clone(), Box::new(queue.clone()) as Box<dyn Sink>))
-                    .collect(),
-                dead_letters: None,
-                tables,
-                storage: Storage::Open(Arc::clone(store)),
-                clock: Clock::stopped_at(START),
-                salt: 0,
-                threads: 1,
-                follow: false,
-                fast_forward: false,
-                stats: Default::default(),
-            };
-            drop(binder);
-            let mut engine = Engine::open(plan, setup)?;
-            engine.clock().jump_to(*now);
-            Ok((engine, container))
-        })?);
+        let mut app = App::new();
+        app.registry = self.app.registry.clone();
+        app.provided = self.app.provided.clone();
+        app.config = self.app.config.clone();
+        for (name, path) in
+            self.app.connectors.samples.iter().filter(|(name, _)| name.starts_with('/'))
+        {
+            app = app.sample(name, path);
+        }
+        for (id, queue) in &self.inputs {
+            app = app.source(id, queue.clone());
+        }
+        for (stream, queue) in &self.outputs {
+            app = app.sink(stream, queue.clone());
+        }
+        let rig = TestRig {
+            store: Arc::clone(&self.store),
+            clock: self.clock.clone(),
+            wrap: twice::checked,
+            components_hint: COMPONENTS_HINT,
+        };
+        self.running = Some(launch(rig::configured(app), Host::Test(rig))?);
         Ok(())
     }
 
-    fn with_engine<T: Send>(
-        &mut self,
-        work: impl FnOnce(&mut Engine) -> Result<T> + Send,
-    ) -> Result<T> {
-        let (engine, _) = self.running.as_mut().ok_or("the pipeline failed to restart")?;
-        let outcome = self.pool.install(|| work(engine));
-        self.now = engine.clock().now();
-        outcome
+    fn running(&self) -> Result<&Running> {
+        Ok(self.running.as_ref().ok_or("the pipeline failed to restart")?)
     }
 
-    fn plan(&self) -> Result<&Plan> {
-        Ok(self.running.as_ref().ok_or("the pipeline failed to restart")?.0.plan())
+    /// Does all that needs neither input nor time.
+    fn caught_up(&self) -> Result<&Running> {
+        self.running()?.command(Scheduler::catch_up)?;
+        self.running()
     }
 
     /// Sends a message to its type's one stream, which must have no producer but a reader.
     pub fn send<M: Record>(&mut self, message: &M) -> Result {
-        self.send_to(rows::stream_of::<M>("send_to")?, message)
+        self.send_to(values::stream_of::<M>("send_to")?, message)
     }
 
     /// Sends a row to a source, named as for `--input`.
     pub fn send_to<M: Record>(&mut self, name: &str, row: &M) -> Result {
-        let node = self.plan()?.source(name)?;
-        let schema = node
-            .contract
-            .streams_in(Role::Source)
-            .find_map(|(_, source)| source.schema.as_ref())
-            .ok_or("the source has no columns")?;
-        self.inputs[&node.spec.id].push(rows::encode(schema, row)?)
+        let node = self.running()?.plan.source(name)?;
+        self.inputs[&node.spec.id].push(values::encode(values::source_schema(node)?, row)?)
     }
 
     /// The virtual clock.
     pub fn now(&self) -> Timestamp {
-        Timestamp::from_secs(self.now)
+        Timestamp::from_secs(self.clock.now())
     }
 
     /// Processes what has been sent, then moves the clock, firing each timer at its own time.
@@ -180,8 +138,8 @@ impl TestPipeline {
     /// Event time follows the messages, not the clock: send a later one, or [`finish`](Self::finish).
     pub fn advance(&mut self, time: Duration) -> Result {
         let target = (self.now() + time).as_secs();
-        self.with_engine(|engine| {
-            while settle(engine)? != Step::Done && engine.clock().now() < target {
+        self.running()?.command(move |engine| {
+            while engine.catch_up()? != Step::Done && engine.clock().now() < target {
                 let next =
                     engine.next_wake().into_iter().chain(engine.next_pass()).fold(target, u64::min);
                 engine.clock().jump_to(next);
@@ -193,10 +151,12 @@ impl TestPipeline {
 
     /// Ends the input, and moves the clock until no timer is left.
     pub fn finish(&mut self) -> Result {
-        self.inputs.values().for_each(Queue::close);
-        self.with_engine(|engine| {
+        for queue in self.inputs.values() {
+            queue.close();
+        }
+        self.running()?.command(|engine| {
             for _ in 0..MOST_JUMPS {
-                if settle(engine)? == Step::Done {
+                if engine.catch_up()? == Step::Done {
                     return Ok(());
                 }
                 let Some(next) = engine.next_wake() else { break };
@@ -208,27 +168,23 @@ impl TestPipeline {
 
     /// Loses all that is not committed, as SIGKILL would in the middle of work, and starts again.
     pub fn crash_and_restart(&mut self) -> Result {
-        self.with_engine(|engine| {
-            engine.wake_sources();
-            engine.step()
-        })?;
-        self.stop();
+        self.running()?.command(Scheduler::begin_work)?;
+        self.stop()?;
         self.start()
     }
 
-    fn stop(&mut self) {
-        let running = self.running.take();
-        self.pool.install(|| drop(running));
+    fn stop(&mut self) -> Result {
+        self.running.take().map_or(Ok(()), |mut running| running.join())
     }
 
     /// Every message so far of the type's one stream.
     pub fn output<M: for<'a> Record<At<'a> = M>>(&mut self) -> Result<Vec<M>> {
-        self.output_of(rows::stream_of::<M>("output_of")?)
+        self.output_of(values::stream_of::<M>("output_of")?)
     }
 
     /// Every message so far of a stream.
     pub fn output_of<M: for<'a> Record<At<'a> = M>>(&mut self, stream: &str) -> Result<Vec<M>> {
-        self.with_engine(settle)?;
+        self.caught_up()?;
         let (Some(queue), Some(schema)) = (self.outputs.get(stream), self.spec.streams.get(stream))
         else {
             bail!(
@@ -247,41 +203,21 @@ impl TestPipeline {
         state: &str,
         key: impl Serialize,
     ) -> Result<Option<T>> {
-        self.with_engine(settle)?;
-        let plan = self.plan()?;
-        let (_, declared, table) = rows::find_state(&plan.nodes[plan.node(computation)?], state)?;
-        let value = self
-            .store
-            .snapshot()?
-            .table(&table.name)?
-            .get(&rows::encode_key(&table.key, key)?, <[u8]>::to_vec)?;
-        declared.decode(table.columns.as_ref(), value.as_deref())
+        self.caught_up()?.state(computation, state, key)?.get()
     }
 
     /// How many keys a state has.
     pub fn key_count(&mut self, computation: &str, state: &str) -> Result<u64> {
-        self.with_engine(settle)?;
-        let plan = self.plan()?;
-        self.store
-            .snapshot()?
-            .table(&rows::find_state(&plan.nodes[plan.node(computation)?], state)?.2.name)?
-            .len()
+        let Running { plan, store, .. } = self.caught_up()?;
+        let (_, _, table) = values::find_state(&plan.nodes[plan.node(computation)?], state)?;
+        store.read(|snapshot| snapshot.len(&table.name))
     }
 }
 
 impl Drop for TestPipeline {
     fn drop(&mut self) {
-        self.stop();
-    }
-}
-
-/// Does all that needs neither input nor time, and commits it.
-fn settle(engine: &mut Engine) -> Result<Step> {
-    engine.wake_sources();
-    loop {
-        match engine.step()? {
-            Step::Worked => {}
-            step => return engine.flush().map(|()| step),
+        if let Err(error) = self.stop() {
+            tracing::error!("{error}");
         }
     }
 }

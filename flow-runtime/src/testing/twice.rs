@@ -1,6 +1,9 @@
+use std::sync::Arc;
+
 use flow_core::seam::{Batch, Effects, Failure};
 
-use crate::engine::{Local, Node, Processor};
+use crate::engine::{Node, Processor};
+use crate::pipeline::Local;
 
 /// A cluster recomputes a Swift computation's output, so it must come out the same every time.
 struct Twice {
@@ -8,11 +11,11 @@ struct Twice {
     id: String,
 }
 
-pub fn checked(code: Local, node: &Node) -> Box<dyn Processor> {
+pub fn checked(code: Local, node: &Node) -> Arc<dyn Processor> {
     if node.spec.is_swift() {
-        Box::new(Twice { code, id: node.spec.id.clone() })
+        Arc::new(Twice { code, id: node.spec.id.clone() })
     } else {
-        Box::new(code)
+        Arc::new(code)
     }
 }
 
@@ -31,8 +34,15 @@ fn outputs(effects: &Effects) -> impl Iterator<Item = (u32, &[u8], &[u32], u64, 
 
 impl Processor for Twice {
     fn process(&self, batch: &Batch<'_>) -> Result<Effects, Failure> {
-        let (first, second) = (self.code.process(batch)?, self.code.process(batch)?);
-        if outputs(&first).eq(outputs(&second)) && first.suffixes == second.suffixes {
+        let first = self.code.process(batch)?;
+        let second = self.code.process(batch)?;
+        // A batch that was cut short is not kept.
+        if second.unhandled.is_some() {
+            return Ok(second);
+        }
+        if first.unhandled.is_some()
+            || outputs(&first).eq(outputs(&second)) && first.suffixes == second.suffixes
+        {
             return Ok(first);
         }
         let error = format!(

@@ -1,5 +1,6 @@
 use std::collections::BTreeMap;
 use std::fs;
+use std::path::PathBuf;
 
 use flow_tests::{Running, Sandbox, eventually};
 use serde_json::json;
@@ -13,12 +14,19 @@ fn after_one_run() -> Sandbox {
     run
 }
 
-fn contents(run: &Sandbox) -> BTreeMap<std::path::PathBuf, Vec<u8>> {
-    fs::read_dir(run.path("data"))
-        .unwrap()
-        .map(|entry| entry.unwrap().path())
-        .map(|path| (path.clone(), fs::read(path).unwrap()))
-        .collect()
+fn contents(run: &Sandbox) -> BTreeMap<PathBuf, Vec<u8>> {
+    let mut files = BTreeMap::new();
+    let mut folders = vec![run.path("data")];
+    while let Some(folder) = folders.pop() {
+        for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+            if path.is_dir() {
+                folders.push(path);
+            } else {
+                files.insert(path.clone(), fs::read(path).unwrap());
+            }
+        }
+    }
+    files
 }
 
 #[track_caller]
@@ -40,17 +48,19 @@ fn a_second_process_is_refused_but_may_read_state() {
 #[test]
 fn a_newer_or_damaged_folder_is_left_alone() {
     let run = after_one_run();
-    let (format, store) = (run.read("data/FORMAT"), fs::read(run.path("data/store.redb")).unwrap());
-    run.write("data/FORMAT", "flow data folder, format 2\n");
-    refuses_untouched(&run, &["format 2", "newer build"]);
+    let format = run.read("data/FORMAT");
+    let has_state = |bytes: &[u8]| bytes.windows(5).any(|name| name == b"total");
+    let (path, store) = contents(&run).into_iter().find(|(_, bytes)| has_state(bytes)).unwrap();
+    run.write("data/FORMAT", "flow data folder, format 3\n");
+    refuses_untouched(&run, &["format 3", "newer build"]);
     run.write("data/FORMAT", format);
-    run.write("data/store.redb", &store[..store.len() / 3]);
+    fs::write(&path, &store[..store.len() / 3]).unwrap();
     refuses_untouched(&run, &["damaged"]);
     let mut flipped = store.clone();
     for at in (0..store.len() - 5).filter(|&at| store[at..].starts_with(b"total")) {
         flipped[at + 7] ^= 2;
     }
-    run.write("data/store.redb", flipped);
+    fs::write(&path, flipped).unwrap();
     refuses_untouched(&run, &["damaged"]);
 }
 

@@ -7,6 +7,9 @@ use std::time::Duration;
 
 pub type Input = Box<dyn Read + Send>;
 
+/// How much of what was read last is checked again at each read.
+const TAIL: usize = 128;
+
 /// Drops a byte order mark, and converts from UTF-16 if the mark says so.
 fn decoded(raw: impl Read + Send + 'static) -> Input {
     Box::new(
@@ -21,6 +24,14 @@ pub fn file(file: File) -> Input {
     decoded(Watched { file, offset: 0, tail: Vec::new() })
 }
 
+/// The rest of a file of UTF-8, from `offset`.
+pub fn file_from(mut file: File, offset: u64) -> io::Result<Input> {
+    let mut tail = vec![0; offset.min(TAIL as u64) as usize];
+    file.seek(SeekFrom::Start(offset - tail.len() as u64))?;
+    file.read_exact(&mut tail)?;
+    Ok(Box::new(Watched { file, offset, tail }))
+}
+
 /// A file that fails with [`ErrorKind::InvalidData`] once what was read last is no longer there.
 struct Watched {
     file: File,
@@ -30,7 +41,6 @@ struct Watched {
 
 impl Read for Watched {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        const TAIL: usize = 128;
         let count = self.file.read(buffer)?;
         // Checked after the read, so that a rewrite just before it cannot slip through.
         let mut again = [0; TAIL];
@@ -58,7 +68,8 @@ pub fn pipe(open: impl FnOnce() -> io::Result<Input> + Send + 'static) -> Input 
     let (sender, chunks) = sync_channel(16);
     std::thread::spawn(move || {
         let pump = || {
-            let (mut input, mut buffer) = (decoded(open()?), vec![0; 1 << 16]);
+            let mut input = decoded(open()?);
+            let mut buffer = vec![0; 1 << 16];
             loop {
                 let count = input.read(&mut buffer)?;
                 if count == 0 || sender.send(Ok(buffer[..count].to_vec())).is_err() {

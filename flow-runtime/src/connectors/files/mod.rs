@@ -1,11 +1,16 @@
 //! Files, folders and the standard streams as sources and sinks.
 
+mod block;
+mod cursor;
 mod input;
+mod listing;
+mod pipe_sink;
 mod position;
 mod reader;
 mod sink;
 mod source;
 
-pub use position::Position;
-pub use sink::{ClosedPipe, open_sink};
+pub use listing::{Fingerprint, fingerprint};
+pub use pipe_sink::ClosedPipe;
+pub use sink::open_sink;
 pub use source::FileSource;

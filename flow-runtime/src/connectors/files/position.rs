@@ -1,3 +1,7 @@
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::MetadataExt;
+
 /// A place in a file, known by the content before it and not by a name or an inode.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Position {
@@ -6,9 +10,30 @@ pub struct Position {
     checksum: u32,
     /// The checksum of the first [`Self::HEAD`] bytes, to rule out other files cheaply.
     head: u32,
+    /// Format 1 has none.
+    pub seal: Option<Seal>,
 }
 
-fn line_breaks(bytes: &[u8]) -> u64 {
+/// What lets a file be resumed without reading all that lies before the position.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Seal {
+    /// The checksum of the bytes just before the position.
+    pub tail: u32,
+    pub stamp: Stamp,
+}
+
+/// A file, as it was when a position in it was taken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stamp {
+    inode: u64,
+    length: u64,
+    modified: u64,
+}
+
+/// Comes before a seal. What may come there otherwise is an absolute path.
+const SEAL_TAG: u8 = 0;
+
+pub fn line_breaks(bytes: &[u8]) -> u64 {
     let lone_returns = memchr::memchr_iter(b'\r', bytes)
         .filter(|&at| bytes.get(at + 1).is_some_and(|&next| next != b'\n'));
     (memchr::memchr_iter(b'\n', bytes).count() + lone_returns.count()) as u64
@@ -18,6 +43,25 @@ fn extend(checksum: u32, bytes: &[u8]) -> u32 {
     let mut hasher = crc32fast::Hasher::new_with_initial(checksum);
     hasher.update(bytes);
     hasher.finalize()
+}
+
+fn four_numbers(bytes: &[u8]) -> Option<([u64; 4], &[u8])> {
+    let (numbers, rest) = bytes.split_at_checked(32)?;
+    let numbers: [[u8; 8]; 4] = numbers.as_chunks().0.try_into().ok()?;
+    Some((numbers.map(u64::from_le_bytes), rest))
+}
+
+impl Stamp {
+    pub fn of(file: &File) -> io::Result<Self> {
+        let metadata = file.metadata()?;
+        let modified = metadata.mtime().wrapping_mul(1_000_000_000) + metadata.mtime_nsec();
+        Ok(Self { inode: metadata.ino(), length: metadata.len(), modified: modified as u64 })
+    }
+
+    /// Whether this is the file that `earlier` was, untouched or longer.
+    pub fn continues(self, earlier: Self) -> bool {
+        self == earlier || self.inode == earlier.inode && self.length > earlier.length
+    }
 }
 
 impl Position {
@@ -32,6 +76,7 @@ impl Position {
             line_breaks: self.line_breaks + line_breaks(bytes),
             checksum: extend(self.checksum, bytes),
             head: extend(self.head, &bytes[..in_head]),
+            seal: None,
         }
     }
 
@@ -51,26 +96,24 @@ impl Position {
     }
 
     pub fn to_bytes(self) -> Vec<u8> {
-        [self.offset, self.line_breaks, self.checksum.into(), self.head.into()]
-            .map(u64::to_le_bytes)
-            .concat()
+        let numbers = [self.offset, self.line_breaks, self.checksum.into(), self.head.into()];
+        let mut bytes = numbers.map(u64::to_le_bytes).concat();
+        if let Some(Seal { tail, stamp }) = self.seal {
+            let numbers = [tail.into(), stamp.inode, stamp.length, stamp.modified];
+            bytes.push(SEAL_TAG);
+            bytes.extend(numbers.map(u64::to_le_bytes).concat());
+        }
+        bytes
     }
 
-    pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
-        let (&[offset, line_breaks, checksum, head], []) = bytes.as_chunks() else { return None };
-        let [offset, line_breaks, checksum, head] =
-            [offset, line_breaks, checksum, head].map(u64::from_le_bytes);
-        Some(Self { offset, line_breaks, checksum: checksum as u32, head: head as u32 })
-    }
-}
-
-impl std::io::Write for Position {
-    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-        *self = self.after(bytes);
-        Ok(bytes.len())
-    }
-
-    fn flush(&mut self) -> std::io::Result<()> {
-        Ok(())
+    /// The position that `bytes` begin with, and the rest of them.
+    pub fn from_bytes(bytes: &[u8]) -> Option<(Self, &[u8])> {
+        let ([offset, line_breaks, checksum, head], rest) = four_numbers(bytes)?;
+        let position =
+            Self { offset, line_breaks, checksum: checksum as u32, head: head as u32, seal: None };
+        let [SEAL_TAG, rest @ ..] = rest else { return Some((position, rest)) };
+        let ([tail, inode, length, modified], rest) = four_numbers(rest)?;
+        let seal = Seal { tail: tail as u32, stamp: Stamp { inode, length, modified } };
+        Some((Self { seal: Some(seal), ..position }, rest))
     }
 }

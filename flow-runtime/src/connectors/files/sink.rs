@@ -1,102 +1,59 @@
-//! Output to a file, exactly once, and to a pipe, at least once.
+//! Output to a file, exactly once.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
+use std::io::{self, ErrorKind, Read};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use flow_core::error::Place;
+use flow_core::retry::RetryPolicy;
 use flow_core::schema::Schema;
 use flow_core::{Result, bail};
 use same_file::Handle;
 
-use super::Position;
+use super::cursor::Cursor;
+use super::pipe_sink::{PipeSink, render};
+use super::position::{Position, Stamp};
+use crate::connectors::codec::Encoder;
+use crate::connectors::context::ConnectorContext;
 use crate::connectors::formats::{Format, RowWriter};
-use crate::connectors::{Sink, SinkBatch};
-
-/// The reader of our output has gone, which ends a run without being its failure.
-#[derive(Debug)]
-pub struct ClosedPipe;
-
-impl std::fmt::Display for ClosedPipe {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("the output pipe was closed")
-    }
-}
-
-impl std::error::Error for ClosedPipe {}
-
-impl ClosedPipe {
-    /// Singles a broken pipe out from other errors of writing.
-    pub fn or(error: io::Error) -> flow_core::Error {
-        if error.kind() == ErrorKind::BrokenPipe { Self.into() } else { error.into() }
-    }
-}
+use crate::connectors::sink::Sink;
+use crate::connectors::sink_batch::SinkBatch;
+use crate::host::disk;
 
 /// The sink for `path`, which may be `-`. Nothing is touched until the engine opens it.
-pub fn open_sink(
-    path: &Path,
-    schema: &Schema,
-    durable: bool,
-    escape_formulas: bool,
-) -> Result<Box<dyn Sink>> {
+pub fn open_sink(path: &Path, schema: &Schema, escape_formulas: bool) -> Result<Box<dyn Sink>> {
     let writer = RowWriter { format: Format::of(path), escape_formulas };
     writer.check(schema).at(|| path.display())?;
-    let (path, header) = (path.to_owned(), writer.header(schema));
+    let header = writer.header(schema);
+    let encoder = Encoder(writer);
+
     let is_device = path.starts_with("/dev") && !path.starts_with("/dev/shm");
     if path.as_os_str() == "-"
         || is_device
-        || fs::metadata(&path).is_ok_and(|metadata| !metadata.is_file() && !metadata.is_dir())
+        || fs::metadata(path).is_ok_and(|metadata| !metadata.is_file() && !metadata.is_dir())
     {
-        return Ok(Box::new(PipeSink { path, writer, header, out: Box::new(io::stdout()) }));
+        return Ok(Box::new(PipeSink::new(path.to_owned(), encoder, header)));
     }
     Ok(Box::new(FileSink {
-        path,
-        writer,
+        path: path.to_owned(),
+        encoder,
         header,
-        durable,
+        is_durable: false,
         file: None,
-        published: Position::default(),
+        published: Cursor::default(),
         length: 0,
     }))
 }
 
-fn render(writer: RowWriter, rows: &SinkBatch) -> Result<Vec<u8>> {
-    let mut bytes = Vec::with_capacity(rows.bytes.len() * 2);
-    rows.encoded().try_for_each(|row| writer.write(&rows.schema, row?, &mut bytes))?;
-    Ok(bytes)
-}
-
-struct PipeSink {
-    path: PathBuf,
-    writer: RowWriter,
-    header: Vec<u8>,
-    out: Box<dyn Write + Send>,
-}
-
-impl Sink for PipeSink {
-    fn open(&mut self, _: Option<&[u8]>) -> Result {
-        if self.path.as_os_str() != "-" {
-            self.out =
-                Box::new(File::options().append(true).open(&self.path).at(|| self.path.display())?);
-        }
-        self.out.write_all(&self.header).map_err(ClosedPipe::or)
-    }
-
-    fn publish(&mut self, rows: &SinkBatch) -> Result {
-        let written =
-            self.out.write_all(&render(self.writer, rows)?).and_then(|()| self.out.flush());
-        written.map_err(ClosedPipe::or).at(|| format!("cannot write to {}", self.path.display()))
-    }
-}
-
 struct FileSink {
     path: PathBuf,
-    writer: RowWriter,
+    encoder: Encoder,
     header: Vec<u8>,
-    durable: bool,
+    is_durable: bool,
     file: Option<Handle>,
     /// The end of what the engine knows to be written.
-    published: Position,
+    published: Cursor,
     /// More than that after a crash, when the rest is the start of what will be published next.
     length: u64,
 }
@@ -110,104 +67,137 @@ impl FileSink {
         .into()
     }
 
+    fn cannot_write(&self) -> String {
+        format!("cannot write to {}", self.path.display())
+    }
+
     fn absolute(&self) -> Vec<u8> {
         std::path::absolute(&self.path).unwrap_or_default().into_os_string().into_encoded_bytes()
     }
 
-    fn write_header(&mut self) -> Result {
-        if self.published.offset == 0 { self.append(&self.header.clone()) } else { Ok(()) }
+    /// Finds the end of what an earlier run published.
+    fn resume(&self, saved: Position) -> Result<Cursor> {
+        if saved.offset == 0 {
+            return Ok(Cursor::default());
+        }
+        let file = match File::open(&self.path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Err(self.changed()),
+            file => file.at(|| self.path.display())?,
+        };
+        let mut top = Vec::new();
+        (&file).take(saved.offset.min(self.header.len() as u64)).read_to_end(&mut top)?;
+        let cursor = match Cursor::jump(&file, 0, saved)? {
+            Some(cursor) => cursor,
+            None => Cursor::walk(top.chain(&file), saved)?.ok_or_else(|| self.changed())?,
+        };
+        if top != self.header {
+            bail!(
+                "{} has other columns than the stream has now; name a new output file",
+                self.path.display()
+            );
+        }
+        Ok(cursor)
     }
 
-    /// Writes what is not there yet, and checks the rest against what is.
+    fn create(&self) -> io::Result<File> {
+        let folder = self.path.parent().filter(|folder| !folder.as_os_str().is_empty());
+        let folder = folder.unwrap_or(Path::new("."));
+        let mut options = File::options();
+        options.read(true).write(true).create(true).truncate(!self.is_durable);
+        if !self.is_durable {
+            fs::create_dir_all(folder)?;
+            return options.open(&self.path);
+        }
+        disk::create_folder(folder)?;
+        let file = options.open(&self.path)?;
+        disk::sync_folder(folder)?;
+        Ok(file)
+    }
+
+    fn write_header(&mut self) -> Result {
+        if self.published.position.offset == 0 { self.append(&self.header.clone()) } else { Ok(()) }
+    }
+
+    /// Writes the next bytes, after checking any that a killed run has left in their place.
     fn append(&mut self, bytes: &[u8]) -> Result {
         let unchanged = |handle: &&Handle| {
             Handle::from_path(&self.path).is_ok_and(|now| now == **handle)
                 && handle.as_file().metadata().is_ok_and(|now| now.len() == self.length)
         };
-        let mut file =
-            self.file.as_ref().filter(unchanged).ok_or_else(|| self.changed())?.as_file();
-        let (there, new) =
-            bytes.split_at(bytes.len().min((self.length - self.published.offset) as usize));
-        let mut found = vec![0; there.len()];
-        file.seek(SeekFrom::Start(self.published.offset))?;
-        file.read_exact(&mut found)?;
-        if found != there {
+        let file = self.file.as_ref().filter(unchanged).ok_or_else(|| self.changed())?.as_file();
+        let offset = self.published.position.offset;
+
+        let mut found = vec![0; bytes.len().min((self.length - offset) as usize)];
+        file.read_exact_at(&mut found, offset)?;
+        // A power cut may leave zeros where a write was not yet synced.
+        if found.iter().zip(bytes).any(|(found, wanted)| found != wanted && *found != 0) {
             return Err(self.changed());
         }
-        let written =
-            file.write_all(new).and_then(|()| if self.durable { file.sync_data() } else { Ok(()) });
-        written.at(|| format!("cannot write to {}", self.path.display()))?;
-        self.published = self.published.after(bytes);
-        self.length += new.len() as u64;
+
+        // After a failed sync, the system may show bytes that the disk lacks, so all are written.
+        file.write_all_at(bytes, offset).at(|| self.cannot_write())?;
+        self.published.advance(bytes);
+        self.length = self.length.max(self.published.position.offset);
         Ok(())
     }
 }
 
 impl Sink for FileSink {
+    fn attach(&mut self, context: &ConnectorContext) -> Result {
+        self.is_durable = context.is_durable();
+        Ok(())
+    }
+
     fn open(&mut self, checkpoint: Option<&[u8]>) -> Result {
-        let (saved, saved_path) = checkpoint
-            .and_then(|bytes| bytes.split_at_checked(Position::default().to_bytes().len()))
-            .unzip();
         let length = fs::metadata(&self.path).map_or(0, |metadata| metadata.len());
-        let is_ours = saved_path == Some(&self.absolute());
-        if let Some(saved) = saved
+        // Under another name, it may be the same file in a moved folder.
+        let saved = checkpoint
             .and_then(Position::from_bytes)
-            .filter(|saved| is_ours || length > 0 && saved.offset > 0)
-        {
-            let mut top = Vec::new();
-            if let Ok(file) = File::open(&self.path) {
-                let mut known = file.take(saved.offset);
-                known.by_ref().take(self.header.len() as u64).read_to_end(&mut top)?;
-                io::copy(&mut top.chain(known), &mut self.published)?;
-            }
-            if !self.published.has_same_content(saved) {
-                return Err(self.changed());
-            }
-            if saved.offset > 0 && top != self.header {
-                bail!(
-                    "{} has other columns than the stream has now; name a new output file",
-                    self.path.display()
-                );
-            }
-        } else if self.durable && length > 0 {
-            bail!(
+            .filter(|(saved, path)| *path == self.absolute() || length > 0 && saved.offset > 0);
+        match saved {
+            Some((saved, _)) => self.published = self.resume(saved)?,
+            None if self.is_durable && length > 0 => bail!(
                 "{} exists, and this data folder did not write it; remove it, or name a new output file",
                 self.path.display()
-            );
+            ),
+            None => {}
         }
-        let folder = self
-            .path
-            .parent()
-            .filter(|folder| !folder.as_os_str().is_empty())
-            .unwrap_or(Path::new("."));
-        let open = || {
-            fs::create_dir_all(folder)?;
-            let file = File::options()
-                .read(true)
-                .write(true)
-                .create(true)
-                .truncate(!self.durable)
-                .open(&self.path)?;
-            if self.durable && cfg!(unix) {
-                File::open(folder)?.sync_all()?;
-            }
-            Ok::<_, io::Error>((file.metadata()?.len(), Some(Handle::from_file(file)?)))
-        };
-        (self.length, self.file) =
-            open().at(|| format!("cannot write to {}", self.path.display()))?;
+        let file = self.create().at(|| self.cannot_write())?;
+        self.length = file.metadata()?.len();
+        self.file = Some(Handle::from_file(file)?);
         Ok(())
     }
 
     fn publish(&mut self, rows: &SinkBatch) -> Result {
         self.write_header()?;
-        self.append(&render(self.writer, rows)?)
+        self.append(&render(rows, &self.encoder)?)
     }
 
-    fn close(&mut self) -> Result {
-        self.write_header()
+    fn end_epoch(&mut self) -> Result {
+        match self.file.as_ref().filter(|_| self.is_durable) {
+            Some(file) => file.as_file().sync_data().at(|| self.cannot_write()),
+            None => Ok(()),
+        }
     }
 
     fn checkpoint(&self) -> Result<Vec<u8>> {
-        Ok([self.published.to_bytes(), self.absolute()].concat())
+        let stamp = self.file.as_ref().map(|file| Stamp::of(file.as_file())).transpose()?;
+        Ok([self.published.sealed(stamp).to_bytes(), self.absolute()].concat())
+    }
+
+    fn retry_policy(&self) -> Result<RetryPolicy> {
+        Ok(RetryPolicy::no_retry())
+    }
+
+    fn describe(&self) -> String {
+        "file".to_owned()
+    }
+
+    fn close(&mut self) -> Result {
+        if self.published.position.offset > 0 {
+            return Ok(());
+        }
+        self.write_header()?;
+        self.end_epoch()
     }
 }

@@ -8,13 +8,18 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use flow_core::error::Place;
+use flow_core::schema::Schema;
 use flow_core::{Result, bail};
 use same_file::Handle;
 
+use super::input;
+use super::listing::{list, walk};
+use super::position::{Position, Stamp};
 use super::reader::Reader;
-use super::{Position, input};
+use crate::connectors::context::ConnectorContext;
 use crate::connectors::formats::Format;
-use crate::connectors::{Progress, Source, SourceBatch};
+use crate::connectors::source::{Progress, Source};
+use crate::connectors::source_batch::SourceBatch;
 
 /// How long a writer may go on with a file that was rotated away, or a copier with its copy.
 const GRACE: Duration = Duration::from_secs(2);
@@ -23,6 +28,7 @@ const GRACE: Duration = Duration::from_secs(2);
 pub struct FileSource {
     inputs: Vec<PathBuf>,
     follow: bool,
+    schema: Schema,
     /// A sample is not mixed into a folder that has read anything else.
     is_sample: bool,
     files: BTreeMap<String, Tracked>,
@@ -33,6 +39,8 @@ struct Tracked {
     path: PathBuf,
     format: Format,
     position: Position,
+    /// Its seal is newer than the one that the engine has.
+    is_resealed: bool,
     open: Option<(Handle, Reader)>,
     status: Status,
     length: u64,
@@ -56,33 +64,21 @@ fn head_of(path: &Path) -> Vec<u8> {
     head
 }
 
-/// The visible files of a folder and of those in it.
-fn walk(folder: &Path, deep: bool, files: &mut Vec<PathBuf>) -> io::Result<()> {
-    let mut entries = fs::read_dir(folder)?.collect::<io::Result<Vec<_>>>()?;
-    entries.sort_by_key(fs::DirEntry::file_name);
-    for entry in entries {
-        let name = entry.file_name().to_string_lossy().into_owned();
-        if name.starts_with(['.', '_']) || name.ends_with('~') || name.ends_with(".tmp") {
-            continue;
-        }
-        if deep && entry.file_type()?.is_dir() {
-            walk(&entry.path(), deep, files)?;
-        } else if entry.path().is_file() {
-            files.push(entry.path());
-        }
-    }
-    Ok(())
-}
-
 impl Tracked {
     /// Opens `path` at the position, if it holds what was read.
     fn open_at(&mut self, path: &Path) -> io::Result<bool> {
         let file = File::open(path)?;
         let handle = Handle::from_file(file.try_clone()?)?;
-        let Some(reader) = Reader::resume(input::file(file), self.format, self.position)? else {
+        let stamp = Stamp::of(&file)?;
+        let Some(reader) = Reader::resume(file, self.format, self.position)? else {
             return Ok(false);
         };
-        (self.path, self.open) = (path.to_owned(), Some((handle, reader)));
+        // A file that had to be read from its start need not be again.
+        let position = reader.cursor.sealed(Some(stamp));
+        self.is_resealed |= position.offset > 0 && position != self.position;
+        self.position = position;
+        self.path = path.to_owned();
+        self.open = Some((handle, reader));
         Ok(true)
     }
 
@@ -97,32 +93,22 @@ impl Tracked {
 }
 
 impl FileSource {
-    pub fn new(inputs: Vec<PathBuf>, follow: bool, is_sample: bool) -> Self {
-        Self { inputs, follow, is_sample, files: BTreeMap::new(), pipes: BTreeMap::new() }
-    }
-
-    /// The files that the inputs name now, in order. A followed one may be missing for a while.
-    pub fn list(&self) -> Result<Vec<PathBuf>> {
-        let mut files = Vec::new();
-        for input in self.inputs.iter().filter(|input| input.as_os_str() != "-") {
-            let path = std::path::absolute(input)?;
-            match fs::metadata(&path) {
-                Ok(metadata) if metadata.is_dir() => {
-                    walk(&path, true, &mut files).at(|| input.display())?
-                }
-                Ok(metadata) => files.extend(metadata.is_file().then_some(path)),
-                Err(error) if self.follow && error.kind() == ErrorKind::NotFound => {}
-                Err(error) => bail!("cannot read {}: {error}", input.display()),
-            }
+    pub fn new(inputs: Vec<PathBuf>, is_sample: bool) -> Self {
+        Self {
+            inputs,
+            follow: false,
+            schema: Schema::default(),
+            is_sample,
+            files: BTreeMap::new(),
+            pipes: BTreeMap::new(),
         }
-        let mut seen = BTreeSet::new();
-        files.retain(|file| seen.insert(file.clone()));
-        Ok(files)
     }
 
     /// Finds each known file again by its content: under its own name, or else under another.
     fn find_known(&mut self, listed: &[PathBuf]) -> Result<BTreeSet<PathBuf>> {
-        let (mut claimed, mut lost, mut heads) = (BTreeSet::new(), Vec::new(), HashMap::new());
+        let mut claimed = BTreeSet::new();
+        let mut lost = Vec::new();
+        let mut heads = HashMap::new();
         let is_listed = BTreeSet::from_iter(listed);
         let mut holds = |file: &mut Tracked, path: &Path| -> Result<bool> {
             let head = heads.entry(path.to_owned()).or_insert_with(|| head_of(path));
@@ -145,7 +131,8 @@ impl FileSource {
         }
         let mut unexplained = Vec::new();
         for file in lost {
-            let (old, mut candidates) = (file.path.clone(), listed.to_vec());
+            let old = file.path.clone();
+            let mut candidates = listed.to_vec();
             if let Some(folder) =
                 old.parent().filter(|_| file.status != Status::Unknown || is_listed.contains(&old))
             {
@@ -206,6 +193,16 @@ impl FileSource {
 }
 
 impl Source for FileSource {
+    fn attach(&mut self, context: &ConnectorContext) -> Result {
+        self.follow = context.is_following();
+        self.schema = Schema::from_yson(&context.schema())?;
+        Ok(())
+    }
+
+    fn replays(&self, partition: &str) -> bool {
+        !self.pipes.contains_key(partition)
+    }
+
     fn open(&mut self, positions: &BTreeMap<String, Vec<u8>>) -> Result {
         for path in self.inputs.clone() {
             let (name, input) = if path.as_os_str() == "-" {
@@ -225,7 +222,7 @@ impl Source for FileSource {
                 .insert(format!("<{name}>"), (name.into(), Reader::new(input, Format::of(&path))));
         }
         for (id, position) in positions.iter().filter(|(id, _)| !id.starts_with('<')) {
-            let Some(position) = Position::from_bytes(position) else { continue };
+            let Some((position, [])) = Position::from_bytes(position) else { continue };
             let path = PathBuf::from(id.rsplit_once('#').map_or(id.as_str(), |(path, _)| path));
             self.files.insert(
                 id.clone(),
@@ -233,6 +230,7 @@ impl Source for FileSource {
                     format: Format::of(&path),
                     path,
                     position,
+                    is_resealed: false,
                     open: None,
                     status: Status::Unknown,
                     length: 0,
@@ -250,7 +248,7 @@ impl Source for FileSource {
     }
 
     fn partitions(&mut self) -> Result<Vec<String>> {
-        let listed = self.list()?;
+        let listed = list(&self.inputs, self.follow)?;
         let claimed = self.find_known(&listed)?;
         for path in listed.iter().filter(|path| !claimed.contains(*path)) {
             // A byte order mark cannot be told from a single byte.
@@ -268,6 +266,7 @@ impl Source for FileSource {
                 path: path.clone(),
                 format: Format::of(path),
                 position: Position::default(),
+                is_resealed: false,
                 open: None,
                 status: Status::Listed,
                 length: 0,
@@ -295,7 +294,11 @@ impl Source for FileSource {
         records: &mut SourceBatch,
     ) -> Result<Progress> {
         if let Some((name, reader)) = self.pipes.get_mut(partition) {
-            return reader.read(name, false, records);
+            let (block, progress) = reader.read(name, &self.schema, records.room(), false)?;
+            if let Some(block) = block {
+                records.push_block(block)?;
+            }
+            return Ok(progress);
         }
         let Some(file) = self.files.get_mut(partition).filter(|file| file.status != Status::Gone)
         else {
@@ -311,12 +314,15 @@ impl Source for FileSource {
         if file.open.is_none() && file.status == Status::Listed && file.position.offset == 0 {
             file.open_at(&path).at(|| format!("cannot read {name}"))?;
         }
-        let Some((_, reader)) = &mut file.open else {
+        if std::mem::take(&mut file.is_resealed) {
+            records.advance(file.position.to_bytes());
+        }
+        let Some((handle, reader)) = &mut file.open else {
             return Ok(if self.follow { Progress::Waiting } else { Progress::Finished });
         };
         let may_grow = self.follow
             && !matches!(file.status, Status::RotatedAway(since) if since.elapsed() > GRACE);
-        match reader.read(&name.into(), may_grow, records) {
+        match reader.read(&name.into(), &self.schema, records.room(), may_grow) {
             Err(error)
                 if self.follow
                     && error
@@ -324,20 +330,22 @@ impl Source for FileSource {
                         .is_some_and(|error| error.kind() == ErrorKind::InvalidData) =>
             {
                 // The next look at the folder finds its copy, or refuses.
-                records.spans.clear();
                 file.open = None;
                 Ok(Progress::Waiting)
             }
             Err(error) => Err(error),
-            Ok(progress) => {
-                if records.len() > 0 {
-                    file.position = reader.position;
+            Ok((block, progress)) => {
+                if let Some(mut block) = block {
+                    block.stamp = Some(Stamp::of(handle.as_file())?);
+                    file.position = block.end.sealed(block.stamp);
+                    records.push_block(block)?;
                     if let Status::RotatedAway(since) = &mut file.status {
                         *since = Instant::now();
                     }
                 }
                 if progress == Progress::Finished {
-                    (file.open, file.status) = (None, Status::Gone);
+                    file.open = None;
+                    file.status = Status::Gone;
                 }
                 Ok(progress)
             }

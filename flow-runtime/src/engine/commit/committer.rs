@@ -1,57 +1,50 @@
-//! The thread that commits an epoch and then publishes its output.
-
 use std::sync::Arc;
-use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, TryRecvError, channel};
+use std::sync::mpsc::{Receiver, Sender, TryRecvError, channel};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use flow_core::Result;
+use flow_core::seam::catch_panic;
 
-use super::{Checkpoint, Outbox};
-use crate::connectors::SinkBatch;
+use crate::engine::bell::Bell;
 use crate::monitor::Stats;
-use crate::store::{Changes, Store};
-
-pub struct Epoch {
-    pub checkpoint: Checkpoint,
-    pub changes: Vec<Changes>,
-    /// By sink.
-    pub outputs: Vec<Vec<SinkBatch>>,
-}
+use crate::store::{Commit, Store};
 
 pub struct Committer {
-    /// `None` closes the sinks.
-    orders: Option<Sender<Option<Epoch>>>,
+    commits: Option<Sender<Commit>>,
     results: Receiver<Result>,
     thread: Option<JoinHandle<()>>,
     is_busy: bool,
-    has_failed: bool,
+    began: Instant,
+    /// What the last commit took.
+    pub last_time: Duration,
 }
 
 impl Committer {
-    pub fn start(store: Arc<Store>, mut outbox: Outbox, stats: Stats) -> Result<Self> {
-        let ((orders, inbox), (report, results)) = (channel(), channel());
-        let mut serve = move |report: &Sender<Result>| loop {
-            match inbox.recv_timeout(Duration::from_millis(500)) {
-                Ok(Some(epoch)) => commit(&store, &mut outbox, epoch, &stats)?,
-                Ok(None) => outbox.close().and_then(|()| outbox.acknowledge_now(&store))?,
-                Err(RecvTimeoutError::Timeout) => {
-                    outbox.acknowledge_now(&store)?;
-                    continue;
-                }
-                Err(RecvTimeoutError::Disconnected) => return Ok(()),
+    pub fn start(store: Arc<Store>, stats: Stats, bell: Bell) -> Result<Self> {
+        let (commits, their_commits) = channel();
+        let (their_results, results) = channel();
+        let serve = move || {
+            for commit in their_commits {
+                let started = Instant::now();
+                let result = catch_panic(|| store.commit(commit));
+                let mut figures = stats.lock();
+                figures.commits += u64::from(result.is_ok());
+                figures.commit_seconds += started.elapsed().as_secs_f64();
+                drop(figures);
+                // The scheduler waits for this thread before it lets go of its end.
+                let _ = their_results.send(result);
+                bell.ring();
             }
-            let _ = report.send(Ok(()));
         };
-        let thread = std::thread::Builder::new()
-            .name("flow-commit".into())
-            .spawn(move || _ = report.send(serve(&report)))?;
+        let thread = std::thread::Builder::new().name("flow-commit".into()).spawn(serve)?;
         Ok(Self {
-            orders: Some(orders),
+            commits: Some(commits),
             results,
             thread: Some(thread),
             is_busy: false,
-            has_failed: false,
+            began: Instant::now(),
+            last_time: Duration::ZERO,
         })
     }
 
@@ -59,70 +52,45 @@ impl Committer {
         self.is_busy
     }
 
-    /// After a failure nothing more may be committed: the failed epoch's changes are gone.
-    pub fn has_failed(&self) -> bool {
-        self.has_failed
+    /// The time since the last commit began.
+    pub fn epoch_age(&self) -> Duration {
+        self.began.elapsed()
     }
 
-    pub fn begin(&mut self, epoch: Epoch) {
-        self.order(Some(epoch));
-    }
-
-    fn order(&mut self, order: Option<Epoch>) {
-        // If the thread has ended, its reason waits among the results.
-        if let Some(orders) = &self.orders {
-            let _ = orders.send(order);
+    /// The last one must have ended.
+    pub fn begin(&mut self, commit: Commit) {
+        if let Some(commits) = &self.commits {
+            // If the thread has ended, `finish` says so.
+            let _ = commits.send(commit);
         }
         self.is_busy = true;
+        self.began = Instant::now();
     }
 
     /// Whether a commit has just ended.
     pub fn finish(&mut self, wait: bool) -> Result<bool> {
-        let result = if wait && self.is_busy {
+        if !self.is_busy {
+            return Ok(false);
+        }
+        let result = if wait {
             self.results.recv().map_err(TryRecvError::from)
         } else {
             self.results.try_recv()
         };
-        let result = match result {
-            Err(TryRecvError::Empty) => return Ok(false),
-            result => result.unwrap_or_else(|_| Err("the thread that commits has ended".into())),
-        };
-        (self.is_busy, self.has_failed) = (false, result.is_err());
-        result.map(|()| true)
-    }
-
-    pub fn close(&mut self) -> Result {
-        self.order(None);
-        self.finish(true).map(drop)
+        if let Err(TryRecvError::Empty) = result {
+            return Ok(false);
+        }
+        self.is_busy = false;
+        self.last_time = self.began.elapsed();
+        result.map_err(|_| "the thread that commits has ended")??;
+        Ok(true)
     }
 }
 
 impl Drop for Committer {
     fn drop(&mut self) {
-        self.orders = None;
+        self.commits = None;
+        // Its panics are caught, and are results.
         let _ = self.thread.take().map(JoinHandle::join);
     }
-}
-
-fn commit(
-    store: &Store,
-    outbox: &mut Outbox,
-    Epoch { checkpoint, changes, outputs }: Epoch,
-    stats: &Stats,
-) -> Result {
-    let started = Instant::now();
-    store.commit(|transaction| {
-        changes.into_iter().try_for_each(|changes| transaction.apply(changes))?;
-        transaction.put_document(Checkpoint::NAME, &checkpoint)?;
-        if store.durable {
-            outbox.acknowledge(transaction).and_then(|()| outbox.save(transaction, &outputs))
-        } else {
-            Ok(())
-        }
-    })?;
-    let mut figures = stats.lock();
-    figures.commits += 1;
-    figures.commit_seconds += started.elapsed().as_secs_f64();
-    drop(figures);
-    outbox.publish(&outputs)
 }

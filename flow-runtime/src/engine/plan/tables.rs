@@ -4,37 +4,14 @@ use std::collections::BTreeMap;
 
 use flow_core::definition::StateFormat;
 use flow_core::error::Place;
-use flow_core::operators::is_operator_state;
-use flow_core::schema::{Column, Projection, Schema};
+use flow_core::schema::Projection;
+use flow_core::schema::{Column, Schema};
 use flow_core::seam::StateKind;
 use flow_core::spec::StateSpec;
 use flow_core::{Result, bail};
 
-use super::{Node, Plan};
-use crate::store::{Catalog, ComputationEntry, Encoding, StateEntry, state_table};
-
-pub struct TablePlan {
-    /// Its name in the store.
-    pub name: String,
-    pub owner: Owner,
-    pub encoding: Encoding,
-    /// For state that is a row.
-    pub columns: Option<Schema>,
-    /// The plain columns that it is looked up by.
-    pub key: Schema,
-    /// With a key of its own: by stream of the contract, from a message to that key.
-    pub lookups: Option<Vec<Option<Projection>>>,
-}
-
-/// Who writes a table.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Owner {
-    Itself,
-    /// That node, as that state.
-    Node(usize, usize),
-    /// `--table`.
-    File,
-}
+use super::node::{MissingSchema, Node, Owner, TablePlan};
+use crate::store::{Encoding, joined_table, state_table};
 
 pub fn resolve(nodes: &mut [Node], schemas: &BTreeMap<String, Schema>) -> Result {
     for index in 0..nodes.len() {
@@ -97,9 +74,10 @@ fn table(
     let (name, owner, (encoding, columns)) = match state.kind {
         StateKind::Joined => match writer_of(state, nodes)? {
             Some((index, written)) => {
-                let (writer, wires) = (&nodes[index], |key: &Schema| {
+                let writer = &nodes[index];
+                let wires = |key: &Schema| {
                     Vec::from_iter(key.columns.iter().map(|column| column.ty.wire()))
-                });
+                };
                 if wires(&writer.contract.key) != wires(&key) {
                     bail!(
                         "it is looked up by {key}, but `{}` writes it under {}; make the types agree",
@@ -115,8 +93,8 @@ fn table(
                 )
             }
             None => (
-                format!("joined/{}/{}", node.spec.id, state.name),
-                Owner::File,
+                joined_table(&node.spec.id, &state.name),
+                Owner::Outside,
                 format(node, state, &key, schemas)?,
             ),
         },
@@ -144,17 +122,15 @@ fn format(
         (Some(StateFormat::Yson), _) => return Ok((Encoding::Yson, None)),
         (Some(StateFormat::Protobuf), _) => return Ok((Encoding::Protobuf, None)),
         (Some(StateFormat::Raw), _) => return Ok((Encoding::Raw, None)),
-        (None, StateKind::Internal) => {
-            return Ok((
-                if is_operator_state(&state.name) { Encoding::Yson } else { Encoding::Opaque },
-                None,
-            ));
+        (None, StateKind::Internal) if node.is_operator_state(&state.name) => {
+            return Ok((Encoding::Yson, None));
         }
+        (None, StateKind::Internal) => return Ok((Encoding::Opaque, None)),
         (Some(StateFormat::Row(record)), _) => record.field_schema(),
         (None, _) => node.definition.map(|_| Schema::default()),
     };
     let Some(schema) = schemas.get(&state.name).cloned().or(inferred) else {
-        bail!("no Rust type gives the table's columns; pass --schema {}=FILE", state.name);
+        return Err(MissingSchema(state.name.clone()).into());
     };
     // An absent row is one of nulls, so no column is required.
     let values =
@@ -163,48 +139,4 @@ fn format(
         Encoding::Row,
         Some(values.map(|column| Column::new(column.name, column.ty.nullable())).collect()),
     ))
-}
-
-impl Plan {
-    /// What the pipeline keeps in a data folder.
-    pub fn catalog_entries(&self) -> BTreeMap<String, ComputationEntry> {
-        let entry = |node: &Node| {
-            let own = node
-                .spec
-                .states
-                .iter()
-                .zip(&node.tables)
-                .filter(|(_, table)| table.owner == Owner::Itself);
-            ComputationEntry {
-                key: node.stored_key(),
-                states: own
-                    .map(|(state, table)| {
-                        (
-                            state.name.clone(),
-                            StateEntry { encoding: table.encoding, columns: table.columns.clone() },
-                        )
-                    })
-                    .collect(),
-                timers: node.spec.timers.iter().map(|timer| timer.id.clone()).collect(),
-            }
-        };
-        self.nodes.iter().map(|node| (node.spec.id.clone(), entry(node))).collect()
-    }
-
-    /// Takes the order of columns that stored rows have.
-    pub fn adopt(&mut self, catalog: &Catalog) {
-        for (id, computation) in &catalog.computations {
-            for (state, entry) in &computation.states {
-                let name = state_table(id, state);
-                for table in self
-                    .nodes
-                    .iter_mut()
-                    .flat_map(|node| &mut node.tables)
-                    .filter(|table| table.name == name)
-                {
-                    table.columns = entry.columns.clone();
-                }
-            }
-        }
-    }
 }

@@ -5,7 +5,27 @@ use hashbrown::HashTable;
 use smallvec::SmallVec;
 
 use super::filter::KeyFilter;
+use crate::engine::messages::Key;
 use crate::store::{Changes, Table};
+
+/// A node's state as of the last commit.
+#[derive(Clone, Copy)]
+pub struct Stored<'a> {
+    pub(super) node: usize,
+    /// By state.
+    pub(super) tables: &'a [Table],
+    /// Whether each stored key is in a cache or in `filter`.
+    pub(super) is_covered: bool,
+    pub(super) filter: Option<&'a KeyFilter>,
+}
+
+impl Stored<'_> {
+    /// For a key that no cache has.
+    #[inline]
+    pub fn may_have(self, hash: u64) -> bool {
+        !self.is_covered || self.filter.is_some_and(|filter| filter.may_have(self.node, hash))
+    }
+}
 
 pub struct Cache {
     index: HashTable<u32>,
@@ -18,30 +38,44 @@ pub struct Cache {
     dirty: Vec<u32>,
     /// What this round has overwritten.
     undo: Vec<(u32, Value)>,
-    pub(super) filter: KeyFilter,
     /// The bytes of keys and values that did not fit in place.
     spilled: usize,
     batch: u32,
+    /// Reads of the store that found nothing.
+    pub(super) wasted_reads: u64,
 }
 
 struct Entry {
     hash: u64,
-    key: SmallVec<[u8; 24]>,
+    key: Key,
     /// The last batch that had this key, and its index among that batch's keys.
     batch: u32,
-    slot: u32,
+    slot: u16,
+    /// Whether a second batch has had it since it was loaded or last spared.
+    is_hot: bool,
 }
 
 #[derive(Default)]
 struct Value {
-    bytes: SmallVec<[u8; 40]>,
+    bytes: SmallVec<[u8; 32]>,
+    /// The length of what the store has, or is about to have, if `is_stored`.
+    stored_length: u32,
+    is_stored: bool,
     is_present: bool,
     is_dirty: bool,
-    /// Whether the store has the key, or is about to.
-    is_stored: bool,
 }
 
 impl Value {
+    fn read(bytes: &[u8]) -> Self {
+        Self {
+            bytes: SmallVec::from_slice(bytes),
+            stored_length: bytes.len() as u32,
+            is_stored: true,
+            is_present: true,
+            is_dirty: false,
+        }
+    }
+
     fn get(&self) -> Option<&[u8]> {
         self.is_present.then_some(&self.bytes)
     }
@@ -69,85 +103,103 @@ fn is_same(a: &[u8], b: &[u8]) -> bool {
 }
 
 impl Cache {
-    pub fn new(is_own: Vec<bool>, filter: KeyFilter) -> Self {
-        let (entries, values, dirty, undo) = Default::default();
+    /// The most keys that a batch may have.
+    pub const BATCH_KEYS: usize = u16::MAX as usize;
+
+    pub(super) fn new(is_own: Vec<bool>) -> Self {
         Self {
             index: HashTable::new(),
-            entries,
-            values,
+            entries: Vec::new(),
+            values: Vec::new(),
             is_own,
-            dirty,
-            undo,
-            filter,
+            dirty: Vec::new(),
+            undo: Vec::new(),
             spilled: 0,
             batch: 0,
+            wasted_reads: 0,
         }
     }
 
+    fn entry_size(&self) -> usize {
+        size_of::<Entry>() + 8 + self.is_own.len() * size_of::<Value>()
+    }
+
+    /// The memory that it takes.
     pub fn size(&self) -> usize {
-        self.entries.len() * (size_of::<Entry>() + 8)
-            + self.values.len() * size_of::<Value>()
-            + self.spilled
+        self.entries.len() * self.entry_size() + self.spilled
+    }
+
+    /// The part of that which keys and values too large for an entry take.
+    #[inline]
+    pub fn spilled(&self) -> usize {
+        self.spilled
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    /// The bytes of a key's values that did not fit in place.
+    #[inline]
+    pub fn weight(&self, entry: u32) -> usize {
+        let width = self.is_own.len();
+        self.values[entry as usize * width..][..width].iter().map(Value::spilled).sum()
     }
 
     #[inline]
-    fn find(&self, hash: u64, key: &[u8]) -> Option<u32> {
+    pub fn is_hot(&self, entry: u32) -> bool {
+        self.entries[entry as usize].is_hot
+    }
+
+    #[inline]
+    pub(super) fn find(&self, hash: u64, key: &[u8]) -> Option<u32> {
         self.index.find(hash, |&entry| is_same(&self.entries[entry as usize].key, key)).copied()
     }
 
     /// Most likely the entry of the key with this hash. It reads no entry, so the waits for memory
     /// of many guesses overlap, and then so do those of their loads.
     #[inline]
-    pub fn guess(&self, hash: u64) -> Option<u32> {
-        self.index.find(hash, |_| true).copied()
+    pub fn guess(&self, hash: u64, stored: Stored<'_>) -> Guess {
+        match self.index.find(hash, |_| true) {
+            Some(&entry) => Guess::Entry(entry),
+            None if stored.may_have(hash) => Guess::Stored,
+            None => Guess::New,
+        }
     }
 
-    /// The entry of a key, read from `tables` if it is not here.
+    /// The entry of a key, read from the store if it is not here.
     #[inline]
-    pub fn load(
-        &mut self,
-        guess: Option<u32>,
-        hash: u64,
-        key: &[u8],
-        tables: &[Table],
-    ) -> Result<u32> {
-        let found = guess.filter(|&entry| is_same(self.key(entry), key));
-        found.or_else(|| self.find(hash, key)).map_or_else(|| self.insert(hash, key, tables), Ok)
+    pub fn load(&mut self, guess: Guess, hash: u64, key: &[u8], stored: Stored<'_>) -> Result<u32> {
+        if let Guess::Entry(entry) = guess
+            && is_same(self.key(entry), key)
+        {
+            return Ok(entry);
+        }
+        match self.find(hash, key) {
+            Some(entry) => Ok(entry),
+            None => self.insert(hash, key, stored, guess != Guess::New && stored.may_have(hash)),
+        }
     }
 
-    fn insert(&mut self, hash: u64, key: &[u8], tables: &[Table]) -> Result<u32> {
+    fn insert(&mut self, hash: u64, key: &[u8], stored: Stored<'_>, reads: bool) -> Result<u32> {
         // A failed read may have left some values of a key that was never added.
         self.values.truncate(self.entries.len() * self.is_own.len());
-        let (reads, mut is_found) = (self.filter.may_have(hash), false);
-        for (table, &is_own) in tables.iter().zip(&self.is_own) {
-            let stored = if is_own && reads { table.get(key, SmallVec::from_slice)? } else { None };
-            is_found |= stored.is_some();
-            let value = stored.map_or_else(Value::default, |bytes| Value {
-                bytes,
-                is_present: true,
-                is_dirty: false,
-                is_stored: true,
-            });
+        let mut is_found = false;
+        for (table, &is_own) in stored.tables.iter().zip(&self.is_own) {
+            let found = if is_own && reads { table.get(key, Value::read)? } else { None };
+            let value = found.unwrap_or_default();
+            is_found |= value.is_stored;
             self.spilled += value.spilled();
             self.values.push(value);
         }
-        self.filter.wasted_reads += u64::from(reads && !is_found);
-        Ok(self.push(Entry { hash, key: SmallVec::from_slice(key), batch: 0, slot: 0 }))
-    }
+        self.wasted_reads += u64::from(reads && !is_found);
 
-    fn push(&mut self, entry: Entry) -> u32 {
-        let (number, hash) = (self.entries.len() as u32, entry.hash);
+        let number = self.entries.len() as u32;
+        let entry = Entry { hash, key: Key::from_slice(key), batch: 0, slot: 0, is_hot: false };
         self.spilled += entry.spilled();
         self.entries.push(entry);
         self.index.insert_unique(hash, number, |&entry| self.entries[entry as usize].hash);
-        number
-    }
-
-    /// A key's value if the cache knows it, which may be that there is none.
-    pub fn peek(&self, hash: u64, key: &[u8], state: usize) -> Option<Option<&[u8]>> {
-        self.find(hash, key)
-            .map(|entry| self.value(entry, state))
-            .or_else(|| (!self.filter.may_have(hash)).then_some(None))
+        Ok(number)
     }
 
     #[inline]
@@ -161,35 +213,37 @@ impl Cache {
     }
 
     pub fn begin_batch(&mut self) {
-        self.batch = self.batch.checked_add(1).unwrap_or_else(|| {
-            self.entries.iter_mut().for_each(|entry| entry.batch = 0);
-            1
-        });
+        if self.batch == u32::MAX {
+            self.batch = 0;
+            for entry in &mut self.entries {
+                entry.batch = 0;
+            }
+        }
+        self.batch += 1;
     }
 
     /// The entry's index among the batch's keys; `next` if the batch has not had it yet.
     #[inline]
-    pub fn slot(&mut self, entry: u32, next: u32) -> u32 {
+    pub fn slot(&mut self, entry: u32, next: usize) -> usize {
         let entry = &mut self.entries[entry as usize];
         if entry.batch != self.batch {
-            (entry.batch, entry.slot) = (self.batch, next);
+            entry.is_hot = entry.batch != 0;
+            entry.batch = self.batch;
+            entry.slot = next as u16;
         }
-        entry.slot
+        entry.slot.into()
     }
 
     #[inline]
     pub fn write(&mut self, entry: u32, state: usize, bytes: Option<&[u8]>) {
         let index = entry as usize * self.is_own.len() + state;
-        let is_stored = self.values[index].is_stored;
-        let old = self.replace(
-            index,
-            Value {
-                bytes: SmallVec::from_slice(bytes.unwrap_or_default()),
-                is_present: bytes.is_some(),
-                is_dirty: true,
-                is_stored,
-            },
-        );
+        let new = Value {
+            bytes: SmallVec::from_slice(bytes.unwrap_or_default()),
+            is_present: bytes.is_some(),
+            is_dirty: true,
+            ..self.values[index]
+        };
+        let old = self.replace(index, new);
         if !old.is_dirty {
             self.dirty.push(index as u32);
         }
@@ -202,51 +256,67 @@ impl Cache {
         std::mem::replace(&mut self.values[index], value)
     }
 
-    pub fn keep_round(&mut self) {
+    pub(super) fn keep_round(&mut self) {
         self.undo.clear();
         if !self.is_own.contains(&true) {
-            self.evict();
+            self.evict(0, |_| {});
         }
     }
 
-    pub fn undo_round(&mut self) {
+    pub(super) fn undo_round(&mut self) {
         while let Some((index, old)) = self.undo.pop() {
             self.replace(index as usize, old);
         }
     }
 
     /// Adds what changed to `changes`, which has one per state.
-    pub fn take_changes(&mut self, changes: &mut [Changes]) {
+    pub(super) fn take_changes(&mut self, changes: &mut [Changes]) {
+        let width = self.is_own.len();
         for index in self.dirty.drain(..).map(|index| index as usize) {
             let value = &mut self.values[index];
-            if std::mem::take(&mut value.is_dirty) && (value.is_present || value.is_stored) {
-                value.is_stored = value.is_present;
-                changes[index % self.is_own.len()]
-                    .push(&self.entries[index / self.is_own.len()].key, value.get());
+            if !std::mem::take(&mut value.is_dirty) || !(value.is_present || value.is_stored) {
+                continue;
             }
+            let old_length = value.is_stored.then_some(value.stored_length as usize);
+            changes[index % width].replace(
+                &self.entries[index / width].key,
+                old_length,
+                value.get(),
+            );
+            value.is_stored = value.is_present;
+            value.stored_length = value.bytes.len() as u32;
         }
     }
 
-    /// Drops the keys that have no unsent change. The tables must show all that was sent.
-    pub fn evict(&mut self) {
-        let (width, mut kept) = (self.is_own.len(), 0);
+    /// Drops the keys that have no unsent change, but for `spare` bytes of hot ones. The store must
+    /// show all that was sent. `dropped` gets the hash of each dropped key that has a value.
+    pub(super) fn evict(&mut self, mut spare: usize, mut dropped: impl FnMut(u64)) {
+        let width = self.is_own.len();
+        let mut kept = 0;
         self.index.clear();
         self.dirty.clear();
         self.spilled = 0;
-        for entry in 0..self.entries.len() {
-            let values = &self.values[entry * width..][..width];
-            if !values.iter().any(|value| value.is_dirty) {
-                if values.iter().any(|value| value.is_present) {
-                    self.filter.add(self.entries[entry].hash);
+        for number in 0..self.entries.len() {
+            let spilled = self.entries[number].spilled() + self.weight(number as u32);
+            let size = self.entry_size() + spilled;
+            let values = &self.values[number * width..][..width];
+            let has_value = values.iter().any(|value| value.is_present);
+            let entry = &mut self.entries[number];
+            if values.iter().any(|value| value.is_dirty) {
+                self.dirty.extend((kept * width..).take(width).map(|index| index as u32));
+            } else if entry.is_hot && has_value && size <= spare {
+                entry.is_hot = false;
+                spare -= size;
+            } else {
+                if has_value {
+                    dropped(entry.hash);
                 }
                 continue;
             }
-            self.entries.swap(kept, entry);
-            self.spilled += self.entries[kept].spilled();
-            for (from, to) in (entry * width..).zip(kept * width..).take(width) {
-                self.values.swap(from, to);
-                self.spilled += self.values[to].spilled();
-                self.dirty.push(to as u32);
+            self.spilled += spilled;
+            self.entries.swap(kept, number);
+            for state in 0..width {
+                self.values.swap(kept * width + state, number * width + state);
             }
             self.index.insert_unique(self.entries[kept].hash, kept as u32, |&entry| {
                 self.entries[entry as usize].hash
@@ -256,4 +326,12 @@ impl Cache {
         self.entries.truncate(kept);
         self.values.truncate(kept * width);
     }
+}
+
+/// Where a key seems to be.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Guess {
+    Entry(u32),
+    Stored,
+    New,
 }

@@ -1,41 +1,49 @@
-//! Which keys the store may have that a cache lacks, so that a new key seldom costs a read.
+//! Which keys the store may have that the caches lack, so that a new key seldom costs a read.
 
-use fastbloom::BloomFilter;
+use std::sync::atomic::{AtomicU64, Ordering};
 
-/// Past this a filter would take too much memory, and its scan too long.
-const MOST_KEYS: u64 = 16 << 20;
-const BITS_PER_KEY: u64 = 8;
+const WORDS: usize = 8 << 20;
 
-#[derive(Default)]
-pub struct KeyFilter {
-    /// `None` until the store has been scanned.
-    hashes: Option<BloomFilter>,
-    /// Reads that found nothing.
-    pub wasted_reads: u64,
-}
+/// A Bloom filter of 64 MiB for all computations. A key's bits are in one word, which makes a
+/// lookup one wait for memory. At 50 million keys, one new key in 50 is let through.
+pub struct KeyFilter(Box<[AtomicU64]>);
 
 impl KeyFilter {
-    /// An empty filter for one of `shards`, with room for `stored` keys to grow fourfold.
-    pub fn sized_for(stored: u64, shards: usize) -> Self {
-        let bits = (4 * stored).clamp(4096, MOST_KEYS) * BITS_PER_KEY;
-        let hashes = BloomFilter::with_num_bits((bits as usize).div_ceil(shards)).hashes(4);
-        Self { hashes: Some(hashes), wasted_reads: 0 }
-    }
+    /// Past this it would let most new keys through.
+    pub const MOST_KEYS: u64 = 200_000_000;
 
-    /// Whether the wasted reads have cost more than a scan for a new filter would.
-    pub fn is_worth_a_scan(wasted_reads: u64, stored: u64) -> bool {
-        stored <= MOST_KEYS && wasted_reads > 1000 + stored / 16
+    pub fn new() -> Self {
+        Self(std::iter::repeat_with(AtomicU64::default).take(WORDS).collect())
     }
 
     #[inline]
-    pub fn add(&mut self, hash: u64) {
-        if let Some(hashes) = &mut self.hashes {
-            hashes.insert_hash(hash);
-        }
+    fn locate(&self, node: usize, hash: u64) -> (&AtomicU64, u64) {
+        let hash = (hash ^ node as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+        let bits = (0..5).fold(0, |bits, part| bits | 1 << ((hash >> (8 + 6 * part)) & 63));
+        (&self.0[(hash >> 40) as usize % WORDS], bits)
     }
 
     #[inline]
-    pub fn may_have(&self, hash: u64) -> bool {
-        self.hashes.as_ref().is_none_or(|hashes| hashes.contains_hash(hash))
+    pub fn add(&self, node: usize, hash: u64) {
+        let (word, bits) = self.locate(node, hash);
+        word.fetch_or(bits, Ordering::Relaxed);
     }
+
+    #[inline]
+    pub fn may_have(&self, node: usize, hash: u64) -> bool {
+        let (word, bits) = self.locate(node, hash);
+        word.load(Ordering::Relaxed) & bits == bits
+    }
+}
+
+/// How much of a computation's stored keys are in a cache or in the filter.
+#[derive(Clone, PartialEq)]
+pub enum Coverage {
+    Unknown,
+    /// The store is being scanned for them, and that has come to this key of this state.
+    Growing {
+        state: usize,
+        after: Vec<u8>,
+    },
+    Complete,
 }

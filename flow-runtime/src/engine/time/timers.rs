@@ -1,219 +1,268 @@
-//! The pending timers of one stream. The earliest are in memory, and the rest only in the store.
+//! All timer streams, and the choice of which timers fire next.
 
 use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
 
 use flow_core::Result;
-use flow_core::spec::{TimeKind, TimerSpec};
+use flow_core::spec::TimeKind;
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use crate::engine::plan::Node;
-use crate::store::{Changes, Snapshot, timer_table};
+use super::queue::TimerQueue;
+use super::timer::{Pending, TimerKey};
+use crate::engine::budget::Budget;
+use crate::engine::execute::TimerRequest;
+use crate::engine::ids::{child_id, name_hash};
+use crate::engine::messages::{CHUNK, Delivery, Header, Messages};
+use crate::engine::plan::Plan;
+use crate::store::{Blob, Commit, Snapshot};
 
-const IN_MEMORY: usize = 200_000;
+/// The most event-time timers that fire between two moves of the watermarks.
+const BUNDLE_TIMERS: usize = 4096;
 
-/// A timer, in the order of firing. Stored as big-endian trigger, key, and big-endian serial.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct TimerKey {
-    pub trigger: u64,
-    pub key: SmallVec<[u8; 40]>,
-    /// Tells apart timers that are not to be merged.
-    pub serial: u64,
+/// What the checkpoint keeps of timers.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TimersMark {
+    next_serial: u64,
+    /// By stream, where its first timer is stored.
+    first: BTreeMap<String, Blob>,
+    /// By computation.
+    bundles: BTreeMap<String, Bundle>,
 }
 
-impl TimerKey {
-    fn encode(&self) -> SmallVec<[u8; 64]> {
-        let mut bytes = SmallVec::from_slice(&self.trigger.to_be_bytes());
-        bytes.extend_from_slice(&self.key);
-        bytes.extend_from_slice(&self.serial.to_be_bytes());
-        bytes
-    }
-
-    /// No encoded row is the start of another, so stored keys sort as these do.
-    fn decode(stored: &[u8], value: &[u8]) -> Result<(Self, u64)> {
-        let parts = stored.split_first_chunk().and_then(|(trigger, rest)| {
-            Some((trigger, rest.split_last_chunk()?, value.try_into().ok()?))
-        });
-        let (trigger, (key, serial), event_time) = parts.ok_or("a stored timer is damaged")?;
-        Ok((
-            Self {
-                trigger: u64::from_be_bytes(*trigger),
-                key: SmallVec::from_slice(key),
-                serial: u64::from_be_bytes(*serial),
-            },
-            u64::from_be_bytes(event_time),
-        ))
-    }
-}
-
-struct Pending {
-    event_time: u64,
-    is_stored: bool,
-    is_dirty: bool,
+/// The first event-time timers of a node that were due at some moment. Timers that they set wait
+/// for the next bundle, so the order of firing does not depend on how rounds divide it.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+struct Bundle {
+    before_serial: u64,
+    left: usize,
 }
 
 pub struct Timers {
-    pub node: usize,
-    /// Its index in the plan.
-    pub stream: usize,
-    pub kind: TimeKind,
-    /// The streams whose watermarks fire it, each with its delay.
-    pub watches: Vec<(usize, u64)>,
-    deduplicates: bool,
-    table: String,
-    near: BTreeMap<TimerKey, Pending>,
-    /// If there are timers that are not in `near`, all of them come after this.
-    horizon: Option<TimerKey>,
-    /// About how many those are: some may yet merge.
-    far: u64,
-    changes: Changes,
-    /// Trigger to event time, both rising: the least event time of all timers due then or later.
-    holds: BTreeMap<u64, u64>,
+    pub queues: Vec<TimerQueue>,
     next_serial: u64,
+    /// By node. A branch has at most one.
+    bundles: BTreeMap<usize, Bundle>,
+    budgets: BTreeMap<Group, Budget>,
+}
+
+/// The timers that share rounds.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Group {
+    pub node: usize,
+    /// Or else by the clock.
+    pub by_event_time: bool,
+}
+
+impl Group {
+    pub fn of(queue: &TimerQueue) -> Self {
+        Self { node: queue.node, by_event_time: queue.kind == TimeKind::EventTime }
+    }
+}
+
+/// Timers of one node that are about to fire, in order.
+pub struct Firing {
+    /// Each with the index of its queue.
+    timers: Vec<(usize, TimerKey)>,
+    pub deliveries: Vec<Delivery>,
+}
+
+impl Firing {
+    pub fn len(&self) -> usize {
+        self.timers.len()
+    }
 }
 
 impl Timers {
-    pub fn open(index: usize, node: &Node, spec: &TimerSpec, snapshot: &Snapshot) -> Result<Self> {
-        let global = |id: &str| node.global[node.contract.stream(id).unwrap_or_default()];
-        let table = timer_table(&node.spec.id, &spec.id);
+    pub fn open(plan: &Plan, snapshot: &dyn Snapshot, mark: &TimersMark) -> Result<Self> {
         let mut timers = Self {
-            node: index,
-            stream: global(&spec.id),
-            kind: spec.kind,
-            watches: node
-                .spec
-                .watched_by(spec)
-                .into_iter()
-                .map(|(id, delay)| (global(id), delay))
-                .collect(),
-            deduplicates: spec.deduplicates,
-            changes: Changes::keeping_least(table.clone()),
-            table,
-            near: BTreeMap::new(),
-            horizon: None,
-            far: 0,
-            holds: BTreeMap::new(),
-            next_serial: 1,
+            queues: Vec::new(),
+            next_serial: mark.next_serial.max(1),
+            bundles: BTreeMap::new(),
+            budgets: BTreeMap::new(),
         };
-        snapshot.table(&timers.table)?.scan(None, |key, value| {
-            let (key, event_time) = TimerKey::decode(key, value)?;
-            timers.hold(key.trigger, event_time);
-            timers.next_serial = timers.next_serial.max(key.serial.saturating_add(1));
-            Ok(true)
-        })?;
-        timers.refill(snapshot).map(|()| timers)
-    }
-
-    /// Whether the next timer is only in the store.
-    pub fn needs_refill(&self) -> bool {
-        self.near.is_empty() && self.horizon.is_some()
-    }
-
-    /// `snapshot` must show all changes, and nothing be in memory.
-    pub fn refill(&mut self, snapshot: &Snapshot) -> Result {
-        let (table, mut loaded) = (snapshot.table(&self.table)?, Vec::new());
-        table.scan(None, |key, value| {
-            let (key, event_time) = TimerKey::decode(key, value)?;
-            loaded.push((key, Pending { event_time, is_stored: true, is_dirty: false }));
-            Ok(loaded.len() < IN_MEMORY / 2)
-        })?;
-        self.far = table.len()? - loaded.len() as u64;
-        self.horizon = loaded.last().filter(|_| self.far > 0).map(|(key, _)| key.clone());
-        self.near = BTreeMap::from_iter(loaded);
-        Ok(())
+        for (index, node) in plan.nodes.iter().enumerate() {
+            for spec in &node.spec.timers {
+                let first = mark.first.get(&node.spec.global_name(&spec.id));
+                let queue = TimerQueue::open(
+                    (index, node),
+                    spec,
+                    snapshot,
+                    first,
+                    &mut timers.next_serial,
+                )?;
+                timers.queues.push(queue);
+            }
+            timers.bundles.extend(mark.bundles.get(&node.spec.id).map(|&bundle| (index, bundle)));
+        }
+        Ok(timers)
     }
 
     pub fn pending(&self) -> u64 {
-        self.near.len() as u64 + self.far
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.near.is_empty() && self.horizon.is_none()
-    }
-
-    pub fn next_trigger(&self) -> Option<u64> {
-        self.near.keys().next().or(self.horizon.as_ref()).map(|key| key.trigger)
-    }
-
-    /// The least event time of the pending timers, which the watermark may not pass.
-    pub fn held_at(&self) -> Option<u64> {
-        self.holds.values().next().copied()
-    }
-
-    fn hold(&mut self, trigger: u64, event_time: u64) {
-        if self.holds.range(trigger..).next().is_some_and(|(_, &held)| held <= event_time) {
-            return;
-        }
-        while let Some((&earlier, _)) =
-            self.holds.range(..=trigger).next_back().filter(|(_, held)| **held >= event_time)
-        {
-            self.holds.remove(&earlier);
-        }
-        self.holds.insert(trigger, event_time);
-    }
-
-    pub fn set(&mut self, key: &[u8], trigger: u64, event_time: u64) {
-        let serial = if self.deduplicates { 0 } else { self.next_serial };
-        self.next_serial += 1;
-        self.hold(trigger, event_time);
-        let key = TimerKey { trigger, key: SmallVec::from_slice(key), serial };
-        if self.horizon.as_ref().is_some_and(|horizon| key > *horizon) {
-            self.far += 1;
-            return self.changes.push(&key.encode(), Some(&event_time.to_be_bytes()));
-        }
-        match self.near.entry(key) {
-            Entry::Vacant(vacant) => {
-                _ = vacant.insert(Pending { event_time, is_stored: false, is_dirty: true })
-            }
-            Entry::Occupied(mut same) if event_time < same.get().event_time => {
-                *same.get_mut() = Pending { event_time, is_dirty: true, ..*same.get() }
-            }
-            Entry::Occupied(_) => {}
-        }
-        if self.near.len() > IN_MEMORY {
-            self.spill();
-        }
-    }
-
-    fn spill(&mut self) {
-        let Some(middle) = self.near.keys().nth(IN_MEMORY / 2).cloned() else { return };
-        for (key, pending) in self.near.split_off(&middle) {
-            self.far += 1;
-            if pending.is_dirty {
-                self.changes.push(&key.encode(), Some(&pending.event_time.to_be_bytes()));
-            }
-        }
-        self.horizon = self.near.keys().next_back().cloned();
-    }
-
-    /// The timers with a trigger up to `time`, in order, each with its event time.
-    pub fn due(&self, time: u64) -> impl Iterator<Item = (&TimerKey, u64)> {
-        self.near
-            .iter()
-            .take_while(move |(key, _)| key.trigger <= time)
-            .map(|(key, pending)| (key, pending.event_time))
-    }
-
-    /// Removes the earliest timers, which have fired.
-    pub fn remove_first(&mut self, count: usize) {
-        for _ in 0..count {
-            if let Some((key, Pending { is_stored: true, .. })) = self.near.pop_first() {
-                self.changes.push(&key.encode(), None);
-            }
-        }
-        self.holds =
-            self.next_trigger().map(|next| self.holds.split_off(&next)).unwrap_or_default();
+        self.queues.iter().map(TimerQueue::pending).sum()
     }
 
     pub fn unsaved_bytes(&self) -> usize {
-        self.changes.size()
+        self.queues.iter().map(TimerQueue::unsaved_bytes).sum()
     }
 
-    pub fn take_changes(&mut self) -> Changes {
-        for (key, pending) in self.near.iter_mut().filter(|(_, pending)| pending.is_dirty) {
-            (pending.is_dirty, pending.is_stored) = (false, true);
-            self.changes.push(&key.encode(), Some(&pending.event_time.to_be_bytes()));
+    /// The queues that have less than a bundle in memory, and more in the store.
+    pub fn running_low(&mut self) -> impl Iterator<Item = &mut TimerQueue> {
+        self.queues.iter_mut().filter(|queue| queue.needs_refill(BUNDLE_TIMERS))
+    }
+
+    /// The node whose bundle is under way in a branch.
+    pub fn in_bundle(&self, plan: &Plan, branch: usize) -> Option<usize> {
+        self.bundles.keys().copied().find(|&node| plan.topology.branch_of(node) == branch)
+    }
+
+    pub fn begin_bundle(&mut self, node: usize) {
+        self.bundles.insert(node, Bundle { before_serial: self.next_serial, left: BUNDLE_TIMERS });
+    }
+
+    /// The queues that have a timer due. `reached` gives the time up to which theirs are.
+    pub fn with_due(
+        &self,
+        reached: impl Fn(&TimerQueue) -> u64,
+    ) -> impl Iterator<Item = &TimerQueue> {
+        self.queues.iter().filter(move |queue| queue.due(reached(queue)).next().is_some())
+    }
+
+    pub fn budget(&mut self, plan: &Plan, group: Group) -> &mut Budget {
+        let sees_batches = plan.nodes[group.node].definition.is_none_or(|code| code.sees_batches());
+        self.budgets.entry(group).or_insert(Budget::starting_at(if sees_batches {
+            1000
+        } else {
+            1
+        }))
+    }
+
+    /// The timers for a round. A bundle ends if it has none. `salt` is the data folder's.
+    pub fn select(
+        &mut self,
+        plan: &Plan,
+        group: Group,
+        salt: u64,
+        reached: impl Fn(&TimerQueue) -> u64,
+    ) -> Firing {
+        let Group { node, by_event_time } = group;
+        let most = self.budget(plan, group).get();
+        let bundle = self.bundles.get(&node).filter(|_| by_event_time);
+        let most = bundle.map_or(most, |bundle| bundle.left.min(most));
+        let before_serial = bundle.map_or(u64::MAX, |bundle| bundle.before_serial);
+        let queues = || {
+            let all = self.queues.iter().enumerate();
+            all.filter(|(_, queue)| Group::of(queue) == group)
+        };
+        let mut due = Vec::new();
+        for (index, queue) in queues() {
+            let timers =
+                queue.due(reached(queue)).filter(|(_, pending)| pending.serial < before_serial);
+            due.extend(timers.take(most).map(|(timer, pending)| (index, timer, pending)));
         }
-        std::mem::replace(&mut self.changes, Changes::keeping_least(self.table.clone()))
+        due.sort_by_key(|(_, timer, _)| timer.trigger);
+        // Each queue has only a bundle in memory for sure, and the rest may come before another's.
+        due.truncate(if queues().count() > 1 { most.min(BUNDLE_TIMERS) } else { most });
+
+        let mut deliveries = Vec::new();
+        let mut origin = 0;
+        for run in due.chunk_by(|a, b| a.0 == b.0).flat_map(|run| run.chunks(CHUNK)) {
+            let stream = self.queues[run[0].0].stream;
+            let mut messages = Messages::with_capacity(run.len(), 0);
+            for (_, timer, pending) in run {
+                let id = pending.id.unwrap_or_else(|| {
+                    let parent = [salt ^ name_hash(&timer.key), timer.trigger];
+                    child_id(parent, plan.streams[stream].salt ^ pending.serial, 0)
+                });
+                let event_time = pending.event_time;
+                let header =
+                    Header { origin, event_time, trigger: timer.trigger, id, ..Header::default() };
+                messages.push(&timer.key, header);
+                origin += 1;
+            }
+            deliveries.push(messages.deliver_to(stream));
+        }
+        let timers =
+            Vec::from_iter(due.into_iter().map(|(index, timer, _)| (index, timer.clone())));
+        if by_event_time && timers.is_empty() {
+            self.bundles.remove(&node);
+        }
+        Firing { timers, deliveries }
+    }
+
+    /// Removes timers that have fired and sets those that they asked for, one after another, as
+    /// rounds of one timer each would.
+    pub fn fired(&mut self, firing: &Firing, mut requests: Vec<TimerRequest>) {
+        requests.sort_by_key(|request| request.origin);
+        let mut requests = requests.into_iter().peekable();
+        let mut new = Vec::new();
+        for (origin, (index, timer)) in (0..).zip(&firing.timers) {
+            self.queues[*index].remove(timer);
+            while let Some(request) = requests.next_if(|request| request.origin == origin) {
+                // Setting may spill, which must not take a timer that is still to be removed.
+                if self
+                    .queue_of(request.stream)
+                    .is_some_and(|queue| queue.has(&request.key, request.trigger))
+                {
+                    self.set(request);
+                } else {
+                    new.push(request);
+                }
+            }
+        }
+        self.set_all(new);
+        let Some(&(first, _)) = firing.timers.first() else { return };
+        let TimerQueue { node, kind, .. } = self.queues[first];
+        for queue in self.queues.iter_mut().filter(|queue| queue.node == node) {
+            queue.release_holds();
+        }
+        if let Some(bundle) = self.bundles.get_mut(&node).filter(|_| kind == TimeKind::EventTime) {
+            bundle.left -= firing.len();
+        }
+    }
+
+    fn queue_of(&mut self, stream: usize) -> Option<&mut TimerQueue> {
+        self.queues.iter_mut().find(|queue| queue.stream == stream)
+    }
+
+    pub fn set_all(&mut self, requests: Vec<TimerRequest>) {
+        for request in requests {
+            self.set(request);
+        }
+    }
+
+    fn set(&mut self, request: TimerRequest) {
+        let TimerRequest { stream, key, trigger, event_time, id, .. } = request;
+        let pending = Pending {
+            serial: self.next_serial,
+            event_time,
+            id: Some(id),
+            is_stored: false,
+            is_dirty: true,
+        };
+        self.next_serial += 1;
+        if let Some(queue) = self.queue_of(stream) {
+            queue.set(
+                TimerKey { trigger, key: SmallVec::from_slice(&key), distinction: 0 },
+                pending,
+            );
+        }
+    }
+
+    pub fn save(&mut self, plan: &Plan, commit: &mut Commit, mark: &mut TimersMark) {
+        mark.next_serial = self.next_serial;
+        for queue in &mut self.queues {
+            mark.first.insert(plan.streams[queue.stream].name.clone(), queue.save(commit));
+        }
+        let bundles = self.bundles.iter();
+        mark.bundles =
+            bundles.map(|(&node, &bundle)| (plan.nodes[node].spec.id.clone(), bundle)).collect();
+    }
+
+    /// All changes so far have been committed.
+    pub fn flushed(&mut self) {
+        for queue in &mut self.queues {
+            queue.flushed();
+        }
     }
 }

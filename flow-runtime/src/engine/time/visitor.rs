@@ -3,13 +3,16 @@
 use std::collections::BTreeSet;
 
 use flow_core::Result;
-use flow_core::operators::{is_operator_state, possible_deferring_timers};
 use flow_core::seam::{Role, StateKind};
 use flow_core::spec::{StateSpec, VisitorSpec};
 use serde::{Deserialize, Serialize};
 
-use crate::engine::plan::Node;
-use crate::store::{Blob, Table};
+use crate::engine::budget::Budget;
+use crate::engine::ids::{child_id, name_hash};
+use crate::engine::messages::{CHUNK, Delivery, Header, Messages};
+use crate::engine::plan::{Node, Plan};
+use crate::engine::state::States;
+use crate::store::Blob;
 
 pub struct Visitor {
     pub node: usize,
@@ -20,6 +23,7 @@ pub struct Visitor {
     states: Vec<usize>,
     upstream: Vec<usize>,
     pub mark: VisitorMark,
+    pub budget: Budget,
 }
 
 /// A visitor's progress, as the data folder keeps it.
@@ -50,7 +54,7 @@ impl Visitor {
         };
         let is_scanned = |state: &StateSpec| match state.kind {
             StateKind::Internal if spec.names.is_none() && spec.external_names.is_none() => {
-                !is_operator_state(&state.name)
+                !node.is_operator_state(&state.name)
             }
             StateKind::Internal => is_among(&spec.names, state),
             _ => is_among(&spec.external_names, state),
@@ -58,11 +62,9 @@ impl Visitor {
         let inputs = node.contract.streams_in(Role::Input).filter(|(_, input)| {
             spec.upstream.as_ref().is_none_or(|listed| listed.contains(&input.id))
         });
-        // A deferred message is input that has not been handled yet.
-        let upstream = inputs.flat_map(|(local, input)| {
-            let timers = possible_deferring_timers(&input.id).into_iter();
-            timers.filter_map(|timer| node.contract.stream(&timer)).chain([local])
-        });
+        // A message that was put off is input that has not been handled yet.
+        let upstream = inputs
+            .flat_map(|(local, input)| [vec![local], node.deferring_timers(&input.id)].concat());
         Self {
             node: index,
             stream: node.global[node.contract.stream(&spec.id).unwrap_or_default()],
@@ -80,20 +82,27 @@ impl Visitor {
                 ..VisitorMark::default()
             }),
             spec: spec.clone(),
+            budget: Budget::starting_at(32),
         }
     }
 
-    /// Whether a pass is under way, after starting one if it is time. `ended` is by stream.
-    pub fn is_due(&mut self, now: u64, ended: &[bool]) -> bool {
-        let (mark, is_final) =
-            (&mut self.mark, self.spec.finite && self.upstream.iter().all(|&stream| ended[stream]));
+    /// Whether a pass is under way, after starting one if it is time. `has_ended` is by stream.
+    pub fn is_due(&mut self, now: u64, has_ended: impl Fn(usize) -> bool) -> bool {
+        let is_final = self.spec.finite && self.upstream.iter().copied().all(has_ended);
+        let mark = &mut self.mark;
         if mark.cursor.is_none() && !mark.has_ended && (is_final || now >= mark.next_pass) {
             mark.has_ended = is_final && !self.spec.final_pass;
             mark.cursor = (!mark.has_ended).then(Blob::default);
-            (mark.passes, mark.is_final, mark.next_pass) =
-                (mark.passes + 1, is_final, now.saturating_add(self.spec.period.max(1)));
+            mark.passes += 1;
+            mark.is_final = is_final;
+            mark.next_pass = now.saturating_add(self.spec.period.max(1));
         }
         mark.cursor.is_some()
+    }
+
+    /// Whether the pass has visited no key yet.
+    pub fn is_at_start(&self) -> bool {
+        self.mark.cursor.as_ref().is_some_and(|cursor| cursor.0.is_empty())
     }
 
     pub fn next_pass(&self) -> Option<u64> {
@@ -102,24 +111,39 @@ impl Visitor {
 
     /// More input has come, so the keys are owed another last visit.
     pub fn reopen(&mut self) {
-        (self.mark.has_ended, self.mark.is_final) = (false, false);
+        self.mark.has_ended = false;
+        self.mark.is_final = false;
     }
 
-    /// The next keys of the pass. `tables` must show all changes.
-    pub fn next_keys(&self, tables: &[Table], count: usize) -> Result<Vec<Vec<u8>>> {
+    /// The next stored keys of the pass. The store must show all changes from before its start.
+    pub fn next_keys(&self, states: &States) -> Result<Vec<Vec<u8>>> {
+        let after = self.mark.cursor.as_ref().map_or(&[][..], |cursor| &cursor.0);
         let mut keys = BTreeSet::new();
         for &state in &self.states {
-            let mut left = count;
-            tables[state].scan(
-                self.mark.cursor.as_ref().map(|cursor| cursor.0.as_slice()),
-                |key, _| {
+            let mut left = self.budget.get();
+            states.table(self.node, state).scan(after, &mut |key, _| {
+                if !states.is_deleted(self.node, state, key) {
                     keys.insert(key.to_vec());
                     left -= 1;
-                    Ok(left > 0)
-                },
-            )?;
+                }
+                Ok(left > 0)
+            })?;
         }
-        Ok(keys.into_iter().take(count).collect())
+        Ok(keys.into_iter().take(self.budget.get()).collect())
+    }
+
+    /// `salt` is the data folder's.
+    pub fn visits(&self, plan: &Plan, keys: &[Vec<u8>], salt: u64, now: u64) -> Vec<Delivery> {
+        let pack = |keys: &[Vec<u8>]| {
+            let mut messages = Messages::default();
+            for key in keys {
+                let parent = [salt ^ name_hash(key), self.mark.passes];
+                let id = child_id(parent, plan.streams[self.stream].salt, 0);
+                messages.push(key, Header { event_time: now, id, ..Header::default() });
+            }
+            messages.deliver_to(self.stream)
+        };
+        keys.chunks(CHUNK).map(pack).collect()
     }
 
     /// Moves on past `last`; with none, the pass is over.

@@ -5,9 +5,8 @@ use std::collections::BTreeMap;
 use flow_core::seam::Role;
 use flow_core::spec::TimeKind;
 
-use super::{Timers, Visitor};
+use super::queue::TimerQueue;
 use crate::engine::plan::{Node, Plan};
-use crate::engine::sources::Sources;
 
 /// Both are by stream of the plan.
 pub struct Watermarks {
@@ -15,66 +14,61 @@ pub struct Watermarks {
     pub ended: Vec<bool>,
 }
 
+/// How far something has come.
+#[derive(Clone, Copy)]
+pub struct Frontier {
+    pub time: u64,
+    pub has_ended: bool,
+}
+
+impl Frontier {
+    /// What holds nothing back.
+    pub const END: Self = Self { time: u64::MAX, has_ended: true };
+
+    pub fn meet(self, other: Self) -> Self {
+        Self { time: self.time.min(other.time), has_ended: self.has_ended && other.has_ended }
+    }
+}
+
 impl Watermarks {
     pub fn new(plan: &Plan, saved: &BTreeMap<String, u64>) -> Self {
-        Self {
-            times: plan
-                .streams
-                .iter()
-                .map(|stream| saved.get(&stream.name).copied().unwrap_or(0))
-                .collect(),
-            ended: vec![false; plan.streams.len()],
-        }
+        let times = plan.streams.iter().map(|stream| saved.get(&stream.name).copied().unwrap_or(0));
+        Self { times: times.collect(), ended: vec![false; plan.streams.len()] }
     }
 
-    /// Between rounds no message is pending, so only sources and timers hold time back.
-    pub fn advance(
-        &mut self,
-        plan: &Plan,
-        sources: &Sources,
-        timers: &[Timers],
-        visitors: &[Visitor],
-        now: u64,
-    ) {
-        for (index, stream) in plan.streams.iter().enumerate() {
-            let mut time =
-                stream.parents.iter().map(|&parent| self.times[parent]).fold(now, u64::min);
-            let mut ended = stream.parents.iter().all(|&parent| self.ended[parent]);
-            if let Some(feed) = sources.feeds.iter().find(|feed| feed.stream == index) {
-                (time, ended) = (time.min(feed.watermark(now)), feed.has_ended);
-            } else if let Some(timers) = timers.iter().find(|timers| timers.stream == index) {
-                (time, ended) =
-                    (time.min(timers.held_at().unwrap_or(now)), ended && timers.is_empty());
-            } else if let Some(visitor) = visitors.iter().find(|visitor| visitor.stream == index) {
-                ended = visitor.mark.has_ended;
-            }
-            (self.times[index], self.ended[index]) = (self.times[index].max(time), ended);
-        }
+    /// Moves a stream to the least of its parents, the clock and `own`. Parents are moved first.
+    pub fn advance(&mut self, plan: &Plan, stream: usize, now: u64, own: Frontier) {
+        let parents = plan.streams[stream].parents.iter();
+        let parents = parents
+            .map(|&parent| Frontier { time: self.times[parent], has_ended: self.ended[parent] });
+        let reached = parents.fold(own, Frontier::meet);
+        self.times[stream] = self.times[stream].max(reached.time.min(now));
+        self.ended[stream] = reached.has_ended;
     }
 
-    /// The time up to which a stream's timers are due.
-    pub fn reached_by(&self, timers: &Timers, now: u64) -> u64 {
+    /// The time up to which a stream's timers are due. `held` gives, by stream, the watermark that
+    /// messages waiting for the timers' node came under.
+    pub fn reached_by(&self, queue: &TimerQueue, now: u64, held: impl Fn(usize) -> u64) -> u64 {
         let watched = |&(stream, delay): &(usize, u64)| {
-            if timers.kind == TimeKind::EventTime { self.times[stream] } else { now }
-                .saturating_sub(delay)
+            let time = match queue.kind {
+                TimeKind::EventTime => self.times[stream].min(held(stream)),
+                _ => now,
+            };
+            time.saturating_sub(delay)
         };
-        match timers.kind {
+        match queue.kind {
             TimeKind::CurrentTime => now,
-            _ => timers.watches.iter().map(watched).min().unwrap_or(u64::MAX),
+            _ => queue.watches.iter().map(watched).min().unwrap_or(u64::MAX),
         }
     }
 
     /// The clock's time when the stream's next timer is due, unless that depends on more input.
-    pub fn wakes_at(&self, timers: &Timers, input_has_ended: bool) -> Option<u64> {
-        let delay = timers
-            .watches
-            .iter()
-            .map(|(_, delay)| *delay)
-            .max()
-            .filter(|_| timers.kind != TimeKind::CurrentTime);
-        let trigger = timers
+    pub fn wakes_at(queue: &TimerQueue, input_has_ended: bool) -> Option<u64> {
+        let delays = queue.watches.iter().map(|(_, delay)| *delay);
+        let delay = delays.max().filter(|_| queue.kind != TimeKind::CurrentTime);
+        let trigger = queue
             .next_trigger()
-            .filter(|_| input_has_ended || timers.kind != TimeKind::EventTime)?;
+            .filter(|_| input_has_ended || queue.kind != TimeKind::EventTime)?;
         Some(trigger.saturating_add(delay.unwrap_or(0)))
     }
 

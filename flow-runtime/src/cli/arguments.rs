@@ -1,0 +1,183 @@
+//! The command line.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+
+use crate::pipeline::settings::Layers;
+use crate::pipeline::{RunOptions, Usage};
+
+/// Runs a stream pipeline on this machine, or deploys it to YTsaurus Flow.
+#[derive(Parser)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    #[command(flatten)]
+    pub run: Run,
+    #[command(flatten)]
+    pub layers: LayerFlags,
+    /// The pipeline's YSON config; without one, the spec follows from the code
+    #[arg(long, global = true, value_name = "SPEC")]
+    pub config: Option<PathBuf>,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run the pipeline here, or with --flow-bin on a cluster (the default)
+    Run(Box<Run>),
+    /// Report every problem of the code and the config
+    Check,
+    /// Print the completed config as YSON
+    Spec,
+    /// Print the pipeline as a Mermaid flowchart
+    Graph,
+    /// Print a state of a data folder, one JSON line per key
+    State {
+        /// The computation's id
+        computation: String,
+        /// The state's name
+        state: String,
+        /// The data folder
+        #[arg(long, value_name = "DIR")]
+        data_dir: Option<PathBuf>,
+    },
+}
+
+#[derive(Args, Default)]
+#[command(next_help_heading = "Configuration")]
+pub struct LayerFlags {
+    /// The TOML file to read [default: flow.toml, if there is one]
+    #[arg(long, global = true, value_name = "FILE")]
+    pub settings: Option<PathBuf>,
+    /// Apply that file's [profile.NAME] over the rest of it
+    #[arg(long, global = true, value_name = "NAME")]
+    pub profile: Option<String>,
+    /// Set one key, over the file and the environment
+    #[arg(long, global = true, value_name = "KEY=VALUE", value_parser = pair::<String>)]
+    pub set: Vec<(String, String)>,
+}
+
+#[derive(Args, Default, PartialEq)]
+pub struct Run {
+    #[command(flatten)]
+    pub local: LocalFlags,
+    /// Run here even if YT_FLOW_BIN is set
+    #[arg(long = "local")]
+    pub stay_local: bool,
+    /// Deploy through this flow_server binary [env: YT_FLOW_BIN]
+    #[arg(long, value_name = "PATH", help_heading = "Deploying")]
+    pub flow_bin: Option<PathBuf>,
+    /// Have flow_server check the config, and start nothing
+    #[arg(long, help_heading = "Deploying")]
+    pub validate_only: bool,
+    /// Passed on to flow_server
+    #[arg(long, help_heading = "Deploying")]
+    pub skip_set_flow_core_target: bool,
+}
+
+#[derive(Args, Default, PartialEq)]
+pub struct LocalFlags {
+    /// Feed a source, or its stream, from a file, a folder or `-`
+    #[arg(long, value_name = "NAME=PATH", value_parser = pair::<PathBuf>)]
+    input: Vec<(String, PathBuf)>,
+    /// Write a stream to a file or `-`; one that nothing reads goes to standard output
+    #[arg(long, value_name = "STREAM=PATH", value_parser = pair::<PathBuf>)]
+    output: Vec<(String, PathBuf)>,
+    /// Load a file's rows into an external or joined state
+    #[arg(long, value_name = "STATE=PATH", value_parser = pair::<PathBuf>)]
+    table: Vec<(String, PathBuf)>,
+    /// Keep state and progress here, so that the run can be resumed
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+    /// Wait for more input until a signal
+    #[arg(long)]
+    follow: bool,
+    /// Jump the clock to the next timer whenever nothing else is left to do
+    #[arg(long)]
+    fast_forward: bool,
+    /// Threads for parsing and handlers [default: one per core]
+    #[arg(long, value_name = "N")]
+    threads: Option<NonZeroUsize>,
+    /// Write rows that fail to this file, and go on
+    #[arg(long, value_name = "PATH")]
+    dead_letter: Option<PathBuf>,
+    /// Serve health, metrics and the live page; a bare port is on loopback
+    #[arg(long, value_name = "ADDR")]
+    listen: Option<String>,
+    /// Run the code in this command, over gRPC, as a cluster's worker would
+    #[arg(long, value_name = "COMMAND")]
+    companion: Option<String>,
+    /// The columns of a source or a table that has no Rust type, as a YSON list
+    #[arg(long, value_name = "NAME=FILE", value_parser = pair::<PathBuf>)]
+    schema: Vec<(String, PathBuf)>,
+    /// In CSV and TSV output, put ' before text that a spreadsheet would run as a formula
+    #[arg(long)]
+    escape_formulas: bool,
+}
+
+impl LayerFlags {
+    pub fn to_layers(&self) -> Layers {
+        Layers {
+            settings: self.settings.clone(),
+            profile: self.profile.clone(),
+            set: self.set.clone(),
+        }
+    }
+}
+
+impl Run {
+    pub fn flags_for_flow_server(&self) -> Vec<&'static str> {
+        let flags = [
+            ("--validate-only", self.validate_only),
+            ("--skip-set-flow-core-target", self.skip_set_flow_core_target),
+        ];
+        flags.into_iter().filter_map(|(flag, is_given)| is_given.then_some(flag)).collect()
+    }
+}
+
+impl LocalFlags {
+    pub fn into_options(self) -> Result<RunOptions, Usage> {
+        let mut input = BTreeMap::<_, Vec<_>>::new();
+        for (name, path) in self.input {
+            input.entry(name).or_default().push(path);
+        }
+        Ok(RunOptions {
+            config: None,
+            input,
+            output: once_each("output", self.output)?,
+            table: once_each("table", self.table)?,
+            schema: once_each("schema", self.schema)?,
+            data_dir: self.data_dir,
+            follow: self.follow,
+            fast_forward: self.fast_forward,
+            threads: self.threads,
+            dead_letter: self.dead_letter,
+            listen: self.listen,
+            companion: self.companion,
+            escape_formulas: self.escape_formulas,
+        })
+    }
+}
+
+fn once_each(
+    flag: &str,
+    given: Vec<(String, PathBuf)>,
+) -> Result<BTreeMap<String, PathBuf>, Usage> {
+    let mut paths = BTreeMap::new();
+    for (name, path) in given {
+        if paths.insert(name.clone(), path).is_some() {
+            return Err(Usage(format!("--{flag} is given twice for `{name}`; keep one")));
+        }
+    }
+    Ok(paths)
+}
+
+fn pair<V: From<String>>(text: &str) -> Result<(String, V), &'static str> {
+    let (name, value) = text
+        .split_once('=')
+        .filter(|(name, _)| !name.is_empty())
+        .ok_or("put a name and `=` before it")?;
+    Ok((name.to_owned(), value.to_owned().into()))
+}

@@ -1,0 +1,96 @@
+//! Choosing a role or a command, and ending with its status.
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::Parser;
+use flow_core::Result;
+
+use super::arguments::{Cli, Command, LocalFlags, Run};
+use super::logging::{self, LogFormat, LogOptions};
+#[cfg(not(feature = "engine"))]
+use super::no_engine::{print_state, run_here};
+use super::{check, deploy, graph, serve, spec};
+#[cfg(feature = "engine")]
+use super::{run::run_here, state::print_state};
+use crate::cluster::companion;
+use crate::pipeline::{App, Configured, Usage, settings};
+
+/// Runs everything that attributes have registered: `App::scan().run()`.
+pub fn run() -> ExitCode {
+    App::scan().run()
+}
+
+impl App {
+    /// Takes the role that the command line and the environment ask for, and returns when it is over.
+    ///
+    /// It is the whole of a `main`: it takes the process's arguments, signals and logger. The
+    /// status is 0 when done or stopped by a signal, 1 on failure, and 2 for wrong usage.
+    pub fn run(self) -> ExitCode {
+        // Its own thread, so that `main` may be async and have a runtime of its own.
+        let runner = std::thread::Builder::new().name("main".into()).stack_size(8 << 20);
+        let runner = runner.spawn(|| main(self));
+        runner.ok().and_then(|runner| runner.join().ok()).unwrap_or(ExitCode::FAILURE)
+    }
+}
+
+fn main(app: App) -> ExitCode {
+    flow_core::seam::install_panic_hook();
+    let cli = (!companion::is_wanted()).then(Cli::parse);
+    let mut log = LogFormat::Text;
+    let Err(error) = configure_and_run(app, cli, &mut log) else { return ExitCode::SUCCESS };
+    match log {
+        LogFormat::Text => _ = writeln!(std::io::stderr(), "error: {error}"),
+        LogFormat::Json => tracing::error!("{error}"),
+    }
+    ExitCode::from(if error.downcast_ref::<Usage>().is_some() { 2 } else { 1 })
+}
+
+/// `cli` is `None` in a companion. It sets `log` once logging has started.
+fn configure_and_run(app: App, cli: Option<Cli>, log: &mut LogFormat) -> Result {
+    let layers = cli.as_ref().map(|cli| cli.layers.to_layers()).unwrap_or_default();
+    let mut settings = settings::load(&layers, app.settings_file.as_deref())?;
+    let log_options: LogOptions = settings.read("log")?;
+    logging::start(&log_options)?;
+    *log = log_options.format;
+
+    let mut configured = Configured::new(app, settings)?;
+    let Some(cli) = cli else { return serve::serve(configured) };
+    configured.options.config = cli.config.or(configured.options.config);
+    match cli.command {
+        None => run_or_deploy(configured, cli.run, *log),
+        Some(_) if cli.run != Run::default() => {
+            Err(Usage("put the command first, and its options after it".into()).into())
+        }
+        Some(Command::Run(run)) => run_or_deploy(configured, *run, *log),
+        Some(Command::Check) => check::check(configured),
+        Some(Command::Spec) => spec::print_spec(configured),
+        Some(Command::Graph) => graph::print_graph(&configured),
+        Some(Command::State { computation, state, data_dir }) => {
+            let folder = data_dir.or(configured.options.data_dir);
+            let folder =
+                folder.ok_or_else(|| Usage("name the data folder: --data-dir DIR".into()))?;
+            print_state(&folder, &computation, &state)
+        }
+    }
+}
+
+fn run_or_deploy(mut configured: Configured, run: Run, log: LogFormat) -> Result {
+    let has_config = configured.options.config.is_some() || configured.app.config.is_some();
+    let from_environment = std::env::var_os("YT_FLOW_BIN")
+        .filter(|path| !path.is_empty() && configured.options.config.is_some())
+        .map(PathBuf::from);
+    let flags = run.flags_for_flow_server();
+    let mistake = match run.flow_bin.or(from_environment).filter(|_| !run.stay_local) {
+        None if flags.is_empty() => {
+            configured.options.apply(run.local.into_options()?);
+            return run_here(configured, log);
+        }
+        None => format!("{} is for deploying; add --flow-bin PATH, or use the `check` command", flags[0]),
+        Some(_) if !has_config => "deploying needs the cluster's config; add --config SPEC".to_owned(),
+        Some(_) if run.local != LocalFlags::default() => "options such as --input are for a run on this machine, but --flow-bin or YT_FLOW_BIN deploys; take them out, or add --local".to_owned(),
+        Some(flow_bin) => return deploy::deploy(configured, &flow_bin, &flags),
+    };
+    Err(Usage(mistake).into())
+}

@@ -1,0 +1,21 @@
+//! The command line: a file per command, each a client of the pipeline.
+
+mod arguments;
+mod check;
+mod deploy;
+mod dispatch;
+mod graph;
+mod logging;
+#[cfg(not(feature = "engine"))]
+mod no_engine;
+mod output;
+#[cfg(feature = "engine")]
+mod report;
+#[cfg(feature = "engine")]
+mod run;
+mod serve;
+mod spec;
+#[cfg(feature = "engine")]
+mod state;
+
+pub use dispatch::run;

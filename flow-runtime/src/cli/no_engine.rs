@@ -1,0 +1,18 @@
+//! What the engine's commands say in a build without it.
+
+use std::path::Path;
+
+use flow_core::Result;
+
+use super::logging::LogFormat;
+use crate::pipeline::Configured;
+
+const ABSENT: &str = "this binary was built without the `engine` feature of flow-runtime; turn it on, or deploy with --flow-bin";
+
+pub fn run_here(_: Configured, _: LogFormat) -> Result {
+    Err(ABSENT.into())
+}
+
+pub fn print_state(_: &Path, _: &str, _: &str) -> Result {
+    Err(ABSENT.into())
+}

@@ -1,0 +1,143 @@
+//! The progress bar, and the closing summary.
+
+use std::fmt::Write as _;
+use std::io::{IsTerminal, Write};
+use std::path::Path;
+use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use indicatif::{HumanCount, ProgressBar, ProgressStyle};
+
+use super::logging::LogFormat;
+use crate::monitor::Stats;
+
+pub struct Report {
+    stats: Stats,
+    log: LogFormat,
+    started: Instant,
+    bar: Option<(Sender<()>, JoinHandle<()>)>,
+}
+
+pub struct Summary {
+    stats: Stats,
+    log: LogFormat,
+    time: Duration,
+}
+
+impl Report {
+    pub fn start(stats: Stats, log: LogFormat, writes_to_stdout: bool) -> Self {
+        let started = Instant::now();
+        // Rows on the same terminal would tear the bar.
+        let has_bar = log == LogFormat::Text
+            && std::io::stderr().is_terminal()
+            && !(writes_to_stdout && std::io::stdout().is_terminal());
+        let bar = has_bar.then(|| {
+            let (alive, ticks) = channel();
+            let stats = stats.clone();
+            let draw = move || {
+                let bar = ProgressBar::no_length();
+                while ticks.recv_timeout(Duration::from_millis(200))
+                    == Err(RecvTimeoutError::Timeout)
+                {
+                    draw(&bar, &stats, started);
+                }
+                bar.finish_and_clear();
+            };
+            (alive, std::thread::spawn(draw))
+        });
+        Self { stats, log, started, bar }
+    }
+
+    pub fn finish(self) -> Summary {
+        Summary { stats: self.stats.clone(), log: self.log, time: self.started.elapsed() }
+    }
+}
+
+impl Drop for Report {
+    fn drop(&mut self) {
+        if let Some((alive, thread)) = self.bar.take() {
+            drop(alive);
+            let _ = thread.join();
+        }
+    }
+}
+
+fn draw(bar: &ProgressBar, stats: &Stats, started: Instant) {
+    let figures = stats.lock();
+    let rows: u64 = figures.sources.values().map(|source| source.rows).sum();
+    let backlog = figures
+        .sources
+        .values()
+        .map(|source| source.backlog_bytes)
+        .sum::<Option<u64>>()
+        .filter(|&bytes| bytes > 0);
+    let waiting: u64 =
+        figures.computations.values().filter_map(|computation| computation.pending_timers).sum();
+    drop(figures);
+    let total = bar.length().unwrap_or(0).max(backlog.unwrap_or(0));
+    let template =
+        if backlog.is_some() { "{wide_bar} {percent:>3}% {msg}" } else { "{spinner} {msg}" };
+    bar.set_style(
+        ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_spinner()),
+    );
+    bar.set_length(total);
+    bar.set_position(total - backlog.unwrap_or(0));
+    let timers = if waiting > 0 {
+        format!(", {} timers pending", HumanCount(waiting))
+    } else {
+        String::new()
+    };
+    bar.set_message(format!(
+        "{} rows, {}/s{timers}",
+        HumanCount(rows),
+        HumanCount((rows as f64 / started.elapsed().as_secs_f64()) as u64)
+    ));
+    bar.tick();
+}
+
+impl Summary {
+    pub fn print(&self, dead_letter_file: Option<&Path>) {
+        let figures = self.stats.lock();
+        let rows: u64 = figures.sources.values().map(|source| source.rows).sum();
+        let seconds = self.time.as_secs_f64();
+        let computations = || figures.computations.values();
+        let rejected: u64 = computations().map(|computation| computation.errors).sum();
+        let late: u64 = computations().map(|computation| computation.late_messages).sum();
+        if self.log == LogFormat::Json {
+            for (stream, rows) in &figures.streams {
+                tracing::info!(stream, rows, "stream");
+            }
+            return tracing::info!(rows, seconds, rejected, late, "finished");
+        }
+        let mut text = format!(
+            "read {} rows in {seconds:.2} s ({} rows/s)\n",
+            HumanCount(rows),
+            HumanCount((rows as f64 / seconds) as u64)
+        );
+        let width = figures.streams.keys().map(String::len).max().unwrap_or(0);
+        for (stream, &count) in &figures.streams {
+            let _ = writeln!(text, "  {stream:width$}  {} rows", HumanCount(count));
+        }
+        for (id, own) in &figures.computations {
+            // Rows that went to `--dead-letter` are counted in both, and have their own line.
+            let given_up = own.dead_letters.saturating_sub(own.errors);
+            if own.retries + given_up > 0 {
+                let retries = HumanCount(own.retries);
+                let given_up = HumanCount(given_up);
+                let _ = writeln!(
+                    text,
+                    "`{id}` scheduled {retries} retries, and gave up on {given_up} messages"
+                );
+            }
+        }
+        if late > 0 {
+            let _ = writeln!(text, "{} messages were late", HumanCount(late));
+        }
+        if let (Some(path), 1..) = (dead_letter_file, rejected) {
+            let _ =
+                writeln!(text, "{} failed, and went to {}", HumanCount(rejected), path.display());
+        }
+        let _ = std::io::stderr().write_all(text.as_bytes());
+    }
+}

@@ -1,0 +1,45 @@
+//! `run`, on the embedded engine.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use flow_core::Result;
+use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
+
+use super::logging::LogFormat;
+use super::output::unless_closed_pipe;
+use super::report::Report;
+use super::state::print_first_rows;
+use crate::pipeline::{Configured, Host, launch};
+
+pub fn run_here(configured: Configured, log: LogFormat) -> Result {
+    unless_closed_pipe(run(configured, log))
+}
+
+fn run(configured: Configured, log: LogFormat) -> Result {
+    let dead_letter = configured.options.dead_letter.clone();
+    let mut running = launch(configured, Host::CommandLine { stop: catch_signals()? })?;
+    let report = Report::start(running.stats.clone(), log, running.writes_to_stdout);
+    running.join()?;
+
+    let summary = report.finish();
+    if !running.has_sinks {
+        running.store.read(|snapshot| print_first_rows(&running.plan, snapshot))?;
+    }
+    summary.print(dead_letter.as_deref());
+    Ok(())
+}
+
+/// The first signal asks for a commit and a clean end. A second one ends the process at once.
+fn catch_signals() -> Result<Arc<AtomicBool>> {
+    let stop = Arc::new(AtomicBool::new(false));
+    let was_signalled = Arc::new(AtomicBool::new(false));
+    for signal in [SIGINT, SIGTERM] {
+        signal_hook::flag::register_conditional_default(signal, Arc::clone(&was_signalled))?;
+        signal_hook::flag::register(signal, Arc::clone(&was_signalled))?;
+        signal_hook::flag::register(signal, Arc::clone(&stop))?;
+    }
+    // A limit on file size then fails the write, as a full disk does.
+    signal_hook::flag::register(SIGXFSZ, Arc::default())?;
+    Ok(stop)
+}

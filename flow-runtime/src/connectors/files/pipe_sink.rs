@@ -1,0 +1,79 @@
+//! Output to a pipe or a device, at least once.
+
+use std::fs::File;
+use std::io::{self, ErrorKind, Write};
+use std::path::PathBuf;
+
+use flow_core::Result;
+use flow_core::error::Place;
+use flow_core::retry::RetryPolicy;
+
+use crate::connectors::codec::Encoder;
+use crate::connectors::sink::Sink;
+use crate::connectors::sink_batch::SinkBatch;
+
+/// The reader of our output has gone, which ends a run without being its failure.
+#[derive(Debug)]
+pub struct ClosedPipe;
+
+impl std::fmt::Display for ClosedPipe {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("the output pipe was closed")
+    }
+}
+
+impl std::error::Error for ClosedPipe {}
+
+impl ClosedPipe {
+    /// Singles a broken pipe out from other errors of writing.
+    pub fn or(error: io::Error) -> flow_core::Error {
+        if error.kind() == ErrorKind::BrokenPipe { Self.into() } else { error.into() }
+    }
+}
+
+pub fn render(rows: &SinkBatch, encoder: &Encoder) -> Result<Vec<u8>> {
+    let mut text = Vec::new();
+    rows.encode(encoder, |row| Ok(text.write_all(row)?))?;
+    Ok(text)
+}
+
+pub struct PipeSink {
+    path: PathBuf,
+    encoder: Encoder,
+    header: Vec<u8>,
+    out: Box<dyn Write + Send>,
+}
+
+impl PipeSink {
+    pub fn new(path: PathBuf, encoder: Encoder, header: Vec<u8>) -> Self {
+        Self { path, encoder, header, out: Box::new(io::stdout()) }
+    }
+
+    fn write(&mut self, text: &[u8]) -> io::Result<()> {
+        self.out.write_all(text)?;
+        self.out.flush()
+    }
+}
+
+impl Sink for PipeSink {
+    fn open(&mut self, _: Option<&[u8]>) -> Result {
+        if self.path.as_os_str() != "-" {
+            self.out =
+                Box::new(File::options().append(true).open(&self.path).at(|| self.path.display())?);
+        }
+        self.out.write_all(&self.header).map_err(ClosedPipe::or)
+    }
+
+    fn publish(&mut self, rows: &SinkBatch) -> Result {
+        let written = self.write(&render(rows, &self.encoder)?);
+        written.map_err(ClosedPipe::or).at(|| format!("cannot write to {}", self.path.display()))
+    }
+
+    fn retry_policy(&self) -> Result<RetryPolicy> {
+        Ok(RetryPolicy::no_retry())
+    }
+
+    fn describe(&self) -> String {
+        "pipe".to_owned()
+    }
+}

@@ -1,0 +1,22 @@
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// Where a row came from.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Location {
+    /// Its file, or else its partition.
+    pub file: String,
+    /// Its line in a file, or else its number in the partition.
+    pub line: u64,
+    pub is_file: bool,
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.is_file {
+            true => write!(f, "{}, line {}", self.file, self.line),
+            false => write!(f, "partition `{}`, row {}", self.file, self.line),
+        }
+    }
+}

@@ -1,0 +1,62 @@
+use std::sync::Arc;
+
+use flow_core::Result;
+use flow_core::record::{Binding, Record};
+use flow_core::schema::Schema;
+
+use super::codec::Encoder;
+
+/// Committed messages of one stream. There is at least one.
+pub struct SinkBatch {
+    pub(crate) schema: Arc<Schema>,
+    pub(crate) first_sequence: u64,
+    /// Each row after its length, as four little-endian bytes.
+    pub(crate) bytes: Vec<u8>,
+}
+
+impl SinkBatch {
+    /// The number of the first row. A stream's rows are numbered from 0, with no gaps, across the
+    /// runs of one data folder.
+    pub fn first_sequence(&self) -> u64 {
+        self.first_sequence
+    }
+
+    /// The rows as `M`, whose fields bind to the columns by name.
+    pub fn decode<M: Record>(&self) -> Result<Vec<M::At<'_>>> {
+        let binding = Binding::reader(M::TYPE, &self.schema)?;
+        self.encoded().map(|row| binding.decode::<M>(row?)).collect()
+    }
+
+    /// Gives `take` each row as text.
+    pub fn encode(&self, encoder: &Encoder, mut take: impl FnMut(&[u8]) -> Result) -> Result {
+        let mut text = Vec::new();
+        for row in self.encoded() {
+            text.clear();
+            encoder.0.write(&self.schema, row?, &mut text)?;
+            take(&text)?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn new(schema: Arc<Schema>, first_sequence: u64) -> Self {
+        Self { schema, first_sequence, bytes: Vec::new() }
+    }
+
+    pub(crate) fn push(&mut self, row: &[u8]) {
+        self.bytes.extend_from_slice(&(row.len() as u32).to_le_bytes());
+        self.bytes.extend_from_slice(row);
+    }
+
+    pub(crate) fn encoded(&self) -> impl Iterator<Item = Result<&[u8]>> {
+        let mut rest = self.bytes.as_slice();
+        std::iter::from_fn(move || {
+            let (length, tail) = std::mem::take(&mut rest).split_first_chunk()?;
+            let Some((row, tail)) = tail.split_at_checked(u32::from_le_bytes(*length) as usize)
+            else {
+                return Some(Err("stored output is cut short".into()));
+            };
+            rest = tail;
+            Some(Ok(row))
+        })
+    }
+}

@@ -1,0 +1,249 @@
+use std::ops::Range;
+use std::sync::Arc;
+
+use flow_core::record::{Binding, Record, RecordType};
+use flow_core::schema::{ReadableRow, Schema};
+use flow_core::{Error, ErrorKind, Result, bail};
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::codec::Decoder;
+use super::formats::RowParser;
+use super::location::Location;
+
+/// The rows of one [`Source::read`](super::Source::read).
+pub struct SourceBatch {
+    schema: Arc<Schema>,
+    limit: usize,
+    size: usize,
+    bytes: Vec<u8>,
+    rows: Vec<Pushed>,
+    /// In place of `rows`.
+    block: Option<Box<dyn RawRows>>,
+    /// Where the source went after the last row.
+    advanced_to: Option<Vec<u8>>,
+    binding: Option<(&'static RecordType, Binding)>,
+}
+
+/// Raw rows that stay in one buffer, and whose positions are worked out only when they are needed.
+///
+/// It is [`SourceBatch::push_raw`] with no cost per row, for a source as fast as a file.
+pub trait RawRows: Send + Sync + 'static {
+    /// How the rows are read.
+    fn decoder(&self) -> &Decoder;
+
+    /// How many there are.
+    fn count(&self) -> usize;
+
+    /// The bytes of a row.
+    fn row(&self, index: usize) -> &[u8];
+
+    /// The position from which to read the rows after this one.
+    fn position_after(&self, index: usize) -> Vec<u8>;
+
+    /// A row's file and line, for errors and dead letters.
+    fn file_and_line(&self, _index: usize) -> Option<(&str, u64)> {
+        None
+    }
+}
+
+struct Pushed {
+    span: Range<usize>,
+    form: Form,
+    position: Vec<u8>,
+    id: Option<u128>,
+}
+
+enum Form {
+    Encoded,
+    Raw(Decoder),
+    /// With the cause.
+    Bad(String),
+}
+
+impl SourceBatch {
+    /// A batch has no room past this size, however few rows it has.
+    pub const FULL_BYTES: usize = 4 << 20;
+
+    /// How many more rows the engine would like. A few too many do no harm.
+    pub fn room(&self) -> usize {
+        if self.size >= Self::FULL_BYTES || self.block.is_some() {
+            0
+        } else {
+            self.limit.saturating_sub(self.rows.len())
+        }
+    }
+
+    /// Adds a row, and the position from which to read the rows after it. Columns bind by name.
+    pub fn push<R: Record>(&mut self, row: &R, position: impl Into<Vec<u8>>) -> Result {
+        let (_, binding) = match &mut self.binding {
+            Some(bound) if bound.0.is(R::TYPE) => bound,
+            other => other.insert((R::TYPE, Binding::writer(R::TYPE, &self.schema)?)),
+        };
+        let start = self.bytes.len();
+        binding.encode(row, None, &mut self.bytes)?;
+        self.end_row(start, Form::Encoded, position.into())
+    }
+
+    /// Adds a row as bytes. If they cannot be decoded, it is a bad row like one in a file.
+    pub fn push_raw(
+        &mut self,
+        row: &[u8],
+        decoder: &Decoder,
+        position: impl Into<Vec<u8>>,
+    ) -> Result {
+        self.push_bytes(row, Form::Raw(decoder.clone()), position.into())
+    }
+
+    /// Adds a row that the source could not decode. It stops the run, or becomes a dead letter.
+    pub fn push_bad(
+        &mut self,
+        row: &[u8],
+        cause: impl Into<Error>,
+        position: impl Into<Vec<u8>>,
+    ) -> Result {
+        self.push_bytes(row, Form::Bad(cause.into().to_string()), position.into())
+    }
+
+    /// Makes `rows` the whole batch, which must be empty.
+    pub fn push_block(&mut self, rows: impl RawRows) -> Result {
+        if self.len() > 0 {
+            bail!("a block of rows must be alone in its batch; give it in the next read");
+        }
+        self.size = (0..rows.count()).map(|index| rows.row(index).len()).sum();
+        self.block = Some(Box::new(rows));
+        self.advanced_to = None;
+        Ok(())
+    }
+
+    /// Gives the row that was just pushed an id, unique in its source.
+    ///
+    /// Its [`message_id`](crate::Context::message_id), and those of all that it causes, then follow
+    /// from that id alone, in any data folder.
+    pub fn set_id(&mut self, id: impl AsRef<[u8]>) -> Result {
+        let row = self.rows.last_mut().ok_or("push a row before you set its id")?;
+        row.id = Some(xxh3_128(id.as_ref()));
+        Ok(())
+    }
+
+    /// Moves the position on with no row: past records that are skipped, or to where reading starts.
+    pub fn advance(&mut self, position: impl Into<Vec<u8>>) {
+        self.advanced_to = Some(position.into());
+    }
+
+    fn push_bytes(&mut self, row: &[u8], form: Form, position: Vec<u8>) -> Result {
+        let start = self.bytes.len();
+        self.bytes.extend_from_slice(row);
+        self.end_row(start, form, position)
+    }
+
+    fn end_row(&mut self, start: usize, form: Form, position: Vec<u8>) -> Result {
+        if self.block.is_some() {
+            bail!("a block of rows must be alone in its batch; give this row in the next read");
+        }
+        self.rows.push(Pushed { span: start..self.bytes.len(), form, position, id: None });
+        self.size = self.bytes.len();
+        self.advanced_to = None;
+        Ok(())
+    }
+}
+
+/// The engine's side.
+impl SourceBatch {
+    pub(crate) fn new(schema: Arc<Schema>, limit: usize) -> Self {
+        Self {
+            schema,
+            limit,
+            size: 0,
+            bytes: Vec::new(),
+            rows: Vec::new(),
+            block: None,
+            advanced_to: None,
+            binding: None,
+        }
+    }
+
+    /// Adds a row that is already encoded for the schema.
+    pub(crate) fn push_encoded(&mut self, row: &[u8], position: Vec<u8>) -> Result {
+        self.push_bytes(row, Form::Encoded, position)
+    }
+
+    pub(crate) fn schema(&self) -> &Arc<Schema> {
+        &self.schema
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.block.as_ref().map_or(self.rows.len(), |block| block.count())
+    }
+
+    pub(crate) fn size(&self) -> usize {
+        self.size
+    }
+
+    pub(crate) fn row(&self, index: usize) -> &[u8] {
+        match &self.block {
+            Some(block) => block.row(index),
+            None => &self.bytes[self.rows[index].span.clone()],
+        }
+    }
+
+    /// Appends a row, encoded and checked.
+    #[inline]
+    pub(crate) fn parse(
+        &self,
+        index: usize,
+        parser: &mut RowParser<'_>,
+        out: &mut Vec<u8>,
+    ) -> Result {
+        if let Some(block) = &self.block {
+            return parser.parse(block.decoder().dialect(), block.row(index), out);
+        }
+        let row = self.row(index);
+        match &self.rows[index].form {
+            Form::Raw(decoder) => parser.parse(decoder.dialect(), row, out),
+            Form::Bad(cause) => Err(Error::new(ErrorKind::Permanent, cause.as_str())),
+            Form::Encoded => {
+                self.schema.check_row(row)?;
+                out.extend_from_slice(row);
+                Ok(())
+            }
+        }
+    }
+
+    /// A row as its source gave it, for a dead letter.
+    pub(crate) fn original(&self, index: usize) -> Vec<u8> {
+        match self.rows.get(index).map(|row| &row.form) {
+            Some(Form::Encoded) => ReadableRow(&self.schema, self.row(index)).to_string().into(),
+            _ => self.row(index).to_vec(),
+        }
+    }
+
+    /// The hash of the id that the source gave a row.
+    #[inline]
+    pub(crate) fn own_id(&self, index: usize) -> Option<u128> {
+        self.rows.get(index)?.id
+    }
+
+    pub(crate) fn position_after(&self, index: usize) -> Vec<u8> {
+        match &self.block {
+            Some(block) => block.position_after(index),
+            None => self.rows[index].position.clone(),
+        }
+    }
+
+    /// Where the next read starts, if that is not where this one did.
+    pub(crate) fn end_position(&self) -> Option<Vec<u8>> {
+        self.advanced_to.clone().or_else(|| Some(self.position_after(self.len().checked_sub(1)?)))
+    }
+
+    /// Where a row is, given how many rows its partition had before this batch.
+    pub(crate) fn location(&self, index: usize, partition: &str, rows_before: u64) -> Location {
+        match self.block.as_ref().and_then(|block| block.file_and_line(index)) {
+            Some((file, line)) => Location { file: file.to_owned(), line, is_file: true },
+            None => Location {
+                file: partition.to_owned(),
+                line: rows_before + index as u64 + 1,
+                is_file: false,
+            },
+        }
+    }
+}

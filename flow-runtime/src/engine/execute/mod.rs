@@ -1,0 +1,16 @@
+//! Rounds: some first messages, and all that they cause, through the graph.
+
+mod collector;
+mod dead_letters;
+mod executor;
+mod limit;
+mod passthrough;
+mod round;
+mod route;
+mod shard;
+
+pub use collector::{Collector, Parent};
+pub use dead_letters::{dead_letter, dead_letter_schema};
+pub use executor::Executor;
+pub use limit::RoundLimit;
+pub use round::{Halt, Reject, Round, RoundOutput, TimerRequest, earliest};

@@ -1,0 +1,143 @@
+//! What goes into a round, and what comes out.
+
+use flow_core::Error;
+use flow_core::schema::ReadableRow;
+use flow_core::seam::Role;
+
+use super::limit::RoundLimit;
+use crate::engine::ids::Id;
+use crate::engine::messages::{Delivery, Header, Key};
+use crate::engine::plan::Plan;
+use crate::monitor::Tally;
+
+/// What stays the same throughout a round.
+#[derive(Clone, Copy)]
+pub struct Round<'a> {
+    pub plan: &'a Plan,
+    /// By stream of the plan.
+    pub watermarks: &'a [u64],
+    pub now: u64,
+    /// The key of a source's rows.
+    pub partition: &'a [u8],
+    /// Whether a failed message is set aside, and does not stop the round.
+    pub skips_failures: bool,
+    pub limit: &'a RoundLimit<'a>,
+}
+
+/// What a round has produced. None of it counts until the round is kept.
+#[derive(Default)]
+pub struct RoundOutput {
+    /// What nodes emitted, by stream of the plan.
+    pub emitted: Vec<Delivery>,
+    /// By async node, the inputs for its inbox.
+    pub deferred: Vec<(usize, Vec<Delivery>)>,
+    pub timers: Vec<TimerRequest>,
+    pub rejects: Vec<Reject>,
+    /// Each with its node.
+    pub tallies: Vec<(usize, Tally)>,
+    /// The latest event time that a source emitted, distributed or not.
+    pub latest: u64,
+}
+
+/// A timer that a handler has set.
+pub struct TimerRequest {
+    /// Its index in the plan.
+    pub stream: usize,
+    pub key: Key,
+    pub trigger: u64,
+    pub event_time: u64,
+    pub id: Id,
+    pub origin: u32,
+    pub(super) order: u32,
+}
+
+/// A row, message or timer that failed.
+pub struct Reject {
+    pub origin: u32,
+    /// Its stream's index in the plan.
+    pub stream: usize,
+    pub node: usize,
+    /// As JSON. Both are `None` for a source's row, which is kept as it was read.
+    pub key: Option<String>,
+    pub row: Option<String>,
+    pub error: Error,
+}
+
+/// Why a round was cut short.
+pub enum Halt {
+    Rejected(Box<Reject>),
+    /// It reached its limit.
+    Overran,
+    Broken(Error),
+}
+
+impl From<Error> for Halt {
+    fn from(error: Error) -> Self {
+        Self::Broken(error)
+    }
+}
+
+impl Round<'_> {
+    pub fn reject(&self, reject: Reject, set_aside: &mut Vec<Reject>) -> Result<(), Halt> {
+        if !self.skips_failures {
+            return Err(Halt::Rejected(Box::new(reject)));
+        }
+        set_aside.push(reject);
+        Ok(())
+    }
+}
+
+impl RoundOutput {
+    /// Which of the round's rows gave `latest`; the first, if its message was not distributed.
+    pub fn origin_of_latest(&self) -> usize {
+        let mut headers = self.emitted.iter().flat_map(|delivery| &delivery.messages.headers);
+        let latest = headers.find(|header| header.event_time == self.latest);
+        latest.map_or(0, |header| header.origin as usize)
+    }
+}
+
+impl Reject {
+    /// An input of a node with code. `stream` is its index in that node's contract.
+    pub fn of_input(
+        plan: &Plan,
+        (node, stream): (usize, usize),
+        key: &[u8],
+        (payload, header): (&[u8], &Header),
+        error: Error,
+    ) -> Self {
+        let contract = &plan.nodes[node].contract;
+        let input = &contract.streams[stream];
+        let row = match (input.role, &input.schema) {
+            (Role::Input, Some(schema)) => Some(ReadableRow(schema, payload).to_string()),
+            (Role::Timer, _) => Some(format!("{{\"trigger\":{}}}", header.trigger)),
+            _ => None,
+        };
+        Self {
+            origin: header.origin,
+            stream: plan.nodes[node].global[stream],
+            node,
+            key: (input.role != Role::Source).then(|| contract.key_json(key)),
+            row,
+            error,
+        }
+    }
+}
+
+/// The results of parallel work; or else the halt that one thread alone would have met first.
+pub fn earliest<T>(results: Vec<Result<T, Halt>>) -> Result<Vec<T>, Halt> {
+    let mut done = Vec::with_capacity(results.len());
+    let mut halts = Vec::new();
+    for result in results {
+        match result {
+            Ok(value) => done.push(value),
+            Err(halt) => halts.push(halt),
+        }
+    }
+    // A shard that overran may have had an earlier row to reject.
+    let rank = |halt: &Halt| match halt {
+        Halt::Broken(_) => None,
+        Halt::Overran => Some(None),
+        Halt::Rejected(reject) => Some(Some(reject.origin)),
+    };
+    halts.into_iter().min_by_key(rank).map_or(Ok(done), Err)
+}

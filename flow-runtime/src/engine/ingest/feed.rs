@@ -1,0 +1,512 @@
+//! One source, with the progress and the watermark of each of its partitions.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use flow_core::schema::Schema;
+use flow_core::seam::catch_panic;
+use flow_core::spec::{Alignment, Generator};
+use flow_core::{Result, yson};
+use serde::{Deserialize, Serialize};
+
+use super::parse::Rows;
+use super::partition::{Partition, PartitionMark};
+use super::reader::{self, Listed, Reader, Reading, Report, Request};
+use crate::connectors::{ConnectorContext, Progress, RunFacts, Source};
+use crate::engine::bell::Bell;
+use crate::engine::budget::Budget;
+use crate::engine::plan::Plan;
+use crate::monitor::Stats;
+use crate::store::{Blob, Commit, Snapshot, partition_table};
+
+/// After how many seconds a partition that holds the watermark back is pointed out.
+const SUSPECT_SILENCE: u64 = 10;
+/// How many seconds past the clock an event time is more likely a typo than a time zone.
+const SUSPECT_LEAD: u64 = 86_400;
+
+/// A source stream, by its node and its index in that node's contract, and what feeds it.
+pub struct SourceBinding {
+    /// What the data folder calls it.
+    pub name: String,
+    pub node: usize,
+    pub stream: usize,
+    pub source: Box<dyn Source>,
+}
+
+/// A source's progress, as the checkpoint keeps it.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct FeedMark {
+    /// Format 1 has them here. They are now in a table, where only those that change are written.
+    #[serde(default, skip_serializing)]
+    partitions: BTreeMap<String, PartitionMark>,
+    is_completed: bool,
+}
+
+/// Which partition is read first: the least.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Turn {
+    /// With event time, its watermark.
+    pub time: u64,
+    /// When it was last read, if partitions take turns.
+    pub tick: u64,
+    order: usize,
+    pub partition: usize,
+}
+
+pub struct Feed {
+    pub name: Arc<str>,
+    pub node: usize,
+    /// Its index in the plan.
+    pub stream: usize,
+    pub alignment: Option<Alignment>,
+    pub budget: Budget,
+    /// Files are read one after another; whatever may never end takes turns.
+    pub takes_turns: bool,
+    /// With event time, the rows between two moves of a watermark. It is a fixed count so that what
+    /// is late depends on the data alone, and not on speed, threads or restarts.
+    pub bundle_rows: Option<u64>,
+    /// An earlier or the present run reached its end, and moved event time to the present.
+    pub is_completed: bool,
+    /// Whether all its partitions can be read again.
+    pub replays: bool,
+    /// `None` if its rows have no time but that of reading.
+    generator: Option<Generator>,
+    is_following: bool,
+    partitions: Vec<Partition>,
+    by_name: HashMap<Arc<str>, usize>,
+    /// The live partitions that are not paused.
+    ready: BTreeSet<Turn>,
+    /// The watermarks of the partitions that hold it back.
+    holding: BTreeSet<(u64, usize)>,
+    live: usize,
+    in_bundle: Option<usize>,
+    /// The partitions whose marks the next commit writes, and those whose source is told after it.
+    changed: BTreeSet<usize>,
+    unacknowledged: BTreeSet<usize>,
+    committing: Vec<(Arc<str>, Vec<u8>)>,
+    reader: Reader,
+    /// Until the reader starts.
+    unstarted: Option<Reading>,
+    is_halted: bool,
+}
+
+/// What all sources are opened with.
+pub struct Opening<'a> {
+    pub plan: &'a Plan,
+    pub snapshot: &'a dyn Snapshot,
+    pub run: &'a RunFacts,
+    /// See [`Reading::polls`].
+    pub polls: bool,
+    pub stats: &'a Stats,
+    pub bell: &'a Bell,
+}
+
+impl Feed {
+    /// Opens the source, and reads nothing yet.
+    pub fn open(binding: SourceBinding, mark: FeedMark, opening: &Opening<'_>) -> Result<Self> {
+        let SourceBinding { name, node: index, stream, mut source } = binding;
+        let node = &opening.plan.nodes[index];
+        let is_unsaved = !mark.partitions.is_empty();
+        let mut marks = mark.partitions;
+        opening.snapshot.scan(&partition_table(&name), &[], &mut |key, value| {
+            marks.insert(String::from_utf8(key[1..].to_vec())?, yson::from_slice(value)?);
+            Ok(true)
+        })?;
+        let positions = BTreeMap::from_iter(
+            marks.iter().filter_map(|(name, mark)| Some((name.clone(), mark.position.clone()?.0))),
+        );
+
+        let reader = Reader::new();
+        let schema: Arc<Schema> =
+            Arc::new(node.contract.streams[stream].schema.clone().unwrap_or_default());
+        let context = ConnectorContext::new(opening.run, &name, &schema, reader.waker());
+        catch_panic(|| source.attach(&context))?;
+        catch_panic(|| source.open(&positions))?;
+        let listed = reader::list(&mut *source)?;
+        let is_endless = catch_panic(|| Ok(source.backlog().is_none()))?;
+
+        let is_timed = node.spec.assigner.is_some() || node.spec.has_code();
+        // A batch function is meant to see batches from the start.
+        let sees_batches = opening
+            .plan
+            .nodes
+            .iter()
+            .filter_map(|node| node.definition)
+            .any(|code| code.sees_batches());
+        let mut feed = Self {
+            name: name.as_str().into(),
+            node: index,
+            stream: node.global[stream],
+            alignment: node.spec.alignment.clone(),
+            budget: Budget::starting_at(if sees_batches { 1000 } else { 32 }),
+            takes_turns: opening.run.is_following || is_endless,
+            bundle_rows: (is_timed && opening.plan.is_paced)
+                .then(|| node.spec.limits.rows.unwrap_or(1000).max(1) as u64),
+            is_completed: mark.is_completed,
+            replays: true,
+            generator: is_timed.then(|| node.spec.generator.clone().unwrap_or_default()),
+            is_following: opening.run.is_following,
+            partitions: Vec::new(),
+            by_name: HashMap::new(),
+            ready: BTreeSet::new(),
+            holding: BTreeSet::new(),
+            live: 0,
+            in_bundle: None,
+            changed: if is_unsaved { (0..marks.len()).collect() } else { BTreeSet::new() },
+            // The last run may have died before it told the source.
+            unacknowledged: (0..marks.len()).collect(),
+            committing: Vec::new(),
+            reader,
+            unstarted: Some(Reading {
+                name,
+                source,
+                schema,
+                positions: positions.into_iter().map(|(name, at)| (name.into(), at)).collect(),
+                listed: listed.clone(),
+                relists: opening.run.is_following,
+                polls: opening.polls,
+                stats: opening.stats.clone(),
+                bell: opening.bell.clone(),
+            }),
+            is_halted: false,
+        };
+        for (name, mark) in marks {
+            feed.add(name.into(), mark);
+        }
+        feed.relist(listed);
+        Ok(feed)
+    }
+
+    pub fn start(&mut self) -> Result {
+        self.unstarted.take().map_or(Ok(()), |reading| self.reader.start(reading))
+    }
+
+    fn add(&mut self, name: Arc<str>, mark: PartitionMark) -> usize {
+        self.by_name.insert(Arc::clone(&name), self.partitions.len());
+        self.partitions.push(Partition::new(name, mark));
+        self.partitions.len() - 1
+    }
+
+    fn turn(&self, index: usize) -> Turn {
+        let Partition { mark, last_tick, order, .. } = &self.partitions[index];
+        let is_timed = self.bundle_rows.is_some();
+        Turn {
+            // One that had finished is asked first, or rows that were added to it would be late.
+            time: if is_timed && !mark.was_finished { mark.watermark } else { 0 },
+            tick: if self.takes_turns && !is_timed { *last_tick } else { 0 },
+            order: *order,
+            partition: index,
+        }
+    }
+
+    /// Changes a partition, and keeps the indexes over partitions in step.
+    fn update<T>(&mut self, index: usize, change: impl FnOnce(&mut Partition) -> T) -> T {
+        self.ready.remove(&self.turn(index));
+        let partition = &mut self.partitions[index];
+        self.holding.remove(&(partition.mark.watermark, index));
+        self.live -= usize::from(partition.is_live());
+        self.in_bundle.take_if(|open| *open == index);
+
+        let result = change(partition);
+
+        if partition.is_live() {
+            self.live += 1;
+            if !partition.mark.was_finished {
+                self.holding.insert((partition.mark.watermark, index));
+            }
+            if partition.mark.is_in_bundle {
+                self.in_bundle.get_or_insert(index);
+            }
+            if !partition.is_paused() {
+                self.ready.insert(self.turn(index));
+            }
+        }
+        result
+    }
+
+    /// Partitions that the source no longer names keep their marks.
+    fn relist(&mut self, listed: Vec<Listed>) {
+        let mut dropped = BTreeSet::from_iter(0..self.partitions.len());
+        for (order, Listed { name, replays }) in listed.into_iter().enumerate() {
+            let known = self.by_name.get(&name).copied();
+            let index = known.unwrap_or_else(|| self.add(name, PartitionMark::default()));
+            dropped.remove(&index);
+            self.replays &= replays;
+            self.update(index, |partition| {
+                partition.order = order;
+                partition.replays = replays;
+                partition.is_listed = true;
+            });
+        }
+        for index in dropped {
+            self.update(index, |partition| {
+                partition.is_listed = false;
+                partition.is_asked = false;
+                partition.is_polled = false;
+            });
+        }
+    }
+
+    /// Takes in what the reader has sent.
+    pub fn receive(&mut self) -> Result {
+        while let Some(report) = self.reader.next_report() {
+            match report {
+                Report::Listed(listed) => self.relist(listed),
+                Report::Read(name, chunk) => {
+                    let Some(&index) = self.by_name.get(&name) else { continue };
+                    self.update(index, |partition| {
+                        partition.is_asked = chunk.is_pause();
+                        partition.is_polled = chunk.is_pause();
+                        partition.chunks.push_back(chunk);
+                    });
+                }
+                Report::Halted => self.is_halted = true,
+                Report::Failed(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+
+    pub fn has_ended(&self) -> bool {
+        !self.is_following && self.live == 0
+    }
+
+    /// Whether some partition has nothing for now, so that its last rows are waited for.
+    pub fn has_paused(&self) -> bool {
+        self.ready.len() < self.live || self.is_following && self.live == 0
+    }
+
+    /// The partition whose bundle is under way.
+    pub fn in_bundle(&self) -> Option<usize> {
+        self.in_bundle
+    }
+
+    /// The first partition that is ready, and whose watermark is not past `furthest`.
+    pub fn next_turn(&self, now: u64, furthest: u64) -> Option<Turn> {
+        let is_near =
+            |turn: &&Turn| self.partitions[turn.partition].mark.watermark.min(now) <= furthest;
+        let turn = *self.ready.iter().find(is_near)?;
+        Some(Turn { tick: self.partitions[turn.partition].last_tick, ..turn })
+    }
+
+    /// A partition with rows in hand that could not be read again.
+    pub fn irreplaceable(&self) -> Option<usize> {
+        if self.replays {
+            return None;
+        }
+        let mut ready = self.ready.iter().map(|turn| turn.partition);
+        ready.find(|&index| {
+            let partition = &self.partitions[index];
+            !partition.replays && partition.chunks.iter().any(|chunk| chunk.end.is_some())
+        })
+    }
+
+    pub fn watermark(&self, now: u64) -> u64 {
+        let Some(generator) = self.generator.as_ref().filter(|_| !self.has_ended()) else {
+            return now;
+        };
+        let Some(&(least, _)) = self.holding.first() else { return 0 };
+        let Some((after, ratio)) = generator.idle else { return least };
+
+        let is_idle = |index: usize| {
+            let since = self.partitions[index].silent_since;
+            since.is_some_and(|since| now.saturating_sub(since) >= after.as_secs().max(1))
+        };
+        let most = (ratio * self.holding.len() as f64) as usize;
+        let lifted =
+            self.holding.iter().take(most).take_while(|(_, index)| is_idle(*index)).count();
+        if lifted == 0 {
+            return least;
+        }
+        let held = self.holding.iter().nth(lifted).map_or(now, |(watermark, _)| *watermark);
+        now.saturating_sub(generator.out_of_orderness).min(held)
+    }
+
+    /// Has the reader fetch a partition's next chunk, unless that is under way or too far ahead.
+    fn ask(&mut self, index: usize) {
+        let partition = &self.partitions[index];
+        let is_last = |chunk: &reader::Chunk| {
+            !matches!(chunk.progress, Ok(Progress::More | Progress::Waiting))
+        };
+        let is_ahead = partition.chunks.len() > 1 || !self.reader.has_room();
+        if partition.is_asked
+            || !partition.is_listed
+            || partition.chunks.back().is_some_and(|chunk| is_last(chunk) || is_ahead)
+        {
+            return;
+        }
+        // Rows that cannot be read again are handled before a stop, so few of them are held.
+        let rows = match (partition.replays, self.bundle_rows) {
+            (true, Some(bundle)) => (Budget::MOST / self.live.max(1)).max(bundle as usize),
+            (true, None) if !self.takes_turns => Budget::MOST,
+            _ => self.budget.get(),
+        };
+        self.reader.set_rows_per_read(rows.min(Budget::MOST));
+        self.reader.request(Request::Read(Arc::clone(&partition.name)));
+        self.update(index, |partition| partition.is_asked = true);
+    }
+
+    /// Has each paused partition asked once more, and waited for.
+    pub fn ask_again(&mut self) {
+        for index in 0..self.partitions.len() {
+            if self.partitions[index].is_paused() {
+                self.update(index, |partition| {
+                    partition.is_asked = false;
+                    partition.is_polled = false;
+                });
+            }
+        }
+    }
+
+    /// The partition's next rows, of which there may be none; `None` while they are being read.
+    pub fn rows(&mut self, index: usize) -> Option<Rows> {
+        self.ask(index);
+        let partition = &self.partitions[index];
+        let batch = Arc::clone(&partition.chunks.front()?.batch);
+        let in_bundle = self.bundle_rows.map_or(u64::MAX, |rows| rows - partition.mark.rows % rows);
+        Some(Rows {
+            count: (batch.len() - partition.handled).min(self.budget.get()).min(in_bundle as usize),
+            batch,
+            start: partition.handled,
+            before: partition.mark.rows,
+            source: Arc::clone(&self.name),
+            partition: Arc::clone(&partition.name),
+            replays: partition.replays,
+            stream: self.stream,
+        })
+    }
+
+    /// Whether `latest` is the partition's first event time that lies far in the future.
+    pub fn leaps_ahead(&self, index: usize, latest: u64, now: u64) -> bool {
+        let bound = now.saturating_add(SUSPECT_LEAD);
+        self.bundle_rows.is_some() && self.partitions[index].mark.latest <= bound && bound < latest
+    }
+
+    /// Notes that `count` rows have taken effect, and the latest event time among them.
+    pub fn handled(&mut self, index: usize, count: usize, latest: u64, tick: u64) {
+        let bundle_rows = self.bundle_rows;
+        let lag = self.out_of_orderness();
+        self.changed.insert(index);
+        self.update(index, |partition| {
+            partition.handled += count;
+            partition.last_tick = tick;
+            partition.silent_since = None;
+            let mark = &mut partition.mark;
+            mark.rows += count as u64;
+            mark.latest = mark.latest.max(latest);
+            mark.was_finished = false;
+            mark.is_in_bundle = bundle_rows.is_some_and(|rows| !mark.rows.is_multiple_of(rows));
+            if !mark.is_in_bundle {
+                mark.watermark = mark.latest.saturating_sub(lag);
+            }
+        });
+    }
+
+    fn out_of_orderness(&self) -> u64 {
+        self.generator.as_ref().map_or(0, |generator| generator.out_of_orderness)
+    }
+
+    /// Acts on what the first chunk said of the rows after it, if all of its own are handled.
+    ///
+    /// After a whole bundle that waits for the partition's next turn, as it would have if the chunk
+    /// had ended there.
+    pub fn end_chunk(&mut self, index: usize, after_rows: bool, now: u64) -> Result {
+        let partition = &self.partitions[index];
+        let ends_bundle = after_rows && self.bundle_rows.is_some() && !partition.mark.is_in_bundle;
+        if ends_bundle
+            || partition.chunks.front().is_some_and(|chunk| partition.handled < chunk.batch.len())
+        {
+            return Ok(());
+        }
+        let Some(chunk) = self.update(index, |partition| partition.chunks.pop_front()) else {
+            return Ok(());
+        };
+        self.reader.handled(&chunk);
+        let is_pause = chunk.is_pause();
+        let progress = chunk.progress?;
+
+        let lag = self.out_of_orderness();
+        let has_changed = self.update(index, |partition| {
+            let mark = &mut partition.mark;
+            let before = (mark.watermark, mark.is_in_bundle, mark.was_finished);
+            if progress != Progress::More {
+                mark.watermark = mark.latest.saturating_sub(lag);
+            }
+            mark.is_in_bundle &= progress == Progress::More && !is_pause;
+            mark.was_finished = progress == Progress::Finished;
+            let has_changed = before != (mark.watermark, mark.is_in_bundle, mark.was_finished);
+            let has_moved = chunk.end.is_some();
+            mark.position = chunk.end.map(Blob).or(mark.position.take());
+
+            partition.handled = 0;
+            partition.has_finished = progress == Progress::Finished;
+            if chunk.batch.len() == 0 {
+                partition.silent_since.get_or_insert(now);
+            }
+            has_changed || has_moved
+        });
+        if has_changed {
+            self.changed.insert(index);
+        }
+        self.is_completed |= self.has_ended() && self.bundle_rows.is_some();
+        Ok(())
+    }
+
+    /// Points out a partition that has long held event time back.
+    pub fn warn_of_silence(&mut self, now: u64) {
+        let may_idle = self.generator.as_ref().is_none_or(|generator| generator.idle.is_some());
+        let least = self.holding.first().filter(|_| self.bundle_rows.is_some() && !may_idle);
+        let Some(partition) = least.map(|&(_, index)| &mut self.partitions[index]) else { return };
+        let is_suspect =
+            partition.silent_since.is_some_and(|since| now.saturating_sub(since) > SUSPECT_SILENCE);
+        if is_suspect && !std::mem::replace(&mut partition.is_reported, true) {
+            tracing::warn!(
+                "{} is silent, which holds event time back; to move on without it, set `#[event_time(idle_after = \"1m\")]`",
+                partition.name
+            );
+        }
+    }
+
+    pub fn has_unsaved(&self) -> bool {
+        !self.changed.is_empty() || !self.unacknowledged.is_empty()
+    }
+
+    /// Adds the marks that have changed.
+    pub fn save(&mut self, commit: &mut Commit) -> Result<FeedMark> {
+        let table = commit.table(&partition_table(&self.name));
+        let changed = std::mem::take(&mut self.changed);
+        for index in changed.union(&std::mem::take(&mut self.unacknowledged)) {
+            let partition = &self.partitions[*index];
+            let mark = partition.current_mark();
+            let Some(position) = &mark.position else { continue };
+            self.committing.push((Arc::clone(&partition.name), position.0.clone()));
+            if changed.contains(index) {
+                // No stored key may be empty, and a name may be.
+                let key = [b"/", partition.name.as_bytes()].concat();
+                table.set(&key, Some(&yson::to_binary(&mark)?));
+            }
+        }
+        Ok(FeedMark { partitions: BTreeMap::new(), is_completed: self.is_completed })
+    }
+
+    pub fn committed(&mut self) {
+        if !self.committing.is_empty() {
+            self.reader.request(Request::Committed(std::mem::take(&mut self.committing)));
+        }
+    }
+
+    pub fn halt(&self) {
+        self.reader.request(Request::Halt);
+    }
+
+    /// Whether all that was read before [`halt`](Self::halt) has been received.
+    pub fn is_halted(&self) -> bool {
+        self.is_halted
+    }
+
+    /// Waits until the source has been told of the last commit.
+    pub fn close(&mut self) -> Result {
+        self.reader.end();
+        self.receive()
+    }
+}

@@ -1,0 +1,312 @@
+//! The thread that has a source to itself.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
+use std::task::{Wake, Waker};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use flow_core::schema::Schema;
+use flow_core::seam::catch_panic;
+use flow_core::{Error, Result};
+
+use crate::connectors::{Progress, Source, SourceBatch};
+use crate::engine::bell::Bell;
+use crate::monitor::Stats;
+
+const POLL: Duration = Duration::from_millis(20);
+const RELIST: Duration = Duration::from_millis(40);
+const BACKLOG: Duration = Duration::from_millis(100);
+/// Past this many bytes in hand, a source is read only where the scheduler has nothing else.
+const READ_AHEAD_BYTES: usize = 16 << 20;
+
+pub enum Request {
+    /// Read a partition once. If it has nothing, go on polling it until it has.
+    Read(Arc<str>),
+    /// Each partition with its position.
+    Committed(Vec<(Arc<str>, Vec<u8>)>),
+    /// The source's waker was woken.
+    Poll,
+    /// Read no more.
+    Halt,
+    End,
+}
+
+pub enum Report {
+    Listed(Vec<Listed>),
+    Read(Arc<str>, Chunk),
+    /// Nothing that was read follows this.
+    Halted,
+    Failed(Error),
+}
+
+#[derive(PartialEq, Clone)]
+pub struct Listed {
+    pub name: Arc<str>,
+    pub replays: bool,
+}
+
+/// What one read gave.
+pub struct Chunk {
+    pub batch: Arc<SourceBatch>,
+    /// Where the next read starts, if not where this one did.
+    pub end: Option<Vec<u8>>,
+    pub progress: Result<Progress>,
+}
+
+impl Chunk {
+    /// Whether its partition has nothing for now, and is being polled.
+    pub fn is_pause(&self) -> bool {
+        self.end.is_none() && matches!(self.progress, Ok(Progress::More | Progress::Waiting))
+    }
+}
+
+/// What both sides read.
+#[derive(Default)]
+struct Shared {
+    /// How many rows a read asks for.
+    rows: AtomicUsize,
+    /// The bytes that were read and are not yet handled.
+    in_hand: AtomicUsize,
+    is_woken: AtomicBool,
+}
+
+/// The scheduler's end of the thread.
+pub struct Reader {
+    shared: Arc<Shared>,
+    requests: Sender<Request>,
+    reports: Receiver<Report>,
+    /// Until the thread starts.
+    ends: Option<(Receiver<Request>, Sender<Report>)>,
+    thread: Option<JoinHandle<()>>,
+}
+
+/// What the thread works with.
+pub struct Reading {
+    pub name: String,
+    pub source: Box<dyn Source>,
+    pub schema: Arc<Schema>,
+    pub positions: HashMap<Arc<str>, Vec<u8>>,
+    pub listed: Vec<Listed>,
+    /// Whether new partitions are looked for.
+    pub relists: bool,
+    /// Whether a partition that had nothing is read again unasked.
+    pub polls: bool,
+    pub stats: Stats,
+    pub bell: Bell,
+}
+
+struct PollWaker(Arc<Shared>, Sender<Request>);
+
+impl Wake for PollWaker {
+    fn wake(self: Arc<Self>) {
+        if !self.0.is_woken.swap(true, Ordering::SeqCst) {
+            // A source may outlive its thread, and then there is nothing to wake.
+            let _ = self.1.send(Request::Poll);
+        }
+    }
+}
+
+pub fn list(source: &mut dyn Source) -> Result<Vec<Listed>> {
+    catch_panic(|| {
+        let names = source.partitions()?.into_iter();
+        Ok(names.map(|name| Listed { replays: source.replays(&name), name: name.into() }).collect())
+    })
+}
+
+impl Reader {
+    pub fn new() -> Self {
+        let (requests, their_requests) = channel();
+        let (their_reports, reports) = channel();
+        let ends = Some((their_requests, their_reports));
+        Self { shared: Arc::default(), requests, reports, ends, thread: None }
+    }
+
+    pub fn waker(&self) -> Waker {
+        Arc::new(PollWaker(Arc::clone(&self.shared), self.requests.clone())).into()
+    }
+
+    pub fn start(&mut self, reading: Reading) -> Result {
+        let (requests, reports) = self.ends.take().ok_or("the source is already being read")?;
+        let now = Instant::now();
+        let mut worker = Worker {
+            is_listed: reading.listed.iter().map(|listed| Arc::clone(&listed.name)).collect(),
+            reading,
+            shared: Arc::clone(&self.shared),
+            reports,
+            polled: Vec::new(),
+            is_halted: false,
+            next_poll: now + POLL,
+            next_listing: now + RELIST,
+            next_backlog: now,
+        };
+        let thread = std::thread::Builder::new().name("flow-read".into()).stack_size(8 << 20);
+        self.thread = Some(thread.spawn(move || {
+            if let Err(error) = catch_panic(|| worker.serve(&requests)) {
+                worker.report(Report::Failed(error));
+                worker.report(Report::Halted);
+            }
+        })?);
+        Ok(())
+    }
+
+    pub fn request(&self, request: Request) {
+        // If the thread has ended, its reason waits among the reports.
+        let _ = self.requests.send(request);
+    }
+
+    pub fn next_report(&self) -> Option<Report> {
+        self.reports.try_recv().ok()
+    }
+
+    pub fn set_rows_per_read(&self, rows: usize) {
+        self.shared.rows.store(rows, Ordering::Relaxed);
+    }
+
+    pub fn has_room(&self) -> bool {
+        self.shared.in_hand.load(Ordering::Relaxed) < READ_AHEAD_BYTES
+    }
+
+    pub fn handled(&self, chunk: &Chunk) {
+        self.shared.in_hand.fetch_sub(chunk.batch.size(), Ordering::Relaxed);
+    }
+
+    /// Waits for the thread to serve what it was asked, and drop the source.
+    pub fn end(&mut self) {
+        self.request(Request::End);
+        if let Some(Err(_)) = self.thread.take().map(JoinHandle::join) {
+            tracing::error!("a source panicked as it was dropped");
+        }
+    }
+}
+
+impl Drop for Reader {
+    fn drop(&mut self) {
+        self.end();
+    }
+}
+
+struct Worker {
+    reading: Reading,
+    shared: Arc<Shared>,
+    reports: Sender<Report>,
+    is_listed: HashSet<Arc<str>>,
+    /// The partitions that had nothing, each with what it said.
+    polled: Vec<(Arc<str>, Progress)>,
+    is_halted: bool,
+    next_poll: Instant,
+    next_listing: Instant,
+    next_backlog: Instant,
+}
+
+impl Worker {
+    fn serve(&mut self, requests: &Receiver<Request>) -> Result {
+        loop {
+            let wait = self.next_poll.saturating_duration_since(Instant::now());
+            match requests.recv_timeout(wait) {
+                Ok(Request::Read(partition)) => self.read(partition, None),
+                Ok(Request::Committed(positions)) => {
+                    for (partition, position) in positions {
+                        self.reading.source.committed(&partition, &position)?;
+                    }
+                }
+                Ok(Request::Poll) => self.next_poll = Instant::now(),
+                Ok(Request::Halt) => {
+                    self.is_halted = true;
+                    self.report(Report::Halted);
+                }
+                Ok(Request::End) | Err(RecvTimeoutError::Disconnected) => {
+                    self.show_backlog();
+                    return Ok(());
+                }
+                Err(RecvTimeoutError::Timeout) => {}
+            }
+            self.look_around()?;
+        }
+    }
+
+    fn report(&self, report: Report) {
+        // The scheduler waits for this thread before it lets go of its end.
+        let _ = self.reports.send(report);
+        self.reading.bell.ring();
+    }
+
+    fn look_around(&mut self) -> Result {
+        let started = Instant::now();
+        if started < self.next_poll {
+            return Ok(());
+        }
+        if self.reading.relists && !self.is_halted && started >= self.next_listing {
+            self.relist()?;
+            // A folder of very many files is looked at less often.
+            self.next_listing = Instant::now() + RELIST.max(started.elapsed() * 100);
+        }
+        self.shared.is_woken.store(false, Ordering::SeqCst);
+        for (partition, progress) in std::mem::take(&mut self.polled) {
+            if self.shared.in_hand.load(Ordering::Relaxed) < READ_AHEAD_BYTES {
+                self.read(partition, Some(progress));
+            } else {
+                self.polled.push((partition, progress));
+            }
+        }
+        if started >= self.next_backlog {
+            self.show_backlog();
+            self.next_backlog = started + BACKLOG;
+        }
+        self.next_poll = Instant::now() + POLL;
+        Ok(())
+    }
+
+    fn relist(&mut self) -> Result {
+        let listed = list(&mut *self.reading.source)?;
+        if listed != self.reading.listed {
+            self.is_listed = listed.iter().map(|listed| Arc::clone(&listed.name)).collect();
+            self.polled.retain(|(partition, _)| self.is_listed.contains(partition));
+            self.reading.listed.clone_from(&listed);
+            self.report(Report::Listed(listed));
+        }
+        Ok(())
+    }
+
+    /// A poll that finds what was `known` is not reported.
+    fn read(&mut self, partition: Arc<str>, known: Option<Progress>) {
+        if self.is_halted || !self.is_listed.contains(&partition) {
+            return;
+        }
+        let Reading { source, schema, positions, .. } = &mut self.reading;
+        let new = || SourceBatch::new(Arc::clone(schema), self.shared.rows.load(Ordering::Relaxed));
+        let position = positions.get(&partition).map(Vec::as_slice);
+        let mut batch = new();
+        let progress = catch_panic(|| source.read(&partition, position, &mut batch));
+        if progress.is_err() {
+            batch = new();
+        }
+        let moved = |end: &Vec<u8>| batch.len() > 0 || Some(end.as_slice()) != position;
+        let chunk =
+            Chunk { end: batch.end_position().filter(moved), batch: Arc::new(batch), progress };
+
+        if let Some(end) = &chunk.end {
+            positions.insert(Arc::clone(&partition), end.clone());
+        }
+        if self.reading.polls
+            && chunk.is_pause()
+            && let Ok(progress) = &chunk.progress
+        {
+            self.polled.push((Arc::clone(&partition), *progress));
+            if known == Some(*progress) {
+                return;
+            }
+        }
+        self.shared.in_hand.fetch_add(chunk.batch.size(), Ordering::Relaxed);
+        self.report(Report::Read(partition, chunk));
+    }
+
+    fn show_backlog(&self) {
+        let in_hand = self.shared.in_hand.load(Ordering::Relaxed) as u64;
+        let backlog = self.reading.source.backlog().map(|unread| unread + in_hand);
+        let mut figures = self.reading.stats.lock();
+        figures.sources.entry(self.reading.name.clone()).or_default().backlog_bytes = backlog;
+    }
+}

@@ -1,0 +1,137 @@
+use std::collections::BTreeMap;
+
+use flow_core::Result;
+use flow_core::definition::Registry;
+use flow_core::error::Place;
+use flow_core::schema::Schema;
+use flow_core::seam::Role;
+use flow_core::spec::{Graph, Spec, TimeKind};
+use flow_core::wording::choices;
+
+use super::node::{Node, Owner};
+use super::support::refuse_cluster_features;
+use super::tables;
+use super::topology::{StreamPlan, Topology};
+use crate::engine::ids::name_hash;
+use crate::store::{Catalog, ComputationEntry, StateEntry, state_table};
+
+pub struct Plan {
+    pub nodes: Vec<Node>,
+    /// Every stream, local ones too, after those that may cause it.
+    pub streams: Vec<StreamPlan>,
+    /// Whether event time matters, so that sources must keep pace with each other.
+    pub is_paced: bool,
+    pub topology: Topology,
+}
+
+impl Plan {
+    /// `schemas` has the columns of sources and tables, in place of what their types say.
+    pub fn new(
+        spec: &Spec,
+        registry: &Registry,
+        schemas: &BTreeMap<String, Schema>,
+    ) -> Result<Self> {
+        refuse_cluster_features(spec)?;
+        let graph = Graph::of_streams(spec);
+        let order = graph
+            .sorted()
+            .map_err(|cycle| format!("the streams {} form a cycle", cycle.join(", ")))?;
+        let index = |name: &str| order.iter().position(|known| *known == name).unwrap_or_default();
+        let mut streams = Vec::from_iter(order.iter().map(|&name| StreamPlan {
+            name: name.to_owned(),
+            parents: graph.0.get(name).into_iter().flatten().map(|parent| index(parent)).collect(),
+            writer: 0,
+            readers: Vec::new(),
+            salt: name_hash(name),
+        }));
+        let mut nodes = Vec::new();
+        for computation in spec.computations.values() {
+            let global = Vec::from_iter(
+                computation.streams().map(|(id, _)| index(&computation.global_name(id))),
+            );
+            for (local, ((_, role), &global)) in computation.streams().zip(&global).enumerate() {
+                if role != Role::Input {
+                    streams[global].writer = nodes.len();
+                }
+                if role != Role::Output {
+                    streams[global].readers.push((nodes.len(), local));
+                }
+            }
+            nodes.push(
+                Node::new(computation, global, spec, registry, schemas)
+                    .at(|| format!("computation `{}`", computation.id))?,
+            );
+        }
+        tables::resolve(&mut nodes, schemas)?;
+        let uses_event_time = |node: &Node| {
+            node.spec.assigner.is_some()
+                || node.spec.timers.iter().any(|timer| timer.kind == TimeKind::EventTime)
+        };
+        let topology = Topology::of(&nodes, &streams);
+        Ok(Self { is_paced: nodes.iter().any(uses_event_time), nodes, streams, topology })
+    }
+
+    /// The source computation that `name` stands for: its id, or a stream that it feeds.
+    pub fn source(&self, name: &str) -> Result<&Node> {
+        let sources = || self.nodes.iter().filter(|node| node.spec.is_source());
+        let found = sources().find(|node| node.spec.id == name).or_else(|| {
+            sources().find(|node| node.spec.outputs.iter().any(|output| output == name))
+        });
+        found.ok_or_else(|| {
+            format!(
+                "`{name}` is neither a source nor a stream that one feeds; {}",
+                choices(name, sources().map(Node::source_name))
+            )
+            .into()
+        })
+    }
+
+    pub fn node(&self, id: &str) -> Result<usize> {
+        let ids = || self.nodes.iter().map(|node| node.spec.id.as_str());
+        ids()
+            .position(|known| known == id)
+            .ok_or_else(|| format!("there is no computation `{id}`; {}", choices(id, ids())).into())
+    }
+
+    /// What the pipeline keeps in a data folder.
+    pub fn catalog_entries(&self) -> BTreeMap<String, ComputationEntry> {
+        let entry = |node: &Node| {
+            let own = node
+                .spec
+                .states
+                .iter()
+                .zip(&node.tables)
+                .filter(|(_, table)| table.owner == Owner::Itself);
+            ComputationEntry {
+                key: node.stored_key(),
+                states: own
+                    .map(|(state, table)| {
+                        (
+                            state.name.clone(),
+                            StateEntry { encoding: table.encoding, columns: table.columns.clone() },
+                        )
+                    })
+                    .collect(),
+                timers: node.spec.timers.iter().map(|timer| timer.id.clone()).collect(),
+            }
+        };
+        self.nodes.iter().map(|node| (node.spec.id.clone(), entry(node))).collect()
+    }
+
+    /// Takes the order of columns that stored rows have.
+    pub fn adopt(&mut self, catalog: &Catalog) {
+        for (id, computation) in &catalog.computations {
+            for (state, entry) in &computation.states {
+                let name = state_table(id, state);
+                for table in self
+                    .nodes
+                    .iter_mut()
+                    .flat_map(|node| &mut node.tables)
+                    .filter(|table| table.name == name)
+                {
+                    table.columns = entry.columns.clone();
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,171 @@
+//! One computation in the plan.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use flow_core::definition::{Definition, Registry};
+use flow_core::schema::Projection;
+use flow_core::schema::{Column, Schema, Type};
+use flow_core::seam::{Contract, Role};
+use flow_core::spec::{ComputationSpec, Spec};
+use flow_core::{Result, operators};
+
+use crate::store::Encoding;
+
+pub struct Node {
+    pub spec: ComputationSpec,
+    pub definition: Option<&'static Definition>,
+    /// Its key has no computed columns: only a cluster needs the hash.
+    pub contract: Contract,
+    /// By stream of the contract, its index in the plan.
+    pub global: Vec<usize>,
+    /// By stream of the contract: from a message to its key, or in a passthrough to its output.
+    pub projections: Vec<Option<Projection>>,
+    /// By state of the contract.
+    pub tables: Vec<TablePlan>,
+}
+
+pub struct TablePlan {
+    /// Its name in the store.
+    pub name: String,
+    pub owner: Owner,
+    pub encoding: Encoding,
+    /// For state that is a row.
+    pub columns: Option<Schema>,
+    /// The plain columns that it is looked up by.
+    pub key: Schema,
+    /// With a key of its own: by stream of the contract, from a message to that key.
+    pub lookups: Option<Vec<Option<Projection>>>,
+}
+
+/// Who writes a table.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Owner {
+    Itself,
+    /// That node, as that state.
+    Node(usize, usize),
+    /// Rows from outside, which replace it.
+    Outside,
+}
+
+/// No Rust type gives the columns of this source or table.
+#[derive(Debug)]
+pub struct MissingSchema(pub String);
+
+impl fmt::Display for MissingSchema {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("no Rust type gives the columns of its rows")
+    }
+}
+
+impl std::error::Error for MissingSchema {}
+
+impl Node {
+    pub(super) fn new(
+        computation: &ComputationSpec,
+        global: Vec<usize>,
+        spec: &Spec,
+        registry: &Registry,
+        schemas: &BTreeMap<String, Schema>,
+    ) -> Result<Self> {
+        let definition = registry.computations.get(computation.id.as_str()).copied();
+        let source = computation
+            .is_source()
+            .then(|| source_schema(computation, definition, spec, registry, schemas))
+            .transpose()?;
+        let mut contract = Contract::new(computation, |id| match computation.role_of(id) {
+            Some(Role::Source) => source.clone(),
+            _ => spec.streams.get(id).cloned(),
+        })?;
+        contract.key =
+            if computation.is_source() { Schema::default() } else { computation.key.plain() };
+        let output =
+            contract.streams_in(Role::Output).next().and_then(|(_, output)| output.schema.as_ref());
+        let target = if computation.has_code() { Some(&contract.key) } else { output };
+        let projections = contract
+            .streams
+            .iter()
+            .map(|stream| Some(Projection::new(stream.schema.as_ref()?, target?)))
+            .collect();
+        Ok(Self {
+            spec: computation.clone(),
+            definition,
+            contract,
+            global,
+            projections,
+            tables: Vec::new(),
+        })
+    }
+
+    /// What users and the data folder call a source: a passthrough goes by its stream.
+    pub fn source_name(&self) -> &str {
+        match &self.spec.outputs[..] {
+            [stream] if !self.spec.has_code() => stream,
+            _ => &self.spec.id,
+        }
+    }
+
+    /// The columns that its state is stored under. A source's code cannot see them, as on a cluster.
+    pub fn stored_key(&self) -> Schema {
+        if self.spec.is_source() {
+            Schema::from_iter([Column::new("partition", Type::Utf8)])
+        } else {
+            self.contract.key.clone()
+        }
+    }
+
+    /// Whether its calls reach outside, so that they should not be repeated needlessly.
+    pub fn calls_out(&self) -> bool {
+        self.definition.is_some_and(Definition::calls_out)
+    }
+
+    /// Whether an operator keeps this state, which is then no concern of the handlers.
+    pub fn is_operator_state(&self, name: &str) -> bool {
+        match self.definition {
+            Some(code) => code.operator_states().contains(&name),
+            None => operators::is_operator_state(name),
+        }
+    }
+
+    /// By index in the contract, the timers that stand for an input's messages that were put off.
+    pub fn deferring_timers(&self, input: &str) -> Vec<usize> {
+        let timers = match self.definition {
+            Some(code) => code.deferring_timers(input),
+            None => operators::possible_deferring_timers(input),
+        };
+        timers.iter().filter_map(|timer| self.contract.stream(timer)).collect()
+    }
+
+    /// Whether it keeps state of its own, and so needs each key on one thread.
+    pub fn is_stateful(&self) -> bool {
+        self.tables.iter().any(|table| table.owner == Owner::Itself)
+    }
+}
+
+fn source_schema(
+    computation: &ComputationSpec,
+    definition: Option<&Definition>,
+    spec: &Spec,
+    registry: &Registry,
+    schemas: &BTreeMap<String, Schema>,
+) -> Result<Schema> {
+    if let ([output], false) = (&computation.outputs[..], computation.has_code()) {
+        // Official specs make every column optional. The type says which a row must have.
+        let fields =
+            registry.record_of(output).and_then(|record| record.schema()).unwrap_or_default();
+        let mut schema = spec.streams.get(output).cloned().unwrap_or_default();
+        for column in schema.columns.iter_mut().filter(|column| {
+            fields.column(&column.name).is_some_and(|field| !field.ty.is_optional())
+        }) {
+            column.ty = column.ty.required().clone();
+        }
+        return Ok(schema);
+    }
+    let given = [&computation.id]
+        .into_iter()
+        .chain(&computation.outputs)
+        .find_map(|name| schemas.get(name))
+        .cloned();
+    let schema = given.or_else(|| definition?.inputs.first()?.record.schema());
+    Ok(schema.ok_or_else(|| MissingSchema(computation.id.clone()))?)
+}

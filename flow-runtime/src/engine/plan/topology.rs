@@ -1,0 +1,78 @@
+//! What leads to what.
+
+use flow_core::seam::Role;
+
+use super::node::{Node, Owner};
+
+pub struct StreamPlan {
+    pub name: String,
+    pub parents: Vec<usize>,
+    /// The node that it comes from.
+    pub writer: usize,
+    /// Each node that takes it, with the stream's index there.
+    pub readers: Vec<(usize, usize)>,
+    /// Tells its messages' ids from those of other streams.
+    pub salt: u64,
+}
+
+pub struct Topology {
+    /// By stream, then by stream: whether the first is the second, or may cause it.
+    causes: Vec<Vec<bool>>,
+    /// By node: its branch, which is all the nodes that streams and joins connect it with.
+    branches: Vec<usize>,
+    /// By stream.
+    feeds_a_join: Vec<bool>,
+}
+
+impl Topology {
+    /// `streams` come after those that may cause them.
+    pub fn of(nodes: &[Node], streams: &[StreamPlan]) -> Self {
+        let mut causes = vec![vec![false; streams.len()]; streams.len()];
+        for (from, reached) in causes.iter_mut().enumerate() {
+            for (to, stream) in streams.iter().enumerate().skip(from) {
+                reached[to] = to == from || stream.parents.iter().any(|&parent| reached[parent]);
+            }
+        }
+
+        let joins = Vec::from_iter(nodes.iter().enumerate().flat_map(|(reader, node)| {
+            node.tables.iter().filter_map(move |table| match table.owner {
+                Owner::Node(writer, _) => Some((writer, reader)),
+                _ => None,
+            })
+        }));
+        let feeds = |reached: &[bool], node: &Node| {
+            node.contract.streams_in(Role::Input).any(|(local, _)| reached[node.global[local]])
+        };
+        let feeds_a_join = causes
+            .iter()
+            .map(|reached| joins.iter().any(|&(writer, _)| feeds(reached, &nodes[writer])))
+            .collect();
+
+        let reads = streams
+            .iter()
+            .flat_map(|stream| stream.readers.iter().map(|&(reader, _)| (stream.writer, reader)));
+        let mut branches = Vec::from_iter(0..nodes.len());
+        for (a, b) in reads.chain(joins) {
+            let kept = branches[a].min(branches[b]);
+            let merged = branches[a].max(branches[b]);
+            for branch in branches.iter_mut().filter(|branch| **branch == merged) {
+                *branch = kept;
+            }
+        }
+        Self { causes, branches, feeds_a_join }
+    }
+
+    pub fn causes(&self, from: usize, to: usize) -> bool {
+        self.causes[from][to]
+    }
+
+    /// A branch goes by the index of its first node.
+    pub fn branch_of(&self, node: usize) -> usize {
+        self.branches[node]
+    }
+
+    /// Whether a stream may, through any others, cause a change to a table that is joined.
+    pub fn feeds_a_join(&self, stream: usize) -> bool {
+        self.feeds_a_join[stream]
+    }
+}

@@ -1,0 +1,46 @@
+use std::sync::Arc;
+
+use flow_core::schema::Schema;
+
+use crate::connectors::SinkBatch;
+
+const BATCH_BYTES: usize = 250 << 10;
+
+/// One stream's rows, numbered and cut into batches, until their epoch is committed.
+pub struct RowBuffer {
+    schema: Arc<Schema>,
+    pub next_sequence: u64,
+    open: Vec<SinkBatch>,
+    /// Those of the commit under way.
+    committing: Vec<SinkBatch>,
+    /// The bytes of `open`.
+    pub open_bytes: usize,
+}
+
+impl RowBuffer {
+    pub fn new(schema: Arc<Schema>, next_sequence: u64) -> Self {
+        Self { schema, next_sequence, open: Vec::new(), committing: Vec::new(), open_bytes: 0 }
+    }
+
+    #[inline]
+    pub fn push(&mut self, row: &[u8]) {
+        let batch = match self.open.last_mut() {
+            Some(batch) if batch.bytes.len() < BATCH_BYTES => batch,
+            _ => self.open.push_mut(SinkBatch::new(Arc::clone(&self.schema), self.next_sequence)),
+        };
+        batch.push(row);
+        self.next_sequence += 1;
+        self.open_bytes += row.len() + size_of::<u32>();
+    }
+
+    /// Ends the epoch, and returns its batches.
+    pub fn seal(&mut self) -> &[SinkBatch] {
+        self.committing = std::mem::take(&mut self.open);
+        self.open_bytes = 0;
+        &self.committing
+    }
+
+    pub fn take_committed(&mut self) -> Vec<SinkBatch> {
+        std::mem::take(&mut self.committing)
+    }
+}

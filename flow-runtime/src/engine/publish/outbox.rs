@@ -1,0 +1,235 @@
+//! The rows on their way to one sink.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::mpsc::{Receiver, Sender, channel};
+use std::thread::JoinHandle;
+
+use flow_core::schema::Schema;
+use flow_core::seam::catch_panic;
+use flow_core::{Result, yson};
+use serde::{Deserialize, Serialize};
+
+use super::buffer::RowBuffer;
+use super::publisher::{IdleWaker, Published, Publisher, Request};
+use crate::connectors::{ConnectorContext, RunFacts, Sink, SinkBatch};
+use crate::engine::bell::Bell;
+use crate::store::{Commit, Snapshot, outbox_table};
+
+/// Past this, whatever feeds the sink waits for it.
+const MOST_BYTES: usize = 48 << 20;
+
+/// Stored under the big-endian number of its first row. The schema may change before it is published.
+#[derive(Serialize, Deserialize)]
+struct Entry<'a> {
+    schema: Schema,
+    #[serde(with = "serde_bytes")]
+    rows: &'a [u8],
+}
+
+/// A batch that has been sealed, and not yet forgotten.
+struct Unpublished {
+    first_sequence: u64,
+    bytes: usize,
+    /// The length of its entry, if it has one.
+    stored_length: Option<usize>,
+}
+
+pub struct Outbox {
+    /// Its stream's.
+    pub name: String,
+    pub buffer: RowBuffer,
+    /// The sink's, as of the last batch that it has published.
+    pub checkpoint: Vec<u8>,
+    pub has_unsaved_progress: bool,
+    is_durable: bool,
+    /// In order. The first `published` of them wait only for a commit to forget them.
+    batches: VecDeque<Unpublished>,
+    published: usize,
+    unpublished_bytes: usize,
+    requests: Sender<Request>,
+    reports: Receiver<Result<Published>>,
+    /// Until its thread starts.
+    publisher: Option<Publisher>,
+    thread: Option<JoinHandle<()>>,
+}
+
+/// What all sinks are opened with.
+pub struct Opening<'a> {
+    pub snapshot: &'a dyn Snapshot,
+    pub run: &'a RunFacts,
+    pub stop: &'a Arc<AtomicBool>,
+    pub bell: &'a Bell,
+}
+
+/// Where an earlier run left a sink.
+pub struct Resumed<'a> {
+    pub checkpoint: Option<&'a [u8]>,
+    /// The number of the first row that may be unpublished.
+    pub cursor: u64,
+    pub next_sequence: u64,
+}
+
+impl Outbox {
+    /// Opens the sink, and queues what an earlier run committed and did not publish.
+    pub fn open(
+        name: &str,
+        schema: Arc<Schema>,
+        mut sink: Box<dyn Sink>,
+        resumed: Resumed<'_>,
+        opening: &Opening<'_>,
+    ) -> Result<Self> {
+        let (requests, their_requests) = channel();
+        let (their_reports, reports) = channel();
+        let is_woken = Arc::<AtomicBool>::default();
+        let waker =
+            Arc::new(IdleWaker { is_woken: Arc::clone(&is_woken), requests: requests.clone() });
+        let context = ConnectorContext::new(opening.run, name, &schema, waker.into());
+        let publisher = catch_panic(|| {
+            sink.attach(&context)?;
+            sink.open(resumed.checkpoint)?;
+            Ok(Publisher {
+                name: format!("the sink of `{name}` ({})", sink.describe()),
+                policy: sink.retry_policy()?,
+                checkpoint: sink.checkpoint()?,
+                sink,
+                stop: opening.run.is_durable.then(|| Arc::clone(opening.stop)),
+                is_woken,
+                requests: their_requests,
+                reports: their_reports,
+                bell: opening.bell.clone(),
+                grace: None,
+            })
+        })?;
+        let mut outbox = Self {
+            name: name.to_owned(),
+            buffer: RowBuffer::new(schema, resumed.next_sequence),
+            checkpoint: publisher.checkpoint.clone(),
+            has_unsaved_progress: false,
+            is_durable: opening.run.is_durable,
+            batches: VecDeque::new(),
+            published: 0,
+            unpublished_bytes: 0,
+            requests,
+            reports,
+            publisher: Some(publisher),
+            thread: None,
+        };
+
+        let mut backlog = Vec::new();
+        let after = resumed.cursor.checked_sub(1).map(u64::to_be_bytes);
+        opening.snapshot.scan(
+            &outbox_table(name),
+            after.as_ref().map_or(&[], |after| after),
+            &mut |key, value| {
+                let entry: Entry<'_> = yson::from_slice(value)?;
+                let first_sequence = u64::from_be_bytes(key.try_into()?);
+                let bytes = entry.rows.len();
+                outbox.batches.push_back(Unpublished {
+                    first_sequence,
+                    bytes,
+                    stored_length: Some(value.len()),
+                });
+                outbox.unpublished_bytes += bytes;
+                backlog.push(SinkBatch {
+                    schema: Arc::new(entry.schema),
+                    first_sequence,
+                    bytes: entry.rows.to_vec(),
+                });
+                Ok(true)
+            },
+        )?;
+        outbox.send(backlog);
+        Ok(outbox)
+    }
+
+    pub fn start(&mut self) -> Result {
+        if let Some(publisher) = self.publisher.take() {
+            let thread =
+                std::thread::Builder::new().name("flow-publish".into()).stack_size(8 << 20);
+            self.thread = Some(thread.spawn(|| publisher.run())?);
+        }
+        Ok(())
+    }
+
+    fn send(&self, batches: Vec<SinkBatch>) {
+        if !batches.is_empty() {
+            // If the thread has ended, its reason waits among the reports.
+            let _ = self.requests.send(Request::Publish(batches));
+        }
+    }
+
+    pub fn unpublished_bytes(&self) -> usize {
+        self.unpublished_bytes + self.buffer.open_bytes
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.unpublished_bytes() > MOST_BYTES
+    }
+
+    /// Takes in what the sink has published.
+    pub fn receive(&mut self) -> Result {
+        for report in self.reports.try_iter() {
+            let Published { batches, checkpoint } = report?;
+            let done = self.batches.range(self.published..self.published + batches);
+            self.unpublished_bytes -= done.map(|batch| batch.bytes).sum::<usize>();
+            self.published += batches;
+            self.checkpoint = checkpoint;
+            self.has_unsaved_progress = self.is_durable;
+        }
+        Ok(())
+    }
+
+    /// Adds the epoch's rows, and forgets those that are published. Returns the cursor.
+    pub fn save(&mut self, commit: &mut Commit) -> Result<u64> {
+        let table = commit.table(&outbox_table(&self.name));
+        for batch in self.batches.drain(..std::mem::take(&mut self.published)) {
+            if batch.stored_length.is_some() {
+                table.replace(&batch.first_sequence.to_be_bytes(), batch.stored_length, None);
+            }
+        }
+        self.has_unsaved_progress = false;
+        for SinkBatch { schema, first_sequence, bytes } in self.buffer.seal() {
+            let mut stored_length = None;
+            if self.is_durable {
+                let entry = yson::to_binary(&Entry { schema: (**schema).clone(), rows: bytes })?;
+                table.replace(&first_sequence.to_be_bytes(), None, Some(&entry));
+                stored_length = Some(entry.len());
+            }
+            self.batches.push_back(Unpublished {
+                first_sequence: *first_sequence,
+                bytes: bytes.len(),
+                stored_length,
+            });
+            self.unpublished_bytes += bytes.len();
+        }
+        Ok(self.batches.front().map_or(self.buffer.next_sequence, |first| first.first_sequence))
+    }
+
+    pub fn committed(&mut self) {
+        let batches = self.buffer.take_committed();
+        self.send(batches);
+    }
+
+    /// Has the sink closed, once it has published what it was sent.
+    pub fn begin_closing(&self) {
+        let _ = self.requests.send(Request::Close);
+    }
+
+    pub fn finish_closing(&mut self) -> Result {
+        if let Some(Err(_)) = self.thread.take().map(JoinHandle::join) {
+            return Err(format!("the sink of `{}` panicked as it was dropped", self.name).into());
+        }
+        self.receive()
+    }
+}
+
+impl Drop for Outbox {
+    fn drop(&mut self) {
+        let _ = self.requests.send(Request::Abandon);
+        if let Err(error) = self.finish_closing() {
+            tracing::error!("{error}");
+        }
+    }
+}

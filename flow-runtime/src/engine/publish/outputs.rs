@@ -1,0 +1,206 @@
+//! All that leaves the pipeline.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use flow_core::Result;
+use flow_core::schema::Schema;
+use flow_core::seam::Role;
+
+use super::buffer::RowBuffer;
+use super::outbox::{Opening, Outbox, Resumed};
+use crate::connectors::{RunFacts, Sink, SinkBatch};
+use crate::engine::bell::Bell;
+use crate::engine::commit::Checkpoint;
+use crate::engine::execute::dead_letter_schema;
+use crate::engine::messages::Delivery;
+use crate::engine::plan::Plan;
+use crate::store::{Blob, Commit, Snapshot, outbox_table};
+
+/// The name of the dead letters' sink, which no stream can have.
+const DEAD_LETTERS: &str = "dead letters";
+/// The stored document that has each sink's checkpoint.
+const CHECKPOINTS: &str = "sinks";
+
+/// Takes a stream's committed rows in this process. Nothing is stored for it.
+pub trait Tap: Send + Sync {
+    /// Whether it wants the rows that are produced now.
+    fn is_open(&self) -> bool;
+
+    /// Whether whatever feeds the stream is to wait.
+    fn is_full(&self) -> bool;
+
+    fn take(&self, batches: Vec<SinkBatch>);
+}
+
+#[derive(Default)]
+pub struct Destinations {
+    /// By stream.
+    pub sinks: BTreeMap<String, Box<dyn Sink>>,
+    pub taps: BTreeMap<String, Arc<dyn Tap>>,
+    pub dead_letters: Option<Box<dyn Sink>>,
+}
+
+pub struct Outputs {
+    /// Each with its stream's index in the plan; `None` for dead letters.
+    outboxes: Vec<(Option<usize>, Outbox)>,
+    taps: Vec<Tapped>,
+    /// Those of sinks that this run lacks are kept.
+    checkpoints: BTreeMap<String, Blob>,
+}
+
+struct Tapped {
+    stream: usize,
+    tap: Arc<dyn Tap>,
+    buffer: RowBuffer,
+}
+
+impl Outputs {
+    /// Opens the sinks, and gives them nothing yet.
+    pub fn open(
+        plan: &Plan,
+        mut destinations: Destinations,
+        (snapshot, mark): (&dyn Snapshot, &Checkpoint),
+        run: &RunFacts,
+        (stop, bell): (&Arc<AtomicBool>, &Bell),
+    ) -> Result<Self> {
+        let checkpoints: BTreeMap<String, Blob> = snapshot.document(CHECKPOINTS)?;
+        let opening = Opening { snapshot, run, stop, bell };
+        let open = |name: &str, schema: &Arc<Schema>, sink| {
+            let resumed = Resumed {
+                checkpoint: checkpoints.get(name).map(|checkpoint| checkpoint.0.as_slice()),
+                cursor: mark.cursors.get(name).copied().unwrap_or(0),
+                next_sequence: mark.sequences.get(name).copied().unwrap_or(0),
+            };
+            Outbox::open(name, Arc::clone(schema), sink, resumed, &opening)
+        };
+
+        let mut outboxes = Vec::new();
+        let mut taps = Vec::new();
+        for node in &plan.nodes {
+            for (local, output) in node.contract.streams_in(Role::Output) {
+                let stream = node.global[local];
+                let schema = Arc::new(output.schema.clone().unwrap_or_default());
+                if let Some(sink) = destinations.sinks.remove(&output.id) {
+                    outboxes.push((Some(stream), open(&output.id, &schema, sink)?));
+                }
+                if let Some(tap) = destinations.taps.remove(&output.id) {
+                    taps.push(Tapped { stream, tap, buffer: RowBuffer::new(schema, 0) });
+                }
+            }
+        }
+        if let Some(sink) = destinations.dead_letters {
+            outboxes.push((None, open(DEAD_LETTERS, &Arc::new(dead_letter_schema()), sink)?));
+        }
+
+        for name in checkpoints.keys() {
+            let is_bound = outboxes.iter().any(|(_, outbox)| outbox.name == *name);
+            if !is_bound && snapshot.len(&outbox_table(name))? > 0 {
+                tracing::warn!(
+                    "the data folder has output of `{name}` that may be unpublished; it is kept until a run has a sink for it"
+                );
+            }
+        }
+        Ok(Self { outboxes, taps, checkpoints })
+    }
+
+    fn outboxes(&mut self) -> impl Iterator<Item = &mut Outbox> {
+        self.outboxes.iter_mut().map(|(_, outbox)| outbox)
+    }
+
+    /// A sink must be known to be ours before anything is written to it, so a commit comes first.
+    pub fn start(&mut self) -> Result {
+        for outbox in self.outboxes() {
+            outbox.start()?;
+        }
+        Ok(())
+    }
+
+    pub fn takes_dead_letters(&self) -> bool {
+        self.outboxes.iter().any(|(stream, _)| stream.is_none())
+    }
+
+    pub fn push(&mut self, Delivery { stream, messages }: &Delivery) {
+        let outboxes = self.outboxes.iter_mut().filter(|(own, _)| *own == Some(*stream));
+        let taps =
+            self.taps.iter_mut().filter(|tapped| tapped.stream == *stream && tapped.tap.is_open());
+        let buffers = outboxes.map(|(_, outbox)| &mut outbox.buffer);
+        for buffer in buffers.chain(taps.map(|tapped| &mut tapped.buffer)) {
+            for (payload, _) in messages.iter() {
+                buffer.push(payload);
+            }
+        }
+    }
+
+    pub fn push_dead_letter(&mut self, row: &[u8]) {
+        for (_, outbox) in self.outboxes.iter_mut().filter(|(stream, _)| stream.is_none()) {
+            outbox.buffer.push(row);
+        }
+    }
+
+    /// Whether a full outbox or tap takes anything that `stream` may cause.
+    pub fn hold_back(&self, plan: &Plan, stream: usize) -> bool {
+        let outboxes = self.outboxes.iter().filter(|(_, outbox)| outbox.is_full());
+        let taps = self.taps.iter().filter(|tapped| tapped.tap.is_full());
+        let mut full = outboxes.map(|(own, _)| *own).chain(taps.map(|tapped| Some(tapped.stream)));
+        full.any(|own| own.is_none_or(|own| plan.topology.causes(stream, own)))
+    }
+
+    pub fn unsaved_bytes(&self) -> usize {
+        let outboxes = self.outboxes.iter().map(|(_, outbox)| outbox.buffer.open_bytes);
+        outboxes.chain(self.taps.iter().map(|tapped| tapped.buffer.open_bytes)).sum()
+    }
+
+    pub fn has_unsaved_progress(&self) -> bool {
+        self.outboxes.iter().any(|(_, outbox)| outbox.has_unsaved_progress)
+    }
+
+    /// The sinks that have rows to publish, each with their bytes.
+    pub fn unpublished(&self) -> impl Iterator<Item = (&str, usize)> {
+        let all = self
+            .outboxes
+            .iter()
+            .map(|(_, outbox)| (outbox.name.as_str(), outbox.unpublished_bytes()));
+        all.filter(|(_, bytes)| *bytes > 0)
+    }
+
+    pub fn receive(&mut self) -> Result {
+        for outbox in self.outboxes() {
+            outbox.receive()?;
+        }
+        Ok(())
+    }
+
+    pub fn save(&mut self, commit: &mut Commit, mark: &mut Checkpoint) -> Result {
+        for (_, outbox) in &mut self.outboxes {
+            mark.cursors.insert(outbox.name.clone(), outbox.save(commit)?);
+            mark.sequences.insert(outbox.name.clone(), outbox.buffer.next_sequence);
+            self.checkpoints.insert(outbox.name.clone(), Blob(outbox.checkpoint.clone()));
+        }
+        for tapped in &mut self.taps {
+            tapped.buffer.seal();
+        }
+        commit.put_document(CHECKPOINTS, &self.checkpoints)
+    }
+
+    pub fn committed(&mut self) {
+        for outbox in self.outboxes() {
+            outbox.committed();
+        }
+        for Tapped { tap, buffer, .. } in &mut self.taps {
+            let batches = buffer.take_committed();
+            if !batches.is_empty() {
+                tap.take(batches);
+            }
+        }
+    }
+
+    /// Waits for all sinks to publish what is committed, and closes them.
+    pub fn close(&mut self) -> Vec<Result> {
+        for outbox in self.outboxes() {
+            outbox.begin_closing();
+        }
+        self.outboxes().map(Outbox::finish_closing).collect()
+    }
+}

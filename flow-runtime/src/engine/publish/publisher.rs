@@ -1,0 +1,187 @@
+//! The thread that has a sink to itself.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender};
+use std::task::Wake;
+use std::time::{Duration, Instant};
+
+use flow_core::Result;
+use flow_core::retry::RetryPolicy;
+use flow_core::seam::catch_panic;
+
+use crate::connectors::{Sink, SinkBatch};
+use crate::engine::bell::Bell;
+
+const IDLE: Duration = Duration::from_millis(500);
+/// How long publishing goes on after a stop, where the rest can wait for the next run.
+const GRACE: Duration = Duration::from_secs(1);
+
+pub enum Request {
+    /// The batches of an epoch.
+    Publish(Vec<SinkBatch>),
+    /// The sink's waker was woken.
+    Idle,
+    /// Publish what has come, and close the sink.
+    Close,
+    /// End as a killed process would.
+    Abandon,
+}
+
+/// The oldest `batches` that were sent are now published.
+pub struct Published {
+    pub batches: usize,
+    pub checkpoint: Vec<u8>,
+}
+
+pub struct IdleWaker {
+    pub is_woken: Arc<AtomicBool>,
+    pub requests: Sender<Request>,
+}
+
+impl Wake for IdleWaker {
+    fn wake(self: Arc<Self>) {
+        if !self.is_woken.swap(true, Ordering::SeqCst) {
+            // A sink may outlive its thread, and then there is nothing to wake.
+            let _ = self.requests.send(Request::Idle);
+        }
+    }
+}
+
+pub struct Publisher {
+    pub sink: Box<dyn Sink>,
+    /// What errors call it.
+    pub name: String,
+    pub policy: RetryPolicy,
+    pub checkpoint: Vec<u8>,
+    /// Set when the run is to stop; `None` if all must be published even so.
+    pub stop: Option<Arc<AtomicBool>>,
+    pub is_woken: Arc<AtomicBool>,
+    pub requests: Receiver<Request>,
+    pub reports: Sender<Result<Published>>,
+    pub bell: Bell,
+    /// What is left of [`GRACE`].
+    pub grace: Option<Duration>,
+}
+
+impl Publisher {
+    pub fn run(mut self) {
+        if let Err(error) = self.serve() {
+            self.report(Err(error.context(&self.name)));
+        }
+    }
+
+    fn report(&self, report: Result<Published>) {
+        // The scheduler waits for this thread before it lets go of its end.
+        let _ = self.reports.send(report);
+        self.bell.ring();
+    }
+
+    fn serve(&mut self) -> Result {
+        let mut waiting = VecDeque::new();
+        let mut is_closing = false;
+        while !is_closing {
+            let first = match self.requests.recv_timeout(IDLE) {
+                Ok(request) => request,
+                Err(RecvTimeoutError::Timeout) => Request::Idle,
+                Err(RecvTimeoutError::Disconnected) => return Ok(()),
+            };
+            for request in std::iter::once(first).chain(self.requests.try_iter()) {
+                match request {
+                    Request::Publish(batches) => waiting.extend(batches),
+                    Request::Idle => self.is_woken.store(false, Ordering::SeqCst),
+                    Request::Close => is_closing = true,
+                    Request::Abandon => return Ok(()),
+                }
+            }
+            if !self.is_out_of_time() && !(is_closing && waiting.is_empty()) {
+                let Some(batches) = self.deliver(waiting.make_contiguous())? else {
+                    // The sink is broken, so it is not closed, and what it was given stays stored.
+                    return Ok(());
+                };
+                waiting.drain(..batches);
+                self.acknowledge(batches)?;
+            }
+        }
+        catch_panic(|| self.sink.close())?;
+        if waiting.is_empty() { self.acknowledge(0) } else { Ok(()) }
+    }
+
+    fn acknowledge(&mut self, batches: usize) -> Result {
+        let checkpoint = catch_panic(|| self.sink.checkpoint())?;
+        if batches > 0 || checkpoint != self.checkpoint {
+            self.checkpoint.clone_from(&checkpoint);
+            self.report(Ok(Published { batches, checkpoint }));
+        }
+        Ok(())
+    }
+
+    fn is_stopping(&self) -> bool {
+        self.stop.as_ref().is_some_and(|stop| stop.load(Ordering::Relaxed))
+    }
+
+    fn is_out_of_time(&self) -> bool {
+        self.grace.is_some_and(|grace| grace.is_zero())
+    }
+
+    /// Publishes `batches` as one epoch, or with none calls the sink as idle. Returns how many it
+    /// has published; `None` if the run was stopped while the sink was failing.
+    fn deliver(&mut self, batches: &[SinkBatch]) -> Result<Option<usize>> {
+        let mut done = 0;
+        let mut attempts = 0;
+        loop {
+            let before = done;
+            let Err(error) = self.attempt(batches, &mut done, attempts > 0) else {
+                return Ok(Some(done));
+            };
+            // A call that is only repeated has its own attempts.
+            attempts = if done > before && self.checkpoint.is_empty() { 1 } else { attempts + 1 };
+            if !self.policy.should_retry(&error, attempts) {
+                return Err(match attempts {
+                    1 => error,
+                    _ => error.context(format!("gave up after {attempts} attempts")),
+                });
+            }
+            let delay = self.policy.delay_after(attempts);
+            tracing::warn!(
+                "{}: attempt {attempts} failed, and the next is in {delay:?}: {error}",
+                self.name
+            );
+            if !self.sleep(delay) {
+                return Ok(None);
+            }
+        }
+    }
+
+    fn attempt(&mut self, batches: &[SinkBatch], done: &mut usize, is_retry: bool) -> Result {
+        if is_retry && !self.checkpoint.is_empty() {
+            *done = 0;
+            catch_panic(|| self.sink.open(Some(&self.checkpoint)))?;
+        }
+        if batches.is_empty() {
+            return catch_panic(|| self.sink.idle());
+        }
+        while *done < batches.len() && !self.is_out_of_time() {
+            let started = Instant::now();
+            catch_panic(|| self.sink.publish(&batches[*done]))?;
+            *done += 1;
+            if self.is_stopping() {
+                self.grace = Some(self.grace.unwrap_or(GRACE).saturating_sub(started.elapsed()));
+            }
+        }
+        catch_panic(|| self.sink.end_epoch())
+    }
+
+    /// Whether it slept to the end.
+    fn sleep(&self, time: Duration) -> bool {
+        let started = Instant::now();
+        while let Some(left) = time.checked_sub(started.elapsed()) {
+            if self.is_stopping() {
+                return false;
+            }
+            std::thread::sleep(left.min(Duration::from_millis(20)));
+        }
+        true
+    }
+}

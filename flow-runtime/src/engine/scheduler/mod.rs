@@ -1,0 +1,14 @@
+//! What runs next, and when it is committed.
+
+mod epochs;
+mod gauges;
+mod open;
+mod rounds;
+mod run;
+mod setup;
+mod shares;
+mod shutdown;
+mod stages;
+
+pub use run::{Scheduler, Step};
+pub use setup::{Advice, Mode, Setup, Storage};

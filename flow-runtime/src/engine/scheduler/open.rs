@@ -1,0 +1,165 @@
+//! Opening a plan on a store. Whatever can be refused is, before the store is written to.
+
+use std::sync::Arc;
+
+use flow_core::Result;
+use flow_core::seam::Role;
+
+use super::epochs::Epochs;
+use super::setup::{Setup, Storage};
+use super::stages::{Epoch, Stages, Time};
+use crate::connectors::RunFacts;
+use crate::engine::calls::{Host, Inboxes, StoredInboxes};
+use crate::engine::commit::{Checkpoint, Committer};
+use crate::engine::execute::Executor;
+use crate::engine::ingest::{Feeds, Opening};
+use crate::engine::plan::Plan;
+use crate::engine::publish::Outputs;
+use crate::engine::state::{States, Tables, verify};
+use crate::engine::time::{Clock, Timers, Visitor, Watermarks};
+use crate::monitor::{Stats, Tally};
+use crate::store::{Catalog, Commit, Folder, Snapshot, Store};
+
+pub struct Opened {
+    pub store: Arc<Store>,
+    pub stages: Stages,
+    pub epochs: Epochs,
+    pub tables: Tables,
+}
+
+/// What a store holds, once the plan has been found to fit it.
+struct Accepted {
+    catalog: Catalog,
+    checkpoint: Checkpoint,
+    salt: u64,
+    run: RunFacts,
+    feeds: Feeds,
+    inboxes: StoredInboxes,
+}
+
+pub fn open(mut plan: Plan, mut setup: Setup) -> Result<Opened> {
+    let storage = std::mem::replace(&mut setup.storage, Storage::Temporary);
+    let is_durable = !matches!(storage, Storage::Temporary);
+    let mut accept = |snapshot: &dyn Snapshot| accept(&mut plan, &mut setup, snapshot, is_durable);
+    let (accepted, store) = match storage {
+        Storage::Folder(path) => {
+            let (accepted, store) = Folder::at(&path).open(accept)?;
+            (accepted, Arc::new(store))
+        }
+        Storage::Temporary => (accept(&Store::temporary())?, Arc::new(Store::temporary())),
+        Storage::Open(store) => (accept(store.read())?, store),
+    };
+    let Accepted { catalog, checkpoint, salt, run, feeds, inboxes } = accepted;
+    let Setup { processors, clock, mode, stats, stop, bell, .. } = setup;
+    let plan = Arc::new(plan);
+
+    let mut first = Commit::default();
+    first.put_document(Catalog::NAME, &catalog)?;
+    if !setup.tables.is_empty() {
+        store.commit(std::mem::take(&mut first))?;
+    }
+    let tables = Tables::load(&plan, &store, &run, setup.tables)?;
+    let outputs = Outputs::open(
+        &plan,
+        setup.destinations,
+        (store.read(), &checkpoint),
+        &run,
+        (&stop, &bell),
+    )?;
+    let time = open_time(&plan, store.read(), &checkpoint, clock)?;
+    let host = Host {
+        plan: Arc::clone(&plan),
+        clock: time.clock.clone(),
+        bell: bell.clone(),
+        stop: Arc::default(),
+        skips_failures: outputs.takes_dead_letters(),
+    };
+    list_figures(&plan, &stats);
+
+    let committer = Committer::start(Arc::clone(&store), stats.clone(), bell)?;
+    let mut epochs = Epochs::new(Arc::clone(&store), committer, checkpoint, !mode.is_stepped);
+    let mut stages = Stages {
+        feeds,
+        inboxes: Inboxes::new(inboxes, &processors, host, &setup.reactor)?,
+        executor: Executor::new(processors, States::open(&plan, &store, setup.threads)?),
+        plan,
+        time,
+        outputs,
+        stats,
+        advice: setup.advice,
+        salt,
+        stop: Some(stop),
+        epoch: Epoch::Dirty,
+    };
+    epochs.begin(&mut stages, first)?;
+    epochs.finish(&mut stages, true)?;
+    stages.outputs.start()?;
+    for feed in &mut stages.feeds.all {
+        feed.start()?;
+    }
+    Ok(Opened { store, stages, epochs, tables })
+}
+
+fn accept(
+    plan: &mut Plan,
+    setup: &mut Setup,
+    snapshot: &dyn Snapshot,
+    is_durable: bool,
+) -> Result<Accepted> {
+    let mut catalog: Catalog = snapshot.document(Catalog::NAME)?;
+    let mut checkpoint: Checkpoint = snapshot.document(Checkpoint::NAME)?;
+    for orphan in catalog.merge(&plan.catalog_entries(), snapshot)? {
+        tracing::warn!("the data folder has {orphan}, which the code no longer names; it is kept");
+    }
+    plan.adopt(&catalog);
+    verify(plan, &mut catalog, snapshot)?;
+    let inboxes = StoredInboxes::load(plan, &setup.processors, snapshot, &checkpoint.inboxes)?;
+
+    let salt = *checkpoint.salt.get_or_insert(setup.salt);
+    let run =
+        RunFacts { folder_id: format!("{salt:016x}"), is_durable, is_following: setup.mode.follow };
+    let opening = Opening {
+        plan,
+        snapshot,
+        run: &run,
+        polls: !setup.mode.is_stepped,
+        stats: &setup.stats,
+        bell: &setup.bell,
+    };
+    let feeds = Feeds::open(std::mem::take(&mut setup.sources), &checkpoint.sources, &opening)?;
+    Ok(Accepted { catalog, checkpoint, salt, run, feeds, inboxes })
+}
+
+fn open_time(
+    plan: &Plan,
+    snapshot: &dyn Snapshot,
+    checkpoint: &Checkpoint,
+    clock: Clock,
+) -> Result<Time> {
+    clock.restore(checkpoint.clock_offset);
+    let mut visitors = Vec::new();
+    for (index, node) in plan.nodes.iter().enumerate() {
+        for visitor in &node.spec.visitors {
+            let mark = checkpoint.visitors.get(&node.spec.global_name(&visitor.id)).cloned();
+            visitors.push(Visitor::new(index, node, visitor, mark, clock.now()));
+        }
+    }
+    Ok(Time {
+        clock,
+        watermarks: Watermarks::new(plan, &checkpoint.watermarks),
+        timers: Timers::open(plan, snapshot, &checkpoint.timers)?,
+        visitors,
+    })
+}
+
+/// So that what has had no message yet shows as 0.
+fn list_figures(plan: &Plan, stats: &Stats) {
+    let mut figures = stats.lock();
+    for node in &plan.nodes {
+        for (_, output) in node.contract.streams_in(Role::Output) {
+            figures.streams.entry(output.id.clone()).or_default();
+        }
+        let counters = node.definition.map_or(&[][..], |code| code.counters);
+        figures.computation(&node.spec.id).record(&Tally::default(), counters);
+    }
+}

@@ -1,0 +1,308 @@
+//! The loop: take in what the stages' threads have done, run one round, and commit if it is time.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use flow_core::Result;
+use flow_core::time::Timestamp;
+
+use super::epochs::Epochs;
+use super::gauges;
+use super::open::{Opened, open};
+use super::rounds::{self, Attempt};
+use super::setup::{Mode, Setup, Storage};
+use super::shares::Shares;
+use super::shutdown::{Shutdown, receive_calls};
+use super::stages::{Epoch, Stages};
+use crate::engine::bell::Bell;
+use crate::engine::plan::Plan;
+use crate::engine::state::Tables;
+use crate::engine::time::{Clock, Watermarks};
+use crate::store::Store;
+
+/// How often an idle scheduler looks at the clock and the stop flag.
+const POLL: Duration = Duration::from_millis(40);
+/// Finished calls are gathered for this long, so that a round takes many.
+const GATHER: Duration = Duration::from_millis(5);
+const GAUGES: Duration = Duration::from_millis(100);
+
+/// A pipeline, open on its store. Its rounds run on the current rayon pool.
+pub struct Scheduler {
+    stages: Stages,
+    epochs: Epochs,
+    tables: Tables,
+    store: Arc<Store>,
+    shares: Shares<Work>,
+    mode: Mode,
+    is_durable: bool,
+    stop: Arc<AtomicBool>,
+    bell: Bell,
+    gauges_due: Instant,
+}
+
+/// What takes turns. All but the last are of a branch.
+#[derive(Clone, Copy)]
+enum Work {
+    Rows(usize),
+    ClockTimers(usize),
+    Visits(usize),
+    /// Of the inbox with this index.
+    Results(usize),
+}
+
+/// What one [`Scheduler::step`] found to do.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Step {
+    Worked,
+    /// Nothing, until a source's thread, a call or a sink gets on.
+    Waiting,
+    /// Nothing, until more input comes or time passes.
+    Idle,
+    /// Nothing, for good.
+    Done,
+}
+
+impl Scheduler {
+    pub fn open(plan: Plan, setup: Setup) -> Result<Self> {
+        let mode = setup.mode;
+        let is_durable = !matches!(setup.storage, Storage::Temporary);
+        let stop = Arc::clone(&setup.stop);
+        let bell = setup.bell.clone();
+        let Opened { store, stages, epochs, tables } = open(plan, setup)?;
+
+        let nodes = 0..stages.plan.nodes.len();
+        let branches = BTreeSet::from_iter(nodes.map(|node| stages.plan.topology.branch_of(node)));
+        let work = branches.into_iter().flat_map(|branch| {
+            [Work::ClockTimers(branch), Work::Visits(branch), Work::Rows(branch)]
+        });
+        let shares = Shares::new(work.chain((0..stages.inboxes.all.len()).map(Work::Results)));
+        Ok(Self {
+            stages,
+            epochs,
+            tables,
+            store,
+            shares,
+            mode,
+            is_durable,
+            stop,
+            bell,
+            gauges_due: Instant::now(),
+        })
+    }
+
+    pub fn plan(&self) -> &Arc<Plan> {
+        &self.stages.plan
+    }
+
+    pub fn store(&self) -> &Arc<Store> {
+        &self.store
+    }
+
+    pub fn clock(&self) -> &Clock {
+        &self.stages.time.clock
+    }
+
+    /// Runs to the end, or until the stop. What was done is committed, also when a row fails.
+    pub fn run(mut self) -> Result {
+        let worked = self.work();
+        let Self { stages, epochs, bell, is_durable, .. } = &mut self;
+        Shutdown { stages, epochs, bell, is_durable: *is_durable }.run(worked)?;
+        gauges::update(&self.stages)
+    }
+
+    fn work(&mut self) -> Result {
+        let mut has_told_why = false;
+        while !self.stop.load(Ordering::Relaxed) {
+            match self.step()? {
+                Step::Worked => {}
+                Step::Waiting => self.wait(),
+                Step::Idle => {
+                    has_told_why = has_told_why || self.tell_why_waiting();
+                    self.wait();
+                }
+                Step::Done => break,
+            }
+        }
+        Ok(())
+    }
+
+    fn wait(&self) {
+        let has_results = self.stages.inboxes.all.iter().any(|inbox| !inbox.results.is_empty());
+        self.bell.wait(if has_results { GATHER } else { POLL });
+    }
+
+    /// Runs one round, if there is anything to do.
+    fn step(&mut self) -> Result<Step> {
+        self.stages.feeds.receive()?;
+        self.stages.outputs.receive()?;
+        receive_calls(&mut self.stages, self.is_durable)?;
+        self.epochs.refill_timers(&mut self.stages)?;
+        self.tables.refresh()?;
+
+        let now = self.stages.advance();
+        let attempt = self.run_a_round(now)?;
+        let Stages { feeds, inboxes, executor, .. } = &mut self.stages;
+        inboxes.call(&mut executor.states)?;
+        executor.states.tend_filter()?;
+
+        // While calls are under way more results will come, and only a live source waits for them.
+        let is_live = feeds.all.iter().any(|feed| feed.has_unsaved() && feed.has_paused());
+        let is_idle = attempt < Attempt::Reading && (is_live || inboxes.are_empty());
+        self.epochs.commit_if_due(
+            &mut self.stages,
+            is_idle && (!self.mode.is_stepped || attempt == Attempt::HeldBack),
+        )?;
+        if Instant::now() >= self.gauges_due {
+            self.gauges_due = Instant::now() + GAUGES;
+            gauges::update(&self.stages)?;
+            for feed in &mut self.stages.feeds.all {
+                feed.warn_of_silence(now);
+            }
+        }
+        match attempt {
+            Attempt::Worked => Ok(Step::Worked),
+            Attempt::Nothing if !self.stages.inboxes.are_busy() => Ok(self.rest()),
+            _ => Ok(Step::Waiting),
+        }
+    }
+
+    /// Offers each kind of work a round in turn, until one takes it.
+    fn run_a_round(&mut self, now: u64) -> Result<Attempt> {
+        let mut best = Attempt::Nothing;
+        let mut place = 0;
+        while let Some(work) = self.shares.get(place) {
+            let started = Instant::now();
+            best = best.max(self.offer(work, now)?);
+            if best == Attempt::Worked {
+                let time = if self.mode.is_stepped { POLL } else { started.elapsed() };
+                self.shares.charge(place, time);
+                break;
+            }
+            if best == Attempt::Reading && self.mode.is_stepped {
+                break;
+            }
+            place += 1;
+        }
+        Ok(best)
+    }
+
+    fn offer(&mut self, work: Work, now: u64) -> Result<Attempt> {
+        let stages = &mut self.stages;
+        let branch = match work {
+            Work::Rows(branch) | Work::ClockTimers(branch) | Work::Visits(branch) => branch,
+            Work::Results(index) => return self.offer_results(index, now),
+        };
+        // Event-time timers go first, so that results do not depend on how fast the input is read.
+        match (rounds::event_timers(stages, branch, now)?, work) {
+            (Attempt::Worked, _) => Ok(Attempt::Worked),
+            // An inbox that holds those back may be waiting for a retry.
+            (held, Work::ClockTimers(_)) => {
+                Ok(held.max(rounds::clock_timers(stages, branch, now)?))
+            }
+            (Attempt::Nothing, Work::Rows(_)) => rounds::rows(stages, branch, now),
+            (Attempt::Nothing, _) => rounds::visits(stages, &mut self.epochs, branch, now),
+            (held, _) => Ok(held),
+        }
+    }
+
+    fn offer_results(&mut self, index: usize, now: u64) -> Result<Attempt> {
+        let inbox = &mut self.stages.inboxes.all[index];
+        if inbox.results.is_empty() || inbox.is_calling() && inbox.last_offered.elapsed() < GATHER {
+            return Ok(Attempt::Nothing);
+        }
+        inbox.last_offered = Instant::now();
+        let node = inbox.node;
+        match inbox.ready(self.mode.is_stepped) {
+            0 => Ok(Attempt::Nothing),
+            _ if rounds::are_results_held_back(&self.stages, node) => Ok(Attempt::HeldBack),
+            count => rounds::results(&mut self.stages, index, count, now),
+        }
+    }
+
+    /// There is nothing to do at present.
+    fn rest(&mut self) -> Step {
+        self.stages.advance();
+        let has_ended = self.stages.time.watermarks.ended.iter().all(|&ended| ended);
+        if !self.mode.follow && has_ended && self.stages.inboxes.are_empty() {
+            return Step::Done;
+        }
+        let may_jump =
+            self.mode.fast_forward && (self.mode.follow || self.stages.feeds.have_ended());
+        match self.next_wake().filter(|_| may_jump) {
+            Some(time) => {
+                self.clock().jump_to(time);
+                Step::Worked
+            }
+            None => Step::Idle,
+        }
+    }
+
+    /// The next time at which the clock alone makes a timer due.
+    pub fn next_wake(&self) -> Option<u64> {
+        let now = self.clock().now();
+        let has_ended = self.stages.feeds.have_ended();
+        let times = self
+            .stages
+            .time
+            .timers
+            .queues
+            .iter()
+            .filter_map(|queue| Watermarks::wakes_at(queue, has_ended));
+        times.filter(|&time| time > now).min()
+    }
+
+    /// The next time at which a visitor begins a pass.
+    pub fn next_pass(&self) -> Option<u64> {
+        self.stages.time.visitors.iter().filter_map(|visitor| visitor.next_pass()).min()
+    }
+
+    /// A run that has read all its input and goes on in silence would look hung.
+    fn tell_why_waiting(&self) -> bool {
+        let soon = self.clock().now() + 2;
+        let Some(time) =
+            self.next_wake().filter(|&time| time > soon && self.stages.feeds.have_ended())
+        else {
+            return false;
+        };
+        tracing::info!(
+            "the input has ended, and {} timers are pending, the next for {}; {} skips the wait",
+            self.stages.time.timers.pending(),
+            Timestamp::from_secs(time),
+            self.stages.advice.fast_forward
+        );
+        true
+    }
+
+    /// For a stepped run: does all that needs neither input nor time, and commits and publishes it.
+    pub fn catch_up(&mut self) -> Result<Step> {
+        let step = self.step_while(|_| true)?;
+        self.epochs.flush(&mut self.stages)?;
+        loop {
+            self.stages.outputs.receive()?;
+            if self.stages.outputs.unpublished().next().is_none() {
+                return Ok(step);
+            }
+            self.wait();
+        }
+    }
+
+    /// For a stepped run: does some work if there is any, and commits none of it.
+    pub fn begin_work(&mut self) -> Result<Step> {
+        self.step_while(|stages| stages.epoch == Epoch::Empty || stages.inboxes.are_busy())
+    }
+
+    fn step_while(&mut self, goes_on: impl Fn(&Stages) -> bool) -> Result<Step> {
+        for feed in &mut self.stages.feeds.all {
+            feed.ask_again();
+        }
+        loop {
+            match self.step()? {
+                Step::Waiting => self.wait(),
+                Step::Worked if goes_on(&self.stages) => {}
+                step => return Ok(step),
+            }
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! What a plan is run with.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use crate::engine::bell::Bell;
+use crate::engine::ingest::SourceBinding;
+use crate::engine::processor::Processor;
+use crate::engine::publish::Destinations;
+use crate::engine::state::TableBinding;
+use crate::engine::time::Clock;
+use crate::host::Reactor;
+use crate::monitor::Stats;
+use crate::store::Store;
+
+pub struct Setup {
+    /// By node; `None` for a passthrough.
+    pub processors: Vec<Option<Arc<dyn Processor>>>,
+    pub sources: Vec<SourceBinding>,
+    pub destinations: Destinations,
+    pub tables: Vec<TableBinding>,
+    pub storage: Storage,
+    /// The id of a store that has none yet.
+    pub salt: u64,
+    pub clock: Clock,
+    pub reactor: Arc<Reactor>,
+    pub threads: usize,
+    pub mode: Mode,
+    pub advice: Advice,
+    pub stats: Stats,
+    /// Set it and ring the bell, to end the run.
+    pub stop: Arc<AtomicBool>,
+    pub bell: Bell,
+}
+
+pub enum Storage {
+    Folder(PathBuf),
+    /// Gone with the run.
+    Temporary,
+    /// One that outlasts the engine.
+    Open(Arc<Store>),
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Mode {
+    /// Whether the end of input is waited out.
+    pub follow: bool,
+    /// Whether the clock jumps to the next timer when nothing else is left to do.
+    pub fast_forward: bool,
+    /// Whether the caller takes each step, and wants the same result on every run. Sources are then
+    /// read only when it says so, and nothing depends on how long things take.
+    pub is_stepped: bool,
+}
+
+/// How the user of this run asks for things, for messages that say what to do.
+pub struct Advice {
+    pub follow: String,
+    pub fast_forward: String,
+    pub dead_letter: String,
+}

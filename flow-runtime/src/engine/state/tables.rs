@@ -1,0 +1,212 @@
+//! Rows from outside that become external or joined state.
+
+use std::collections::{BTreeMap, HashSet};
+use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::{Duration, Instant};
+
+use flow_core::Result;
+use flow_core::error::Place;
+use flow_core::row::{Cell, Cells};
+use flow_core::schema::Projection;
+use flow_core::schema::Schema;
+
+use crate::connectors::formats::RowParser;
+use crate::connectors::{ConnectorContext, Location, Progress, RunFacts, Source, SourceBatch};
+use crate::engine::plan::{Node, Owner, Plan, TablePlan};
+use crate::store::{Commit, Store};
+
+/// The stored document that has, by table, the checksum of the rows last loaded into it.
+const LOADED: &str = "tables";
+const POLL: Duration = Duration::from_millis(40);
+
+type Checksums = BTreeMap<String, u32>;
+
+/// Where a table's rows come from.
+pub trait TableSource: Send {
+    /// A source that gives all the rows, and then finishes.
+    fn rows(&self) -> Box<dyn Source>;
+
+    /// Whether the rows may have changed since the last call.
+    fn has_changed(&mut self) -> bool;
+}
+
+/// A state, by its node and its index in that node's contract, and what fills it.
+pub struct TableBinding {
+    pub node: usize,
+    pub state: usize,
+    pub source: Box<dyn TableSource>,
+}
+
+pub struct Tables {
+    plan: Arc<Plan>,
+    store: Arc<Store>,
+    run: RunFacts,
+    bindings: Vec<TableBinding>,
+    /// `None` if the run does not follow its input.
+    next_look: Option<Instant>,
+}
+
+impl Tables {
+    /// A joined table is replaced by its rows. An external one takes them once, over what it has.
+    pub fn load(
+        plan: &Arc<Plan>,
+        store: &Arc<Store>,
+        run: &RunFacts,
+        bindings: Vec<TableBinding>,
+    ) -> Result<Self> {
+        let mut tables = Self {
+            plan: Arc::clone(plan),
+            store: Arc::clone(store),
+            run: RunFacts { is_following: false, ..run.clone() },
+            next_look: run.is_following.then(Instant::now),
+            bindings,
+        };
+        for index in 0..tables.bindings.len() {
+            tables.bindings[index].source.has_changed();
+            let binding = &tables.bindings[index];
+            tables.write(binding, tables.check(binding)?)?;
+        }
+        Ok(tables)
+    }
+
+    /// Replaces the joined tables whose rows have changed.
+    pub fn refresh(&mut self) -> Result {
+        let started = Instant::now();
+        if self.next_look.is_none_or(|next| started < next) {
+            return Ok(());
+        }
+        let mut changed = Vec::new();
+        for (index, binding) in self.bindings.iter_mut().enumerate() {
+            let owner = self.plan.nodes[binding.node].tables[binding.state].owner;
+            if owner == Owner::Outside && binding.source.has_changed() {
+                changed.push(index);
+            }
+        }
+        self.next_look = Some(Instant::now() + POLL.max(started.elapsed() * 100));
+        for binding in changed.into_iter().map(|index| &self.bindings[index]) {
+            match self.check(binding) {
+                Ok(checksum) => self.write(binding, checksum)?,
+                // They may be half written.
+                Err(error) => tracing::warn!("the table keeps its old rows: {error}"),
+            }
+        }
+        Ok(())
+    }
+
+    fn parts(&self, binding: &TableBinding) -> (&Node, &TablePlan) {
+        let node = &self.plan.nodes[binding.node];
+        (node, &node.tables[binding.state])
+    }
+
+    /// Reads all the rows, and returns their checksum.
+    fn check(&self, binding: &TableBinding) -> Result<u32> {
+        let mut checksum = crc32fast::Hasher::new();
+        let hasher = RandomState::new();
+        let mut keys = HashSet::new();
+        let mut repeat = None;
+        self.read(binding, |key, value, location| {
+            checksum.update(key);
+            checksum.update(value.unwrap_or_default());
+            if repeat.is_none() && !keys.insert(hasher.hash_one(key)) {
+                repeat = Some(location());
+            }
+            Ok(())
+        })?;
+        if let Some(location) = repeat {
+            tracing::warn!(
+                "{location}: an earlier row has the same key; each key keeps its last row"
+            );
+        }
+        Ok(checksum.finalize())
+    }
+
+    /// A large table takes several commits. Its checksum comes with the last, so a load that was
+    /// cut short is done again before any round can see it.
+    fn write(&self, binding: &TableBinding, checksum: u32) -> Result {
+        let (_, table) = self.parts(binding);
+        let mut loaded: Checksums = self.store.read().document(LOADED)?;
+        let mut commit = Commit::default();
+        match loaded.remove(&table.name) {
+            Some(old) if old == checksum => return Ok(()),
+            Some(_) => {
+                commit.put_document(LOADED, &loaded)?;
+                self.store.commit(std::mem::take(&mut commit))?;
+            }
+            None => {}
+        }
+        if table.owner == Owner::Outside {
+            self.store.clear(&table.name)?;
+        }
+        self.read(binding, |key, value, _| {
+            commit.table(&table.name).set(key, value);
+            self.store.commit_if_large(&mut commit)
+        })?;
+        loaded.insert(table.name.clone(), checksum);
+        commit.put_document(LOADED, &loaded)?;
+        self.store.commit(commit)
+    }
+
+    /// Gives `take` each key, its value unless that is all nulls, and a way to say where it is.
+    fn read(
+        &self,
+        binding: &TableBinding,
+        mut take: impl FnMut(&[u8], Option<&[u8]>, &dyn Fn() -> Location) -> Result,
+    ) -> Result {
+        let (node, table) = self.parts(binding);
+        let name = &node.spec.states[binding.state].name;
+        let declared =
+            node.definition.and_then(|code| code.states.iter().find(|state| state.name == name));
+        let check = declared.map(|state| state.checker(table.columns.as_ref())).transpose()?;
+
+        let columns = table.columns.clone().unwrap_or_default();
+        let schema =
+            Arc::new(Schema::from_iter(table.key.columns.iter().chain(&columns.columns).cloned()));
+        let to_key = Projection::new(&schema, &table.key);
+        let to_value = Projection::new(&schema, &columns);
+        let mut parser = RowParser::new(&schema);
+
+        let mut source = binding.source.rows();
+        source.attach(&ConnectorContext::new(&self.run, name, &schema, Waker::noop().clone()))?;
+        read_to_end(&mut *source, &schema, |records, index, location| {
+            let mut row = Vec::new();
+            records.parse(index, &mut parser, &mut row).at(location)?;
+            let mut key = Vec::new();
+            to_key.apply(&row, &mut key)?;
+            let mut value = Vec::new();
+            to_value.apply(&row, &mut value)?;
+
+            let is_present = Cells::collect(&value, 0)?.iter().any(|cell| *cell != Cell::Null);
+            if let Some(check) = check.as_ref().filter(|_| is_present) {
+                check(&value).at(location)?;
+            }
+            take(&key, is_present.then_some(&value), location)
+        })
+    }
+}
+
+fn read_to_end(
+    source: &mut dyn Source,
+    schema: &Arc<Schema>,
+    mut take: impl FnMut(&SourceBatch, usize, &dyn Fn() -> Location) -> Result,
+) -> Result {
+    source.open(&BTreeMap::new())?;
+    for partition in source.partitions()? {
+        let mut position = None;
+        let mut rows_before = 0;
+        loop {
+            let mut records = SourceBatch::new(Arc::clone(schema), 4096);
+            let progress = source.read(&partition, position.as_deref(), &mut records)?;
+            for index in 0..records.len() {
+                take(&records, index, &|| records.location(index, &partition, rows_before))?;
+            }
+            if progress == Progress::Finished {
+                break;
+            }
+            position = records.end_position().or(position);
+            rows_before += records.len() as u64;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,286 @@
+//! From an application and its options to an engine, on a thread of its own.
+
+use std::collections::BTreeMap;
+use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
+use std::sync::{Arc, mpsc};
+
+use flow_core::assembly::{Code, Pipeline};
+use flow_core::definition::Registry;
+use flow_core::error::Place;
+use flow_core::schema::Schema;
+use flow_core::seam::catch_panic;
+use flow_core::spec::Spec;
+use flow_core::{Result, yson};
+
+use super::binding::Binding;
+use super::code::Binder;
+use super::host::Host;
+use super::lookup::lookup;
+use super::running::{Command, Ending, Running, SharedStore};
+use crate::cluster::{launch as cluster_launch, worker};
+use crate::connectors::random;
+use crate::engine::{Bell, Clock, MissingSchema, Mode, Plan, Processor, Scheduler, Setup, Storage};
+use crate::host::{Container, DataDir, Reactor};
+use crate::monitor::{Monitor, MonitorGuard, Stats};
+use crate::pipeline::configured::{Configured, report};
+use crate::pipeline::run_options::Usage;
+use crate::pipeline::settings;
+
+const MOST_THREADS: usize = 1024;
+const STACK_BYTES: usize = 8 << 20;
+
+type Processors = Vec<Option<Arc<dyn Processor>>>;
+
+/// What a run holds, in the order in which it is let go: components outlast their users.
+struct Engine {
+    scheduler: Scheduler,
+    _monitor: Option<MonitorGuard>,
+    _container: Option<Container>,
+    _reactor: Arc<Reactor>,
+    pool: rayon::ThreadPool,
+    commands: Option<mpsc::Receiver<Command>>,
+}
+
+/// Starts a pipeline, and blocks until it is open. Its thread does all that may block or await.
+pub fn launch(configured: Configured, host: Host) -> Result<Running> {
+    let (opened, has_opened) = mpsc::channel();
+    let work = move || {
+        let (engine, running) = match catch_panic(|| assemble(configured, host)) {
+            Ok(assembled) => assembled,
+            Err(error) => return drop(opened.send(Err(error))),
+        };
+        let ending = Arc::clone(&running.ending);
+        let topics = running.topics.clone();
+        // If nothing waits for it any more, it is dropped, which stops the run.
+        drop(opened.send(Ok(running)));
+        ending.set(catch_panic(|| engine.run()));
+        for topic in topics.values() {
+            topic.close();
+        }
+    };
+    let thread = std::thread::Builder::new().name("flow-main".into()).stack_size(STACK_BYTES);
+    let thread = thread.spawn(work)?;
+    let mut running: Running = has_opened.recv()??;
+    running.thread = Some(thread);
+    Ok(running)
+}
+
+impl Engine {
+    fn run(self) -> Result {
+        let Self { mut scheduler, pool, commands, .. } = self;
+        let Some(commands) = commands else { return pool.install(|| scheduler.run()) };
+        for command in commands {
+            pool.install(|| command(&mut scheduler));
+        }
+        Ok(())
+    }
+}
+
+fn assemble(mut configured: Configured, host: Host) -> Result<(Engine, Running)> {
+    let pipeline = checked_pipeline(&mut configured, &host)?;
+    let spec = &pipeline.spec;
+    let connectors = std::mem::take(&mut configured.app.connectors);
+    let options = configured.options.clone();
+    let plan = plan(spec, &configured.app.registry, read_schemas(&options.schema)?)?;
+    let bell = Bell::default();
+    let bound = Binding { plan: &plan, spec, options: &options, host: &host, bell: &bell }
+        .bind(connectors)?;
+    let listen = options.listen.as_deref().map(|text| address(text, &host)).transpose()?;
+    let threads =
+        options.threads.or(std::thread::available_parallelism().ok()).map_or(1, usize::from);
+    if threads > MOST_THREADS {
+        return Err(
+            Usage(format!("{}: the limit is {MOST_THREADS}", host.option("threads"))).into()
+        );
+    }
+
+    let reactor = Arc::new(match &host {
+        Host::Service(runtime) => Reactor::on(runtime.clone()),
+        _ => Reactor::default(),
+    });
+    let mut container = None;
+    let processors = match &options.companion {
+        Some(command) => connect(command, &configured, &pipeline, &plan, (&reactor, threads))?,
+        None => {
+            let container = container.insert(build_components(&mut configured, &host, &reactor)?);
+            bind_code(&plan, Binder::new(spec, &configured.app.registry, container), &host)?
+        }
+    };
+
+    let stats = Stats::default();
+    let has_sinks = !bound.destinations.sinks.is_empty();
+    let mut setup = Setup {
+        processors,
+        sources: bound.sources,
+        destinations: bound.destinations,
+        tables: bound.tables,
+        storage: options.data_dir.map_or(Storage::Temporary, Storage::Folder),
+        salt: fastrand::u64(..),
+        clock: Clock::default(),
+        reactor: Arc::clone(&reactor),
+        threads,
+        mode: Mode {
+            follow: options.follow,
+            fast_forward: options.fast_forward,
+            is_stepped: false,
+        },
+        advice: host.advice(),
+        stats: stats.clone(),
+        stop: Arc::default(),
+        bell: bell.clone(),
+    };
+    match host {
+        Host::CommandLine { stop } => setup.stop = stop,
+        Host::Service(_) => {}
+        Host::Test(rig) => {
+            setup.storage = Storage::Open(rig.store);
+            setup.clock = rig.clock;
+            setup.salt = 0;
+            setup.mode.is_stepped = true;
+        }
+    }
+    let stop = Arc::clone(&setup.stop);
+    let (commands, their_commands) = setup.mode.is_stepped.then(mpsc::channel).unzip();
+
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(STACK_BYTES);
+    let pool = pool.thread_name(|index| format!("flow-{index}")).build()?;
+    let scheduler = pool.install(|| Scheduler::open(plan, setup))?;
+    let store = SharedStore::new(scheduler.store());
+    let monitor = listen.map(|address| {
+        Monitor::new(spec, stats.clone(), Some(lookup(store.clone())))
+            .serve(address, &reactor.handle()?)
+    });
+    let running = Running {
+        plan: Arc::clone(scheduler.plan()),
+        store,
+        stats,
+        has_sinks,
+        writes_to_stdout: bound.writes_to_stdout,
+        inlets: bound.inlets,
+        topics: bound.topics,
+        ending: Arc::<Ending>::default(),
+        stop,
+        bell,
+        commands,
+        thread: None,
+    };
+    let engine = Engine {
+        _monitor: monitor.transpose()?,
+        scheduler,
+        _container: container,
+        _reactor: reactor,
+        pool,
+        commands: their_commands,
+    };
+    Ok((engine, running))
+}
+
+fn checked_pipeline(configured: &mut Configured, host: &Host) -> Result<Pipeline> {
+    let is_remote = configured.options.companion.is_some();
+    let mut pipeline = match host {
+        Host::Test(_) => configured.assemble(Code::Registered)?,
+        _ => configured.check(if is_remote { Code::Foreign } else { Code::Registered })?,
+    };
+    if let Some(folder) = &configured.options.data_dir {
+        let own = std::path::absolute(folder)?.join("app").display().to_string();
+        configured.settings.set(DataDir::KEY, own, &host.option("data_dir"));
+    }
+    if is_remote {
+        cluster_launch::fit_deadlines(&mut pipeline, &configured.app.registry);
+    }
+    report(&mut pipeline)?;
+    let tuning = &pipeline.spec.tuning;
+    if !tuning.is_empty() {
+        tracing::info!("these tune a cluster, and have no effect here: {}", tuning.join(", "));
+    }
+    Ok(pipeline)
+}
+
+/// `schemas` has the columns that the user has given, by source or table.
+pub fn plan(
+    spec: &Spec,
+    registry: &Registry,
+    mut schemas: BTreeMap<String, Schema>,
+) -> Result<Plan> {
+    for (id, computation) in &spec.computations {
+        let code = registry.computations.get(id.as_str());
+        let has_columns = code
+            .is_some_and(|code| code.inputs.iter().any(|input| input.record.schema().is_some()))
+            || computation.outputs.iter().any(|stream| schemas.contains_key(stream));
+        if !has_columns
+            && computation.sources.iter().any(|source| source.class_name == random::CLASS)
+        {
+            schemas.entry(id.clone()).or_insert_with(random::schema);
+        }
+    }
+    Plan::new(spec, registry, &schemas).map_err(|error| match error.downcast_ref() {
+        Some(MissingSchema(name)) => format!("{error}; pass --schema {name}=FILE").into(),
+        None => error,
+    })
+}
+
+fn read_schemas(files: &BTreeMap<String, PathBuf>) -> Result<BTreeMap<String, Schema>> {
+    let read = |path: &PathBuf| -> Result<Schema> {
+        let text = std::fs::read(path)?;
+        Ok(if path.extension().is_some_and(|extension| extension == "json") {
+            serde_json::from_slice(&text)?
+        } else {
+            yson::from_slice(&text)?
+        })
+    };
+    files.iter().map(|(name, path)| Ok((name.clone(), read(path).at(|| path.display())?))).collect()
+}
+
+fn address(text: &str, host: &Host) -> Result<SocketAddr> {
+    let resolved = match text.trim_start_matches(':').parse() {
+        Ok(port) => Some((Ipv4Addr::LOCALHOST, port).into()),
+        Err(_) => {
+            text.to_socket_addrs().ok().and_then(|found| found.min_by_key(SocketAddr::is_ipv6))
+        }
+    };
+    let problem = || {
+        format!("{}: `{text}` is not an address; give a port, or HOST:PORT", host.option("listen"))
+    };
+    Ok(resolved.ok_or_else(|| Usage(problem()))?)
+}
+
+fn build_components(
+    configured: &mut Configured,
+    host: &Host,
+    reactor: &Arc<Reactor>,
+) -> Result<Container> {
+    let Configured { app, settings, .. } = configured;
+    let built = Container::build(&app.registry, &app.provided, None, settings, Arc::clone(reactor));
+    built.map_err(|error| match host {
+        Host::Test(rig) => format!("{error} ({})", rig.components_hint).into(),
+        _ => error,
+    })
+}
+
+fn bind_code(plan: &Plan, mut binder: Binder<'_>, host: &Host) -> Result<Processors> {
+    let mut processors = Vec::new();
+    for node in &plan.nodes {
+        processors.push(binder.bind(node)?.map(|code| match host {
+            Host::Test(rig) => (rig.wrap)(code, node),
+            _ => Arc::new(code),
+        }));
+    }
+    Ok(processors)
+}
+
+/// The code, in a companion that `command` starts.
+fn connect(
+    command: &str,
+    configured: &Configured,
+    pipeline: &Pipeline,
+    plan: &Plan,
+    (reactor, threads): (&Reactor, usize),
+) -> Result<Processors> {
+    let environment = settings::environment(&configured.settings)?;
+    let variables = [environment.plain, environment.secret].concat();
+    let timeout = cluster_launch::call_timeout(pipeline);
+    let process = worker::Process::new(command, variables, timeout, reactor.handle()?)?;
+    let remotes = worker::connect(process, pipeline, plan, threads)?;
+    Ok(remotes.into_iter().map(|remote| remote.map(Arc::from)).collect())
+}

@@ -1,0 +1,22 @@
+use super::running::SharedStore;
+use crate::connectors::formats::{Dialect, RowParser};
+use crate::monitor::Lookup;
+use crate::store::{Catalog, StateLine, state_table};
+
+/// One key's state, for the live page.
+pub fn lookup(store: SharedStore) -> Lookup {
+    Box::new(move |computation, state, json| {
+        store.read(|snapshot| {
+            let catalog: Catalog = snapshot.document(Catalog::NAME)?;
+            let (key_schema, name, entry) = catalog.state(computation, state)?;
+            let mut key = Vec::new();
+            RowParser::new(key_schema).parse(&Dialect::JsonLines, json.as_bytes(), &mut key)?;
+
+            let Some(value) = snapshot.get(&state_table(computation, name), &key)? else {
+                return Ok(None);
+            };
+            let line = StateLine { key_schema, entry, key: &key, value: &value };
+            Ok(Some(serde_json::to_string_pretty(&line)?))
+        })
+    })
+}

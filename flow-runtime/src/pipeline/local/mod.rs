@@ -1,0 +1,26 @@
+//! A pipeline on the embedded engine.
+
+mod assemble;
+mod binding;
+mod code;
+mod handle;
+mod host;
+mod inlet;
+mod lookup;
+mod options;
+mod paths;
+mod running;
+mod sender;
+mod start;
+mod subscription;
+mod topic;
+pub mod values;
+
+pub use assemble::{launch, plan};
+pub use code::{Binder, Local};
+pub use handle::Handle;
+pub use host::{Host, TestRig};
+pub use options::Options;
+pub use running::Running;
+pub use sender::Sender;
+pub use subscription::Subscription;

@@ -1,0 +1,95 @@
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use crate::pipeline::run_options::RunOptions;
+use crate::pipeline::settings::Layers;
+
+/// How [`App::start`](crate::App::start) runs a pipeline.
+///
+/// Each method is the flag of the same name, and wins over the `run` section of `flow.toml`.
+#[derive(Clone, Default)]
+#[must_use]
+pub struct Options {
+    pub(super) run: RunOptions,
+    pub(super) layers: Layers,
+}
+
+impl Options {
+    /// No data folder, no files, and a thread per core.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Keeps state and progress here. Without it, nothing outlasts the pipeline.
+    pub fn data_dir(mut self, path: impl Into<PathBuf>) -> Self {
+        self.run.data_dir = Some(path.into());
+        self
+    }
+
+    /// Feeds a source, or its stream, from a file or a folder. Call it again to add another.
+    pub fn input(mut self, name: &str, path: impl Into<PathBuf>) -> Self {
+        self.run.input.entry(name.into()).or_default().push(path.into());
+        self
+    }
+
+    /// Writes a stream to a file.
+    pub fn output(mut self, stream: &str, path: impl Into<PathBuf>) -> Self {
+        self.run.output.insert(stream.into(), path.into());
+        self
+    }
+
+    /// Loads a file's rows into an external or joined state.
+    pub fn table(mut self, state: &str, path: impl Into<PathBuf>) -> Self {
+        self.run.table.insert(state.into(), path.into());
+        self
+    }
+
+    /// Writes rows that fail to this file, and goes on. Without it, one stops the pipeline.
+    pub fn dead_letter(mut self, path: impl Into<PathBuf>) -> Self {
+        self.run.dead_letter = Some(path.into());
+        self
+    }
+
+    /// Waits for files to grow, and for new ones, until the shutdown.
+    pub fn follow(mut self) -> Self {
+        self.run.follow = true;
+        self
+    }
+
+    /// Jumps the clock to the next timer whenever the input has ended and nothing else is left to do.
+    pub fn fast_forward(mut self) -> Self {
+        self.run.fast_forward = true;
+        self
+    }
+
+    /// How many threads parse rows and run handlers that do not await. With 0, one per core.
+    pub fn threads(mut self, count: usize) -> Self {
+        self.run.threads = NonZeroUsize::new(count);
+        self
+    }
+
+    /// Serves health, metrics and the live page at `HOST:PORT`. A bare port is on loopback.
+    pub fn listen(mut self, address: impl Into<String>) -> Self {
+        self.run.listen = Some(address.into());
+        self
+    }
+
+    /// Applies the settings file's `[profile.NAME]` over the rest of it.
+    pub fn profile(mut self, name: impl Into<String>) -> Self {
+        self.layers.profile = Some(name.into());
+        self
+    }
+
+    /// Sets one key of the configuration, over the file and the environment.
+    pub fn set(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.layers.set.push((key.into(), value.into()));
+        self
+    }
+}
+
+/// The values of [`set`](Options::set) are left out, as they may be secrets.
+impl std::fmt::Debug for Options {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Options").field("run", &self.run).finish_non_exhaustive()
+    }
+}

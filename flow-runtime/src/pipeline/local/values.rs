@@ -1,0 +1,68 @@
+//! A caller's typed values to and from their encodings.
+
+use flow_core::definition::StateDefinition;
+use flow_core::error::Place;
+use flow_core::record::{Binding, Record, Row};
+use flow_core::schema::Schema;
+use flow_core::seam::Role;
+use flow_core::wording::choices;
+use flow_core::yson::{self, Yson};
+use flow_core::{Result, bail};
+use serde::Serialize;
+
+use crate::engine::{Node, TablePlan};
+
+pub fn encode<M: Record>(schema: &Schema, message: &M) -> Result<Vec<u8>> {
+    let mut row = Vec::new();
+    Binding::writer(M::TYPE, schema)?.encode(message, None, &mut row)?;
+    schema.check_row(&row)?;
+    Ok(row)
+}
+
+pub fn encode_key(schema: &Schema, key: impl Serialize) -> Result<Vec<u8>> {
+    let values = match yson::from_slice(&yson::to_binary(&key)?)? {
+        Yson::List(values) if values.len() == schema.columns.len() => values,
+        value if schema.columns.len() == 1 => vec![value],
+        _ => bail!("the key is {schema}; give a tuple of those"),
+    };
+    let mut row = Row::default();
+    for (column, value) in schema.names().zip(values) {
+        row.set(column, value);
+    }
+    encode(schema, &row).at(|| "the key")
+}
+
+/// The one stream of `M`.
+pub fn stream_of<M: Record>(method: &str) -> Result<&'static str> {
+    match M::TYPE.streams {
+        [only] => Ok(only),
+        [] => bail!("`{}` names no stream of its own; name one with `{method}`", M::TYPE.name),
+        _ => bail!("`{}` has several streams; name one with `{method}`", M::TYPE.name),
+    }
+}
+
+/// The columns of a source's rows.
+pub fn source_schema(node: &Node) -> Result<&Schema> {
+    let mut sources = node.contract.streams_in(Role::Source);
+    Ok(sources.find_map(|(_, source)| source.schema.as_ref()).ok_or("the source has no columns")?)
+}
+
+/// A state that the node's code declares, and its index in the contract.
+pub fn find_state<'n>(
+    node: &'n Node,
+    name: &str,
+) -> Result<(usize, &'static StateDefinition, &'n TablePlan)> {
+    let declared = node.definition.map_or(&[][..], |code| code.states);
+    let found = declared
+        .iter()
+        .find(|state| state.name == name)
+        .and_then(|state| Some((node.contract.state(name, state.kind)?, state)));
+    let (index, state) = found.ok_or_else(|| {
+        format!(
+            "`{}` has no state `{name}`; {}",
+            node.spec.id,
+            choices(name, declared.iter().map(|state| state.name))
+        )
+    })?;
+    Ok((index, state, &node.tables[index]))
+}

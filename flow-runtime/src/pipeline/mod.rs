@@ -1,0 +1,14 @@
+//! An application, its configuration, and the one place where an engine is assembled from them.
+
+mod app;
+mod configured;
+#[cfg(feature = "engine")]
+mod local;
+mod run_options;
+pub mod settings;
+
+pub use app::App;
+pub use configured::{Configured, report};
+#[cfg(feature = "engine")]
+pub use local::*;
+pub use run_options::{RunOptions, Usage};
