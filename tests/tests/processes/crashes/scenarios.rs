@@ -1,5 +1,5 @@
 use super::killer::Scenario;
-use super::model::{assert_echoes, assert_sums, assert_tallies, numbers};
+use super::model::{assert_echoes, assert_same, assert_sums, assert_tallies, numbers};
 
 const ASYNC: Scenario = Scenario {
     handler: "async",
@@ -74,4 +74,23 @@ fn more_timers_than_memory_holds() {
         assert_echoes(&output, scenario.rows, scenario.keys);
         assert_eq!(run.state("delayed", "key").len(), 0);
     });
+}
+
+#[test]
+fn late_timers() {
+    let scenario = Scenario {
+        handler: "late",
+        rows: 60_000,
+        keys: 7,
+        burst: 2000,
+        variables: &[("LATE_EVERY", "100")],
+        stream: "closed",
+        ripe_at: 1,
+    };
+    let unbroken = scenario.sandbox();
+    unbroken.ok(&scenario.arguments());
+    let expected = numbers(&scenario.output(&unbroken));
+    let total: u64 = expected.iter().map(|closed| closed[2]).sum();
+    assert_eq!(total, (1..=scenario.rows).sum::<u64>());
+    scenario.survives_kills(|run| assert_same(&numbers(&scenario.output(run)), &expected));
 }
