@@ -11,6 +11,7 @@ mod kills;
 mod launch;
 mod monitoring;
 mod running;
+mod strains;
 mod time;
 
 use flow_tests::Sandbox;

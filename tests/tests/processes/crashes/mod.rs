@@ -4,10 +4,10 @@
 
 mod halfway;
 mod killer;
-mod model;
+pub mod model;
 mod scenarios;
 
-fn number(variable: &str, default: u64) -> u64 {
+pub fn number(variable: &str, default: u64) -> u64 {
     std::env::var(variable).map_or(default, |text| text.parse().unwrap())
 }
 
@@ -15,6 +15,6 @@ fn wanted_kills() -> u64 {
     number("FLOW_TEST_KILLS", 12)
 }
 
-fn random() -> fastrand::Rng {
+pub fn random() -> fastrand::Rng {
     fastrand::Rng::with_seed(number("FLOW_TEST_SEED", 1))
 }
