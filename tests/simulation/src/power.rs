@@ -16,7 +16,7 @@ use crate::{DATA, Shadow};
 
 /// Whether an output's unsynced end may turn to zeros, and a new folder whose parent was not synced
 /// may vanish. The engine does not yet recover from either.
-const HARSH: bool = false;
+const HARSH: bool = true;
 
 const PAGE: usize = 4096;
 
