@@ -12,6 +12,11 @@ pub struct Budget(usize);
 impl Budget {
     pub const MOST: usize = 32 << 10;
 
+    /// Before any cost is known. A batch function is meant to see batches from the start.
+    pub fn first(for_batches: bool) -> Self {
+        Self(if for_batches { 1000 } else { 32 })
+    }
+
     pub fn starting_at(count: usize) -> Self {
         Self(count.clamp(1, Self::MOST))
     }

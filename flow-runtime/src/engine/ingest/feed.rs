@@ -1,6 +1,6 @@
 //! One source, with the progress and the watermark of each of its partitions.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use flow_core::schema::Schema;
@@ -10,7 +10,8 @@ use flow_core::{Result, yson};
 use serde::{Deserialize, Serialize};
 
 use super::parse::Rows;
-use super::partition::{Partition, PartitionMark};
+use super::partition::PartitionMark;
+use super::partitions::{Order, Partitions, Turn};
 use super::reader::{self, Listed, Reader, Reading, Report, Request};
 use crate::connectors::{ConnectorContext, Progress, RunFacts, Source};
 use crate::engine::bell::Bell;
@@ -42,17 +43,6 @@ pub struct FeedMark {
     is_completed: bool,
 }
 
-/// Which partition is read first: the least.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Turn {
-    /// With event time, its watermark.
-    pub time: u64,
-    /// When it was last read, if partitions take turns.
-    pub tick: u64,
-    order: usize,
-    pub partition: usize,
-}
-
 pub struct Feed {
     pub name: Arc<str>,
     pub node: usize,
@@ -72,14 +62,7 @@ pub struct Feed {
     /// `None` if its rows have no time but that of reading.
     generator: Option<Generator>,
     is_following: bool,
-    partitions: Vec<Partition>,
-    by_name: HashMap<Arc<str>, usize>,
-    /// The live partitions that are not paused.
-    ready: BTreeSet<Turn>,
-    /// The watermarks of the partitions that hold it back.
-    holding: BTreeSet<(u64, usize)>,
-    live: usize,
-    in_bundle: Option<usize>,
+    partitions: Partitions,
     /// The partitions whose marks the next commit writes, and those whose source is told after it.
     changed: BTreeSet<usize>,
     unacknowledged: BTreeSet<usize>,
@@ -126,32 +109,33 @@ impl Feed {
         let is_endless = catch_panic(|| Ok(source.backlog().is_none()))?;
 
         let is_timed = node.spec.assigner.is_some() || node.spec.has_code();
-        // A batch function is meant to see batches from the start.
         let sees_batches = opening
             .plan
             .nodes
             .iter()
             .filter_map(|node| node.definition)
             .any(|code| code.sees_batches());
+        let takes_turns = opening.run.is_following || is_endless;
+        let bundle_rows = (is_timed && opening.plan.is_paced)
+            .then(|| node.spec.limits.rows.unwrap_or(1000).max(1) as u64);
+        let order = match bundle_rows {
+            Some(_) => Order::ByWatermark,
+            None if takes_turns => Order::InTurns,
+            None => Order::AsListed,
+        };
         let mut feed = Self {
             name: name.as_str().into(),
             node: index,
             stream: node.global[stream],
             alignment: node.spec.alignment.clone(),
-            budget: Budget::starting_at(if sees_batches { 1000 } else { 32 }),
-            takes_turns: opening.run.is_following || is_endless,
-            bundle_rows: (is_timed && opening.plan.is_paced)
-                .then(|| node.spec.limits.rows.unwrap_or(1000).max(1) as u64),
+            budget: Budget::first(sees_batches),
+            takes_turns,
+            bundle_rows,
             is_completed: mark.is_completed,
             replays: true,
             generator: is_timed.then(|| node.spec.generator.clone().unwrap_or_default()),
             is_following: opening.run.is_following,
-            partitions: Vec::new(),
-            by_name: HashMap::new(),
-            ready: BTreeSet::new(),
-            holding: BTreeSet::new(),
-            live: 0,
-            in_bundle: None,
+            partitions: Partitions::new(order),
             changed: if is_unsaved { (0..marks.len()).collect() } else { BTreeSet::new() },
             // The last run may have died before it told the source.
             unacknowledged: (0..marks.len()).collect(),
@@ -171,7 +155,7 @@ impl Feed {
             is_halted: false,
         };
         for (name, mark) in marks {
-            feed.add(name.into(), mark);
+            feed.partitions.add(name.into(), mark);
         }
         feed.relist(listed);
         Ok(feed)
@@ -181,70 +165,9 @@ impl Feed {
         self.unstarted.take().map_or(Ok(()), |reading| self.reader.start(reading))
     }
 
-    fn add(&mut self, name: Arc<str>, mark: PartitionMark) -> usize {
-        self.by_name.insert(Arc::clone(&name), self.partitions.len());
-        self.partitions.push(Partition::new(name, mark));
-        self.partitions.len() - 1
-    }
-
-    fn turn(&self, index: usize) -> Turn {
-        let Partition { mark, last_tick, order, .. } = &self.partitions[index];
-        let is_timed = self.bundle_rows.is_some();
-        Turn {
-            // One that had finished is asked first, or rows that were added to it would be late.
-            time: if is_timed && !mark.was_finished { mark.watermark } else { 0 },
-            tick: if self.takes_turns && !is_timed { *last_tick } else { 0 },
-            order: *order,
-            partition: index,
-        }
-    }
-
-    /// Changes a partition, and keeps the indexes over partitions in step.
-    fn update<T>(&mut self, index: usize, change: impl FnOnce(&mut Partition) -> T) -> T {
-        self.ready.remove(&self.turn(index));
-        let partition = &mut self.partitions[index];
-        self.holding.remove(&(partition.mark.watermark, index));
-        self.live -= usize::from(partition.is_live());
-        self.in_bundle.take_if(|open| *open == index);
-
-        let result = change(partition);
-
-        if partition.is_live() {
-            self.live += 1;
-            if !partition.mark.was_finished {
-                self.holding.insert((partition.mark.watermark, index));
-            }
-            if partition.mark.is_in_bundle {
-                self.in_bundle.get_or_insert(index);
-            }
-            if !partition.is_paused() {
-                self.ready.insert(self.turn(index));
-            }
-        }
-        result
-    }
-
-    /// Partitions that the source no longer names keep their marks.
     fn relist(&mut self, listed: Vec<Listed>) {
-        let mut dropped = BTreeSet::from_iter(0..self.partitions.len());
-        for (order, Listed { name, replays }) in listed.into_iter().enumerate() {
-            let known = self.by_name.get(&name).copied();
-            let index = known.unwrap_or_else(|| self.add(name, PartitionMark::default()));
-            dropped.remove(&index);
-            self.replays &= replays;
-            self.update(index, |partition| {
-                partition.order = order;
-                partition.replays = replays;
-                partition.is_listed = true;
-            });
-        }
-        for index in dropped {
-            self.update(index, |partition| {
-                partition.is_listed = false;
-                partition.is_asked = false;
-                partition.is_polled = false;
-            });
-        }
+        self.replays &= listed.iter().all(|partition| partition.replays);
+        self.partitions.relist(listed);
     }
 
     /// Takes in what the reader has sent.
@@ -253,8 +176,8 @@ impl Feed {
             match report {
                 Report::Listed(listed) => self.relist(listed),
                 Report::Read(name, chunk) => {
-                    let Some(&index) = self.by_name.get(&name) else { continue };
-                    self.update(index, |partition| {
+                    let Some(index) = self.partitions.named(&name) else { continue };
+                    self.partitions.update(index, |partition| {
                         partition.is_asked = chunk.is_pause();
                         partition.is_polled = chunk.is_pause();
                         partition.chunks.push_back(chunk);
@@ -268,24 +191,25 @@ impl Feed {
     }
 
     pub fn has_ended(&self) -> bool {
-        !self.is_following && self.live == 0
+        !self.is_following && self.partitions.live() == 0
     }
 
     /// Whether some partition has nothing for now, so that its last rows are waited for.
     pub fn has_paused(&self) -> bool {
-        self.ready.len() < self.live || self.is_following && self.live == 0
+        self.partitions.ready().len() < self.partitions.live()
+            || self.is_following && self.partitions.live() == 0
     }
 
     /// The partition whose bundle is under way.
     pub fn in_bundle(&self) -> Option<usize> {
-        self.in_bundle
+        self.partitions.in_bundle()
     }
 
     /// The first partition that is ready, and whose watermark is not past `furthest`.
     pub fn next_turn(&self, now: u64, furthest: u64) -> Option<Turn> {
         let is_near =
-            |turn: &&Turn| self.partitions[turn.partition].mark.watermark.min(now) <= furthest;
-        let turn = *self.ready.iter().find(is_near)?;
+            |turn: &Turn| self.partitions[turn.partition].mark.watermark.min(now) <= furthest;
+        let turn = self.partitions.ready().find(is_near)?;
         Some(Turn { tick: self.partitions[turn.partition].last_tick, ..turn })
     }
 
@@ -294,7 +218,7 @@ impl Feed {
         if self.replays {
             return None;
         }
-        let mut ready = self.ready.iter().map(|turn| turn.partition);
+        let mut ready = self.partitions.ready().map(|turn| turn.partition);
         ready.find(|&index| {
             let partition = &self.partitions[index];
             !partition.replays && partition.chunks.iter().any(|chunk| chunk.end.is_some())
@@ -305,20 +229,20 @@ impl Feed {
         let Some(generator) = self.generator.as_ref().filter(|_| !self.has_ended()) else {
             return now;
         };
-        let Some(&(least, _)) = self.holding.first() else { return 0 };
+        let Some((least, _)) = self.partitions.holding().next() else { return 0 };
         let Some((after, ratio)) = generator.idle else { return least };
 
         let is_idle = |index: usize| {
             let since = self.partitions[index].silent_since;
             since.is_some_and(|since| now.saturating_sub(since) >= after.as_secs().max(1))
         };
-        let most = (ratio * self.holding.len() as f64) as usize;
+        let most = (ratio * self.partitions.holding().len() as f64) as usize;
         let lifted =
-            self.holding.iter().take(most).take_while(|(_, index)| is_idle(*index)).count();
+            self.partitions.holding().take(most).take_while(|(_, index)| is_idle(*index)).count();
         if lifted == 0 {
             return least;
         }
-        let held = self.holding.iter().nth(lifted).map_or(now, |(watermark, _)| *watermark);
+        let held = self.partitions.holding().nth(lifted).map_or(now, |(watermark, _)| watermark);
         now.saturating_sub(generator.out_of_orderness).min(held)
     }
 
@@ -337,20 +261,22 @@ impl Feed {
         }
         // Rows that cannot be read again are handled before a stop, so few of them are held.
         let rows = match (partition.replays, self.bundle_rows) {
-            (true, Some(bundle)) => (Budget::MOST / self.live.max(1)).max(bundle as usize),
+            (true, Some(bundle)) => {
+                (Budget::MOST / self.partitions.live().max(1)).max(bundle as usize)
+            }
             (true, None) if !self.takes_turns => Budget::MOST,
             _ => self.budget.get(),
         };
         self.reader.set_rows_per_read(rows.min(Budget::MOST));
         self.reader.request(Request::Read(Arc::clone(&partition.name)));
-        self.update(index, |partition| partition.is_asked = true);
+        self.partitions.update(index, |partition| partition.is_asked = true);
     }
 
     /// Has each paused partition asked once more, and waited for.
     pub fn ask_again(&mut self) {
         for index in 0..self.partitions.len() {
             if self.partitions[index].is_paused() {
-                self.update(index, |partition| {
+                self.partitions.update(index, |partition| {
                     partition.is_asked = false;
                     partition.is_polled = false;
                 });
@@ -387,7 +313,7 @@ impl Feed {
         let bundle_rows = self.bundle_rows;
         let lag = self.out_of_orderness();
         self.changed.insert(index);
-        self.update(index, |partition| {
+        self.partitions.update(index, |partition| {
             partition.handled += count;
             partition.last_tick = tick;
             partition.silent_since = None;
@@ -418,7 +344,8 @@ impl Feed {
         {
             return Ok(());
         }
-        let Some(chunk) = self.update(index, |partition| partition.chunks.pop_front()) else {
+        let Some(chunk) = self.partitions.update(index, |partition| partition.chunks.pop_front())
+        else {
             return Ok(());
         };
         self.reader.handled(&chunk);
@@ -426,7 +353,7 @@ impl Feed {
         let progress = chunk.progress?;
 
         let lag = self.out_of_orderness();
-        let has_changed = self.update(index, |partition| {
+        let has_changed = self.partitions.update(index, |partition| {
             let mark = &mut partition.mark;
             let before = (mark.watermark, mark.is_in_bundle, mark.was_finished);
             if progress != Progress::More {
@@ -455,15 +382,19 @@ impl Feed {
     /// Points out a partition that has long held event time back.
     pub fn warn_of_silence(&mut self, now: u64) {
         let may_idle = self.generator.as_ref().is_none_or(|generator| generator.idle.is_some());
-        let least = self.holding.first().filter(|_| self.bundle_rows.is_some() && !may_idle);
-        let Some(partition) = least.map(|&(_, index)| &mut self.partitions[index]) else { return };
+        let least = self.partitions.holding().next();
+        let Some((_, index)) = least.filter(|_| self.bundle_rows.is_some() && !may_idle) else {
+            return;
+        };
+        let partition = &self.partitions[index];
         let is_suspect =
             partition.silent_since.is_some_and(|since| now.saturating_sub(since) > SUSPECT_SILENCE);
-        if is_suspect && !std::mem::replace(&mut partition.is_reported, true) {
+        if is_suspect && !partition.is_reported {
             tracing::warn!(
                 "{} is silent, which holds event time back; to move on without it, set `#[event_time(idle_after = \"1m\")]`",
                 partition.name
             );
+            self.partitions.update(index, |partition| partition.is_reported = true);
         }
     }
 

@@ -4,6 +4,7 @@ mod feed;
 mod feeds;
 mod parse;
 mod partition;
+mod partitions;
 mod reader;
 
 pub use feed::{Feed, FeedMark, Opening, SourceBinding};

@@ -130,11 +130,7 @@ impl Timers {
 
     pub fn budget(&mut self, plan: &Plan, group: Group) -> &mut Budget {
         let sees_batches = plan.nodes[group.node].definition.is_none_or(|code| code.sees_batches());
-        self.budgets.entry(group).or_insert(Budget::starting_at(if sees_batches {
-            1000
-        } else {
-            1
-        }))
+        self.budgets.entry(group).or_insert(Budget::first(sees_batches))
     }
 
     /// The timers for a round. A bundle ends if it has none. `salt` is the data folder's.
