@@ -33,6 +33,7 @@ pub struct Changes {
     bytes: Vec<u8>,
     entries: Vec<Entry>,
     growth: Growth,
+    has_blind: bool,
 }
 
 /// What some writes add to a table's size.
@@ -59,8 +60,7 @@ pub(super) struct Write<'c> {
     pub key: &'c [u8],
     /// `None` deletes.
     pub value: Option<&'c [u8]>,
-    /// Whether it is still to be counted in the table's size.
-    pub is_blind: bool,
+    is_blind: bool,
 }
 
 impl Growth {
@@ -85,6 +85,7 @@ impl Changes {
 
     /// Writes a key, or with `None` deletes it. The commit reads the key, to keep count.
     pub fn set(&mut self, key: &[u8], value: Option<&[u8]>) {
+        self.has_blind = true;
         self.push(key, value, true);
     }
 
@@ -132,8 +133,22 @@ impl Changes {
         self.entries.dedup_by(|a, b| a.prefix == b.prefix && key(a) == key(b));
     }
 
+    /// The writes that are still to be counted in the table's size.
+    pub(super) fn blind_writes(&self) -> impl Iterator<Item = Write<'_>> {
+        let all = self.has_blind.then(|| self.writes());
+        all.into_iter().flatten().filter(|write| write.is_blind)
+    }
+
     pub(super) fn writes(&self) -> impl Iterator<Item = Write<'_>> {
-        self.entries.iter().map(|entry| {
+        let entries = self.entries.chunks(32).flat_map(|group| {
+            // Sorted entries lie all over the buffer. Read together, their waits for memory overlap.
+            let ends = group.iter().flat_map(|entry| [entry.start, entry.start + 48]);
+            std::hint::black_box(
+                ends.filter_map(|at| self.bytes.get(at)).fold(0, |all, byte| all | byte),
+            );
+            group
+        });
+        entries.map(|entry| {
             let (key, rest) = self.bytes[entry.start..].split_at(entry.key_length.into());
             let value = (!entry.deletes).then(|| &rest[..entry.value_length as usize]);
             Write { key, value, is_blind: entry.is_blind }

@@ -224,7 +224,7 @@ impl Table {
 
     fn growth(&self, changes: &Changes) -> Result<Growth> {
         let mut growth = changes.growth();
-        for write in changes.writes().filter(|write| write.is_blind) {
+        for write in changes.blind_writes() {
             let old = self.space.get(&stored_key(self.number, write.key))?;
             growth.add(write.key, old.map(|old| old.len()), write.value.map(<[u8]>::len));
         }

@@ -259,7 +259,7 @@ impl Cache {
     pub(super) fn keep_round(&mut self) {
         self.undo.clear();
         if !self.is_own.contains(&true) {
-            self.evict(0, |_| {});
+            self.evict(0);
         }
     }
 
@@ -289,10 +289,11 @@ impl Cache {
     }
 
     /// Drops the keys that have no unsent change, but for `spare` bytes of hot ones. The store must
-    /// show all that was sent. `dropped` gets the hash of each dropped key that has a value.
-    pub(super) fn evict(&mut self, mut spare: usize, mut dropped: impl FnMut(u64)) {
+    /// show all that was sent. Returns the hashes of the dropped keys that have a value.
+    pub(super) fn evict(&mut self, mut spare: usize) -> Vec<u64> {
         let width = self.is_own.len();
         let mut kept = 0;
+        let mut dropped = Vec::new();
         self.index.clear();
         self.dirty.clear();
         self.spilled = 0;
@@ -309,7 +310,7 @@ impl Cache {
                 spare -= size;
             } else {
                 if has_value {
-                    dropped(entry.hash);
+                    dropped.push(entry.hash);
                 }
                 continue;
             }
@@ -325,6 +326,7 @@ impl Cache {
         }
         self.entries.truncate(kept);
         self.values.truncate(kept * width);
+        dropped
     }
 }
 

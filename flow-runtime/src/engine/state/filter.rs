@@ -29,6 +29,17 @@ impl KeyFilter {
         word.fetch_or(bits, Ordering::Relaxed);
     }
 
+    pub fn add_all(&self, node: usize, hashes: &[u64]) {
+        for group in hashes.chunks(32) {
+            // Atomic writes wait for memory one by one, and plain reads side by side.
+            let words = group.iter().map(|&hash| self.locate(node, hash).0.load(Ordering::Relaxed));
+            std::hint::black_box(words.fold(0, |all, word| all | word));
+            for &hash in group {
+                self.add(node, hash);
+            }
+        }
+    }
+
     #[inline]
     pub fn may_have(&self, node: usize, hash: u64) -> bool {
         let (word, bits) = self.locate(node, hash);

@@ -10,7 +10,7 @@ use crate::engine::plan::{Node, Owner, Plan};
 use crate::store::{Changes, Commit, Snapshot, Store, Table};
 
 /// Rounds wait for a commit while the caches take more than this.
-const CACHE_BYTES: usize = 160 << 20;
+const CACHE_BYTES: usize = 128 << 20;
 /// With fewer keys than this, reading the store for each new one costs less than a filter.
 const KEYS_WORTH_A_FILTER: usize = 100_000;
 /// How many keys are scanned for the filter between two rounds.
@@ -222,11 +222,10 @@ impl States {
             node.caches.par_iter_mut().for_each(|cache| {
                 let share = cache.size() as f64 / size as f64;
                 let spare = (share * (CACHE_BYTES / 2) as f64) as usize;
-                cache.evict(spare, |hash| {
-                    if let Some(filter) = filter {
-                        filter.add(index, hash);
-                    }
-                });
+                let dropped = cache.evict(spare);
+                if let Some(filter) = filter {
+                    filter.add_all(index, &dropped);
+                }
             });
         }
         self.sent_bytes = self.sent_bytes.saturating_sub(size - self.size());

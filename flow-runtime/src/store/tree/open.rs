@@ -11,7 +11,7 @@ use crate::store::damage::{damaged, panic_is_damage, shows_damage};
 
 /// Filters, indexes and data share it, so memory does not grow with the store. Hot keys have a
 /// cache of their own above it.
-const BLOCK_CACHE_BYTES: u64 = 96 << 20;
+const BLOCK_CACHE_BYTES: u64 = 64 << 20;
 
 /// Opens the tree at `path`, or makes one. This removes files that a killed run left unfinished.
 pub fn open(path: &Path, name: &str, adjust: impl FnOnce(Config) -> Config) -> Result<AnyTree> {

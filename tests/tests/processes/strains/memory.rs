@@ -6,7 +6,8 @@ use super::{strained, terminate, wait_for_rows, wait_until};
 use crate::line;
 
 const CHEAP_ROWS: usize = 70_000;
-const MOST_MEBIBYTES: u64 = 400;
+/// The bound that the docs state.
+const MOST_MEBIBYTES: u64 = 512;
 
 #[track_caller]
 fn assert_stayed_small(running: Running) {
@@ -19,7 +20,7 @@ fn assert_stayed_small(running: Running) {
 
 #[test]
 fn reading_many_large_values_back() {
-    const KEYS: usize = 5000;
+    const KEYS: usize = 6000;
     let run = strained("large-values");
     let add_to_each = |bytes| String::from_iter((0..KEYS).map(|key| line(&key.to_string(), bytes)));
     let arguments = "--input items=in.jsonl --output totals=out.csv --data-dir data --threads 2";
