@@ -3,6 +3,7 @@
 mod components;
 mod errors;
 mod handlers;
+mod hot_keys;
 mod kit;
 mod large_state;
 mod log;

@@ -4,6 +4,7 @@ use flow_core::Result;
 use rayon::prelude::*;
 
 use super::collector::Collector;
+use super::resident::Residents;
 use super::round::{Halt, Round, RoundOutput, earliest};
 use super::shard::Shard;
 use super::{passthrough, route};
@@ -17,20 +18,49 @@ pub struct Executor {
     /// By node; `None` for a passthrough.
     processors: Vec<Option<Arc<dyn Processor>>>,
     pub states: States,
+    /// By node, then by shard.
+    residents: Vec<Vec<Residents>>,
 }
 
 impl Executor {
     pub fn new(processors: Vec<Option<Arc<dyn Processor>>>, states: States) -> Self {
-        Self { processors, states }
+        let shards = |node| (0..states.shard_count(node)).map(|_| Residents::default()).collect();
+        Self { residents: (0..processors.len()).map(shards).collect(), processors, states }
     }
 
     /// Adds all state that has changed since the last call.
     pub fn save(&mut self, commit: &mut Commit) -> Result {
+        self.encode_residents(true)?;
         self.states.save(commit);
         Ok(())
     }
 
-    /// Runs a round. If it halts, it has left no trace.
+    /// The memory that only a commit frees, besides the caches.
+    pub fn journal_bytes(&self) -> usize {
+        self.residents.iter().flatten().map(Residents::journal_bytes).sum()
+    }
+
+    /// The round that has just run will not be undone. After an error, the epoch must not be committed.
+    pub fn keep_round(&mut self) -> Result {
+        self.encode_residents(false)
+    }
+
+    fn encode_residents(&mut self, is_commit: bool) -> Result {
+        for (node, (processor, shards)) in
+            self.processors.iter().zip(&mut self.residents).enumerate()
+        {
+            let Some(job) = processor.as_ref().and_then(|processor| processor.job()) else {
+                continue;
+            };
+            for residents in shards {
+                residents.encode(job, node, &mut self.states, is_commit)?;
+            }
+        }
+        self.states.keep_round();
+        Ok(())
+    }
+
+    /// Runs a round. If it halts, it has left no trace; if not, it must be kept.
     ///
     /// `begin` gives rows, timers or visits; or else it adds messages to the output.
     pub fn run(
@@ -39,27 +69,24 @@ impl Executor {
         begin: impl FnOnce(&mut States, &mut RoundOutput) -> Result<Vec<Delivery>, Halt>,
     ) -> Result<RoundOutput, Halt> {
         let mut output = RoundOutput::default();
-        let outcome = begin(&mut self.states, &mut output)
-            .and_then(|first| self.propagate(round, &first, &mut output));
-        match outcome {
-            Ok(()) => {
-                self.states.keep_round();
-                Ok(output)
-            }
-            Err(halt) => {
-                self.states.undo_round();
-                Err(halt)
-            }
+        let Err(halt) = self.begin_and_propagate(round, begin, &mut output) else {
+            return Ok(output);
+        };
+        self.states.undo_round();
+        for residents in self.residents.iter_mut().flatten() {
+            residents.undo_round();
         }
+        Err(halt)
     }
 
     /// The graph of streams has no cycle, so this ends with no message in flight.
-    fn propagate(
+    fn begin_and_propagate(
         &mut self,
         round: Round<'_>,
-        first: &[Delivery],
+        begin: impl FnOnce(&mut States, &mut RoundOutput) -> Result<Vec<Delivery>, Halt>,
         output: &mut RoundOutput,
     ) -> Result<(), Halt> {
+        let first = begin(&mut self.states, output)?;
         let plan = round.plan;
         let mut inputs = vec![Vec::<Delivery>::new(); plan.nodes.len()];
         let deliver = |inputs: &mut [Vec<Delivery>], deliveries: &[Delivery]| {
@@ -69,7 +96,7 @@ impl Executor {
                 }
             }
         };
-        deliver(&mut inputs, first);
+        deliver(&mut inputs, &first);
         deliver(&mut inputs, &output.emitted);
         for &(node, local) in plan.streams.iter().flat_map(|stream| &stream.readers) {
             // By now the stream has all that it will get. A node takes its other waiting streams along.
@@ -98,8 +125,9 @@ impl Executor {
     ) -> Result<(), Halt> {
         let routed = route::route(round, node, &self.states, inputs)?;
         let (caches, stored) = self.states.shards(node);
-        let shards = caches.par_iter_mut().enumerate().map(|(number, cache)| {
-            Shard::new(round, node, processor, cache).run(number, stored, &routed)
+        let shards = caches.par_iter_mut().zip(&mut self.residents[node]).enumerate();
+        let shards = shards.map(|(number, (cache, residents))| {
+            Shard::new(round, node, processor, cache, residents).run(number, stored, &routed)
         });
         Collector::merge(earliest(shards.collect())?, node, output);
         Ok(())

@@ -5,6 +5,7 @@ mod dead_letters;
 mod executor;
 mod limit;
 mod passthrough;
+mod resident;
 mod round;
 mod route;
 mod shard;

@@ -2,10 +2,12 @@
 
 use std::time::Instant;
 
+use flow_core::job::Job;
 use flow_core::seam::{Batch, Failure, Input, MessageId, StateRows};
 
 use super::collector::{Collector, Parent};
 use super::limit::ShardLimit;
+use super::resident::{LARGE_BYTES, Residents};
 use super::round::{Halt, Reject, Round};
 use super::route::Routed;
 use crate::engine::messages::Header;
@@ -44,7 +46,7 @@ enum Outcome {
     /// With the failures that it skipped.
     Done(Vec<Failure>),
     Failed(Failure),
-    Overran,
+    Halted(Halt),
 }
 
 pub struct Shard<'a, 'c> {
@@ -53,6 +55,9 @@ pub struct Shard<'a, 'c> {
     node: &'a Node,
     processor: &'c dyn Processor,
     cache: &'c mut Cache,
+    residents: &'c mut Residents,
+    /// The code, while the batches are of keys that stay decoded.
+    decoding: Option<&'c Job>,
     /// By stream of the contract.
     watermarks: Vec<u64>,
     limit: ShardLimit<'a>,
@@ -65,6 +70,7 @@ impl<'a, 'c> Shard<'a, 'c> {
         index: usize,
         processor: &'c dyn Processor,
         cache: &'c mut Cache,
+        residents: &'c mut Residents,
     ) -> Self {
         let node = &round.plan.nodes[index];
         Self {
@@ -73,6 +79,8 @@ impl<'a, 'c> Shard<'a, 'c> {
             node,
             processor,
             cache,
+            residents,
+            decoding: None,
             watermarks: node.global.iter().map(|&stream| round.watermarks[stream]).collect(),
             limit: ShardLimit::new(round.limit),
             collector: Collector::new(round.plan, index, processor.is_rowwise()),
@@ -86,8 +94,22 @@ impl<'a, 'c> Shard<'a, 'c> {
         stored: Stored<'_>,
         routed: &[Routed<'_>],
     ) -> Result<Collector<'a>, Halt> {
-        let items = self.load(number, stored, routed)?;
+        let mut items = self.load(number, stored, routed)?;
+        // Undoing a failure would take far longer for a decoded value, so where failures are
+        // routine none is kept.
+        let may_decode = self.cache.spilled() >= LARGE_BYTES && !self.round.skips_failures;
+        let job = self.processor.job().filter(|job| may_decode && job.can_keep_decoded());
+        let mut large = Vec::new();
+        if job.is_some() {
+            large.extend(items.extract_if(.., |item| self.residents.admit(self.cache, item.entry)));
+        }
         self.run_batches(&items)?;
+
+        self.decoding = job;
+        large.sort_by_key(|item| item.entry);
+        for of_one_key in large.chunk_by(|a, b| a.entry == b.entry) {
+            self.run_batches(of_one_key)?;
+        }
         Ok(self.collector)
     }
 
@@ -127,7 +149,7 @@ impl<'a, 'c> Shard<'a, 'c> {
             }
             let (count, outcome) = self.run_batch(&items[..size.min(items.len())]);
             match outcome {
-                Outcome::Overran => return Err(Halt::Overran),
+                Outcome::Halted(halt) => return Err(halt),
                 Outcome::Done(failures) => {
                     for failure in failures {
                         self.reject(items, failure)?;
@@ -235,8 +257,15 @@ impl<'a, 'c> Shard<'a, 'c> {
         };
 
         let started = Instant::now();
-        let effects = match self.processor.process(&batch) {
-            Ok(effects) if effects.unhandled.is_some() => return (0, Outcome::Overran),
+        let outcome = match self.decoding.map(|job| self.residents.process(job, &batch)) {
+            None => self.processor.process(&batch),
+            Some(Ok(outcome)) => outcome,
+            Some(Err(error)) => return (0, Outcome::Halted(Halt::Broken(error))),
+        };
+        let effects = match outcome {
+            Ok(effects) if effects.unhandled.is_some() => {
+                return (0, Outcome::Halted(Halt::Overran));
+            }
             Ok(effects) => effects,
             Err(failure) => return (items.len(), Outcome::Failed(failure)),
         };
