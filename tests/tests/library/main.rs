@@ -1,6 +1,7 @@
 //! The product as a library: handlers on the test kit, retry policies, step flows and YSON.
 
 mod components;
+mod connectors;
 mod errors;
 mod handlers;
 mod hot_keys;

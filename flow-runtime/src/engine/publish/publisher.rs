@@ -95,7 +95,8 @@ impl Publisher {
                     Request::Abandon => return Ok(()),
                 }
             }
-            if !self.is_out_of_time() && !(is_closing && waiting.is_empty()) {
+            let has_work = !waiting.is_empty() || !is_closing;
+            if has_work && !self.is_out_of_time() {
                 let Some(batches) = self.deliver(waiting.make_contiguous())? else {
                     // The sink is broken, so it is not closed, and what it was given stays stored.
                     return Ok(());

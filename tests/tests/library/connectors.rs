@@ -1,0 +1,332 @@
+//! What the engine offers sources and sinks.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Mutex;
+
+use flow_runtime::Options;
+use flow_runtime::connectors::*;
+use flow_runtime::prelude::*;
+use flow_tests::json_lines;
+
+use crate::{Item, Note, assert_fails, item, note};
+
+/// What connectors have been told, in order.
+#[derive(Clone, Default)]
+struct Log(Arc<Mutex<Vec<String>>>);
+
+impl Log {
+    fn add(&self, line: impl ToString) {
+        self.0.lock().unwrap().push(line.to_string());
+    }
+
+    fn starting(&self, start: &str) -> Vec<String> {
+        let lines = self.0.lock().unwrap();
+        lines.iter().filter_map(|line| Some(line.strip_prefix(start)?.trim().to_owned())).collect()
+    }
+
+    async fn wait_for(&self, start: &str) {
+        while self.starting(start).is_empty() {
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+    }
+}
+
+#[flow_computation(id = "identify", key = ["key"])]
+fn identify(item: Item, notes: Stream<Note>, out: &mut Output, cx: &Context) -> Result {
+    out.emit(notes, &note(format!("{} {}", item.n, cx.message_id()?)));
+    Ok(())
+}
+
+/// Gives what `fill` pushes, once per data folder.
+struct Once {
+    fill: fn(&mut SourceBatch) -> Result,
+    log: Log,
+}
+
+impl Source for Once {
+    fn attach(&mut self, context: &ConnectorContext) -> Result {
+        self.log.add(format!("source {} {}", context.name(), context.is_durable()));
+        self.log.add(format!("folder {}", context.folder_id()));
+        Ok(())
+    }
+
+    fn open(&mut self, positions: &BTreeMap<String, Vec<u8>>) -> Result {
+        self.log.add(format!("opened {:?}", positions.get("0")));
+        Ok(())
+    }
+
+    fn read(
+        &mut self,
+        _: &str,
+        position: Option<&[u8]>,
+        records: &mut SourceBatch,
+    ) -> Result<Progress> {
+        if position.is_none() {
+            (self.fill)(records)?;
+        }
+        Ok(Progress::Finished)
+    }
+
+    fn committed(&mut self, _: &str, position: &[u8]) -> Result {
+        self.log.add(format!("committed {position:?}"));
+        Ok(())
+    }
+}
+
+/// Keeps its next number under the folder's id, and fails as `failures` says.
+#[derive(Default)]
+struct Ledger {
+    log: Log,
+    next_by_folder: Arc<Mutex<BTreeMap<String, u64>>>,
+    folder: String,
+    failures: u32,
+}
+
+impl Sink for Ledger {
+    fn attach(&mut self, context: &ConnectorContext) -> Result {
+        self.folder = context.folder_id().to_owned();
+        Ok(())
+    }
+
+    fn publish(&mut self, rows: &SinkBatch) -> Result {
+        let mut folders = self.next_by_folder.lock().unwrap();
+        let next = folders.entry(self.folder.clone()).or_default();
+        for (sequence, note) in (rows.first_sequence()..).zip(rows.decode::<Note>()?) {
+            if sequence >= *next {
+                self.log.add(format!("row {}", note.text));
+                *next = sequence + 1;
+            }
+        }
+        Ok(())
+    }
+
+    fn end_epoch(&mut self) -> Result {
+        self.log.add("end");
+        match self.failures.checked_sub(1) {
+            Some(left) => self.failures = left,
+            None => return Ok(()),
+        }
+        Err(Error::new(ErrorKind::Network, "connection reset"))
+    }
+
+    fn retry_policy(&self) -> Result<RetryPolicy> {
+        RetryPolicy::builder().initial_delay(Duration::from_millis(1)).build()
+    }
+}
+
+fn app(fill: fn(&mut SourceBatch) -> Result, sink: impl Sink, log: &Log) -> App {
+    App::new()
+        .computation::<identify>()
+        .source("items", Once { fill, log: log.clone() })
+        .sink("notes", sink)
+}
+
+async fn run(app: App, options: Options) -> Result {
+    let pipeline = app.start(options).await?;
+    pipeline.wait().await?;
+    pipeline.shutdown().await
+}
+
+fn ledger(log: &Log) -> Ledger {
+    Ledger { log: log.clone(), ..Ledger::default() }
+}
+
+fn one_row(records: &mut SourceBatch) -> Result {
+    records.push(&item("a", 1), [1])
+}
+
+#[tokio::test]
+async fn raw_rows_are_decoded_and_bad_ones_become_dead_letters() -> Result {
+    let fill = |records: &mut SourceBatch| {
+        records.push_raw(br#"{"N": 1, "key": "a"}"#, &Decoder::json(), [1])?;
+        records.push_raw(b"{key=a;n=2}", &Decoder::yson(), [2])?;
+        records.push_raw(br#"{"key": "a"}"#, &Decoder::json(), [3])?;
+        records.push_bad(b"\0\0", "an unknown schema id", [4])?;
+        records.push(&item("a", 5), [5])
+    };
+    let folder = tempfile::tempdir()?;
+    let letters = folder.path().join("dead.jsonl");
+    let log = Log::default();
+    run(app(fill, ledger(&log), &log), Options::new().dead_letter(&letters)).await?;
+
+    assert_eq!(Vec::from_iter(log.starting("row").iter().map(|row| &row[..1])), ["1", "2", "5"]);
+    let letters = json_lines(&std::fs::read_to_string(letters)?);
+    assert_eq!(Vec::from_iter(letters.iter().map(|letter| &letter["line"])), [3, 4]);
+    assert_eq!(letters[0]["row"], r#"{"key": "a"}"#);
+    assert_eq!(letters[1]["cause"], "stream `items`: an unknown schema id");
+    assert_fails(run(app(fill, ledger(&log), &log), Options::new()).await, &["row 3", "`n`"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_position_moves_with_no_row() -> Result {
+    let skip = |records: &mut SourceBatch| {
+        records.advance([9]);
+        Ok(())
+    };
+    let folder = tempfile::tempdir()?;
+    let log = Log::default();
+    for _ in 0..2 {
+        run(app(skip, ledger(&log), &log), Options::new().data_dir(folder.path())).await?;
+    }
+    assert_eq!(log.starting("opened"), ["None", "Some([9])"]);
+    assert_eq!(log.starting("committed")[0], "[9]");
+    Ok(())
+}
+
+#[tokio::test]
+async fn connectors_tell_folders_apart_and_a_rows_own_id_is_the_same_in_all() -> Result {
+    let fill = |records: &mut SourceBatch| {
+        records.push(&item("a", 1), [1])?;
+        records.push(&item("a", 2), [2])?;
+        records.set_id("order 17")
+    };
+    let folder = tempfile::tempdir()?;
+    let log = Log::default();
+    let next_by_folder = Arc::default();
+    let in_folder = |name: &str| Options::new().data_dir(folder.path().join(name));
+    for options in [in_folder("a"), in_folder("a"), in_folder("b"), Options::new()] {
+        let sink = Ledger { next_by_folder: Arc::clone(&next_by_folder), ..ledger(&log) };
+        run(app(fill, sink, &log), options).await?;
+    }
+    assert_eq!(log.starting("source items"), ["true", "true", "true", "false"]);
+    let ids = log.starting("folder");
+    assert!(ids[0] == ids[1] && ids[1] != ids[2] && ids[2] != ids[3]);
+
+    let distinct = |start| std::collections::BTreeSet::from_iter(log.starting(start)).len();
+    assert_eq!((log.starting("row").len(), distinct("row 1"), distinct("row 2")), (6, 3, 1));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_failed_call_is_repeated_until_the_sinks_policy_gives_up() -> Result {
+    let log = Log::default();
+    run(app(one_row, Ledger { failures: 2, ..ledger(&log) }, &log), Options::new()).await?;
+    assert_eq!((log.starting("row").len(), log.starting("end").len()), (1, 3));
+
+    let failed = run(app(one_row, Ledger { failures: 3, ..ledger(&log) }, &log), Options::new());
+    assert_fails(failed.await, &["sink of `notes` (Ledger)", "3 attempts", "connection reset"]);
+    Ok(())
+}
+
+/// Appends lines, goes back to its checkpoint when it is opened, and fails once after writing.
+struct Truncating {
+    lines: Arc<Mutex<Vec<String>>>,
+    has_failed: bool,
+}
+
+impl Sink for Truncating {
+    fn open(&mut self, checkpoint: Option<&[u8]>) -> Result {
+        self.lines.lock().unwrap().truncate(checkpoint.map_or(0, |kept| kept[0].into()));
+        Ok(())
+    }
+
+    fn publish(&mut self, rows: &SinkBatch) -> Result {
+        rows.encode(&Encoder::json(), |line| {
+            self.lines.lock().unwrap().push(String::from_utf8(line.to_vec())?);
+            Ok(())
+        })?;
+        if std::mem::replace(&mut self.has_failed, true) { Ok(()) } else { Err("no reply".into()) }
+    }
+
+    fn checkpoint(&self) -> Result<Vec<u8>> {
+        Ok(vec![self.lines.lock().unwrap().len().try_into()?])
+    }
+}
+
+#[tokio::test]
+async fn a_sink_with_a_checkpoint_is_opened_again_before_a_retry() -> Result {
+    let lines = Arc::default();
+    let sink = Truncating { lines: Arc::clone(&lines), has_failed: false };
+    run(app(one_row, sink, &Log::default()), Options::new()).await?;
+    let lines = lines.lock().unwrap();
+    assert!(
+        matches!(&lines[..], [line] if line.starts_with(r#"{"text":"1 "#) && line.ends_with('\n'))
+    );
+    Ok(())
+}
+
+/// Publishes nothing until the source has been told of the commit, and counts its idle calls.
+struct Patient {
+    log: Log,
+    idle_calls: u8,
+}
+
+impl Sink for Patient {
+    fn open(&mut self, checkpoint: Option<&[u8]>) -> Result {
+        self.log.add(format!("resumed {}", checkpoint.is_some_and(|kept| kept[0] > 0)));
+        Ok(())
+    }
+
+    fn publish(&mut self, _: &SinkBatch) -> Result {
+        flow_tests::eventually(|| self.log.starting("committed").pop());
+        Ok(())
+    }
+
+    fn idle(&mut self) -> Result {
+        self.idle_calls = self.idle_calls.saturating_add(1);
+        self.log.add("idle");
+        Ok(())
+    }
+
+    fn checkpoint(&self) -> Result<Vec<u8>> {
+        Ok(vec![self.idle_calls])
+    }
+}
+
+async fn run_until_idle(folder: &Path) -> Result<Log> {
+    let log = Log::default();
+    let app = app(one_row, Patient { log: log.clone(), idle_calls: 0 }, &log);
+    let pipeline = app.start(Options::new().data_dir(folder).follow()).await?;
+    log.wait_for("idle").await;
+    pipeline.shutdown().await?;
+    Ok(log)
+}
+
+#[tokio::test]
+async fn a_source_hears_of_a_commit_before_any_sink_and_an_idle_sink_keeps_its_checkpoint() -> Result
+{
+    let folder = tempfile::tempdir()?;
+    assert_eq!(run_until_idle(folder.path()).await?.starting("resumed"), ["false"]);
+    assert_eq!(run_until_idle(folder.path()).await?.starting("resumed"), ["true"]);
+    Ok(())
+}
+
+/// Has rows without end, and cannot give one twice.
+struct Endless(Arc<Mutex<i64>>);
+
+impl Source for Endless {
+    fn read(&mut self, _: &str, _: Option<&[u8]>, records: &mut SourceBatch) -> Result<Progress> {
+        let mut given = self.0.lock().unwrap();
+        while records.room() > 0 {
+            *given += 1;
+            records.push(&item("a", *given), given.to_be_bytes())?;
+        }
+        Ok(Progress::More)
+    }
+}
+
+#[flow_computation(id = "count", key = ["key"])]
+fn count(_: Item, #[state("count")] count: &mut i64) {
+    *count += 1;
+}
+
+#[tokio::test]
+async fn a_stop_loses_no_row_that_was_read_ahead() -> Result {
+    let folder = tempfile::tempdir()?;
+    let options = Options::new().data_dir(folder.path());
+    let given = Arc::default();
+    for runs in 1..=3 {
+        let app = App::new().computation::<count>().source("items", Endless(Arc::clone(&given)));
+        let pipeline = app.start(options.clone()).await?;
+        while *given.lock().unwrap() < runs * 20_000 {
+            tokio::task::yield_now().await;
+        }
+        pipeline.shutdown().await?;
+    }
+    let pipeline = App::new().computation::<count>().start(options).await?;
+    let counted = pipeline.state::<i64>("count", "count", "a").await?;
+    assert_eq!(counted, Some(*given.lock().unwrap()));
+    pipeline.shutdown().await
+}
