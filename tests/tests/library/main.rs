@@ -2,6 +2,7 @@
 
 mod components;
 mod connectors;
+mod embedding;
 mod errors;
 mod handlers;
 mod hot_keys;

@@ -32,7 +32,7 @@ impl App {
     /// }
     ///
     /// # #[tokio::main] async fn main() -> Result {
-    /// let pipeline = App::scan().start(Options::new()).await?;
+    /// let pipeline = App::new().computation::<add>().start(Options::new()).await?;
     /// pipeline.sender::<Order>()?.send(&Order { customer: "ada".into(), cents: 250 }).await?;
     /// assert_eq!(pipeline.state::<u64>("spending", "spent", "ada").await?, Some(250));
     /// pipeline.shutdown().await
