@@ -265,4 +265,5 @@ impl Drop for Running {
 #[doc = include_str!("../../docs/components.md")]
 #[doc = include_str!("../../docs/testing.md")]
 #[doc = include_str!("../../docs/monitoring.md")]
+#[doc = include_str!("../../docs/embedding.md")]
 struct Manual;
