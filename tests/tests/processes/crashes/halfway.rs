@@ -9,7 +9,7 @@ use super::model::{assert_echoes, assert_sums, assert_tallies, numbers};
 use super::{random, wanted_kills};
 use crate::sandbox;
 
-const ARCHIVES: &[&str] = &["halfway-1.tar.gz"];
+const ARCHIVES: &[&str] = &["halfway-1.tar.gz", "halfway-2.tar.gz"];
 
 const ROWS: u64 = 80;
 const KEYS: u64 = 6;
