@@ -200,13 +200,74 @@ async fn connectors_tell_folders_apart_and_a_rows_own_id_is_the_same_in_all() ->
 }
 
 #[tokio::test]
-async fn a_failed_call_is_repeated_until_the_sinks_policy_gives_up() -> Result {
+async fn a_failed_epoch_is_repeated_until_the_sinks_policy_gives_up() -> Result {
     let log = Log::default();
     run(app(one_row, Ledger { failures: 2, ..ledger(&log) }, &log), Options::new()).await?;
     assert_eq!((log.starting("row").len(), log.starting("end").len()), (1, 3));
 
     let failed = run(app(one_row, Ledger { failures: 3, ..ledger(&log) }, &log), Options::new());
     assert_fails(failed.await, &["sink of `notes` (Ledger)", "3 attempts", "connection reset"]);
+    Ok(())
+}
+
+/// Has no checkpoint, keeps rows back until `end_epoch`, and loses them at the `fails_at`th.
+struct Buffering {
+    log: Log,
+    buffer: Vec<Note>,
+    fails_at: usize,
+}
+
+impl Sink for Buffering {
+    fn open(&mut self, _: Option<&[u8]>) -> Result {
+        self.log.add("open");
+        Ok(())
+    }
+
+    fn publish(&mut self, rows: &SinkBatch) -> Result {
+        self.buffer.extend(rows.decode::<Note>()?);
+        Ok(())
+    }
+
+    fn end_epoch(&mut self) -> Result {
+        let buffer = std::mem::take(&mut self.buffer);
+        self.log.add("end");
+        if self.log.starting("end").len() == self.fails_at {
+            return Err(Error::new(ErrorKind::Network, "connection reset"));
+        }
+        for note in buffer {
+            self.log.add(format!("row {}", note.text));
+        }
+        Ok(())
+    }
+
+    fn retry_policy(&self) -> Result<RetryPolicy> {
+        RetryPolicy::builder().initial_delay(Duration::from_millis(1)).build()
+    }
+}
+
+#[flow_computation(id = "number", key = ["key"])]
+fn number(item: Item, notes: Stream<Note>, out: &mut Output) {
+    out.emit(notes, &note(item.n));
+}
+
+#[tokio::test]
+async fn a_sink_with_no_checkpoint_is_offered_the_rows_of_a_failed_epoch_again() -> Result {
+    // It is opened again only while it has published nothing.
+    for (fails_at, openings) in [(1, 2), (2, 1)] {
+        let log = Log::default();
+        let sink = Buffering { log: log.clone(), buffer: Vec::new(), fails_at };
+        let app = App::new().computation::<number>().sink("notes", sink);
+        let pipeline = app.start(Options::new()).await?;
+        let items = pipeline.sender::<Item>()?;
+        for (epoch, numbers) in [[1, 2, 3], [4, 5, 6]].into_iter().enumerate() {
+            items.send_all(&numbers.map(|n| item("a", n))).await?;
+            let ends = epoch + 1 + usize::from(fails_at <= epoch + 1);
+            flow_tests::eventually(|| (log.starting("end").len() >= ends).then_some(()));
+        }
+        pipeline.shutdown().await?;
+        assert_eq!(log.starting("row"), ["1", "2", "3", "4", "5", "6"], "epoch {fails_at} failed");
+        assert_eq!(log.starting("open").len(), openings, "epoch {fails_at} failed");
+    }
     Ok(())
 }
 

@@ -1,9 +1,10 @@
 //! A pipeline inside the test's own program.
 
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 
+use flow_runtime::connectors::{Sink, SinkBatch};
 use flow_runtime::prelude::*;
-use flow_runtime::{Handle, Options, Subscription};
+use flow_runtime::{Handle, Options, Sender, Subscription};
 use tokio::sync::Semaphore;
 
 use crate::{Item, Note, assert_fails, item, note};
@@ -120,6 +121,80 @@ async fn a_subscription_that_is_read_late_misses_nothing() -> Result {
     }
     sending.await??;
     pipeline.shutdown().await
+}
+
+/// Sends to its own pipeline until that is refused, and keeps the refusal.
+struct Feedback {
+    runtime: tokio::runtime::Handle,
+    items: Arc<OnceLock<Sender<Item>>>,
+    refusal: Arc<OnceLock<String>>,
+}
+
+impl Sink for Feedback {
+    fn publish(&mut self, _: &SinkBatch) -> Result {
+        let items = self.items.get().ok_or("there is no sender yet")?;
+        while self.refusal.get().is_none() {
+            if let Err(error) = self.runtime.block_on(items.send(&item("fed back", 1))) {
+                self.refusal.get_or_init(|| error.to_string());
+            }
+        }
+        Ok(())
+    }
+}
+
+#[tokio::test]
+async fn a_shutdown_refuses_the_send_that_a_sink_waits_for() -> Result {
+    let (items, refusal) = (Arc::new(OnceLock::new()), Arc::new(OnceLock::new()));
+    let sink = Feedback {
+        runtime: tokio::runtime::Handle::current(),
+        items: Arc::clone(&items),
+        refusal: Arc::clone(&refusal),
+    };
+    let pipeline =
+        App::new().computation::<sum>().sink("notes", sink).start(Options::new()).await?;
+    let sender = pipeline.sender::<Item>()?;
+    items.get_or_init(|| sender).send(&item("a", 1)).await?;
+    while pipeline.state::<i64>("sum", "sum", "fed back").await?.is_none() {
+        tokio::task::yield_now().await;
+    }
+
+    // Only a hang reaches the limit.
+    tokio::time::timeout(Duration::from_secs(30), pipeline.shutdown()).await??;
+    let refusal = refusal.get().ok_or("no send was refused")?;
+    assert!(refusal.contains("shut down"), "{refusal}");
+    Ok(())
+}
+
+#[flow_message(streams = ["numbers"])]
+struct Number {
+    n: i64,
+}
+
+#[flow_message(streams = ["small_numbers"])]
+struct SmallNumber {
+    n: i8,
+}
+
+#[flow_computation(id = "number", key = ["key"])]
+fn number(item: Item, numbers: Stream<Number>, out: &mut Output) {
+    out.emit(numbers, &Number { n: item.n });
+}
+
+#[tokio::test]
+async fn a_row_that_does_not_fit_a_subscription_is_one_error_among_the_others() -> Result {
+    let pipeline = App::new().computation::<number>().start(Options::new()).await?;
+    let mut numbers = pipeline.subscribe_to::<SmallNumber>("numbers")?;
+    pipeline.sender::<Item>()?.send_all(&[1, 2, 1000, 4, 5].map(|n| item("a", n))).await?;
+    pipeline.shutdown().await?;
+
+    let mut given = Vec::new();
+    while let Some(small) = numbers.next().await {
+        given.push(small.map(|small| small.n));
+    }
+    let fitting = Vec::from_iter(given.iter().map(|n| n.as_ref().ok().copied()));
+    assert_eq!(fitting, [Some(1), Some(2), None, Some(4), Some(5)], "{given:?}");
+    assert_fails(given.remove(2), &["`n`"]);
+    Ok(())
 }
 
 #[flow_message(streams = ["readings"])]

@@ -158,6 +158,26 @@ fn visits_joins_and_resources_work_in_process_and_through_a_companion() {
 }
 
 #[test]
+fn a_table_from_a_pipe_is_joined_in_full() {
+    // More than a pipe or a read buffer holds.
+    let rows =
+        String::from_iter((1..=8000).map(|n| format!("{{\"product\":\"p{n}\",\"price\":{n}}}\n")));
+    let run = sandbox("interop");
+    run.write_rows("sales.txt", [1, 4000, 8000].map(|n| format!("shop{n} p{n} 1010 1")));
+    run.write("prices.jsonl", &rows);
+    let arguments = |table| format!("--input parser=sales.txt --table /prices={table}");
+    let expected = sorted_lines(&run.ok(&arguments("prices.jsonl")).out);
+    let reports = json_lines(&expected.join("\n"));
+    let closings = reports.iter().filter(|report| report["cause"] == "1100");
+    assert_eq!(Vec::from_iter(closings.map(|report| &report["amount"])), [1, 4000, 8000]);
+
+    let mut running = run.start(&arguments("-"));
+    running.type_in(&rows);
+    let ended = running.wait();
+    assert_eq!((ended.code, sorted_lines(&ended.out)), (Some(0), expected), "{}", ended.err);
+}
+
+#[test]
 fn a_table_seeds_external_state_once() {
     let run = sandbox("interop");
     run.write("sales.txt", "north tea 1010 2\n");

@@ -3,11 +3,11 @@
 use std::path::Path;
 use std::time::Instant;
 
-use flow_tests::Sandbox;
+use flow_tests::{Running, Sandbox, eventually};
 
 use super::model::{assert_echoes, assert_sums, assert_tallies, numbers};
 use super::{random, wanted_kills};
-use crate::sandbox;
+use crate::{line, sandbox};
 
 const ARCHIVES: &[&str] = &["halfway-1.tar.gz", "halfway-2.tar.gz"];
 
@@ -61,6 +61,28 @@ fn it_finishes_from_where_it_was() {
         let log = run.ok(ARGUMENTS).err;
         assert!(log.contains(&format!("read {} rows", ROWS / 2)), "{archive}: {log}");
         assert_grown(&run, seen);
+        assert_finished(&run);
+    }
+}
+
+#[test]
+fn it_reads_no_row_twice_though_a_pipeline_without_its_source_ran_first() {
+    for archive in ARCHIVES {
+        let run = unpacked(archive);
+        run.write("items.jsonl", line("a", 1));
+        let mut other = run.command("--input items=items.jsonl --data-dir data --follow");
+        let running = Running::of(other.env("PIPELINE", "sums"));
+        eventually(|| {
+            let mut state = run.command("state sum sums --data-dir data");
+            let ended = Running::of(state.env("PIPELINE", "sums")).wait();
+            assert!(!running.err().contains("error"), "{archive}: {}", running.err());
+            (!ended.out.is_empty()).then_some(())
+        });
+        let ended = running.stop("TERM");
+        assert_eq!(ended.code, Some(0), "{archive}: {}", ended.err);
+
+        let log = run.ok(ARGUMENTS).err;
+        assert!(log.contains(&format!("read {} rows", ROWS / 2)), "{archive}: {log}");
         assert_finished(&run);
     }
 }
