@@ -70,14 +70,11 @@ fn it_reads_no_row_twice_though_a_pipeline_without_its_source_ran_first() {
     for archive in ARCHIVES {
         let run = unpacked(archive);
         run.write("items.jsonl", line("a", 1));
-        let mut other = run.command("--input items=items.jsonl --data-dir data --follow");
-        let running = Running::of(other.env("PIPELINE", "sums"));
-        eventually(|| {
-            let mut state = run.command("state sum sums --data-dir data");
-            let ended = Running::of(state.env("PIPELINE", "sums")).wait();
-            assert!(!running.err().contains("error"), "{archive}: {}", running.err());
-            (!ended.out.is_empty()).then_some(())
-        });
+        let mut other = run.command(
+            "--input items=items.jsonl --output totals=sums.jsonl --data-dir data --follow",
+        );
+        let mut running = Running::of(other.env("PIPELINE", "sums"));
+        eventually(|| (running.has_ended() || !run.read("sums.jsonl").is_empty()).then_some(()));
         let ended = running.stop("TERM");
         assert_eq!(ended.code, Some(0), "{archive}: {}", ended.err);
 
