@@ -12,8 +12,7 @@ use tokio::sync::Semaphore;
 use super::call::{Call, Caller, Finished, Host, Value};
 use super::keys::{KeyQueue, Keys};
 use super::results::{Handled, Results};
-use super::stored::{InboxMark, Ledger, Waiting};
-use crate::connectors::Location;
+use super::stored::{Cause, InboxMark, Ledger, Waiting};
 use crate::engine::budget::Budget;
 use crate::engine::messages::{Delivery, Key};
 use crate::engine::plan::{Node, Owner};
@@ -52,6 +51,8 @@ pub struct Inbox {
     /// By stream of the contract.
     is_deferring_timer: Vec<bool>,
     urgent: usize,
+    /// How many inputs have a cause that [is in order](Cause::is_in_order).
+    pub in_order: usize,
     is_full: bool,
     caller: Arc<Caller>,
     finished: Receiver<Finished>,
@@ -116,6 +117,7 @@ impl Inbox {
             keys: Keys::default(),
             is_deferring_timer,
             urgent: 0,
+            in_order: 0,
             is_full: false,
             caller: Arc::new(caller),
             finished,
@@ -164,7 +166,7 @@ impl Inbox {
         node: &Node,
         inputs: &[Delivery],
         watermarks: &[u64],
-        locate: &dyn Fn(usize) -> Option<Location>,
+        cause_of: &dyn Fn(usize) -> Cause,
     ) -> Result {
         let watermarks: Arc<[u64]> = node.global.iter().map(|&stream| watermarks[stream]).collect();
         for Delivery { stream, messages } in inputs {
@@ -175,7 +177,7 @@ impl Inbox {
                     header: *header,
                     payload: payload.into(),
                     watermarks: Arc::clone(&watermarks),
-                    location: locate(header.origin as usize),
+                    cause: cause_of(header.origin as usize),
                 });
                 self.ledger.push(Arc::clone(&waiting));
                 self.queue(node, waiting)?;
@@ -193,6 +195,7 @@ impl Inbox {
         }
         let is_urgent = is_urgent(node, waiting.stream);
         self.urgent += usize::from(is_urgent);
+        self.in_order += usize::from(waiting.cause.is_in_order);
         self.keys.update(&Key::from_slice(&key), |queue| match is_urgent {
             true => queue.urgent.push_back(waiting),
             false => queue.ordinary.push_back(waiting),
@@ -240,7 +243,7 @@ impl Inbox {
                 if !self.caller.host.skips_failures || error.downcast_ref::<Unavailable>().is_some()
                 {
                     let is_stored = self.ledger.is_stored(culprit.sequence);
-                    let error = culprit.location.iter().fold(error, Error::context);
+                    let error = culprit.cause.location.iter().fold(error, Error::context);
                     return Err(Stuck { error, is_stored });
                 }
                 (
@@ -305,6 +308,7 @@ impl Inbox {
         for Handled { key, inputs, .. } in std::iter::from_fn(|| self.results.pop()).take(count) {
             for (_, waiting) in inputs {
                 self.urgent -= usize::from(is_urgent(node, waiting.stream));
+                self.in_order -= usize::from(waiting.cause.is_in_order);
                 self.ledger.remove(waiting.sequence);
             }
             self.keys.update(&key, |queue| queue.finished -= 1);

@@ -106,6 +106,16 @@ impl Inboxes {
         local.map_or(Frontier::END, |local| inbox.frontier(local))
     }
 
+    /// Whether a branch's next rows would overtake calls that they must follow.
+    pub fn are_behind(&self, branch: usize) -> bool {
+        let topology = &self.host.plan.topology;
+        self.all.iter().any(|inbox| {
+            inbox.in_order > 0
+                && topology.keeps_step(inbox.node)
+                && topology.branch_of(inbox.node) == branch
+        })
+    }
+
     /// The nodes whose inboxes have no room for something that `stream` may cause.
     pub fn full_after(&self, stream: usize) -> impl Iterator<Item = usize> {
         let plan = &self.host.plan;

@@ -11,4 +11,4 @@ mod stored;
 pub use call::Host;
 pub use inbox::Stuck;
 pub use inboxes::{Inboxes, StoredInboxes};
-pub use stored::InboxMark;
+pub use stored::{Cause, InboxMark};

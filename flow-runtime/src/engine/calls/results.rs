@@ -6,8 +6,7 @@ use std::time::{Duration, Instant};
 
 use flow_core::seam::Effects;
 
-use super::stored::Waiting;
-use crate::connectors::Location;
+use super::stored::{Cause, Waiting};
 use crate::engine::execute::{Collector, Halt, Parent, Reject, Round, RoundOutput};
 use crate::engine::messages::{Header, Key};
 use crate::engine::state::States;
@@ -77,9 +76,9 @@ impl Results {
     }
 
     /// Where the inputs of the first `count` calls came from, by a round's origins.
-    pub fn locations(&self, count: usize) -> Vec<Option<Location>> {
+    pub fn causes(&self, count: usize) -> Vec<Cause> {
         let inputs = self.calls.values().take(count).flat_map(|call| &call.inputs);
-        inputs.map(|(_, waiting)| waiting.location.clone()).collect()
+        inputs.map(|(_, waiting)| waiting.cause.clone()).collect()
     }
 
     /// Begins a round with the effects of the first `count` calls.

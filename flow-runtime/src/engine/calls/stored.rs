@@ -26,7 +26,16 @@ pub struct Waiting {
     pub payload: Box<[u8]>,
     /// By stream of the contract, as they were when it came. The inputs of one round share them.
     pub watermarks: Arc<[u64]>,
+    pub cause: Cause,
+}
+
+/// What an input goes back to.
+#[derive(Clone, Default)]
+pub struct Cause {
     pub location: Option<Location>,
+    /// Whether that is a row or an event-time timer, which have their place in the input's order.
+    /// It is not stored, and is assumed after a restart.
+    pub is_in_order: bool,
 }
 
 impl Waiting {
@@ -120,7 +129,7 @@ impl Ledger {
                 header: Header { id, event_time, trigger, ..Header::default() },
                 payload,
                 watermarks: Arc::clone(&shared),
-                location,
+                cause: Cause { location, is_in_order: true },
             };
             ledger.bytes += waiting.size();
             ledger.inputs.insert(waiting.sequence, (Arc::new(waiting), Some(value.len())));
@@ -166,7 +175,7 @@ impl Ledger {
                 trigger: waiting.header.trigger,
                 payload: &waiting.payload,
                 watermarks: waiting.watermarks.to_vec(),
-                location: waiting.location.clone(),
+                location: waiting.cause.location.clone(),
             })?;
             changes.replace(
                 &sequence.to_be_bytes(),

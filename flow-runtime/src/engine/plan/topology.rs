@@ -1,6 +1,7 @@
 //! What leads to what.
 
 use flow_core::seam::Role;
+use flow_core::spec::TimeKind;
 
 use super::node::{Node, Owner};
 
@@ -22,6 +23,8 @@ pub struct Topology {
     branches: Vec<usize>,
     /// By stream.
     feeds_a_join: Vec<bool>,
+    /// By node.
+    keeps_step: Vec<bool>,
 }
 
 impl Topology {
@@ -48,6 +51,19 @@ impl Topology {
             .map(|reached| joins.iter().any(|&(writer, _)| feeds(reached, &nodes[writer])))
             .collect();
 
+        let minds_order = |index: usize| {
+            nodes[index].spec.timers.iter().any(|timer| timer.kind == TimeKind::EventTime)
+                || joins.iter().any(|&(writer, reader)| index == writer || index == reader)
+        };
+        let leads_to = |from: &Node, to: &Node| {
+            let mut outputs = from.contract.streams_in(Role::Output);
+            outputs.any(|(local, _)| feeds(&causes[from.global[local]], to))
+        };
+        let keeps_step = Vec::from_iter(nodes.iter().enumerate().map(|(index, node)| {
+            let mut minding = (0..nodes.len()).filter(|&other| minds_order(other));
+            minding.any(|other| other == index || leads_to(node, &nodes[other]))
+        }));
+
         let reads = streams
             .iter()
             .flat_map(|stream| stream.readers.iter().map(|&(reader, _)| (stream.writer, reader)));
@@ -59,7 +75,7 @@ impl Topology {
                 *branch = kept;
             }
         }
-        Self { causes, branches, feeds_a_join }
+        Self { causes, branches, feeds_a_join, keeps_step }
     }
 
     pub fn causes(&self, from: usize, to: usize) -> bool {
@@ -74,5 +90,11 @@ impl Topology {
     /// Whether a stream may, through any others, cause a change to a table that is joined.
     pub fn feeds_a_join(&self, stream: usize) -> bool {
         self.feeds_a_join[stream]
+    }
+
+    /// Whether later rows must not overtake a node's calls: it has, or leads to, event-time timers
+    /// or a join on a table that the pipeline writes.
+    pub fn keeps_step(&self, node: usize) -> bool {
+        self.keeps_step[node]
     }
 }

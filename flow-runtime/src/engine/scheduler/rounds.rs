@@ -75,13 +75,17 @@ macro_rules! round {
 
 /// A round of a branch's rows.
 pub fn rows(stages: &mut Stages, branch: usize, now: u64) -> Result<Attempt> {
-    // Where the order of sources decides results, all wait for one that a slow sink holds back.
+    let in_bundle = stages.feeds.in_bundle(&stages.plan, branch);
+    if in_bundle.is_none() && stages.inboxes.are_behind(branch) {
+        return Ok(Attempt::HeldBack);
+    }
+    // Where the order of sources decides results, all wait for one that is held back.
     let is_passed_over = |feed: &Feed| {
         !stages.plan.is_paced
-            && (stages.inboxes.full_after(feed.stream).next().is_some()
-                || feed.takes_turns && stages.is_held_back(feed.stream))
+            && feed.takes_turns
+            && !stages.plan.topology.feeds_a_join(feed.stream)
+            && stages.is_held_back(feed.stream)
     };
-    let in_bundle = stages.feeds.in_bundle(&stages.plan, branch);
     match in_bundle.or_else(|| stages.feeds.pick(&stages.plan, branch, now, is_passed_over)) {
         Some(pick) if stages.is_held_back(stages.feeds.all[pick.feed].stream) => {
             Ok(Attempt::HeldBack)
@@ -234,12 +238,11 @@ fn fire(stages: &mut Stages, group: Group, now: u64) -> Result<Attempt> {
     let deliveries = std::mem::take(&mut firing.deliveries);
     let ran = stages.executor.run(round!(stages, now, &limit), |_, _| Ok(deliveries));
 
+    let origins = if group.by_event_time { Origins::EventTimers } else { Origins::Clock };
     let budget = stages.time.timers.budget(&stages.plan, group);
-    if let Some(mut output) =
-        Cost::of(&limit).charge(budget, firing.len(), ran, Origins::TimersOrVisits)?
-    {
+    if let Some(mut output) = Cost::of(&limit).charge(budget, firing.len(), ran, origins)? {
         stages.time.timers.fired(&firing, std::mem::take(&mut output.timers));
-        stages.keep(output, Origins::TimersOrVisits)?;
+        stages.keep(output, origins)?;
     }
     Ok(Attempt::Worked)
 }
@@ -274,11 +277,11 @@ pub fn visits(
 
     let visitor = &mut stages.time.visitors[index];
     if let Some(mut output) =
-        Cost::of(&limit).charge(&mut visitor.budget, keys.len(), ran, Origins::TimersOrVisits)?
+        Cost::of(&limit).charge(&mut visitor.budget, keys.len(), ran, Origins::Clock)?
     {
         visitor.visited(keys.pop());
         stages.time.timers.set_all(std::mem::take(&mut output.timers));
-        stages.keep(output, Origins::TimersOrVisits)?;
+        stages.keep(output, Origins::Clock)?;
     }
     Ok(Attempt::Worked)
 }
@@ -305,8 +308,8 @@ pub fn are_results_held_back(stages: &Stages, node: usize) -> bool {
 /// A round that begins with the effects of the first `count` finished calls of an inbox.
 pub fn results(stages: &mut Stages, index: usize, count: usize, now: u64) -> Result<Attempt> {
     let inbox = &mut stages.inboxes.all[index];
-    let locations = inbox.results.locations(count);
-    let origins = Origins::Calls(&locations);
+    let causes = inbox.results.causes(count);
+    let origins = Origins::Calls(&causes);
     // Undoing it for a stop would have the calls made again.
     let limit = RoundLimit::new(None, count);
     let round = round!(stages, now, &limit);
@@ -315,7 +318,7 @@ pub fn results(stages: &mut Stages, index: usize, count: usize, now: u64) -> Res
         Ok(Vec::new())
     });
     if let Some(mut output) =
-        Cost::of(&limit).charge(&mut inbox.budget, locations.len(), ran, origins)?
+        Cost::of(&limit).charge(&mut inbox.budget, causes.len(), ran, origins)?
     {
         inbox.release(&stages.plan.nodes[inbox.node], count);
         stages.time.timers.set_all(std::mem::take(&mut output.timers));

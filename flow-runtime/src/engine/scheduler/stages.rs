@@ -7,7 +7,7 @@ use flow_core::Result;
 
 use super::setup::Advice;
 use crate::connectors::Location;
-use crate::engine::calls::Inboxes;
+use crate::engine::calls::{Cause, Inboxes};
 use crate::engine::execute::{Executor, Reject, RoundOutput, dead_letter};
 use crate::engine::ingest::{Feeds, Rows};
 use crate::engine::plan::Plan;
@@ -51,17 +51,24 @@ pub enum Epoch {
 #[derive(Clone, Copy)]
 pub enum Origins<'a> {
     Rows(&'a Rows),
-    /// The inputs of finished calls, with where each came from.
-    Calls(&'a [Option<Location>]),
-    TimersOrVisits,
+    /// The inputs of finished calls, by their causes.
+    Calls(&'a [Cause]),
+    EventTimers,
+    /// Its timers, or visits.
+    Clock,
 }
 
 impl Origins<'_> {
     pub fn location(self, origin: usize) -> Option<Location> {
+        self.cause(origin).location
+    }
+
+    fn cause(self, origin: usize) -> Cause {
         match self {
-            Self::Rows(rows) => Some(rows.location(origin)),
-            Self::Calls(locations) => locations[origin].clone(),
-            Self::TimersOrVisits => None,
+            Self::Rows(rows) => Cause { location: Some(rows.location(origin)), is_in_order: true },
+            Self::Calls(causes) => causes[origin].clone(),
+            Self::EventTimers => Cause { location: None, is_in_order: true },
+            Self::Clock => Cause::default(),
         }
     }
 }
@@ -116,8 +123,8 @@ impl Stages {
             let Some(inbox) = self.inboxes.all.iter_mut().find(|inbox| inbox.node == *node) else {
                 continue;
             };
-            let locate = |origin| origins.location(origin);
-            inbox.push(&self.plan.nodes[*node], inputs, &self.time.watermarks.times, &locate)?;
+            let cause_of = |origin| origins.cause(origin);
+            inbox.push(&self.plan.nodes[*node], inputs, &self.time.watermarks.times, &cause_of)?;
         }
         for delivery in &output.emitted {
             self.outputs.push(delivery);
