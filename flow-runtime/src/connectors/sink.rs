@@ -91,9 +91,9 @@ pub trait Sink: Send + 'static {
     /// When to try again after [`publish`](Self::publish), [`end_epoch`](Self::end_epoch) or
     /// [`idle`](Self::idle) fails. By default there are 8 attempts, over 13 s.
     ///
-    /// A sink that has a checkpoint is opened again with it, and offered the rows that follow it.
-    /// For any other, the call is repeated. When attempts run out the run stops, and the next run
-    /// offers the rows again.
+    /// Each attempt offers all the rows since the last `end_epoch` that succeeded. Before it, a
+    /// sink that has a checkpoint, or has yet to publish in this run, is opened again. When attempts
+    /// run out the run stops, and the next run offers the rows again.
     fn retry_policy(&self) -> Result<RetryPolicy> {
         RetryPolicy::builder().max_attempts(8).initial_delay(Duration::from_millis(100)).build()
     }

@@ -93,6 +93,7 @@ impl Outbox {
                 name: format!("the sink of `{name}` ({})", sink.describe()),
                 policy: sink.retry_policy()?,
                 checkpoint: sink.checkpoint()?,
+                has_published: false,
                 sink,
                 stop: opening.run.is_durable.then(|| Arc::clone(opening.stop)),
                 is_woken,

@@ -55,6 +55,8 @@ pub struct Publisher {
     pub name: String,
     pub policy: RetryPolicy,
     pub checkpoint: Vec<u8>,
+    /// In this run.
+    pub has_published: bool,
     /// Set when the run is to stop; `None` if all must be published even so.
     pub stop: Option<Arc<AtomicBool>>,
     pub is_woken: Arc<AtomicBool>,
@@ -129,15 +131,13 @@ impl Publisher {
     /// Publishes `batches` as one epoch, or with none calls the sink as idle. Returns how many it
     /// has published; `None` if the run was stopped while the sink was failing.
     fn deliver(&mut self, batches: &[SinkBatch]) -> Result<Option<usize>> {
-        let mut done = 0;
         let mut attempts = 0;
         loop {
-            let before = done;
-            let Err(error) = self.attempt(batches, &mut done, attempts > 0) else {
-                return Ok(Some(done));
+            let error = match self.attempt(batches, attempts > 0) {
+                Ok(done) => return Ok(Some(done)),
+                Err(error) => error,
             };
-            // A call that is only repeated has its own attempts.
-            attempts = if done > before && self.checkpoint.is_empty() { 1 } else { attempts + 1 };
+            attempts += 1;
             if !self.policy.should_retry(&error, attempts) {
                 return Err(match attempts {
                     1 => error,
@@ -155,23 +155,27 @@ impl Publisher {
         }
     }
 
-    fn attempt(&mut self, batches: &[SinkBatch], done: &mut usize, is_retry: bool) -> Result {
-        if is_retry && !self.checkpoint.is_empty() {
-            *done = 0;
+    /// Each attempt offers the whole epoch, as a failure may have rolled back any of it.
+    fn attempt(&mut self, batches: &[SinkBatch], is_retry: bool) -> Result<usize> {
+        // With no checkpoint, `open` may start afresh, which must not undo what was published.
+        if is_retry && (!self.checkpoint.is_empty() || !self.has_published) {
             catch_panic(|| self.sink.open(Some(&self.checkpoint)))?;
         }
         if batches.is_empty() {
-            return catch_panic(|| self.sink.idle());
+            return catch_panic(|| self.sink.idle()).map(|()| 0);
         }
-        while *done < batches.len() && !self.is_out_of_time() {
+        let mut done = 0;
+        while done < batches.len() && !self.is_out_of_time() {
             let started = Instant::now();
-            catch_panic(|| self.sink.publish(&batches[*done]))?;
-            *done += 1;
+            catch_panic(|| self.sink.publish(&batches[done]))?;
+            done += 1;
             if self.is_stopping() {
                 self.grace = Some(self.grace.unwrap_or(GRACE).saturating_sub(started.elapsed()));
             }
         }
-        catch_panic(|| self.sink.end_epoch())
+        catch_panic(|| self.sink.end_epoch())?;
+        self.has_published = true;
+        Ok(done)
     }
 
     /// Whether it slept to the end.
