@@ -2,6 +2,7 @@
 
 mod cache;
 mod filter;
+mod spool;
 mod states;
 mod tables;
 mod verify;

@@ -12,6 +12,7 @@ use flow_core::row::{Cell, Cells};
 use flow_core::schema::Projection;
 use flow_core::schema::Schema;
 
+use super::spool::Spool;
 use crate::connectors::formats::RowParser;
 use crate::connectors::{ConnectorContext, Location, Progress, RunFacts, Source, SourceBatch};
 use crate::engine::plan::{Node, Owner, Plan, TablePlan};
@@ -66,7 +67,7 @@ impl Tables {
         for index in 0..tables.bindings.len() {
             tables.bindings[index].source.has_changed();
             let binding = &tables.bindings[index];
-            tables.write(binding, tables.check(binding)?)?;
+            tables.write(binding, tables.fetch(binding)?)?;
         }
         Ok(tables)
     }
@@ -86,8 +87,8 @@ impl Tables {
         }
         self.next_look = Some(Instant::now() + POLL.max(started.elapsed() * 100));
         for binding in changed.into_iter().map(|index| &self.bindings[index]) {
-            match self.check(binding) {
-                Ok(checksum) => self.write(binding, checksum)?,
+            match self.fetch(binding) {
+                Ok(rows) => self.write(binding, rows)?,
                 // They may be half written.
                 Err(error) => tracing::warn!("the table keeps its old rows: {error}"),
             }
@@ -100,15 +101,14 @@ impl Tables {
         (node, &node.tables[binding.state])
     }
 
-    /// Reads all the rows, and returns their checksum.
-    fn check(&self, binding: &TableBinding) -> Result<u32> {
-        let mut checksum = crc32fast::Hasher::new();
+    /// Reads all the rows before any is stored, and only once: a pipe has them only once.
+    fn fetch(&self, binding: &TableBinding) -> Result<Spool> {
+        let mut rows = Spool::new();
         let hasher = RandomState::new();
         let mut keys = HashSet::new();
         let mut repeat = None;
         self.read(binding, |key, value, location| {
-            checksum.update(key);
-            checksum.update(value.unwrap_or_default());
+            rows.push(key, value)?;
             if repeat.is_none() && !keys.insert(hasher.hash_one(key)) {
                 repeat = Some(location());
             }
@@ -119,12 +119,13 @@ impl Tables {
                 "{location}: an earlier row has the same key; each key keeps its last row"
             );
         }
-        Ok(checksum.finalize())
+        Ok(rows)
     }
 
     /// A large table takes several commits. Its checksum comes with the last, so a load that was
     /// cut short is done again before any round can see it.
-    fn write(&self, binding: &TableBinding, checksum: u32) -> Result {
+    fn write(&self, binding: &TableBinding, rows: Spool) -> Result {
+        let checksum = rows.checksum();
         let (_, table) = self.parts(binding);
         let mut loaded: Checksums = self.store.read().document(LOADED)?;
         let mut commit = Commit::default();
@@ -139,7 +140,7 @@ impl Tables {
         if table.owner == Owner::Outside {
             self.store.clear(&table.name)?;
         }
-        self.read(binding, |key, value, _| {
+        rows.replay(|key, value| {
             commit.table(&table.name).set(key, value);
             self.store.commit_if_large(&mut commit)
         })?;
