@@ -13,7 +13,7 @@ use super::route::Routed;
 use crate::engine::messages::Header;
 use crate::engine::plan::{Node, Owner};
 use crate::engine::processor::{Processor, Unavailable};
-use crate::engine::state::{Cache, Stored};
+use crate::engine::state::{Cache, Guess, Stored};
 
 /// A cluster's defaults, for code that can tell where batches end.
 const BATCH_ROWS: usize = 1000;
@@ -39,6 +39,13 @@ impl<'a> Item<'a> {
     fn joined(self, state: usize) -> Option<&'a [u8]> {
         self.from.joined[state][self.index as usize].clone().map(|range| &self.from.bytes[range])
     }
+}
+
+/// The key of an item that has no entry yet, as the store must be asked.
+struct Unread<'a> {
+    key: &'a [u8],
+    hash: u64,
+    item: usize,
 }
 
 /// How a batch ended.
@@ -122,20 +129,43 @@ impl<'a, 'c> Shard<'a, 'c> {
         let mut items =
             Vec::with_capacity(routed.iter().map(|from| from.shares[number].len()).sum());
         let mut guesses = Vec::new();
+        let mut unread = Vec::new();
         for from in routed {
             let share = &from.shares[number];
             guesses.extend(share.iter().map(|keyed| self.cache.guess(keyed.hash, stored)));
             for (keyed, guess) in share.iter().zip(guesses.drain(..)) {
-                let before = self.cache.spilled();
                 let key = &from.bytes[keyed.key.clone()];
-                let entry = self.cache.load(guess, keyed.hash, key, stored)?;
-                if self.round.limit.count_large(self.cache.spilled().saturating_sub(before)) {
-                    return Err(Halt::Overran);
+                let mut entry = 0;
+                if guess == Guess::Stored {
+                    unread.push(Unread { key, hash: keyed.hash, item: items.len() });
+                } else {
+                    entry = self.load_key(guess, keyed.hash, key, stored)?;
                 }
                 items.push(Item { from, index: keyed.index, entry });
             }
         }
+        // Neighbouring keys share the store's filters and blocks.
+        unread.sort_unstable_by_key(|unread| unread.key);
+        for Unread { key, hash, item } in unread {
+            items[item].entry = self.load_key(Guess::Stored, hash, key, stored)?;
+        }
         Ok(items)
+    }
+
+    #[inline(always)]
+    fn load_key(
+        &mut self,
+        guess: Guess,
+        hash: u64,
+        key: &[u8],
+        stored: Stored<'_>,
+    ) -> Result<u32, Halt> {
+        let before = self.cache.spilled();
+        let entry = self.cache.load(guess, hash, key, stored)?;
+        if self.round.limit.count_large(self.cache.spilled().saturating_sub(before)) {
+            return Err(Halt::Overran);
+        }
+        Ok(entry)
     }
 
     /// A failed batch leaves no trace, so it is run again in smaller parts until the culprit is first.

@@ -7,7 +7,7 @@ mod states;
 mod tables;
 mod verify;
 
-pub use cache::{Cache, Stored};
+pub use cache::{Cache, Guess, Stored};
 pub use states::{Joining, States, shard_of};
 pub use tables::{TableBinding, TableSource, Tables};
 pub use verify::verify;
