@@ -37,8 +37,9 @@ pub struct SourceBinding {
 /// A source's progress, as the checkpoint keeps it.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct FeedMark {
-    /// Format 1 has them here. They are now in a table, where only those that change are written.
-    #[serde(default, skip_serializing)]
+    /// Format 1 has them here. They are now in a table, where only those that change are written,
+    /// and move there when a run first has the source.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     partitions: BTreeMap<String, PartitionMark>,
     is_completed: bool,
 }
@@ -261,6 +262,10 @@ impl Feed {
         }
         // Rows that cannot be read again are handled before a stop, so few of them are held.
         let rows = match (partition.replays, self.bundle_rows) {
+            // Rows past its turn would be held for each of any number of partitions.
+            (_, Some(bundle)) if !self.reader.has_room() => {
+                (bundle - partition.mark.rows % bundle) as usize
+            }
             (true, Some(bundle)) => {
                 (Budget::MOST / self.partitions.live().max(1)).max(bundle as usize)
             }
@@ -334,14 +339,16 @@ impl Feed {
 
     /// Acts on what the first chunk said of the rows after it, if all of its own are handled.
     ///
-    /// After a whole bundle that waits for the partition's next turn, as it would have if the chunk
-    /// had ended there.
+    /// After a whole bundle, a pause or an end waits for the partition's next turn, as it would have
+    /// if the chunk had ended there.
     pub fn end_chunk(&mut self, index: usize, after_rows: bool, now: u64) -> Result {
         let partition = &self.partitions[index];
         let ends_bundle = after_rows && self.bundle_rows.is_some() && !partition.mark.is_in_bundle;
-        if ends_bundle
-            || partition.chunks.front().is_some_and(|chunk| partition.handled < chunk.batch.len())
-        {
+        let must_wait = |chunk: &reader::Chunk| {
+            partition.handled < chunk.batch.len()
+                || ends_bundle && !matches!(chunk.progress, Ok(Progress::More))
+        };
+        if partition.chunks.front().is_some_and(must_wait) {
             return Ok(());
         }
         let Some(chunk) = self.partitions.update(index, |partition| partition.chunks.pop_front())

@@ -73,6 +73,12 @@ struct Shared {
     is_woken: AtomicBool,
 }
 
+impl Shared {
+    fn has_room(&self) -> bool {
+        self.in_hand.load(Ordering::Relaxed) < READ_AHEAD_BYTES
+    }
+}
+
 /// The scheduler's end of the thread.
 pub struct Reader {
     shared: Arc<Shared>,
@@ -166,7 +172,7 @@ impl Reader {
     }
 
     pub fn has_room(&self) -> bool {
-        self.shared.in_hand.load(Ordering::Relaxed) < READ_AHEAD_BYTES
+        self.shared.has_room()
     }
 
     pub fn handled(&self, chunk: &Chunk) {
@@ -245,11 +251,8 @@ impl Worker {
         }
         self.shared.is_woken.store(false, Ordering::SeqCst);
         for (partition, progress) in std::mem::take(&mut self.polled) {
-            if self.shared.in_hand.load(Ordering::Relaxed) < READ_AHEAD_BYTES {
-                self.read(partition, Some(progress));
-            } else {
-                self.polled.push((partition, progress));
-            }
+            // Even with no room: the rows in hand may be waiting for this partition's watermark.
+            self.read(partition, Some(progress));
         }
         if started >= self.next_backlog {
             self.show_backlog();
@@ -276,7 +279,9 @@ impl Worker {
             return;
         }
         let Reading { source, schema, positions, .. } = &mut self.reading;
-        let new = || SourceBatch::new(Arc::clone(schema), self.shared.rows.load(Ordering::Relaxed));
+        let is_probe = known.is_some() && !self.shared.has_room();
+        let rows = if is_probe { 1 } else { self.shared.rows.load(Ordering::Relaxed) };
+        let new = || SourceBatch::new(Arc::clone(schema), rows);
         let position = positions.get(&partition).map(Vec::as_slice);
         let mut batch = new();
         let progress = catch_panic(|| source.read(&partition, position, &mut batch));
