@@ -23,8 +23,7 @@ impl SinkBatch {
 
     /// The rows as `M`, whose fields bind to the columns by name.
     pub fn decode<M: Record>(&self) -> Result<Vec<M::At<'_>>> {
-        let binding = Binding::reader(M::TYPE, &self.schema)?;
-        self.encoded().map(|row| binding.decode::<M>(row?)).collect()
+        self.decode_each::<M>()?.collect()
     }
 
     /// Gives `take` each row as text.
@@ -36,6 +35,11 @@ impl SinkBatch {
             take(&text)?;
         }
         Ok(())
+    }
+
+    pub(crate) fn decode_each<M: Record>(&self) -> Result<impl Iterator<Item = Result<M::At<'_>>>> {
+        let binding = Binding::reader(M::TYPE, &self.schema)?;
+        Ok(self.encoded().map(move |row| binding.decode::<M>(row?)))
     }
 
     pub(crate) fn new(schema: Arc<Schema>, first_sequence: u64) -> Self {

@@ -18,11 +18,11 @@ use super::topic::{Queue, Topic};
 /// drop one that you do not read. It is not durable, though. What it has not given when the process
 /// dies is not given again; for that, use a [`Sink`](crate::connectors::Sink).
 ///
-/// It ends when the pipeline does, with the error if that failed.
+/// A message that does not fit `M` is one error. It ends when the pipeline does, with the error if that failed.
 pub struct Subscription<M> {
     running: Arc<Running>,
     queue: Queue,
-    decoded: std::vec::IntoIter<M>,
+    decoded: std::vec::IntoIter<Result<M>>,
     has_ended: bool,
 }
 
@@ -45,7 +45,7 @@ impl<M: for<'a> Record<At<'a> = M>> Subscription<M> {
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<M>>> {
         loop {
             if let Some(message) = self.decoded.next() {
-                return Poll::Ready(Some(Ok(message)));
+                return Poll::Ready(Some(message));
             }
             let Some(batch) = ready!(self.queue.poll_next(cx)) else {
                 let is_news = !std::mem::replace(&mut self.has_ended, true);
@@ -53,7 +53,7 @@ impl<M: for<'a> Record<At<'a> = M>> Subscription<M> {
                     self.running.ending.outcome().err().filter(|_| is_news).map(Err),
                 );
             };
-            self.decoded = batch.decode::<M>()?.into_iter();
+            self.decoded = Vec::from_iter(batch.decode_each::<M>()?).into_iter();
         }
     }
 }
