@@ -105,8 +105,11 @@ impl Scheduler {
     }
 
     /// Runs to the end, or until the stop. What was done is committed, also when a row fails.
-    pub fn run(mut self) -> Result {
+    ///
+    /// `halting` is told why the run winds down, before any source is let go.
+    pub fn run(mut self, halting: impl FnOnce(&Result)) -> Result {
         let worked = self.work();
+        halting(&worked);
         let Self { stages, epochs, bell, is_durable, .. } = &mut self;
         Shutdown { stages, epochs, bell, is_durable: *is_durable }.run(worked)?;
         gauges::update(&self.stages)

@@ -65,9 +65,10 @@ impl Shutdown<'_> {
         self.await_calls();
 
         outcomes.push(self.commit());
+        // Sources go first, as a sink may be waiting for one to take a row.
+        outcomes.extend(self.stages.feeds.all.iter_mut().map(|feed| feed.close()));
         outcomes.extend(self.stages.outputs.close());
         outcomes.push(self.commit());
-        outcomes.extend(self.stages.feeds.all.iter_mut().map(|feed| feed.close()));
 
         let mut errors = outcomes.into_iter().filter_map(Result::err);
         let Some(first) = errors.next() else {

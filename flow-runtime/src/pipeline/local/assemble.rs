@@ -54,7 +54,7 @@ pub fn launch(configured: Configured, host: Host) -> Result<Running> {
         let topics = running.topics.clone();
         // If nothing waits for it any more, it is dropped, which stops the run.
         drop(opened.send(Ok(running)));
-        ending.set(catch_panic(|| engine.run()));
+        ending.set(catch_panic(|| engine.run(&ending)));
         for topic in topics.values() {
             topic.close();
         }
@@ -67,9 +67,11 @@ pub fn launch(configured: Configured, host: Host) -> Result<Running> {
 }
 
 impl Engine {
-    fn run(self) -> Result {
+    fn run(self, ending: &Ending) -> Result {
         let Self { mut scheduler, pool, commands, .. } = self;
-        let Some(commands) = commands else { return pool.install(|| scheduler.run()) };
+        let Some(commands) = commands else {
+            return pool.install(|| scheduler.run(|worked| ending.begin(worked)));
+        };
         for command in commands {
             pool.install(|| command(&mut scheduler));
         }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError, RwLock, mpsc};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock, mpsc};
 use std::thread::JoinHandle;
 
 use flow_core::definition::StateDefinition;
@@ -46,11 +46,25 @@ impl SharedStore {
 /// How the run has ended.
 #[derive(Default)]
 pub struct Ending {
+    cause: OnceLock<String>,
     failure: Mutex<Option<Error>>,
     has_come: watch::Sender<bool>,
 }
 
 impl Ending {
+    /// The run begins to wind down.
+    pub fn begin(&self, worked: &Result) {
+        self.cause.get_or_init(|| match worked {
+            Ok(()) => "the pipeline has been shut down".to_owned(),
+            Err(error) => format!("the pipeline has failed: {error}"),
+        });
+    }
+
+    /// Why rows are refused. It does not wait for the end, which may be waiting for whoever asks.
+    pub fn cause(&self) -> &str {
+        self.cause.get().map_or("the pipeline has failed", String::as_str)
+    }
+
     pub fn set(&self, outcome: Result) {
         *lock(&self.failure) = outcome.err();
         self.has_come.send_replace(true);

@@ -96,10 +96,7 @@ impl Inner {
         if committed.await.is_some() {
             return Ok(());
         }
-        let cause = match self.running.ending.wait().await {
-            Ok(()) => "the pipeline has been shut down".to_owned(),
-            Err(error) => format!("the pipeline has failed: {error}"),
-        };
+        let cause = self.running.ending.cause();
         Err(format!("the message is not known to be committed, as {cause}").into())
     }
 }
