@@ -73,9 +73,13 @@ impl Job {
     }
 
     /// Whether [`process_decoded`](Self::process_decoded) may stand in for `process`.
+    ///
+    /// An undo repeats calls, so they must not reach anything that could remember them.
     pub fn can_keep_decoded(&self) -> bool {
         !self.runs_by_key()
             && !self.definition.sees_batches()
+            && self.definition.components.is_empty()
+            && self.definition.resources.is_empty()
             && self.definition.states.iter().all(|state| state.kind == StateKind::Internal)
     }
 

@@ -24,7 +24,10 @@ pub struct Executor {
 
 impl Executor {
     pub fn new(processors: Vec<Option<Arc<dyn Processor>>>, states: States) -> Self {
-        let shards = |node| (0..states.shard_count(node)).map(|_| Residents::default()).collect();
+        let shards = |node| {
+            let count = states.shard_count(node);
+            (0..count).map(|_| Residents::one_of(count)).collect()
+        };
         Self { residents: (0..processors.len()).map(shards).collect(), processors, states }
     }
 

@@ -17,14 +17,14 @@ use crate::engine::state::{Cache, States};
 
 /// A smaller value is encoded for each batch.
 pub const LARGE_BYTES: usize = 64 << 10;
-/// How much one thread keeps decoded, by encoded size.
+/// How much one computation keeps decoded, by encoded size. A shard may always keep one key.
 const MOST_BYTES: usize = 32 << 20;
 
 /// The decoded keys of one shard. The cache has their last encoding.
-#[derive(Default)]
 pub struct Residents {
     keys: foldhash::HashMap<Key, Resident>,
     bytes: usize,
+    most_bytes: usize,
 }
 
 #[derive(Default)]
@@ -58,6 +58,10 @@ fn digest(effects: &Effects) -> u64 {
 }
 
 impl Residents {
+    pub fn one_of(shards: usize) -> Self {
+        Self { keys: Default::default(), bytes: 0, most_bytes: MOST_BYTES / shards }
+    }
+
     /// Whether a key is kept decoded, from now on if not yet.
     pub fn admit(&mut self, cache: &Cache, entry: u32) -> bool {
         let bytes = cache.weight(entry);
@@ -68,7 +72,7 @@ impl Residents {
         if self.keys.contains_key(key) {
             return true;
         }
-        let has_room = cache.is_hot(entry) && self.bytes < MOST_BYTES;
+        let has_room = cache.is_hot(entry) && self.bytes < self.most_bytes;
         if has_room {
             self.bytes += bytes;
             self.keys.insert(Key::from_slice(key), Resident { bytes, ..Resident::default() });
