@@ -56,6 +56,10 @@ fn stored_key(number: u16, key: &[u8]) -> SmallVec<[u8; 128]> {
     stored
 }
 
+fn live_bytes(directory: &Directory) -> u64 {
+    directory.values().map(|entry| entry.bytes + entry.entries * ENTRY_OVERHEAD).sum()
+}
+
 impl Store {
     /// A store that is gone when it is dropped. It moves to disk if it outgrows memory.
     pub fn temporary() -> Self {
@@ -70,6 +74,7 @@ impl Store {
     pub(super) fn on(tree: Tree, folder_lock: Option<File>) -> Result<Self> {
         let stored = tree.get(DIRECTORY_KEY)?.map(|bytes| yson::from_slice(&bytes)).transpose();
         let directory = stored.at(|| "the stored list of tables is damaged")?.unwrap_or_default();
+        tree.catch_up(live_bytes(&directory))?;
         Ok(Self {
             space: Arc::new(KeySpace::on(tree)),
             directory: Mutex::new(directory),
@@ -123,8 +128,6 @@ impl Store {
                 entry.bytes = entry.bytes.saturating_add_signed(growth.bytes);
             }
         }
-        let live_bytes =
-            directory.values().map(|entry| entry.bytes + entry.entries * ENTRY_OVERHEAD).sum();
 
         let first = (Slice::from(DIRECTORY_KEY), Some(yson::to_binary(&directory)?.into()));
         let writes = tables.iter().flat_map(|(_, number, changes)| {
@@ -132,7 +135,7 @@ impl Store {
                 (Slice::from(&*stored_key(*number, write.key)), write.value.map(Slice::from))
             })
         });
-        self.space.commit(std::iter::once(first).chain(writes), live_bytes)?;
+        self.space.commit(std::iter::once(first).chain(writes), live_bytes(&directory))?;
         lock(&self.directory).extend(directory);
         Ok(())
     }

@@ -141,6 +141,24 @@ impl Compactor {
             state = shared.merge_ended.wait(state).unwrap_or_else(PoisonError::into_inner);
         }
     }
+
+    /// Waits for dead data to be merged away, if runs too short for that have let it pile up.
+    pub fn catch_up(&self, live_bytes: u64) -> Result {
+        let shared = &self.0;
+        let is_overdue = || shared.tree.disk_space() > live_bytes * (MOST_SPACE + 1) + SLACK_BYTES;
+        if !is_overdue() {
+            return Ok(());
+        }
+        self.keep_up(live_bytes)?;
+        let mut state = lock(&shared.state);
+        // Data passes each tier, and one may be merging when it arrives.
+        for _ in 0..2 * Tier::ALL.len() {
+            if is_overdue() && !state.busy.is_empty() {
+                state = shared.merge_ended.wait(state).unwrap_or_else(PoisonError::into_inner);
+            }
+        }
+        Ok(())
+    }
 }
 
 impl Drop for Compactor {

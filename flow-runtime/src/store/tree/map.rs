@@ -79,6 +79,11 @@ impl Tree {
         self.ingest(entries).map_err(|error| cannot_write(&self.name, error))
     }
 
+    /// See [`Compactor::catch_up`].
+    pub fn catch_up(&self, live_bytes: u64) -> Result {
+        self.compactor.as_ref().map_or(Ok(()), |compactor| compactor.catch_up(live_bytes))
+    }
+
     fn ingest(&self, entries: impl Iterator<Item = Entry>) -> lsm_tree::Result<()> {
         let mut ingestion = self.tree.ingestion()?;
         for (key, value) in entries {
