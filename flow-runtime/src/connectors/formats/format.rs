@@ -1,5 +1,7 @@
 use std::path::Path;
 
+use super::compression::Compression;
+
 /// A file's format, which its extension gives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
@@ -11,9 +13,11 @@ pub enum Format {
 }
 
 impl Format {
-    /// Looks past the number or date that rotation appends, as in `access.log.1`.
+    /// Looks past compression, and the number or date that rotation appends, as in `access.log.1.gz`.
     pub fn of(path: &Path) -> Self {
-        let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        let name =
+            if Compression::of(path).is_some() { path.file_stem() } else { path.file_name() };
+        let name = name.unwrap_or_default().to_string_lossy().to_lowercase();
         let unrotated = name.trim_end_matches(|c: char| c.is_ascii_digit() || ".-_".contains(c));
         match unrotated.rsplit_once('.') {
             Some((_, "csv")) => Self::Csv,

@@ -1,5 +1,6 @@
 //! The formats of files: cutting them into records, and records to rows and back.
 
+mod compression;
 mod delimited;
 mod dialect;
 mod flat_json;
@@ -14,6 +15,7 @@ mod tests;
 mod values;
 mod writer;
 
+pub use compression::{Compression, Member};
 pub use dialect::Dialect;
 pub use format::Format;
 pub use framing::Frame;
