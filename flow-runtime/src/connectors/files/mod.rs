@@ -4,13 +4,11 @@ mod block;
 mod cursor;
 mod input;
 mod listing;
-mod pipe_sink;
 mod position;
 mod reader;
 mod sink;
 mod source;
 
 pub use listing::{Fingerprint, fingerprint};
-pub use pipe_sink::ClosedPipe;
-pub use sink::open_sink;
+pub use sink::{ClosedPipe, open_sink};
 pub use source::FileSource;

@@ -11,11 +11,11 @@ use flow_core::schema::Schema;
 use flow_core::{Result, bail};
 use same_file::Handle;
 
-use super::cursor::Cursor;
-use super::pipe_sink::{PipeSink, render};
-use super::position::{Position, Stamp};
+use super::pipe::{PipeSink, render};
 use crate::connectors::codec::Encoder;
 use crate::connectors::context::ConnectorContext;
+use crate::connectors::files::cursor::Cursor;
+use crate::connectors::files::position::{Position, Stamp};
 use crate::connectors::formats::{Format, RowWriter};
 use crate::connectors::sink::Sink;
 use crate::connectors::sink_batch::SinkBatch;
