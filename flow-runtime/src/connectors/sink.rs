@@ -67,6 +67,11 @@ pub trait Sink: Send + 'static {
         Ok(())
     }
 
+    /// Whether its batches are to have [`event_times`](SinkBatch::event_times). It is asked once.
+    fn wants_event_times(&self) -> bool {
+        false
+    }
+
     /// Delivers rows, in order. They must be durable once [`end_epoch`](Self::end_epoch) returns.
     fn publish(&mut self, rows: &SinkBatch) -> Result;
 
@@ -86,6 +91,16 @@ pub trait Sink: Send + 'static {
     /// exactly those that follow the checkpoint given to [`open`](Self::open).
     fn checkpoint(&self) -> Result<Vec<u8>> {
         Ok(Vec::new())
+    }
+
+    /// Says that `checkpoint` is kept, so no run will go back before it: the place to show what
+    /// was only staged. Without a data folder, any checkpoint counts as kept.
+    ///
+    /// It comes between epochs, and may pass over a checkpoint for a later one. It also comes for
+    /// the checkpoint that follows [`open`](Self::open), and after [`close`](Self::close) if that
+    /// has changed the checkpoint. An error stops the run, with no retry.
+    fn committed(&mut self, _checkpoint: &[u8]) -> Result {
+        Ok(())
     }
 
     /// When to try again after [`publish`](Self::publish), [`end_epoch`](Self::end_epoch) or

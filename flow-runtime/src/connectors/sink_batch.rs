@@ -3,6 +3,7 @@ use std::sync::Arc;
 use flow_core::Result;
 use flow_core::record::{Binding, Record};
 use flow_core::schema::Schema;
+use flow_core::time::Timestamp;
 
 use super::codec::Encoder;
 
@@ -12,6 +13,8 @@ pub struct SinkBatch {
     pub(crate) first_sequence: u64,
     /// Each row after its length, as four little-endian bytes.
     pub(crate) bytes: Vec<u8>,
+    /// One for each row, or none.
+    pub(crate) event_times: Vec<Timestamp>,
 }
 
 impl SinkBatch {
@@ -19,6 +22,13 @@ impl SinkBatch {
     /// runs of one data folder.
     pub fn first_sequence(&self) -> u64 {
         self.first_sequence
+    }
+
+    /// Each row's event time, for a sink that [wants them](super::Sink::wants_event_times).
+    ///
+    /// Rows that an earlier run committed for a sink that did not, have none.
+    pub fn event_times(&self) -> Option<&[Timestamp]> {
+        (!self.event_times.is_empty()).then_some(&self.event_times)
     }
 
     /// The rows as `M`, whose fields bind to the columns by name.
@@ -43,7 +53,7 @@ impl SinkBatch {
     }
 
     pub(crate) fn new(schema: Arc<Schema>, first_sequence: u64) -> Self {
-        Self { schema, first_sequence, bytes: Vec::new() }
+        Self { schema, first_sequence, bytes: Vec::new(), event_times: Vec::new() }
     }
 
     pub(crate) fn push(&mut self, row: &[u8]) {

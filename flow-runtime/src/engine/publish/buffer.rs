@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
 use flow_core::schema::Schema;
+use flow_core::time::Timestamp;
 
 use crate::connectors::SinkBatch;
 
@@ -10,6 +11,7 @@ const BATCH_BYTES: usize = 250 << 10;
 pub struct RowBuffer {
     schema: Arc<Schema>,
     pub next_sequence: u64,
+    keeps_event_times: bool,
     open: Vec<SinkBatch>,
     /// Those of the commit under way.
     committing: Vec<SinkBatch>,
@@ -18,17 +20,27 @@ pub struct RowBuffer {
 }
 
 impl RowBuffer {
-    pub fn new(schema: Arc<Schema>, next_sequence: u64) -> Self {
-        Self { schema, next_sequence, open: Vec::new(), committing: Vec::new(), open_bytes: 0 }
+    pub fn new(schema: Arc<Schema>, next_sequence: u64, keeps_event_times: bool) -> Self {
+        Self {
+            schema,
+            next_sequence,
+            keeps_event_times,
+            open: Vec::new(),
+            committing: Vec::new(),
+            open_bytes: 0,
+        }
     }
 
     #[inline]
-    pub fn push(&mut self, row: &[u8]) {
+    pub fn push(&mut self, row: &[u8], event_time: u64) {
         let batch = match self.open.last_mut() {
             Some(batch) if batch.bytes.len() < BATCH_BYTES => batch,
             _ => self.open.push_mut(SinkBatch::new(Arc::clone(&self.schema), self.next_sequence)),
         };
         batch.push(row);
+        if self.keeps_event_times {
+            batch.event_times.push(Timestamp::from_secs(event_time));
+        }
         self.next_sequence += 1;
         self.open_bytes += row.len() + size_of::<u32>();
     }

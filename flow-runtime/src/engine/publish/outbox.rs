@@ -1,5 +1,6 @@
 //! The rows on their way to one sink.
 
+use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -8,6 +9,7 @@ use std::thread::JoinHandle;
 
 use flow_core::schema::Schema;
 use flow_core::seam::catch_panic;
+use flow_core::time::Timestamp;
 use flow_core::{Result, yson};
 use serde::{Deserialize, Serialize};
 
@@ -26,6 +28,8 @@ struct Entry<'a> {
     schema: Schema,
     #[serde(with = "serde_bytes")]
     rows: &'a [u8],
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+    event_times: Cow<'a, [Timestamp]>,
 }
 
 /// A batch that has been sealed, and not yet forgotten.
@@ -43,6 +47,10 @@ pub struct Outbox {
     /// The sink's, as of the last batch that it has published.
     pub checkpoint: Vec<u8>,
     pub has_unsaved_progress: bool,
+    /// The one in the latest commit that was begun.
+    saved_checkpoint: Option<Vec<u8>>,
+    /// Whether the sink has been told that it is kept.
+    is_announced: bool,
     is_durable: bool,
     /// In order. The first `published` of them wait only for a commit to forget them.
     batches: VecDeque<Unpublished>,
@@ -86,9 +94,11 @@ impl Outbox {
         let waker =
             Arc::new(IdleWaker { is_woken: Arc::clone(&is_woken), requests: requests.clone() });
         let context = ConnectorContext::new(opening.run, name, &schema, waker.into());
+        let mut wants_event_times = false;
         let publisher = catch_panic(|| {
             sink.attach(&context)?;
             sink.open(resumed.checkpoint)?;
+            wants_event_times = sink.wants_event_times();
             Ok(Publisher {
                 name: format!("the sink of `{name}` ({})", sink.describe()),
                 policy: sink.retry_policy()?,
@@ -105,9 +115,11 @@ impl Outbox {
         })?;
         let mut outbox = Self {
             name: name.to_owned(),
-            buffer: RowBuffer::new(schema, resumed.next_sequence),
+            buffer: RowBuffer::new(schema, resumed.next_sequence, wants_event_times),
             checkpoint: publisher.checkpoint.clone(),
             has_unsaved_progress: false,
+            saved_checkpoint: None,
+            is_announced: true,
             is_durable: opening.run.is_durable,
             batches: VecDeque::new(),
             published: 0,
@@ -137,6 +149,7 @@ impl Outbox {
                     schema: Arc::new(entry.schema),
                     first_sequence,
                     bytes: entry.rows.to_vec(),
+                    event_times: entry.event_times.into_owned(),
                 });
                 Ok(true)
             },
@@ -154,10 +167,14 @@ impl Outbox {
         Ok(())
     }
 
+    fn request(&self, request: Request) {
+        // If the thread has ended, its reason waits among the reports.
+        let _ = self.requests.send(request);
+    }
+
     fn send(&self, batches: Vec<SinkBatch>) {
         if !batches.is_empty() {
-            // If the thread has ended, its reason waits among the reports.
-            let _ = self.requests.send(Request::Publish(batches));
+            self.request(Request::Publish(batches));
         }
     }
 
@@ -171,15 +188,32 @@ impl Outbox {
 
     /// Takes in what the sink has published.
     pub fn receive(&mut self) -> Result {
-        for report in self.reports.try_iter() {
+        while let Ok(report) = self.reports.try_recv() {
             let Published { batches, checkpoint } = report?;
             let done = self.batches.range(self.published..self.published + batches);
             self.unpublished_bytes -= done.map(|batch| batch.bytes).sum::<usize>();
             self.published += batches;
             self.checkpoint = checkpoint;
             self.has_unsaved_progress = self.is_durable;
+            if !self.is_durable {
+                self.save_checkpoint();
+                self.announce_checkpoint();
+            }
         }
         Ok(())
+    }
+
+    fn save_checkpoint(&mut self) {
+        if self.saved_checkpoint.as_ref() != Some(&self.checkpoint) {
+            self.saved_checkpoint = Some(self.checkpoint.clone());
+            self.is_announced = false;
+        }
+    }
+
+    fn announce_checkpoint(&mut self) {
+        if !std::mem::replace(&mut self.is_announced, true) {
+            self.request(Request::Committed(self.saved_checkpoint.clone().unwrap_or_default()));
+        }
     }
 
     /// Adds the epoch's rows, and forgets those that are published. Returns the cursor.
@@ -191,10 +225,15 @@ impl Outbox {
             }
         }
         self.has_unsaved_progress = false;
-        for SinkBatch { schema, first_sequence, bytes } in self.buffer.seal() {
+        self.save_checkpoint();
+        for SinkBatch { schema, first_sequence, bytes, event_times } in self.buffer.seal() {
             let mut stored_length = None;
             if self.is_durable {
-                let entry = yson::to_binary(&Entry { schema: (**schema).clone(), rows: bytes })?;
+                let entry = yson::to_binary(&Entry {
+                    schema: (**schema).clone(),
+                    rows: bytes,
+                    event_times: event_times.into(),
+                })?;
                 table.replace(&first_sequence.to_be_bytes(), None, Some(&entry));
                 stored_length = Some(entry.len());
             }
@@ -209,16 +248,28 @@ impl Outbox {
     }
 
     pub fn committed(&mut self) {
+        self.announce_checkpoint();
         let batches = self.buffer.take_committed();
         self.send(batches);
     }
 
     /// Has the sink closed, once it has published what it was sent.
     pub fn begin_closing(&self) {
-        let _ = self.requests.send(Request::Close);
+        self.request(Request::Close);
     }
 
-    pub fn finish_closing(&mut self) -> Result {
+    /// Waits until a sink that is closing has done all that it was asked to.
+    pub fn wait(&mut self) -> Result {
+        let (done, is_done) = channel();
+        self.request(Request::Confirm(done));
+        // No answer means that the thread has ended.
+        let _ = is_done.recv();
+        self.receive()
+    }
+
+    /// Ends its thread, with whatever that has not begun left undone.
+    pub fn end(&mut self) -> Result {
+        self.request(Request::Abandon);
         if let Some(Err(_)) = self.thread.take().map(JoinHandle::join) {
             return Err(format!("the sink of `{}` panicked as it was dropped", self.name).into());
         }
@@ -228,8 +279,7 @@ impl Outbox {
 
 impl Drop for Outbox {
     fn drop(&mut self) {
-        let _ = self.requests.send(Request::Abandon);
-        if let Err(error) = self.finish_closing() {
+        if let Err(error) = self.end() {
             tracing::error!("{error}");
         }
     }

@@ -86,7 +86,7 @@ impl Outputs {
                     outboxes.push((Some(stream), open(&output.id, &schema, sink)?));
                 }
                 if let Some(tap) = destinations.taps.remove(&output.id) {
-                    taps.push(Tapped { stream, tap, buffer: RowBuffer::new(schema, 0) });
+                    taps.push(Tapped { stream, tap, buffer: RowBuffer::new(schema, 0, false) });
                 }
             }
         }
@@ -127,15 +127,16 @@ impl Outputs {
             self.taps.iter_mut().filter(|tapped| tapped.stream == *stream && tapped.tap.is_open());
         let buffers = outboxes.map(|(_, outbox)| &mut outbox.buffer);
         for buffer in buffers.chain(taps.map(|tapped| &mut tapped.buffer)) {
-            for (payload, _) in messages.iter() {
-                buffer.push(payload);
+            for (payload, header) in messages.iter() {
+                buffer.push(payload, header.event_time);
             }
         }
     }
 
-    pub fn push_dead_letter(&mut self, row: &[u8]) {
+    /// Its event time is `now`, as a bad row may have none.
+    pub fn push_dead_letter(&mut self, row: &[u8], now: u64) {
         for (_, outbox) in self.outboxes.iter_mut().filter(|(stream, _)| stream.is_none()) {
-            outbox.buffer.push(row);
+            outbox.buffer.push(row, now);
         }
     }
 
@@ -201,6 +202,16 @@ impl Outputs {
         for outbox in self.outboxes() {
             outbox.begin_closing();
         }
-        self.outboxes().map(Outbox::finish_closing).collect()
+        self.wait()
+    }
+
+    /// Waits for closed sinks to act on the commits so far.
+    pub fn wait(&mut self) -> Vec<Result> {
+        self.outboxes().map(Outbox::wait).collect()
+    }
+
+    /// Drops the sinks.
+    pub fn end(&mut self) -> Vec<Result> {
+        self.outboxes().map(Outbox::end).collect()
     }
 }

@@ -23,8 +23,12 @@ pub enum Request {
     Publish(Vec<SinkBatch>),
     /// The sink's waker was woken.
     Idle,
+    /// This checkpoint of the sink's is kept.
+    Committed(Vec<u8>),
     /// Publish what has come, and close the sink.
     Close,
+    /// After `Close`: answer once all earlier requests are done.
+    Confirm(Sender<()>),
     /// End as a killed process would.
     Abandon,
 }
@@ -89,15 +93,29 @@ impl Publisher {
                 Err(RecvTimeoutError::Timeout) => Request::Idle,
                 Err(RecvTimeoutError::Disconnected) => return Ok(()),
             };
+            let mut is_idle = false;
+            let mut kept = None;
             for request in std::iter::once(first).chain(self.requests.try_iter()) {
                 match request {
                     Request::Publish(batches) => waiting.extend(batches),
-                    Request::Idle => self.is_woken.store(false, Ordering::SeqCst),
-                    Request::Close => is_closing = true,
+                    Request::Idle => {
+                        self.is_woken.store(false, Ordering::SeqCst);
+                        is_idle = true;
+                    }
+                    Request::Committed(checkpoint) => kept = Some(checkpoint),
+                    // Confirmations follow this, and are left for `serve_closed`.
+                    Request::Close | Request::Confirm(_) => {
+                        is_closing = true;
+                        break;
+                    }
                     Request::Abandon => return Ok(()),
                 }
             }
-            let has_work = !waiting.is_empty() || !is_closing;
+            if let Some(checkpoint) = kept {
+                catch_panic(|| self.sink.committed(&checkpoint))?;
+                self.acknowledge(0)?;
+            }
+            let has_work = !waiting.is_empty() || is_idle && !is_closing;
             if has_work && !self.is_out_of_time() {
                 let Some(batches) = self.deliver(waiting.make_contiguous())? else {
                     // The sink is broken, so it is not closed, and what it was given stays stored.
@@ -108,7 +126,27 @@ impl Publisher {
             }
         }
         catch_panic(|| self.sink.close())?;
-        if waiting.is_empty() { self.acknowledge(0) } else { Ok(()) }
+        self.serve_closed(waiting.is_empty())
+    }
+
+    /// Tells a closed sink of the last commits. Its checkpoints count only if it has had all rows.
+    fn serve_closed(&mut self, has_had_all: bool) -> Result {
+        loop {
+            match self.requests.recv() {
+                Ok(Request::Committed(checkpoint)) => {
+                    catch_panic(|| self.sink.committed(&checkpoint))?;
+                }
+                Ok(Request::Confirm(done)) => {
+                    if has_had_all {
+                        self.acknowledge(0)?;
+                    }
+                    // Whoever has asked waits for this.
+                    let _ = done.send(());
+                }
+                Ok(Request::Publish(_) | Request::Idle | Request::Close) => {}
+                Ok(Request::Abandon) | Err(_) => return Ok(()),
+            }
+        }
     }
 
     fn acknowledge(&mut self, batches: usize) -> Result {

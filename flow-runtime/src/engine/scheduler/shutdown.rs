@@ -68,7 +68,12 @@ impl Shutdown<'_> {
         // Sources go first, as a sink may be waiting for one to take a row.
         outcomes.extend(self.stages.feeds.all.iter_mut().map(|feed| feed.close()));
         outcomes.extend(self.stages.outputs.close());
-        outcomes.push(self.commit());
+        // A sink finishes what it has staged after one commit, and a second records that it has.
+        for _ in 0..2 {
+            outcomes.push(self.commit());
+            outcomes.extend(self.stages.outputs.wait());
+        }
+        outcomes.extend(self.stages.outputs.end());
 
         let mut errors = outcomes.into_iter().filter_map(Result::err);
         let Some(first) = errors.next() else {

@@ -146,7 +146,7 @@ impl Stages {
         };
         let location = origins.location(origin);
         let row = dead_letter(&self.plan, reject, location.as_ref(), original.as_deref());
-        self.outputs.push_dead_letter(&row);
+        self.outputs.push_dead_letter(&row, self.time.clock.now());
 
         let mut figures = self.stats.lock();
         let figures = figures.computation(&self.plan.nodes[reject.node].spec.id);
