@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
+use flow_core::time::parse_duration;
 
 use crate::pipeline::settings::Layers;
-use crate::pipeline::{RunOptions, Usage};
+use crate::pipeline::{ByteSize, RunOptions, Usage};
 
 /// Runs a stream pipeline on this machine, or deploys it to YTsaurus Flow.
 #[derive(Parser)]
@@ -82,7 +84,7 @@ pub struct LocalFlags {
     /// Feed a source, or its stream, from a file, a folder or `-`
     #[arg(long, value_name = "NAME=PATH", value_parser = pair::<PathBuf>)]
     input: Vec<(String, PathBuf)>,
-    /// Write a stream to a file or `-`; one that nothing reads goes to standard output
+    /// Write a stream to a file, rolling parts or `-`; one that nothing reads goes to standard output
     #[arg(long, value_name = "STREAM=PATH", value_parser = pair::<PathBuf>)]
     output: Vec<(String, PathBuf)>,
     /// Load a file's rows into an external or joined state
@@ -115,6 +117,12 @@ pub struct LocalFlags {
     /// In CSV and TSV output, put ' before text that a spreadsheet would run as a formula
     #[arg(long)]
     escape_formulas: bool,
+    /// End a part of a rolling output at this size, before packing [default: 64MiB]
+    #[arg(long, value_name = "SIZE")]
+    roll_size: Option<ByteSize>,
+    /// End a part of a rolling output this long after its first row [default: 1m]
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    roll_age: Option<Duration>,
 }
 
 impl LayerFlags {
@@ -157,6 +165,8 @@ impl LocalFlags {
             listen: self.listen,
             companion: self.companion,
             escape_formulas: self.escape_formulas,
+            roll_size: self.roll_size,
+            roll_age: self.roll_age,
         })
     }
 }
@@ -172,6 +182,10 @@ fn once_each(
         }
     }
     Ok(paths)
+}
+
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    parse_duration(text).ok_or("expected a duration such as 500ms, 10s or 1h")
 }
 
 fn pair<V: From<String>>(text: &str) -> Result<(String, V), &'static str> {

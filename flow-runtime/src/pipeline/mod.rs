@@ -1,6 +1,7 @@
 //! An application, its configuration, and the one place where an engine is assembled from them.
 
 mod app;
+mod byte_size;
 mod configured;
 #[cfg(feature = "engine")]
 mod local;
@@ -8,6 +9,8 @@ mod run_options;
 pub mod settings;
 
 pub use app::App;
+#[cfg(feature = "engine")]
+pub use byte_size::ByteSize;
 pub use configured::{Configured, report};
 #[cfg(feature = "engine")]
 pub use local::*;

@@ -2,8 +2,11 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use serde::Deserialize;
+
+use super::byte_size::ByteSize;
 
 /// The options of a run on this machine: the `run` section of the configuration, and over that
 /// the flags or the host's `Options`.
@@ -23,6 +26,8 @@ pub struct RunOptions {
     pub listen: Option<String>,
     pub companion: Option<String>,
     pub escape_formulas: bool,
+    pub roll_size: Option<ByteSize>,
+    pub roll_age: Option<Duration>,
 }
 
 impl RunOptions {
@@ -41,6 +46,8 @@ impl RunOptions {
         self.follow |= over.follow;
         self.fast_forward |= over.fast_forward;
         self.escape_formulas |= over.escape_formulas;
+        self.roll_size = over.roll_size.or(self.roll_size);
+        self.roll_age = over.roll_age.or(self.roll_age);
     }
 }
 

@@ -10,6 +10,7 @@ mod formats;
 mod kills;
 mod launch;
 mod monitoring;
+mod outputs;
 mod running;
 mod strains;
 mod time;

@@ -10,5 +10,5 @@ mod sink;
 mod source;
 
 pub use listing::{Fingerprint, fingerprint};
-pub use sink::{ClosedPipe, open_sink};
+pub use sink::{ClosedPipe, OutputOptions, Roll, Template, open_sink};
 pub use source::FileSource;

@@ -15,7 +15,9 @@ use super::inlet::{Inlet, InletSource};
 use super::paths::{check_is_text, check_overlap, is_standard};
 use super::topic::Topic;
 use crate::connectors::Source;
-use crate::connectors::files::{FileSource, Fingerprint, fingerprint, open_sink};
+use crate::connectors::files::{
+    FileSource, Fingerprint, OutputOptions, Roll, fingerprint, open_sink,
+};
 use crate::connectors::random::{self, RandomSource};
 use crate::engine::{
     Bell, Destinations, Owner, Plan, SourceBinding, TableBinding, TableSource, dead_letter_schema,
@@ -137,7 +139,12 @@ impl Binding<'_> {
     }
 
     fn bind_outputs(&self, files: &Paths, bound: &mut Bound) -> Result {
-        let open = |path: &Path, schema| open_sink(path, schema, self.options.escape_formulas);
+        let roll = Roll {
+            size: self.options.roll_size.map_or(Roll::default().size, |size| size.0),
+            age: self.options.roll_age.unwrap_or(Roll::default().age),
+        };
+        let options = OutputOptions { escape_formulas: self.options.escape_formulas, roll };
+        let open = |path: &Path, schema| open_sink(path, schema, options);
         for (stream, path) in files {
             bound
                 .destinations

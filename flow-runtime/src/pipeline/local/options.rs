@@ -1,6 +1,8 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::time::Duration;
 
+use crate::pipeline::byte_size::ByteSize;
 use crate::pipeline::run_options::RunOptions;
 use crate::pipeline::settings::Layers;
 
@@ -32,9 +34,21 @@ impl Options {
         self
     }
 
-    /// Writes a stream to a file.
+    /// Writes a stream to a file, or to parts such as `out/{date}/part-{n}.jsonl.gz`.
     pub fn output(mut self, stream: &str, path: impl Into<PathBuf>) -> Self {
         self.run.output.insert(stream.into(), path.into());
+        self
+    }
+
+    /// Ends a part of a rolling output at this many bytes, before packing. The default is 64 MiB.
+    pub fn roll_size(mut self, bytes: u64) -> Self {
+        self.run.roll_size = Some(ByteSize(bytes));
+        self
+    }
+
+    /// Ends a part of a rolling output this long after its first row. The default is a minute.
+    pub fn roll_age(mut self, age: Duration) -> Self {
+        self.run.roll_age = Some(age);
         self
     }
 

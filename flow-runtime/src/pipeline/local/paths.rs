@@ -2,6 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
+use glob::Pattern;
+
+use crate::connectors::files::Template;
+use crate::connectors::formats::Compression;
 use crate::pipeline::run_options::Usage;
 
 pub fn is_standard(path: &Path) -> bool {
@@ -19,20 +23,54 @@ fn real(path: &Path) -> PathBuf {
 
 /// Any unknown extension means JSON Lines, which nobody means by these.
 pub fn check_is_text(path: &Path) -> Result<(), Usage> {
-    const BINARY: [&str; 10] =
-        ["xlsx", "xls", "ods", "parquet", "avro", "gz", "bz2", "xz", "zst", "zip"];
-    let extension = path.extension().unwrap_or_default();
+    const BINARY: [&str; 8] = ["xlsx", "xls", "ods", "parquet", "avro", "bz2", "xz", "zip"];
+    let unpacked =
+        if Compression::of(path).is_some() { path.with_extension("") } else { path.into() };
+    let extension = unpacked.extension().unwrap_or_default();
     match BINARY
         .iter()
         .find(|binary| extension.eq_ignore_ascii_case(binary))
         .filter(|_| !path.is_dir())
     {
         Some(binary) => Err(Usage(format!(
-            "{}: .{binary} files are neither read nor written; use plain .csv, .tsv, .jsonl, .yson or .txt",
+            "{}: .{binary} files are neither read nor written; use plain .csv, .tsv, .jsonl, .yson or .txt, or one of those as .gz or .zst",
             path.display()
         ))),
         None => Ok(()),
     }
+}
+
+/// Whether the file, folder or glob `input` takes in what is written to `output`.
+fn takes_in(input: &Path, output: &Path, template: Option<&Template>) -> bool {
+    let is_glob = !input.exists();
+    let input = real(input);
+    let given = real(output);
+    let sample = template.map_or_else(|| given.clone(), |template| real(&template.sample()));
+    let fits = |pattern: &str, depth: usize| {
+        let Some(name) = sample.iter().nth(depth).map(|name| name.to_string_lossy()) else {
+            return false;
+        };
+        let mut glob = if is_glob { pattern.to_owned() } else { Pattern::escape(pattern) };
+        if sample.iter().nth(depth) != given.iter().nth(depth) {
+            // A placeholder may come to have any digits.
+            glob = glob.replace("[0-9]", "?").replace(|c: char| c.is_ascii_digit(), "?");
+        }
+        pattern == name || Pattern::new(&glob).is_ok_and(|glob| glob.matches(&name))
+    };
+
+    // How many of the output's components the input's may have matched so far.
+    let mut depths = vec![0];
+    for pattern in input.iter().map(|pattern| pattern.to_string_lossy()) {
+        depths = match depths.first() {
+            Some(&least) if is_glob && pattern == "**" => (least..sample.iter().count()).collect(),
+            _ => depths
+                .iter()
+                .filter(|&&depth| fits(&pattern, depth))
+                .map(|depth| depth + 1)
+                .collect(),
+        };
+    }
+    !depths.is_empty()
 }
 
 /// Refuses an output that would be written twice, or be read back as input.
@@ -46,6 +84,7 @@ pub fn check_overlap<'p>(
     let is_same =
         |a: &Path, b: &Path| real(a) == real(b) || same_file::is_same_file(a, b).unwrap_or(false);
     for (index, output) in outputs.iter().enumerate().filter(|(_, output)| is_file(output)) {
+        let template = Template::parse(output).map_err(Usage)?;
         if outputs[..index].iter().any(|other| is_same(other, output)) {
             return Err(Usage(format!(
                 "{} is named for two outputs; give each its own file",
@@ -53,7 +92,8 @@ pub fn check_overlap<'p>(
             )));
         }
         if let Some(input) = inputs.clone().find(|input| {
-            !is_standard(input) && (is_same(input, output) || real(output).starts_with(real(input)))
+            !is_standard(input)
+                && (is_same(input, output) || takes_in(input, output, template.as_ref()))
         }) {
             return Err(Usage(format!(
                 "the output {} is, or is inside, the input {}; write it elsewhere",

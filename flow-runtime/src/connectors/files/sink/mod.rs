@@ -1,7 +1,17 @@
 //! Files and the standard streams as sinks.
 
+mod ledger;
+mod open;
+mod output_file;
+mod packed;
+mod part_format;
 mod pipe;
 mod plain;
+mod rolling;
+mod staging;
+mod template;
 
+pub use open::{OutputOptions, open_sink};
 pub use pipe::ClosedPipe;
-pub use plain::open_sink;
+pub use rolling::Roll;
+pub use template::Template;

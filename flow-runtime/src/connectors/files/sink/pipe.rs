@@ -2,13 +2,15 @@
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use flow_core::Result;
 use flow_core::error::Place;
 use flow_core::retry::RetryPolicy;
 
+use super::ledger::Ledger;
 use crate::connectors::codec::Encoder;
+use crate::connectors::formats::Compression;
 use crate::connectors::sink::Sink;
 use crate::connectors::sink_batch::SinkBatch;
 
@@ -41,27 +43,37 @@ pub struct PipeSink {
     path: PathBuf,
     encoder: Encoder,
     header: Vec<u8>,
+    compression: Option<Compression>,
     out: Box<dyn Write + Send>,
 }
 
 impl PipeSink {
-    pub fn new(path: PathBuf, encoder: Encoder, header: Vec<u8>) -> Self {
-        Self { path, encoder, header, out: Box::new(io::stdout()) }
+    pub fn new(
+        path: &Path,
+        encoder: Encoder,
+        header: Vec<u8>,
+        compression: Option<Compression>,
+    ) -> Self {
+        Self { path: path.to_owned(), encoder, header, compression, out: Box::new(io::stdout()) }
     }
 
     fn write(&mut self, text: &[u8]) -> io::Result<()> {
-        self.out.write_all(text)?;
+        match self.compression {
+            Some(compression) => compression.pack(text, &mut self.out)?,
+            None => self.out.write_all(text)?,
+        }
         self.out.flush()
     }
 }
 
 impl Sink for PipeSink {
-    fn open(&mut self, _: Option<&[u8]>) -> Result {
+    fn open(&mut self, checkpoint: Option<&[u8]>) -> Result {
+        Ledger::pass_over(checkpoint)?;
         if self.path.as_os_str() != "-" {
             self.out =
                 Box::new(File::options().append(true).open(&self.path).at(|| self.path.display())?);
         }
-        self.out.write_all(&self.header).map_err(ClosedPipe::or)
+        self.write(&self.header.clone()).map_err(ClosedPipe::or)
     }
 
     fn publish(&mut self, rows: &SinkBatch) -> Result {
