@@ -5,6 +5,7 @@
 
 pub mod assembly;
 mod calls;
+pub mod decimal;
 pub mod definition;
 pub mod error;
 pub mod function;
@@ -24,4 +25,4 @@ pub mod yson;
 
 pub use error::{Error, ErrorKind, Result};
 pub use futures_util::future::BoxFuture;
-pub use {inventory, jiff, uuid};
+pub use {inventory, jiff, rust_decimal, uuid};

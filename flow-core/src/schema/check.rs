@@ -7,7 +7,7 @@ use crate::error::Place;
 use crate::row::{Cell, Cells, MAX_ROW_BYTES};
 use crate::wording::excerpt;
 use crate::yson::{self, Scalar};
-use crate::{Result, bail};
+use crate::{Result, bail, decimal};
 
 impl Schema {
     /// Checks that `row` has one fitting value per column, in order.
@@ -81,10 +81,7 @@ impl Type {
             Self::Json => Ok(serde_json::from_slice::<IgnoredAny>(bytes).map(drop)?),
             Self::Uuid if bytes.len() != 16 => bail!("a UUID has 16 bytes, not {}", bytes.len()),
             Self::Decimal { precision, .. } => {
-                let width = [(9, 4), (18, 8), (38, 16)]
-                    .iter()
-                    .find(|(most, _)| precision <= most)
-                    .map_or(32, |&(_, width)| width);
+                let width = decimal::width(*precision);
                 if bytes.len() != width {
                     bail!("a {self} has {width} bytes, not {}", bytes.len());
                 }
