@@ -36,6 +36,10 @@ fn beside(
 /// | `#[column(default)]`, `#[column(default = expr)]` | The value for a null or missing column |
 /// | `#[column(skip)]` | No column; the field is read as its default |
 /// | `#[column(yson)]` | Any serde type, in an `any` column |
+/// | `#[column(decimal(18, 2))]` | A `Decimal`'s digits in all, up to 38, and how many follow the point |
+/// | `#[column(unit = "ms")]` | Files have the time as a number of `s`, `ms`, `us` or `ns` |
+/// | `#[column(format = "%d.%m.%Y %H:%M")]` | Files have the time in this `strptime` format |
+/// | `#[column(from = "a.b")]` | Input has the value in a nested field |
 /// | `#[event_time]` | The field is the event time: Unix seconds, ISO 8601 text, or a time type |
 /// | `#[event_time(out_of_orderness = "10s", millis)]` | How late rows may come; an integer counts milliseconds |
 /// | `#[event_time(idle_after = "1m")]` | A partition that is silent for so long stops holding the watermark back |

@@ -62,6 +62,9 @@ impl Options {
         }
 
         let value = match input.parse::<Option<Token![=]>>()? {
+            None if key == "decimal" && input.peek(syn::token::Paren) => {
+                Some(input.parse::<proc_macro2::TokenTree>()?.into())
+            }
             None => None,
             // A list may hold types, which are not expressions.
             Some(_) if input.peek(syn::token::Bracket) => {

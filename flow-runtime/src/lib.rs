@@ -54,12 +54,14 @@ pub use flow_core::function::{
 };
 pub use flow_core::record::{FlowType, Record, Row};
 pub use flow_core::retry::{Backoff, DeadLetter, RetryPolicy, RetryPolicyBuilder};
+#[doc(no_inline)]
+pub use flow_core::rust_decimal::Decimal;
 pub use flow_core::seam::IdSuffix;
 pub use flow_core::settings::Secret;
 pub use flow_core::time::Timestamp;
 pub use flow_core::{Error, ErrorKind, Result};
 #[doc(no_inline)]
-pub use flow_core::{jiff, uuid};
+pub use flow_core::{jiff, rust_decimal, uuid};
 pub use flow_macros::{
     FlowType, flow_component, flow_computation, flow_config, flow_message, flow_resource,
 };
@@ -81,11 +83,11 @@ pub mod prelude {
     #[doc(no_inline)]
     pub use crate::{
         App, AsyncRowFunction, AsyncTimerFunction, Backoff, BatchFunction, Context, Counter,
-        DeadLetter, Error, ErrorKind, Fired, FlowType, Joined, Message, Output, PerKeyFunction,
-        Resource, ResourceContext, Result, RetryPolicy, Row, RowFunction, Secret, SourceFunction,
-        SourceOutput, State, Stream, Timer, TimerBatchFunction, TimerFunction, Timestamp, Visit,
-        VisitFunction, Visitor, flow_component, flow_computation, flow_config, flow_message,
-        flow_resource,
+        DeadLetter, Decimal, Error, ErrorKind, Fired, FlowType, Joined, Message, Output,
+        PerKeyFunction, Resource, ResourceContext, Result, RetryPolicy, Row, RowFunction, Secret,
+        SourceFunction, SourceOutput, State, Stream, Timer, TimerBatchFunction, TimerFunction,
+        Timestamp, Visit, VisitFunction, Visitor, flow_component, flow_computation, flow_config,
+        flow_message, flow_resource,
     };
 }
 
@@ -100,7 +102,7 @@ pub mod __private {
     pub use flow_core::record::*;
     pub use flow_core::retry::DeadLetter;
     pub use flow_core::row::Cell;
-    pub use flow_core::schema::{Column, Type};
+    pub use flow_core::schema::{Column, Notation, TimeScale, TimeUnit, Type};
     pub use flow_core::seam::StateKind;
     pub use flow_core::spec::{Family, TimeKind};
     pub use flow_core::time::parse_duration;

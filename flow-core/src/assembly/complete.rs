@@ -241,7 +241,7 @@ fn add_schemas(spec: &Spec, registry: &Registry, document: &mut Yson) {
                 column.ty = if column.ty.is_optional() { ty.nullable() } else { ty };
             }
         }
-        set_default(document, &["spec", "streams", stream], "schema", schema.to_yson());
+        set_default(document, &["spec", "streams", stream], "schema", schema.to_spec_yson());
     }
 }
 
@@ -251,9 +251,8 @@ fn key_schema(names: &[&str], schemas: &[Schema]) -> Option<Yson> {
         std::iter::successors(Some("hash".to_owned()), |name| Some(format!("key_{name}")))
             .find(|name| !names.contains(&name.as_str()))?;
     let hash = Column {
-        name: hash_name,
-        ty: Type::Uint64,
         expression: Some(format!("farm_hash({})", names.join(", "))),
+        ..Column::new(hash_name, Type::Uint64)
     };
     let columns = names.iter().map(|name| {
         let mut found = schemas.iter().filter_map(|schema| schema.column(name));
@@ -264,7 +263,7 @@ fn key_schema(names: &[&str], schemas: &[Schema]) -> Option<Yson> {
         .chain(columns)
         .collect::<Option<Schema>>()
         .filter(|_| !names.is_empty())
-        .map(|key| key.to_yson())
+        .map(|key| key.to_spec_yson())
 }
 
 fn add_keys(

@@ -24,9 +24,21 @@ impl Pipeline {
             problems.error("", conflict);
         }
         let document = complete(config, registry, code, &mut problems);
-        let spec = read(&document, &mut problems);
+        let mut spec = read(&document, &mut problems);
         conform(&spec, registry, code, &mut problems);
+        add_hints(&mut spec, registry, &mut problems);
         validate(&spec, &mut problems);
         Self { document, spec, problems }
+    }
+}
+
+/// The document goes to a cluster, so only what is read from it has the fields' hints.
+fn add_hints(spec: &mut Spec, registry: &Registry, problems: &mut Problems) {
+    for (id, schema) in &mut spec.streams {
+        if let Some(fields) = registry.record_of(id).and_then(|record| record.schema())
+            && let Err(error) = schema.adopt_hints(&fields)
+        {
+            problems.error(format_args!("spec/streams/{id}/schema"), error);
+        }
     }
 }

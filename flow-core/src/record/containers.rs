@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::scalars::{bytes_of, mismatch, scalar_of};
 use super::{Encoder, FlowType};
 use crate::row::Cell;
-use crate::schema::{Type, Wire};
+use crate::schema::{TimeScale, Type, Wire};
 use crate::yson::{self, Format, Scalar, Yson};
 use crate::{Result, bail};
 
@@ -17,6 +17,9 @@ pub(super) fn yson_of<'a>(cell: Cell<'a>, expected: &str) -> Result<&'a [u8]> {
 }
 
 impl<'a, T: FlowType<'a>> FlowType<'a> for Option<T> {
+    const NEEDS_SCALE: bool = T::NEEDS_SCALE;
+    const TIME_SCALE: Option<TimeScale> = T::TIME_SCALE;
+
     fn column_type() -> Type {
         Type::Optional(Box::new(T::column_type()))
     }
@@ -58,6 +61,9 @@ fn item_type(ty: &Type) -> &Type {
 }
 
 impl<'a, T: FlowType<'a>> FlowType<'a> for Vec<T> {
+    const NEEDS_SCALE: bool = T::NEEDS_SCALE;
+    const TIME_SCALE: Option<TimeScale> = T::TIME_SCALE;
+
     fn column_type() -> Type {
         if T::BYTES.is_some() { Type::String } else { Type::List(Box::new(T::column_type())) }
     }
@@ -166,6 +172,9 @@ fn encode_entries<'a, 'v, K: FlowType<'a> + 'v, V: FlowType<'a> + 'v>(
 macro_rules! maps {
     ($([$($bounds:tt)*] $map:ty),*) => {$(
         impl<'a, V: FlowType<'a>, $($bounds)*> FlowType<'a> for $map {
+            const NEEDS_SCALE: bool = K::NEEDS_SCALE || V::NEEDS_SCALE;
+            const TIME_SCALE: Option<TimeScale> = V::TIME_SCALE;
+
             fn column_type() -> Type {
                 Type::Dict(Box::new(K::column_type()), Box::new(V::column_type()))
             }

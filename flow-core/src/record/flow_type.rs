@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::Encoder;
 use crate::Result;
 use crate::row::Cell;
-use crate::schema::Type;
+use crate::schema::{TimeScale, Type};
 
 /// A type that a column can hold. `'a` is the lifetime of the row that it may borrow from.
 ///
@@ -15,6 +15,7 @@ use crate::schema::Type;
 /// |---|---|
 /// | `i8` to `i64`, `u8` to `u64`, `isize`, `usize` | `int8` to `int64`, `uint8` to `uint64` |
 /// | `f32`, `f64`, `bool` | `float`, `double`, `boolean` |
+/// | `Decimal`, under `#[column(decimal(18, 2))]` | `decimal(18, 2)` |
 /// | `String`, `&str`, `Cow<str>`, a unit enum | `utf8` |
 /// | `Vec<u8>`, `&[u8]` | `string` |
 /// | `jiff::civil::Date` | `date32` |
@@ -34,6 +35,14 @@ pub trait FlowType<'a>: Sized {
     /// Whether `#[event_time]` can read it.
     #[doc(hidden)]
     const HOLDS_TIME: bool = false;
+
+    /// Whether it is a `Decimal`, or a container of them, whose field must say `decimal(..)`.
+    #[doc(hidden)]
+    const NEEDS_SCALE: bool = false;
+
+    /// What it counts, if it is a time or a container of them.
+    #[doc(hidden)]
+    const TIME_SCALE: Option<TimeScale> = None;
 
     #[doc(hidden)]
     fn column_type() -> Type;

@@ -2,6 +2,7 @@
 
 mod binding;
 mod containers;
+mod decimals;
 mod encoder;
 mod fields;
 mod flow_type;
@@ -14,6 +15,7 @@ mod whole_row;
 
 pub use binding::Binding;
 pub use containers::{decode_serde, encode_serde};
+pub use decimals::with_decimal;
 pub use encoder::Encoder;
 pub use fields::Fields;
 pub use flow_type::{Bytes, FlowType};
@@ -25,7 +27,7 @@ pub use whole_row::Record;
 
 use crate::Result;
 use crate::row::Cell;
-use crate::schema::Type;
+use crate::schema::{TimeScale, Type};
 
 /// Everything that generated code does with one field's type.
 ///
@@ -39,6 +41,10 @@ pub struct FieldCodec<'a, T> {
     pub encode: fn(&T, &Type, &mut Encoder<'_>) -> Result,
     /// See [`FlowType::HOLDS_TIME`].
     pub holds_time: bool,
+    /// See [`FlowType::NEEDS_SCALE`].
+    pub needs_scale: bool,
+    /// See [`FlowType::TIME_SCALE`].
+    pub time_scale: Option<TimeScale>,
 }
 
 impl<'a, T> FieldCodec<'a, T> {
@@ -48,7 +54,14 @@ impl<'a, T> FieldCodec<'a, T> {
     where
         T: FlowType<'a>,
     {
-        Self { ty: T::column_type, decode: T::decode, encode: T::encode, holds_time: T::HOLDS_TIME }
+        Self {
+            ty: T::column_type,
+            decode: T::decode,
+            encode: T::encode,
+            holds_time: T::HOLDS_TIME,
+            needs_scale: T::NEEDS_SCALE,
+            time_scale: T::TIME_SCALE,
+        }
     }
 
     /// For a serde type, kept as YSON.
@@ -57,7 +70,19 @@ impl<'a, T> FieldCodec<'a, T> {
     where
         T: serde::Serialize + serde::Deserialize<'a>,
     {
-        Self { ty: || Type::Any, decode: decode_serde, encode: encode_serde, holds_time: false }
+        Self {
+            ty: || Type::Any,
+            decode: decode_serde,
+            encode: encode_serde,
+            holds_time: false,
+            needs_scale: false,
+            time_scale: None,
+        }
+    }
+
+    /// Whether it holds dates or instants, and not lengths of time.
+    pub const fn is_on_calendar(&self) -> bool {
+        !matches!(self.time_scale, None | Some(TimeScale::Interval))
     }
 }
 

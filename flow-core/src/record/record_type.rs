@@ -1,6 +1,6 @@
 //! The constant description of a record.
 
-use crate::schema::{Column, Schema, Type};
+use crate::schema::{Column, Hints, Notation, Schema, Type};
 
 /// What the compiler knows of a [`Record`](super::Record).
 #[derive(Debug)]
@@ -26,6 +26,10 @@ pub struct Field {
     pub ty: fn() -> Type,
     /// Null reads as the field's default.
     pub has_default: bool,
+    /// See [`Hints::from`].
+    pub from: Option<&'static str>,
+    /// See [`Hints::notation`].
+    pub notation: fn() -> Option<Notation>,
 }
 
 /// A field marked `#[event_time]`.
@@ -46,7 +50,10 @@ impl Field {
         let ty = (self.ty)();
         // YTsaurus has no required `any`.
         let nullable = self.has_default || ty == Type::Any;
-        Column::new(self.name, if nullable { ty.nullable() } else { ty })
+        Column {
+            hints: Hints { from: self.from.map(str::to_owned), notation: (self.notation)() },
+            ..Column::new(self.name, if nullable { ty.nullable() } else { ty })
+        }
     }
 }
 
@@ -66,6 +73,7 @@ impl RecordType {
             if is_event_time && *column.ty.required() == Type::Timestamp {
                 column.ty =
                     if column.ty.is_optional() { Type::Utf8.nullable() } else { Type::Utf8 };
+                column.hints.notation.get_or_insert(Notation::Time);
             }
         }
         Some(schema)

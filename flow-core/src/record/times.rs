@@ -47,6 +47,7 @@ macro_rules! times {
     ($($rust:ty: $column:ident, $scale:ident, |$micros:ident| $from:expr, |$value:ident| $to:expr;)*) => {$(
         impl<'a> FlowType<'a> for $rust {
             const HOLDS_TIME: bool = matches!(TimeScale::$scale, TimeScale::Seconds | TimeScale::Micros);
+            const TIME_SCALE: Option<TimeScale> = Some(TimeScale::$scale);
 
             fn column_type() -> Type {
                 Type::$column

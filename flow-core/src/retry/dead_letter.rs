@@ -35,7 +35,7 @@ macro_rules! record {
                 name: "DeadLetter",
                 location: "",
                 streams: &[],
-                fields: Some(&[$(Field { name: stringify!($name), ty: <$ty>::column_type, has_default: false }),*]),
+                fields: Some(&[$(Field { name: stringify!($name), ty: <$ty>::column_type, has_default: false, from: None, notation: || None }),*]),
                 event_time: None,
             };
 

@@ -2,12 +2,16 @@
 
 mod check;
 mod columns;
+mod hints;
 mod key;
+mod notation;
 mod readable;
 mod spelling;
 mod types;
 
 pub use columns::Schema;
+pub use hints::Hints;
 pub use key::{KeyHasher, Projection};
+pub use notation::{FormattedTime, Notation, TimeUnit};
 pub use readable::{ReadableCell, ReadableRow};
 pub use types::{Column, TimeScale, Type, Wire};

@@ -3,12 +3,20 @@
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::types::SIMPLE;
-use super::{Column, Schema, Type, Wire};
+use super::{Column, Hints, Schema, Type, Wire};
 use crate::error::Place;
 use crate::row::MAX_COLUMNS;
 use crate::wording::choices;
 use crate::yson::{Map, Yson};
 use crate::{Result, bail};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Spelling {
+    Short,
+    /// Short, with hints.
+    Hinted,
+    Full,
+}
 
 impl Schema {
     /// Reads a list of columns in either spelling.
@@ -28,26 +36,33 @@ impl Schema {
             }
             let ty = column_type(item).at(|| format!("column `{name}`"))?;
             let expression = item.get("expression").and_then(Yson::as_str).map(str::to_owned);
-            Ok(Column { name: name.to_owned(), ty, expression })
+            Ok(Column { name: name.to_owned(), ty, expression, hints: Hints::from_yson(item)? })
         });
         columns.collect()
     }
 
-    /// The shortest spelling, as a person writes it in a spec.
+    /// The shortest spelling, with the columns' [`Hints`], for connectors.
     pub fn to_yson(&self) -> Yson {
-        self.columns.iter().map(|column| spell(column, false)).collect()
+        self.spell(Spelling::Hinted)
+    }
+
+    /// The shortest spelling, as a person writes it in a spec.
+    pub fn to_spec_yson(&self) -> Yson {
+        self.spell(Spelling::Short)
     }
 
     /// The spelling in which a worker sends a schema: every key, and the table's attributes.
     pub fn to_worker_yson(&self) -> Yson {
         let attributes = Map::from_iter([("strict", true), ("unique_keys", false)]);
-        Yson::Attributed(
-            attributes,
-            Box::new(self.columns.iter().map(|column| spell(column, true)).collect()),
-        )
+        Yson::Attributed(attributes, Box::new(self.spell(Spelling::Full)))
+    }
+
+    fn spell(&self, spelling: Spelling) -> Yson {
+        self.columns.iter().map(|column| spell(column, spelling)).collect()
     }
 }
 
+/// With its hints, so that output which waits through a restart is written as it would have been.
 impl Serialize for Schema {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         self.to_yson().serialize(serializer)
@@ -82,7 +97,8 @@ fn parse(yson: &Yson) -> Result<Type> {
         members
             .map(|member| {
                 let name = member.get("name").and_then(Yson::as_str).unwrap_or_default();
-                Ok(Column::new(name, parse(member.get("type").ok_or("a member needs a `type`")?)?))
+                let ty = parse(member.get("type").ok_or("a member needs a `type`")?)?;
+                Ok(Column { hints: Hints::from_yson(member)?, ..Column::new(name, ty) })
             })
             .collect()
     };
@@ -110,7 +126,8 @@ fn parse(yson: &Yson) -> Result<Type> {
     })
 }
 
-fn spell(column: &Column, in_full: bool) -> Map {
+fn spell(column: &Column, spelling: Spelling) -> Map {
+    let in_full = spelling == Spelling::Full;
     let mut map = Map::from_iter([("name", column.name.as_str())]);
     let short = column.ty.required().simple_name();
     if in_full || short.is_some() {
@@ -121,15 +138,19 @@ fn spell(column: &Column, in_full: bool) -> Map {
         }
     }
     if in_full || short.is_none() {
-        map.insert("type_v3", spell_type(&column.ty));
+        map.insert("type_v3", spell_type(&column.ty, spelling));
     }
     if let Some(expression) = &column.expression {
         map.insert("expression", expression.as_str());
     }
+    if spelling == Spelling::Hinted {
+        column.hints.spell(&mut map);
+    }
     map
 }
 
-fn spell_type(ty: &Type) -> Yson {
+fn spell_type(ty: &Type, spelling: Spelling) -> Yson {
+    let spell_type = |inner: &Type| spell_type(inner, spelling);
     let named = |name: &str, parts: Vec<(&str, Yson)>| {
         Yson::Map([("type_name", name.into())].into_iter().chain(parts).collect())
     };
@@ -147,10 +168,12 @@ fn spell_type(ty: &Type) -> Yson {
         }
         Type::Struct(members) => {
             let member = |member: &Column| {
-                Map::from_iter([
-                    ("name", member.name.as_str().into()),
-                    ("type", spell_type(&member.ty)),
-                ])
+                let mut map = Map::from_iter([("name", member.name.as_str())]);
+                map.insert("type", spell_type(&member.ty));
+                if spelling == Spelling::Hinted {
+                    member.hints.spell(&mut map);
+                }
+                map
             };
             named("struct", vec![("members", members.iter().map(member).collect())])
         }

@@ -3,6 +3,9 @@
 use std::fmt;
 use std::ops::RangeInclusive;
 
+use super::Hints;
+use crate::decimal;
+
 /// The logical type of a column, or of a value inside one.
 #[derive(Clone, Debug, PartialEq)]
 #[expect(missing_docs, reason = "the variants bear the names of YTsaurus's own types")]
@@ -40,7 +43,7 @@ pub enum Type {
 }
 
 /// One column of a [`Schema`](super::Schema), or one member of a struct.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct Column {
     /// Its name, by which everything binds.
     pub name: String,
@@ -48,12 +51,21 @@ pub struct Column {
     pub ty: Type,
     /// For a computed column of a key, how to compute it.
     pub expression: Option<String>,
+    /// How files hold it. Comparing columns passes over this.
+    pub hints: Hints,
 }
 
 impl Column {
     /// A plain column.
     pub fn new(name: impl Into<String>, ty: Type) -> Self {
-        Self { name: name.into(), ty, expression: None }
+        Self { name: name.into(), ty, expression: None, hints: Hints::default() }
+    }
+}
+
+impl PartialEq for Column {
+    fn eq(&self, other: &Self) -> bool {
+        let Self { name, ty, expression, hints: _ } = self;
+        *name == other.name && *ty == other.ty && *expression == other.expression
     }
 }
 
@@ -174,6 +186,21 @@ impl Type {
         }
     }
 
+    /// Whether it is a date or time type, or text, which holds a time in ISO 8601.
+    pub fn can_hold_time(&self) -> bool {
+        self.time_scale().is_some() || matches!(self.required(), Self::String | Self::Utf8)
+    }
+
+    /// Whether a cell of this type can be taken, as it is, for one of `other`.
+    pub fn travels_like(&self, other: &Type) -> bool {
+        // The bytes of a decimal do not say where its point is.
+        let layout = |ty: &Type| match *ty.required() {
+            Self::Decimal { precision, scale } => Some((decimal::width(precision), scale)),
+            _ => None,
+        };
+        self.wire() == other.wire() && layout(self) == layout(other)
+    }
+
     /// The values of a type that travels as an integer.
     #[inline]
     pub fn range(&self) -> Option<RangeInclusive<i128>> {
@@ -223,6 +250,7 @@ impl Type {
                 member.map_or(field.ty.is_optional(), |member| field.ty.binds_to(&member.ty))
             }),
             (Uuid, column) => matches!(column, Uuid | String | Utf8),
+            (Decimal { .. }, column) => matches!(column, Decimal { .. } | String | Utf8),
             (Datetime, Uint32 | Uint64 | Int64) => true,
             (field, String | Utf8) if field.time_scale().is_some() => {
                 field.time_scale() != Some(TimeScale::Interval)

@@ -5,27 +5,34 @@ use quote::{format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{DeriveInput, Error, Ident, Lifetime, LitStr};
 
+use super::column::Decimal;
 use super::parse::{Field, Shape, Type};
 use crate::options::{check_duration, const_assert, location, scoped};
+use crate::types::{inside, is_named};
 
 pub fn expand(ty: &Type, streams: &[LitStr]) -> TokenStream {
     let items = match &ty.shape {
         Shape::Struct(fields) => record(ty, fields, streams),
-        Shape::Newtype(inner) => {
-            let codec = ty.codec(&format_ident!("__codec"), inner, false);
+        Shape::Newtype(inner, decimal) => {
+            let function = format_ident!("__codec");
+            let codec = ty.codec(&function, inner, false);
+            let check = Decimal::check(decimal.as_ref(), &function, inner);
             let column = ty.flow_type(
-                quote!(__codec().holds_time),
-                quote!((__codec().ty)()),
+                quote! {
+                    const HOLDS_TIME: bool = __codec().holds_time;
+                    const TIME_SCALE: ::core::option::Option<__flow::TimeScale> = __codec().time_scale;
+                },
+                Decimal::column_type(decimal.as_ref(), &function),
                 quote!((__codec().decode)(__cell, __ty).map(Self)),
                 quote!((__codec().encode)(&self.0, __ty, __out)),
             );
-            quote!(#codec #column)
+            quote!(#codec #check #column)
         }
         Shape::Enum(variants) => {
             let (idents, names): (Vec<_>, Vec<_>) = variants.iter().cloned().unzip();
             let indexes = 0..variants.len();
             ty.flow_type(
-                quote!(false),
+                quote!(),
                 quote!(__flow::Type::Utf8),
                 quote!(__flow::decode_variant(__cell, &[#(#names),*]).map(|index| match index {
                     #(#indexes => Self::#idents,)*
@@ -56,7 +63,7 @@ impl Type {
 
     fn flow_type(
         &self,
-        holds_time: TokenStream,
+        constants: TokenStream,
         column_type: TokenStream,
         decode: TokenStream,
         encode: TokenStream,
@@ -66,7 +73,7 @@ impl Type {
         let row = self.row_lifetime();
         quote! {
             impl<#row> __flow::FlowType<#row> for #name<#own> {
-                const HOLDS_TIME: bool = #holds_time;
+                #constants
 
                 fn column_type() -> __flow::Type { #column_type }
 
@@ -86,18 +93,18 @@ fn record(ty: &Type, fields: &[Field], streams: &[LitStr]) -> TokenStream {
     let mut decoders = Vec::new();
     let mut encoders = Vec::new();
     let mut event_time = quote!(::core::option::Option::None);
-    for Field { ident, ty: field_type, column, default, as_yson, event_time: time } in fields {
+    for field in fields {
+        let Field { ident, ty: field_type, column, default, event_time: time, .. } = field;
         let Some(column) = column else {
             decoders.push(quote!(#ident: #default));
             continue;
         };
         let index = columns.len();
-        let has_default = default.is_some();
         let codec = format_ident!("__codec_{index}");
-        items.push(ty.codec(&codec, field_type, *as_yson));
-        columns.push(
-            quote!(__flow::Field { name: #column, ty: #codec().ty, has_default: #has_default }),
-        );
+        items.push(ty.codec(&codec, field_type, field.as_yson));
+        items.push(Decimal::check(field.decimal.as_ref(), &codec, field_type));
+        items.extend(field.notation.as_ref().map(|notation| notation.check(&codec)));
+        columns.push(description(field, column, &codec));
         encoders.push(quote!(#index => (#codec().encode)(&self.#ident, &__column.ty, __out)));
         let read = quote!(__fields.get(#index, #codec())?);
         decoders.push(match default {
@@ -125,7 +132,7 @@ fn record(ty: &Type, fields: &[Field], streams: &[LitStr]) -> TokenStream {
     let label = name.to_string();
     let location = location(name);
     let nested = ty.flow_type(
-        quote!(false),
+        quote!(),
         quote!(__flow::struct_type::<Self>()),
         quote!(__flow::decode_struct::<Self>(__cell, __ty)),
         quote!(__flow::encode_struct(self, __ty, __out)),
@@ -164,6 +171,28 @@ fn record(ty: &Type, fields: &[Field], streams: &[LitStr]) -> TokenStream {
     }
 }
 
+/// The runtime's `Field`.
+fn description(field: &Field, column: &LitStr, codec: &Ident) -> TokenStream {
+    let column_type = Decimal::column_type(field.decimal.as_ref(), codec);
+    let has_default = field.default.is_some();
+    let from = field.from.as_ref().map_or(quote!(None), |path| quote!(Some(#path)));
+    let is_decimal = is_named(inside(&field.ty, "Option").unwrap_or(&field.ty), "Decimal");
+    let notation = match field.notation.as_ref().map(|notation| notation.expression()) {
+        Some(declared) => quote!(Some(#declared)),
+        None if field.as_yson && is_decimal => quote!(Some(__flow::Notation::Digits)),
+        None => quote!(None),
+    };
+    quote! {
+        __flow::Field {
+            name: #column,
+            ty: || #column_type,
+            has_default: #has_default,
+            from: ::core::option::Option::#from,
+            notation: || ::core::option::Option::#notation,
+        }
+    }
+}
+
 /// The error, with impls that keep every use of the type from adding one more.
 pub fn fallback(input: &DeriveInput, error: &Error) -> TokenStream {
     let name = &input.ident;
@@ -182,7 +211,14 @@ pub fn fallback(input: &DeriveInput, error: &Error) -> TokenStream {
     let own = &ty.lifetime;
     let never = quote!(::core::unreachable!());
     let at = own.as_ref().map(|_| quote!('__at));
-    let nested = ty.flow_type(quote!(true), never.clone(), never.clone(), never.clone());
+    let nested = ty.flow_type(
+        quote!(
+            const HOLDS_TIME: bool = true;
+        ),
+        never.clone(),
+        never.clone(),
+        never.clone(),
+    );
     scoped(
         &ty.runtime,
         quote! {

@@ -1,5 +1,6 @@
 //! `#[flow_message]` and `#[derive(FlowType)]`.
 
+mod column;
 mod expand;
 mod parse;
 

@@ -9,6 +9,7 @@ use syn::{
     Attribute, Data, DeriveInput, Error, Fields, GenericParam, Ident, Lifetime, LitStr, Result,
 };
 
+use super::column::{Decimal, TimeNotation, take_path};
 use crate::options::{Options, check_distinct};
 
 pub struct Type {
@@ -20,7 +21,7 @@ pub struct Type {
 
 pub enum Shape {
     Struct(Vec<Field>),
-    Newtype(Box<syn::Type>),
+    Newtype(Box<syn::Type>, Option<Decimal>),
     Enum(Vec<(Ident, LitStr)>),
 }
 
@@ -31,6 +32,9 @@ pub struct Field {
     pub column: Option<LitStr>,
     pub default: Option<TokenStream>,
     pub as_yson: bool,
+    pub decimal: Option<Decimal>,
+    pub notation: Option<TimeNotation>,
+    pub from: Option<LitStr>,
     pub event_time: Option<EventTime>,
 }
 
@@ -40,6 +44,9 @@ pub struct EventTime {
     pub out_of_orderness: LitStr,
     pub idle_after: Option<LitStr>,
 }
+
+const FIELD_OPTIONS: &[&str] =
+    &["rename", "default", "skip", "yson", "decimal", "unit", "format", "from"];
 
 type Case = fn(&str) -> String;
 
@@ -127,9 +134,7 @@ fn shape(input: &DeriveInput, case: Case) -> Result<Shape> {
                 }
                 Ok(Shape::Struct(fields))
             }
-            Fields::Unnamed(fields) if fields.unnamed.len() == 1 => {
-                Ok(Shape::Newtype(Box::new(fields.unnamed[0].ty.clone())))
-            }
+            Fields::Unnamed(fields) if fields.unnamed.len() == 1 => newtype(&fields.unnamed[0]),
             _ => Err(Error::new(
                 input.ident.span(),
                 format!("columns bind by name; give the struct named fields, {OTHERWISE}"),
@@ -161,6 +166,15 @@ fn shape(input: &DeriveInput, case: Case) -> Result<Shape> {
     }
 }
 
+fn newtype(field: &syn::Field) -> Result<Shape> {
+    let (mut options, _) = options(&field.attrs, "column", FIELD_OPTIONS)?;
+    if let Some((key, _)) = ["unit", "format", "from"].iter().find_map(|name| options.take(name)) {
+        let fix = format!("`{key}` belongs to a column; move it to the field that holds this type");
+        return Err(Error::new(key.span(), fix));
+    }
+    Ok(Shape::Newtype(Box::new(field.ty.clone()), Decimal::take(&mut options)?))
+}
+
 fn column_name(options: &mut Options, ident: &Ident, case: Case) -> Result<LitStr> {
     let renamed = options.value("rename", "\"name\"")?;
     Ok(renamed.unwrap_or_else(|| LitStr::new(&case(&ident.unraw().to_string()), ident.span())))
@@ -188,12 +202,21 @@ impl Field {
     fn parse(field: &syn::Field, owner: &Ident, case: Case) -> Result<Self> {
         let ident =
             field.ident.clone().ok_or_else(|| Error::new_spanned(field, "name this field"))?;
-        let (mut column, _) =
-            options(&field.attrs, "column", &["rename", "default", "skip", "yson"])?;
+        let (mut column, _) = options(&field.attrs, "column", FIELD_OPTIONS)?;
         let name = column_name(&mut column, &ident, case)?;
         let mut default = column.default();
         let special = column.choice(&["yson", "skip"])?;
+        let decimal = Decimal::take(&mut column)?;
+        let notation = TimeNotation::take(&mut column)?;
+        let from = take_path(&mut column)?;
         column.finish("rename = \"name\"")?;
+        if let Some(flag) = &special
+            && (decimal.is_some() || notation.is_some() || flag == "skip" && from.is_some())
+        {
+            let fix = format!("`{flag}` leaves the other options with no effect; take it out");
+            return Err(Error::new(flag.span(), fix));
+        }
+
         let is = |flag: &str| special.as_ref().is_some_and(|special| special == flag);
         if is("skip") {
             default.get_or_insert_with(|| quote!(::core::default::Default::default()));
@@ -226,6 +249,9 @@ impl Field {
             column: (!is("skip")).then_some(name),
             default,
             as_yson: is("yson"),
+            decimal,
+            notation,
+            from,
             event_time: span.map(|span| EventTime {
                 span,
                 millis,

@@ -48,6 +48,9 @@ impl ConnectorContext {
     }
 
     /// The rows' columns, as a YTsaurus table schema.
+    ///
+    /// A column whose field says how files hold it also has `hints`: a map with the path `from`,
+    /// and a time's `format`, or its unit as `notation`.
     pub fn schema(&self) -> Yson {
         self.schema.to_yson()
     }

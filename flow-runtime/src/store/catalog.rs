@@ -116,7 +116,7 @@ fn holds_the_same(a: &Column, b: &Column) -> bool {
     let x = a.ty.required();
     let y = b.ty.required();
     a.name == b.name
-        && x.wire() == y.wire()
+        && x.travels_like(y)
         && x.time_scale() == y.time_scale()
         && (x == y || x.wire() != flow_core::schema::Wire::Composite)
 }

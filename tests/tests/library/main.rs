@@ -14,6 +14,7 @@ mod policy;
 mod rate;
 mod retries;
 mod steps;
+mod values;
 mod yson;
 
 use flow_runtime::prelude::*;

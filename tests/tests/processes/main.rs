@@ -14,6 +14,7 @@ mod outputs;
 mod running;
 mod strains;
 mod time;
+mod values;
 
 use flow_tests::Sandbox;
 use serde_json::{Value, json};

@@ -100,7 +100,7 @@ impl Check<'_> {
             for column in &to.columns {
                 let fits = from
                     .column(&column.name)
-                    .map_or(column.ty.is_optional(), |given| given.ty.wire() == column.ty.wire());
+                    .map_or(column.ty.is_optional(), |given| given.ty.travels_like(&column.ty));
                 if !fits {
                     self.error("output_stream_ids", format_args!("`{output}` needs `{}` as {}, which `{input}` does not have; make the schemas agree", column.name, column.ty));
                 }

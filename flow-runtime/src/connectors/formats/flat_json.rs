@@ -88,7 +88,8 @@ fn value<'a>(rest: &mut &'a [u8], ty: &Type) -> Option<Cell<'a>> {
 
 impl<'s> FlatJson<'s> {
     pub fn new(schema: &'s Schema) -> Self {
-        let columns = schema.columns.iter().map(|column| {
+        let has_hints = schema.columns.iter().any(|column| column.hints != Default::default());
+        let columns = schema.columns.iter().filter(|_| !has_hints).map(|column| {
             let key = serde_json::Value::from(column.name.as_str()).to_string();
             FlatColumn { key: key.into_bytes(), ty: &column.ty }
         });

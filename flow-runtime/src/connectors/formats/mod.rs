@@ -1,6 +1,8 @@
 //! The formats of files: cutting them into records, and records to rows and back.
 
+mod any;
 mod compression;
+mod decimals;
 mod delimited;
 mod dialect;
 mod flat_json;
@@ -9,9 +11,11 @@ mod framing;
 mod header;
 mod names;
 mod parser;
+mod paths;
 mod spelling;
 #[cfg(test)]
 mod tests;
+mod times;
 mod values;
 mod writer;
 

@@ -6,7 +6,7 @@ use std::ops::Range;
 use flow_core::error::Place;
 use flow_core::record::Encoder;
 use flow_core::row::{Cell, MAX_ROW_BYTES, begin_row, write_cell};
-use flow_core::schema::Schema;
+use flow_core::schema::{Column, Schema};
 use flow_core::wording::excerpt;
 use flow_core::{Error, Result, bail, yson};
 use serde::de::{self, DeserializeSeed, IgnoredAny};
@@ -17,6 +17,7 @@ use super::dialect::Dialect;
 use super::flat_json::FlatJson;
 use super::header::Header;
 use super::names::Name;
+use super::paths::{Entries, has_paths};
 use super::values::{Syntax, Value, json_message, write_text};
 
 /// Parses records into rows of one schema. Columns that it lacks are passed over.
@@ -28,6 +29,7 @@ pub struct RowParser<'s> {
     current: Option<usize>,
     scratch: Vec<u8>,
     flat: FlatJson<'s>,
+    has_paths: bool,
 }
 
 impl<'s> RowParser<'s> {
@@ -38,6 +40,7 @@ impl<'s> RowParser<'s> {
             current: None,
             scratch: Vec::new(),
             flat: FlatJson::new(schema),
+            has_paths: has_paths(&schema.columns),
         }
     }
 
@@ -71,6 +74,14 @@ impl<'s> RowParser<'s> {
 
         self.current = None;
         match dialect {
+            Dialect::JsonLines if self.has_paths => {
+                let entries =
+                    Entries::of_json(record).map_err(|error| json_problem(&error, record))?;
+                self.by_path(&entries, Syntax::Json, out)?;
+            }
+            Dialect::Yson if self.has_paths => {
+                self.by_path(&Entries::of_yson(record)?, Syntax::Yson, out)?;
+            }
             Dialect::JsonLines => {
                 self.json(record, out).map_err(|error| self.placed(json_problem(&error, record)))?
             }
@@ -99,11 +110,24 @@ impl<'s> RowParser<'s> {
         json.end()
     }
 
+    fn by_path(&self, entries: &Entries<'_>, syntax: Syntax, out: &mut Vec<u8>) -> Result {
+        let columns = &self.schema.columns;
+        for (id, column) in columns.iter().enumerate() {
+            let place = || format!("column `{}`", column.name);
+            match entries.value_of(column, columns).at(place)? {
+                Some(raw) => {
+                    Value::of(column, &mut Encoder::new(out, id), syntax).read(raw).at(place)?
+                }
+                None => write_cell(out, id, Cell::Null),
+            }
+        }
+        Ok(())
+    }
+
     fn text(&self, line_column: usize, record: &[u8], out: &mut Vec<u8>) -> Result {
         for (id, column) in self.schema.columns.iter().enumerate() {
             if id == line_column {
-                write_text(record, &column.ty, false, &mut Encoder::new(out, id))
-                    .at(|| format!("column `{}`", column.name))?;
+                write_column(record, column, false, &mut Encoder::new(out, id))?;
             } else {
                 write_cell(out, id, Cell::Null);
             }
@@ -136,8 +160,7 @@ impl<'s> RowParser<'s> {
                     header.width
                 ),
                 Some(Some(field)) if !field.is_null(&column.ty) => {
-                    write_text(&field.text, &column.ty, decimal_comma, &mut Encoder::new(out, id))
-                        .at(|| format!("column `{}`", column.name))?;
+                    write_column(&field.text, column, decimal_comma, &mut Encoder::new(out, id))?;
                 }
                 _ => write_cell(out, id, Cell::Null),
             }
@@ -157,6 +180,17 @@ impl<'s> RowParser<'s> {
             }
         }
     }
+}
+
+#[inline]
+fn write_column(
+    text: &[u8],
+    column: &Column,
+    decimal_comma: bool,
+    out: &mut Encoder<'_>,
+) -> Result {
+    write_text(text, &column.ty, column.hints.notation.as_ref(), decimal_comma, out)
+        .at(|| format!("column `{}`", column.name))
 }
 
 #[cold]
@@ -228,8 +262,7 @@ impl<'de> de::Visitor<'de> for Object<'_, '_> {
             }
 
             let cell_start = out.len() - start;
-            let value = Value { ty: &columns[id].ty, out: &mut Encoder::new(out, id), syntax };
-            entries.next_value_seed(value)?;
+            entries.next_value_seed(Value::of(&columns[id], &mut Encoder::new(out, id), syntax))?;
             parser.cells[id] = cell_start..out.len() - start;
             parser.current = None;
 

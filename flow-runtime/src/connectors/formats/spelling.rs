@@ -1,5 +1,6 @@
 //! Numbers, booleans and dates as people type them. A spelling with two meanings is refused.
 
+use flow_core::decimal::Number;
 use flow_core::jiff::civil::{Date, Time};
 use flow_core::jiff::tz::Offset;
 use flow_core::record::{Encoder, FlowType};
@@ -8,6 +9,9 @@ use flow_core::schema::{TimeScale, Type, Wire};
 use flow_core::time::{parse_duration, parse_instant};
 use flow_core::wording::excerpt;
 use flow_core::{Result, bail, jiff, uuid};
+
+use super::decimals::write_decimal;
+use super::times::{has_one_meaning, unclear_unit, write_bare};
 
 /// The digits between two thousands separators.
 const GROUP_DIGITS: usize = 3;
@@ -28,6 +32,11 @@ pub(super) fn write_spelled(
         (Wire::Int | Wire::Uint, _) if let Ok(number) = text.parse() => {
             write_integer(number, ty, out)
         }
+        (_, Some(TimeScale::Seconds | TimeScale::Micros))
+            if let Some(number) = Number::parse(text) =>
+        {
+            write_bare(number, ty, out)
+        }
         (_, Some(TimeScale::Interval)) => {
             duration(text).ok_or_else(|| unreadable("10s or PT1M30S"))?.encode(ty, out)
         }
@@ -39,9 +48,7 @@ pub(super) fn write_spelled(
                 Err(_) => instant.encode(ty, out),
             }
         }
-        (_, Some(_)) => {
-            instant(text)?.ok_or_else(|| unreadable("2024-03-31T09:30:00Z"))?.encode(ty, out)
-        }
+        (_, Some(_)) => spelled_instant(text, ty)?.encode(ty, out),
         (Wire::Int | Wire::Uint, None) => {
             let number = integer(text, decimal_comma)?.ok_or_else(|| unreadable("1234"))?;
             write_integer(number, ty, out)
@@ -57,10 +64,20 @@ pub(super) fn write_spelled(
             .parse::<uuid::Uuid>()
             .map_err(|_| unreadable("67e55044-10b1-426f-9247-bb680e5fe0c8"))?
             .encode(ty, out),
+        (Wire::String, _) if matches!(ty.required(), Type::Decimal { .. }) => {
+            let number = exact_number(text, decimal_comma)?.ok_or_else(|| unreadable("1234.50"))?;
+            write_decimal(number, ty, out)
+        }
         (Wire::String | Wire::Any | Wire::Composite, _) => {
             out.scalar(Cell::String(text.as_bytes()), ty)
         }
     }
+}
+
+/// A date and a time, in any spelling that has one meaning.
+pub(super) fn spelled_instant(text: &str, ty: &Type) -> Result<jiff::Timestamp> {
+    let example = "2024-03-31T09:30:00Z, or mark the field `#[column(format = \"...\")]`";
+    Ok(instant(text)?.ok_or_else(|| unreadable(text, ty, example))?)
 }
 
 fn unreadable(text: &str, ty: &Type, example: &str) -> String {
@@ -71,17 +88,8 @@ fn unreadable(text: &str, ty: &Type, example: &str) -> String {
 /// Writes an integer, unless the column is a time and the number's unit would be a guess.
 #[inline]
 pub(super) fn write_integer(number: i128, ty: &Type, out: &mut Encoder<'_>) -> Result {
-    /// As microseconds this is 1973; as milliseconds, past the year 5000.
-    const ONLY_MICROS: i128 = 100_000_000_000_000;
-    match ty.time_scale() {
-        None | Some(TimeScale::Seconds) => {}
-        Some(TimeScale::Micros) if number >= ONLY_MICROS => {}
-        Some(TimeScale::Interval) => {
-            bail!("the unit of {number} is unclear; write it like 10s or 250ms")
-        }
-        Some(_) => bail!(
-            "the unit of {number} is unclear; write it like 2024-03-31 or 2024-03-31T09:30:00Z"
-        ),
+    if ty.time_scale().is_some() && !has_one_meaning(number, ty) {
+        return Err(unclear_unit(Number::new(number, 0), ty));
     }
     out.integer(number, true, ty)
 }
@@ -112,6 +120,15 @@ fn double(text: &str, decimal_comma: bool) -> Result<Option<f64>> {
     match text.parse() {
         Ok(number) => Ok(Some(number)),
         Err(_) => Ok(plain_number(text, decimal_comma)?.parse().ok()),
+    }
+}
+
+/// A number with all its digits.
+pub(super) fn exact_number(text: &str, decimal_comma: bool) -> Result<Option<Number>> {
+    match Number::parse(text) {
+        Some(number) => Ok(Some(number)),
+        None if text.contains(char::is_alphabetic) => Ok(None),
+        None => Ok(Number::parse(&plain_number(text, decimal_comma)?)),
     }
 }
 

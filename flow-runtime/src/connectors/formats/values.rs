@@ -2,20 +2,28 @@
 
 use std::fmt;
 
+use flow_core::decimal::Number;
+use flow_core::error::Place;
 use flow_core::record::{Encoder, FlowType};
 use flow_core::row::Cell;
-use flow_core::schema::{Column, Type, Wire};
-use flow_core::yson::{Map, Yson};
+use flow_core::schema::{Column, Notation, TimeScale, Type, Wire};
+use flow_core::yson::{self, Yson};
 use flow_core::{Result, bail};
 use serde::Deserialize;
-use serde::de::{self, DeserializeSeed, Error as _, IgnoredAny};
+use serde::de::{self, DeserializeSeed, Deserializer as _, Error as _, IgnoredAny};
+use serde_json::value::RawValue;
 
+use super::any::from_json;
+use super::decimals::{from_double, is_encoded, is_too_long_for_double, write_decimal};
 use super::names::Name;
+use super::paths::{Entries, has_paths};
 use super::spelling::{write_integer, write_spelled};
+use super::times::{write_bare, write_time};
 
 /// Reads one value and writes it as `ty` holds it.
 pub(super) struct Value<'v, 'o> {
     pub ty: &'v Type,
+    pub notation: Option<&'v Notation>,
     pub out: &'v mut Encoder<'o>,
     pub syntax: Syntax,
 }
@@ -35,29 +43,30 @@ const ENTITY: &[u8] = b"#";
 pub(super) fn write_text(
     bytes: &[u8],
     ty: &Type,
+    notation: Option<&Notation>,
     decimal_comma: bool,
     out: &mut Encoder<'_>,
 ) -> Result {
-    if matches!(ty.required(), Type::String | Type::Utf8 | Type::Json) {
+    let time_notation = notation.filter(|_| ty.can_hold_time());
+    if time_notation.is_none() && matches!(ty.required(), Type::String | Type::Utf8 | Type::Json) {
         return out.scalar(Cell::String(bytes), ty);
     }
 
     let text =
         str::from_utf8(bytes).map_err(|_| "the value is not UTF-8; save the file as UTF-8")?;
+    if let Some(notation) = time_notation {
+        return write_time(text, ty, notation, decimal_comma, out);
+    }
+
     let text = text.trim();
     match ty.wire() {
         Wire::Any if serde_json::from_str::<IgnoredAny>(text).is_err() => text.encode(ty, out),
-        Wire::Any | Wire::Composite => write_json(text, ty, out).map_err(|error| {
-            format!("expected {} as JSON: {}", ty.required(), json_message(&error)).into()
-        }),
+        Wire::Any | Wire::Composite => {
+            let value = Value { ty, notation, out, syntax: Syntax::Json };
+            value.read(text.as_bytes()).at(|| format!("expected {} as JSON", ty.required()))
+        }
         _ => write_spelled(text, ty, decimal_comma, out),
     }
-}
-
-fn write_json(text: &str, ty: &Type, out: &mut Encoder<'_>) -> serde_json::Result<()> {
-    let mut json = serde_json::Deserializer::from_str(text);
-    Value { ty, out, syntax: Syntax::Json }.deserialize(&mut json)?;
-    json.end()
 }
 
 /// The message without its position, which counts lines within the record.
@@ -66,38 +75,27 @@ pub(super) fn json_message(error: &serde_json::Error) -> String {
     text.rsplit_once(" at line ").map_or(text.as_str(), |(message, _)| message).to_owned()
 }
 
-/// JSON as YTsaurus reads it: integers are signed where they fit, and `$attributes` are attributes.
-fn from_json(value: Yson) -> Yson {
-    match value {
-        Yson::Uint(number) => i64::try_from(number).map_or(value, Yson::Int),
-        Yson::List(items) => items.into_iter().map(from_json).collect(),
-        Yson::Map(map) => match as_attributed(&map) {
-            Some((attributes, inner)) => {
-                Yson::Attributed(map_from_json(attributes), Box::new(from_json(inner.clone())))
-            }
-            None => Yson::Map(map_from_json(&map)),
-        },
-        other => other,
-    }
-}
-
-fn map_from_json(map: &Map) -> Map {
-    Map::from_iter(map.iter().map(|(key, value)| (key, from_json(value.clone()))))
-}
-
-/// The attributes and the value, if the map holds just those.
-fn as_attributed(map: &Map) -> Option<(&Map, &Yson)> {
-    let attributes = map.get("$attributes")?.as_map()?;
-    let value = map.get("$value")?;
-    (map.iter().len() == 2).then_some((attributes, value))
-}
-
 impl<'de> DeserializeSeed<'de> for Value<'_, '_> {
     type Value = ();
 
     #[inline]
     fn deserialize<D: de::Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
         match self.ty.required() {
+            _ if self.needs_digits() => {
+                let raw = <&RawValue>::deserialize(deserializer)?;
+                self.keep_digits(raw).map_err(D::Error::custom)
+            }
+            Type::Struct(members) if has_paths(members) => match self.syntax {
+                Syntax::Json => {
+                    let raw = <&RawValue>::deserialize(deserializer)?;
+                    self.members_by_path(raw.get().as_bytes(), members).map_err(D::Error::custom)
+                }
+                Syntax::Yson => {
+                    let raw = yson::to_binary(&Yson::deserialize(deserializer)?);
+                    self.members_by_path(&raw.map_err(D::Error::custom)?, members)
+                        .map_err(D::Error::custom)
+                }
+            },
             Type::Any => {
                 let value = Yson::deserialize(deserializer)?;
                 let value = match self.syntax {
@@ -113,6 +111,54 @@ impl<'de> DeserializeSeed<'de> for Value<'_, '_> {
 }
 
 impl<'v, 'o> Value<'v, 'o> {
+    #[inline]
+    pub fn of(column: &'v Column, out: &'v mut Encoder<'o>, syntax: Syntax) -> Self {
+        Self { ty: &column.ty, notation: column.hints.notation.as_ref(), out, syntax }
+    }
+
+    /// Reads text that is one whole value.
+    pub fn read(self, raw: &[u8]) -> Result {
+        match self.syntax {
+            Syntax::Json => {
+                let mut json = serde_json::Deserializer::from_slice(raw);
+                self.deserialize(&mut json).map_err(|error| json_message(&error))?;
+                Ok(json.end().map_err(|error| json_message(&error))?)
+            }
+            Syntax::Yson => {
+                yson::from_slice_seed(raw, self).map_err(|error| error.message().into())
+            }
+        }
+    }
+
+    /// Whether it is a time whose field says how files write it.
+    #[inline]
+    fn has_time_notation(&self) -> bool {
+        self.notation.is_some() && self.ty.can_hold_time()
+    }
+
+    /// Whether a JSON number must not pass through floating point.
+    #[inline]
+    fn needs_digits(&self) -> bool {
+        self.syntax == Syntax::Json
+            && match (self.ty.required(), self.notation) {
+                (Type::Decimal { .. }, _) | (Type::Any, Some(Notation::Digits)) => true,
+                (ty, Some(Notation::Unit(_))) => ty.can_hold_time(),
+                _ => false,
+            }
+    }
+
+    fn keep_digits(self, raw: &RawValue) -> Result {
+        let json = raw.get();
+        match self.ty.required() {
+            Type::Any if is_too_long_for_double(json) => json.encode(self.ty, self.out),
+            Type::Any => Self { notation: None, ..self }.read(json.as_bytes()),
+            _ if json.starts_with(|first: char| first == '-' || first.is_ascii_digit()) => {
+                write_text(json.as_bytes(), self.ty, self.notation, false, self.out)
+            }
+            _ => Ok(raw.deserialize_any(self).map_err(|error| json_message(&error))?),
+        }
+    }
+
     fn scalar(self, cell: Cell<'_>) -> Result {
         const EXACT: f64 = (1u64 << 53) as f64;
         let ty = self.ty;
@@ -120,6 +166,21 @@ impl<'v, 'o> Value<'v, 'o> {
             (Cell::Null, ..)
             | (Cell::Bool(_), _, Wire::Bool)
             | (Cell::Double(_), _, Wire::Double) => self.out.scalar(cell, ty),
+            (_, Some(number), _) if self.has_time_notation() => self.spelled(number),
+            (Cell::Double(number), ..) if self.has_time_notation() => self.spelled(number),
+            (_, Some(number), _) if matches!(ty.required(), Type::Decimal { .. }) => {
+                write_decimal(Number::new(number, 0), ty, self.out)
+            }
+            (Cell::Double(number), ..) if let Type::Decimal { scale, .. } = *ty.required() => {
+                write_decimal(from_double(number, scale)?, ty, self.out)
+            }
+            (Cell::Double(number), ..)
+                if matches!(ty.time_scale(), Some(TimeScale::Seconds | TimeScale::Micros))
+                    && number.abs() < EXACT
+                    && let Some(number) = Number::parse(&number.to_string()) =>
+            {
+                write_bare(number, ty, self.out)
+            }
             (_, Some(number), Wire::Int | Wire::Uint) if self.syntax == Syntax::Yson => {
                 self.out.integer(number, true, ty)
             }
@@ -141,15 +202,22 @@ impl<'v, 'o> Value<'v, 'o> {
         }
     }
 
+    fn spelled(self, number: impl fmt::Display) -> Result {
+        write_text(number.to_string().as_bytes(), self.ty, self.notation, false, self.out)
+    }
+
     fn items<'de, 't, A: de::SeqAccess<'de>>(
         self,
         mut items: A,
-        types: impl IntoIterator<Item = &'t Type>,
+        types: impl IntoIterator<Item = (&'t Type, Option<&'t Notation>)>,
     ) -> Result<(), A::Error> {
         let syntax = self.syntax;
         self.out.list(self.ty, |list| {
-            for ty in types {
-                if list.item(|out| items.next_element_seed(Value { ty, out, syntax }))?.is_none() {
+            for (ty, notation) in types {
+                if list
+                    .item(|out| items.next_element_seed(Value { ty, notation, out, syntax }))?
+                    .is_none()
+                {
                     break;
                 }
             }
@@ -169,24 +237,48 @@ impl<'v, 'o> Value<'v, 'o> {
                 continue;
             };
             values[index].clear();
-            entries.next_value_seed(Value {
-                ty: &members[index].ty,
-                out: &mut Encoder::nested(&mut values[index]),
-                syntax: self.syntax,
-            })?;
+            let out = &mut Encoder::nested(&mut values[index]);
+            entries.next_value_seed(Value::of(&members[index], out, self.syntax))?;
         }
+        self.write_members(members, &values).map_err(A::Error::custom)
+    }
 
-        for (member, value) in members.iter().zip(&values) {
+    fn members_by_path(self, raw: &[u8], members: &[Column]) -> Result {
+        let Some(entries) = Entries::of_value(raw, self.syntax)? else {
+            // A list has the members by position.
+            let mut members = members.to_vec();
+            for member in &mut members {
+                member.hints.from = None;
+            }
+            return Value { ty: &Type::Struct(members), ..self }.read(raw);
+        };
+
+        let mut values = Vec::new();
+        for member in members {
+            let place = || format!("member `{}`", member.name);
+            let value = values.push_mut(Vec::new());
+            match entries.value_of(member, members).at(place)? {
+                Some(raw) => {
+                    Value::of(member, &mut Encoder::nested(value), self.syntax)
+                        .read(raw)
+                        .at(place)?;
+                }
+                None => value.extend_from_slice(ENTITY),
+            }
+        }
+        self.write_members(members, &values)
+    }
+
+    fn write_members(self, members: &[Column], values: &[Vec<u8>]) -> Result {
+        for (member, value) in members.iter().zip(values) {
             if value == ENTITY && !member.ty.is_optional() {
-                let problem = format!("its member `{}` needs a value", member.name);
-                return Err(A::Error::custom(problem));
+                bail!("its member `{}` needs a value", member.name);
             }
         }
 
         self.out.list(self.ty, |list| {
-            for value in &values {
-                list.item(|out| out.scalar(Cell::Any(value), &Type::Any))
-                    .map_err(A::Error::custom)?;
+            for value in values {
+                list.item(|out| out.scalar(Cell::Any(value), &Type::Any))?;
             }
             Ok(())
         })
@@ -199,11 +291,11 @@ impl<'v, 'o> Value<'v, 'o> {
         key_type: &Type,
         ty: &Type,
     ) -> Result<(), A::Error> {
-        let syntax = self.syntax;
+        let Self { notation, syntax, .. } = self;
         let write_pair = |pair: &mut Encoder<'_>, key: &str, entries: &mut A| {
-            pair.item(|out| write_text(key.as_bytes(), key_type, false, out))
+            pair.item(|out| write_text(key.as_bytes(), key_type, None, false, out))
                 .map_err(A::Error::custom)?;
-            pair.item(|out| entries.next_value_seed(Value { ty, out, syntax }))
+            pair.item(|out| entries.next_value_seed(Value { ty, notation, out, syntax }))
         };
 
         self.out.list(self.ty, |list| {
@@ -244,8 +336,10 @@ impl<'de> de::Visitor<'de> for Value<'_, '_> {
     /// An option of an option is a list of one.
     fn visit_some<D: de::Deserializer<'de>>(self, inner: D) -> Result<(), D::Error> {
         let ty = self.ty.required();
-        let syntax = self.syntax;
-        self.out.list(self.ty, |list| list.item(|out| Value { ty, out, syntax }.deserialize(inner)))
+        let Self { notation, syntax, .. } = self;
+        self.out.list(self.ty, |list| {
+            list.item(|out| Value { ty, notation, out, syntax }.deserialize(inner))
+        })
     }
 
     #[inline]
@@ -256,22 +350,38 @@ impl<'de> de::Visitor<'de> for Value<'_, '_> {
     #[inline]
     fn visit_bytes<E: de::Error>(self, bytes: &[u8]) -> Result<(), E> {
         match self.ty.required() {
-            Type::String | Type::Utf8 => self.out.scalar(Cell::String(bytes), self.ty),
+            Type::String | Type::Utf8 if self.notation.is_none() => {
+                self.out.scalar(Cell::String(bytes), self.ty)
+            }
+            &Type::Decimal { precision, .. }
+                if self.syntax == Syntax::Yson && is_encoded(bytes, precision) =>
+            {
+                self.out.scalar(Cell::String(bytes), self.ty)
+            }
             Type::Uuid if bytes.len() == 16 => self.out.scalar(Cell::String(bytes), self.ty),
             ty if ty.wire() == Wire::Composite => self.scalar(Cell::String(bytes)),
-            _ => write_text(bytes, self.ty, false, self.out),
+            _ => write_text(bytes, self.ty, self.notation, false, self.out),
         }
         .map_err(E::custom)
     }
 
     fn visit_seq<A: de::SeqAccess<'de>>(self, items: A) -> Result<(), A::Error> {
+        let notation = self.notation;
         match self.ty.required() {
-            Type::List(item) => self.items(items, std::iter::repeat(&**item)),
-            Type::Tuple(types) => self.items(items, types),
-            Type::Struct(members) => self.items(items, members.iter().map(|member| &member.ty)),
+            Type::List(item) => self.items(items, std::iter::repeat((&**item, notation))),
+            // Only the pair of a dict has a notation, which is for its value.
+            Type::Tuple(types) => {
+                let notations = std::iter::once(None).chain(std::iter::repeat(notation));
+                self.items(items, types.iter().zip(notations))
+            }
+            Type::Struct(members) => {
+                let types =
+                    members.iter().map(|member| (&member.ty, member.hints.notation.as_ref()));
+                self.items(items, types)
+            }
             Type::Dict(key, value) => {
                 let pair = Type::Tuple(vec![(**key).clone(), (**value).clone()]);
-                self.items(items, std::iter::repeat(&pair))
+                self.items(items, std::iter::repeat((&pair, notation)))
             }
             // How JSON holds bytes that are not text.
             Type::String | Type::Decimal { .. } => {

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use flow_core::row::{Cell, Cells};
-use flow_core::schema::{ReadableCell, ReadableRow, Schema, Type, Wire};
+use flow_core::schema::{Column, Notation, ReadableRow, Schema, Type, Wire};
 use flow_core::{Result, bail, yson};
 
 use super::format::Format;
@@ -49,18 +49,18 @@ impl RowWriter {
         match self.format {
             Format::JsonLines => serde_json::to_writer(&mut *out, &ReadableRow(schema, row))?,
             Format::Yson => {
-                yson::append(out, &ReadableRow(schema, row), yson::Format::Line)?;
+                yson::append(out, &ReadableRow(schema, row).for_yson(), yson::Format::Line)?;
                 out.push(b';');
             }
             Format::Text => {
-                let line = self.text(&schema.columns[0].ty, Cells::at(row, 0)?)?;
+                let line = self.text(&schema.columns[0], Cells::at(row, 0)?)?;
                 out.extend_from_slice(&line.unwrap_or_default());
             }
             Format::Csv | Format::Tsv => {
                 let mut texts = Vec::with_capacity(schema.columns.len());
                 for (column, cell) in schema.columns.iter().zip(Cells::new(row)?) {
                     let (_, cell) = cell?;
-                    texts.push(self.text(&column.ty, cell)?);
+                    texts.push(self.text(column, cell)?);
                 }
                 write_record(texts, self.delimiter().unwrap_or(b','), out);
                 return Ok(());
@@ -71,24 +71,26 @@ impl RowWriter {
     }
 
     /// A value as a cell holds it: text and bytes as they are, and containers as JSON.
-    fn text<'a>(self, ty: &Type, cell: Cell<'a>) -> Result<Option<Cow<'a, [u8]>>> {
+    fn text<'a>(self, column: &Column, cell: Cell<'a>) -> Result<Option<Cow<'a, [u8]>>> {
+        let is_verbatim = !matches!(column.ty.required(), Type::Uuid | Type::Decimal { .. })
+            && !matches!(column.hints.notation, Some(Notation::Unit(_) | Notation::Format(_)));
         Ok(Some(match cell {
             Cell::Null => return Ok(None),
             Cell::String(bytes @ [b'=' | b'+' | b'-' | b'@' | b'\t' | b'\r', ..])
-                if self.escape_formulas
-                    && self.delimiter().is_some()
-                    && *ty.required() != Type::Uuid =>
+                if self.escape_formulas && self.delimiter().is_some() && is_verbatim =>
             {
                 [b"'", bytes].concat().into()
             }
-            Cell::String(bytes) if *ty.required() != Type::Uuid => bytes.into(),
+            Cell::String(bytes) if is_verbatim => bytes.into(),
             _ => {
-                let mut json = serde_json::to_vec(&ReadableCell(ty, cell))?;
-                // Dates and UUIDs need no quotes, and have no escapes.
-                if ty.wire() != Wire::Any && ty.wire() != Wire::Composite {
-                    json.retain(|&byte| byte != b'"');
+                let json = serde_json::to_vec(&column.readable(cell))?;
+                let is_container = matches!(column.ty.wire(), Wire::Any | Wire::Composite);
+                // Dates and UUIDs need no quotes.
+                if !is_container && json.starts_with(b"\"") {
+                    serde_json::from_slice::<String>(&json)?.into_bytes().into()
+                } else {
+                    json.into()
                 }
-                json.into()
             }
         }))
     }

@@ -166,6 +166,9 @@ fn source_schema(
         .chain(&computation.outputs)
         .find_map(|name| schemas.get(name))
         .cloned();
-    let schema = given.or_else(|| definition?.inputs.first()?.record.schema());
-    Ok(schema.ok_or_else(|| MissingSchema(computation.id.clone()))?)
+    let fields = definition.and_then(|code| code.inputs.first()?.record.schema());
+    let mut schema =
+        given.or_else(|| fields.clone()).ok_or_else(|| MissingSchema(computation.id.clone()))?;
+    schema.adopt_hints(&fields.unwrap_or_default())?;
+    Ok(schema)
 }

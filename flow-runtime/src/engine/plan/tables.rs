@@ -75,10 +75,10 @@ fn table(
         StateKind::Joined => match writer_of(state, nodes)? {
             Some((index, written)) => {
                 let writer = &nodes[index];
-                let wires = |key: &Schema| {
-                    Vec::from_iter(key.columns.iter().map(|column| column.ty.wire()))
-                };
-                if wires(&writer.contract.key) != wires(&key) {
+                let stored = &writer.contract.key.columns;
+                let agree = stored.len() == key.columns.len()
+                    && stored.iter().zip(&key.columns).all(|(a, b)| a.ty.travels_like(&b.ty));
+                if !agree {
                     bail!(
                         "it is looked up by {key}, but `{}` writes it under {}; make the types agree",
                         writer.spec.id,

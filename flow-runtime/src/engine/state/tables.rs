@@ -7,6 +7,7 @@ use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use flow_core::Result;
+use flow_core::definition::StateFormat;
 use flow_core::error::Place;
 use flow_core::row::{Cell, Cells};
 use flow_core::schema::Projection;
@@ -162,8 +163,12 @@ impl Tables {
         let check = declared.map(|state| state.checker(table.columns.as_ref())).transpose()?;
 
         let columns = table.columns.clone().unwrap_or_default();
-        let schema =
-            Arc::new(Schema::from_iter(table.key.columns.iter().chain(&columns.columns).cloned()));
+        let mut schema =
+            Schema::from_iter(table.key.columns.iter().chain(&columns.columns).cloned());
+        if let Some(StateFormat::Row(record)) = declared.map(|state| state.format) {
+            schema.adopt_hints(&record.field_schema().unwrap_or_default())?;
+        }
+        let schema = Arc::new(schema);
         let to_key = Projection::new(&schema, &table.key);
         let to_value = Projection::new(&schema, &columns);
         let mut parser = RowParser::new(&schema);

@@ -1,9 +1,10 @@
 //! A caller's typed values to and from their encodings.
 
+use flow_core::decimal::Number;
 use flow_core::definition::StateDefinition;
 use flow_core::error::Place;
 use flow_core::record::{Binding, Record, Row};
-use flow_core::schema::Schema;
+use flow_core::schema::{Schema, Type};
 use flow_core::seam::Role;
 use flow_core::wording::choices;
 use flow_core::yson::{self, Yson};
@@ -26,10 +27,26 @@ pub fn encode_key(schema: &Schema, key: impl Serialize) -> Result<Vec<u8>> {
         _ => bail!("the key is {schema}; give a tuple of those"),
     };
     let mut row = Row::default();
-    for (column, value) in schema.names().zip(values) {
-        row.set(column, value);
+    for (column, value) in schema.columns.iter().zip(values) {
+        let value =
+            key_part(value, &column.ty).at(|| format!("the key: column `{}`", column.name))?;
+        row.set(&column.name, value);
     }
     encode(schema, &row).at(|| "the key")
+}
+
+/// Serde gives a decimal as its digits, and a [`Row`] takes it as its bytes.
+fn key_part(value: Yson, ty: &Type) -> Result<Yson> {
+    let Type::Decimal { precision, scale } = *ty.required() else { return Ok(value) };
+    let number = match &value {
+        Yson::Int(whole) => Some(Number::new((*whole).into(), 0)),
+        Yson::Uint(whole) => Some(Number::new((*whole).into(), 0)),
+        other => other.as_str().and_then(Number::parse),
+    };
+    match number {
+        Some(number) => Ok(Yson::String(number.to_wire(precision, scale)?.to_vec())),
+        None => Ok(value),
+    }
 }
 
 /// The one stream of `M`.

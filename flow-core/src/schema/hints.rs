@@ -1,0 +1,107 @@
+//! What a field declares of how files hold it.
+
+use super::{Column, Notation, Schema, TimeUnit, Type};
+use crate::error::Place;
+use crate::yson::{Map, Yson};
+use crate::{Result, bail};
+
+/// How files and other raw rows hold a column.
+///
+/// Hints say nothing of the rows themselves, so no spec has them, and two columns that differ only
+/// in them are equal.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Hints {
+    /// The nested field that it is read from, with a dot between names.
+    pub from: Option<String>,
+    /// How its value is written; in a list or a dict, each value.
+    pub notation: Option<Notation>,
+}
+
+/// The notations that a single word names.
+const NAMED: [(&str, Notation); 6] = [
+    ("s", Notation::Unit(TimeUnit::Seconds)),
+    ("ms", Notation::Unit(TimeUnit::Millis)),
+    ("us", Notation::Unit(TimeUnit::Micros)),
+    ("ns", Notation::Unit(TimeUnit::Nanos)),
+    ("time", Notation::Time),
+    ("digits", Notation::Digits),
+];
+
+/// Where a column's map has them.
+const KEY: &str = "hints";
+
+impl Hints {
+    /// Reads those of a column or a member.
+    pub(super) fn from_yson(column: &Yson) -> Result<Self> {
+        let text = |key| column.get(KEY)?.get(key)?.as_str();
+        let notation = match (text("format"), text("notation")) {
+            (Some(format), _) => Some(Notation::Format(format.to_owned())),
+            (None, Some(name)) => match NAMED.iter().find(|(known, _)| *known == name) {
+                Some((_, notation)) => Some(notation.clone()),
+                None => bail!("there is no notation `{name}`; take `{KEY}` out"),
+            },
+            (None, None) => None,
+        };
+        Ok(Self { from: text("from").map(str::to_owned), notation })
+    }
+
+    /// Adds them to the map of a column or a member.
+    pub(super) fn spell(&self, column: &mut Map) {
+        let mut map = Map::default();
+        if let Some(from) = &self.from {
+            map.insert("from", from.as_str());
+        }
+        if let Some(Notation::Format(format)) = &self.notation {
+            map.insert("format", format.as_str());
+        }
+        if let Some((name, _)) = NAMED.iter().find(|(_, it)| Some(it) == self.notation.as_ref()) {
+            map.insert("notation", *name);
+        }
+        if map.iter().len() > 0 {
+            column.insert(KEY, map);
+        }
+    }
+}
+
+impl Schema {
+    /// Takes the hints of the fields that have its columns' names, at any depth.
+    ///
+    /// One that cannot be followed is an error.
+    pub fn adopt_hints(&mut self, fields: &Schema) -> Result {
+        adopt(&mut self.columns, &fields.columns)
+    }
+}
+
+fn adopt(columns: &mut [Column], fields: &[Column]) -> Result {
+    for column in columns {
+        if let Some(field) = fields.iter().find(|field| field.name == column.name) {
+            column.hints = field.hints.clone();
+            adopt_inside(&mut column.ty, &field.ty, field.hints.notation.as_ref())
+                .at(|| format!("column `{}`", column.name))?;
+        }
+    }
+    Ok(())
+}
+
+fn adopt_inside(column: &mut Type, field: &Type, notation: Option<&Notation>) -> Result {
+    match (column, field) {
+        (Type::Optional(column), field) => adopt_inside(column, field, notation),
+        (column, Type::Optional(field)) => adopt_inside(column, field, notation),
+        (Type::List(column), Type::List(field)) | (Type::Dict(_, column), Type::Dict(_, field)) => {
+            adopt_inside(column, field, notation)
+        }
+        (Type::Struct(members), Type::Struct(fields)) => adopt(members, fields),
+        (column, field) => match notation {
+            Some(notation @ (Notation::Unit(_) | Notation::Format(_))) => {
+                if !column.can_hold_time() {
+                    bail!(
+                        "its field has a `unit` or a `format`, but the schema has it as {column}; make that {field}"
+                    );
+                }
+                notation.check()
+            }
+            _ => Ok(()),
+        },
+    }
+}

@@ -1,0 +1,102 @@
+//! Times that files write as numbers, or in a format that the field declares.
+
+use flow_core::decimal::Number;
+use flow_core::record::{Encoder, FlowType};
+use flow_core::row::Cell;
+use flow_core::schema::{FormattedTime, Notation, TimeScale, TimeUnit, Type};
+use flow_core::time::parse_instant;
+use flow_core::{Error, Result, bail, jiff};
+
+use super::spelling::{exact_number, spelled_instant, write_spelled};
+
+/// Writes a time that is given as text, in a column that [can hold one](Type::can_hold_time).
+pub(super) fn write_time(
+    text: &str,
+    ty: &Type,
+    notation: &Notation,
+    decimal_comma: bool,
+    out: &mut Encoder<'_>,
+) -> Result {
+    let is_text_column = ty.time_scale().is_none();
+    match notation {
+        Notation::Format(format) => write_formatted(text.trim(), format, ty, out),
+        Notation::Unit(unit) if let Some(count) = exact_number(text.trim(), decimal_comma)? => {
+            write_count(count, *unit, ty, out)
+        }
+        Notation::Unit(_) if is_text_column => spelled_instant(text.trim(), ty)?.encode(ty, out),
+        _ if is_text_column => match Number::parse(text.trim()) {
+            // ISO 8601 has dates that are all digits.
+            Some(number) if parse_instant(text).is_none() => Err(unclear_unit(number, ty)),
+            _ => out.scalar(Cell::String(text.as_bytes()), ty),
+        },
+        _ => write_spelled(text.trim(), ty, decimal_comma, out),
+    }
+}
+
+fn write_formatted(text: &str, format: &str, ty: &Type, out: &mut Encoder<'_>) -> Result {
+    match FormattedTime::parse(format, text) {
+        Ok(time) if ty.time_scale() == Some(TimeScale::Days) => time.date.encode(ty, out),
+        Ok(time) => time.instant.encode(ty, out),
+        // With its offset, ISO 8601 has one meaning, whatever the format.
+        Err(error) => text.parse::<jiff::Timestamp>().map_err(|_| error)?.encode(ty, out),
+    }
+}
+
+fn write_count(count: Number, unit: TimeUnit, ty: &Type, out: &mut Encoder<'_>) -> Result {
+    let micros = unit.to_micros(count);
+    match ty.time_scale() {
+        Some(scale) => {
+            let number = micros.map(|micros| i128::from(micros).div_euclid(scale.micros()));
+            if let Some(number) = number.filter(|&number| is_in_range(number, ty)) {
+                return out.integer(number, true, ty);
+            }
+        }
+        None => {
+            if let Some(Ok(instant)) = micros.map(jiff::Timestamp::from_microsecond) {
+                return instant.encode(ty, out);
+            }
+        }
+    }
+    bail!("{count} is out of range for a time in the field's `unit`; mend it, or the unit")
+}
+
+/// Writes a number in a time column that declares no unit, unless the unit would be a guess.
+pub(super) fn write_bare(number: Number, ty: &Type, out: &mut Encoder<'_>) -> Result {
+    let whole = number.floor(0).filter(|&whole| has_one_meaning(whole, ty));
+    out.integer(whole.ok_or_else(|| unclear_unit(number, ty))?, true, ty)
+}
+
+/// Whether an integer can only count the time column's own unit.
+#[inline]
+pub(super) fn has_one_meaning(number: i128, ty: &Type) -> bool {
+    /// As microseconds this is 1973; as milliseconds, past the year 5000.
+    const ONLY_MICROS: i128 = 100_000_000_000_000;
+    match ty.time_scale() {
+        Some(TimeScale::Seconds) => is_in_range(number, ty),
+        Some(TimeScale::Micros) => number >= ONLY_MICROS && is_in_range(number, ty),
+        _ => false,
+    }
+}
+
+#[inline]
+fn is_in_range(number: i128, ty: &Type) -> bool {
+    ty.range().is_some_and(|range| range.contains(&number))
+}
+
+#[cold]
+pub(super) fn unclear_unit(number: Number, ty: &Type) -> Error {
+    let is_length = ty.time_scale() == Some(TimeScale::Interval);
+    let example = if is_length { "10s or 250ms" } else { "2024-03-31 or 2024-03-31T09:30:00Z" };
+    // The one in which it is a date of our time.
+    let likely = match number.floor(0).unwrap_or(i128::MAX) {
+        _ if is_length => "ms",
+        ..100_000_000_000 => "s",
+        100_000_000_000..100_000_000_000_000 => "ms",
+        100_000_000_000_000..100_000_000_000_000_000 => "us",
+        _ => "ns",
+    };
+    format!(
+        "the unit of {number} is unclear, or it is out of range; mark the field `#[column(unit = \"{likely}\")]` (the units are s, ms, us and ns), or write it like {example}"
+    )
+    .into()
+}
