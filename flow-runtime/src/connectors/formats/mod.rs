@@ -9,6 +9,7 @@ mod flat_json;
 mod format;
 mod framing;
 mod header;
+mod members;
 mod names;
 mod parser;
 mod paths;

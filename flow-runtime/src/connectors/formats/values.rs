@@ -15,8 +15,7 @@ use serde_json::value::RawValue;
 
 use super::any::from_json;
 use super::decimals::{from_double, is_encoded, is_too_long_for_double, write_decimal};
-use super::names::Name;
-use super::paths::{Entries, has_paths};
+use super::paths::has_paths;
 use super::spelling::{write_integer, write_spelled};
 use super::times::{write_bare, write_time};
 
@@ -34,9 +33,6 @@ pub(super) enum Syntax {
     /// Its integers have a sign of their own, and its times are integers.
     Yson,
 }
-
-/// A null in YSON.
-const ENTITY: &[u8] = b"#";
 
 /// Writes a value that is given as text. `decimal_comma` says that the file may write `1,5`.
 #[inline]
@@ -142,7 +138,7 @@ impl<'v, 'o> Value<'v, 'o> {
         self.syntax == Syntax::Json
             && match (self.ty.required(), self.notation) {
                 (Type::Decimal { .. }, _) | (Type::Any, Some(Notation::Digits)) => true,
-                (ty, Some(Notation::Unit(_))) => ty.can_hold_time(),
+                (_, Some(Notation::Unit(_))) => self.ty.can_hold_time(),
                 _ => false,
             }
     }
@@ -220,65 +216,6 @@ impl<'v, 'o> Value<'v, 'o> {
                 {
                     break;
                 }
-            }
-            Ok(())
-        })
-    }
-
-    fn members<'de, A: de::MapAccess<'de>>(
-        self,
-        mut entries: A,
-        members: &[Column],
-    ) -> Result<(), A::Error> {
-        let mut values = vec![ENTITY.to_vec(); members.len()];
-        while let Some(found) = entries.next_key_seed(Name { columns: members, likely: 0 })? {
-            let Some(index) = found else {
-                entries.next_value::<IgnoredAny>()?;
-                continue;
-            };
-            values[index].clear();
-            let out = &mut Encoder::nested(&mut values[index]);
-            entries.next_value_seed(Value::of(&members[index], out, self.syntax))?;
-        }
-        self.write_members(members, &values).map_err(A::Error::custom)
-    }
-
-    fn members_by_path(self, raw: &[u8], members: &[Column]) -> Result {
-        let Some(entries) = Entries::of_value(raw, self.syntax)? else {
-            // A list has the members by position.
-            let mut members = members.to_vec();
-            for member in &mut members {
-                member.hints.from = None;
-            }
-            return Value { ty: &Type::Struct(members), ..self }.read(raw);
-        };
-
-        let mut values = Vec::new();
-        for member in members {
-            let place = || format!("member `{}`", member.name);
-            let value = values.push_mut(Vec::new());
-            match entries.value_of(member, members).at(place)? {
-                Some(raw) => {
-                    Value::of(member, &mut Encoder::nested(value), self.syntax)
-                        .read(raw)
-                        .at(place)?;
-                }
-                None => value.extend_from_slice(ENTITY),
-            }
-        }
-        self.write_members(members, &values)
-    }
-
-    fn write_members(self, members: &[Column], values: &[Vec<u8>]) -> Result {
-        for (member, value) in members.iter().zip(values) {
-            if value == ENTITY && !member.ty.is_optional() {
-                bail!("its member `{}` needs a value", member.name);
-            }
-        }
-
-        self.out.list(self.ty, |list| {
-            for value in values {
-                list.item(|out| out.scalar(Cell::Any(value), &Type::Any))?;
             }
             Ok(())
         })

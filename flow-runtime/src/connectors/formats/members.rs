@@ -1,0 +1,76 @@
+//! A map in JSON or YSON to a struct, whose cell is a list of its members.
+
+use flow_core::error::Place;
+use flow_core::record::Encoder;
+use flow_core::row::Cell;
+use flow_core::schema::{Column, Type};
+use flow_core::{Result, bail};
+use serde::de::{self, Error as _, IgnoredAny};
+
+use super::names::Name;
+use super::paths::Entries;
+use super::values::Value;
+
+/// A null in YSON.
+const ENTITY: &[u8] = b"#";
+
+impl Value<'_, '_> {
+    pub(super) fn members<'de, A: de::MapAccess<'de>>(
+        self,
+        mut entries: A,
+        members: &[Column],
+    ) -> Result<(), A::Error> {
+        let mut values = vec![ENTITY.to_vec(); members.len()];
+        while let Some(found) = entries.next_key_seed(Name { columns: members, likely: 0 })? {
+            let Some(index) = found else {
+                entries.next_value::<IgnoredAny>()?;
+                continue;
+            };
+            values[index].clear();
+            let out = &mut Encoder::nested(&mut values[index]);
+            entries.next_value_seed(Value::of(&members[index], out, self.syntax))?;
+        }
+        self.write_members(members, &values).map_err(A::Error::custom)
+    }
+
+    pub(super) fn members_by_path(self, raw: &[u8], members: &[Column]) -> Result {
+        let Some(entries) = Entries::of_value(raw, self.syntax)? else {
+            // A list has the members by position.
+            let mut members = members.to_vec();
+            for member in &mut members {
+                member.hints.from = None;
+            }
+            return Value { ty: &Type::Struct(members), ..self }.read(raw);
+        };
+
+        let mut values = Vec::new();
+        for member in members {
+            let place = || format!("member `{}`", member.name);
+            let value = values.push_mut(Vec::new());
+            match entries.value_of(member, members).at(place)? {
+                Some(raw) => {
+                    Value::of(member, &mut Encoder::nested(value), self.syntax)
+                        .read(raw)
+                        .at(place)?;
+                }
+                None => value.extend_from_slice(ENTITY),
+            }
+        }
+        self.write_members(members, &values)
+    }
+
+    fn write_members(self, members: &[Column], values: &[Vec<u8>]) -> Result {
+        for (member, value) in members.iter().zip(values) {
+            if value == ENTITY && !member.ty.is_optional() {
+                bail!("its member `{}` needs a value", member.name);
+            }
+        }
+
+        self.out.list(self.ty, |list| {
+            for value in values {
+                list.item(|out| out.scalar(Cell::Any(value), &Type::Any))?;
+            }
+            Ok(())
+        })
+    }
+}
