@@ -169,7 +169,7 @@ fn nested_fields_become_columns_and_keys() {
             "id": 9, "context": {"page": {"url": "/a"}}, "account": {"id": 1}, "user": {"name": "ada"},
             "cart": {"total": 19.9}, "device": {"os": {"name": "bsd"}},
         }),
-        json!({"id": 9, "context.page.url": "/a", "account": null, "user": {}}),
+        json!({"id": 9, "context.page.url": "/a", "user": {}}),
     ];
     run.write_rows("in.jsonl", rows);
 
@@ -187,6 +187,9 @@ fn nested_fields_become_columns_and_keys() {
         let rows = json_lines(&run.ok(&format!("--input views={name}")).out);
         assert_eq!(json!([rows[0]["page"], rows[0]["id"]]), json!(["/b", 2]), "{name}");
     }
+
+    run.write("other_id.csv", "id,context.page.url\n9,/b\n");
+    assert_eq!(json_lines(&run.ok("--input views=other_id.csv").out)[0]["id"], json!(null));
 
     run.write("bad.jsonl", r#"{"page":"/other","context":{"page":{}}}"#);
     run.fails("--input views=bad.jsonl", 1, &["column `page`", "no `context.page.url`"]);

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use flow_core::schema::{Column, Schema};
+use flow_core::schema::Schema;
 use flow_core::wording::{excerpt, list};
 use flow_core::{Error, Result, bail};
 
@@ -66,10 +66,8 @@ impl Header {
 
     /// `None` unless the row names some column, and all that are required.
     fn from_row(row: &Candidate, text: &[u8], schema: &Schema) -> Result<Option<Self>> {
-        let cell_of_column = schema
-            .columns
-            .iter()
-            .map(|column| cell_named(heading(column, &row.names), &row.names))
+        let cell_of_column = headings(schema, &row.names)
+            .map(|column| cell_named(column, &row.names))
             .collect::<Result<Vec<_>>>()?;
         let mut cells = schema.columns.iter().zip(&cell_of_column);
         let lacks_required = cells.any(|(column, cell)| cell.is_none() && !column.ty.is_optional());
@@ -112,7 +110,7 @@ impl Candidate {
             let range = start + record.start..start + record.end;
             let names = names_in(&text[range.clone()], delimiter);
             let named_columns =
-                schema.columns.iter().filter(|column| is_among(column, &names)).count();
+                headings(schema, &names).filter(|column| is_among(column, &names)).count();
 
             let candidate = Self { delimiter, range, names, named_columns };
             if candidate.beats(best.as_ref()) {
@@ -136,17 +134,19 @@ fn names_in(record: &[u8], delimiter: u8) -> Vec<String> {
     names
 }
 
-/// What a header calls the column: the path that it is read from, or else, as output does, its name.
-fn heading<'c>(column: &'c Column, names: &[String]) -> &'c str {
-    match &column.hints.from {
-        Some(path) if names.iter().any(|name| name.eq_ignore_ascii_case(path)) => path,
-        _ => &column.name,
-    }
+/// What a row calls each column. One that has a path in it names all nested fields so; any other
+/// has the columns' own names, as output does.
+fn headings<'s>(schema: &'s Schema, names: &[String]) -> impl Iterator<Item = &'s str> {
+    let mut paths = schema.columns.iter().filter_map(|column| column.hints.from.as_ref());
+    let has_paths = paths.any(|path| names.iter().any(|name| name.eq_ignore_ascii_case(path)));
+    schema.columns.iter().map(move |column| match &column.hints.from {
+        Some(path) if has_paths => path.as_str(),
+        _ => column.name.as_str(),
+    })
 }
 
-fn is_among(column: &Column, names: &[String]) -> bool {
-    let heading = loose(heading(column, names));
-    names.iter().any(|name| loose(name) == heading)
+fn is_among(column: &str, names: &[String]) -> bool {
+    names.iter().any(|name| loose(name) == loose(column))
 }
 
 fn no_header(schema: &Schema, nearest: &[String]) -> Error {
@@ -154,9 +154,10 @@ fn no_header(schema: &Schema, nearest: &[String]) -> Error {
     let missing = schema
         .columns
         .iter()
-        .filter(|column| all_are_optional || !column.ty.is_optional())
-        .filter(|column| !is_among(column, nearest))
-        .map(|column| column.hints.from.as_ref().unwrap_or(&column.name));
+        .zip(headings(schema, nearest))
+        .filter(|(column, _)| all_are_optional || !column.ty.is_optional())
+        .filter(|(_, heading)| !is_among(heading, nearest))
+        .map(|(column, _)| column.hints.from.as_ref().unwrap_or(&column.name));
     format!(
         "no header names {}; the nearest row is {}. Add or mend the header row, or give the field `#[column(rename = \"...\")]`",
         list(missing),

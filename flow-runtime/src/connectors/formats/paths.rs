@@ -57,7 +57,8 @@ impl<'a> Entries<'a> {
         let Some(path) = &column.hints.from else { return self.get(&column.name) };
         let found = match self.follow(path)? {
             Some(value) => Some(value),
-            None => self.as_written(column, path, columns)?,
+            None if self.is_flat(columns)? => self.get(&column.name)?,
+            None => None,
         };
         if found.is_none() && !column.ty.is_optional() {
             bail!("there is no `{path}` to read it from; supply it, or make the field an `Option`");
@@ -65,22 +66,24 @@ impl<'a> Entries<'a> {
         Ok(found)
     }
 
-    /// Output has a column under its own name. In nested input, that key means something else.
-    fn as_written(
-        &self,
-        column: &Column,
-        path: &str,
-        columns: &[Column],
-    ) -> Result<Option<&'a [u8]>> {
-        let root = path.split('.').next().unwrap_or(path);
-        let Some(value) = self.get(root)? else { return self.get(&column.name) };
+    /// Whether the map is as output is, with each column under its own name.
+    ///
+    /// In nested input, a key of that name means something else.
+    fn is_flat(&self, columns: &[Column]) -> Result<bool> {
+        for path in columns.iter().filter_map(|column| column.hints.from.as_deref()) {
+            let root = path.split('.').next().unwrap_or(path);
+            let Some(value) = self.get(root)?.or(self.get(path)?) else { continue };
 
-        let is_written_so = |other: &Column| {
-            let holds_maps =
-                matches!(other.ty.required(), Type::Any | Type::Dict(..) | Type::Struct(_));
-            other.name == root && (holds_maps || !is_map(value))
-        };
-        if columns.iter().any(is_written_so) { self.get(&column.name) } else { Ok(None) }
+            let is_its_value = |column: &Column| {
+                let holds_maps =
+                    matches!(column.ty.required(), Type::Any | Type::Dict(..) | Type::Struct(_));
+                column.name == root && (holds_maps || !is_map(value))
+            };
+            if !columns.iter().any(is_its_value) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     /// A key may itself have dots, as in input that has been flattened.
