@@ -193,12 +193,15 @@ impl Type {
 
     /// Whether a cell of this type can be taken, as it is, for one of `other`.
     pub fn travels_like(&self, other: &Type) -> bool {
-        // The bytes of a decimal do not say where its point is.
-        let layout = |ty: &Type| match *ty.required() {
-            Self::Decimal { precision, scale } => Some((decimal::width(precision), scale)),
-            _ => None,
-        };
-        self.wire() == other.wire() && layout(self) == layout(other)
+        match (self.required(), other.required()) {
+            // The bytes of a decimal do not say where its point is.
+            (
+                &Self::Decimal { precision, scale },
+                &Self::Decimal { precision: digits, scale: places },
+            ) => scale == places && decimal::width(precision) == decimal::width(digits),
+            (Self::Decimal { .. }, rest) | (rest, Self::Decimal { .. }) => *rest == Self::String,
+            _ => self.wire() == other.wire(),
+        }
     }
 
     /// The values of a type that travels as an integer.
