@@ -9,6 +9,7 @@ mod flat_json;
 mod format;
 mod framing;
 mod header;
+mod json_tokens;
 mod members;
 mod names;
 mod parser;

@@ -17,6 +17,19 @@ pub(super) struct Name<'c> {
     pub likely: usize,
 }
 
+impl Name<'_> {
+    #[inline]
+    pub fn find(&self, name: &[u8]) -> Option<usize> {
+        let is = |column: &Column| column.name.as_bytes() == name;
+        if self.columns.get(self.likely).is_some_and(is) {
+            return Some(self.likely);
+        }
+        let is_but_for_case = |column: &Column| column.name.as_bytes().eq_ignore_ascii_case(name);
+        let exact = self.columns.iter().position(is);
+        exact.or_else(|| self.columns.iter().position(is_but_for_case))
+    }
+}
+
 impl<'de> DeserializeSeed<'de> for Name<'_> {
     type Value = Option<usize>;
 
@@ -38,13 +51,7 @@ impl de::Visitor<'_> for Name<'_> {
 
     #[inline]
     fn visit_bytes<E>(self, name: &[u8]) -> Result<Self::Value, E> {
-        let is = |column: &Column| column.name.as_bytes() == name;
-        if self.columns.get(self.likely).is_some_and(is) {
-            return Ok(Some(self.likely));
-        }
-        let is_but_for_case = |column: &Column| column.name.as_bytes().eq_ignore_ascii_case(name);
-        let exact = self.columns.iter().position(is);
-        Ok(exact.or_else(|| self.columns.iter().position(is_but_for_case)))
+        Ok(self.find(name))
     }
 
     fn visit_str<E: de::Error>(self, name: &str) -> Result<Self::Value, E> {

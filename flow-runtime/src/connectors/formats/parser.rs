@@ -28,7 +28,7 @@ pub struct RowParser<'s> {
     /// The column whose value is being read.
     current: Option<usize>,
     scratch: Vec<u8>,
-    flat: FlatJson<'s>,
+    flat: Option<FlatJson<'s>>,
     has_paths: bool,
 }
 
@@ -55,11 +55,11 @@ impl<'s> RowParser<'s> {
 
     /// Appends nothing unless it succeeds.
     #[inline]
-    fn parse_flat(&self, record: &[u8], out: &mut Vec<u8>) -> bool {
+    fn parse_flat(&mut self, record: &[u8], out: &mut Vec<u8>) -> bool {
+        let Some(flat) = &mut self.flat else { return false };
         let start = out.len();
         begin_row(out, self.schema.columns.len());
-        let is_parsed =
-            self.flat.parse(record, out).is_some() && out.len() - start <= MAX_ROW_BYTES;
+        let is_parsed = flat.parse(record, out).is_some() && out.len() - start <= MAX_ROW_BYTES;
         if !is_parsed {
             out.truncate(start);
         }
