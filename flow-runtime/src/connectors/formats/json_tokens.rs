@@ -8,7 +8,15 @@ const MOST_DEPTH: u8 = 32;
 /// Takes one byte, and the spaces around it.
 #[inline(always)]
 pub fn punctuation(rest: &mut &[u8], byte: u8) -> Option<()> {
-    (next_mark(rest)? == byte).then_some(())
+    // With no space before it, which is usual, one look is enough.
+    match rest {
+        [first, tail @ ..] if *first == byte => {
+            *rest = tail;
+            skip_spaces(rest);
+            Some(())
+        }
+        _ => (next_mark(rest)? == byte).then_some(()),
+    }
 }
 
 /// Takes the next byte, and the spaces around it.
