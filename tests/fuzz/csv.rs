@@ -2,7 +2,7 @@
 //! record.
 #![no_main]
 
-#[expect(dead_code, reason = "only two of the formats are taken")]
+#[expect(dead_code, unused_imports, reason = "only two of the formats are taken")]
 #[path = "../../flow-runtime/src/connectors/formats/mod.rs"]
 mod formats;
 mod records;

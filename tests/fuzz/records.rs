@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use flow_core::schema::{Column, Schema, Type};
+use flow_core::schema::{Column, Notation, Schema, TimeUnit, Type};
 
 use crate::formats::{Dialect, Frame};
 
@@ -25,17 +25,44 @@ static SCHEMAS: LazyLock<Vec<Schema>> = LazyLock::new(|| {
         schema([Date, Datetime, Timestamp, Interval, Timestamp64].map(Type::nullable)),
         schema(containers.map(Type::nullable)),
         schema([Optional(Box::new(Int64.nullable()))]),
+        schema(
+            [(9, 0), (18, 2), (38, 38)]
+                .map(|(precision, scale)| Decimal { precision, scale }.nullable()),
+        ),
+        declared_times(),
+        nested(),
     ]
 });
+
+fn declared_times() -> Schema {
+    let mut schema = schema([Type::Timestamp, Type::Utf8, Type::Date32].map(Type::nullable));
+    let notations = [
+        Notation::Unit(TimeUnit::Seconds),
+        Notation::Unit(TimeUnit::Nanos),
+        Notation::Format("%d/%m/%y %z".into()),
+    ];
+    for (column, notation) in schema.columns.iter_mut().zip(notations) {
+        column.hints.notation = Some(notation);
+    }
+    schema
+}
+
+fn nested() -> Schema {
+    let mut schema = schema([Type::Int64, Type::Utf8].map(Type::nullable));
+    for (column, path) in schema.columns.iter_mut().zip(["a.b", "c.a.b"]) {
+        column.hints.from = Some(path.into());
+    }
+    schema
+}
 
 fn schema(types: impl IntoIterator<Item = Type>) -> Schema {
     ('a'..).zip(types).map(|(name, ty)| Column::new(name, ty)).collect()
 }
 
-/// An input's first byte chooses the schema, and the rest is a file.
+/// An input's first byte, a digit in the seeds, chooses the schema, and the rest is a file.
 pub fn split(input: &[u8]) -> Option<(&'static Schema, &[u8])> {
     let (&choice, text) = input.split_first()?;
-    Some((&SCHEMAS[usize::from(choice) % SCHEMAS.len()], text))
+    Some((&SCHEMAS[usize::from(choice.wrapping_sub(b'0')) % SCHEMAS.len()], text))
 }
 
 /// The records of a file, which must be the same whether it arrives whole or in two parts.
