@@ -1,9 +1,13 @@
-//! Decimals and time formats, on the test kit.
+//! Decimals and hints, as handlers and connectors meet them.
 
+use std::sync::mpsc;
+
+use flow_runtime::Options;
+use flow_runtime::connectors::{ConnectorContext, Encoder, Sink, SinkBatch};
 use flow_runtime::prelude::*;
 use flow_runtime::testing::TestPipeline;
 
-use crate::assert_fails;
+use crate::{Item, assert_fails, item};
 
 #[flow_message(streams = ["prices"])]
 struct Price {
@@ -58,4 +62,59 @@ fn yearless(_: Yearless) {}
 fn a_format_that_gives_no_date_stops_start_up() {
     let started = TestPipeline::new(App::new().computation::<yearless>());
     assert_fails(started, &["column `time`", "%b %d", "give it a year"]);
+}
+
+#[flow_message(streams = ["stamps"])]
+struct Stamp {
+    #[column(unit = "ms")]
+    time: Timestamp,
+}
+
+#[flow_computation(id = "stamp", key = ["key"])]
+fn stamp(item: Item, stamps: Stream<Stamp>, out: &mut Output) {
+    out.emit(stamps, &Stamp { time: Timestamp::from_secs(item.n.unsigned_abs()) });
+}
+
+/// Passes on its schema, then each row as JSON, unless it is broken.
+struct Relay {
+    lines: mpsc::Sender<String>,
+    is_broken: bool,
+}
+
+impl Sink for Relay {
+    fn attach(&mut self, context: &ConnectorContext) -> Result {
+        Ok(self.lines.send(serde_json::to_string(&context.schema())?)?)
+    }
+
+    fn publish(&mut self, rows: &SinkBatch) -> Result {
+        if self.is_broken {
+            return Err(Error::new(ErrorKind::Permanent, "the sink is broken"));
+        }
+        rows.encode(&Encoder::json(), |line| {
+            Ok(self.lines.send(String::from_utf8(line.into())?)?)
+        })
+    }
+}
+
+#[tokio::test]
+async fn a_sink_sees_hints_and_output_that_waits_through_a_restart_keeps_them() -> Result {
+    let folder = tempfile::tempdir()?;
+    let (lines, relayed) = mpsc::channel();
+    let start = |is_broken| {
+        let sink = Relay { lines: lines.clone(), is_broken };
+        let app = App::new().computation::<stamp>().sink("stamps", sink);
+        app.start(Options::new().data_dir(folder.path()))
+    };
+
+    let pipeline = start(true).await?;
+    // The sink may end the run before the sender hears of its commit.
+    _ = pipeline.sender::<Item>()?.send(&item("a", 7)).await;
+    assert_fails(pipeline.wait().await, &["the sink is broken"]);
+    assert!(pipeline.shutdown().await.is_err());
+    start(false).await?.shutdown().await?;
+
+    let relayed = Vec::from_iter(relayed.try_iter());
+    assert!(relayed[0].contains(r#""hints":{"notation":"ms"}"#), "{relayed:?}");
+    assert_eq!(relayed[2..], ["{\"time\":7000}\n"]);
+    Ok(())
 }
