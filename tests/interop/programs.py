@@ -1,4 +1,4 @@
-"""The programs under test, which `cargo build --workspace` makes."""
+"""The programs under test, which `cargo build --workspace --all-features` makes."""
 
 import os
 import subprocess

@@ -2,12 +2,14 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::formats::is_parquet;
+
 /// Where a row came from.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Location {
     /// Its file, or else its partition.
     pub file: String,
-    /// Its line in a file, or else its number in the partition.
+    /// Its line in a text file, or else its number.
     pub line: u64,
     pub is_file: bool,
 }
@@ -15,6 +17,7 @@ pub struct Location {
 impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.is_file {
+            true if is_parquet(self.file.as_ref()) => write!(f, "{}, row {}", self.file, self.line),
             true => write!(f, "{}, line {}", self.file, self.line),
             false => write!(f, "partition `{}`, row {}", self.file, self.line),
         }

@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -19,6 +20,8 @@ pub struct SourceBatch {
     rows: Vec<Pushed>,
     /// In place of `rows`.
     block: Option<Box<dyn RawRows>>,
+    /// With these, the block's rows are already encoded, but for the bad ones that they name.
+    causes: Option<BTreeMap<usize, String>>,
     /// Where the source went after the last row.
     advanced_to: Option<Vec<u8>>,
     binding: Option<(&'static RecordType, Binding)>,
@@ -53,11 +56,11 @@ struct Pushed {
     id: Option<u128>,
 }
 
-enum Form {
+enum Form<D = Decoder, C = String> {
     Encoded,
-    Raw(Decoder),
+    Raw(D),
     /// With the cause.
-    Bad(String),
+    Bad(C),
 }
 
 impl SourceBatch {
@@ -157,6 +160,7 @@ impl SourceBatch {
             bytes: Vec::new(),
             rows: Vec::new(),
             block: None,
+            causes: None,
             advanced_to: None,
             binding: None,
         }
@@ -165,6 +169,18 @@ impl SourceBatch {
     /// Adds a row that is already encoded for the schema.
     pub(crate) fn push_encoded(&mut self, row: &[u8], position: Vec<u8>) -> Result {
         self.push_bytes(row, Form::Encoded, position)
+    }
+
+    /// Adds a block of rows that are already encoded, but for the bad ones that have `causes`.
+    #[cfg(feature = "parquet")]
+    pub(crate) fn push_encoded_block(
+        &mut self,
+        rows: impl RawRows,
+        causes: BTreeMap<usize, String>,
+    ) -> Result {
+        self.push_block(rows)?;
+        self.causes = Some(causes);
+        Ok(())
     }
 
     pub(crate) fn schema(&self) -> &Arc<Schema> {
@@ -194,11 +210,8 @@ impl SourceBatch {
         parser: &mut RowParser<'_>,
         out: &mut Vec<u8>,
     ) -> Result {
-        if let Some(block) = &self.block {
-            return parser.parse(block.decoder().dialect(), block.row(index), out);
-        }
         let row = self.row(index);
-        match &self.rows[index].form {
+        match self.form(index) {
             Form::Raw(decoder) => parser.parse(decoder.dialect(), row, out),
             Form::Bad(cause) => Err(Error::new(ErrorKind::Permanent, cause.as_str())),
             Form::Encoded => {
@@ -209,10 +222,23 @@ impl SourceBatch {
         }
     }
 
+    #[inline]
+    fn form(&self, index: usize) -> Form<&Decoder, &String> {
+        match (&self.block, &self.causes) {
+            (Some(block), None) => Form::Raw(block.decoder()),
+            (Some(_), Some(causes)) => causes.get(&index).map_or(Form::Encoded, Form::Bad),
+            (None, _) => match &self.rows[index].form {
+                Form::Encoded => Form::Encoded,
+                Form::Raw(decoder) => Form::Raw(decoder),
+                Form::Bad(cause) => Form::Bad(cause),
+            },
+        }
+    }
+
     /// A row as its source gave it, for a dead letter.
     pub(crate) fn original(&self, index: usize) -> Vec<u8> {
-        match self.rows.get(index).map(|row| &row.form) {
-            Some(Form::Encoded) => ReadableRow(&self.schema, self.row(index)).to_string().into(),
+        match self.form(index) {
+            Form::Encoded => ReadableRow(&self.schema, self.row(index)).to_string().into(),
             _ => self.row(index).to_vec(),
         }
     }

@@ -12,6 +12,8 @@ mod header;
 mod json_tokens;
 mod members;
 mod names;
+#[cfg(feature = "parquet")]
+pub mod parquet;
 mod parser;
 mod paths;
 mod spelling;
@@ -23,7 +25,7 @@ mod writer;
 
 pub use compression::{Compression, Member};
 pub use dialect::Dialect;
-pub use format::Format;
+pub use format::{Format, NO_PARQUET, is_parquet};
 pub use framing::Frame;
 pub use header::Header;
 pub use parser::RowParser;

@@ -12,7 +12,7 @@ use flow_core::{Result, bail};
 
 use super::host::Host;
 use super::inlet::{Inlet, InletSource};
-use super::paths::{check_is_text, check_overlap, is_standard};
+use super::paths::{check_grows, check_is_text, check_overlap, is_standard};
 use super::topic::Topic;
 use crate::connectors::Source;
 use crate::connectors::files::{
@@ -71,6 +71,9 @@ impl Binding<'_> {
         let read = files.values().flatten().chain(tables.values());
         for path in read.clone().chain(written.iter().copied()) {
             check_is_text(path)?;
+        }
+        for path in written.iter().filter(|_| self.options.follow) {
+            check_grows(path)?;
         }
         check_overlap(read.chain(&self.options.config), &written)?;
         bound.writes_to_stdout = written.iter().any(|path| is_standard(path));

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use glob::Pattern;
 
 use crate::connectors::files::Template;
-use crate::connectors::formats::Compression;
+use crate::connectors::formats::{Compression, NO_PARQUET, is_parquet};
 use crate::pipeline::run_options::Usage;
 
 pub fn is_standard(path: &Path) -> bool {
@@ -23,10 +23,22 @@ fn real(path: &Path) -> PathBuf {
 
 /// Any unknown extension means JSON Lines, which nobody means by these.
 pub fn check_is_text(path: &Path) -> Result<(), Usage> {
-    const BINARY: [&str; 8] = ["xlsx", "xls", "ods", "parquet", "avro", "bz2", "xz", "zip"];
+    if is_parquet(path) {
+        return match cfg!(feature = "parquet") || path.is_dir() {
+            true => Ok(()),
+            false => Err(Usage(format!("{}: {NO_PARQUET}", path.display()))),
+        };
+    }
+    const BINARY: [&str; 7] = ["xlsx", "xls", "ods", "avro", "bz2", "xz", "zip"];
     let unpacked =
         if Compression::of(path).is_some() { path.with_extension("") } else { path.into() };
     let extension = unpacked.extension().unwrap_or_default();
+    if is_parquet(&unpacked) {
+        return Err(Usage(format!(
+            "{}: Parquet packs its own pages; use a plain .parquet file",
+            path.display()
+        )));
+    }
     match BINARY
         .iter()
         .find(|binary| extension.eq_ignore_ascii_case(binary))
@@ -38,6 +50,18 @@ pub fn check_is_text(path: &Path) -> Result<(), Usage> {
         ))),
         None => Ok(()),
     }
+}
+
+/// A single Parquet file is written at the end of a run, which one that follows does not have.
+pub fn check_grows(output: &Path) -> Result<(), Usage> {
+    if is_parquet(output) && Template::parse(output).map_err(Usage)?.is_none() {
+        return Err(Usage(format!(
+            "{}: a Parquet file cannot grow while the run follows its input; write parts, such as {}/part-{{n}}.parquet",
+            output.display(),
+            output.with_extension("").display()
+        )));
+    }
+    Ok(())
 }
 
 /// Whether the file, folder or glob `input` takes in what is written to `output`.

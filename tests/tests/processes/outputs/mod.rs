@@ -1,6 +1,8 @@
-//! Packed files and rolling parts. `FLOW_TEST_KILLS` and `FLOW_TEST_SEED` set the kills.
+//! Packed files, rolling parts and Parquet. `FLOW_TEST_KILLS` and `FLOW_TEST_SEED` set the kills.
 
 mod packed;
+#[cfg(feature = "parquet")]
+mod parquet;
 mod rolling;
 
 use std::fs;
@@ -12,17 +14,19 @@ use flow_tests::Sandbox;
 
 use crate::{item, sandbox};
 
-/// A file's text, by the tool that its extension names.
+/// A file's text, by the reference decoder of its packing.
 #[track_caller]
 fn unpacked(path: &Path) -> String {
-    let tool = match path.extension().unwrap().to_str().unwrap() {
-        "gz" => "gzip",
-        "zst" => "zstd",
-        _ => return fs::read_to_string(path).unwrap(),
+    let text = match path.extension().unwrap().to_str().unwrap() {
+        "gz" => {
+            let ended = Command::new("gzip").arg("-dc").arg(path).output().unwrap();
+            assert!(ended.status.success(), "{}", String::from_utf8_lossy(&ended.stderr));
+            ended.stdout
+        }
+        "zst" => zstd::decode_all(fs::File::open(path).unwrap()).unwrap(),
+        _ => fs::read(path).unwrap(),
     };
-    let ended = Command::new(tool).arg("-dc").arg(path).output().unwrap();
-    assert!(ended.status.success(), "{}", String::from_utf8_lossy(&ended.stderr));
-    String::from_utf8(ended.stdout).unwrap()
+    String::from_utf8(text).unwrap()
 }
 
 fn entries(folder: &Path) -> Vec<PathBuf> {
@@ -42,12 +46,23 @@ fn parts(folder: &Path) -> Vec<PathBuf> {
     shown.flat_map(|path| if path.is_dir() { parts(&path) } else { vec![path] }).collect()
 }
 
+/// Moves the parts in `out` to `taken`.
+fn carry_away(run: &Sandbox) {
+    fs::create_dir_all(run.path("taken")).unwrap();
+    for part in parts(&run.path("out")) {
+        let taken = run.path("taken").join(part.file_name().unwrap());
+        assert!(!taken.exists(), "{} came twice", part.display());
+        fs::rename(&part, taken).unwrap();
+    }
+}
+
 fn variable(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |text| text.parse().unwrap())
 }
 
-/// Kills runs of `sums` over `in.jsonl` at seeded moments.
+/// Kills runs of `sums` at seeded moments.
 struct Killer {
+    input: &'static str,
     random: fastrand::Rng,
     kills_left: u64,
     whole_run: Duration,
@@ -56,13 +71,12 @@ struct Killer {
 }
 
 impl Killer {
-    const ARGUMENTS: &str = "--input items=in.jsonl --data-dir data";
-
     fn new() -> Self {
         let run = Self::sandbox();
         let started = Instant::now();
-        run.ok(&format!("{} --output totals=out.jsonl", Self::ARGUMENTS));
+        run.ok(crate::DURABLE);
         Self {
+            input: "in.jsonl",
             random: fastrand::Rng::with_seed(variable("FLOW_TEST_SEED", 7)),
             kills_left: variable("FLOW_TEST_KILLS", 12),
             whole_run: started.elapsed(),
@@ -79,7 +93,8 @@ impl Killer {
     /// Runs until one run ends by itself, and calls `meanwhile` all the time.
     fn finish(&mut self, run: &Sandbox, flags: &str, mut meanwhile: impl FnMut()) {
         for attempt in 1.. {
-            let mut running = run.start(&format!("{} {flags}", Self::ARGUMENTS));
+            let mut running =
+                run.start(&format!("--input items={} --data-dir data {flags}", self.input));
             let started = Instant::now();
             // Later attempts get longer, so that a slow machine gets to the end too.
             let life =

@@ -3,7 +3,7 @@ use std::fs;
 use flow_tests::{Sandbox, eventually, json_lines};
 use serde_json::json;
 
-use super::{Killer, entries, is_hidden, parts, unpacked};
+use super::{Killer, carry_away, entries, is_hidden, parts, unpacked};
 use crate::{item, line, sandbox, totals};
 
 const ROLLING: &str = "--input items=in.jsonl --output totals=out/{n}.jsonl --data-dir data";
@@ -126,6 +126,21 @@ fn unfinished_parts_are_never_given_up() {
 }
 
 #[test]
+fn a_person_can_give_up_parts_that_are_lost() {
+    let run = sandbox("sums");
+    kill_with_an_open_part(&run);
+    let staging = entries(&run.path("out")).pop().unwrap();
+    fs::remove_dir_all(&staging).unwrap();
+    run.fails(ROLLING, 1, &["make the empty file", "/LOST"]);
+
+    run.write(staging.join("LOST").to_str().unwrap(), "");
+    run.append("in.jsonl", &line("a", 10));
+    assert!(run.ok(ROLLING).err.contains("giving up a part"));
+    let rows = String::from_iter(entries(&run.path("out")).iter().map(|part| unpacked(part)));
+    assert_eq!(totals(&rows).last(), Some(&13));
+}
+
+#[test]
 fn mistaken_templates_are_refused() {
     let run = sandbox("sums");
     run.write("in/a.jsonl", line("a", 1));
@@ -145,15 +160,8 @@ fn parts_that_are_carried_away_during_kills_hold_each_row_once() {
     let mut killer = Killer::new();
     for extension in ["jsonl", "jsonl.gz"].iter().cycle() {
         let run = Killer::sandbox();
-        fs::create_dir(run.path("taken")).unwrap();
         let flags = format!("--output totals=out/{{date}}/{{n}}.{extension} --roll-size 50kB");
-        killer.finish(&run, &flags, || {
-            for part in parts(&run.path("out")) {
-                let taken = run.path("taken").join(part.file_name().unwrap());
-                assert!(!taken.exists(), "{} came twice", part.display());
-                fs::rename(&part, taken).unwrap();
-            }
-        });
+        killer.finish(&run, &flags, || carry_away(&run));
 
         let rows = String::from_iter(parts(&run.path("taken")).iter().map(|part| unpacked(part)));
         assert!(rows == killer.expected, "the parts in {extension} differ");

@@ -17,6 +17,8 @@ pub struct Ledger {
     pub output: String,
     /// Its end, below the folder that has the staged files.
     pub name: String,
+    /// For an output that cannot change its columns, those that it has.
+    pub columns: String,
     pub next_id: PartId,
     /// What the next part to be sealed is numbered.
     pub next_number: u64,

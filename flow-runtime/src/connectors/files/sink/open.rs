@@ -14,7 +14,7 @@ use super::plain::FileSink;
 use super::rolling::{Roll, RollingSink};
 use super::template::Template;
 use crate::connectors::codec::Encoder;
-use crate::connectors::formats::{Compression, Format, RowWriter};
+use crate::connectors::formats::{Compression, Format, RowWriter, is_parquet};
 use crate::connectors::sink::Sink;
 
 #[derive(Clone, Copy)]
@@ -27,6 +27,9 @@ pub struct OutputOptions {
 pub fn open_sink(path: &Path, schema: &Schema, options: OutputOptions) -> Result<Box<dyn Sink>> {
     let template = Template::parse(path)?;
     let name = template.as_ref().map_or_else(|| path.to_owned(), Template::sample);
+    if is_parquet(&name) {
+        return open_parquet(path, template, schema, options.roll).at(|| path.display());
+    }
 
     let writer = RowWriter { format: Format::of(&name), escape_formulas: options.escape_formulas };
     writer.check(schema).at(|| path.display())?;
@@ -47,6 +50,28 @@ pub fn open_sink(path: &Path, schema: &Schema, options: OutputOptions) -> Result
         Some(compression) => Box::new(PackedSink::new(path, encoder, header, compression)),
         None => Box::new(FileSink::new(path, encoder, header)),
     })
+}
+
+#[cfg(feature = "parquet")]
+fn open_parquet(
+    path: &Path,
+    template: Option<Template>,
+    schema: &Schema,
+    roll: Roll,
+) -> Result<Box<dyn Sink>> {
+    crate::connectors::formats::parquet::check_schema(schema)?;
+    match template {
+        Some(template) => Ok(Box::new(RollingSink::new(template, PartFormat::Parquet, roll))),
+        None if is_stream(path) => {
+            Err("Parquet cannot go to a pipe or a device; name a file".into())
+        }
+        None => Ok(Box::new(super::replaced::ReplacedSink::new(path, schema))),
+    }
+}
+
+#[cfg(not(feature = "parquet"))]
+fn open_parquet(_: &Path, _: Option<Template>, _: &Schema, _: Roll) -> Result<Box<dyn Sink>> {
+    Err(crate::connectors::formats::NO_PARQUET.into())
 }
 
 fn is_stream(path: &Path) -> bool {

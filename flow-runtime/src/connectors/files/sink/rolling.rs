@@ -56,7 +56,6 @@ pub struct RollingSink {
     schema: Arc<Schema>,
     open: BTreeMap<Day, OpenPart>,
     buffered: usize,
-    is_closed: bool,
 }
 
 struct OpenPart {
@@ -91,7 +90,6 @@ impl RollingSink {
             schema: Arc::default(),
             open: BTreeMap::new(),
             buffered: 0,
-            is_closed: false,
         }
     }
 
@@ -168,6 +166,7 @@ impl Sink for RollingSink {
             self.seal_from(Duration::ZERO)?;
             self.schema = Arc::clone(&rows.schema);
         }
+        self.format.check(rows)?;
         let has_date = self.template.has_date();
         let times = rows.event_times().unwrap_or_default();
         let now = Timestamp::from(SystemTime::now());
@@ -203,9 +202,10 @@ impl Sink for RollingSink {
         let is_durable = self.staging.is_durable;
         for part in &due {
             let path = self.template.path(part.number, part.day);
-            self.staging.hand_over(part, |file| put_in_place(file, &path, is_durable))?;
+            put_in_place(&self.staging.finished_file(part)?, &path, is_durable)?;
+            self.staging.forget(part)?;
         }
-        if self.is_closed { self.staging.tidy() } else { Ok(()) }
+        Ok(())
     }
 
     fn retry_policy(&self) -> Result<RetryPolicy> {
@@ -217,9 +217,7 @@ impl Sink for RollingSink {
     }
 
     fn close(&mut self) -> Result {
-        self.is_closed = true;
-        self.seal_from(Duration::ZERO)?;
-        self.staging.tidy()
+        self.seal_from(Duration::ZERO)
     }
 }
 

@@ -24,6 +24,8 @@ const DURABLE: &str = ".flow-parts-";
 const TEMPORARY: &str = ".flow-temporary-";
 /// Locked by its run. Where it is missing, someone has taken the folder's files.
 const MARKER: &str = "KEEP";
+/// Made by a person, to go on without the parts whose files are missing.
+const LOST: &str = "LOST";
 
 pub struct Staging {
     /// Where the hidden folder is.
@@ -63,7 +65,7 @@ impl Staging {
             marker: None,
             unsynced: BTreeSet::new(),
             has_new_files: false,
-            is_needed: true,
+            is_needed: false,
         }
     }
 
@@ -92,9 +94,9 @@ impl Staging {
 
     fn disturbed(&self) -> Error {
         format!(
-            "{} had the unfinished parts of {}, and is not as this pipeline left it; restore it, and carry away only finished parts",
-            self.folder().display(),
-            self.ledger.output
+            "{folder} had the unfinished parts of {}, and is not as this pipeline left it; restore it, or to go on without the rows that it lacks, make the empty file {folder}/{LOST}",
+            self.ledger.output,
+            folder = self.folder().display(),
         )
         .into()
     }
@@ -110,6 +112,10 @@ impl Staging {
             self.ledger.next_id = saved.next_id;
             self.ledger.next_number = saved.next_number;
             self.ledger.parts = saved.parts;
+        }
+        self.is_needed = !self.ledger.parts.is_empty();
+        if self.folder().join(LOST).exists() {
+            self.give_up_lost_parts()?;
         }
         self.create_folder()?;
         if !self.is_durable {
@@ -131,6 +137,22 @@ impl Staging {
         }
         // The killed run may not have synced its last removals and renames.
         self.sync_folder()
+    }
+
+    fn give_up_lost_parts(&mut self) -> Result {
+        for (id, part) in std::mem::take(&mut self.ledger.parts) {
+            let is_whole = fs::metadata(self.rows(id)).is_ok_and(|rows| rows.len() >= part.length);
+            if is_whole || !self.rows(id).exists() && self.ready(id).exists() {
+                self.ledger.parts.insert(id, part);
+            } else {
+                tracing::warn!(
+                    "giving up a part of {} that had {} bytes",
+                    self.ledger.output,
+                    part.length
+                );
+            }
+        }
+        File::create(self.folder().join(MARKER)).map(drop).at(|| cannot_write(&self.folder()))
     }
 
     /// The file that has a part's rows; `None` if the part has gone to its place.
@@ -286,27 +308,32 @@ impl Staging {
         self.sync_folder()
     }
 
-    /// Has `rename` move a part's finished file, which is its rows if they were not converted.
-    pub fn hand_over(&mut self, due: &Due, rename: impl FnOnce(&Path) -> Result) -> Result {
-        let mut file = self.ready(due.id);
-        if !file.try_exists()? {
-            self.open_rows(due.id)?;
-            file = self.rows(due.id);
+    /// The file to rename into a part's place, which is its rows if they were not converted.
+    pub fn finished_file(&self, due: &Due) -> Result<PathBuf> {
+        let ready = self.ready(due.id);
+        if ready.try_exists()? {
+            return Ok(ready);
         }
-        rename(&file)?;
+        self.open_rows(due.id)?;
+        Ok(self.rows(due.id))
+    }
+
+    /// Its finished file has gone to its place.
+    pub fn forget(&mut self, due: &Due) -> Result {
         self.ledger.parts.remove(&due.id);
         self.sync_folder()
     }
+}
 
-    /// At the end of a run, removes the folder if no run will look for anything in it.
-    pub fn tidy(&mut self) -> Result {
-        if self.is_needed || !self.ledger.parts.is_empty() {
-            return Ok(());
-        }
-        let folder = self.folder();
-        match fs::remove_dir_all(&folder) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-            removed => removed.at(|| folder.display()),
+/// Removes the folder if no run will look for anything in it.
+impl Drop for Staging {
+    fn drop(&mut self) {
+        if self.marker.is_some()
+            && (!self.is_durable || !self.is_needed && self.ledger.parts.is_empty())
+            && let Err(error) = fs::remove_dir_all(self.folder())
+            && error.kind() != ErrorKind::NotFound
+        {
+            tracing::warn!("cannot remove {}: {error}", self.folder().display());
         }
     }
 }

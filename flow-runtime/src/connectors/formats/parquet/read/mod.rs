@@ -1,0 +1,13 @@
+//! Leaf columns are decoded a run of rows at a time. Each row's values are put together from them,
+//! and then written as the stream's types hold them.
+
+mod assemble;
+mod convert;
+mod field;
+mod leaf;
+mod meaning;
+mod reader;
+mod shape;
+mod value;
+
+pub use reader::{EncodedRows, ParquetReader};
