@@ -83,9 +83,16 @@ impl Shadow {
         fs::rename(path, self.pinned(fs::metadata(path)?.ino()))
     }
 
-    /// The bytes that the file now at `path` had at its last sync.
+    /// The bytes that the file now at `path` had at its last sync; none until its name is synced too.
     pub fn synced_bytes(&self, path: &Path) -> Vec<u8> {
-        fs::metadata(path).map(|file| self.bytes(file.ino())).unwrap_or_default()
+        let inode = |path: &Path| fs::metadata(path).ok().map(|found| found.ino());
+        let synced_inode = |path: &Path| {
+            let entries = self.entries(inode(path.parent()?)?);
+            Some(entries.get(path.file_name()?.to_str()?)?.inode)
+        };
+        let mut names = path.ancestors().take_while(|name| *name != self.disk);
+        let is_named = names.all(|name| synced_inode(name) == inode(name));
+        inode(path).filter(|_| is_named).map(|file| self.bytes(file)).unwrap_or_default()
     }
 
     pub(crate) fn bytes(&self, inode: u64) -> Vec<u8> {
