@@ -43,6 +43,7 @@ fn beside(
 /// | `#[event_time]` | The field is the event time: Unix seconds, ISO 8601 text, or a time type |
 /// | `#[event_time(out_of_orderness = "10s", millis)]` | How late rows may come; an integer counts milliseconds |
 /// | `#[event_time(idle_after = "1m")]` | A partition that is silent for so long stops holding the watermark back |
+/// | `#[event_time(max_lead = "1h")]` | A row dated further ahead than this moves no watermark, unless the rows after it agree |
 ///
 /// The struct may have one lifetime, and borrow `&str` and `&[u8]` from the batch.
 #[proc_macro_attribute]

@@ -68,7 +68,7 @@ pub use flow_macros::{
 pub use host::DataDir;
 pub use pipeline::App;
 #[cfg(feature = "engine")]
-pub use pipeline::{Handle, Options, Sender, Subscription};
+pub use pipeline::{Handle, IfUnsure, Options, Sender, Subscription};
 
 /// YSON, the format of YTsaurus configs and of internal state, with serde.
 pub mod yson {

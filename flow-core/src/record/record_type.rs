@@ -43,6 +43,8 @@ pub struct EventTime {
     pub out_of_orderness: &'static str,
     /// After how long a silent partition stops holding the watermark back.
     pub idle_after: Option<&'static str>,
+    /// How far ahead of its partition a lone row may move the watermark. A cluster has no such rule.
+    pub max_lead: Option<&'static str>,
 }
 
 impl Field {

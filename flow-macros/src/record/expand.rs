@@ -121,10 +121,13 @@ fn record(ty: &Type, fields: &[Field], streams: &[LitStr]) -> TokenStream {
                 quote!(#codec().holds_time),
                 "event time is Unix seconds, ISO 8601 text or a time type, and never an `Option`",
             ));
-            items.extend(time.idle_after.iter().chain([bound]).map(check_duration));
+            items.extend(
+                time.idle_after.iter().chain(&time.max_lead).chain([bound]).map(check_duration),
+            );
+            let max_lead = time.max_lead.as_ref().map_or(quote!(None), |lead| quote!(Some(#lead)));
             let idle_after =
                 time.idle_after.as_ref().map_or(quote!(None), |after| quote!(Some(#after)));
-            event_time = quote!(::core::option::Option::Some(__flow::EventTime { column: #column, millis: #millis, out_of_orderness: #bound, idle_after: ::core::option::Option::#idle_after }));
+            event_time = quote!(::core::option::Option::Some(__flow::EventTime { column: #column, millis: #millis, out_of_orderness: #bound, idle_after: ::core::option::Option::#idle_after, max_lead: ::core::option::Option::#max_lead }));
         }
     }
 

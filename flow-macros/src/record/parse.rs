@@ -43,6 +43,7 @@ pub struct EventTime {
     pub millis: bool,
     pub out_of_orderness: LitStr,
     pub idle_after: Option<LitStr>,
+    pub max_lead: Option<LitStr>,
 }
 
 const FIELD_OPTIONS: &[&str] =
@@ -231,8 +232,9 @@ impl Field {
             ));
         }
 
-        let (mut time, span) =
-            options(&field.attrs, "event_time", &["out_of_orderness", "idle_after", "millis"])?;
+        let known = ["out_of_orderness", "idle_after", "max_lead", "millis"];
+        let (mut time, span) = options(&field.attrs, "event_time", &known)?;
+        let max_lead = time.value("max_lead", "\"1h\"")?;
         let idle_after = time.value("idle_after", "\"1m\"")?;
         let millis = time.flag("millis")?.is_some();
         let bound = time.value("out_of_orderness", "\"10s\"")?;
@@ -256,6 +258,7 @@ impl Field {
                 span,
                 millis,
                 idle_after,
+                max_lead,
                 out_of_orderness: bound.unwrap_or_else(|| LitStr::new("0s", span)),
             }),
         })

@@ -9,7 +9,7 @@ use clap::{Args, Parser, Subcommand};
 use flow_core::time::parse_duration;
 
 use crate::pipeline::settings::Layers;
-use crate::pipeline::{ByteSize, RunOptions, Usage};
+use crate::pipeline::{ByteSize, IfUnsure, RunOptions, Usage};
 
 /// Runs a stream pipeline on this machine, or deploys it to YTsaurus Flow.
 #[derive(Parser)]
@@ -81,7 +81,7 @@ pub struct Run {
 
 #[derive(Args, Default, PartialEq)]
 pub struct LocalFlags {
-    /// Feed a source, or its stream, from a file, a folder or `-`
+    /// Feed a source, or its stream, from a file, a folder, a glob or `-`
     #[arg(long, value_name = "NAME=PATH", value_parser = pair::<PathBuf>)]
     input: Vec<(String, PathBuf)>,
     /// Write a stream to a file, rolling parts or `-`; one that nothing reads goes to standard output
@@ -96,6 +96,15 @@ pub struct LocalFlags {
     /// Wait for more input until a signal
     #[arg(long)]
     follow: bool,
+    /// Read the input that there is, and keep event time and timers for a later run
+    #[arg(long)]
+    until_caught_up: bool,
+    /// Read the rest, and end event time for good
+    #[arg(long)]
+    finish: bool,
+    /// What to take an input file for that may or may not have been read [default: stop]
+    #[arg(long, value_name = "ANSWER")]
+    if_unsure: Option<IfUnsure>,
     /// Jump the clock to the next timer whenever nothing else is left to do
     #[arg(long)]
     fast_forward: bool,
@@ -159,6 +168,9 @@ impl LocalFlags {
             schema: once_each("schema", self.schema)?,
             data_dir: self.data_dir,
             follow: self.follow,
+            until_caught_up: self.until_caught_up,
+            finish: self.finish,
+            if_unsure: self.if_unsure,
             fast_forward: self.fast_forward,
             threads: self.threads,
             dead_letter: self.dead_letter,

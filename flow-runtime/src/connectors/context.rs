@@ -1,4 +1,5 @@
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::Waker;
 
 use flow_core::schema::Schema;
@@ -19,6 +20,9 @@ pub(crate) struct RunFacts {
     pub folder_id: String,
     pub is_durable: bool,
     pub is_following: bool,
+    pub is_catching_up: bool,
+    /// Set once no more rows are wanted.
+    pub is_halted: Arc<AtomicBool>,
 }
 
 impl ConnectorContext {
@@ -40,6 +44,17 @@ impl ConnectorContext {
     /// Whether the run waits for more input, rather than ending where the input does now.
     pub fn is_following(&self) -> bool {
         self.run.is_following
+    }
+
+    /// Whether the run takes the input that there is at its start, and leaves the rest to a later
+    /// one. A source should then say that it [waits](super::Progress::Waiting) once it has given that.
+    pub fn is_catching_up(&self) -> bool {
+        self.run.is_catching_up
+    }
+
+    /// Whether the run is winding down. A source's read that takes long may then return with no rows.
+    pub fn is_stopping(&self) -> bool {
+        self.run.is_halted.load(Ordering::Relaxed)
     }
 
     /// The name of the source, or of the sink's stream.

@@ -53,8 +53,16 @@ pub trait Source: Send + 'static {
     }
 
     /// The partitions' names. Under `--follow` it is called again, several times a second.
+    ///
+    /// One that is left out keeps its position, and is read on if it is named again.
     fn partitions(&mut self) -> Result<Vec<String>> {
         Ok(vec!["0".to_owned()])
+    }
+
+    /// Partitions that are gone for good, so that the data folder may drop their positions. It is
+    /// called after [`partitions`](Self::partitions). Give each once, and never use its name again.
+    fn forgotten(&mut self) -> Vec<String> {
+        Vec::new()
     }
 
     /// Whether reading a partition from a position always gives the same rows.
@@ -94,7 +102,8 @@ pub trait Source: Send + 'static {
 pub enum Progress {
     /// More rows may be ready now.
     More,
-    /// None are ready, but some may come.
+    /// None are ready, but some may come. A run that [catches up](ConnectorContext::is_catching_up)
+    /// asks no more.
     Waiting,
     /// The partition has ended, for this run.
     Finished,

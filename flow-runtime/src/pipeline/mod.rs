@@ -14,4 +14,4 @@ pub use byte_size::ByteSize;
 pub use configured::{Configured, report};
 #[cfg(feature = "engine")]
 pub use local::*;
-pub use run_options::{RunOptions, Usage};
+pub use run_options::{IfUnsure, RunOptions, Usage};

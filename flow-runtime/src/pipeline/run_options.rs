@@ -20,6 +20,9 @@ pub struct RunOptions {
     pub schema: BTreeMap<String, PathBuf>,
     pub data_dir: Option<PathBuf>,
     pub follow: bool,
+    pub until_caught_up: bool,
+    pub finish: bool,
+    pub if_unsure: Option<IfUnsure>,
     pub fast_forward: bool,
     pub threads: Option<NonZeroUsize>,
     pub dead_letter: Option<PathBuf>,
@@ -43,12 +46,28 @@ impl RunOptions {
         self.dead_letter = over.dead_letter.or(self.dead_letter.take());
         self.listen = over.listen.or(self.listen.take());
         self.companion = over.companion.or(self.companion.take());
-        self.follow |= over.follow;
+        self.if_unsure = over.if_unsure.or(self.if_unsure);
+        if over.follow || over.until_caught_up || over.finish {
+            self.follow = over.follow;
+            self.until_caught_up = over.until_caught_up;
+            self.finish = over.finish;
+        }
         self.fast_forward |= over.fast_forward;
         self.escape_formulas |= over.escape_formulas;
         self.roll_size = over.roll_size.or(self.roll_size);
         self.roll_age = over.roll_age.or(self.roll_age);
     }
+}
+
+/// What an input file is taken for, where it may be one that was read before or may be another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum IfUnsure {
+    /// Another file, which is read whole
+    New,
+    /// The same file, which is read on from where that was left
+    Same,
 }
 
 /// A mistake in the options. A command line ends with status 2 for it.

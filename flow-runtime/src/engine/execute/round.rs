@@ -88,6 +88,14 @@ impl Round<'_> {
 }
 
 impl RoundOutput {
+    /// The event times of what a source's node has emitted, in the order of its rows.
+    pub fn event_times_of(&self, plan: &Plan, node: usize) -> Vec<u64> {
+        let own = self.emitted.iter().filter(|sent| plan.streams[sent.stream].writer == node);
+        let mut headers = Vec::from_iter(own.flat_map(|sent| &sent.messages.headers));
+        headers.sort_by_key(|header| header.origin);
+        headers.into_iter().map(|header| header.event_time).collect()
+    }
+
     /// Which of the round's rows gave `latest`; the first, if its message was not distributed.
     pub fn origin_of_latest(&self) -> usize {
         let mut headers = self.emitted.iter().flat_map(|delivery| &delivery.messages.headers);

@@ -1,24 +1,27 @@
 //! One source, with the progress and the watermark of each of its partitions.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
+use flow_core::Result;
 use flow_core::schema::Schema;
 use flow_core::seam::catch_panic;
-use flow_core::spec::{Alignment, Generator};
-use flow_core::{Result, yson};
-use serde::{Deserialize, Serialize};
+use flow_core::spec::Alignment;
 
+use super::lead::Lead;
+use super::marks::{FeedMark, Marks};
 use super::parse::Rows;
 use super::partition::PartitionMark;
 use super::partitions::{Order, Partitions, Turn};
 use super::reader::{self, Listed, Reader, Reading, Report, Request};
+use super::source_time::SourceTime;
 use crate::connectors::{ConnectorContext, Progress, RunFacts, Source};
 use crate::engine::bell::Bell;
 use crate::engine::budget::Budget;
 use crate::engine::plan::Plan;
 use crate::monitor::Stats;
-use crate::store::{Blob, Commit, Snapshot, partition_table};
+use crate::store::{Blob, Commit, Snapshot};
 
 /// After how many seconds a partition that holds the watermark back is pointed out.
 const SUSPECT_SILENCE: u64 = 10;
@@ -32,16 +35,6 @@ pub struct SourceBinding {
     pub node: usize,
     pub stream: usize,
     pub source: Box<dyn Source>,
-}
-
-/// A source's progress, as the checkpoint keeps it.
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub struct FeedMark {
-    /// Format 1 has them here. They are now in a table, where only those that change are written,
-    /// and move there when a run first has the source.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    partitions: BTreeMap<String, PartitionMark>,
-    is_completed: bool,
 }
 
 pub struct Feed {
@@ -61,13 +54,11 @@ pub struct Feed {
     /// Whether all its partitions can be read again.
     pub replays: bool,
     /// `None` if its rows have no time but that of reading.
-    generator: Option<Generator>,
-    is_following: bool,
+    pub time: Option<SourceTime>,
+    pub max_lead: Option<u64>,
+    run: RunFacts,
     partitions: Partitions,
-    /// The partitions whose marks the next commit writes, and those whose source is told after it.
-    changed: BTreeSet<usize>,
-    unacknowledged: BTreeSet<usize>,
-    committing: Vec<(Arc<str>, Vec<u8>)>,
+    marks: Marks,
     reader: Reader,
     /// Until the reader starts.
     unstarted: Option<Reading>,
@@ -90,14 +81,9 @@ impl Feed {
     pub fn open(binding: SourceBinding, mark: FeedMark, opening: &Opening<'_>) -> Result<Self> {
         let SourceBinding { name, node: index, stream, mut source } = binding;
         let node = &opening.plan.nodes[index];
-        let is_unsaved = !mark.partitions.is_empty();
-        let mut marks = mark.partitions;
-        opening.snapshot.scan(&partition_table(&name), &[], &mut |key, value| {
-            marks.insert(String::from_utf8(key[1..].to_vec())?, yson::from_slice(value)?);
-            Ok(true)
-        })?;
+        let (marks, saved) = Marks::load(&name, mark.partitions, opening.snapshot)?;
         let positions = BTreeMap::from_iter(
-            marks.iter().filter_map(|(name, mark)| Some((name.clone(), mark.position.clone()?.0))),
+            saved.iter().filter_map(|(name, mark)| Some((name.clone(), mark.position.clone()?.0))),
         );
 
         let reader = Reader::new();
@@ -124,6 +110,9 @@ impl Feed {
             None if takes_turns => Order::InTurns,
             None => Order::AsListed,
         };
+        let mut time = mark.time;
+        time.furthest = saved.values().map(|mark| mark.watermark).fold(time.furthest, u64::max);
+        let generator = is_timed.then(|| node.spec.generator.clone().unwrap_or_default());
         let mut feed = Self {
             name: name.as_str().into(),
             node: index,
@@ -134,13 +123,11 @@ impl Feed {
             bundle_rows,
             is_completed: mark.is_completed,
             replays: true,
-            generator: is_timed.then(|| node.spec.generator.clone().unwrap_or_default()),
-            is_following: opening.run.is_following,
+            time: generator.map(|own| SourceTime::new(own, time)),
+            max_lead: node.max_lead,
+            run: opening.run.clone(),
             partitions: Partitions::new(order),
-            changed: if is_unsaved { (0..marks.len()).collect() } else { BTreeSet::new() },
-            // The last run may have died before it told the source.
-            unacknowledged: (0..marks.len()).collect(),
-            committing: Vec::new(),
+            marks,
             reader,
             unstarted: Some(Reading {
                 name,
@@ -150,12 +137,13 @@ impl Feed {
                 listed: listed.clone(),
                 relists: opening.run.is_following,
                 polls: opening.polls,
+                is_catching_up: opening.run.is_catching_up,
                 stats: opening.stats.clone(),
                 bell: opening.bell.clone(),
             }),
             is_halted: false,
         };
-        for (name, mark) in marks {
+        for (name, mark) in saved {
             feed.partitions.add(name.into(), mark);
         }
         feed.relist(listed);
@@ -176,6 +164,10 @@ impl Feed {
         while let Some(report) = self.reader.next_report() {
             match report {
                 Report::Listed(listed) => self.relist(listed),
+                Report::Forgotten(names) => {
+                    let known = names.iter().filter_map(|name| self.partitions.named(name));
+                    self.marks.forgotten.extend(known);
+                }
                 Report::Read(name, chunk) => {
                     let Some(index) = self.partitions.named(&name) else { continue };
                     self.partitions.update(index, |partition| {
@@ -191,14 +183,21 @@ impl Feed {
         Ok(())
     }
 
+    /// Whether it has given its last row ever.
     pub fn has_ended(&self) -> bool {
-        !self.is_following && self.partitions.live() == 0
+        let is_last_run = !self.run.is_following && (!self.run.is_catching_up || self.is_completed);
+        is_last_run && self.partitions.live() == 0
+    }
+
+    /// Whether it has given its last row of this run.
+    pub fn is_read(&self) -> bool {
+        !self.run.is_following && self.partitions.have_caught_up()
     }
 
     /// Whether some partition has nothing for now, so that its last rows are waited for.
     pub fn has_paused(&self) -> bool {
         self.partitions.ready().len() < self.partitions.live()
-            || self.is_following && self.partitions.live() == 0
+            || self.run.is_following && self.partitions.live() == 0
     }
 
     /// The partition whose bundle is under way.
@@ -226,32 +225,25 @@ impl Feed {
         })
     }
 
-    pub fn watermark(&self, now: u64) -> u64 {
-        let Some(generator) = self.generator.as_ref().filter(|_| !self.has_ended()) else {
-            return now;
-        };
-        let Some((least, _)) = self.partitions.holding().next() else { return 0 };
-        let Some((after, ratio)) = generator.idle else { return least };
-
-        let is_idle = |index: usize| {
-            let since = self.partitions[index].silent_since;
-            since.is_some_and(|since| now.saturating_sub(since) >= after.as_secs().max(1))
-        };
-        let most = (ratio * self.partitions.holding().len() as f64) as usize;
-        let lifted =
-            self.partitions.holding().take(most).take_while(|(_, index)| is_idle(*index)).count();
-        if lifted == 0 {
-            return least;
+    /// Moves its watermark.
+    pub fn advance(&mut self, now: u64) {
+        self.is_completed |= self.has_ended() && self.bundle_rows.is_some();
+        if let Some(time) = &mut self.time {
+            time.advance(&self.partitions, now, !self.run.is_catching_up);
         }
-        let held = self.partitions.holding().nth(lifted).map_or(now, |(watermark, _)| watermark);
-        now.saturating_sub(generator.out_of_orderness).min(held)
+    }
+
+    pub fn watermark(&self, now: u64) -> u64 {
+        self.time.as_ref().filter(|_| !self.has_ended()).map_or(now, |time| time.mark.watermark)
     }
 
     /// Has the reader fetch a partition's next chunk, unless that is under way or too far ahead.
     fn ask(&mut self, index: usize) {
         let partition = &self.partitions[index];
-        let is_last = |chunk: &reader::Chunk| {
-            !matches!(chunk.progress, Ok(Progress::More | Progress::Waiting))
+        let is_last = |chunk: &reader::Chunk| match chunk.progress {
+            Ok(Progress::More) => false,
+            Ok(Progress::Waiting) => self.run.is_catching_up,
+            _ => true,
         };
         let is_ahead = partition.chunks.len() > 1 || !self.reader.has_room();
         if partition.is_asked
@@ -310,31 +302,44 @@ impl Feed {
     /// Whether `latest` is the partition's first event time that lies far in the future.
     pub fn leaps_ahead(&self, index: usize, latest: u64, now: u64) -> bool {
         let bound = now.saturating_add(SUSPECT_LEAD);
-        self.bundle_rows.is_some() && self.partitions[index].mark.latest <= bound && bound < latest
+        self.bundle_rows.is_some()
+            && self.max_lead.is_none()
+            && self.partitions[index].mark.latest <= bound
+            && bound < latest
     }
 
-    /// Notes that `count` rows have taken effect, and the latest event time among them.
-    pub fn handled(&mut self, index: usize, count: usize, latest: u64, tick: u64) {
+    /// Notes that `count` rows have taken effect. Without `max_lead`, their latest time is enough.
+    pub fn handled(&mut self, index: usize, count: usize, times: &[u64], tick: u64) {
         let bundle_rows = self.bundle_rows;
-        let lag = self.out_of_orderness();
-        self.changed.insert(index);
+        let lead = self.lead();
+        self.marks.changed.insert(index);
         self.partitions.update(index, |partition| {
             partition.handled += count;
             partition.last_tick = tick;
             partition.silent_since = None;
             let mark = &mut partition.mark;
             mark.rows += count as u64;
-            mark.latest = mark.latest.max(latest);
             mark.was_finished = false;
             mark.is_in_bundle = bundle_rows.is_some_and(|rows| !mark.rows.is_multiple_of(rows));
-            if !mark.is_in_bundle {
-                mark.watermark = mark.latest.saturating_sub(lag);
-            }
+            lead.observe(mark.reach(), times);
         });
+        if let Some(time) = &mut self.time {
+            lead.observe(time.mark.reach(), times);
+        }
+        if !self.partitions[index].mark.is_in_bundle {
+            self.move_watermark(index);
+        }
     }
 
-    fn out_of_orderness(&self) -> u64 {
-        self.generator.as_ref().map_or(0, |generator| generator.out_of_orderness)
+    fn lead(&self) -> Lead {
+        let start = self.time.as_ref().map_or(0, |time| time.mark.watermark);
+        Lead { most: self.max_lead.unwrap_or(u64::MAX), start }
+    }
+
+    fn move_watermark(&mut self, index: usize) {
+        let lead = self.lead();
+        let Some(time) = &mut self.time else { return };
+        self.partitions.update(index, |partition| time.move_partition(&mut partition.mark, lead));
     }
 
     /// Acts on what the first chunk said of the rows after it, if all of its own are handled.
@@ -359,36 +364,36 @@ impl Feed {
         let is_pause = chunk.is_pause();
         let progress = chunk.progress?;
 
-        let lag = self.out_of_orderness();
-        let has_changed = self.partitions.update(index, |partition| {
+        let standing =
+            |mark: &PartitionMark| (mark.watermark, mark.is_in_bundle, mark.was_finished);
+        let before = standing(&self.partitions[index].mark);
+        let has_moved = chunk.end.is_some();
+        if progress != Progress::More {
+            self.move_watermark(index);
+        }
+        self.partitions.update(index, |partition| {
             let mark = &mut partition.mark;
-            let before = (mark.watermark, mark.is_in_bundle, mark.was_finished);
-            if progress != Progress::More {
-                mark.watermark = mark.latest.saturating_sub(lag);
-            }
             mark.is_in_bundle &= progress == Progress::More && !is_pause;
-            mark.was_finished = progress == Progress::Finished;
-            let has_changed = before != (mark.watermark, mark.is_in_bundle, mark.was_finished);
-            let has_moved = chunk.end.is_some();
+            mark.was_finished |= progress == Progress::Finished;
             mark.position = chunk.end.map(Blob).or(mark.position.take());
 
             partition.handled = 0;
+            partition.was_read |= progress != Progress::More;
             partition.has_finished = progress == Progress::Finished;
+            partition.has_caught_up = self.run.is_catching_up && progress == Progress::Waiting;
             if chunk.batch.len() == 0 {
                 partition.silent_since.get_or_insert(now);
             }
-            has_changed || has_moved
         });
-        if has_changed {
-            self.changed.insert(index);
+        if has_moved || before != standing(&self.partitions[index].mark) {
+            self.marks.changed.insert(index);
         }
-        self.is_completed |= self.has_ended() && self.bundle_rows.is_some();
         Ok(())
     }
 
     /// Points out a partition that has long held event time back.
     pub fn warn_of_silence(&mut self, now: u64) {
-        let may_idle = self.generator.as_ref().is_none_or(|generator| generator.idle.is_some());
+        let may_idle = self.time.as_ref().is_none_or(|time| time.generator.idle.is_some());
         let least = self.partitions.holding().next();
         let Some((_, index)) = least.filter(|_| self.bundle_rows.is_some() && !may_idle) else {
             return;
@@ -406,34 +411,25 @@ impl Feed {
     }
 
     pub fn has_unsaved(&self) -> bool {
-        !self.changed.is_empty() || !self.unacknowledged.is_empty()
+        self.marks.has_unsaved(&self.partitions)
     }
 
     /// Adds the marks that have changed.
     pub fn save(&mut self, commit: &mut Commit) -> Result<FeedMark> {
-        let table = commit.table(&partition_table(&self.name));
-        let changed = std::mem::take(&mut self.changed);
-        for index in changed.union(&std::mem::take(&mut self.unacknowledged)) {
-            let partition = &self.partitions[*index];
-            let mark = partition.current_mark();
-            let Some(position) = &mark.position else { continue };
-            self.committing.push((Arc::clone(&partition.name), position.0.clone()));
-            if changed.contains(index) {
-                // No stored key may be empty, and a name may be.
-                let key = [b"/", partition.name.as_bytes()].concat();
-                table.set(&key, Some(&yson::to_binary(&mark)?));
-            }
-        }
-        Ok(FeedMark { partitions: BTreeMap::new(), is_completed: self.is_completed })
+        self.marks.save(&mut self.partitions, commit)?;
+        let time = self.time.as_ref().map(|time| time.mark.clone()).unwrap_or_default();
+        Ok(FeedMark { partitions: BTreeMap::new(), is_completed: self.is_completed, time })
     }
 
     pub fn committed(&mut self) {
-        if !self.committing.is_empty() {
-            self.reader.request(Request::Committed(std::mem::take(&mut self.committing)));
+        let positions = self.marks.take_committed();
+        if !positions.is_empty() {
+            self.reader.request(Request::Committed(positions));
         }
     }
 
     pub fn halt(&self) {
+        self.run.is_halted.store(true, Ordering::Relaxed);
         self.reader.request(Request::Halt);
     }
 

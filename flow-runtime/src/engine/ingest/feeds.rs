@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use flow_core::Result;
 
-use super::feed::{Feed, FeedMark, Opening, SourceBinding};
+use super::feed::{Feed, Opening, SourceBinding};
+use super::marks::FeedMark;
+use super::source_time::SourceTime;
 use crate::engine::plan::Plan;
 use crate::store::Commit;
 
@@ -54,6 +56,34 @@ impl Feeds {
 
     pub fn have_ended(&self) -> bool {
         self.all.iter().all(Feed::has_ended)
+    }
+
+    pub fn are_read(&self) -> bool {
+        self.all.iter().all(Feed::is_read)
+    }
+
+    /// Moves each source's watermark. An idle one keeps up with the others of its branch, so that
+    /// it holds none of them back.
+    pub fn advance(&mut self, plan: &Plan, now: u64) {
+        for feed in &mut self.all {
+            feed.advance(now);
+        }
+        for index in 0..self.all.len() {
+            if !self.all[index].time.as_ref().is_some_and(SourceTime::is_idle) {
+                continue;
+            }
+            let branch = plan.topology.branch_of(self.all[index].node);
+            let peers = self.of_branch(plan, branch).map(|(_, feed)| feed);
+            let dated = peers.filter(|feed| plan.nodes[feed.node].spec.generator.is_some());
+            let times =
+                dated.filter(|feed| !feed.has_ended()).filter_map(|feed| feed.time.as_ref());
+            let (idle, busy): (Vec<_>, Vec<_>) = times.partition(|time| time.is_idle());
+            let watermark = |time: &&SourceTime| time.mark.watermark;
+            let reached = busy.iter().map(watermark).min().or(idle.iter().map(watermark).max());
+            if let Some((time, reached)) = self.all[index].time.as_mut().zip(reached) {
+                time.drift_to(reached, now);
+            }
+        }
     }
 
     pub fn next_tick(&mut self) -> u64 {

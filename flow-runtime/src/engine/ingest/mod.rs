@@ -2,11 +2,15 @@
 
 mod feed;
 mod feeds;
+mod lead;
+mod marks;
 mod parse;
 mod partition;
 mod partitions;
 mod reader;
+mod source_time;
 
-pub use feed::{Feed, FeedMark, Opening, SourceBinding};
+pub use feed::{Feed, Opening, SourceBinding};
 pub use feeds::{Feeds, Pick};
+pub use marks::FeedMark;
 pub use parse::Rows;

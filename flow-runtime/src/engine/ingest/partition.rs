@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::lead::Reach;
 use super::reader::Chunk;
+use crate::connectors::Progress;
 use crate::store::Blob;
 
 /// A partition's progress, as the data folder keeps it.
@@ -15,11 +17,20 @@ pub struct PartitionMark {
     pub position: Option<Blob>,
     pub rows: u64,
     pub latest: u64,
+    /// The times of its last rows, while they are further past `latest` than `max_lead`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub ahead: Vec<u64>,
     pub watermark: u64,
     /// A bundle of its rows has begun and not ended.
     pub is_in_bundle: bool,
     /// It had no more rows, so it holds no watermark back until it has.
     pub was_finished: bool,
+}
+
+impl PartitionMark {
+    pub fn reach(&mut self) -> Reach<'_> {
+        Reach { latest: &mut self.latest, ahead: &mut self.ahead }
+    }
 }
 
 pub struct Partition {
@@ -31,6 +42,10 @@ pub struct Partition {
     pub is_listed: bool,
     pub replays: bool,
     pub has_finished: bool,
+    /// It has said that it waits, in a run that only catches up.
+    pub has_caught_up: bool,
+    /// Whether this run has looked into it.
+    pub was_read: bool,
     /// What has been read, in order.
     pub chunks: VecDeque<Chunk>,
     /// How many rows of the first chunk are handled.
@@ -55,6 +70,8 @@ impl Partition {
             is_listed: false,
             replays: true,
             has_finished: false,
+            has_caught_up: false,
+            was_read: false,
             chunks: VecDeque::new(),
             handled: 0,
             is_asked: false,
@@ -65,13 +82,33 @@ impl Partition {
         }
     }
 
+    /// What its mark is stored under. No stored key may be empty, and a name may be.
+    pub fn key(&self) -> Vec<u8> {
+        [b"/", self.name.as_bytes()].concat()
+    }
+
     pub fn is_live(&self) -> bool {
         !self.has_finished && (self.is_listed || !self.chunks.is_empty())
     }
 
+    /// Whether the watermark waits for it. One that had finished may have grown since.
+    pub fn holds_time(&self) -> bool {
+        self.is_live() && !(self.mark.was_finished && self.was_read)
+    }
+
     /// Whether it has nothing for now.
     pub fn is_paused(&self) -> bool {
-        self.is_polled && self.chunks.is_empty()
+        self.has_caught_up || self.is_polled && self.chunks.is_empty()
+    }
+
+    /// The source names it again, having left it out: it has more after all.
+    pub fn reopen(&mut self) {
+        self.has_finished = false;
+        for chunk in &mut self.chunks {
+            if matches!(chunk.progress, Ok(Progress::Finished)) {
+                chunk.progress = Ok(Progress::More);
+            }
+        }
     }
 
     /// Its mark, with the position after the last row that was handled.

@@ -36,6 +36,10 @@ pub struct Partitions {
     /// The watermarks of those that hold the source's back.
     holding: BTreeSet<(u64, usize)>,
     live: usize,
+    /// How many of the live ones have caught up.
+    caught_up: usize,
+    /// The places in `all` of those that were removed.
+    vacant: Vec<usize>,
     in_bundle: Option<usize>,
 }
 
@@ -56,6 +60,8 @@ impl Partitions {
             ready: BTreeSet::new(),
             holding: BTreeSet::new(),
             live: 0,
+            caught_up: 0,
+            vacant: Vec::new(),
             in_bundle: None,
         }
     }
@@ -66,6 +72,10 @@ impl Partitions {
 
     pub fn live(&self) -> usize {
         self.live
+    }
+
+    pub fn have_caught_up(&self) -> bool {
+        self.caught_up == self.live
     }
 
     pub fn named(&self, name: &str) -> Option<usize> {
@@ -89,9 +99,21 @@ impl Partitions {
 
     /// It is not live until it is listed.
     pub fn add(&mut self, name: Arc<str>, mark: PartitionMark) -> usize {
-        self.by_name.insert(Arc::clone(&name), self.all.len());
-        self.all.push(Partition::new(name, mark));
-        self.all.len() - 1
+        let index = self.vacant.pop().unwrap_or(self.all.len());
+        self.by_name.insert(Arc::clone(&name), index);
+        let partition = Partition::new(name, mark);
+        match self.all.get_mut(index) {
+            Some(vacant) => *vacant = partition,
+            None => self.all.push(partition),
+        }
+        index
+    }
+
+    /// Takes out one that is not live.
+    pub fn remove(&mut self, index: usize) {
+        self.by_name.remove(&self.all[index].name);
+        self.all[index] = Partition::new("".into(), PartitionMark::default());
+        self.vacant.push(index);
     }
 
     fn turn(&self, index: usize) -> Turn {
@@ -112,13 +134,15 @@ impl Partitions {
         let partition = &mut self.all[index];
         self.holding.remove(&(partition.mark.watermark, index));
         self.live -= usize::from(partition.is_live());
+        self.caught_up -= usize::from(partition.is_live() && partition.has_caught_up);
         self.in_bundle.take_if(|open| *open == index);
 
         let result = change(partition);
 
         if partition.is_live() {
             self.live += 1;
-            if !partition.mark.was_finished {
+            self.caught_up += usize::from(partition.has_caught_up);
+            if partition.holds_time() {
                 self.holding.insert((partition.mark.watermark, index));
             }
             if partition.mark.is_in_bundle {
@@ -139,6 +163,9 @@ impl Partitions {
                 self.named(&name).unwrap_or_else(|| self.add(name, PartitionMark::default()));
             dropped.remove(&index);
             self.update(index, |partition| {
+                if !partition.is_listed {
+                    partition.reopen();
+                }
                 partition.order = order;
                 partition.replays = replays;
                 partition.is_listed = true;

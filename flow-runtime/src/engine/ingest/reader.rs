@@ -18,6 +18,12 @@ use crate::monitor::Stats;
 
 const POLL: Duration = Duration::from_millis(20);
 const RELIST: Duration = Duration::from_millis(40);
+/// How many of the partitions that paused last are polled every time. The rest take what time allows.
+const RECENT: usize = 64;
+/// The rest are polled at least this often.
+const FULL_POLL: Duration = Duration::from_secs(1);
+/// Listing very many partitions takes at most one part in this many of a core, and polling them half that.
+const IDLE_SHARE: u32 = 150;
 const BACKLOG: Duration = Duration::from_millis(100);
 /// Past this many bytes in hand, a source is read only where the scheduler has nothing else.
 const READ_AHEAD_BYTES: usize = 16 << 20;
@@ -36,6 +42,7 @@ pub enum Request {
 
 pub enum Report {
     Listed(Vec<Listed>),
+    Forgotten(Vec<String>),
     Read(Arc<str>, Chunk),
     /// Nothing that was read follows this.
     Halted,
@@ -100,6 +107,8 @@ pub struct Reading {
     pub relists: bool,
     /// Whether a partition that had nothing is read again unasked.
     pub polls: bool,
+    /// Whether one that says that it waits is left for a later run.
+    pub is_catching_up: bool,
     pub stats: Stats,
     pub bell: Bell,
 }
@@ -145,7 +154,9 @@ impl Reader {
             polled: Vec::new(),
             is_halted: false,
             next_poll: now + POLL,
+            next_full_poll: now,
             next_listing: now + RELIST,
+            last_listing_time: Duration::ZERO,
             next_backlog: now,
         };
         let thread = std::thread::Builder::new().name("flow-read".into()).stack_size(8 << 20);
@@ -203,12 +214,15 @@ struct Worker {
     polled: Vec<(Arc<str>, Progress)>,
     is_halted: bool,
     next_poll: Instant,
+    next_full_poll: Instant,
     next_listing: Instant,
+    last_listing_time: Duration,
     next_backlog: Instant,
 }
 
 impl Worker {
     fn serve(&mut self, requests: &Receiver<Request>) -> Result {
+        self.forget();
         loop {
             let wait = self.next_poll.saturating_duration_since(Instant::now());
             match requests.recv_timeout(wait) {
@@ -246,20 +260,42 @@ impl Worker {
         }
         if self.reading.relists && !self.is_halted && started >= self.next_listing {
             self.relist()?;
-            // A folder of very many files is looked at less often.
-            self.next_listing = Instant::now() + RELIST.max(started.elapsed() * 100);
+            // One slow listing may have had work to do, which says nothing of the next.
+            let time = started.elapsed();
+            let usual = time.min(std::mem::replace(&mut self.last_listing_time, time));
+            self.next_listing = Instant::now() + RELIST.max(usual * IDLE_SHARE);
         }
-        self.shared.is_woken.store(false, Ordering::SeqCst);
-        for (partition, progress) in std::mem::take(&mut self.polled) {
-            // Even with no room: the rows in hand may be waiting for this partition's watermark.
-            self.read(partition, Some(progress));
-        }
+        self.poll();
         if started >= self.next_backlog {
             self.show_backlog();
             self.next_backlog = started + BACKLOG;
         }
         self.next_poll = Instant::now() + POLL;
         Ok(())
+    }
+
+    fn poll(&mut self) {
+        let started = Instant::now();
+        let is_woken = self.shared.is_woken.swap(false, Ordering::SeqCst);
+        let is_full = is_woken || started >= self.next_full_poll;
+        let skipped = if is_full { 0 } else { self.polled.len().saturating_sub(RECENT) };
+        for (partition, progress) in self.polled.split_off(skipped) {
+            // Even with no room: the rows in hand may be waiting for this partition's watermark.
+            self.read(partition, Some(progress));
+        }
+        if is_full {
+            self.next_full_poll = started + FULL_POLL.min(started.elapsed() * 2 * IDLE_SHARE);
+        }
+    }
+
+    fn forget(&mut self) {
+        let forgotten = self.reading.source.forgotten();
+        for partition in &forgotten {
+            self.reading.positions.remove(partition.as_str());
+        }
+        if !forgotten.is_empty() {
+            self.report(Report::Forgotten(forgotten));
+        }
     }
 
     fn relist(&mut self) -> Result {
@@ -270,6 +306,7 @@ impl Worker {
             self.reading.listed.clone_from(&listed);
             self.report(Report::Listed(listed));
         }
+        self.forget();
         Ok(())
     }
 
@@ -298,6 +335,7 @@ impl Worker {
         if self.reading.polls
             && chunk.is_pause()
             && let Ok(progress) = &chunk.progress
+            && !(self.reading.is_catching_up && *progress == Progress::Waiting)
         {
             self.polled.push((Arc::clone(&partition), *progress));
             if known == Some(*progress) {

@@ -8,6 +8,7 @@ use flow_core::schema::Projection;
 use flow_core::schema::{Column, Schema, Type};
 use flow_core::seam::{Contract, Role};
 use flow_core::spec::{ComputationSpec, Spec};
+use flow_core::time::parse_duration;
 use flow_core::{Result, operators};
 
 use crate::store::Encoding;
@@ -23,6 +24,8 @@ pub struct Node {
     pub projections: Vec<Option<Projection>>,
     /// By state of the contract.
     pub tables: Vec<TablePlan>,
+    /// For a source, in seconds. No spec can say it, so it comes from the message's type.
+    pub max_lead: Option<u64>,
 }
 
 pub struct TablePlan {
@@ -87,7 +90,11 @@ impl Node {
             .iter()
             .map(|stream| Some(Projection::new(stream.schema.as_ref()?, target?)))
             .collect();
+        let mut records = computation.outputs.iter().filter_map(|id| registry.record_of(id));
+        let event_time = records.find_map(|record| record.event_time.as_ref());
+        let max_lead = event_time.and_then(|time| parse_duration(time.max_lead?));
         Ok(Self {
+            max_lead: max_lead.map(|lead| lead.as_secs()),
             spec: computation.clone(),
             definition,
             contract,

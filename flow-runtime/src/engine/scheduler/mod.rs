@@ -11,4 +11,4 @@ mod shutdown;
 mod stages;
 
 pub use run::{Scheduler, Step};
-pub use setup::{Advice, Mode, Setup, Storage};
+pub use setup::{Advice, Mode, Setup, Storage, Until};

@@ -6,7 +6,7 @@ use flow_core::Result;
 use flow_core::seam::Role;
 
 use super::epochs::Epochs;
-use super::setup::{Setup, Storage};
+use super::setup::{Advice, Mode, Setup, Storage, Until};
 use super::stages::{Epoch, Stages, Time};
 use crate::connectors::RunFacts;
 use crate::engine::calls::{Host, Inboxes, StoredInboxes};
@@ -25,6 +25,7 @@ pub struct Opened {
     pub stages: Stages,
     pub epochs: Epochs,
     pub tables: Tables,
+    pub mode: Mode,
 }
 
 /// What a store holds, once the plan has been found to fit it.
@@ -97,7 +98,7 @@ pub fn open(mut plan: Plan, mut setup: Setup) -> Result<Opened> {
     for feed in &mut stages.feeds.all {
         feed.start()?;
     }
-    Ok(Opened { store, stages, epochs, tables })
+    Ok(Opened { store, stages, epochs, tables, mode })
 }
 
 fn accept(
@@ -116,8 +117,15 @@ fn accept(
     let inboxes = StoredInboxes::load(plan, &setup.processors, snapshot, &checkpoint.inboxes)?;
 
     let salt = *checkpoint.salt.get_or_insert(setup.salt);
-    let run =
-        RunFacts { folder_id: format!("{salt:016x}"), is_durable, is_following: setup.mode.follow };
+    let until = settle_end(setup.mode.until, plan, &mut checkpoint, &setup.advice);
+    setup.mode.until = until;
+    let run = RunFacts {
+        folder_id: format!("{salt:016x}"),
+        is_durable,
+        is_following: until == Until::Stopped,
+        is_catching_up: until == Until::CaughtUp,
+        is_halted: Arc::default(),
+    };
     let opening = Opening {
         plan,
         snapshot,
@@ -128,6 +136,31 @@ fn accept(
     };
     let feeds = Feeds::open(std::mem::take(&mut setup.sources), &checkpoint.sources, &opening)?;
     Ok(Accepted { catalog, checkpoint, salt, run, feeds, inboxes })
+}
+
+/// How this run ends, given how earlier ones did.
+fn settle_end(asked: Until, plan: &Plan, checkpoint: &mut Checkpoint, advice: &Advice) -> Until {
+    let Advice { follow, until_caught_up, finish, .. } = advice;
+    let until = match asked {
+        Until::Unsaid if checkpoint.has_caught_up => {
+            tracing::info!(
+                "this data folder has run with {until_caught_up}, so this run does too; {finish} ends its input for good"
+            );
+            Until::CaughtUp
+        }
+        Until::Unsaid if checkpoint.was_following => {
+            let time = if plan.is_paced { "ends event time for good, and " } else { "" };
+            tracing::warn!(
+                "this data folder last ran with {follow}. Without it, this run {time}takes a half-written last line as whole; if more input is to come, use {until_caught_up}"
+            );
+            Until::Finished
+        }
+        Until::Unsaid => Until::Finished,
+        said => said,
+    };
+    checkpoint.has_caught_up |= until == Until::CaughtUp;
+    checkpoint.was_following = until == Until::Stopped;
+    until
 }
 
 fn open_time(

@@ -109,9 +109,10 @@ pub fn rows_of(stages: &mut Stages, pick: Pick, now: u64) -> Result<Attempt> {
     if feed.is_completed {
         bail!(
             "{}: an earlier run reached the end of `{}` and moved event time to the present, so these rows would all be late; \
-             start with an empty data folder, and use {} if more input is to come",
+             start with an empty data folder, and use {} or {} if more input is to come",
             rows.location(0),
             feed.name,
+            stages.advice.until_caught_up,
             stages.advice.follow
         );
     }
@@ -161,12 +162,16 @@ fn keep_rows(
     let feed = &mut stages.feeds.all[pick.feed];
     if feed.leaps_ahead(pick.partition, output.latest, now) {
         tracing::warn!(
-            "{}: the event time {} is in the future, which makes the rows after it late; if it is a typo, mend it and start afresh",
+            "{}: the event time {} is in the future, which makes the rows after it late; if it is a typo, mend it and start afresh, or set `#[event_time(max_lead = \"1h\")]`",
             rows.location(output.origin_of_latest()),
             Timestamp::from_secs(output.latest)
         );
     }
-    feed.handled(pick.partition, rows.count, output.latest, tick);
+    let times = match feed.max_lead {
+        Some(_) => output.event_times_of(&stages.plan, feed.node),
+        None => vec![output.latest],
+    };
+    feed.handled(pick.partition, rows.count, &times, tick);
     stages.stats.lock().sources.entry(feed.name.to_string()).or_default().rows += rows.count as u64;
     for visitor in &mut stages.time.visitors {
         visitor.reopen();

@@ -12,7 +12,7 @@ use super::epochs::Epochs;
 use super::gauges;
 use super::open::{Opened, open};
 use super::rounds::{self, Attempt};
-use super::setup::{Mode, Setup, Storage};
+use super::setup::{Mode, Setup, Storage, Until};
 use super::shares::Shares;
 use super::shutdown::{Shutdown, receive_calls};
 use super::stages::{Epoch, Stages};
@@ -66,11 +66,10 @@ pub enum Step {
 
 impl Scheduler {
     pub fn open(plan: Plan, setup: Setup) -> Result<Self> {
-        let mode = setup.mode;
         let is_durable = !matches!(setup.storage, Storage::Temporary);
         let stop = Arc::clone(&setup.stop);
         let bell = setup.bell.clone();
-        let Opened { store, stages, epochs, tables } = open(plan, setup)?;
+        let Opened { store, stages, epochs, tables, mode } = open(plan, setup)?;
 
         let nodes = 0..stages.plan.nodes.len();
         let branches = BTreeSet::from_iter(nodes.map(|node| stages.plan.topology.branch_of(node)));
@@ -228,15 +227,21 @@ impl Scheduler {
     fn rest(&mut self) -> Step {
         self.stages.advance();
         let has_ended = self.stages.time.watermarks.ended.iter().all(|&ended| ended);
-        if !self.mode.follow && has_ended && self.stages.inboxes.are_empty() {
+        let until = self.mode.until;
+        let is_read = self.stages.feeds.are_read() && self.stages.inboxes.are_empty();
+        if is_read && has_ended && until != Until::Stopped {
             return Step::Done;
         }
         let may_jump =
-            self.mode.fast_forward && (self.mode.follow || self.stages.feeds.have_ended());
+            self.mode.fast_forward && (until == Until::Stopped || self.stages.feeds.are_read());
         match self.next_wake().filter(|_| may_jump) {
             Some(time) => {
                 self.clock().jump_to(time);
                 Step::Worked
+            }
+            None if is_read && until == Until::CaughtUp => {
+                self.tell_what_is_pending();
+                Step::Done
             }
             None => Step::Idle,
         }
@@ -276,6 +281,19 @@ impl Scheduler {
             self.stages.advice.fast_forward
         );
         true
+    }
+
+    fn tell_what_is_pending(&self) {
+        match self.stages.time.timers.pending() {
+            0 => {}
+            pending if self.is_durable => tracing::info!(
+                "caught up; {pending} timers wait for a later run, or for {}",
+                self.stages.advice.finish
+            ),
+            pending => {
+                tracing::warn!("{pending} timers are not yet due, and no data folder keeps them")
+            }
+        }
     }
 
     /// For a stepped run: does all that needs neither input nor time, and commits and publishes it.

@@ -44,8 +44,7 @@ pub enum Storage {
 
 #[derive(Clone, Copy, Default)]
 pub struct Mode {
-    /// Whether the end of input is waited out.
-    pub follow: bool,
+    pub until: Until,
     /// Whether the clock jumps to the next timer when nothing else is left to do.
     pub fast_forward: bool,
     /// Whether the caller takes each step, and wants the same result on every run. Sources are then
@@ -53,9 +52,25 @@ pub struct Mode {
     pub is_stepped: bool,
 }
 
+/// When a run ends, and whether event time ends with it.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Until {
+    /// As `CaughtUp` on a data folder that has ever run so, and otherwise as `Finished`.
+    #[default]
+    Unsaid,
+    /// The input has ended for good, and no timer is left.
+    Finished,
+    /// The input that there is has been read. More will come to a later run.
+    CaughtUp,
+    /// It follows its input.
+    Stopped,
+}
+
 /// How the user of this run asks for things, for messages that say what to do.
 pub struct Advice {
     pub follow: String,
+    pub until_caught_up: String,
+    pub finish: String,
     pub fast_forward: String,
     pub dead_letter: String,
 }

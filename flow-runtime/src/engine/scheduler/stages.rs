@@ -83,6 +83,7 @@ impl Stages {
     pub fn advance(&mut self) -> u64 {
         let Self { plan, feeds, inboxes, time, .. } = self;
         let now = time.clock.now();
+        feeds.advance(plan, now);
         for (index, stream) in plan.streams.iter().enumerate() {
             if time.timers.in_bundle(plan, plan.topology.branch_of(stream.writer)).is_some() {
                 continue;

@@ -61,7 +61,12 @@ impl Tables {
         let mut tables = Self {
             plan: Arc::clone(plan),
             store: Arc::clone(store),
-            run: RunFacts { is_following: false, ..run.clone() },
+            run: RunFacts {
+                is_following: false,
+                is_catching_up: false,
+                is_halted: Arc::default(),
+                ..run.clone()
+            },
             next_look: run.is_following.then(Instant::now),
             bindings,
         };

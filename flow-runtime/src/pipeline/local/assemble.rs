@@ -20,11 +20,13 @@ use super::lookup::lookup;
 use super::running::{Command, Ending, Running, SharedStore};
 use crate::cluster::{launch as cluster_launch, worker};
 use crate::connectors::random;
-use crate::engine::{Bell, Clock, MissingSchema, Mode, Plan, Processor, Scheduler, Setup, Storage};
+use crate::engine::{
+    Bell, Clock, MissingSchema, Mode, Plan, Processor, Scheduler, Setup, Storage, Until,
+};
 use crate::host::{Container, DataDir, Reactor};
 use crate::monitor::{Monitor, MonitorGuard, Stats};
 use crate::pipeline::configured::{Configured, report};
-use crate::pipeline::run_options::Usage;
+use crate::pipeline::run_options::{RunOptions, Usage};
 use crate::pipeline::settings;
 
 const MOST_THREADS: usize = 1024;
@@ -85,6 +87,7 @@ fn assemble(mut configured: Configured, host: Host) -> Result<(Engine, Running)>
     let connectors = std::mem::take(&mut configured.app.connectors);
     let options = configured.options.clone();
     let plan = plan(spec, &configured.app.registry, read_schemas(&options.schema)?)?;
+    let until = until(&options, &host)?;
     let bell = Bell::default();
     let bound = Binding { plan: &plan, spec, options: &options, host: &host, bell: &bell }
         .bind(connectors)?;
@@ -122,11 +125,7 @@ fn assemble(mut configured: Configured, host: Host) -> Result<(Engine, Running)>
         clock: Clock::default(),
         reactor: Arc::clone(&reactor),
         threads,
-        mode: Mode {
-            follow: options.follow,
-            fast_forward: options.fast_forward,
-            is_stepped: false,
-        },
+        mode: Mode { until, fast_forward: options.fast_forward, is_stepped: false },
         advice: host.advice(),
         stats: stats.clone(),
         stop: Arc::default(),
@@ -232,6 +231,24 @@ fn read_schemas(files: &BTreeMap<String, PathBuf>) -> Result<BTreeMap<String, Sc
         })
     };
     files.iter().map(|(name, path)| Ok((name.clone(), read(path).at(|| path.display())?))).collect()
+}
+
+fn until(options: &RunOptions, host: &Host) -> Result<Until, Usage> {
+    match (options.follow, options.until_caught_up, options.finish) {
+        (false, false, false) => Ok(Until::Unsaid),
+        (true, false, false) => Ok(Until::Stopped),
+        (false, true, false) if options.data_dir.is_none() => Err(Usage(format!(
+            "{} leaves the rest to a later run, so it needs {}",
+            host.option("until_caught_up"),
+            host.option("data_dir")
+        ))),
+        (false, true, false) => Ok(Until::CaughtUp),
+        (false, false, true) => Ok(Until::Finished),
+        _ => {
+            let names = ["follow", "until_caught_up", "finish"].map(|name| host.option(name));
+            Err(Usage(format!("{} each say when a run ends; keep one", names.join(", "))))
+        }
+    }
 }
 
 fn address(text: &str, host: &Host) -> Result<SocketAddr> {

@@ -37,6 +37,8 @@ impl Host {
     pub fn advice(&self) -> Advice {
         Advice {
             follow: self.option("follow"),
+            until_caught_up: self.option("until_caught_up"),
+            finish: self.option("finish"),
             fast_forward: self.option("fast_forward"),
             dead_letter: self.option("dead_letter"),
         }

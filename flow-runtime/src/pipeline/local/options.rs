@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::pipeline::byte_size::ByteSize;
-use crate::pipeline::run_options::RunOptions;
+use crate::pipeline::run_options::{IfUnsure, RunOptions};
 use crate::pipeline::settings::Layers;
 
 /// How [`App::start`](crate::App::start) runs a pipeline.
@@ -67,6 +67,25 @@ impl Options {
     /// Waits for files to grow, and for new ones, until the shutdown.
     pub fn follow(mut self) -> Self {
         self.run.follow = true;
+        self
+    }
+
+    /// Ends once the input that there is now has been read. Event time stays where that leaves it,
+    /// and timers that are not due wait for a later run.
+    pub fn until_caught_up(mut self) -> Self {
+        self.run.until_caught_up = true;
+        self
+    }
+
+    /// Ends event time for good at the end of input, in a data folder that has only caught up so far.
+    pub fn finish(mut self) -> Self {
+        self.run.finish = true;
+        self
+    }
+
+    /// Decides about an input file that may or may not have been read. Without it, one stops the pipeline.
+    pub fn if_unsure(mut self, answer: IfUnsure) -> Self {
+        self.run.if_unsure = Some(answer);
         self
     }
 

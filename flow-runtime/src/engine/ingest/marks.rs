@@ -1,0 +1,97 @@
+//! What the data folder keeps of a source, and which of it the next commit must write.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use flow_core::{Result, yson};
+use serde::{Deserialize, Serialize};
+
+use super::partition::PartitionMark;
+use super::partitions::Partitions;
+use super::source_time::TimeMark;
+use crate::store::{Commit, Snapshot, partition_table};
+
+type ByName = BTreeMap<String, PartitionMark>;
+
+/// A source's progress, as the checkpoint keeps it.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct FeedMark {
+    /// Format 1 has them here. They are now in a table, where only those that change are written,
+    /// and move there when a run first has the source.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) partitions: ByName,
+    pub(super) is_completed: bool,
+    #[serde(default)]
+    pub(super) time: TimeMark,
+}
+
+/// Partitions are named by their indexes.
+pub struct Marks {
+    table: String,
+    /// Those whose marks the next commit writes.
+    pub changed: BTreeSet<usize>,
+    /// Those whose source is told after it, though they have not changed.
+    unacknowledged: BTreeSet<usize>,
+    /// Those to drop, once their rows are handled.
+    pub forgotten: Vec<usize>,
+    committing: Vec<(Arc<str>, Vec<u8>)>,
+}
+
+impl Marks {
+    /// Also gives the saved marks, in the order of their indexes.
+    pub fn load(
+        source: &str,
+        of_format_1: ByName,
+        snapshot: &dyn Snapshot,
+    ) -> Result<(Self, ByName)> {
+        let table = partition_table(source);
+        let must_move = !of_format_1.is_empty();
+        let mut saved = of_format_1;
+        snapshot.scan(&table, &[], &mut |key, value| {
+            saved.insert(String::from_utf8(key[1..].to_vec())?, yson::from_slice(value)?);
+            Ok(true)
+        })?;
+        let marks = Self {
+            table,
+            changed: if must_move { (0..saved.len()).collect() } else { BTreeSet::new() },
+            // The last run may have died before it told the source.
+            unacknowledged: (0..saved.len()).collect(),
+            forgotten: Vec::new(),
+            committing: Vec::new(),
+        };
+        Ok((marks, saved))
+    }
+
+    pub fn has_unsaved(&self, partitions: &Partitions) -> bool {
+        !self.changed.is_empty()
+            || !self.unacknowledged.is_empty()
+            || self.forgotten.iter().any(|&index| !partitions[index].is_live())
+    }
+
+    pub fn save(&mut self, partitions: &mut Partitions, commit: &mut Commit) -> Result {
+        let table = commit.table(&self.table);
+        let changed = std::mem::take(&mut self.changed);
+        let unacknowledged = std::mem::take(&mut self.unacknowledged);
+        let dropped = self.forgotten.extract_if(.., |index| !partitions[*index].is_live());
+        let dropped = BTreeSet::from_iter(dropped);
+        for index in changed.union(&unacknowledged).filter(|index| !dropped.contains(index)) {
+            let partition = &partitions[*index];
+            let mark = partition.current_mark();
+            let Some(position) = &mark.position else { continue };
+            self.committing.push((Arc::clone(&partition.name), position.0.clone()));
+            if changed.contains(index) {
+                table.set(&partition.key(), Some(&yson::to_binary(&mark)?));
+            }
+        }
+        for index in dropped {
+            table.set(&partitions[index].key(), None);
+            partitions.remove(index);
+        }
+        Ok(())
+    }
+
+    /// The positions that were saved, to tell the source of.
+    pub fn take_committed(&mut self) -> Vec<(Arc<str>, Vec<u8>)> {
+        std::mem::take(&mut self.committing)
+    }
+}
