@@ -72,8 +72,8 @@ fn what_is_ambiguous_or_missing_is_named() {
     run.fails("--input kinds=header.csv", 1, &["header.csv", "`id`"]);
     run.write("short.csv", "text,id\na,1\nTotal\n");
     run.fails("--input kinds=short.csv", 1, &["short.csv, line 3", "ends before column `id`"]);
-    run.write("array.json", "[\n{\"id\": 1}\n]\n");
-    run.fails("--input kinds=array.json", 1, &["array.json, line 1", "found an array"]);
+    run.write("array.jsonl", "[\n{\"id\": 1}\n]\n");
+    run.fails("--input kinds=array.jsonl", 1, &["array.jsonl, line 1", "found an array"]);
     run.fails("--input kinds=absent.csv", 1, &["cannot read absent.csv"]);
 }
 

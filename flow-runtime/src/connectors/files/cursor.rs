@@ -24,6 +24,10 @@ impl Cursor {
         self.tail.drain(..self.tail.len().saturating_sub(TAIL));
     }
 
+    pub fn is_mid_line(&self) -> bool {
+        self.tail.last().is_some_and(|last| !matches!(last, b'\n' | b'\r'))
+    }
+
     /// The position, to be kept. A pipe has no `stamp`.
     pub fn sealed(&self, stamp: Option<Stamp>) -> Position {
         let mut position = self.position;
@@ -39,9 +43,9 @@ impl Cursor {
         }
         let mut head = [0; Position::HEAD];
         let mut tail = vec![0; TAIL];
-        file.read_exact_at(&mut head, start)?;
-        match file.read_exact_at(&mut tail, start + position.offset - TAIL as u64) {
-            // Text in another encoding has other offsets than its file.
+        let tail_start = start + position.offset - TAIL as u64;
+        match file.read_exact_at(&mut head, start).and(file.read_exact_at(&mut tail, tail_start)) {
+            // It was truncated, or is in an encoding that has other offsets than its text.
             Err(error) if error.kind() == ErrorKind::UnexpectedEof => return Ok(None),
             read => read?,
         }

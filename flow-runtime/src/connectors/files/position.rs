@@ -91,8 +91,18 @@ impl Position {
             .is_some_and(|head| extend(0, head) == self.head)
     }
 
+    /// What two positions share if the same text lies before them.
+    pub fn content(self) -> (u64, u32) {
+        (self.offset, self.checksum)
+    }
+
+    /// What they share if it begins with the same [`Self::HEAD`] bytes.
+    pub fn head(self) -> u32 {
+        self.head
+    }
+
     pub fn has_same_content(self, other: Self) -> bool {
-        (self.offset, self.checksum) == (other.offset, other.checksum)
+        self.content() == other.content()
     }
 
     pub fn to_bytes(self) -> Vec<u8> {

@@ -3,15 +3,21 @@ use flow_core::{Result, bail};
 
 use super::framing::{self, Frame};
 use super::header::Header;
+use super::json_framing;
 use super::names::loose;
 
 /// A format, with what the top of one file said about it.
 pub enum Dialect {
     JsonLines,
+    Json {
+        is_array: bool,
+    },
     Delimited(Header),
     Yson,
     /// The line goes in this column.
     Text(usize),
+    /// The start of a row that is past the limit.
+    TooLong,
 }
 
 impl Dialect {
@@ -37,7 +43,8 @@ impl Dialect {
     #[inline]
     pub fn frame(&self, text: &[u8], at_end: bool) -> Frame {
         match self {
-            Self::JsonLines | Self::Text(_) => framing::line(text, at_end),
+            Self::JsonLines | Self::Text(_) | Self::TooLong => framing::line(text, at_end),
+            Self::Json { is_array } => json_framing::json(text, *is_array, at_end),
             Self::Delimited(header) => framing::delimited(text, header.delimiter, at_end),
             Self::Yson => framing::yson(text, at_end),
         }

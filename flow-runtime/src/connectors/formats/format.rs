@@ -6,6 +6,8 @@ use super::compression::Compression;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
     JsonLines,
+    /// Read also as an array, or with objects over several lines. Written as JSON Lines.
+    Json,
     Csv,
     Tsv,
     Yson,
@@ -20,6 +22,7 @@ impl Format {
         let name = name.unwrap_or_default().to_string_lossy().to_lowercase();
         let unrotated = name.trim_end_matches(|c: char| c.is_ascii_digit() || ".-_".contains(c));
         match unrotated.rsplit_once('.') {
+            Some((_, "json")) => Self::Json,
             Some((_, "csv")) => Self::Csv,
             Some((_, "tsv" | "tab")) => Self::Tsv,
             Some((_, "yson")) => Self::Yson,

@@ -5,6 +5,8 @@ use std::ops::Range;
 use flow_core::yson;
 use memchr::{memchr, memchr2, memchr3};
 
+pub const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
 /// The next record of a text.
 pub enum Frame {
     /// Its bytes. What lies before them is blank.
@@ -21,7 +23,7 @@ pub(super) fn line(text: &[u8], at_end: bool) -> Frame {
 }
 
 pub(super) fn yson(text: &[u8], at_end: bool) -> Frame {
-    let start = text.iter().take_while(|byte| byte.is_ascii_whitespace() || **byte == b';').count();
+    let start = blank_length(text, |byte| byte.is_ascii_whitespace() || byte == b';');
     match next(&text[start..], at_end, yson_end, <[u8]>::is_empty) {
         Frame::Record(record) => Frame::Record(start + record.start..start + record.end),
         Frame::Blank(_) => Frame::Blank(start),
@@ -35,6 +37,20 @@ pub(super) fn delimited(text: &[u8], delimiter: u8, at_end: bool) -> Frame {
     next(text, at_end, |rest| delimited_end(rest, delimiter), is_blank)
 }
 
+/// How much lies before a record. Files that were joined bring a byte order mark each, and a log
+/// that was truncated under its writer begins with zeros.
+#[inline(always)]
+pub(super) fn blank_length(text: &[u8], is_blank: impl Fn(u8) -> bool) -> usize {
+    let mut length = 0;
+    loop {
+        length += match text.get(length) {
+            Some(&byte) if byte == 0 || is_blank(byte) => 1,
+            Some(_) if text[length..].starts_with(BYTE_ORDER_MARK) => BYTE_ORDER_MARK.len(),
+            _ => return length,
+        };
+    }
+}
+
 #[inline(always)]
 fn next(
     text: &[u8],
@@ -44,7 +60,7 @@ fn next(
 ) -> Frame {
     let mut start = 0;
     loop {
-        start += text[start..].iter().take_while(|byte| matches!(byte, b'\n' | b'\r')).count();
+        start += blank_length(&text[start..], |byte| matches!(byte, b'\n' | b'\r'));
         if start == text.len() {
             return Frame::Blank(start);
         }

@@ -26,9 +26,34 @@ pub struct Header {
 }
 
 impl Header {
-    /// Whether a record is the header again, as in files joined end to end. With one column it may be data.
-    pub fn repeats_as(&self, record: &[u8]) -> bool {
-        self.width > 1 && self.text == record
+    /// Whether a record is the header again, as in files joined end to end. With one column it may
+    /// be data, unless it `follows_mark`, a byte order mark. One in another order is refused.
+    #[inline]
+    pub fn repeats_as(&self, record: &[u8], follows_mark: bool) -> Result<bool> {
+        if self.text == record {
+            return Ok(self.width > 1 || follows_mark);
+        }
+        let may_be_header = follows_mark
+            || record.len() == self.text.len()
+                && self.width > 1
+                && has_same_sum(record, &self.text);
+        if may_be_header { self.is_spelled_otherwise(record) } else { Ok(false) }
+    }
+
+    #[cold]
+    fn is_spelled_otherwise(&self, record: &[u8]) -> Result<bool> {
+        let names =
+            |text| Vec::from_iter(names_in(text, self.delimiter).iter().map(|name| loose(name)));
+        let ours = names(&self.text);
+        let theirs = names(record);
+        if ours != theirs
+            && self.cell_of_column.iter().flatten().all(|&cell| theirs.contains(&ours[cell]))
+        {
+            bail!(
+                "here is a second header, with other columns or another order; give these rows a file of their own"
+            );
+        }
+        Ok(ours == theirs)
     }
 
     /// Finds the first row that names the schema's columns, with the offset of its end.
@@ -123,6 +148,12 @@ impl Candidate {
     fn beats(&self, other: Option<&Self>) -> bool {
         other.is_none_or(|other| self.named_columns > other.named_columns)
     }
+}
+
+/// A quick test that the same cells in another order pass, and few rows do.
+fn has_same_sum(a: &[u8], b: &[u8]) -> bool {
+    let sum = |text: &[u8]| text.iter().map(|&byte| u64::from(byte)).sum::<u64>();
+    sum(a) == sum(b)
 }
 
 fn names_in(record: &[u8], delimiter: u8) -> Vec<String> {

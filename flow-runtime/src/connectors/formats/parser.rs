@@ -47,7 +47,9 @@ impl<'s> RowParser<'s> {
     /// Appends the row, checked against the schema.
     #[inline]
     pub fn parse(&mut self, dialect: &Dialect, record: &[u8], out: &mut Vec<u8>) -> Result {
-        if matches!(dialect, Dialect::JsonLines) && self.parse_flat(record, out) {
+        if matches!(dialect, Dialect::JsonLines | Dialect::Json { .. })
+            && self.parse_flat(record, out)
+        {
             return Ok(());
         }
         self.parse_general(dialect, record, out)
@@ -74,7 +76,7 @@ impl<'s> RowParser<'s> {
 
         self.current = None;
         match dialect {
-            Dialect::JsonLines if self.has_paths => {
+            Dialect::JsonLines | Dialect::Json { .. } if self.has_paths => {
                 let entries =
                     Entries::of_json(record).map_err(|error| json_problem(&error, record))?;
                 self.by_path(&entries, Syntax::Json, out)?;
@@ -82,7 +84,7 @@ impl<'s> RowParser<'s> {
             Dialect::Yson if self.has_paths => {
                 self.by_path(&Entries::of_yson(record)?, Syntax::Yson, out)?;
             }
-            Dialect::JsonLines => {
+            Dialect::JsonLines | Dialect::Json { .. } => {
                 self.json(record, out).map_err(|error| self.placed(json_problem(&error, record)))?
             }
             Dialect::Yson => {
@@ -92,6 +94,9 @@ impl<'s> RowParser<'s> {
             }
             Dialect::Delimited(header) => self.delimited(header, record, out)?,
             Dialect::Text(column) => self.text(*column, record, out)?,
+            Dialect::TooLong => bail!(
+                "the row is longer than the limit of 16 MiB; look for an unclosed quote or missing line breaks"
+            ),
         }
         self.schema.check_row(&out[start..])
     }
@@ -200,15 +205,18 @@ fn json_problem(error: &serde_json::Error, record: &[u8]) -> Error {
         return "the line is not UTF-8; save the file as UTF-8".into();
     }
 
-    let at = error.column();
+    let at = match error.line() {
+        0 | 1 => error.column().to_string(),
+        line => format!("{} of its line {line}", error.column()),
+    };
     let problem = match record.trim_ascii_start() {
         [b'{', ..] if error.is_eof() => format!(
-            "the JSON object is cut short at character {at}; keep each object whole on one line"
+            "the JSON object is cut short at character {at}; keep each object whole on one line, or name the file .json"
         ),
         [b'{', ..] if error.is_data() => message,
         [b'{', ..] => format!("bad JSON at character {at}: {message}"),
         [b'[', ..] => {
-            "expected one JSON object per line, found an array; `jq -c '.[]'` rewrites it so".into()
+            "expected one JSON object per line, found an array; a file of those needs the extension .json".into()
         }
         _ => format!(
             "expected one JSON object per line, found {}; a file in another format needs the extension .csv, .tsv, .yson or .txt",

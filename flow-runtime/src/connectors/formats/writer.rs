@@ -47,7 +47,9 @@ impl RowWriter {
 
     pub fn write(self, schema: &Schema, row: &[u8], out: &mut Vec<u8>) -> Result {
         match self.format {
-            Format::JsonLines => serde_json::to_writer(&mut *out, &ReadableRow(schema, row))?,
+            Format::JsonLines | Format::Json => {
+                serde_json::to_writer(&mut *out, &ReadableRow(schema, row))?
+            }
             Format::Yson => {
                 yson::append(out, &ReadableRow(schema, row).for_yson(), yson::Format::Line)?;
                 out.push(b';');

@@ -16,14 +16,14 @@ use super::paths::{check_grows, check_is_text, check_overlap, is_standard};
 use super::topic::Topic;
 use crate::connectors::Source;
 use crate::connectors::files::{
-    FileSource, Fingerprint, OutputOptions, Roll, fingerprint, open_sink,
+    Answers, FileSource, Fingerprint, OutputOptions, Roll, Verdict, fingerprint, open_sink,
 };
 use crate::connectors::random::{self, RandomSource};
 use crate::engine::{
     Bell, Destinations, Owner, Plan, SourceBinding, TableBinding, TableSource, dead_letter_schema,
 };
 use crate::pipeline::app::Connectors;
-use crate::pipeline::run_options::{RunOptions, Usage};
+use crate::pipeline::run_options::{IfUnsure, RunOptions, Usage};
 
 #[derive(Default)]
 pub struct Bound {
@@ -50,7 +50,9 @@ type Paths = BTreeMap<String, PathBuf>;
 impl Binding<'_> {
     pub fn bind(&self, Connectors { sources, sinks, mut samples }: Connectors) -> Result<Bound> {
         let uses_samples = match self.host {
-            Host::CommandLine { .. } => self.options.input.is_empty() && sources.is_empty(),
+            Host::CommandLine { .. } => {
+                self.options.input.is_empty() && sources.is_empty() && !self.options.finish
+            }
             Host::Service(_) => false,
             Host::Test(_) => true,
         };
@@ -84,7 +86,7 @@ impl Binding<'_> {
             given.insert(self.plan.source(&name)?.spec.id.clone(), source);
         }
         for (id, paths) in files {
-            given.insert(id, Box::new(FileSource::new(paths, uses_samples)));
+            given.insert(id, Box::new(FileSource::new(paths, uses_samples, self.answers())));
         }
         self.bind_sources(given, &mut bound)?;
         bound.tables = self.bind_tables(&tables)?;
@@ -93,6 +95,18 @@ impl Binding<'_> {
 
     fn usage(&self, option: &str, problem: impl std::fmt::Display) -> flow_core::Error {
         Usage(format!("{}: {problem}", self.host.option(option))).into()
+    }
+
+    fn answers(&self) -> Answers {
+        let given = self.options.if_unsure.map(|answer| match answer {
+            IfUnsure::New => Verdict::New,
+            IfUnsure::Same => Verdict::Same,
+        });
+        let (new, same) = match self.host {
+            Host::Service(_) => ("`if_unsure(IfUnsure::New)`", "`if_unsure(IfUnsure::Same)`"),
+            _ => ("`--if-unsure new`", "`--if-unsure same`"),
+        };
+        Answers { given, new, same }
     }
 
     /// By source computation.
@@ -186,6 +200,10 @@ impl Binding<'_> {
                 let inlet = bound.inlets.entry(id.clone()).or_default();
                 source = Some(Box::new(InletSource::new(Arc::clone(inlet))));
             }
+            // Finishing needs no more input.
+            if source.is_none() && !is_random && self.options.finish {
+                source = Some(Box::new(FileSource::new(Vec::new(), false, self.answers())));
+            }
             let mut streams = node.contract.streams_in(Role::Source).map(|(stream, _)| stream);
             if let Some(source) = source {
                 let binding =
@@ -233,7 +251,11 @@ impl Binding<'_> {
                         )
                     }
                     Some(path) => {
-                        let source = Box::new(FileTable { path: path.clone(), seen: None });
+                        let source = Box::new(FileTable {
+                            path: path.clone(),
+                            seen: None,
+                            answers: self.answers(),
+                        });
                         tables.push(TableBinding { node: index, state, source });
                     }
                     None if table.owner == Owner::Outside => {
@@ -261,11 +283,12 @@ impl Binding<'_> {
 struct FileTable {
     path: PathBuf,
     seen: Option<Fingerprint>,
+    answers: Answers,
 }
 
 impl TableSource for FileTable {
     fn rows(&self) -> Box<dyn Source> {
-        Box::new(FileSource::new(vec![self.path.clone()], false))
+        Box::new(FileSource::new(vec![self.path.clone()], false, self.answers.clone()))
     }
 
     fn has_changed(&mut self) -> bool {

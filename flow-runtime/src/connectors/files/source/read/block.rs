@@ -1,9 +1,10 @@
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use super::cursor::Cursor;
-use super::position::{Stamp, line_breaks};
 use crate::connectors::codec::Decoder;
+use crate::connectors::files::cursor::Cursor;
+use crate::connectors::files::position::{Stamp, line_breaks};
+use crate::connectors::files::source::mark::{Mark, Notes};
 use crate::connectors::source_batch::RawRows;
 
 /// A stretch of a file, cut into records but not parsed, so that all threads can share that work.
@@ -15,6 +16,8 @@ pub struct TextBlock {
     /// Where they end, with the last record.
     pub end: Cursor,
     pub stamp: Option<Stamp>,
+    /// What each of its positions says of the file.
+    pub notes: Notes,
     pub bytes: Vec<u8>,
     pub records: Vec<Range<usize>>,
     /// Each record's line, counted when the first is asked for.
@@ -22,6 +25,25 @@ pub struct TextBlock {
 }
 
 impl TextBlock {
+    /// The file's mark, once it has been read up to this row.
+    pub fn mark_after(&self, index: usize) -> Mark {
+        let position = if index + 1 == self.records.len() {
+            self.end.sealed(self.stamp)
+        } else {
+            let mut cursor = self.start.clone();
+            cursor.advance(&self.bytes[..self.records[index].end]);
+            cursor.sealed(self.stamp)
+        };
+        Mark {
+            position,
+            notes: Notes { last_row: Some(self.checksum(index)), ..self.notes.clone() },
+        }
+    }
+
+    pub fn checksum(&self, index: usize) -> u32 {
+        crc32fast::hash(self.row(index))
+    }
+
     fn count_lines(&self) -> Vec<u64> {
         let mut line = self.start.position.line_after(&[]);
         let mut counted = 0;
@@ -50,12 +72,7 @@ impl RawRows for TextBlock {
     }
 
     fn position_after(&self, index: usize) -> Vec<u8> {
-        if index + 1 == self.records.len() {
-            return self.end.sealed(self.stamp).to_bytes();
-        }
-        let mut cursor = self.start.clone();
-        cursor.advance(&self.bytes[..self.records[index].end]);
-        cursor.sealed(self.stamp).to_bytes()
+        self.mark_after(index).to_bytes()
     }
 
     fn file_and_line(&self, index: usize) -> Option<(&str, u64)> {

@@ -1,0 +1,14 @@
+//! Files, folders, globs and pipes as a source. Each file is a partition.
+
+mod file_source;
+mod find;
+mod identify;
+mod known;
+mod mark;
+mod probe;
+mod read;
+mod tracked;
+
+pub use file_source::FileSource;
+pub use find::{Fingerprint, fingerprint};
+pub use identify::{Answers, Verdict};
