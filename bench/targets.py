@@ -6,10 +6,13 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import figures
+import file_figures
 from contenders import BUILT, ROOT, WORK
-from figures import WORKLOADS, Figure
+from figures import Figure
 from rig import Rig
 
+WORKLOADS = figures.WORKLOADS | file_figures.WORKLOADS
 PROGRAMS = ["word_count", "bench_pipelines", "bench_data", "plain_loop"]
 
 
@@ -43,7 +46,8 @@ def main() -> None:
         parser.error(f"unknown workloads: {sorted(unknown)}")
     WORK.mkdir(parents=True, exist_ok=True)
     if not options.built:
-        subprocess.run(["cargo", "build", "--release", *(f"--bin={program}" for program in PROGRAMS)], cwd=ROOT, check=True)
+        programs = [f"--bin={program}" for program in PROGRAMS]
+        subprocess.run(["cargo", "build", "--release", "--all-features", *programs], cwd=ROOT, check=True)
     builds = [(options.built or BUILT).resolve()]
     columns = ["Workload", "Figure", "Target", "Ours"]
     if options.baseline:
