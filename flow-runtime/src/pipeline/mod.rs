@@ -9,7 +9,6 @@ mod run_options;
 pub mod settings;
 
 pub use app::App;
-#[cfg(feature = "engine")]
 pub use byte_size::ByteSize;
 pub use configured::{Configured, report};
 #[cfg(feature = "engine")]
