@@ -168,9 +168,14 @@ impl Known {
                 false => Whereabouts::Outside,
             });
         }
-        // A file that is read where it was renamed to has the earlier rows.
+        // A file that is read where it was renamed to has the earlier rows. So has the rest of a
+        // log that was rotated away with no new one in its place.
         order.sort_by_key(|&index| {
-            self.files[index].found().is_some_and(|found| found.role != Role::Aside)
+            let file = &self.files[index];
+            file.found().is_some_and(|found| {
+                let is_rest_of_log = file.mark.notes.is_copy && found.live.is_none();
+                found.role != Role::Aside && !is_rest_of_log
+            })
         });
         self.order = Vec::from_iter(lost.into_keys());
         self.order.sort_unstable();
