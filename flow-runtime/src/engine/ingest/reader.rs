@@ -21,8 +21,9 @@ const RELIST: Duration = Duration::from_millis(40);
 /// How many of the partitions that paused last are polled every time. The rest take what time allows.
 const RECENT: usize = 64;
 /// The rest are polled at least this often.
-const FULL_POLL: Duration = Duration::from_secs(1);
-/// Listing very many partitions takes at most one part in this many of a core, and polling them half that.
+const FULL_POLL: Duration = Duration::from_secs(3);
+/// Listing very many partitions takes at most one part in this many of a core. Polling them and
+/// adding up their backlog each take half that.
 const IDLE_SHARE: u32 = 150;
 const BACKLOG: Duration = Duration::from_millis(100);
 /// Past this many bytes in hand, a source is read only where the scheduler has nothing else.
@@ -267,8 +268,9 @@ impl Worker {
         }
         self.poll();
         if started >= self.next_backlog {
+            let asked = Instant::now();
             self.show_backlog();
-            self.next_backlog = started + BACKLOG;
+            self.next_backlog = started + BACKLOG.max(asked.elapsed() * 2 * IDLE_SHARE);
         }
         self.next_poll = Instant::now() + POLL;
         Ok(())
