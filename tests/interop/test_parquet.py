@@ -266,6 +266,23 @@ def test_a_value_that_does_not_fit_is_a_bad_row(copy, array, ty, cause):
     assert "in.parquet, row 1" in error and cause in error
 
 
+def test_plain_columns_with_nulls_among_them(copy):
+    types = {"text": "utf8", "number": "int64", "real": "double", "flag": "boolean"}
+    rows = [{"text": f"t{n}", "number": -n, "real": n / 2, "flag": n % 2 == 0} for n in range(1000)]
+    for n in range(0, 1000, 7):
+        rows[n][list(types)[n % 4]] = None
+    pq.write_table(pa.Table.from_pylist(rows), "in.parquet")
+    printed = copy("in.parquet", {name: optional(ty) for name, ty in types.items()})
+    assert list(map(json.loads, printed.splitlines())) == rows
+
+
+def test_a_table_may_be_parquet(tmp_path):
+    pq.write_table(pa.table({"key": [1, 2], "name": ["one", None]}), tmp_path / "names.parquet")
+    (tmp_path / "in.jsonl").write_text('{"key":1}\n{"key":2}\n')
+    printed = run("external_state_join", "--input", "event=in.jsonl", "--table", "/reference=names.parquet", cwd=tmp_path)
+    assert json.loads(printed) == {"key": 1, "name": "one"}
+
+
 def test_rows_after_a_bad_one_are_whole(copy, tmp_path):
     pq.write_table(pa.table({"x": [[1, 2], [3, 400, 5], [6]]}), "in.parquet")
     assert values(copy("in.parquet", {"x": list_of("int8")}, "--dead-letter", "bad.jsonl")) == [[1, 2], [6]]

@@ -108,7 +108,11 @@ impl Leaf {
             Values::Int96(typed) => typed.decode(rows, levels),
             Values::Float(typed) => typed.decode(rows, levels),
             Values::Double(typed) => typed.decode(rows, levels),
-            Values::Bytes(typed) => typed.decode(rows, levels),
+            Values::Bytes(typed) => typed.decode(rows, levels).inspect(|_| {
+                // A dictionary's values lie all over it. Read together, their waits for memory overlap.
+                let first_bytes = typed.run.iter().filter_map(|value| value.data().first());
+                std::hint::black_box(first_bytes.fold(0, |all, byte| all | byte));
+            }),
             Values::Fixed(typed) => typed.decode(rows, levels),
         })
     }

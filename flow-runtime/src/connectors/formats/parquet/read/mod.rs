@@ -6,6 +6,7 @@ mod convert;
 mod field;
 mod leaf;
 mod meaning;
+mod plain;
 mod reader;
 mod shape;
 mod value;

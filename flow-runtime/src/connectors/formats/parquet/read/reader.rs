@@ -13,6 +13,7 @@ use super::convert::convert;
 use super::field::{Field, find_fields};
 use super::leaf::{Cursor, Leaf};
 use super::meaning::Meaning;
+use super::plain::PlainRows;
 use super::shape;
 use super::value::Value;
 use crate::connectors::SourceBatch;
@@ -29,6 +30,9 @@ pub struct ParquetReader {
     file: ParquetFile,
     schema: Arc<Schema>,
     fields: Vec<Option<Field>>,
+    plain: Option<PlainRows>,
+    /// What the last read took, which the next is likely to.
+    last_bytes: usize,
     /// For each of the file's leaves.
     meanings: Vec<Meaning>,
     /// Those of all fields, in turn.
@@ -71,9 +75,12 @@ impl ParquetReader {
         }
         let layout = file.footer.file_metadata().schema_descr();
         let leaves = layout.columns().iter().zip(durations::units(&file));
+        let fields = find_fields(schema, &shape::columns(layout.root_schema())?)?;
         let mut reader = Self {
             schema: Arc::clone(schema),
-            fields: find_fields(schema, &shape::columns(layout.root_schema())?)?,
+            plain: PlainRows::new(schema, &fields),
+            last_bytes: 0,
+            fields,
             meanings: leaves.map(|(leaf, unit)| Meaning::of(leaf, unit)).collect(),
             leaves: Vec::new(),
             cursors: Vec::new(),
@@ -90,12 +97,14 @@ impl ParquetReader {
     /// Up to `most` of the next rows; none at the end of the file.
     pub fn read(&mut self, most: usize) -> Result<EncodedRows> {
         let mut rows = EncodedRows::default();
+        rows.bytes.reserve(self.last_bytes + self.last_bytes / 8);
         while rows.count() < most && rows.bytes.len() < SourceBatch::FULL_BYTES {
             if self.rows_in_run == 0 && !self.decode_run(u64::MAX)? {
                 break;
             }
             self.encode_run(most, &mut rows)?;
         }
+        self.last_bytes = rows.bytes.len();
         Ok(rows)
     }
 
@@ -165,6 +174,13 @@ impl ParquetReader {
             && rows.count() < most
             && rows.bytes.len() < SourceBatch::FULL_BYTES
         {
+            self.rows_in_run -= 1;
+            if let Some(plain) = &self.plain
+                && plain.encode(&self.leaves, &mut self.cursors, &mut rows.bytes)
+            {
+                rows.ends.push(rows.bytes.len());
+                continue;
+            }
             let mut assembly = Assembly::default();
             let mut own: Range<usize> = 0..0;
             values.clear();
@@ -179,7 +195,6 @@ impl ParquetReader {
                 values.push(value.ok_or_else(disagreement)?);
             }
             self.add(&values, assembly.is_too_large(), rows)?;
-            self.rows_in_run -= 1;
         }
 
         let mut leaves = self.leaves.iter().zip(&self.cursors);
