@@ -3,6 +3,7 @@
 //! Applications depend on `flow-runtime`, which re-exports what they need. Nothing else here is
 //! a stable interface.
 
+pub mod accumulators;
 pub mod assembly;
 mod calls;
 pub mod decimal;

@@ -2,6 +2,7 @@
 
 mod component;
 mod computation;
+mod merge;
 mod options;
 mod record;
 mod resource;
@@ -44,6 +45,7 @@ fn beside(
 /// | `#[event_time(out_of_orderness = "10s", millis)]` | How late rows may come; an integer counts milliseconds |
 /// | `#[event_time(idle_after = "1m")]` | A partition that is silent for so long stops holding the watermark back |
 /// | `#[event_time(max_lead = "1h")]` | A row dated further ahead than this moves no watermark, unless the rows after it agree |
+/// | `#[window(key)]`, `start`, `end` or `is_final` | A closing window fills it: with the key's column of that name, or with its own bounds |
 ///
 /// The struct may have one lifetime, and borrow `&str` and `&[u8]` from the batch.
 #[proc_macro_attribute]
@@ -60,12 +62,20 @@ pub fn flow_type(item: TokenStream) -> TokenStream {
     record::derive(item.into()).into()
 }
 
+/// Merges a struct field by field, but for those marked `#[window(..)]`.
+///
+/// `#[merge(crate = path)]` says where `flow_runtime` is, if the dependency is renamed.
+#[proc_macro_derive(Merge, attributes(merge, window))]
+pub fn merge(item: TokenStream) -> TokenStream {
+    merge::derive(item.into()).unwrap_or_else(syn::Error::into_compile_error).into()
+}
+
 /// Registers a struct or a function as a computation.
 ///
 /// | Option | |
 /// |---|---|
 /// | `id = "name"` | Its id in the spec |
-/// | `key = ["column"]` | The columns to group by; may be left to the config |
+/// | `key = ["column"]` | The columns to group by; may be left to the config. `[]` is one global key |
 /// | `inputs = [A, B("stream")]` | A struct's input types, if it has several or names their streams |
 /// | `source`, `swift` | It reads a source; it is stateless and deterministic |
 /// | `batch`, `per_key` | It takes a whole batch, or one key's part of it |
@@ -75,6 +85,11 @@ pub fn flow_type(item: TokenStream) -> TokenStream {
 /// | `rate = "20/s"` | How often an async call may start; also `"100/m"`, `"5/10s"`. Waiting is outside the `timeout` |
 /// | `retry = policy` | Failed calls are retried durably. The expression sees the fields by name |
 /// | `dead_letters = "stream"`, `max_parked = 1000` | Where messages go that are given up on; how many may wait per key |
+/// | `window = tumbling("1m")`, `sliding("5m", every = "1m")`, `daily("Europe/Berlin")`, `session("30m")` | Rows are gathered in a `#[window]`. Inside go `offset = "15m"`, `early = "10s"` and `current_time` |
+/// | `join = interval("0s", "15m")`, `as_of`, `as_of(within = "1d")` | A function's first two arguments are a pair. One that is an `Option` may be missing |
+/// | `dedupe = "1h"` | A key's repeats within that time are dropped |
+/// | `in_order` | A key's messages come in the order of event time |
+/// | `late = "stream"`, or a list with one per input type | Where rows go that are too late for any of these four |
 /// | `crate = path` | Where `flow_runtime` is, if the dependency is renamed |
 ///
 /// Everything that it touches is a field, or in a function an argument after the message:
@@ -82,7 +97,9 @@ pub fn flow_type(item: TokenStream) -> TokenStream {
 /// | Attribute | Field | Argument |
 /// |---|---|---|
 /// | `#[state("name")]`, with `protobuf` or `raw` if not YSON | `State<T>` | `&mut T`, `&mut Option<T>` |
+/// | `#[state("name", ttl = "1h")]`, perhaps with `event_time` | `State<T>` | the same |
 /// | `#[external_state("/name")]`, perhaps with `protobuf` | `State<T>` | the same |
+/// | `#[window]`; on an argument perhaps with the result's `"stream"` | `Accumulator<T>` | `&mut T` |
 /// | `#[joined_state("/name")]`, perhaps with `key = [...]`, `protobuf` | `Joined<T>` | `Option<&T>` |
 /// | none, or `#[output("stream", from = [Input, "timer"])]` | `Stream<M>` | the same |
 /// | `#[timer("name", current_time, rearms, from = [...])]`; or `event_time`, `system_time` | `Timer` | |

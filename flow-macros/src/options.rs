@@ -138,6 +138,18 @@ impl Options {
         Ok(self.parsed(name, example, list)?.unwrap_or_default())
     }
 
+    /// Takes `name = []`, and says whether it was there.
+    pub fn empty_list(&mut self, name: &str) -> bool {
+        let is_empty = |value: &TokenStream| {
+            syn::parse2::<syn::ExprArray>(value.clone()).is_ok_and(|list| list.elems.is_empty())
+        };
+        let found = self
+            .keyed
+            .iter()
+            .any(|(key, value)| key == name && value.as_ref().is_some_and(is_empty));
+        found && self.take(name).is_some()
+    }
+
     /// `default` or `default = expr`, as an expression.
     pub fn default(&mut self) -> Option<TokenStream> {
         let (key, value) = self.take("default")?;

@@ -45,6 +45,9 @@ mod store;
 pub mod testing;
 
 pub use cli::run;
+pub use flow_core::accumulators::{
+    ApproxDistinct, Distinct, Max, Mean, Merge, Min, Percentile, Top,
+};
 pub use flow_core::definition::{Component, Computation, RegisteredResource};
 pub use flow_core::function::{
     AsyncRowFunction, AsyncTimerFunction, BatchFunction, Cause, Context, Counter, Emit, Fired,
@@ -52,6 +55,7 @@ pub use flow_core::function::{
     SourceFunction, SourceOutput, State, StateMut, StateRef, Stream, Timer, TimerBatchFunction,
     TimerFunction, Visit, VisitFunction, Visitor,
 };
+pub use flow_core::operators::{Accumulator, AsyncWindowFunction, Window, WindowFunction};
 pub use flow_core::record::{FlowType, Record, Row};
 pub use flow_core::retry::{Backoff, DeadLetter, RetryPolicy, RetryPolicyBuilder};
 #[doc(no_inline)]
@@ -63,7 +67,7 @@ pub use flow_core::{Error, ErrorKind, Result};
 #[doc(no_inline)]
 pub use flow_core::{jiff, rust_decimal, uuid};
 pub use flow_macros::{
-    FlowType, flow_component, flow_computation, flow_config, flow_message, flow_resource,
+    FlowType, Merge, flow_component, flow_computation, flow_config, flow_message, flow_resource,
 };
 pub use host::DataDir;
 pub use pipeline::App;
@@ -82,12 +86,13 @@ pub mod prelude {
 
     #[doc(no_inline)]
     pub use crate::{
-        App, AsyncRowFunction, AsyncTimerFunction, Backoff, BatchFunction, Context, Counter,
-        DeadLetter, Decimal, Error, ErrorKind, Fired, FlowType, Joined, Message, Output,
-        PerKeyFunction, Resource, ResourceContext, Result, RetryPolicy, Row, RowFunction, Secret,
-        SourceFunction, SourceOutput, State, Stream, Timer, TimerBatchFunction, TimerFunction,
-        Timestamp, Visit, VisitFunction, Visitor, flow_component, flow_computation, flow_config,
-        flow_message, flow_resource,
+        Accumulator, App, ApproxDistinct, AsyncRowFunction, AsyncTimerFunction,
+        AsyncWindowFunction, Backoff, BatchFunction, Context, Counter, DeadLetter, Decimal,
+        Distinct, Error, ErrorKind, Fired, FlowType, Joined, Max, Mean, Merge, Message, Min,
+        Output, PerKeyFunction, Percentile, Resource, ResourceContext, Result, RetryPolicy, Row,
+        RowFunction, Secret, SourceFunction, SourceOutput, State, Stream, Timer,
+        TimerBatchFunction, TimerFunction, Timestamp, Top, Visit, VisitFunction, Visitor, Window,
+        WindowFunction, flow_component, flow_computation, flow_config, flow_message, flow_resource,
     };
 }
 
@@ -96,9 +101,13 @@ pub mod prelude {
 pub mod __private {
     pub use std::{boxed::Box, sync::Arc, vec::Vec};
 
+    pub use flow_core::accumulators::Merge;
     pub use flow_core::definition::*;
     pub use flow_core::function::*;
-    pub use flow_core::operators::Retries;
+    pub use flow_core::operators::{
+        Accumulator, AsOfJoin, Dedupe, InOrder, IntervalJoin, Layout, Pair, Retries, Ttl, Window,
+        WindowResult, Windowing, names, parse_micros,
+    };
     pub use flow_core::record::*;
     pub use flow_core::retry::DeadLetter;
     pub use flow_core::row::Cell;
@@ -108,4 +117,5 @@ pub mod __private {
     pub use flow_core::time::parse_duration;
     pub use flow_core::yson::Yson;
     pub use flow_core::{Result, inventory};
+    pub use serde;
 }

@@ -3,46 +3,16 @@
 use std::collections::BTreeSet;
 
 use super::Code;
+use super::entry::{Entry, set_default};
+use super::operators::{add_operator, declare_time_operator};
 use crate::definition::{Definition, Origin, Passthrough, Registry};
-use crate::operators::Operator;
+use crate::operators::{is_operator_state, is_operator_visitor};
 use crate::schema::{Column, Schema, Type, Wire};
 use crate::spec::{
     COMPANION_MANAGER, Class, ComputationSpec, Family, MANAGER_CLASS, Problems, RESOURCE_CLASS,
     Spec, StateKind, TimeKind, read, section,
 };
 use crate::yson::{Map, Yson};
-
-/// Sets `key` in the map at `path`, unless the config has it.
-fn set_default(document: &mut Yson, path: &[&str], key: &str, value: impl Into<Yson>) {
-    section(document, path, |map| {
-        map.get_or_insert(key, value);
-    });
-}
-
-/// The part of a document that belongs to one computation.
-struct Entry<'d>(&'d mut Yson, &'d str);
-
-impl Entry<'_> {
-    fn edit(&mut self, path: &[&str], edit: impl FnOnce(&mut Map)) {
-        section(self.0, &[&["spec", "computations", self.1], path].concat(), edit);
-    }
-
-    fn default(&mut self, path: &[&str], key: &str, value: impl Into<Yson>) {
-        self.edit(path, |map| {
-            map.get_or_insert(key, value);
-        });
-    }
-
-    /// Adds to a list the names that it lacks.
-    fn include<'n>(&mut self, path: &[&str], key: &str, names: impl IntoIterator<Item = &'n str>) {
-        for name in names {
-            self.edit(path, |map| match map.get_or_insert(key, Yson::List(Vec::new())) {
-                Yson::List(items) if !items.contains(&name.into()) => items.push(name.into()),
-                _ => {}
-            });
-        }
-    }
-}
 
 pub(super) fn complete(
     config: Option<Yson>,
@@ -145,10 +115,16 @@ fn declare(entry: &mut Entry<'_>, definition: &Definition) {
         }
     }
 
+    if let Some(operator) = definition.time_operator {
+        declare_time_operator(entry, definition, operator);
+    }
+
     for visitor in definition.visitors {
         entry.edit(&["key_visitor_streams", visitor], |_| {});
         let tables = definition.states.iter().filter(|state| state.kind == StateKind::External);
-        if !definition.states.iter().any(|state| state.kind == StateKind::Internal) {
+        let mut internal =
+            definition.states.iter().filter(|state| state.kind == StateKind::Internal);
+        if !is_operator_visitor(visitor) && internal.all(|state| is_operator_state(state.name)) {
             entry.default(
                 &["key_visitor_streams", visitor],
                 "external_names",
@@ -266,6 +242,12 @@ fn key_schema(names: &[&str], schemas: &[Schema]) -> Option<Yson> {
         .map(|key| key.to_spec_yson())
 }
 
+/// A cluster's key must start with a `uint64`, so this one has a constant and nothing else.
+fn global_key() -> Yson {
+    let hash = Column { expression: Some("0u".to_owned()), ..Column::new("hash", Type::Uint64) };
+    Schema::from_iter([hash]).to_spec_yson()
+}
+
 fn add_keys(
     entry: &mut Entry<'_>,
     computation: &ComputationSpec,
@@ -287,7 +269,9 @@ fn add_keys(
         (None, Some(passthrough)) => passthrough.key.iter().map(String::as_str).collect(),
         (None, None) => return,
     };
-    if let Some(key) = key_schema(&names, &schemas) {
+    if definition.is_some_and(|definition| definition.has_global_key) {
+        entry.default(&[], "group_by_schema", global_key());
+    } else if let Some(key) = key_schema(&names, &schemas) {
         entry.default(&[], "group_by_schema", key);
     }
 
@@ -308,7 +292,11 @@ fn add_keys(
 }
 
 fn add_event_time(entry: &mut Entry<'_>, computation: &ComputationSpec, registry: &Registry) {
-    let mut records = computation.outputs.iter().filter_map(|stream| registry.record_of(stream));
+    // Late rows keep the time that they came with.
+    let definition = registry.computations.get(computation.id.as_str());
+    let is_late = |stream: &str| definition.is_some_and(|code| code.is_late_output(stream));
+    let outputs = computation.outputs.iter().filter(|stream| !is_late(stream));
+    let mut records = outputs.filter_map(|stream| registry.record_of(stream));
     let Some((record, time)) =
         records.find_map(|record| Some((record, record.event_time.as_ref()?)))
     else {
@@ -337,53 +325,6 @@ fn add_event_time(entry: &mut Entry<'_>, computation: &ComputationSpec, registry
                 ("max_ratio", Yson::Double(1.0)),
             ]);
             entry.default(&["watermark_strategy", "watermark_generator"], "idle_partitions", idle);
-        }
-    }
-}
-
-/// Adds an operator's states and timers. A timer may cause what the input that it defers may.
-fn add_operator(entry: &mut Entry<'_>, computation: &ComputationSpec, operator: &dyn Operator) {
-    const DEPENDENCY: &[&str] = &["streams_dependency"];
-    let deferring = Vec::from_iter(computation.inputs.iter().flat_map(|input| {
-        operator.deferring_timers(input).into_iter().map(move |timer| (input.as_str(), timer))
-    }));
-    let timers_of = |causes: &[&str]| {
-        let deferred = deferring.iter().filter(|(input, _)| causes.contains(input));
-        Vec::from_iter(deferred.map(|(_, timer)| timer.name.as_str()))
-    };
-
-    entry.include(&["parameters"], "internal_states", operator.states().iter().copied());
-    if operator.rearms_timers() || !deferring.is_empty() {
-        entry.edit(&[], |map| map.insert("allow_timer_self_dependency", true));
-    }
-
-    for (input, timer) in &deferring {
-        entry.default(&["timer_streams", &timer.name], "time_type", timer.kind.name());
-        entry.include(DEPENDENCY, &timer.name, [timer.name.as_str(), input]);
-    }
-
-    for output in &computation.outputs {
-        if computation.dependencies.contains_key(output) {
-            entry.include(DEPENDENCY, output, timers_of(&computation.causes_of(output)));
-        }
-    }
-
-    for timer in &computation.timers {
-        if deferring.iter().any(|(_, own)| own.name == timer.id) {
-            continue;
-        }
-        let mut causes = computation.causes_of(&timer.id);
-        causes.extend(timers_of(&causes));
-        if operator.rearms_timers() {
-            causes.push(&timer.id);
-        }
-        entry.include(DEPENDENCY, &timer.id, causes);
-
-        if timer.kind != TimeKind::CurrentTime {
-            let mut watched =
-                Vec::from_iter(computation.watched_by(timer).into_iter().map(|(id, _)| id));
-            watched.extend(timers_of(&watched));
-            entry.include(&["timer_streams", &timer.id], "streams", watched);
         }
     }
 }

@@ -4,7 +4,7 @@ use super::Code;
 use crate::definition::{Definition, Origin, Registry, StateFormat};
 use crate::operators::is_operator_state;
 use crate::record::Binding;
-use crate::spec::{ComputationSpec, Problems, Role, Spec};
+use crate::spec::{ComputationSpec, OPERATOR_PARAMETER, Problems, Role, Spec};
 use crate::wording::{choices, list, nearest};
 
 pub(super) fn conform(spec: &Spec, registry: &Registry, code: Code, problems: &mut Problems) {
@@ -166,6 +166,11 @@ fn check_keys(
         problems.error(&path, format_args!("it groups by {theirs}, but the code at {} by {ours}; change one, or leave this out", definition.location));
     }
 
+    if definition.has_global_key && !plain.columns.is_empty() {
+        let theirs = list(plain.names());
+        problems.error(&path, format_args!("it groups by {theirs}, but the code at {} has one global key; change one, or leave this out", definition.location));
+    }
+
     // The compiler has checked typed inputs; an untyped one has only its schema.
     for name in definition.key.iter().chain(definition.states.iter().flat_map(|state| state.key)) {
         for (id, schema) in
@@ -291,6 +296,7 @@ fn check_parameters(
         let name = parameter.name;
         let value = given.get(parameter.name);
         let keys = given.iter().filter_map(|(key, _)| str::from_utf8(key).ok());
+        let keys = keys.filter(|key| *key != OPERATOR_PARAMETER);
         let strangers =
             keys.filter(|key| !definition.parameters.iter().any(|known| known.name == *key));
         if value.is_none()

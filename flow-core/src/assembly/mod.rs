@@ -3,6 +3,8 @@
 mod code;
 mod complete;
 mod conform;
+mod entry;
+mod operators;
 mod pipeline;
 
 pub use code::Code;

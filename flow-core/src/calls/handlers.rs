@@ -49,16 +49,14 @@ impl Handlers {
         let mut out =
             Output::new(scope.bindings, &mut effects, Lineage::One(index), &mut unencodable);
 
-        match self.by_stream[input.stream as usize] {
-            Some(RowHandler::Sync(handler)) => {
-                catch_panic(|| handler(&*self.instance, &mut out, &cx))?
+        match &scope.bindings.interceptor {
+            None => self.call_handler(input, &mut out, &cx).await?,
+            Some(interceptor) => {
+                if catch_panic(|| interceptor.before(&*self.instance, &mut out, &cx))? {
+                    self.call_handler(input, &mut out, &cx).await?;
+                    catch_panic(|| interceptor.after(&mut out, &cx))?;
+                }
             }
-            Some(RowHandler::Async(handler)) => {
-                let out = &mut out;
-                let call = catch_panic(|| handler(&*self.instance, out, &cx))?;
-                self.within_timeout(call).await?;
-            }
-            None => bail!("the code has no handler for it"),
         }
         if let Some(error) = unencodable {
             return Err(error);
@@ -73,6 +71,22 @@ impl Handlers {
             *time = input.event_time;
         }
         Ok(effects)
+    }
+
+    async fn call_handler<'b>(
+        &self,
+        input: &Input<'_>,
+        out: &mut Output<'b>,
+        cx: &Context<'b>,
+    ) -> Result {
+        match self.by_stream[input.stream as usize] {
+            Some(RowHandler::Sync(handler)) => catch_panic(|| handler(&*self.instance, out, cx)),
+            Some(RowHandler::Async(handler)) => {
+                let call = catch_panic(move || handler(&*self.instance, out, cx))?;
+                self.within_timeout(call).await
+            }
+            None => bail!("the code has no handler for it"),
+        }
     }
 
     async fn within_timeout(&self, mut call: BoxFuture<'_, Result>) -> Result {

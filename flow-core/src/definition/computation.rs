@@ -3,7 +3,7 @@
 use super::{ComponentType, Handler, Parameter, Reads, ResourceDefinition, StateDefinition};
 use crate::Result;
 use crate::calls::Awaits;
-use crate::operators::{InputType, Operator};
+use crate::operators::{InputType, Operator, Site, TimeOperator, is_operator_state};
 use crate::record::RecordType;
 use crate::seam::{Contract, Instance, Wiring};
 use crate::spec::{Family, TimeKind};
@@ -26,8 +26,10 @@ pub struct Definition {
     pub location: &'static str,
     /// The class that it takes unless the config gives one.
     pub family: Family,
-    /// Its key columns; empty if they are left to the config.
+    /// Its key columns; empty if they are left to the config, or if it has one global key.
     pub key: &'static [&'static str],
+    /// Whether all its messages share one key.
+    pub has_global_key: bool,
     /// One per input type.
     pub inputs: &'static [Reads],
     /// One per `Stream` field.
@@ -50,6 +52,8 @@ pub struct Definition {
     pub awaits: Option<Awaits>,
     /// What wraps its handlers, if anything does.
     pub operator: Option<&'static dyn Operator>,
+    /// Its window, its join or the like. Its states and timer are among those above.
+    pub time_operator: Option<&'static dyn TimeOperator>,
     /// Present if it has timers.
     pub on_timer: Option<Handler>,
     /// Present if it has visitors.
@@ -106,21 +110,41 @@ impl Definition {
     }
 
     /// The internal states that operators own, which hold YSON.
-    pub fn operator_states(&self) -> &'static [&'static str] {
-        self.operator.map_or(&[], Operator::states)
+    pub fn operator_states(&self) -> impl Iterator<Item = &'static str> {
+        let declared = self.states.iter().map(|state| state.name);
+        let own = declared.filter(|name| self.time_operator.is_some() && is_operator_state(name));
+        self.operator.map_or(&[][..], Operator::states).iter().copied().chain(own)
+    }
+
+    /// What a time operator is bound to.
+    pub(crate) fn site<'c>(&self, contract: &'c Contract) -> Site<'c> {
+        let inputs = self.inputs.iter().map(|input| InputType {
+            streams: input.streams(),
+            record: input.record,
+            check: input.check,
+            handler: input.handler.each(),
+        });
+        let on_timer = self.on_timer.and_then(Handler::each).filter(|_| !self.calls_out());
+        Site { contract, inputs: inputs.collect(), on_timer }
     }
 
     /// Checks that a stored value of an operator's state still fits. An error gives the fix.
     pub fn check_operator_state(&self, state: &str, contract: &Contract, stored: &[u8]) -> Result {
-        let inputs = Vec::from_iter(self.inputs.iter().map(|input| InputType {
-            streams: input.streams(),
-            record: input.record,
-            check: input.check,
-        }));
-        match self.operator.filter(|operator| operator.states().contains(&state)) {
-            Some(operator) => operator.check_state(state, &inputs, contract, stored),
-            None => Err(format!("no operator of `{}` owns state `{state}`", self.id).into()),
+        let site = self.site(contract);
+        let is_first = self.states.first().is_some_and(|first| first.name == state);
+        match (self.operator, self.time_operator) {
+            (Some(operator), _) if operator.states().contains(&state) => {
+                operator.check_state(state, &site.inputs, contract, stored)
+            }
+            (_, Some(operator)) if is_first => operator.check_state(&site, stored),
+            _ => Ok(()),
         }
+    }
+
+    /// Whether the stream takes the rows that are too late for its time operator.
+    pub fn is_late_output(&self, stream: &str) -> bool {
+        let count = self.time_operator.map_or(0, TimeOperator::late_outputs);
+        self.output_streams().take(count).any(|(id, _)| id == stream)
     }
 
     /// The timers that stand for the messages of `input` which an operator has put off.

@@ -3,6 +3,7 @@
 use std::marker::PhantomData;
 
 use crate::function::{Counter, Joined, State, Stream, Timer, Visitor};
+use crate::operators::Accumulator;
 
 /// A field that stands for the n-th declaration of its kind.
 pub trait Handle {
@@ -20,4 +21,4 @@ macro_rules! handles {
     )*};
 }
 
-handles!(Stream<M>, State<T>, Joined<T>, Timer, Visitor, Counter);
+handles!(Stream<M>, State<T>, Joined<T>, Timer, Visitor, Counter, Accumulator<A>);

@@ -138,6 +138,10 @@ impl Reads {
 }
 
 impl Handler {
+    pub(super) fn each(self) -> Option<EachFn> {
+        if let Self::Each(handler) = self { Some(handler) } else { None }
+    }
+
     /// A [`TimerFunction`].
     pub const fn timer<C: TimerFunction + 'static>() -> Self {
         Self::Each(|instance, out, cx| this::<C>(instance)?.on_timer(cx.fired()?, out, cx))

@@ -4,6 +4,7 @@ mod component;
 mod computation;
 mod handle;
 mod handlers;
+mod operators;
 mod parameter;
 mod registry;
 mod resource;
@@ -13,6 +14,7 @@ pub use component::{Component, ComponentDefinition, ComponentType, Recipe, read_
 pub use computation::{Computation, Definition, Origin, TimerDefinition, Writes};
 pub use handle::Handle;
 pub use handlers::{Handler, HandlerResult, IntoPolicy, Only, Reads, or_default, this};
+pub use operators::ResultType;
 pub use parameter::{Parameter, read_parameter};
 pub use registry::{Passthrough, Registration, Registry};
 pub use resource::{RegisteredResource, ResourceDefinition};

@@ -10,6 +10,7 @@ use crate::seam::slots::{AnySlots, Outcome, Slots, StateFormat, Stored};
 use crate::seam::{StateKind, catch_panic};
 
 /// A state.
+#[derive(Clone, Copy)]
 pub struct StateDefinition {
     /// Its name in the spec.
     pub name: &'static str,

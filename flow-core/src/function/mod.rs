@@ -4,6 +4,7 @@ mod context;
 mod handler;
 mod handles;
 mod inputs;
+mod interceptor;
 mod output;
 mod resource;
 mod scope;
@@ -14,9 +15,11 @@ pub use context::Context;
 pub(crate) use handler::{AsyncFn, EachFn, GroupFn};
 pub use handles::{Counter, Stream, Timer, Visitor};
 pub use inputs::{Cause, Fired, Message, Visit};
+pub use interceptor::Interceptor;
 pub use output::{Emit, Output, SetTimer, SourceOutput};
 pub use resource::{Resource, ResourceContext};
 pub(crate) use scope::{Bindings, Scope};
+pub(crate) use state::Peeked;
 pub use state::{Joined, State, StateMut, StateRef};
 pub use traits::{
     AsyncRowFunction, AsyncTimerFunction, BatchFunction, PerKeyFunction, RowFunction,

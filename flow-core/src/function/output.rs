@@ -52,7 +52,13 @@ impl<'a> Output<'a> {
     /// Sends a message. It is encoded at once, so it may borrow from anything.
     #[inline]
     pub fn emit<M: Record>(&mut self, stream: Stream<M>, message: &M::At<'_>) -> Emit<'_> {
-        let (stream, binding) = &self.bindings.outputs[stream.0];
+        self.emit_record(stream.0, message)
+    }
+
+    /// `output` is an index among the declared outputs.
+    #[inline]
+    pub(crate) fn emit_record(&mut self, output: usize, message: &impl Record) -> Emit<'_> {
+        let (stream, binding) = &self.bindings.outputs[output];
         let start = self.effects.bytes.len();
         if let Err(error) = binding.encode(message, None, &mut self.effects.bytes) {
             let place =
@@ -65,6 +71,36 @@ impl<'a> Output<'a> {
             self.lineage,
         ));
         Emit { index: self.effects.messages.len() - 1, effects: self.effects }
+    }
+
+    /// Sends the row that `write` appends to a stream of the contract.
+    pub(crate) fn emit_row(
+        &mut self,
+        stream: u32,
+        write: impl FnOnce(&mut Vec<u8>) -> Result,
+    ) -> Result {
+        let start = self.effects.bytes.len();
+        write(&mut self.effects.bytes)?;
+        let payload = start..self.effects.bytes.len();
+        self.effects.messages.push(Emitted::new(stream, payload, self.lineage));
+        Ok(())
+    }
+
+    /// The number that the next message will have.
+    pub(crate) fn emitted(&self) -> usize {
+        self.effects.messages.len()
+    }
+
+    /// Gives an event time to the messages from number `first` on that would inherit one.
+    pub(crate) fn date_from(&mut self, first: usize, event_time: u64) {
+        let messages = self.effects.messages[first..].iter_mut();
+        for message in messages.filter(|message| message.event_time == 0) {
+            message.event_time = event_time;
+        }
+    }
+
+    pub(crate) fn count_dropped(&mut self) {
+        self.effects.counts.dropped += 1;
     }
 
     /// Sets a timer for the current key. Two with one key and trigger fire once; none can be cancelled.

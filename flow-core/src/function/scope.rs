@@ -1,5 +1,6 @@
 //! What a handler's context and output resolve its fields against.
 
+use super::Interceptor;
 use crate::Result;
 use crate::error::Place;
 use crate::record::Binding;
@@ -18,6 +19,7 @@ pub(crate) struct Bindings {
     pub timers: Vec<u32>,
     pub visitors: Vec<u32>,
     pub states: Vec<usize>,
+    pub interceptor: Option<Box<dyn Interceptor>>,
 }
 
 impl Bindings {

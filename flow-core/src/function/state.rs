@@ -61,6 +61,35 @@ pub struct StateMut<'cx, T>(AtomicRefMut<'cx, Slot<T>>);
 /// One key's [`Joined`] row. It dereferences to `Option<T>`.
 pub struct StateRef<'cx, T>(AtomicRef<'cx, Slot<T>>);
 
+/// One key's value for reading, in whichever form it has at present.
+pub(crate) enum Peeked<'cx, T> {
+    Stored(Option<&'cx [u8]>),
+    Decoded(AtomicRef<'cx, Option<T>>),
+}
+
+impl<'cx, T: 'static> Peeked<'cx, T> {
+    /// The value of the declared state with this index.
+    pub fn of(state: usize, cx: &Context<'cx>) -> Result<Self> {
+        with_slot(cx, state, |slots: &'cx Slots<T>, index, stored| {
+            Ok(slots.loaded(index)?.map_or(Self::Stored(stored.bytes), Self::Decoded))
+        })
+    }
+}
+
+impl<'cx, T> StateMut<'cx, T> {
+    /// A guard on a part of the value, which counts as changed.
+    #[inline]
+    pub(crate) fn narrow<U>(
+        self,
+        part: fn(&mut T) -> Option<&mut U>,
+    ) -> Option<AtomicRefMut<'cx, U>> {
+        AtomicRefMut::filter_map(self.0, |slot| {
+            slot.changed = true;
+            slot.value.as_mut().and_then(part)
+        })
+    }
+}
+
 impl<T> DerefMut for StateMut<'_, T> {
     #[inline]
     fn deref_mut(&mut self) -> &mut Option<T> {

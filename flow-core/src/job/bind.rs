@@ -2,7 +2,7 @@
 
 use super::route::{Group, Route};
 use crate::Result;
-use crate::definition::{Definition, StateDefinition, Writes};
+use crate::definition::{Definition, Handler, StateDefinition, Writes};
 use crate::error::Place;
 use crate::function::Bindings;
 use crate::record::Binding;
@@ -10,9 +10,15 @@ use crate::seam::{Contract, LocalStream, Role};
 
 /// The handler of a stream, if the code has one.
 pub(super) fn route(definition: &Definition, stream: &LocalStream) -> Option<Route> {
+    let or_operator =
+        |own: Option<Handler>| own.or(definition.time_operator.map(|_| Handler::NONE));
     match stream.role {
-        Role::Timer => Some(Route { group: Group::Timers, handler: definition.on_timer? }),
-        Role::Visitor => Some(Route { group: Group::Visits, handler: definition.on_visit? }),
+        Role::Timer => {
+            Some(Route { group: Group::Timers, handler: or_operator(definition.on_timer)? })
+        }
+        Role::Visitor => {
+            Some(Route { group: Group::Visits, handler: or_operator(definition.on_visit)? })
+        }
         Role::Input | Role::Source | Role::Output => {
             let input = declared_input(definition, stream)?;
             Some(Route { group: Group::Input(input), handler: definition.inputs[input].handler })
@@ -26,6 +32,8 @@ pub(super) fn bindings(definition: &Definition, contract: Contract) -> Result<Bi
     let timers = definition.timers.iter().map(|timer| stream(&contract, timer.name, Role::Timer));
     let visitors = definition.visitors.iter().map(|name| stream(&contract, name, Role::Visitor));
     let states = definition.states.iter().map(|declared| state(&contract, declared));
+    let interceptor =
+        definition.time_operator.map(|operator| operator.bind(&definition.site(&contract)));
     Ok(Bindings {
         feeds: feeds(definition, &contract)?,
         inputs: inputs.collect::<Result<_>>()?,
@@ -33,6 +41,7 @@ pub(super) fn bindings(definition: &Definition, contract: Contract) -> Result<Bi
         timers: timers.collect::<Result<_>>()?,
         visitors: visitors.collect::<Result<_>>()?,
         states: states.collect::<Result<_>>()?,
+        interceptor: interceptor.transpose()?,
         contract,
     })
 }

@@ -7,7 +7,7 @@ use futures_util::{StreamExt, stream};
 
 use crate::calls::{Handlers, KeyCalls};
 use crate::function::Scope;
-use crate::operators::{BoundOperator, KeyOperator, Progress};
+use crate::operators::{BoundOperator, KeyOperator, Progress, is_operator_timer};
 use crate::seam::{Effects, Failure, Input, Role};
 use crate::{Error, Result};
 
@@ -121,7 +121,8 @@ impl Run<'_> {
 
         if let Err(error) = outcome {
             let failure = self.blame(Some(index), error);
-            if !self.scope.batch.skips_failures {
+            let stream = &calls.contract().streams[input.stream as usize];
+            if !self.scope.batch.skips_failures || is_operator_timer(stream) {
                 return Err(failure);
             }
             calls.effects.failures.push(failure);

@@ -98,7 +98,14 @@ impl Run<'_> {
                 Handler::Each(handler) => {
                     let cx = Context::new(scope, Some(index));
                     Output::run(scope.bindings, &mut self.effects, Lineage::One(index), |out| {
-                        handler(instance, out, &cx)
+                        let Some(interceptor) = &scope.bindings.interceptor else {
+                            return handler(instance, out, &cx);
+                        };
+                        if interceptor.before(instance, out, &cx)? {
+                            handler(instance, out, &cx)?;
+                            interceptor.after(out, &cx)?;
+                        }
+                        Ok(())
                     })?;
                     if self.last_inputs.get(input.key as usize) == Some(&index) {
                         self.save_and_unload(input.key as usize)?;

@@ -1,11 +1,40 @@
 //! Operators wrap a computation's handlers, and keep states and timers of their own.
 //!
-//! They use nothing but the seam, so each runs unchanged as a companion.
+//! They use nothing but the seam, so each runs unchanged as a companion. An [`Operator`] decides
+//! when calls are made and sees them fail, as retries must. A [`TimeOperator`] is part of each call,
+//! so it costs no more than plain state does, and retries can wrap it.
 
+mod alarm;
+mod dedupe;
+mod inputs;
+mod join;
+mod micros;
 mod operator;
+mod order;
+mod readable;
 mod reserved;
 mod retry;
+mod shape;
+mod time_operator;
+mod ttl;
+mod waiting;
+mod window;
 
+pub use dedupe::{Dedupe, Sightings};
+pub use join::{AsOfJoin, IntervalJoin, Pair, PairFunction};
+pub use micros::parse_micros;
 pub use operator::{BoundOperator, InputType, KeyOperator, Operator, OperatorTimer, Progress};
-pub use reserved::{is_operator_state, possible_deferring_timers};
+pub use order::InOrder;
+pub use readable::readable_state;
+pub use reserved::{
+    is_operator_state, is_operator_timer, is_operator_visitor, names, possible_deferring_timers,
+    visits_at_the_end_of_time,
+};
 pub use retry::Retries;
+pub use time_operator::{Site, TimeOperator};
+pub use ttl::{Expiries, Ttl};
+pub use waiting::{Run, WaitingRows};
+pub use window::{
+    Accumulate, Accumulator, AsyncWindowFunction, Layout, Sealed, Window, WindowFunction,
+    WindowResult, Windowing, Windows,
+};

@@ -1,6 +1,7 @@
 //! An operator as it is declared, as it is bound to a job, and as it runs for one key.
 
 use crate::calls::KeyCalls;
+use crate::function::EachFn;
 use crate::record::{Binding, RecordType};
 use crate::seam::{Contract, Instance};
 use crate::spec::TimeKind;
@@ -46,6 +47,8 @@ pub struct InputType {
     pub record: &'static RecordType,
     /// Tries to read a row as the type.
     pub check: fn(&Binding, &[u8]) -> Result,
+    /// Its handler, if that takes one message and does not await.
+    pub handler: Option<EachFn>,
 }
 
 /// A timer stream that an operator owns.

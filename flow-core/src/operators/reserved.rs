@@ -1,10 +1,53 @@
 //! The names that operators reserve, for a host that has a computation's spec but not its code.
 
 use super::retry;
+use crate::seam::{LocalStream, Role};
+
+/// The states and the streams of each time operator. They are a stored format.
+pub mod names {
+    /// A window's state, and its timer.
+    pub const WINDOW: &str = "flow-window";
+    /// The slices of a sliding window that the watermark has passed.
+    pub const SEALED: &str = "flow-window-sealed";
+    /// The state and the timer of `dedupe`.
+    pub const DEDUPE: &str = "flow-dedupe";
+    /// The state and the timer of `in_order`.
+    pub const ORDER: &str = "flow-order";
+    /// A join's state, and its timer.
+    pub const JOIN: &str = "flow-join";
+    /// The visitor that empties an as-of join when the input has ended.
+    pub const JOIN_END: &str = "flow-join-end";
+    /// The state of `ttl`, and its timer or visitor.
+    pub const TTL: &str = "flow-ttl";
+    /// The states that take what outgrows an operator's own.
+    pub const PAGES: [&str; 3] = ["flow-page-1", "flow-page-2", "flow-page-3"];
+}
+
+use names::{DEDUPE, JOIN, JOIN_END, ORDER, PAGES, SEALED, TTL, WINDOW};
 
 /// Whether an internal state of this name is an operator's, and so holds YSON.
 pub fn is_operator_state(name: &str) -> bool {
-    name == retry::STATE
+    [retry::STATE, WINDOW, SEALED, DEDUPE, ORDER, JOIN, TTL].contains(&name)
+        || PAGES.contains(&name)
+}
+
+/// Whether the stream is the timer of a time operator.
+///
+/// Such a timer stands for all that its key has waiting, so it is never set aside when it fails.
+pub fn is_operator_timer(stream: &LocalStream) -> bool {
+    stream.role == Role::Timer && [WINDOW, DEDUPE, ORDER, JOIN, TTL].contains(&stream.id.as_str())
+}
+
+/// Whether the visitor is an operator's, and so passes over the keys of operators' states too.
+pub fn is_operator_visitor(name: &str) -> bool {
+    [JOIN_END, TTL].contains(&name)
+}
+
+/// Whether the visitor's last pass should have the latest event time that there is.
+///
+/// Its operator keeps rows for as long as more input may come, and learns so that none will.
+pub fn visits_at_the_end_of_time(name: &str) -> bool {
+    name == JOIN_END
 }
 
 /// The timers that stand for deferred messages of `input`, in a spec that has them.

@@ -19,6 +19,7 @@ pub(super) fn yson_of<'a>(cell: Cell<'a>, expected: &str) -> Result<&'a [u8]> {
 impl<'a, T: FlowType<'a>> FlowType<'a> for Option<T> {
     const NEEDS_SCALE: bool = T::NEEDS_SCALE;
     const TIME_SCALE: Option<TimeScale> = T::TIME_SCALE;
+    const KIND: Option<&'static str> = T::KIND;
 
     fn column_type() -> Type {
         Type::Optional(Box::new(T::column_type()))

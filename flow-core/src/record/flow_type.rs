@@ -44,6 +44,10 @@ pub trait FlowType<'a>: Sized {
     #[doc(hidden)]
     const TIME_SCALE: Option<TimeScale> = None;
 
+    /// Tells plain column types apart at compile time. `None` leaves that to start-up.
+    #[doc(hidden)]
+    const KIND: Option<&'static str> = None;
+
     #[doc(hidden)]
     fn column_type() -> Type;
 

@@ -20,7 +20,7 @@ pub use encoder::Encoder;
 pub use fields::Fields;
 pub use flow_type::{Bytes, FlowType};
 pub use nested::{decode_struct, encode_struct, struct_type};
-pub use record_type::{EventTime, Field, RecordType};
+pub use record_type::{EventTime, Field, RecordType, is_among};
 pub use scalars::{decode_variant, scalar_of};
 pub use untyped::Row;
 pub use whole_row::Record;
@@ -45,6 +45,8 @@ pub struct FieldCodec<'a, T> {
     pub needs_scale: bool,
     /// See [`FlowType::TIME_SCALE`].
     pub time_scale: Option<TimeScale>,
+    /// See [`FlowType::KIND`].
+    pub kind: Option<&'static str>,
 }
 
 impl<'a, T> FieldCodec<'a, T> {
@@ -61,6 +63,7 @@ impl<'a, T> FieldCodec<'a, T> {
             holds_time: T::HOLDS_TIME,
             needs_scale: T::NEEDS_SCALE,
             time_scale: T::TIME_SCALE,
+            kind: T::KIND,
         }
     }
 
@@ -77,6 +80,7 @@ impl<'a, T> FieldCodec<'a, T> {
             holds_time: false,
             needs_scale: false,
             time_scale: None,
+            kind: None,
         }
     }
 

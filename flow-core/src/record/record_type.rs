@@ -15,6 +15,8 @@ pub struct RecordType {
     pub fields: Option<&'static [Field]>,
     /// The field that holds event time.
     pub event_time: Option<EventTime>,
+    /// Whether a field is marked `#[window(..)]`. A window then gives it its event time.
+    pub is_window_result: bool,
 }
 
 /// One field of a [`RecordType`].
@@ -24,6 +26,8 @@ pub struct Field {
     pub name: &'static str,
     /// The inferred type.
     pub ty: fn() -> Type,
+    /// See [`FlowType::KIND`](super::FlowType::KIND).
+    pub kind: Option<&'static str>,
     /// Null reads as the field's default.
     pub has_default: bool,
     /// See [`Hints::from`].
@@ -88,29 +92,52 @@ impl RecordType {
 
     /// Whether the type has, or may have, the column.
     pub const fn has_column(&self, name: &str) -> bool {
+        self.fields.is_none() || self.field(name).is_some()
+    }
+
+    /// Whether its messages have, or may have, an event time of their own.
+    pub const fn has_event_time(&self) -> bool {
+        self.event_time.is_some() || self.is_window_result || self.fields.is_none()
+    }
+
+    /// Whether both have the column with one type, as far as the compiler can tell.
+    pub const fn agrees_on(&self, other: &RecordType, name: &str) -> bool {
+        match (self.field(name), other.field(name)) {
+            (Some(Field { kind: Some(a), .. }), Some(Field { kind: Some(b), .. })) => {
+                same_text(a, b)
+            }
+            _ => true,
+        }
+    }
+
+    const fn field(&self, name: &str) -> Option<&'static Field> {
         let Some(mut fields) = self.fields else {
-            return true;
+            return None;
         };
         while let [field, rest @ ..] = fields {
             if same_text(field.name, name) {
-                return true;
+                return Some(field);
             }
             fields = rest;
         }
-        false
+        None
     }
 
     /// Whether the type may travel on the stream: it claims that one, or none.
     pub const fn allows_stream(&self, name: &str) -> bool {
-        let mut streams = self.streams;
-        while let [stream, rest @ ..] = streams {
-            if same_text(stream, name) {
-                return true;
-            }
-            streams = rest;
-        }
-        self.streams.is_empty()
+        self.streams.is_empty() || is_among(name, self.streams)
     }
+}
+
+/// `names.contains(&name)`, for a check that the compiler makes.
+pub const fn is_among(name: &str, mut names: &[&str]) -> bool {
+    while let [first, rest @ ..] = names {
+        if same_text(first, name) {
+            return true;
+        }
+        names = rest;
+    }
+    false
 }
 
 const fn same_text(a: &str, b: &str) -> bool {

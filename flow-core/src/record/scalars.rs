@@ -71,6 +71,7 @@ macro_rules! integers {
     ($($rust:ident => $column:ident $({ $($extra:tt)* })?),*) => {$(
         impl<'a> FlowType<'a> for $rust {
             const HOLDS_TIME: bool = $rust::BITS >= 32;
+            const KIND: Option<&'static str> = Some(stringify!($column));
             $($($extra)*)?
 
             fn column_type() -> Type {
@@ -129,6 +130,8 @@ macro_rules! floats {
 floats!(f32 => Float, f64 => Double);
 
 impl<'a> FlowType<'a> for bool {
+    const KIND: Option<&'static str> = Some("Boolean");
+
     fn column_type() -> Type {
         Type::Boolean
     }
@@ -172,6 +175,7 @@ macro_rules! texts {
     ($($rust:ty: |$cell:ident, $ty:pat_param| $decode:expr),*) => {$(
         impl<'a> FlowType<'a> for $rust {
             const HOLDS_TIME: bool = true;
+            const KIND: Option<&'static str> = Some("Utf8");
 
             fn column_type() -> Type {
                 Type::Utf8

@@ -39,8 +39,14 @@ impl Row {
 impl Record for Row {
     type At<'a> = Row;
 
-    const TYPE: &'static RecordType =
-        &RecordType { name: "Row", location: "", streams: &[], fields: None, event_time: None };
+    const TYPE: &'static RecordType = &RecordType {
+        name: "Row",
+        location: "",
+        streams: &[],
+        fields: None,
+        event_time: None,
+        is_window_result: false,
+    };
 
     fn from_fields(fields: &Fields<'_, '_>) -> Result<Row> {
         let columns = fields.columns.iter().enumerate();

@@ -35,8 +35,9 @@ macro_rules! record {
                 name: "DeadLetter",
                 location: "",
                 streams: &[],
-                fields: Some(&[$(Field { name: stringify!($name), ty: <$ty>::column_type, has_default: false, from: None, notation: || None }),*]),
+                fields: Some(&[$(Field { name: stringify!($name), ty: <$ty>::column_type, kind: None, has_default: false, from: None, notation: || None }),*]),
                 event_time: None,
+                is_window_result: false,
             };
 
             fn from_fields(fields: &Fields<'_, '_>) -> Result<Self> {

@@ -62,14 +62,18 @@ pub struct KeyHasher(Vec<Part>);
 
 enum Part {
     Plain(usize),
+    Constant(u64),
     Hash { of: Vec<usize>, factor: u64 },
 }
 
 impl KeyHasher {
-    /// Understands `farm_hash(a, b)`, optionally times a constant.
+    /// Understands `farm_hash(a, b)`, optionally times a constant, and a constant alone.
     pub fn new(key: &Schema) -> Result<Self> {
         let plain = key.plain();
         let parse = |expression: &str| {
+            if let Ok(constant) = expression.trim().trim_end_matches('u').parse() {
+                return Some(Part::Constant(constant));
+            }
             let call =
                 expression.trim().strip_prefix("farm_hash")?.trim_start().strip_prefix('(')?;
             let (names, tail) = call.split_once(')')?;
@@ -101,6 +105,7 @@ impl KeyHasher {
         for part in &self.0 {
             cells.push(match part {
                 Part::Plain(position) => Cells::at(plain, *position)?,
+                Part::Constant(constant) => Cell::Uint(*constant),
                 Part::Hash { of, factor } => {
                     let of = of.iter().map(|&position| Cells::at(plain, position));
                     Cell::Uint(

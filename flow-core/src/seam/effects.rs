@@ -38,7 +38,9 @@ pub struct Counts {
     pub retries: u64,
     /// Messages and timers that were given up on.
     pub dead_letters: u64,
-    /// The error of the last of either.
+    /// Messages that came too late for an operator, and had no stream to go to.
+    pub dropped: u64,
+    /// The error of the last retry or dead letter.
     pub last_error: Option<String>,
     /// The error of the last that was given up on.
     pub last_dead_letter: Option<String>,
@@ -56,6 +58,7 @@ impl Counts {
     pub fn merge(&mut self, later: &Self) {
         self.retries += later.retries;
         self.dead_letters += later.dead_letters;
+        self.dropped += later.dropped;
         self.last_error = later.last_error.clone().or(self.last_error.take());
         self.last_dead_letter = later.last_dead_letter.clone().or(self.last_dead_letter.take());
         for (counter, &amount) in later.counters.iter().enumerate() {
@@ -187,7 +190,7 @@ impl Effects {
     }
 
     /// Adds the effects of other calls on the same batch.
-    pub(crate) fn append(&mut self, other: Self) {
+    pub fn append(&mut self, other: Self) {
         let bytes = self.bytes.len();
         let parents = self.parents.len() as u32;
         let messages = self.messages.len();

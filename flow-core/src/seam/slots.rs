@@ -189,6 +189,12 @@ impl<T> Slots<T> {
         Ok(slot)
     }
 
+    /// The value at `index`, if it has been decoded or set.
+    pub fn loaded(&self, index: usize) -> Result<Option<AtomicRef<'_, Option<T>>>> {
+        let slot = self.slots[index].try_borrow().map_err(|_| "it is already held for this key")?;
+        Ok(slot.loaded.then(|| AtomicRef::map(slot, |slot| &slot.value)))
+    }
+
     pub fn read(&self, index: usize, stored: Stored<'_>) -> Result<AtomicRef<'_, Slot<T>>> {
         if !self.slots[index].try_borrow().is_ok_and(|slot| slot.loaded) {
             self.write(index, stored)?;
@@ -214,6 +220,12 @@ pub trait AnySlots: Any + Send + Sync {
 
     /// Whether the value at `index` has changed since it was last saved, or this was last asked.
     fn note_change(&self, index: usize) -> Result<bool>;
+
+    /// Whether there is a value at `index`. It is not decoded for that.
+    fn is_present(&self, index: usize, stored: Stored<'_>) -> Result<bool>;
+
+    /// Deletes the value at `index`, as a handler would. It is not decoded for that.
+    fn clear(&self, index: usize) -> Result;
 
     /// Drops the value at `index`, so that its next use decodes it anew.
     fn unload(&self, index: usize) -> Result;
@@ -243,6 +255,16 @@ impl<T: Send + Sync + 'static> AnySlots for Slots<T> {
         let changed = std::mem::take(&mut slot.changed);
         slot.noted |= changed;
         Ok(changed)
+    }
+
+    fn is_present(&self, index: usize, stored: Stored<'_>) -> Result<bool> {
+        Ok(self.loaded(index)?.map_or(stored.bytes.is_some(), |value| value.is_some()))
+    }
+
+    fn clear(&self, index: usize) -> Result {
+        let cleared = Slot { loaded: true, changed: true, ..Slot::EMPTY };
+        *self.slots[index].try_borrow_mut().map_err(|_| "its guard was leaked")? = cleared;
+        Ok(())
     }
 
     fn unload(&self, index: usize) -> Result {

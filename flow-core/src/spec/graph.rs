@@ -86,7 +86,9 @@ impl Spec {
         let mut line = |line: std::fmt::Arguments<'_>| chart += &format!("    {line}\n");
         for (n, computation) in self.computations.values().enumerate() {
             let (open, close) = if computation.is_source() { ("([", "])") } else { ("[", "]") };
-            line(format_args!("c{n}{open}\"{}\"{close}", text(&computation.id)));
+            let operator = computation.operator().map(|name| format!("<br>{}", text(name)));
+            let label = text(&computation.id) + &operator.unwrap_or_default();
+            line(format_args!("c{n}{open}\"{label}\"{close}"));
         }
 
         for (n, computation) in self.computations.values().enumerate() {
@@ -100,10 +102,17 @@ impl Spec {
                     line(format_args!("c{n} --> c{n}o{index}[/\"{}\"/]", text(stream)));
                 }
             }
-            for id in computation.ids(&[Role::Timer, Role::Visitor]) {
+            // An operator's label stands for its states and timers.
+            let is_drawn =
+                |name: &str| computation.operator().is_none() || !name.starts_with("flow-");
+            for id in
+                computation.ids(&[Role::Timer, Role::Visitor]).into_iter().filter(|id| is_drawn(id))
+            {
                 line(format_args!("c{n} -.->|\"{}\"| c{n}", text(id)));
             }
-            for (index, state) in computation.states.iter().enumerate() {
+            for (index, state) in
+                computation.states.iter().filter(|state| is_drawn(&state.name)).enumerate()
+            {
                 let table = format!("c{n}s{index}[(\"{}\")]", text(&state.name));
                 match state.kind {
                     StateKind::Joined => line(format_args!("{table} -.-> c{n}")),

@@ -9,6 +9,9 @@ use super::{Class, Family, Role, StateKind};
 use crate::schema::Schema;
 use crate::yson::Map;
 
+/// The parameter that names a computation's window, join or the like. Only people read it.
+pub const OPERATOR_PARAMETER: &str = "flow_operator";
+
 /// A pipeline.
 #[derive(Clone, Default)]
 pub struct Spec {
@@ -295,6 +298,11 @@ impl ComputationSpec {
     /// Its place in the config.
     pub fn path(&self) -> String {
         format!("spec/computations/{}", self.id)
+    }
+
+    /// Its window, its join or the like, in the words of its attribute.
+    pub fn operator(&self) -> Option<&str> {
+        self.parameters.get(OPERATOR_PARAMETER)?.as_str()
     }
 
     /// Whether a companion runs it.

@@ -4,11 +4,14 @@ use proc_macro2::{Span, TokenStream};
 use syn::parse::{Parse, ParseStream};
 use syn::{Error, Expr, Ident, LitInt, LitStr, Result, Token, Type};
 
+use super::time_options::{Operator, late_streams};
 use crate::options::{Options, check_distinct, check_id};
 
 pub struct Settings {
     pub id: LitStr,
     pub key: Vec<LitStr>,
+    /// `key = []`.
+    pub has_global_key: bool,
     pub inputs: Vec<Input>,
     /// `source`, `batch` or `per_key`; a row function has none.
     pub kind: Option<Ident>,
@@ -21,6 +24,8 @@ pub struct Settings {
     pub retry: Option<Expr>,
     pub dead_letters: Option<LitStr>,
     pub max_parked: Option<LitInt>,
+    pub operator: Option<Operator>,
+    pub late: Vec<LitStr>,
     pub runtime: TokenStream,
 }
 
@@ -49,7 +54,7 @@ impl Parse for Input {
 
 impl Settings {
     pub fn parse(tokens: TokenStream) -> Result<Self> {
-        const KNOWN: [&str; 16] = [
+        const KNOWN: [&str; 21] = [
             "id",
             "key",
             "inputs",
@@ -65,10 +70,16 @@ impl Settings {
             "retry",
             "dead_letters",
             "max_parked",
+            "window",
+            "join",
+            "dedupe",
+            "in_order",
+            "late",
             "crate",
         ];
         let mut options = Options::new(tokens, Span::call_site(), &KNOWN)?;
         let id = options.value::<LitStr>("id", "\"name\"")?;
+        let has_global_key = options.empty_list("key");
         let key = options.list("key", "[\"column\"]")?;
         let inputs = options.list("inputs", "[Type, Other(\"stream\")]")?;
         let kind = options.choice(&["source", "batch", "per_key"])?;
@@ -82,6 +93,8 @@ impl Settings {
         let retry = options.value("retry", "RetryPolicy::default()")?;
         let dead_letters = options.value("dead_letters", "\"stream\"")?;
         let max_parked = options.value("max_parked", "1000")?;
+        let operator = Operator::take(&mut options)?;
+        let late = late_streams(&mut options)?;
         options.finish("id = \"name\"")?;
         let id = id.ok_or_else(|| {
             Error::new(Span::call_site(), "give the computation an id: `id = \"name\"`")
@@ -91,6 +104,7 @@ impl Settings {
         Ok(Self {
             id,
             key,
+            has_global_key,
             inputs,
             kind,
             swift,
@@ -102,6 +116,8 @@ impl Settings {
             retry,
             dead_letters,
             max_parked,
+            operator,
+            late,
             runtime,
         })
     }

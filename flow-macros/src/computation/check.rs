@@ -7,6 +7,7 @@ use syn::{Error, Generics, Result};
 use super::attribute::Settings;
 use super::declaration::Computation;
 use super::field::{Origin, Owner, Role};
+use super::operator;
 use crate::options::{check_distinct, check_id};
 
 pub fn not_generic(generics: &Generics) -> Result<()> {
@@ -67,11 +68,19 @@ fn span(option: &Option<impl Spanned>) -> Option<Span> {
     option.as_ref().map(Spanned::span)
 }
 
-pub fn check(Computation { settings, fields, .. }: &Computation) -> Result<()> {
+pub fn check(computation @ Computation { settings, fields, .. }: &Computation) -> Result<()> {
     check_calls(settings)?;
+    operator::check(computation)?;
     let is_source = settings.is("source");
     if is_source && let Some(key) = settings.key.first() {
         return Err(Error::new(key.span(), "a source is keyed by its partition; take `key` out"));
+    }
+
+    if is_source && settings.has_global_key {
+        return Err(Error::new(
+            Span::call_site(),
+            "a source is keyed by its partition; take `key` out",
+        ));
     }
 
     if is_source && let Some(second) = settings.inputs.get(1) {
@@ -83,6 +92,7 @@ pub fn check(Computation { settings, fields, .. }: &Computation) -> Result<()> {
     let mut has_timer = false;
     streams.extend(settings.inputs.iter().flat_map(|input| &input.streams));
     streams.extend(&settings.dead_letters);
+    streams.extend(&settings.late);
     for field in fields {
         let refusal = match &field.role {
             Role::State(_) | Role::Timer { .. } | Role::Visitor(_) if settings.swift.is_some() => {

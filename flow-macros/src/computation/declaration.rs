@@ -9,4 +9,5 @@ pub struct Computation {
     pub name: Ident,
     pub settings: Settings,
     pub fields: Vec<Field>,
+    pub is_function: bool,
 }

@@ -8,46 +8,20 @@ use syn::{Ident, LitStr, Type};
 use super::attribute::Settings;
 use super::declaration::Computation;
 use super::field::{Field, Origin, Owner, Role, State};
+use super::operator;
+use super::parts::{Parts, option, respan};
+use super::time_options::{Kind, Operator};
 use crate::options::{check_duration, const_assert, location, scoped};
-
-/// The pieces of a `Definition`, gathered field by field.
-#[derive(Default)]
-struct Parts {
-    items: Vec<TokenStream>,
-    outputs: Vec<TokenStream>,
-    timers: Vec<TokenStream>,
-    visitors: Vec<TokenStream>,
-    states: Vec<TokenStream>,
-    parameters: Vec<TokenStream>,
-    resources: Vec<TokenStream>,
-    components: Vec<TokenStream>,
-    counters: Vec<TokenStream>,
-    on_timer: Option<TokenStream>,
-    on_visit: Option<TokenStream>,
-}
-
-fn option(value: Option<impl ToTokens>) -> TokenStream {
-    value.map_or_else(
-        || quote!(::core::option::Option::None),
-        |value| quote!(::core::option::Option::Some(#value)),
-    )
-}
 
 fn record_type(ty: &Type) -> TokenStream {
     quote_spanned!(ty.span()=> <#ty as __flow::Record>::TYPE)
 }
 
-/// `name`, reported where `at` is.
-fn respan(name: &Ident, at: Span) -> Ident {
-    let mut name = name.clone();
-    name.set_span(name.span().located_at(at));
-    name
-}
-
 pub fn definition(computation: &Computation) -> TokenStream {
-    let Computation { name, settings, fields } = computation;
+    let Computation { name, settings, fields, .. } = computation;
     let mut parts = Parts::default();
     let inputs = parts.inputs(computation);
+    let time_operator = option(operator::expand(computation, &inputs, &mut parts));
     let values = Vec::from_iter(fields.iter().map(|field| parts.field(field, computation)));
     let names = fields.iter().map(|field| &field.name);
     let family = match (settings.is("source"), settings.swift.is_some()) {
@@ -73,6 +47,7 @@ pub fn definition(computation: &Computation) -> TokenStream {
     } = parts;
     let id = &settings.id;
     let key = &settings.key;
+    let has_global_key = settings.has_global_key;
     let location = location(name);
     let on_timer = option(on_timer);
     let on_visit = option(on_visit);
@@ -87,6 +62,7 @@ pub fn definition(computation: &Computation) -> TokenStream {
                     location: #location,
                     family: __flow::Family::#family,
                     key: &[#(#key),*],
+                    has_global_key: #has_global_key,
                     inputs: &[#(#inputs),*],
                     outputs: &[#(#outputs),*],
                     timers: &[#(#timers),*],
@@ -98,6 +74,7 @@ pub fn definition(computation: &Computation) -> TokenStream {
                     counters: &[#(#counters),*],
                     awaits: #awaits,
                     operator: #retries,
+                    time_operator: #time_operator,
                     on_timer: #on_timer,
                     on_visit: #on_visit,
                     build: |__wiring| ::core::result::Result::Ok(__flow::Box::new(#name { #(#names: #values),* })),
@@ -141,7 +118,7 @@ impl Parts {
 
     fn retries(
         &mut self,
-        Computation { name, settings, fields }: &Computation,
+        Computation { name, settings, fields, .. }: &Computation,
     ) -> Option<TokenStream> {
         let policy = settings.retry.as_ref()?;
         let max_parked =
@@ -169,8 +146,12 @@ impl Parts {
     }
 
     /// Declares a constant per input, and returns their names.
-    fn inputs(&mut self, Computation { name, settings, fields }: &Computation) -> Vec<Ident> {
-        let row = if settings.asyncness.is_some() { "awaited" } else { "row" };
+    fn inputs(&mut self, Computation { name, settings, fields, .. }: &Computation) -> Vec<Ident> {
+        let row = match settings.operator {
+            Some(Operator { kind: Kind::Join(_), .. }) => "joined",
+            _ if settings.asyncness.is_some() => "awaited",
+            _ => "row",
+        };
         let kind = settings.kind.as_ref().map_or_else(|| row.to_owned(), Ident::to_string);
         let mut inputs = Vec::from_iter(
             settings.inputs.iter().map(|input| (Some(&input.ty), &input.streams[..])),
@@ -225,27 +206,6 @@ impl Parts {
             constant
         };
         inputs.into_iter().enumerate().map(declare).collect()
-    }
-
-    fn check_streams(&mut self, record: &TokenStream, span: Span, named: &[LitStr], fix: &str) {
-        if named.is_empty() {
-            let message = format!(
-                "this type has several streams, or none, so it is unclear which is meant; {fix}"
-            );
-            self.items.push(const_assert(span, quote!(#record.streams.len() == 1), &message));
-        }
-
-        for stream in named {
-            let message = format!(
-                "this type is not the message of `{}`; add it to the type's `streams`",
-                stream.value()
-            );
-            self.items.push(const_assert(
-                stream.span(),
-                quote!(#record.allows_stream(#stream)),
-                &message,
-            ));
-        }
     }
 
     /// Declares the field, and returns the expression that fills it.
@@ -325,6 +285,7 @@ impl Parts {
                 self.parameters.push(quote!(__flow::Parameter { name: #name, dynamic: #dynamic, check: |value| #read(value).map(|_| ()) }));
                 return quote!(__wiring.parameter(#name, #dynamic, #read)?);
             }
+            Role::Window { .. } => return quote!(__flow::Handle::nth(0)),
             Role::Counter(name) => (&mut self.counters, quote!(#name)),
             Role::Component => {
                 self.components.push(quote_spanned!(span=> __flow::ComponentType::of::<#ty>()));
@@ -342,7 +303,7 @@ impl Parts {
         quote!(__flow::Handle::nth(#index))
     }
 
-    fn state(&mut self, State { name, owner, format, key }: &State, ty: &Type) -> TokenStream {
+    fn state(&mut self, State { name, owner, format, key, .. }: &State, ty: &Type) -> TokenStream {
         let constant = format_ident!("__STATE_{}", self.states.len());
         let span = ty.span();
         let default = if *owner == Owner::Internal { "yson" } else { "row" };

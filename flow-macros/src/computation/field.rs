@@ -8,7 +8,7 @@ use syn::{Attribute, Error, Ident, LitStr, Result, Type};
 use crate::options::{Options, check_id};
 use crate::types::{behind, inside, is_named, with_lifetime};
 
-const ATTRIBUTES: [&str; 10] = [
+const ATTRIBUTES: [&str; 11] = [
     "counter",
     "state",
     "external_state",
@@ -19,6 +19,7 @@ const ATTRIBUTES: [&str; 10] = [
     "parameter",
     "resource",
     "input",
+    "window",
 ];
 
 pub struct Field {
@@ -30,13 +31,33 @@ pub struct Field {
 
 pub enum Role {
     State(State),
-    Output { stream: Option<LitStr>, from: Vec<Origin> },
-    Timer { name: LitStr, kind: Option<Ident>, rearms: bool, from: Vec<Origin> },
+    Output {
+        stream: Option<LitStr>,
+        from: Vec<Origin>,
+    },
+    Timer {
+        name: LitStr,
+        kind: Option<Ident>,
+        rearms: bool,
+        from: Vec<Origin>,
+    },
     Visitor(LitStr),
-    Parameter { name: LitStr, dynamic: bool, default: Option<TokenStream> },
+    Parameter {
+        name: LitStr,
+        dynamic: bool,
+        default: Option<TokenStream>,
+    },
     Resource(LitStr),
     Counter(LitStr),
     Component,
+    /// `result` is present in a function, whose accumulator is emitted.
+    Window {
+        result: Option<WindowResult>,
+    },
+}
+
+pub struct WindowResult {
+    pub stream: Option<LitStr>,
 }
 
 pub struct State {
@@ -45,6 +66,12 @@ pub struct State {
     /// `protobuf` or `raw`.
     pub format: Option<Ident>,
     pub key: Vec<LitStr>,
+    pub ttl: Option<Ttl>,
+}
+
+pub struct Ttl {
+    pub length: LitStr,
+    pub by_event_time: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -91,7 +118,15 @@ pub fn only_attribute(attributes: &[Attribute]) -> Result<Option<&Attribute>> {
 
 impl Field {
     pub fn of_struct(name: &Ident, ty: &Type, attributes: &[Attribute]) -> Result<Self> {
-        let role = Role::parse(name, ty, attributes)?;
+        let role = match Role::parse(name, ty, attributes)? {
+            Role::Window { result: Some(WindowResult { stream: Some(stream) }) } => {
+                let fix =
+                    "a struct emits from `close`; declare a `Stream` field, and take this out";
+                return Err(Error::new(stream.span(), fix));
+            }
+            Role::Window { .. } => Role::Window { result: None },
+            role => role,
+        };
         let (inner, expected) = match &role {
             Role::State(State { owner: Owner::Joined, .. }) => {
                 (inside(ty, "Joined"), "joined state is read-only; make the field `Joined<T>`")
@@ -111,6 +146,7 @@ impl Field {
             Role::Component => {
                 (inside(ty, "Arc"), "a component is shared; make the field `Arc<YourComponent>`")
             }
+            Role::Window { .. } => (inside(ty, "Accumulator"), "make the field `Accumulator<T>`"),
             Role::Parameter { .. } => (Some(ty), ""),
         };
         Ok(Self::new(name, inner.ok_or_else(|| Error::new_spanned(ty, expected))?, role))
@@ -128,7 +164,7 @@ impl Role {
         };
         let kind = attribute.path().require_ident()?.to_string();
         let known: &[&str] = match kind.as_str() {
-            "state" => &["protobuf", "raw"],
+            "state" => &["protobuf", "raw", "ttl", "event_time", "current_time"],
             "external_state" => &["protobuf"],
             "joined_state" => &["key", "protobuf"],
             "output" => &["from"],
@@ -159,6 +195,7 @@ impl Role {
                 from,
             },
             "output" => Self::Output { stream: options.name(), from },
+            "window" => Self::Window { result: Some(WindowResult { stream: options.name() }) },
             "parameter" => Self::Parameter {
                 name: options
                     .name()
@@ -184,6 +221,10 @@ impl Role {
 
         if is_named(behind(ty, false).unwrap_or(ty), "Arc") {
             return Ok(Self::Component);
+        }
+
+        if is_named(ty, "Accumulator") {
+            return Err(Error::new(field.span(), "mark it `#[window]`"));
         }
 
         let needs = [
@@ -219,9 +260,24 @@ impl State {
             return Err(Error::new(name.span(), problem));
         }
 
+        let clock = options.choice(&["event_time", "current_time"])?;
+        let ttl = match (options.value("ttl", "\"1h\"")?, clock) {
+            (None, Some(clock)) => {
+                let fix = format!(
+                    "`{clock}` is the clock of a `ttl`; add `ttl = \"1h\"`, or take it out"
+                );
+                return Err(Error::new(clock.span(), fix));
+            }
+            (length, clock) => {
+                let by_event_time = clock.is_some_and(|clock| clock == "event_time");
+                length.map(|length| Ttl { length, by_event_time })
+            }
+        };
+
         Ok(Self {
             name,
             owner,
+            ttl,
             format: options.choice(&["protobuf", "raw"])?,
             key: options.list("key", "[\"column\"]")?,
         })

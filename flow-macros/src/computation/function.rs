@@ -3,12 +3,13 @@
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
-use syn::{Error, FnArg, Ident, ItemFn, Pat, PatType, Result};
+use syn::{Error, FnArg, Ident, ItemFn, LitStr, Pat, PatType, Result};
 
 use super::attribute::{Input, Settings};
 use super::check;
 use super::declaration::Computation;
 use super::field::{Field, Owner, Role, only_attribute};
+use super::time_options::{Kind, Operator};
 use crate::options::{Options, scoped};
 use crate::types::{behind, inside, is_named, with_lifetime};
 
@@ -83,24 +84,47 @@ pub fn desugar(function: &ItemFn, mut settings: Settings) -> Result<(Computation
             "the function needs a first argument: its message",
         ));
     };
-    let (input, message) = message(first, &settings)?;
-    let mut call = Call { passed: vec![message], ..Call::default() };
+    let mut call = Call::default();
+    let rest = match &mut settings.operator {
+        Some(Operator { kind: Kind::Join(join), .. }) => {
+            let Some((second, rest)) = rest.split_first() else {
+                let fix = "a join's function takes a row of each side; add the second argument";
+                return Err(Error::new(signature.paren_token.span.join(), fix));
+            };
+            let left = call.add_side(first, &mut settings.inputs)?;
+            let right = call.add_side(second, &mut settings.inputs)?;
+            join.optional = [left, right];
+            rest
+        }
+        _ => {
+            let (input, message) = message(first, &settings)?;
+            settings.inputs.push(input);
+            call.passed.push(message);
+            rest
+        }
+    };
     for argument in rest {
         call.add(argument, &settings)?;
     }
 
     let Call { fields, members, guards, passed } = call;
 
-    let row = with_lifetime(&input.ty, "'__row");
+    let row = with_lifetime(&settings.inputs[0].ty, "'__row");
     // An async method refuses a lifetime that its impl does not use.
     let lifetime = quote!(#row).to_string().contains("'__row").then(|| quote!('__row));
     let Signature { function_trait, method, taken, output } = Signature::of(&settings, &row);
     let result =
         quote_spanned!(signature.output.span()=> __flow::HandlerResult::into_result(__result));
+    let (implemented, method, taken) = match settings.operator {
+        Some(Operator { kind: Kind::Join(_), .. }) => {
+            (quote!(impl #name), quote!(__on_pair), quote!(__flow::Pair<'_>))
+        }
+        _ => (quote!(impl<#lifetime> __flow::#function_trait<#row> for #name), method, taken),
+    };
     let handler = scoped(
         &settings.runtime,
         quote! {
-            impl<#lifetime> __flow::#function_trait<#row> for #name {
+            #implemented {
                 #[inline]
                 #asyncness fn #method(&self, __message: #taken, __out: &mut __flow::#output<'_>, __cx: &__flow::Context<'_>) -> __flow::Result {
                     #(#guards)*
@@ -123,23 +147,24 @@ pub fn desugar(function: &ItemFn, mut settings: Settings) -> Result<(Computation
         #visibility struct #name { #(#members),* }
         #handler
     };
-    settings.inputs.push(input);
-    Ok((Computation { name: name.clone(), settings, fields }, desugared))
+    Ok((Computation { name: name.clone(), settings, fields, is_function: true }, desugared))
+}
+
+/// The streams in a message's `#[input(..)]`. `misplaced` is the error for any other attribute.
+fn named_streams(argument: &PatType, misplaced: &str) -> Result<Vec<LitStr>> {
+    match only_attribute(&argument.attrs)? {
+        Some(attribute) if attribute.path().is_ident("input") => {
+            Ok(Options::of(attribute, &[])?.names())
+        }
+        Some(attribute) => Err(Error::new_spanned(attribute, misplaced)),
+        None => Ok(Vec::new()),
+    }
 }
 
 /// The input type, and the expression that gives the function its first argument.
 fn message(argument: &PatType, settings: &Settings) -> Result<(Input, TokenStream)> {
-    let mut streams = Vec::new();
-    if let Some(attribute) = only_attribute(&argument.attrs)? {
-        if !attribute.path().is_ident("input") {
-            return Err(Error::new_spanned(
-                attribute,
-                "the first argument is the message; put this one after it",
-            ));
-        }
-        streams = Options::of(attribute, &[])?.names();
-    }
-
+    let streams =
+        named_streams(argument, "the first argument is the message; put this one after it")?;
     let ty = &*argument.ty;
     let (inner, passed) = if settings.is("batch") || settings.is("per_key") {
         let inner = inside(ty, "Vec").and_then(|item| inside(item, "Message"));
@@ -177,6 +202,26 @@ struct Call {
 }
 
 impl Call {
+    /// Adds the next side of a join. Returns where it is an `Option`, if it is.
+    fn add_side(&mut self, argument: &PatType, inputs: &mut Vec<Input>) -> Result<Option<Span>> {
+        const FIX: &str = "a join's first two arguments are its rows, each `YourMessage` or `Option<YourMessage>`";
+        let streams = named_streams(argument, FIX)?;
+        let optional = inside(&argument.ty, "Option");
+        let row = optional.unwrap_or(&argument.ty);
+        if matches!(row, syn::Type::Reference(_))
+            || ["Message", "Stream"].iter().any(|name| is_named(row, name))
+        {
+            return Err(Error::new_spanned(row, FIX));
+        }
+
+        let ty = with_lifetime(row, "'static");
+        let side = inputs.len();
+        let method = if optional.is_some() { quote!(optional) } else { quote!(required) };
+        self.passed.push(quote!(__message.#method::<#ty>(#side, __cx)?));
+        inputs.push(Input { ty, streams });
+        Ok(optional.map(|_| argument.ty.span()))
+    }
+
     fn add(&mut self, argument: &PatType, settings: &Settings) -> Result<()> {
         let ty = &*argument.ty;
         let bare = behind(ty, true).or(behind(ty, false)).unwrap_or(ty);
@@ -252,6 +297,12 @@ impl Call {
                 behind(ty, false).ok_or_else(|| refuse("take a resource as `&YourResource`"))?,
                 quote!(&self.#name),
             ),
+            Role::Window { .. } => {
+                let value =
+                    behind(ty, true).ok_or_else(|| refuse("take it as `&mut YourResult`"))?;
+                self.guards.push(quote!(let mut #guard = self.#name.get(__cx)?;));
+                (Some("Accumulator"), value, quote!(&mut *#guard))
+            }
             Role::Counter(_) => (None, ty, quote!(self.#name)),
             Role::Component => {
                 let passed = if behind(ty, false).is_some() {

@@ -6,6 +6,9 @@ mod declaration;
 mod expand;
 mod field;
 mod function;
+mod operator;
+mod parts;
+mod time_options;
 
 use proc_macro2::{Span, TokenStream};
 use quote::quote;
@@ -65,5 +68,5 @@ fn from_struct(item: &ItemStruct, settings: Settings) -> Result<Computation> {
     let fields = fields
         .map(|(name, field)| Field::of_struct(name, &field.ty, &field.attrs))
         .collect::<Result<_>>()?;
-    Ok(Computation { name: item.ident.clone(), settings, fields })
+    Ok(Computation { name: item.ident.clone(), settings, fields, is_function: false })
 }

@@ -7,6 +7,7 @@ use syn::{DeriveInput, Error, Ident, Lifetime, LitStr};
 
 use super::column::Decimal;
 use super::parse::{Field, Shape, Type};
+use super::window;
 use crate::options::{check_duration, const_assert, location, scoped};
 use crate::types::{inside, is_named};
 
@@ -21,6 +22,7 @@ pub fn expand(ty: &Type, streams: &[LitStr]) -> TokenStream {
                 quote! {
                     const HOLDS_TIME: bool = __codec().holds_time;
                     const TIME_SCALE: ::core::option::Option<__flow::TimeScale> = __codec().time_scale;
+                    const KIND: ::core::option::Option<&'static str> = __codec().kind;
                 },
                 Decimal::column_type(decimal.as_ref(), &function),
                 quote!((__codec().decode)(__cell, __ty).map(Self)),
@@ -132,6 +134,8 @@ fn record(ty: &Type, fields: &[Field], streams: &[LitStr]) -> TokenStream {
     }
 
     let (at, any) = own.as_ref().map(|_| (quote!('__at), quote!('static))).unzip();
+    let is_window_result = fields.iter().any(|field| field.window.is_some());
+    items.extend(is_window_result.then(|| window::result(ty, fields)));
     let label = name.to_string();
     let location = location(name);
     let nested = ty.flow_type(
@@ -153,6 +157,7 @@ fn record(ty: &Type, fields: &[Field], streams: &[LitStr]) -> TokenStream {
                 streams: &[#(#streams),*],
                 fields: ::core::option::Option::Some(&[#(#columns),*]),
                 event_time: #event_time,
+                is_window_result: #is_window_result,
             };
 
             #[inline]
@@ -189,6 +194,7 @@ fn description(field: &Field, column: &LitStr, codec: &Ident) -> TokenStream {
         __flow::Field {
             name: #column,
             ty: || #column_type,
+            kind: #codec().kind,
             has_default: #has_default,
             from: ::core::option::Option::#from,
             notation: || ::core::option::Option::#notation,

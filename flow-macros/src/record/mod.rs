@@ -3,10 +3,12 @@
 mod column;
 mod expand;
 mod parse;
+mod window;
 
 use proc_macro2::{Span, TokenStream};
 use quote::quote;
-use syn::{Data, DeriveInput, Error, LitStr, Result};
+use syn::punctuated::Punctuated;
+use syn::{Data, DeriveInput, Error, LitStr, Result, Token};
 
 use crate::options::{Options, check_distinct, check_id};
 use parse::Type;
@@ -18,12 +20,18 @@ pub fn message(options: TokenStream, item: TokenStream) -> TokenStream {
                 .into_compile_error();
         return quote!(#item #error);
     };
-    let generated = parse_message(options, &input).map_or_else(
-        |error| expand::fallback(&input, &error),
-        |(ty, streams)| expand::expand(&ty, &streams),
-    );
+    let generated = match parse_message(options, &input) {
+        Ok((ty, streams)) => {
+            input.attrs.extend(window::serde_derives(&input, &ty));
+            expand::expand(&ty, &streams)
+        }
+        Err(error) => expand::fallback(&input, &error),
+    };
+    // `Merge` passes over the fields that a window fills, so it must still see their marks.
+    let merges = derives(&input, "Merge");
     let is_ours = |attribute: &syn::Attribute| {
-        attribute.path().is_ident("column") || attribute.path().is_ident("event_time")
+        let path = attribute.path();
+        path.is_ident("column") || path.is_ident("event_time") || path.is_ident("window") && !merges
     };
     input.attrs.retain(|attribute| !is_ours(attribute));
     if let Data::Struct(data) = &mut input.data {
@@ -32,6 +40,15 @@ pub fn message(options: TokenStream, item: TokenStream) -> TokenStream {
         }
     }
     quote!(#input #generated)
+}
+
+/// Whether a `#[derive]` below the attribute has this name.
+fn derives(input: &DeriveInput, name: &str) -> bool {
+    let lists = input.attrs.iter().filter(|attribute| attribute.path().is_ident("derive"));
+    let lists = lists.flat_map(|list| {
+        list.parse_args_with(Punctuated::<syn::Path, Token![,]>::parse_terminated)
+    });
+    lists.flatten().any(|path| path.segments.last().is_some_and(|last| last.ident == name))
 }
 
 fn parse_message(options: TokenStream, input: &DeriveInput) -> Result<(Type, Vec<LitStr>)> {

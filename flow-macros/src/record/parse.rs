@@ -36,6 +36,8 @@ pub struct Field {
     pub notation: Option<TimeNotation>,
     pub from: Option<LitStr>,
     pub event_time: Option<EventTime>,
+    /// What a window fills it with: `key`, `start`, `end` or `is_final`.
+    pub window: Option<Ident>,
 }
 
 pub struct EventTime {
@@ -245,7 +247,18 @@ impl Field {
             return Err(Error::new(span, "event time is read from a column; take `skip` out"));
         }
 
+        const FILLED: [&str; 4] = ["key", "start", "end", "is_final"];
+        let (mut filled, marked) = options(&field.attrs, "window", &FILLED)?;
+        let window = filled.choice(&FILLED)?;
+        filled.finish("#[window(start)]")?;
+        if let (Some(span), None) = (marked, &window) {
+            let fix =
+                format!("say what the window fills it with: one of `{}`", FILLED.join("`, `"));
+            return Err(Error::new(span, fix));
+        }
+
         Ok(Self {
+            window,
             ident,
             ty: field.ty.clone(),
             column: (!is("skip")).then_some(name),

@@ -5,7 +5,7 @@ use super::settings::{RetriedInput, Settings};
 use crate::calls::KeyCalls;
 use crate::error::Place;
 use crate::function::Context;
-use crate::operators::{KeyOperator, Progress};
+use crate::operators::{KeyOperator, Progress, is_operator_timer};
 use crate::record::{Binding, Record, Row};
 use crate::retry::DeadLetter;
 use crate::schema::Schema;
@@ -164,6 +164,10 @@ impl<'a> Attempts<'_, 'a> {
 
             timer.attempts = timer.attempts.saturating_add(1);
             let Some(time) = self.next_attempt(&error, timer.attempts, now) else {
+                if is_operator_timer(&self.calls.contract().streams[fired.stream as usize]) {
+                    let attempts = timer.attempts;
+                    return Err(format!("{error} (gave up after {attempts} attempts)").into());
+                }
                 let message = Map::from_iter([("trigger", timer.trigger)]).into();
                 return self.give_up(&input, message, timer.attempts, error);
             };

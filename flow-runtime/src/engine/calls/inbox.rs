@@ -240,8 +240,9 @@ impl Inbox {
             }
             Err(Failure { input, error }) => {
                 let culprit = inputs.remove(input.unwrap_or(0) as usize);
-                if !self.caller.host.skips_failures || error.downcast_ref::<Unavailable>().is_some()
-                {
+                let may_skip =
+                    self.caller.host.skips_failures && node.may_set_aside(culprit.stream);
+                if !may_skip || error.downcast_ref::<Unavailable>().is_some() {
                     let is_stored = self.ledger.is_stored(culprit.sequence);
                     let error = culprit.cause.location.iter().fold(error, Error::context);
                     return Err(Stuck { error, is_stored });

@@ -79,7 +79,7 @@ impl From<Error> for Halt {
 
 impl Round<'_> {
     pub fn reject(&self, reject: Reject, set_aside: &mut Vec<Reject>) -> Result<(), Halt> {
-        if !self.skips_failures {
+        if !self.skips_failures || !self.plan.may_set_aside(reject.stream) {
             return Err(Halt::Rejected(Box::new(reject)));
         }
         set_aside.push(reject);

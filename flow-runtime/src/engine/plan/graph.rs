@@ -93,6 +93,13 @@ impl Plan {
             .ok_or_else(|| format!("there is no computation `{id}`; {}", choices(id, ids())).into())
     }
 
+    /// Whether a failed input of this stream may go to the dead letters.
+    pub fn may_set_aside(&self, stream: usize) -> bool {
+        let node = &self.nodes[self.streams[stream].writer];
+        let local = node.global.iter().position(|&global| global == stream);
+        local.is_none_or(|local| node.may_set_aside(local))
+    }
+
     /// What the pipeline keeps in a data folder.
     pub fn catalog_entries(&self) -> BTreeMap<String, ComputationEntry> {
         let entry = |node: &Node| {

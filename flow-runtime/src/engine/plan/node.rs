@@ -129,9 +129,16 @@ impl Node {
     /// Whether an operator keeps this state, which is then no concern of the handlers.
     pub fn is_operator_state(&self, name: &str) -> bool {
         match self.definition {
-            Some(code) => code.operator_states().contains(&name),
+            Some(code) => code.operator_states().any(|own| own == name),
             None => operators::is_operator_state(name),
         }
+    }
+
+    /// Whether a failed input of this stream of the contract may go to the dead letters.
+    ///
+    /// An operator's timer may not: all that its key has waiting would be lost with it.
+    pub fn may_set_aside(&self, stream: usize) -> bool {
+        !operators::is_operator_timer(&self.contract.streams[stream])
     }
 
     /// By index in the contract, the timers that stand for an input's messages that were put off.

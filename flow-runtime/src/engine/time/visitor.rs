@@ -3,8 +3,10 @@
 use std::collections::BTreeSet;
 
 use flow_core::Result;
+use flow_core::operators::{is_operator_visitor, visits_at_the_end_of_time};
 use flow_core::seam::{Role, StateKind};
 use flow_core::spec::{StateSpec, VisitorSpec};
+use flow_core::time::MAX_EVENT_TIME;
 use serde::{Deserialize, Serialize};
 
 use crate::engine::budget::Budget;
@@ -54,7 +56,7 @@ impl Visitor {
         };
         let is_scanned = |state: &StateSpec| match state.kind {
             StateKind::Internal if spec.names.is_none() && spec.external_names.is_none() => {
-                !node.is_operator_state(&state.name)
+                is_operator_visitor(&spec.id) || !node.is_operator_state(&state.name)
             }
             StateKind::Internal => is_among(&spec.names, state),
             _ => is_among(&spec.external_names, state),
@@ -134,12 +136,14 @@ impl Visitor {
 
     /// `salt` is the data folder's.
     pub fn visits(&self, plan: &Plan, keys: &[Vec<u8>], salt: u64, now: u64) -> Vec<Delivery> {
+        let is_end_of_time = self.mark.is_final && visits_at_the_end_of_time(&self.spec.id);
+        let event_time = if is_end_of_time { MAX_EVENT_TIME } else { now };
         let pack = |keys: &[Vec<u8>]| {
             let mut messages = Messages::default();
             for key in keys {
                 let parent = [salt ^ name_hash(key), self.mark.passes];
                 let id = child_id(parent, plan.streams[self.stream].salt, 0);
-                messages.push(key, Header { event_time: now, id, ..Header::default() });
+                messages.push(key, Header { event_time, id, ..Header::default() });
             }
             messages.deliver_to(self.stream)
         };

@@ -15,7 +15,7 @@ pub fn lookup(store: SharedStore) -> Lookup {
             let Some(value) = snapshot.get(&state_table(computation, name), &key)? else {
                 return Ok(None);
             };
-            let line = StateLine { key_schema, entry, key: &key, value: &value };
+            let line = StateLine { key_schema, name, entry, key: &key, value: &value };
             Ok(Some(serde_json::to_string_pretty(&line)?))
         })
     })

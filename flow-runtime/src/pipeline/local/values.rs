@@ -23,6 +23,8 @@ pub fn encode<M: Record>(schema: &Schema, message: &M) -> Result<Vec<u8>> {
 pub fn encode_key(schema: &Schema, key: impl Serialize) -> Result<Vec<u8>> {
     let values = match yson::from_slice(&yson::to_binary(&key)?)? {
         Yson::List(values) if values.len() == schema.columns.len() => values,
+        Yson::Entity if schema.columns.is_empty() => Vec::new(),
+        _ if schema.columns.is_empty() => bail!("there is one global key; give `()`"),
         value if schema.columns.len() == 1 => vec![value],
         _ => bail!("the key is {schema}; give a tuple of those"),
     };

@@ -1,0 +1,16 @@
+//! What may stand around each call of a handler.
+
+use super::{Context, Output};
+use crate::Result;
+use crate::seam::Instance;
+
+/// Sees each input before its handler does. What it does is part of the call, and fails with it.
+pub trait Interceptor: Send + Sync {
+    /// Whether the handler is to be called now.
+    fn before(&self, instance: &Instance, out: &mut Output<'_>, cx: &Context<'_>) -> Result<bool>;
+
+    /// Follows a call that has succeeded.
+    fn after(&self, _out: &mut Output<'_>, _cx: &Context<'_>) -> Result {
+        Ok(())
+    }
+}

@@ -1,0 +1,208 @@
+//! Each left row with the right row that was the latest at its time.
+
+use std::time::Duration;
+
+use super::pair::{LEFT, Pair, PairFunction, RIGHT, shape};
+use crate::Result;
+use crate::function::{Context, Interceptor, Output};
+use crate::operators::inputs::{InputStream, has_null_key, watermark};
+use crate::operators::micros::{self, END_OF_TIME, Micros};
+use crate::operators::waiting::{Reader, Row, Waiting, WaitingRows};
+use crate::operators::{Site, TimeOperator};
+use crate::seam::{Instance, Role};
+use crate::time::MAX_EVENT_TIME;
+
+/// Only the last pass matters.
+const VISIT_PERIOD: Duration = Duration::from_secs(3650 * 86_400);
+
+/// What `join = as_of` declares.
+#[derive(Clone, Copy)]
+pub struct AsOfJoin {
+    /// How old a right row may be. With no bound, a key's latest is kept until the input ends.
+    pub within: Option<Micros>,
+    /// Whether a left row with no match is delivered alone.
+    pub keeps_unmatched: bool,
+    /// What takes the pairs.
+    pub function: PairFunction,
+    /// See [`TimeOperator::late_outputs`].
+    pub late_outputs: usize,
+}
+
+impl AsOfJoin {
+    fn waiting(&self, site: &Site<'_>) -> Result<Waiting> {
+        Waiting::new(site, shape("as-of", site), self.late_outputs)
+    }
+
+    /// The first time of a right row that a left row at `time` may take.
+    fn oldest_for(&self, time: Micros) -> Micros {
+        self.within.map_or(0, |within| time - within)
+    }
+}
+
+impl TimeOperator for AsOfJoin {
+    fn describe(&self) -> String {
+        match self.within {
+            Some(within) => format!("as_of(within = {})", micros::show(within)),
+            None => "as_of".to_owned(),
+        }
+    }
+
+    fn late_outputs(&self) -> usize {
+        self.late_outputs
+    }
+
+    fn visit_period(&self) -> Option<Duration> {
+        self.within.is_none().then_some(VISIT_PERIOD)
+    }
+
+    fn check_state(&self, site: &Site<'_>, stored: &[u8]) -> Result {
+        self.waiting(site)?.check_state(stored)
+    }
+
+    fn bind(&self, site: &Site<'_>) -> Result<Box<dyn Interceptor>> {
+        Ok(Box::new(Joiner { join: *self, waiting: self.waiting(site)? }))
+    }
+}
+
+struct Joiner {
+    join: AsOfJoin,
+    waiting: Waiting,
+}
+
+impl Interceptor for Joiner {
+    fn before(&self, instance: &Instance, out: &mut Output<'_>, cx: &Context<'_>) -> Result<bool> {
+        let (_, input) = cx.input()?;
+        let role = cx.scope.bindings.contract.streams[input.stream as usize].role;
+        match self.waiting.inputs.get(input.stream) {
+            Some(stream) if stream.declared == LEFT => self.keep_left(stream, instance, out, cx)?,
+            Some(stream) => self.keep_right(stream, out, cx)?,
+            None if role == Role::Timer => self.release(instance, out, cx)?,
+            None => self.visit(cx)?,
+        }
+        Ok(false)
+    }
+}
+
+impl Joiner {
+    fn keep_left(
+        &self,
+        stream: &InputStream,
+        instance: &Instance,
+        out: &mut Output<'_>,
+        cx: &Context<'_>,
+    ) -> Result {
+        let (_, input) = cx.input()?;
+        let time = stream.time_of(input)?;
+        let mut state = self.waiting.open(cx)?;
+        let released = state.as_ref().map_or(0, |waiting| waiting.rows.floor(LEFT));
+        if time < watermark(cx).max(released) {
+            return stream.set_aside(input, out, cx);
+        }
+        stream.check(input, cx)?;
+        if has_null_key(input, cx)? {
+            return self.deliver(Row::of(input), None, time, instance, out, cx);
+        }
+
+        let waiting = state.get_or_insert_with(|| self.waiting.empty());
+        self.waiting.keep(&mut waiting.rows, (LEFT, time), &[], cx)?;
+        waiting.alarm.set(time + 1, time, out);
+        Ok(())
+    }
+
+    /// A right row is never late: behind the watermark, it still serves the left rows to come.
+    fn keep_right(&self, stream: &InputStream, out: &mut Output<'_>, cx: &Context<'_>) -> Result {
+        let (_, input) = cx.input()?;
+        let time = stream.time_of(input)?;
+        stream.check(input, cx)?;
+        let mut state = self.waiting.open(cx)?;
+        let is_superseded = state.as_ref().is_some_and(|waiting| time < waiting.rows.floor(RIGHT));
+        if is_superseded || has_null_key(input, cx)? {
+            return Ok(());
+        }
+
+        let waiting = state.get_or_insert_with(|| self.waiting.empty());
+        self.waiting.keep(&mut waiting.rows, (RIGHT, time), &[], cx)?;
+        if let Some(due) = self.next_removal(&waiting.rows.read(cx)?)? {
+            waiting.alarm.set(due, due.max(watermark(cx)), out);
+        }
+        Ok(())
+    }
+
+    fn release(&self, instance: &Instance, out: &mut Output<'_>, cx: &Context<'_>) -> Result {
+        let mut state = self.waiting.open(cx)?;
+        let Some(waiting) = &mut *state else { return Ok(()) };
+        let reached = waiting.alarm.ring(cx)?.max(watermark(cx));
+
+        let rows = waiting.rows.read(cx)?;
+        let end = reached.min(rows.end_of_share(LEFT, 0)?);
+        for entry in rows.range(LEFT, 0..end)? {
+            let (time, value) = entry?;
+            let right = rows.last(RIGHT, self.join.oldest_for(time)..time + 1)?;
+            let right = right.map(|(_, value)| self.waiting.row(value)).transpose()?;
+            self.deliver(self.waiting.row(value)?, right, time, instance, out, cx)?;
+        }
+        let latest = rows.last(RIGHT, 0..end)?.map_or(0, |(time, _)| time);
+        drop(rows);
+
+        waiting.rows.remove_before([end, latest.max(self.join.oldest_for(end))], cx)?;
+        self.arm(waiting, out, cx)?;
+        Self::reclaim(&mut state, cx)
+    }
+
+    /// A host that knows that the input has ended says so by the time of its last visits.
+    fn visit(&self, cx: &Context<'_>) -> Result {
+        if cx.input()?.1.event_time < MAX_EVENT_TIME {
+            return Ok(());
+        }
+        let mut state = self.waiting.open(cx)?;
+        if let Some(waiting) = &mut *state {
+            waiting.has_ended = true;
+        }
+        Self::reclaim(&mut state, cx)
+    }
+
+    fn reclaim(state: &mut Option<WaitingRows>, cx: &Context<'_>) -> Result {
+        if let Some(waiting) = state
+            && waiting.has_ended
+            && waiting.rows.read(cx)?.first(LEFT, 0)?.is_none()
+        {
+            waiting.rows.clear(cx)?;
+        }
+        state.take_if(|waiting| waiting.rows.is_empty());
+        Ok(())
+    }
+
+    fn arm(&self, waiting: &mut WaitingRows, out: &mut Output<'_>, cx: &Context<'_>) -> Result {
+        let rows = waiting.rows.read(cx)?;
+        let first_left = rows.first(LEFT, 0)?;
+        let due =
+            first_left.map(|time| time + 1).into_iter().chain(self.next_removal(&rows)?).min();
+        if let Some(due) = due {
+            waiting.alarm.set(due, due.min(first_left.unwrap_or(END_OF_TIME)), out);
+        }
+        Ok(())
+    }
+
+    /// When the first right row is superseded, or too old.
+    fn next_removal(&self, rows: &Reader<'_>) -> Result<Option<Micros>> {
+        let Some(first) = rows.first(RIGHT, 0)? else { return Ok(None) };
+        // Rounded up, or each right row would leave a timer behind when the next overtakes it.
+        let too_old = self.join.within.map(|within| (first / within + 2) * within);
+        Ok(rows.first(RIGHT, first + 1)?.into_iter().chain(too_old).min().map(|time| time + 1))
+    }
+
+    fn deliver(
+        &self,
+        left: Row<'_>,
+        right: Option<Row<'_>>,
+        time: Micros,
+        instance: &Instance,
+        out: &mut Output<'_>,
+        cx: &Context<'_>,
+    ) -> Result {
+        if right.is_none() && !self.join.keeps_unmatched {
+            return Ok(());
+        }
+        Pair::new(LEFT, left, right).deliver(self.join.function, time, instance, out, cx)
+    }
+}

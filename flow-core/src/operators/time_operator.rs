@@ -1,0 +1,53 @@
+//! An operator that follows time, as it is declared.
+
+use std::marker::PhantomData;
+use std::time::Duration;
+
+use super::InputType;
+use crate::Result;
+use crate::function::{Context, EachFn, Interceptor, State, StateMut};
+use crate::seam::Contract;
+
+/// A window, a join, `dedupe`, `in_order` or `ttl`.
+///
+/// Its states, its timer or visitor, and the outputs for late rows are the first of their kinds
+/// that the computation declares.
+pub trait TimeOperator: Sync {
+    /// What it is, in the words of its attribute.
+    fn describe(&self) -> String;
+
+    /// How many outputs take late rows: one for each of that many input types.
+    fn late_outputs(&self) -> usize;
+
+    /// Whether the computation's other timers and visitors may set its timer, as inputs do.
+    fn follows_every_call(&self) -> bool {
+        false
+    }
+
+    /// How often its visitor passes, if it has one.
+    fn visit_period(&self) -> Option<Duration> {
+        None
+    }
+
+    /// Checks that a stored value of its first state still means the same. An error gives the fix.
+    fn check_state(&self, site: &Site<'_>, stored: &[u8]) -> Result;
+
+    /// Resolves what it needs for one job.
+    fn bind(&self, site: &Site<'_>) -> Result<Box<dyn Interceptor>>;
+}
+
+/// The computation that an operator is in.
+pub struct Site<'a> {
+    /// Its streams and states.
+    pub contract: &'a Contract,
+    /// Its input types, as declared.
+    pub inputs: Vec<InputType>,
+    /// Its timers' handler, unless each call of that must stand alone, to be awaited or retried.
+    pub on_timer: Option<EachFn>,
+}
+
+/// The current key's value of the declared state with this index.
+#[inline]
+pub(super) fn state<'cx, T: 'static>(index: usize, cx: &Context<'cx>) -> Result<StateMut<'cx, T>> {
+    State(index, PhantomData).get(cx)
+}

@@ -1,0 +1,91 @@
+//! The field through which a handler reaches its message's window.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::DerefMut;
+
+use super::state::Windows;
+use super::{AsyncWindowFunction, WindowFunction, WindowResult};
+use crate::function::{Context, Output, Stream};
+use crate::operators::time_operator::state;
+use crate::seam::Role;
+use crate::{Result, bail};
+
+const NOT_CLOSING: &str = "no window is closing";
+
+/// A type that a window can gather rows in.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be a window's accumulator",
+    label = "it starts at its default, and is stored through serde",
+    note = "add `#[derive(Default, Serialize, Deserialize)]` to it"
+)]
+pub trait Accumulate:
+    Default + serde::Serialize + serde::de::DeserializeOwned + Send + Sync + 'static
+{
+}
+
+#[diagnostic::do_not_recommend]
+impl<A> Accumulate for A where
+    A: Default + serde::Serialize + serde::de::DeserializeOwned + Send + Sync + 'static
+{
+}
+
+/// A field that declares a value per key and window: `#[window]`.
+///
+/// Implement [`WindowFunction`] for what is to happen when the window closes.
+pub struct Accumulator<A>(pub(crate) usize, pub(crate) PhantomData<fn() -> A>);
+
+impl<A: 'static> Accumulator<A> {
+    /// What the current message's window has gathered. It starts at its default.
+    ///
+    /// In a sliding window or a session it is only a part, which is merged with the others later.
+    #[inline]
+    pub fn get<'cx>(&self, cx: &Context<'cx>) -> Result<impl DerefMut<Target = A> + use<'cx, A>> {
+        let stream = cx.input()?.1.stream as usize;
+        if cx.scope.bindings.contract.streams[stream].role != Role::Input {
+            bail!("only a message has a window; `close` is given what was gathered");
+        }
+        let current = state::<Windows<A>>(self.0, cx)?.narrow(Windows::current);
+        Ok(current.ok_or("the message has no window")?)
+    }
+}
+
+impl<A> fmt::Debug for Accumulator<A> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Accumulator<{}>", std::any::type_name::<A>())
+    }
+}
+
+/// The ways to handle the window that is closing.
+impl<A: Send + Sync + 'static> Windows<A> {
+    pub(crate) fn close(
+        function: &impl WindowFunction<A>,
+        out: &mut Output<'_>,
+        cx: &Context<'_>,
+    ) -> Result {
+        let mut state = state::<Self>(0, cx)?;
+        let (window, gathered) = state.as_mut().and_then(Self::closing).ok_or(NOT_CLOSING)?;
+        function.close(window, gathered, out, cx)
+    }
+
+    pub(crate) async fn close_awaited(
+        function: &impl AsyncWindowFunction<A>,
+        out: &mut Output<'_>,
+        cx: &Context<'_>,
+    ) -> Result {
+        let mut state = state::<Self>(0, cx)?;
+        let (window, gathered) = state.as_mut().and_then(Self::closing).ok_or(NOT_CLOSING)?;
+        function.close(window, gathered, out, cx).await
+    }
+
+    pub(crate) fn emit(stream: Stream<A>, out: &mut Output<'_>, cx: &Context<'_>) -> Result
+    where
+        A: WindowResult,
+    {
+        let mut state = state::<Self>(0, cx)?;
+        let (window, result) = state.as_mut().and_then(Self::closing).ok_or(NOT_CLOSING)?;
+        result.fill(window, cx)?;
+        out.emit_record(stream.0, result);
+        Ok(())
+    }
+}

@@ -1,0 +1,73 @@
+//! What `window = ...` declares.
+
+use super::sliding::Sliding;
+use super::windower::{Assigner, Windower};
+use super::{Accumulate, Layout};
+use crate::Result;
+use crate::accumulators::Merge;
+use crate::error::Place;
+use crate::function::Interceptor;
+use crate::operators::inputs::Inputs;
+use crate::operators::micros::Micros;
+use crate::operators::{Site, TimeOperator, shape};
+use crate::spec::TimeKind;
+
+/// How a computation gathers rows in accumulators of type `A`.
+pub struct Windowing<A> {
+    /// Where windows begin and end.
+    pub layout: Layout,
+    /// The time that they follow.
+    pub clock: TimeKind,
+    /// How often a window that has changed gives a result before it closes.
+    pub early: Option<Micros>,
+    /// Present where the layout needs it.
+    pub merge: Option<fn(&mut A, &A)>,
+    /// See [`TimeOperator::late_outputs`].
+    pub late_outputs: usize,
+}
+
+impl<A> Windowing<A> {
+    /// The merge of `A`. Asking for it here gives one compile error where there is none.
+    pub const fn merge() -> Option<fn(&mut A, &A)>
+    where
+        A: Merge,
+    {
+        Some(A::merge)
+    }
+}
+
+impl<A: Accumulate> TimeOperator for Windowing<A> {
+    fn describe(&self) -> String {
+        self.layout.show(if self.clock == TimeKind::EventTime { "" } else { ", current_time" })
+    }
+
+    fn late_outputs(&self) -> usize {
+        self.late_outputs
+    }
+
+    fn check_state(&self, _: &Site<'_>, stored: &[u8]) -> Result {
+        shape::check_stored(stored, &self.describe())
+    }
+
+    fn bind(&self, site: &Site<'_>) -> Result<Box<dyn Interceptor>> {
+        let merge = || self.merge.ok_or("this kind of window needs an accumulator that merges");
+        let assigner = match self.layout {
+            Layout::Tumbling { size, offset } => Assigner::Tumbling { size, offset },
+            Layout::Sliding { size, every, offset } => {
+                Assigner::Sliding(Sliding::new(size, every, offset, merge()?))
+            }
+            Layout::Daily { zone } => {
+                Assigner::Daily(jiff::tz::TimeZone::get(zone).at(|| "`window`")?)
+            }
+            Layout::Session { gap } => Assigner::Session { gap, merge: merge()? },
+        };
+        Ok(Box::new(Windower {
+            assigner,
+            shape: self.describe(),
+            follows_clock: self.clock != TimeKind::EventTime,
+            early: self.early,
+            inputs: Inputs::new(site, self.late_outputs),
+            on_timer: site.on_timer,
+        }))
+    }
+}
