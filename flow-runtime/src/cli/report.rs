@@ -120,6 +120,10 @@ impl Summary {
             let _ = writeln!(text, "  {stream:width$}  {} rows", HumanCount(count));
         }
         for (id, own) in &figures.computations {
+            if own.dropped_messages > 0 {
+                let dropped = HumanCount(own.dropped_messages);
+                let _ = writeln!(text, "`{id}` dropped {dropped} messages that came too late");
+            }
             // Rows that went to `--dead-letter` are counted in both, and have their own line.
             let given_up = own.dead_letters.saturating_sub(own.errors);
             if own.retries + given_up > 0 {

@@ -46,6 +46,7 @@ pub struct ComputationFigures {
     pub timers_fired: u64,
     pub timers_set: u64,
     pub late_messages: u64,
+    pub dropped_messages: u64,
     pub errors: u64,
     pub retries: u64,
     pub dead_letters: u64,
@@ -134,6 +135,7 @@ impl ComputationFigures {
         self.late_messages += tally.late_messages;
         self.batches += tally.batches;
         self.batch_seconds += tally.time.as_secs_f64();
+        self.dropped_messages += tally.counts.dropped;
         self.retries += tally.counts.retries;
         self.dead_letters += tally.counts.dead_letters;
 
@@ -162,6 +164,12 @@ impl ComputationFigures {
             tracing::info!(
                 "`{id}` has scheduled {total} retries; the last error was {}",
                 cause(&counts.last_error)
+            );
+        }
+
+        if let Some(total) = gains_a_digit(self.dropped_messages, counts.dropped) {
+            tracing::warn!(
+                "`{id}` has dropped {total} messages that came too late; keep them with `late = \"stream\"`, or raise `out_of_orderness`"
             );
         }
 

@@ -25,6 +25,7 @@ fn node(computation: &ComputationSpec) -> Value {
         "id": computation.id,
         "is_source": computation.is_source(),
         "key": key,
+        "operator": computation.operator(),
         "inputs": computation.inputs,
         "outputs": computation.outputs,
         "timers": computation.ids(&[Role::Timer]),

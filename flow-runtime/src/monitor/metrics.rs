@@ -43,6 +43,11 @@ const COUNTERS: &[PerComputation<u64>] = &[
         read: |own| own.late_messages,
     },
     PerComputation {
+        name: "flow_dropped_messages",
+        help: "Messages that came too late for an operator with no `late` stream.",
+        read: |own| own.dropped_messages,
+    },
+    PerComputation {
         name: "flow_errors",
         help: "Failures that no retry policy took.",
         read: |own| own.errors,

@@ -44,7 +44,8 @@ function arrange(nodes) {
 // Draws the graph once, and returns the computations in order and the edges to update.
 function drawGraph(svg, nodes) {
   const { boxes, edges } = arrange(nodes);
-  const subtitle = (box) => (box.is_end ? "" : box.is_source ? "source" : `by ${box.key.join(", ")}`);
+  const keyedBy = ({ operator, key }) => [operator, key.length ? `by ${key.join(", ")}` : "on one key"].filter(Boolean).join(" ");
+  const subtitle = (box) => (box.is_end ? "" : box.is_source ? "source" : keyedBy(box));
   const width = Math.max(130, ...boxes.map((box) => Math.max(box.id.length * 9, subtitle(box).length * 7) + 24));
   const gap = Math.max(120, ...edges.map((edge) => edge.stream.length * 7 + 36));
   const [height, pitch, top] = [52, 112, boxes.some((box) => box.timers.length) ? 72 : 20];

@@ -34,6 +34,7 @@ function card({ id }, own) {
     ["state keys", own.state_keys],
     ["pending timers", own.pending_timers],
     ["late", own.late_messages || null],
+    ["dropped as late", own.dropped_messages || null, "bad"],
     ["retries", own.retries || null],
     ["dead letters", own.dead_letters || null, "bad"],
     ["errors", own.errors || null, "bad"],
