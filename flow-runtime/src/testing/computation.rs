@@ -1,9 +1,10 @@
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use flow_core::Result;
 use flow_core::assembly::Code;
 use flow_core::definition::Computation;
+use flow_core::operators::is_operator_timer;
 use flow_core::record::{Binding, Record};
 use flow_core::row::Cells;
 use flow_core::seam::{Batch, Contract, Effects, Input, MessageId, Role, StateRows};
@@ -49,6 +50,8 @@ pub struct TestComputation {
     /// By state of the contract.
     states: Vec<HashMap<Vec<u8>, Vec<u8>>>,
     watermarks: Vec<u64>,
+    /// The pending timers of its window, its join or the like: trigger, key and stream.
+    alarms: BTreeSet<(u64, Vec<u8>, usize)>,
     now: u64,
     sent: u64,
 }
@@ -119,6 +122,7 @@ impl TestComputation {
             running,
             states: vec![HashMap::new(); node.tables.len()],
             watermarks: vec![0; node.global.len()],
+            alarms: BTreeSet::new(),
             plan,
             index,
             now: START,
@@ -230,6 +234,23 @@ impl TestComputation {
         self.wake(Role::Timer, timer, key, trigger.as_secs())
     }
 
+    /// Moves the watermark to `time`, and the clock too if that is behind.
+    ///
+    /// Windows close, waiting rows are released and state expires as they would in a pipeline.
+    /// The computation's own timers still fire only when told.
+    pub fn advance_to(&mut self, time: Timestamp) -> Result<Outcome> {
+        self.set_watermark(time);
+        self.now = self.now.max(time.as_secs());
+        let mut effects = Effects::default();
+        while self.alarms.first().is_some_and(|(trigger, ..)| *trigger <= time.as_secs())
+            && let Some((trigger, key, stream)) = self.alarms.pop_first()
+        {
+            let timer = Sent { stream, key, payload: Vec::new(), event_time: trigger, trigger };
+            effects.append(self.process(&[timer])?.effects);
+        }
+        Ok(Outcome { contract: self.node().contract.clone(), effects })
+    }
+
     /// Handles a visit to a key.
     pub fn visit(&mut self, visitor: &str, key: impl Serialize) -> Result<Outcome> {
         self.wake(Role::Visitor, visitor, key, self.now)
@@ -303,6 +324,13 @@ impl TestComputation {
                 keys[change.key as usize].to_vec(),
                 change.value.clone().map(|range| effects.bytes[range].to_vec()),
             );
+        }
+        for timer in &effects.timers {
+            let stream = timer.stream as usize;
+            if is_operator_timer(&contract.streams[stream]) {
+                let key = sent[timer.settled.parent as usize].key.clone();
+                self.alarms.insert((timer.trigger, key, stream));
+            }
         }
         self.sent += sent.len() as u64;
         Ok(Outcome { contract, effects })
