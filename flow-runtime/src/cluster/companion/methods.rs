@@ -14,6 +14,7 @@ use flow_core::time::Timestamp;
 use flow_core::yson::{self, Map, Yson};
 use prost::Message;
 
+use super::cell::check_sizes;
 use super::job::{Bound, Hosted};
 use super::reply;
 use super::request::Request;
@@ -211,6 +212,7 @@ impl Companion {
         batch.budget = call.deadline.map(|deadline| deadline / 5 * 4);
 
         let effects = self.reactor.process(&bound.job, &batch).map_err(|failure| failure.error)?;
+        check_sizes(&bound.job, &batch, &effects)?;
         reply::write(&bound, request, &batch, &effects, reply);
 
         let mut tally = Tally::default();

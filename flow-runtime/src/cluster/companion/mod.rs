@@ -1,5 +1,6 @@
 //! The companion: the gRPC server that a cluster's worker starts and sends batches to.
 
+mod cell;
 mod job;
 mod keys;
 mod methods;
