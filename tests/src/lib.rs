@@ -261,6 +261,7 @@ impl Drop for Running {
 #[doc = include_str!("../../docs/computations.md")]
 #[doc = include_str!("../../docs/state.md")]
 #[doc = include_str!("../../docs/time.md")]
+#[doc = include_str!("../../docs/operators.md")]
 #[doc = include_str!("../../docs/retries.md")]
 #[doc = include_str!("../../docs/components.md")]
 #[doc = include_str!("../../docs/testing.md")]

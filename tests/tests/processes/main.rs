@@ -12,6 +12,7 @@ mod inputs;
 mod kills;
 mod launch;
 mod monitoring;
+mod operators;
 mod outputs;
 mod running;
 mod strains;

@@ -1,0 +1,5 @@
+//! Windows, joins and the other time operators, in a process.
+
+mod model;
+mod random;
+mod single;

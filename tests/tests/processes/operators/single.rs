@@ -1,0 +1,148 @@
+//! What the commands say of an operator, and what a data folder makes of a changed one.
+
+use flow_tests::{Sandbox, eventually, http_get, json_lines};
+use serde_json::{Value, json};
+
+use crate::sandbox;
+
+/// 2024-05-01T10:00:00Z.
+const TEN: u64 = 1_714_557_600;
+const COUNTS: &str = "--input lines=in.jsonl --output counts=out.jsonl --data-dir data";
+const TEXTS: &str = "--input lines=in.jsonl --output texts=out.jsonl --data-dir data";
+
+fn line(text: impl ToString, seconds: u64) -> Value {
+    json!({ "key": "k", "text": text.to_string(), "time": TEN + seconds })
+}
+
+fn texts(run: &Sandbox) -> Vec<String> {
+    let rows = json_lines(&run.read("out.jsonl"));
+    rows.iter().map(|row| row["text"].as_str().unwrap().to_owned()).collect()
+}
+
+#[test]
+fn another_size_or_kind_of_window_is_refused_by_name() {
+    let mut run = sandbox("minutes");
+    run.write_rows("in.jsonl", [line("a", 1), line("b", 2)]);
+    run.ok(&format!("{COUNTS} --until-caught-up"));
+
+    for (pipeline, window) in [("hours", "`tumbling(1h)`"), ("quiet_minutes", "`session(1m)`")] {
+        run.set("PIPELINE", pipeline);
+        for companion in ["", "--companion SELF"] {
+            let parts = ["`counter`", "`tumbling(1m)`", window, "change the code back"];
+            run.fails(&format!("{COUNTS} --finish {companion}"), 1, &parts);
+        }
+    }
+
+    run.set("PIPELINE", "minutes");
+    run.ok(&format!("{COUNTS} --finish"));
+    assert_eq!(json_lines(&run.read("out.jsonl")), [json!({ "key": "k", "count": 2 })]);
+}
+
+#[test]
+fn waiting_rows_take_a_new_column_and_refuse_another_type() {
+    let mut run = sandbox("sorted");
+    run.write_rows("in.jsonl", (0..100).map(|number| line(number, 2 * number)));
+    run.ok(&format!("{TEXTS} --until-caught-up"));
+
+    run.set("PIPELINE", "sorted_retyped");
+    run.fails(
+        &format!("{TEXTS} --finish"),
+        1,
+        &["`sorter`", "waiting rows of `lines` have `text`"],
+    );
+
+    run.set("PIPELINE", "sorted_wider");
+    run.append(
+        "in.jsonl",
+        &format!("{}\n", json!({ "key": "k", "text": "1", "suffix": "st", "time": TEN + 1 })),
+    );
+    run.ok(&format!("{TEXTS} --finish"));
+    let mut expected = Vec::from_iter((0..100).map(|number| number.to_string()));
+    expected.insert(1, "1st".to_owned());
+    assert_eq!(texts(&run), expected);
+}
+
+#[test]
+fn the_commands_show_an_operator_and_what_it_holds() {
+    let run = sandbox("minutes");
+    assert!(run.ok("spec").out.contains(r#""flow_operator" = "tumbling(1m)""#));
+    assert!(run.ok("check").out.starts_with("no "));
+    let graph = run.ok("graph").out;
+    assert!(graph.contains("counter<br>tumbling#40;1m#41;") && !graph.contains("flow-"), "{graph}");
+
+    run.write_rows("in.jsonl", [line("a", 61)]);
+    run.ok(&format!("{COUNTS} --until-caught-up"));
+    let open = json!({ "start": "2024-05-01T10:01:00Z", "end": "2024-05-01T10:02:00Z", "value": { "key": "", "count": 1 } });
+    let value = json!({ "window": "tumbling(1m)", "open": [open] });
+    assert_eq!(
+        run.state("counter", "flow-window"),
+        [json!({ "key": { "key": "k" }, "value": value })]
+    );
+
+    let run = sandbox("sorted");
+    run.write_rows("in.jsonl", [line("a", 61)]);
+    run.ok(&format!("{TEXTS} --until-caught-up"));
+    let waiting =
+        json!([{ "stream": "lines", "time": "2024-05-01T10:01:01Z", "row": line("a", 61) }]);
+    assert_eq!(run.state("sorter", "flow-order")[0]["value"]["waiting"], waiting);
+}
+
+#[test]
+fn a_late_row_with_no_stream_is_counted_and_warned_of() {
+    const WARNING: &str = "`counter` has dropped 1 messages that came too late";
+    let run = sandbox("minutes");
+    run.write_rows("in.jsonl", [line("a", 7200)]);
+    run.ok(&format!("{COUNTS} --until-caught-up"));
+
+    run.append("in.jsonl", &format!("{}\n", line("b", 0)));
+    let ended = run.ok(&format!("{COUNTS} --until-caught-up --companion SELF"));
+    assert!(ended.err.contains(WARNING), "{}", ended.err);
+
+    run.append("in.jsonl", &format!("{}\n", line("c", 0)));
+    let running = run.start(&format!("{COUNTS} --follow --listen 0"));
+    let address = running.logged("monitoring at http://");
+    let get = |path| http_get(&address, "localhost", path).1;
+    let metric = r#"flow_dropped_messages_total{computation="counter"} 1"#;
+    eventually(|| get("/metrics").contains(metric).then_some(()));
+    assert!(get("/page/figures").contains(r#""operator":"tumbling(1m)""#));
+    assert!(running.stop("TERM").err.contains(WARNING));
+}
+
+#[test]
+fn a_failure_at_release_stops_the_run_and_loses_no_waiting_row() {
+    let mut run = sandbox("sorted");
+    run.write_rows("in.jsonl", [line("c", 3), line("poison", 2), line("a", 1)]);
+    let arguments = format!("{TEXTS} --dead-letter dead.jsonl");
+    run.fails(&arguments, 1, &["`sorter`", "\"poison\"", "it cannot be handled"]);
+
+    run.set("PIPELINE", "sorted_wider");
+    run.ok(&arguments);
+    assert_eq!(texts(&run), ["a", "poison", "c"]);
+}
+
+#[test]
+fn a_hot_key_fills_every_page_and_comes_out_in_order() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut rows =
+        Vec::from_iter((0..30_000).map(|number| (random.u64(..3000), format!("{number:060}"))));
+    let run = sandbox("sorted");
+    run.write_rows("in.jsonl", rows.iter().map(|(seconds, text)| line(text, *seconds)));
+    run.ok(&format!("{TEXTS} --until-caught-up"));
+    assert_eq!(run.state("sorter", "flow-page-3").len(), 1);
+
+    run.ok(&format!("{TEXTS} --finish"));
+    rows.sort();
+    assert!(texts(&run).iter().eq(rows.iter().map(|(_, text)| text)));
+    for state in ["flow-order", "flow-page-1", "flow-page-2", "flow-page-3"] {
+        assert!(run.state("sorter", state).is_empty());
+    }
+}
+
+#[test]
+fn a_state_that_outgrows_a_clusters_cell_is_named_with_its_key() {
+    let run = sandbox("sorted");
+    run.write_rows("in.jsonl", (0..5).map(|seconds| line("x".repeat(4 << 20), seconds)));
+    let parts =
+        ["computation `sorter`", r#"key {"key":"k"}"#, "16 MiB", "adding a column to the key"];
+    run.fails(&format!("{TEXTS} --companion SELF"), 1, &parts);
+}
