@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use streams::{
-    FlowType, flow_component, flow_computation, flow_config, flow_message, flow_resource,
+    FlowType, Merge, flow_component, flow_computation, flow_config, flow_message, flow_resource,
 };
 
 struct Result;
@@ -45,6 +45,20 @@ async fn count(
     #[state("count")] count: &mut u64,
 ) {
     *count += *step;
+}
+
+#[flow_message(streams = ["bursts"], crate = streams)]
+#[derive(Default, Merge)]
+#[merge(crate = streams)]
+struct Burst {
+    #[window(start)]
+    start: streams::Timestamp,
+    words: u64,
+}
+
+#[flow_computation(id = "bursts", key = [], window = session("1s", current_time), crate = streams)]
+fn gather(_: Word, #[window] burst: &mut Burst) {
+    burst.words += 1;
 }
 
 fn main() -> std::process::ExitCode {

@@ -9,6 +9,7 @@ mod hot_keys;
 mod kit;
 mod large_state;
 mod log;
+mod operators;
 mod order;
 mod policy;
 mod rate;
