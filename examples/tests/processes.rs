@@ -75,6 +75,8 @@ fn every_example_runs_on_its_own_sample() {
         (example!("external_state_join"), "Blue Mug"),
         (example!("static_table_join"), "blue mug"),
         (example!("sessions"), r#""end":"2024-05-01T09:25:00Z","requests":3"#),
+        (example!("page_stats"), r#""rank":1,"page":"/home","views":3"#),
+        (example!("payments"), r#"{"order_id":2,"amount":250.00,"rate":1.069800,"#),
         (example!("http_enrich"), r#"{"request_id":5,"length":10}"#),
         (example!("order_saga"), r#""is_shipped":true"#),
     ] {
