@@ -8,12 +8,13 @@ from pathlib import Path
 
 import figures
 import file_figures
+import operator_figures
 from contenders import BUILT, ROOT, WORK
 from figures import Figure
 from rig import Rig
 
-WORKLOADS = figures.WORKLOADS | file_figures.WORKLOADS
-PROGRAMS = ["word_count", "bench_pipelines", "bench_data", "plain_loop"]
+WORKLOADS = figures.WORKLOADS | file_figures.WORKLOADS | operator_figures.WORKLOADS
+PROGRAMS = ["word_count", "page_stats", "bench_pipelines", "bench_operators", "bench_data", "plain_loop"]
 
 
 def shown(value: float) -> str:

@@ -1,0 +1,170 @@
+"""The workloads behind the targets of windows, joins and ordering."""
+
+import random
+import re
+import subprocess
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterable
+from datetime import UTC, datetime
+from pathlib import Path
+
+from contenders import WORK, Cost, measure
+from figures import Figure
+from rig import DURABLE, Rig
+from workloads import write
+
+# A midnight, in seconds.
+START = 1_714_521_600
+SLIDE = 10
+SLICES = {"ten-seconds": 1, "last-minute": 6, "last-hour": 360, "last-day": 8640}
+VIEWS_A_SECOND = 50
+PAGE_STATS_STATES = [("dedupe", "flow-dedupe"), *((id, "flow-window") for id in ("minutes", "five_minutes", "hours", "ranking"))]
+
+
+def _cached(name: str, lines: Callable[[], Iterable[str]]) -> Path:
+    path = WORK / "inputs" / name
+    if not path.exists():
+        unfinished = path.with_suffix(".part")
+        write(unfinished, lines())
+        unfinished.rename(path)
+    return path
+
+
+def _run(rig: Rig, pipeline: str, *arguments: str) -> Cost:
+    return measure([rig.build / "bench_operators", *arguments, *DURABLE], rig.folder, PIPELINE=pipeline)
+
+
+def _count(rig: Rig, pipeline: str, path: Path) -> tuple[Cost, Counter[str], int]:
+    """Also gives the sum of each word's results, and the number of results."""
+    inner = rig.within(pipeline)
+    cost = _run(inner, pipeline, "--input", f"words={path}", "--output", "counts=out.csv")
+    sums: Counter[str] = Counter()
+    lines = inner.read("out.csv").splitlines()[1:]
+    for line in lines:
+        word, _, count = line.split(",")
+        sums[word] += int(count)
+    return cost, sums, len(lines)
+
+
+def tumbling(rig: Rig) -> list[Figure]:
+    """Zipf words, 10,000 to a second of event time, by the minute."""
+    data = rig.input("words", 5_000_000)
+
+    def timed() -> Iterable[str]:
+        with data.path.open() as lines:
+            yield from (f'{line[:-2]},"time":{START + number // 10_000}}}\n' for number, line in enumerate(lines))
+
+    path = _cached(f"timed-{data.rows}.jsonl", timed)
+    plain = rig.word_count(path)
+    rig.verify_word_count(data.expected)
+    cost, sums, results = _count(rig, "minutes", path)
+    write(rig.folder / "sums.csv", (f"{word},{count}\n" for word, count in sums.items()))
+    rig.verify_file("sums.csv", data.expected)
+    return [
+        Figure(f"seconds for {data.rows:,} rows and {results:,} results", cost.seconds),
+        Figure("speed against the word count", plain.seconds / cost.seconds, "at least 0.6"),
+    ]
+
+
+def _slide(rig: Rig, pipeline: str, keys: int, slides: int, rows_per_slice: int) -> tuple[Cost, int]:
+    """Each key has so many rows in every slice. Also gives the number of results."""
+
+    def lines() -> Iterable[str]:
+        for slide in range(slides):
+            yield "".join(f'{{"word":"w{key}","time":{START + slide * SLIDE}}}\n' for key in range(keys)) * rows_per_slice
+
+    cost, sums, results = _count(rig, pipeline, _cached(f"even-{keys}-{slides}-{rows_per_slice}.jsonl", lines))
+    slices = SLICES[pipeline]
+    if [*sums.values()] != [slides * rows_per_slice * slices] * keys or results != keys * (slides + slices - 1):
+        sys.exit(f"{rig.build} gave a wrong result for {pipeline}")
+    return cost, results
+
+
+def sliding_rows(rig: Rig) -> list[Figure]:
+    """With 70 rows to a slice, rows are nearly all the work."""
+    slides = max(1, int(720 * rig.scale))
+    tumbled, _ = _slide(rig, "ten-seconds", 100, slides, 70)
+    slid, _ = _slide(rig, "last-hour", 100, slides, 70)
+    return [
+        Figure(f"seconds for {slides * 7000:,} rows, tumbling 10 s", tumbled.seconds),
+        Figure("time for 1 h every 10 s, against that", slid.seconds / tumbled.seconds, "about 1"),
+    ]
+
+
+def sliding_results(rig: Rig) -> list[Figure]:
+    """With one row to a slice, results are most of the work."""
+    figures = []
+    for pipeline, slices in SLICES.items():
+        cost, results = _slide(rig, pipeline, 100, max(1, int(17_280 * rig.scale)), 1)
+        target = "no growth" if slices > 6 else ""
+        figures.append(Figure(f"µs per result of {slices:,} slices", cost.seconds / results * 1e6, target))
+    return figures
+
+
+def _wait(rig: Rig, pipeline: str, rows: int) -> float:
+    """Each side of a join has all the rows, and each has one match."""
+    times = range(START * 1000, START * 1000 + rows)
+    path = _cached(f"shuffled-{rows}.jsonl", lambda: (f'{{"time":{time}}}\n' for time in random.Random(1).sample(times, rows)))
+    inputs = ["--input", f"lefts={path}"] + ([] if pipeline == "in-order" else ["--input", f"rights={path}"])
+    inner = rig.within(f"{pipeline}-{rows}")
+    cost = _run(inner, pipeline, *inputs, "--output", "times=out.csv")
+    found = [*map(int, inner.read("out.csv").splitlines()[1:])]
+    if (sorted(found) if pipeline == "interval" else found) != [*times]:
+        sys.exit(f"{rig.build} gave a wrong result for {pipeline}")
+    return cost.seconds
+
+
+def hot_key(rig: Rig) -> list[Figure]:
+    rows = max(10, int(1_000_000 * rig.scale))
+    figures = []
+    for pipeline in ("in-order", "interval", "as-of"):
+        few = _wait(rig, pipeline, rows // 10)
+        many = _wait(rig, pipeline, rows)
+        figures.append(Figure(f"{pipeline}: seconds for {rows:,} rows", many))
+        figures.append(Figure(f"{pipeline}: time for ten times as many", many / few, "about 10"))
+    return figures
+
+
+def _footprint(rig: Rig, hours: int) -> dict[str, float]:
+    """What `page_stats` holds after so many hours of views."""
+    rows = max(1, int(hours * 3600 * VIEWS_A_SECOND * rig.scale))
+
+    def lines() -> Iterable[str]:
+        rng = random.Random(1)
+        yield "event_id,user,page,time\n"
+        for number in range(rows):
+            time = datetime.fromtimestamp(START + number * hours * 3600 // rows, UTC)
+            yield f"e{number},u{rng.randrange(10_000)},/{rng.randrange(200)},{time.isoformat()}\n"
+
+    inner = rig.within(str(hours))
+    program = inner.build / "page_stats"
+    arguments = ["--input", f"views={_cached(f'views-{hours}-{rows}.csv', lines)}", "--output", "per_minute=out.csv", *DURABLE]
+    cost = measure([program, *arguments, "--until-caught-up"], inner.folder)
+    [timers] = re.findall(r"caught up; (\d+) timers", inner.read("stderr"))
+    listings = (subprocess.check_output([program, "state", *state, *DURABLE], cwd=inner.folder) for state in PAGE_STATS_STATES)
+    keys = sum(listing.count(b"\n") for listing in listings)
+
+    measure([program, *arguments, "--finish"], inner.folder)
+    if sum(int(line.split(",")[2]) for line in inner.read("out.csv").splitlines()[1:]) != rows:
+        sys.exit(f"{rig.build} gave a wrong result for page_stats")
+    return {"peak MiB": cost.mebibytes, "live keys": keys, "timers": int(timers)}
+
+
+def long_run(rig: Rig) -> list[Figure]:
+    hour = _footprint(rig, 1)
+    day = _footprint(rig, 24)
+    figures = []
+    for name, value in hour.items():
+        figures.append(Figure(f"{name} after an hour", value))
+        figures.append(Figure(f"{name} after a day, against that", day[name] / value, "about 1"))
+    return figures
+
+
+WORKLOADS: dict[str, Callable[[Rig], list[Figure]]] = {
+    "tumbling": tumbling,
+    "sliding-rows": sliding_rows,
+    "sliding-results": sliding_results,
+    "hot-key": hot_key,
+    "long-run": long_run,
+}
