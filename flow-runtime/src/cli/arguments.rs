@@ -81,13 +81,13 @@ pub struct Run {
 
 #[derive(Args, Default, PartialEq)]
 pub struct LocalFlags {
-    /// Feed a source, or its stream, from a file, a folder, a glob or `-`
+    /// Feed a source, or its stream, from a file, a folder, a glob, `-`, kafka://HOST/TOPIC or http://HOST:PORT/PATH
     #[arg(long, value_name = "NAME=PATH", value_parser = pair::<PathBuf>)]
     input: Vec<(String, PathBuf)>,
-    /// Write a stream to a file, rolling parts or `-`; one that nothing reads goes to standard output
+    /// Write a stream to a file, rolling parts, `-`, kafka://HOST/TOPIC or postgres://HOST/DB?table=T; one that nothing reads goes to standard output
     #[arg(long, value_name = "STREAM=PATH", value_parser = pair::<PathBuf>)]
     output: Vec<(String, PathBuf)>,
-    /// Load a file's rows into an external or joined state
+    /// Load the rows of a file, or of postgres://HOST/DB?table=T, into an external or joined state
     #[arg(long, value_name = "STATE=PATH", value_parser = pair::<PathBuf>)]
     table: Vec<(String, PathBuf)>,
     /// Keep state and progress here, so that the run can be resumed
@@ -105,6 +105,9 @@ pub struct LocalFlags {
     /// What to take an input file for that may or may not have been read [default: stop]
     #[arg(long, value_name = "ANSWER")]
     if_unsure: Option<IfUnsure>,
+    /// Go on with this source or stream, though its server's history does not match the data folder's
+    #[arg(long, value_name = "NAME")]
+    resync: Vec<String>,
     /// Jump the clock to the next timer whenever nothing else is left to do
     #[arg(long)]
     fast_forward: bool,
@@ -156,6 +159,17 @@ impl Run {
 
 impl LocalFlags {
     pub fn into_options(self) -> Result<RunOptions, Usage> {
+        if self
+            .input
+            .iter()
+            .chain(&self.output)
+            .chain(&self.table)
+            .any(|(name, _)| name == UNNAMED_URL)
+        {
+            return Err(Usage(
+                "put a name and `=` before a URL, as in --output totals=postgres://…".into(),
+            ));
+        }
         let mut input = BTreeMap::<_, Vec<_>>::new();
         for (name, path) in self.input {
             input.entry(name).or_default().push(path);
@@ -179,6 +193,8 @@ impl LocalFlags {
             escape_formulas: self.escape_formulas,
             roll_size: self.roll_size,
             roll_age: self.roll_age,
+            resync: self.resync,
+            kafka: BTreeMap::new(),
         })
     }
 }
@@ -200,7 +216,13 @@ fn duration(text: &str) -> Result<Duration, &'static str> {
     parse_duration(text).ok_or("expected a duration such as 500ms, 10s or 1h")
 }
 
+/// Stands for the name of a URL that has none. Clap's own error would print it with its password.
+const UNNAMED_URL: &str = "://";
+
 fn pair<V: From<String>>(text: &str) -> Result<(String, V), &'static str> {
+    if text.split('=').next().is_some_and(|name| name.contains(UNNAMED_URL)) {
+        return Ok((UNNAMED_URL.to_owned(), String::new().into()));
+    }
     let (name, value) = text
         .split_once('=')
         .filter(|(name, _)| !name.is_empty())

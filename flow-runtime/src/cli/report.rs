@@ -2,7 +2,6 @@
 
 use std::fmt::Write as _;
 use std::io::{IsTerminal, Write};
-use std::path::Path;
 use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
@@ -97,7 +96,7 @@ fn draw(bar: &ProgressBar, stats: &Stats, started: Instant) {
 }
 
 impl Summary {
-    pub fn print(&self, dead_letter_file: Option<&Path>) {
+    pub fn print(&self, dead_letter_file: Option<&str>) {
         let figures = self.stats.lock();
         let rows: u64 = figures.sources.values().map(|source| source.rows).sum();
         let seconds = self.time.as_secs_f64();
@@ -139,8 +138,7 @@ impl Summary {
             let _ = writeln!(text, "{} messages were late", HumanCount(late));
         }
         if let (Some(path), 1..) = (dead_letter_file, rejected) {
-            let _ =
-                writeln!(text, "{} failed, and went to {}", HumanCount(rejected), path.display());
+            let _ = writeln!(text, "{} failed, and went to {path}", HumanCount(rejected));
         }
         let _ = std::io::stderr().write_all(text.as_bytes());
     }

@@ -10,14 +10,21 @@ use super::logging::LogFormat;
 use super::output::unless_closed_pipe;
 use super::report::Report;
 use super::state::print_first_rows;
+use crate::connectors::url::shown;
 use crate::pipeline::{Configured, Host, launch};
 
 pub fn run_here(configured: Configured, log: LogFormat) -> Result {
-    unless_closed_pipe(run(configured, log))
+    match run(configured, log) {
+        #[cfg(any(feature = "kafka", feature = "postgres"))]
+        Err(error) if error.downcast_ref::<crate::connectors::server::Stopped>().is_some() => {
+            Ok(())
+        }
+        outcome => unless_closed_pipe(outcome),
+    }
 }
 
 fn run(configured: Configured, log: LogFormat) -> Result {
-    let dead_letter = configured.options.dead_letter.clone();
+    let dead_letter = configured.options.dead_letter.as_deref().map(shown);
     let mut running = launch(configured, Host::CommandLine { stop: catch_signals()? })?;
     let report = Report::start(running.stats.clone(), log, running.writes_to_stdout);
     running.join()?;

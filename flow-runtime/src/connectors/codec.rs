@@ -11,7 +11,7 @@ pub struct Decoder(pub(super) Arc<Dialect>);
 impl Decoder {
     /// A row is one JSON object.
     pub fn json() -> Self {
-        Self::of(Dialect::JsonLines)
+        Self::of(Dialect::JsonMessage)
     }
 
     /// A row is one YSON map.
@@ -41,5 +41,18 @@ impl Encoder {
     /// One YSON map as text, then `;` and a line break.
     pub fn yson() -> Self {
         Self(RowWriter { format: Format::Yson, escape_formulas: false })
+    }
+
+    /// A row with nothing after it.
+    #[cfg(feature = "kafka")]
+    pub(crate) fn message(
+        &self,
+        schema: &flow_core::schema::Schema,
+        row: &[u8],
+    ) -> flow_core::Result<Vec<u8>> {
+        let mut text = Vec::with_capacity(2 * row.len() + 32);
+        self.0.write(schema, row, &mut text)?;
+        while text.pop_if(|last| matches!(last, b'\n' | b';')).is_some() {}
+        Ok(text)
     }
 }

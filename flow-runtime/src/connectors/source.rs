@@ -45,6 +45,12 @@ pub trait Source: Send + 'static {
         Ok(())
     }
 
+    /// Called before [`open`](Self::open) for each committed [note](SourceBatch::set_note), in the
+    /// order of their keys.
+    fn recall(&mut self, _key: &[u8], _value: &[u8]) -> Result {
+        Ok(())
+    }
+
     /// Called once, before any read, with each partition's committed position.
     ///
     /// Connect here and not in a constructor: `check` and a cluster launch never call it.
@@ -107,4 +113,7 @@ pub enum Progress {
     Waiting,
     /// The partition has ended, for this run.
     Finished,
+    /// There may be more rows, which cannot be had now. It is asked again, and does not become
+    /// idle, so an outage does not make those rows late.
+    Stalled,
 }

@@ -25,6 +25,17 @@ pub struct SourceBatch {
     /// Where the source went after the last row.
     advanced_to: Option<Vec<u8>>,
     binding: Option<(&'static RecordType, Binding)>,
+    /// In the order of their rows.
+    notes: Vec<Note>,
+}
+
+/// An entry that a source keeps in the data folder.
+pub(crate) struct Note {
+    /// The row with which it is committed.
+    row: usize,
+    pub key: Vec<u8>,
+    /// `None` removes it.
+    pub value: Option<Vec<u8>>,
 }
 
 /// Raw rows that stay in one buffer, and whose positions are worked out only when they are needed.
@@ -45,6 +56,16 @@ pub trait RawRows: Send + Sync + 'static {
 
     /// A row's file and line, for errors and dead letters.
     fn file_and_line(&self, _index: usize) -> Option<(&str, u64)> {
+        None
+    }
+
+    /// Or else its log, such as a topic's partition, and its offset there.
+    fn log_and_offset(&self, _index: usize) -> Option<(&str, u64)> {
+        None
+    }
+
+    /// A row's own id, as with [`SourceBatch::set_id`].
+    fn id(&self, _index: usize) -> Option<u128> {
         None
     }
 }
@@ -128,6 +149,16 @@ impl SourceBatch {
         Ok(())
     }
 
+    /// Keeps an entry in the data folder, or with `None` removes one, in the commit that has the
+    /// row that was just pushed. The next run [recalls](super::Source::recall) it.
+    ///
+    /// It is for what is too large for a position, such as the ids of the requests that were taken.
+    pub fn set_note(&mut self, key: &[u8], value: Option<&[u8]>) -> Result {
+        let row = self.len().checked_sub(1).ok_or("push a row before you set a note")?;
+        self.notes.push(Note { row, key: key.to_vec(), value: value.map(<[u8]>::to_vec) });
+        Ok(())
+    }
+
     /// Moves the position on with no row: past records that are skipped, or to where reading starts.
     pub fn advance(&mut self, position: impl Into<Vec<u8>>) {
         self.advanced_to = Some(position.into());
@@ -163,6 +194,7 @@ impl SourceBatch {
             causes: None,
             advanced_to: None,
             binding: None,
+            notes: Vec::new(),
         }
     }
 
@@ -172,7 +204,7 @@ impl SourceBatch {
     }
 
     /// Adds a block of rows that are already encoded, but for the bad ones that have `causes`.
-    #[cfg(feature = "parquet")]
+    #[cfg(any(feature = "parquet", feature = "kafka"))]
     pub(crate) fn push_encoded_block(
         &mut self,
         rows: impl RawRows,
@@ -246,7 +278,15 @@ impl SourceBatch {
     /// The hash of the id that the source gave a row.
     #[inline]
     pub(crate) fn own_id(&self, index: usize) -> Option<u128> {
-        self.rows.get(index)?.id
+        match &self.block {
+            Some(block) => block.id(index),
+            None => self.rows[index].id,
+        }
+    }
+
+    pub(crate) fn notes_of(&self, rows: Range<usize>) -> &[Note] {
+        let first_from = |row| self.notes.partition_point(|note| note.row < row);
+        &self.notes[first_from(rows.start)..first_from(rows.end)]
     }
 
     pub(crate) fn position_after(&self, index: usize) -> Vec<u8> {
@@ -263,13 +303,15 @@ impl SourceBatch {
 
     /// Where a row is, given how many rows its partition had before this batch.
     pub(crate) fn location(&self, index: usize, partition: &str, rows_before: u64) -> Location {
-        match self.block.as_ref().and_then(|block| block.file_and_line(index)) {
-            Some((file, line)) => Location { file: file.to_owned(), line, is_file: true },
-            None => Location {
-                file: partition.to_owned(),
-                line: rows_before + index as u64 + 1,
-                is_file: false,
-            },
+        let in_file = self.block.as_ref().and_then(|block| block.file_and_line(index));
+        let in_log = self.block.as_ref().and_then(|block| block.log_and_offset(index));
+        let (file, line) =
+            in_file.or(in_log).unwrap_or((partition, rows_before + index as u64 + 1));
+        Location {
+            file: file.to_owned(),
+            line,
+            is_file: in_file.is_some(),
+            is_log: in_log.is_some(),
         }
     }
 }

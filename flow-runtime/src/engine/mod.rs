@@ -28,7 +28,7 @@ pub use execute::dead_letter_schema;
 pub use ingest::SourceBinding;
 pub use plan::{MissingSchema, Node, Owner, Plan, TablePlan};
 pub use processor::{Processor, Unavailable};
-pub use publish::{Destinations, Tap};
+pub use publish::{DEAD_LETTERS, Destinations, Tap};
 pub use scheduler::{Advice, Mode, Scheduler, Setup, Step, Storage, Until};
 pub use state::{TableBinding, TableSource};
 pub use time::Clock;

@@ -27,6 +27,8 @@ pub struct Figures {
     /// Messages, by stream.
     pub streams: BTreeMap<String, u64>,
     pub sources: BTreeMap<String, SourceFigures>,
+    /// By role, and then by name.
+    pub connectors: BTreeMap<&'static str, BTreeMap<String, ConnectorFigures>>,
     pub commits: u64,
     pub commit_seconds: f64,
 }
@@ -35,6 +37,14 @@ pub struct Figures {
 pub struct SourceFigures {
     pub rows: u64,
     pub backlog_bytes: Option<u64>,
+}
+
+#[derive(Default, Serialize)]
+pub struct ConnectorFigures {
+    pub failures: u64,
+    pub failures_in_a_row: u64,
+    /// The last failure, unless it has worked since.
+    pub outage: Option<String>,
 }
 
 #[derive(Default, Serialize)]
@@ -120,6 +130,22 @@ impl Figures {
     pub fn computation(&mut self, id: &str) -> &mut ComputationFigures {
         let new = || ComputationFigures { id: id.to_owned(), ..Default::default() };
         self.computations.entry(id.to_owned()).or_insert_with(new)
+    }
+
+    #[cfg(feature = "engine")]
+    pub fn connector(&mut self, role: &'static str, name: &str) -> &mut ConnectorFigures {
+        self.connectors.entry(role).or_default().entry(name.to_owned()).or_default()
+    }
+}
+
+impl ConnectorFigures {
+    /// Returns how many there have been in a row.
+    #[cfg(feature = "engine")]
+    pub fn record_failure(&mut self, cause: &flow_core::Error) -> u64 {
+        self.outage = Some(shorten(cause.to_string(), ERROR_LENGTH));
+        self.failures += 1;
+        self.failures_in_a_row += 1;
+        self.failures_in_a_row
     }
 }
 

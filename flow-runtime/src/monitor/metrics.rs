@@ -111,6 +111,7 @@ impl Collector for Exported {
         let figures = self.0.lock();
         encode_computations(&mut out, &figures)?;
         encode_streams(&mut out, &figures)?;
+        encode_connectors(&mut out, &figures)?;
         encode_commits(&mut out, &figures)
     }
 }
@@ -152,6 +153,20 @@ fn encode_streams(out: &mut DescriptorEncoder<'_>, figures: &Figures) -> fmt::Re
         Some(([("source", name.as_str())], ConstGauge::new(source.backlog_bytes?)))
     });
     family(out, "flow_source_backlog_bytes", Gauge, "Input that has not been read.", backlogs)
+}
+
+fn encode_connectors(out: &mut DescriptorEncoder<'_>, figures: &Figures) -> fmt::Result {
+    let labelled = || {
+        figures.connectors.iter().flat_map(|(&role, by_name)| {
+            by_name.iter().map(move |(name, own)| ([("role", role), ("name", name.as_str())], own))
+        })
+    };
+    let up =
+        labelled().map(|(labels, own)| (labels, ConstGauge::new(u64::from(own.outage.is_none()))));
+    family(out, "flow_connector_up", Gauge, "0 while it waits out a failure.", up)?;
+
+    let failures = labelled().map(|(labels, own)| (labels, ConstCounter::new(own.failures)));
+    family(out, "flow_connector_failures", Counter, "Attempts that have failed.", failures)
 }
 
 fn encode_commits(out: &mut DescriptorEncoder<'_>, figures: &Figures) -> fmt::Result {

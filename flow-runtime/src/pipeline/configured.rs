@@ -42,11 +42,12 @@ impl Configured {
     /// Refuses settings that nothing reads.
     pub fn new(app: App, mut settings: Settings) -> Result<Self> {
         settings.read::<companion::Options>("companion")?;
+        let kafka = settings::take_kafka(&mut settings, &app.registry);
         // With no code of its own, this binary only passes the rest on to a companion.
         if !app.registry.computations.is_empty() {
             settings::check_sections(&settings, &app.registry)?;
         }
-        Ok(Self { options: settings.read("run")?, app, settings })
+        Ok(Self { options: RunOptions { kafka, ..settings.read("run")? }, app, settings })
     }
 
     /// The config in the options, or else the builder's, completed from the code.

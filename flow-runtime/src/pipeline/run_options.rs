@@ -4,13 +4,16 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use flow_core::settings::Secret;
 use serde::Deserialize;
 
 use super::byte_size::ByteSize;
 
 /// The options of a run on this machine: the `run` section of the configuration, and over that
 /// the flags or the host's `Options`.
-#[derive(Clone, Debug, Default, Deserialize)]
+///
+/// It has no `Debug`, as a path may be a URL with a password.
+#[derive(Clone, Default, Deserialize)]
 #[serde(default)]
 pub struct RunOptions {
     pub config: Option<PathBuf>,
@@ -31,6 +34,10 @@ pub struct RunOptions {
     pub escape_formulas: bool,
     pub roll_size: Option<ByteSize>,
     pub roll_age: Option<Duration>,
+    pub resync: Vec<String>,
+    /// The section `kafka`: librdkafka's keys.
+    #[serde(skip)]
+    pub kafka: BTreeMap<String, Secret>,
 }
 
 impl RunOptions {
@@ -40,6 +47,7 @@ impl RunOptions {
         self.output.extend(over.output);
         self.table.extend(over.table);
         self.schema.extend(over.schema);
+        self.resync.extend(over.resync);
         self.config = over.config.or(self.config.take());
         self.data_dir = over.data_dir.or(self.data_dir.take());
         self.threads = over.threads.or(self.threads);

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use flow_core::definition::{Recipe, Registry};
 use flow_core::error::Place;
-use flow_core::settings::{Settings, variable_of};
+use flow_core::settings::{Secret, Settings, variable_of};
 use flow_core::wording::choices;
 use flow_core::{Result, bail};
 use toml::{Table, Value};
@@ -109,12 +109,33 @@ fn flatten(key: &str, value: Value, source: &str, settings: &mut Settings) -> Re
     Ok(())
 }
 
+/// The sections that the application's own types read.
+fn own_sections(registry: &Registry) -> impl Iterator<Item = &'static str> {
+    registry.components.values().filter_map(|component| {
+        if let Recipe::Config(prefix, _) = component.recipe { Some(prefix) } else { None }
+    })
+}
+
 /// Refuses a key that nothing reads.
 pub fn check_sections(settings: &Settings, registry: &Registry) -> Result {
-    let own = registry.components.values().filter_map(|component| {
-        if let Recipe::Config(prefix, _) = component.recipe { Some(prefix) } else { None }
+    let known = own_sections(registry).chain(["run", "log", "companion", "kafka"]);
+    settings.expect_only(&Vec::from_iter(known))
+}
+
+/// Takes librdkafka's keys out, so that no launch passes them on, unless the application has a
+/// section of that name. A binary with no code cannot tell, and leaves them for its companion.
+pub fn take_kafka(settings: &mut Settings, registry: &Registry) -> BTreeMap<String, Secret> {
+    let is_under = |key: &str, section: &str| {
+        key.strip_prefix(section).is_some_and(|rest| rest.starts_with('.'))
+    };
+    let mut taken = BTreeMap::new();
+    settings.values.retain(|key, setting| {
+        let is_own = own_sections(registry).any(|section| is_under(key, section));
+        let Some(name) = key.strip_prefix("kafka.").filter(|_| !is_own) else { return true };
+        taken.insert(name.to_owned(), setting.text.as_str().into());
+        registry.computations.is_empty()
     });
-    settings.expect_only(&Vec::from_iter(own.chain(["run", "log", "companion"])))
+    taken
 }
 
 /// `settings` must have been read, so that its secrets are known.

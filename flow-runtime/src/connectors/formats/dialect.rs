@@ -12,6 +12,8 @@ pub enum Dialect {
     Json {
         is_array: bool,
     },
+    /// An object that is no part of a file.
+    JsonMessage,
     Delimited(Header),
     Yson,
     /// The line goes in this column.
@@ -39,11 +41,18 @@ impl Dialect {
         }
     }
 
+    #[inline]
+    pub fn is_json(&self) -> bool {
+        matches!(self, Self::JsonLines | Self::Json { .. } | Self::JsonMessage)
+    }
+
     /// `at_end` says that no more text will come, so a last record needs no line break.
     #[inline]
     pub fn frame(&self, text: &[u8], at_end: bool) -> Frame {
         match self {
-            Self::JsonLines | Self::Text(_) | Self::TooLong => framing::line(text, at_end),
+            Self::JsonLines | Self::JsonMessage | Self::Text(_) | Self::TooLong => {
+                framing::line(text, at_end)
+            }
             Self::Json { is_array } => json_framing::json(text, *is_array, at_end),
             Self::Delimited(header) => framing::delimited(text, header.delimiter, at_end),
             Self::Yson => framing::yson(text, at_end),

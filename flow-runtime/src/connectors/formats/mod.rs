@@ -32,5 +32,7 @@ pub use framing::{BYTE_ORDER_MARK, Frame};
 pub use header::Header;
 pub use json_framing::begins_array;
 pub use parser::RowParser;
+#[cfg(feature = "kafka")]
+pub use parser::write_column;
 pub use signature::check_is_text;
 pub use writer::RowWriter;

@@ -47,9 +47,7 @@ impl<'s> RowParser<'s> {
     /// Appends the row, checked against the schema.
     #[inline]
     pub fn parse(&mut self, dialect: &Dialect, record: &[u8], out: &mut Vec<u8>) -> Result {
-        if matches!(dialect, Dialect::JsonLines | Dialect::Json { .. })
-            && self.parse_flat(record, out)
-        {
+        if dialect.is_json() && self.parse_flat(record, out) {
             return Ok(());
         }
         self.parse_general(dialect, record, out)
@@ -75,17 +73,20 @@ impl<'s> RowParser<'s> {
         begin_row(out, self.schema.columns.len());
 
         self.current = None;
+        let problem = |error| match dialect {
+            Dialect::JsonMessage => message_problem(&error, record),
+            _ => json_problem(&error, record),
+        };
         match dialect {
-            Dialect::JsonLines | Dialect::Json { .. } if self.has_paths => {
-                let entries =
-                    Entries::of_json(record).map_err(|error| json_problem(&error, record))?;
+            _ if dialect.is_json() && self.has_paths => {
+                let entries = Entries::of_json(record).map_err(problem)?;
                 self.by_path(&entries, Syntax::Json, out)?;
             }
             Dialect::Yson if self.has_paths => {
                 self.by_path(&Entries::of_yson(record)?, Syntax::Yson, out)?;
             }
-            Dialect::JsonLines | Dialect::Json { .. } => {
-                self.json(record, out).map_err(|error| self.placed(json_problem(&error, record)))?
+            Dialect::JsonLines | Dialect::Json { .. } | Dialect::JsonMessage => {
+                self.json(record, out).map_err(|error| self.placed(problem(error)))?
             }
             Dialect::Yson => {
                 let object = Object { parser: self, out, syntax: Syntax::Yson };
@@ -187,8 +188,9 @@ impl<'s> RowParser<'s> {
     }
 }
 
+/// Writes a value that is given as text.
 #[inline]
-fn write_column(
+pub fn write_column(
     text: &[u8],
     column: &Column,
     decimal_comma: bool,
@@ -222,6 +224,17 @@ fn json_problem(error: &serde_json::Error, record: &[u8]) -> Error {
             "expected one JSON object per line, found {}; a file in another format needs the extension .csv, .tsv, .yson or .txt",
             excerpt(record)
         ),
+    };
+    problem.into()
+}
+
+#[cold]
+fn message_problem(error: &serde_json::Error, record: &[u8]) -> Error {
+    let problem = match record.trim_ascii_start() {
+        [b'{', ..] if error.is_data() => json_message(error),
+        [b'{', ..] => format!("bad JSON: {error}"),
+        [0, ..] => "expected a JSON object, found a zero byte, as a schema registry's framing begins; take the bytes raw, and decode them in a `source` computation".into(),
+        _ => format!("expected a JSON object, found {}", excerpt(record)),
     };
     problem.into()
 }

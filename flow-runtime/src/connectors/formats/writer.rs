@@ -73,7 +73,7 @@ impl RowWriter {
     }
 
     /// A value as a cell holds it: text and bytes as they are, and containers as JSON.
-    fn text<'a>(self, column: &Column, cell: Cell<'a>) -> Result<Option<Cow<'a, [u8]>>> {
+    pub fn text<'a>(self, column: &Column, cell: Cell<'a>) -> Result<Option<Cow<'a, [u8]>>> {
         let is_verbatim = !matches!(column.ty.required(), Type::Uuid | Type::Decimal { .. })
             && !matches!(column.hints.notation, Some(Notation::Unit(_) | Notation::Format(_)));
         Ok(Some(match cell {

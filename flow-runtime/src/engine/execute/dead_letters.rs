@@ -24,6 +24,24 @@ fn text(text: Option<&(impl AsRef<[u8]> + ?Sized)>) -> Cell<'_> {
     text.map_or(Cell::Null, |text| Cell::String(text.as_ref()))
 }
 
+/// A row that a sink cannot deliver. The sink stands for its file, and its number for its line.
+pub fn undelivered(sink: &str, stream: &str, sequence: u64, row: &str, cause: &str) -> Vec<u8> {
+    let mut letter = Vec::new();
+    write_row(
+        &mut letter,
+        &[
+            text(Some(sink)),
+            Cell::Uint(sequence),
+            Cell::Null,
+            text(Some(stream)),
+            Cell::Null,
+            text(Some(row)),
+            text(Some(cause)),
+        ],
+    );
+    letter
+}
+
 /// `original` is the row as it was read, if it is a source's row that failed.
 pub fn dead_letter(
     plan: &Plan,

@@ -11,7 +11,7 @@ mod route;
 mod shard;
 
 pub use collector::{Collector, Parent};
-pub use dead_letters::{dead_letter, dead_letter_schema};
+pub use dead_letters::{dead_letter, dead_letter_schema, undelivered};
 pub use executor::Executor;
 pub use limit::RoundLimit;
 pub use round::{Halt, Reject, Round, RoundOutput, TimerRequest, earliest};

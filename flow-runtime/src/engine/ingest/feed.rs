@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use flow_core::Result;
 use flow_core::schema::Schema;
@@ -16,11 +16,10 @@ use super::partition::PartitionMark;
 use super::partitions::{Order, Partitions, Turn};
 use super::reader::{self, Listed, Reader, Reading, Report, Request};
 use super::source_time::SourceTime;
-use crate::connectors::{ConnectorContext, Progress, RunFacts, Source};
+use crate::connectors::{ConnectorContext, Part, Progress, RunFacts, Source};
 use crate::engine::bell::Bell;
 use crate::engine::budget::Budget;
 use crate::engine::plan::Plan;
-use crate::monitor::Stats;
 use crate::store::{Blob, Commit, Snapshot};
 
 /// After how many seconds a partition that holds the watermark back is pointed out.
@@ -56,6 +55,8 @@ pub struct Feed {
     /// `None` if its rows have no time but that of reading.
     pub time: Option<SourceTime>,
     pub max_lead: Option<u64>,
+    /// What its source is told.
+    pub is_held_back: Arc<AtomicBool>,
     run: RunFacts,
     partitions: Partitions,
     marks: Marks,
@@ -72,7 +73,6 @@ pub struct Opening<'a> {
     pub run: &'a RunFacts,
     /// See [`Reading::polls`].
     pub polls: bool,
-    pub stats: &'a Stats,
     pub bell: &'a Bell,
 }
 
@@ -81,16 +81,18 @@ impl Feed {
     pub fn open(binding: SourceBinding, mark: FeedMark, opening: &Opening<'_>) -> Result<Self> {
         let SourceBinding { name, node: index, stream, mut source } = binding;
         let node = &opening.plan.nodes[index];
-        let (marks, saved) = Marks::load(&name, mark.partitions, opening.snapshot)?;
-        let positions = BTreeMap::from_iter(
-            saved.iter().filter_map(|(name, mark)| Some((name.clone(), mark.position.clone()?.0))),
-        );
-
         let reader = Reader::new();
         let schema: Arc<Schema> =
             Arc::new(node.contract.streams[stream].schema.clone().unwrap_or_default());
-        let context = ConnectorContext::new(opening.run, &name, &schema, reader.waker());
+        let is_held_back = Arc::<AtomicBool>::default();
+        let part = Part::Source { is_held_back: Arc::clone(&is_held_back) };
+        let context = ConnectorContext::new(opening.run, part, &name, &schema, reader.waker());
         catch_panic(|| source.attach(&context))?;
+
+        let (marks, saved) = Marks::load(&name, &mut *source, mark.partitions, opening.snapshot)?;
+        let positions = BTreeMap::from_iter(
+            saved.iter().filter_map(|(name, mark)| Some((name.clone(), mark.position.clone()?.0))),
+        );
         catch_panic(|| source.open(&positions))?;
         let listed = reader::list(&mut *source)?;
         let is_endless = catch_panic(|| Ok(source.backlog().is_none()))?;
@@ -125,6 +127,7 @@ impl Feed {
             replays: true,
             time: generator.map(|own| SourceTime::new(own, time)),
             max_lead: node.max_lead,
+            is_held_back,
             run: opening.run.clone(),
             partitions: Partitions::new(order),
             marks,
@@ -138,7 +141,7 @@ impl Feed {
                 relists: opening.run.is_following,
                 polls: opening.polls,
                 is_catching_up: opening.run.is_catching_up,
-                stats: opening.stats.clone(),
+                stats: opening.run.stats.clone(),
                 bell: opening.bell.clone(),
             }),
             is_halted: false,
@@ -314,6 +317,9 @@ impl Feed {
         let lead = self.lead();
         self.marks.changed.insert(index);
         self.partitions.update(index, |partition| {
+            if let Some(chunk) = partition.chunks.front() {
+                self.marks.note(chunk.batch.notes_of(partition.handled..partition.handled + count));
+            }
             partition.handled += count;
             partition.last_tick = tick;
             partition.silent_since = None;
@@ -381,7 +387,9 @@ impl Feed {
             partition.was_read |= progress != Progress::More;
             partition.has_finished = progress == Progress::Finished;
             partition.has_caught_up = self.run.is_catching_up && progress == Progress::Waiting;
-            if chunk.batch.len() == 0 {
+            if chunk.is_stalled {
+                partition.silent_since = None;
+            } else if chunk.batch.len() == 0 {
                 partition.silent_since.get_or_insert(now);
             }
         });

@@ -3,15 +3,20 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use flow_core::seam::catch_panic;
 use flow_core::{Result, yson};
 use serde::{Deserialize, Serialize};
 
 use super::partition::PartitionMark;
 use super::partitions::Partitions;
 use super::source_time::TimeMark;
+use crate::connectors::{Note, Source};
 use crate::store::{Commit, Snapshot, partition_table};
 
 type ByName = BTreeMap<String, PartitionMark>;
+
+/// What the keys of notes begin with. They share a table with the partitions' marks.
+const NOTE: &[u8] = b"#";
 
 /// A source's progress, as the checkpoint keeps it.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -35,20 +40,27 @@ pub struct Marks {
     /// Those to drop, once their rows are handled.
     pub forgotten: Vec<usize>,
     committing: Vec<(Arc<str>, Vec<u8>)>,
+    /// Those of the rows that were handled since the last commit, by stored key.
+    notes: BTreeMap<Vec<u8>, Option<Vec<u8>>>,
 }
 
 impl Marks {
-    /// Also gives the saved marks, in the order of their indexes.
+    /// Also gives the saved marks, in the order of their indexes, and has the source recall its notes.
     pub fn load(
-        source: &str,
+        name: &str,
+        source: &mut dyn Source,
         of_format_1: ByName,
         snapshot: &dyn Snapshot,
     ) -> Result<(Self, ByName)> {
-        let table = partition_table(source);
+        let table = partition_table(name);
         let must_move = !of_format_1.is_empty();
         let mut saved = of_format_1;
         snapshot.scan(&table, &[], &mut |key, value| {
-            saved.insert(String::from_utf8(key[1..].to_vec())?, yson::from_slice(value)?);
+            if let Some(key) = key.strip_prefix(NOTE) {
+                catch_panic(|| source.recall(key, value))?;
+            } else {
+                saved.insert(String::from_utf8(key[1..].to_vec())?, yson::from_slice(value)?);
+            }
             Ok(true)
         })?;
         let marks = Self {
@@ -58,8 +70,14 @@ impl Marks {
             unacknowledged: (0..saved.len()).collect(),
             forgotten: Vec::new(),
             committing: Vec::new(),
+            notes: BTreeMap::new(),
         };
         Ok((marks, saved))
+    }
+
+    pub fn note(&mut self, notes: &[Note]) {
+        self.notes
+            .extend(notes.iter().map(|note| ([NOTE, &note.key].concat(), note.value.clone())));
     }
 
     pub fn has_unsaved(&self, partitions: &Partitions) -> bool {
@@ -70,6 +88,9 @@ impl Marks {
 
     pub fn save(&mut self, partitions: &mut Partitions, commit: &mut Commit) -> Result {
         let table = commit.table(&self.table);
+        for (key, value) in std::mem::take(&mut self.notes) {
+            table.set(&key, value.as_deref());
+        }
         let changed = std::mem::take(&mut self.changed);
         let unacknowledged = std::mem::take(&mut self.unacknowledged);
         let dropped = self.forgotten.extract_if(.., |index| !partitions[*index].is_live());

@@ -61,7 +61,9 @@ pub struct Chunk {
     pub batch: Arc<SourceBatch>,
     /// Where the next read starts, if not where this one did.
     pub end: Option<Vec<u8>>,
+    /// Never `Stalled`, which is `More` to all but idleness.
     pub progress: Result<Progress>,
+    pub is_stalled: bool,
 }
 
 impl Chunk {
@@ -328,19 +330,25 @@ impl Worker {
             batch = new();
         }
         let moved = |end: &Vec<u8>| batch.len() > 0 || Some(end.as_slice()) != position;
-        let chunk =
-            Chunk { end: batch.end_position().filter(moved), batch: Arc::new(batch), progress };
+        let said = progress.as_ref().ok().copied();
+        let is_stalled = said == Some(Progress::Stalled);
+        let chunk = Chunk {
+            end: batch.end_position().filter(moved),
+            batch: Arc::new(batch),
+            progress: if is_stalled { Ok(Progress::More) } else { progress },
+            is_stalled,
+        };
 
         if let Some(end) = &chunk.end {
             positions.insert(Arc::clone(&partition), end.clone());
         }
         if self.reading.polls
             && chunk.is_pause()
-            && let Ok(progress) = &chunk.progress
-            && !(self.reading.is_catching_up && *progress == Progress::Waiting)
+            && let Some(said) = said
+            && !(self.reading.is_catching_up && said == Progress::Waiting)
         {
-            self.polled.push((Arc::clone(&partition), *progress));
-            if known == Some(*progress) {
+            self.polled.push((Arc::clone(&partition), said));
+            if known == Some(said) {
                 return;
             }
         }

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use super::buffer::RowBuffer;
 use super::publisher::{IdleWaker, Published, Publisher, Request};
-use crate::connectors::{ConnectorContext, RunFacts, Sink, SinkBatch};
+use crate::connectors::{ConnectorContext, Part, Rejects, RunFacts, Sink, SinkBatch};
 use crate::engine::bell::Bell;
 use crate::store::{Commit, Snapshot, outbox_table};
 
@@ -47,6 +47,8 @@ pub struct Outbox {
     /// The sink's, as of the last batch that it has published.
     pub checkpoint: Vec<u8>,
     pub has_unsaved_progress: bool,
+    /// For the rows that the sink has rejected. They must be in the commit that forgets those rows.
+    pub dead_letters: Vec<Vec<u8>>,
     /// The one in the latest commit that was begun.
     saved_checkpoint: Option<Vec<u8>>,
     /// Whether the sink has been told that it is kept.
@@ -67,7 +69,6 @@ pub struct Outbox {
 pub struct Opening<'a> {
     pub snapshot: &'a dyn Snapshot,
     pub run: &'a RunFacts,
-    pub stop: &'a Arc<AtomicBool>,
     pub bell: &'a Bell,
 }
 
@@ -86,6 +87,7 @@ impl Outbox {
         schema: Arc<Schema>,
         mut sink: Box<dyn Sink>,
         resumed: Resumed<'_>,
+        rejects: Rejects,
         opening: &Opening<'_>,
     ) -> Result<Self> {
         let (requests, their_requests) = channel();
@@ -93,7 +95,8 @@ impl Outbox {
         let is_woken = Arc::<AtomicBool>::default();
         let waker =
             Arc::new(IdleWaker { is_woken: Arc::clone(&is_woken), requests: requests.clone() });
-        let context = ConnectorContext::new(opening.run, name, &schema, waker.into());
+        let part = Part::Sink { committed_rows: resumed.next_sequence, rejects };
+        let context = ConnectorContext::new(opening.run, part, name, &schema, waker.into());
         let mut wants_event_times = false;
         let publisher = catch_panic(|| {
             sink.attach(&context)?;
@@ -105,7 +108,8 @@ impl Outbox {
                 checkpoint: sink.checkpoint()?,
                 has_published: false,
                 sink,
-                stop: opening.run.is_durable.then(|| Arc::clone(opening.stop)),
+                context,
+                stop: opening.run.is_durable.then(|| Arc::clone(&opening.run.stop)),
                 is_woken,
                 requests: their_requests,
                 reports: their_reports,
@@ -118,6 +122,7 @@ impl Outbox {
             buffer: RowBuffer::new(schema, resumed.next_sequence, wants_event_times),
             checkpoint: publisher.checkpoint.clone(),
             has_unsaved_progress: false,
+            dead_letters: Vec::new(),
             saved_checkpoint: None,
             is_announced: true,
             is_durable: opening.run.is_durable,
@@ -189,12 +194,13 @@ impl Outbox {
     /// Takes in what the sink has published.
     pub fn receive(&mut self) -> Result {
         while let Ok(report) = self.reports.try_recv() {
-            let Published { batches, checkpoint } = report?;
+            let Published { batches, checkpoint, dead_letters } = report?;
             let done = self.batches.range(self.published..self.published + batches);
             self.unpublished_bytes -= done.map(|batch| batch.bytes).sum::<usize>();
             self.published += batches;
             self.checkpoint = checkpoint;
-            self.has_unsaved_progress = self.is_durable;
+            self.has_unsaved_progress |= self.is_durable || !dead_letters.is_empty();
+            self.dead_letters.extend(dead_letters);
             if !self.is_durable {
                 self.save_checkpoint();
                 self.announce_checkpoint();

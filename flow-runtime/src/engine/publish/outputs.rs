@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
 use flow_core::Result;
 use flow_core::schema::Schema;
@@ -10,7 +9,7 @@ use flow_core::seam::Role;
 
 use super::buffer::RowBuffer;
 use super::outbox::{Opening, Outbox, Resumed};
-use crate::connectors::{RunFacts, Sink, SinkBatch};
+use crate::connectors::{Rejects, RunFacts, Sink, SinkBatch};
 use crate::engine::bell::Bell;
 use crate::engine::commit::Checkpoint;
 use crate::engine::execute::dead_letter_schema;
@@ -19,7 +18,7 @@ use crate::engine::plan::Plan;
 use crate::store::{Blob, Commit, Snapshot, outbox_table};
 
 /// The name of the dead letters' sink, which no stream can have.
-const DEAD_LETTERS: &str = "dead letters";
+pub const DEAD_LETTERS: &str = "dead letters";
 /// The stored document that has each sink's checkpoint.
 const CHECKPOINTS: &str = "sinks";
 
@@ -63,17 +62,25 @@ impl Outputs {
         mut destinations: Destinations,
         (snapshot, mark): (&dyn Snapshot, &Checkpoint),
         run: &RunFacts,
-        (stop, bell): (&Arc<AtomicBool>, &Bell),
+        (dead_letter_option, bell): (&str, &Bell),
     ) -> Result<Self> {
         let checkpoints: BTreeMap<String, Blob> = snapshot.document(CHECKPOINTS)?;
-        let opening = Opening { snapshot, run, stop, bell };
+        let opening = Opening { snapshot, run, bell };
+        let takes_dead_letters = destinations.dead_letters.is_some();
         let open = |name: &str, schema: &Arc<Schema>, sink| {
             let resumed = Resumed {
                 checkpoint: checkpoints.get(name).map(|checkpoint| checkpoint.0.as_slice()),
                 cursor: mark.cursors.get(name).copied().unwrap_or(0),
                 next_sequence: mark.sequences.get(name).copied().unwrap_or(0),
             };
-            Outbox::open(name, Arc::clone(schema), sink, resumed, &opening)
+            let rejects = match name {
+                DEAD_LETTERS => Rejects::Refused("a file takes any dead letter".to_owned()),
+                _ if takes_dead_letters => Rejects::Taken(Arc::default()),
+                _ => {
+                    Rejects::Refused(format!("to set it aside and go on, use {dead_letter_option}"))
+                }
+            };
+            Outbox::open(name, Arc::clone(schema), sink, resumed, rejects, &opening)
         };
 
         let mut outboxes = Vec::new();
@@ -140,6 +147,20 @@ impl Outputs {
         }
     }
 
+    /// Makes dead letters of what sinks have rejected. Returns each stream with their count.
+    pub fn set_rejects_aside(&mut self, now: u64) -> Vec<(usize, usize)> {
+        let mut counts = Vec::new();
+        for index in 0..self.outboxes.len() {
+            let (stream, outbox) = &mut self.outboxes[index];
+            let letters = std::mem::take(&mut outbox.dead_letters);
+            counts.extend(stream.filter(|_| !letters.is_empty()).zip(Some(letters.len())));
+            for letter in letters {
+                self.push_dead_letter(&letter, now);
+            }
+        }
+        counts
+    }
+
     /// Whether a full outbox or tap takes anything that `stream` may cause.
     pub fn hold_back(&self, plan: &Plan, stream: usize) -> bool {
         let outboxes = self.outboxes.iter().filter(|(_, outbox)| outbox.is_full());
@@ -197,12 +218,23 @@ impl Outputs {
         }
     }
 
-    /// Waits for all sinks to publish what is committed, and closes them.
-    pub fn close(&mut self) -> Vec<Result> {
-        for outbox in self.outboxes() {
+    /// Waits for the streams' sinks to publish what is committed, and closes them.
+    pub fn close_streams(&mut self) -> Vec<Result> {
+        self.close(|stream| stream.is_some())
+    }
+
+    /// The same for the dead letters' sink, which also gets what the others reject.
+    pub fn close_dead_letters(&mut self) -> Vec<Result> {
+        self.close(|stream| stream.is_none())
+    }
+
+    fn close(&mut self, is_chosen: fn(Option<usize>) -> bool) -> Vec<Result> {
+        let chosen = self.outboxes.iter_mut().filter(|(stream, _)| is_chosen(*stream));
+        let chosen = Vec::from_iter(chosen.map(|(_, outbox)| outbox));
+        for outbox in &chosen {
             outbox.begin_closing();
         }
-        self.wait()
+        chosen.into_iter().map(Outbox::wait).collect()
     }
 
     /// Waits for closed sinks to act on the commits so far.

@@ -9,10 +9,12 @@ use std::time::{Duration, Instant};
 
 use flow_core::Result;
 use flow_core::retry::RetryPolicy;
+use flow_core::schema::ReadableRow;
 use flow_core::seam::catch_panic;
 
-use crate::connectors::{Sink, SinkBatch};
+use crate::connectors::{ConnectorContext, Sink, SinkBatch};
 use crate::engine::bell::Bell;
+use crate::engine::execute::undelivered;
 
 const IDLE: Duration = Duration::from_millis(500);
 /// How long publishing goes on after a stop, where the rest can wait for the next run.
@@ -37,6 +39,8 @@ pub enum Request {
 pub struct Published {
     pub batches: usize,
     pub checkpoint: Vec<u8>,
+    /// For those of their rows that the sink has rejected.
+    pub dead_letters: Vec<Vec<u8>>,
 }
 
 pub struct IdleWaker {
@@ -55,6 +59,7 @@ impl Wake for IdleWaker {
 
 pub struct Publisher {
     pub sink: Box<dyn Sink>,
+    pub context: ConnectorContext,
     /// What errors call it.
     pub name: String,
     pub policy: RetryPolicy,
@@ -113,7 +118,7 @@ impl Publisher {
             }
             if let Some(checkpoint) = kept {
                 catch_panic(|| self.sink.committed(&checkpoint))?;
-                self.acknowledge(0)?;
+                self.acknowledge(&[])?;
             }
             let has_work = !waiting.is_empty() || is_idle && !is_closing;
             if has_work && !self.is_out_of_time() {
@@ -121,8 +126,7 @@ impl Publisher {
                     // The sink is broken, so it is not closed, and what it was given stays stored.
                     return Ok(());
                 };
-                waiting.drain(..batches);
-                self.acknowledge(batches)?;
+                self.acknowledge(&Vec::from_iter(waiting.drain(..batches)))?;
             }
         }
         catch_panic(|| self.sink.close())?;
@@ -138,7 +142,7 @@ impl Publisher {
                 }
                 Ok(Request::Confirm(done)) => {
                     if has_had_all {
-                        self.acknowledge(0)?;
+                        self.acknowledge(&[])?;
                     }
                     // Whoever has asked waits for this.
                     let _ = done.send(());
@@ -149,13 +153,32 @@ impl Publisher {
         }
     }
 
-    fn acknowledge(&mut self, batches: usize) -> Result {
+    fn acknowledge(&mut self, batches: &[SinkBatch]) -> Result {
         let checkpoint = catch_panic(|| self.sink.checkpoint())?;
-        if batches > 0 || checkpoint != self.checkpoint {
+        if !batches.is_empty() || checkpoint != self.checkpoint {
             self.checkpoint.clone_from(&checkpoint);
-            self.report(Ok(Published { batches, checkpoint }));
+            let dead_letters = self.dead_letters(batches)?;
+            self.report(Ok(Published { batches: batches.len(), checkpoint, dead_letters }));
         }
         Ok(())
+    }
+
+    fn dead_letters(&self, batches: &[SinkBatch]) -> Result<Vec<Vec<u8>>> {
+        let causes = self.context.take_rejects();
+        let mut letters = Vec::new();
+        if causes.is_empty() {
+            return Ok(letters);
+        }
+        let sink = self.sink.describe();
+        for batch in batches {
+            for (sequence, row) in (batch.first_sequence..).zip(batch.encoded()) {
+                if let Some(cause) = causes.get(&sequence) {
+                    let row = ReadableRow(&batch.schema, row?).to_string();
+                    letters.push(undelivered(&sink, self.context.name(), sequence, &row, cause));
+                }
+            }
+        }
+        Ok(letters)
     }
 
     fn is_stopping(&self) -> bool {
@@ -172,10 +195,16 @@ impl Publisher {
         let mut attempts = 0;
         loop {
             let error = match self.attempt(batches, attempts > 0) {
-                Ok(done) => return Ok(Some(done)),
+                Ok(done) => {
+                    self.context.report_recovery();
+                    return Ok(Some(done));
+                }
                 Err(error) => error,
             };
             attempts += 1;
+            self.context.count_failure(&error);
+            // The next attempt may deliver them.
+            self.context.take_rejects();
             if !self.policy.should_retry(&error, attempts) {
                 return Err(match attempts {
                     1 => error,

@@ -96,6 +96,7 @@ impl Epochs {
             return Err("the pipeline has failed".into());
         }
         stages.advance();
+        stages.set_undelivered_aside();
         let Stages { plan, feeds, executor, inboxes, time, outputs, .. } = stages;
         let checkpoint = &mut self.checkpoint;
         let name = |stream: usize| plan.streams[stream].name.clone();

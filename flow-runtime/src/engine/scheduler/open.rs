@@ -65,7 +65,7 @@ pub fn open(mut plan: Plan, mut setup: Setup) -> Result<Opened> {
         setup.destinations,
         (store.read(), &checkpoint),
         &run,
-        (&stop, &bell),
+        (&setup.advice.dead_letter, &bell),
     )?;
     let time = open_time(&plan, store.read(), &checkpoint, clock)?;
     let host = Host {
@@ -124,16 +124,12 @@ fn accept(
         is_durable,
         is_following: until == Until::Stopped,
         is_catching_up: until == Until::CaughtUp,
+        stop: Arc::clone(&setup.stop),
         is_halted: Arc::default(),
+        stats: setup.stats.clone(),
     };
-    let opening = Opening {
-        plan,
-        snapshot,
-        run: &run,
-        polls: !setup.mode.is_stepped,
-        stats: &setup.stats,
-        bell: &setup.bell,
-    };
+    let opening =
+        Opening { plan, snapshot, run: &run, polls: !setup.mode.is_stepped, bell: &setup.bell };
     let feeds = Feeds::open(std::mem::take(&mut setup.sources), &checkpoint.sources, &opening)?;
     Ok(Accepted { catalog, checkpoint, salt, run, feeds, inboxes })
 }

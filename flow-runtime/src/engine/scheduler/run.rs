@@ -145,6 +145,9 @@ impl Scheduler {
 
         let now = self.stages.advance();
         let attempt = self.run_a_round(now)?;
+        for feed in &self.stages.feeds.all {
+            feed.is_held_back.store(self.stages.is_held_back(feed.stream), Ordering::Relaxed);
+        }
         let Stages { feeds, inboxes, executor, .. } = &mut self.stages;
         inboxes.call(&mut executor.states)?;
         executor.states.tend_filter()?;

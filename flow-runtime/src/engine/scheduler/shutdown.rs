@@ -67,7 +67,11 @@ impl Shutdown<'_> {
         outcomes.push(self.commit());
         // Sources go first, as a sink may be waiting for one to take a row.
         outcomes.extend(self.stages.feeds.all.iter_mut().map(|feed| feed.close()));
-        outcomes.extend(self.stages.outputs.close());
+        outcomes.extend(self.stages.outputs.close_streams());
+        if self.stages.outputs.takes_dead_letters() {
+            outcomes.push(self.commit());
+            outcomes.extend(self.stages.outputs.close_dead_letters());
+        }
         // A sink finishes what it has staged after one commit, and a second records that it has.
         for _ in 0..2 {
             outcomes.push(self.commit());

@@ -155,6 +155,17 @@ impl Stages {
         figures.record_error(&reject.error.to_string());
     }
 
+    /// Makes dead letters of the rows that sinks have rejected. They count against the rows' writer.
+    pub fn set_undelivered_aside(&mut self) {
+        for (stream, count) in self.outputs.set_rejects_aside(self.time.clock.now()) {
+            let writer = &self.plan.nodes[self.plan.streams[stream].writer];
+            let mut figures = self.stats.lock();
+            let figures = figures.computation(&writer.spec.id);
+            figures.dead_letters += count as u64;
+            figures.errors += count as u64;
+        }
+    }
+
     fn count(&self, output: &RoundOutput) {
         let mut figures = self.stats.lock();
         for (node, tally) in &output.tallies {

@@ -15,7 +15,9 @@ use flow_core::schema::Schema;
 
 use super::spool::Spool;
 use crate::connectors::formats::RowParser;
-use crate::connectors::{ConnectorContext, Location, Progress, RunFacts, Source, SourceBatch};
+use crate::connectors::{
+    ConnectorContext, Location, Part, Progress, RunFacts, Source, SourceBatch,
+};
 use crate::engine::plan::{Node, Owner, Plan, TablePlan};
 use crate::store::{Commit, Store};
 
@@ -32,6 +34,9 @@ pub trait TableSource: Send {
 
     /// Whether the rows may have changed since the last call.
     fn has_changed(&mut self) -> bool;
+
+    /// Whether that is asked also in a run that does not follow its input.
+    fn is_always_watched(&self) -> bool;
 }
 
 /// A state, by its node and its index in that node's contract, and what fills it.
@@ -46,8 +51,8 @@ pub struct Tables {
     store: Arc<Store>,
     run: RunFacts,
     bindings: Vec<TableBinding>,
-    /// `None` if the run does not follow its input.
-    next_look: Option<Instant>,
+    is_following: bool,
+    next_look: Instant,
 }
 
 impl Tables {
@@ -67,7 +72,8 @@ impl Tables {
                 is_halted: Arc::default(),
                 ..run.clone()
             },
-            next_look: run.is_following.then(Instant::now),
+            is_following: run.is_following,
+            next_look: Instant::now(),
             bindings,
         };
         for index in 0..tables.bindings.len() {
@@ -81,17 +87,18 @@ impl Tables {
     /// Replaces the joined tables whose rows have changed.
     pub fn refresh(&mut self) -> Result {
         let started = Instant::now();
-        if self.next_look.is_none_or(|next| started < next) {
+        if started < self.next_look {
             return Ok(());
         }
         let mut changed = Vec::new();
         for (index, binding) in self.bindings.iter_mut().enumerate() {
             let owner = self.plan.nodes[binding.node].tables[binding.state].owner;
-            if owner == Owner::Outside && binding.source.has_changed() {
+            let is_watched = self.is_following || binding.source.is_always_watched();
+            if owner == Owner::Outside && is_watched && binding.source.has_changed() {
                 changed.push(index);
             }
         }
-        self.next_look = Some(Instant::now() + POLL.max(started.elapsed() * 100));
+        self.next_look = Instant::now() + POLL.max(started.elapsed() * 100);
         for binding in changed.into_iter().map(|index| &self.bindings[index]) {
             match self.fetch(binding) {
                 Ok(rows) => self.write(binding, rows)?,
@@ -179,7 +186,8 @@ impl Tables {
         let mut parser = RowParser::new(&schema);
 
         let mut source = binding.source.rows();
-        source.attach(&ConnectorContext::new(&self.run, name, &schema, Waker::noop().clone()))?;
+        let waker = Waker::noop().clone();
+        source.attach(&ConnectorContext::new(&self.run, Part::Table, name, &schema, waker))?;
         read_to_end(&mut *source, &schema, |records, index, location| {
             let mut row = Vec::new();
             records.parse(index, &mut parser, &mut row).at(location)?;

@@ -13,13 +13,12 @@ use flow_core::seam::catch_panic;
 use flow_core::spec::Spec;
 use flow_core::{Result, yson};
 
-use super::binding::Binding;
+use super::binding::{Binding, bind, schema_of_class};
 use super::code::Binder;
 use super::host::Host;
 use super::lookup::lookup;
 use super::running::{Command, Ending, Running, SharedStore};
 use crate::cluster::{launch as cluster_launch, worker};
-use crate::connectors::random;
 use crate::engine::{
     Bell, Clock, MissingSchema, Mode, Plan, Processor, Scheduler, Setup, Storage, Until,
 };
@@ -89,8 +88,8 @@ fn assemble(mut configured: Configured, host: Host) -> Result<(Engine, Running)>
     let plan = plan(spec, &configured.app.registry, read_schemas(&options.schema)?)?;
     let until = until(&options, &host)?;
     let bell = Bell::default();
-    let bound = Binding { plan: &plan, spec, options: &options, host: &host, bell: &bell }
-        .bind(connectors)?;
+    let binding = Binding { plan: &plan, spec, options: &options, host: &host, bell: &bell };
+    let bound = bind(&binding, connectors)?;
     let listen = options.listen.as_deref().map(|text| address(text, &host)).transpose()?;
     let threads =
         options.threads.or(std::thread::available_parallelism().ok()).map_or(1, usize::from);
@@ -209,10 +208,8 @@ pub fn plan(
         let has_columns = code
             .is_some_and(|code| code.inputs.iter().any(|input| input.record.schema().is_some()))
             || computation.outputs.iter().any(|stream| schemas.contains_key(stream));
-        if !has_columns
-            && computation.sources.iter().any(|source| source.class_name == random::CLASS)
-        {
-            schemas.entry(id.clone()).or_insert_with(random::schema);
+        if !has_columns && let Some(schema) = computation.sources.iter().find_map(schema_of_class) {
+            schemas.entry(id.clone()).or_insert(schema);
         }
     }
     Plan::new(spec, registry, &schemas).map_err(|error| match error.downcast_ref() {

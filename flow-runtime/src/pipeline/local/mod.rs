@@ -8,7 +8,6 @@ mod host;
 mod inlet;
 mod lookup;
 mod options;
-mod paths;
 mod running;
 mod sender;
 mod start;

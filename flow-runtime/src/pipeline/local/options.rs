@@ -28,13 +28,13 @@ impl Options {
         self
     }
 
-    /// Feeds a source, or its stream, from a file or a folder. Call it again to add another.
+    /// Feeds a source, or its stream, from a file, a folder or a URL. Call it again to add a file.
     pub fn input(mut self, name: &str, path: impl Into<PathBuf>) -> Self {
         self.run.input.entry(name.into()).or_default().push(path.into());
         self
     }
 
-    /// Writes a stream to a file, or to parts such as `out/{date}/part-{n}.jsonl.gz`.
+    /// Writes a stream to a file, a URL, or parts such as `out/{date}/part-{n}.jsonl.gz`.
     pub fn output(mut self, stream: &str, path: impl Into<PathBuf>) -> Self {
         self.run.output.insert(stream.into(), path.into());
         self
@@ -52,7 +52,7 @@ impl Options {
         self
     }
 
-    /// Loads a file's rows into an external or joined state.
+    /// Loads the rows of a file or a URL into an external or joined state.
     pub fn table(mut self, state: &str, path: impl Into<PathBuf>) -> Self {
         self.run.table.insert(state.into(), path.into());
         self
@@ -89,6 +89,13 @@ impl Options {
         self
     }
 
+    /// Lets a source or a stream go on, though its server's history does not match the data folder's.
+    /// Rows may then be missing or repeated. Without it, that stops the pipeline.
+    pub fn resync(mut self, name: &str) -> Self {
+        self.run.resync.push(name.into());
+        self
+    }
+
     /// Jumps the clock to the next timer whenever the input has ended and nothing else is left to do.
     pub fn fast_forward(mut self) -> Self {
         self.run.fast_forward = true;
@@ -120,9 +127,15 @@ impl Options {
     }
 }
 
-/// The values of [`set`](Options::set) are left out, as they may be secrets.
+/// URLs and the values of [`set`](Options::set) are left out, as they may hold secrets.
 impl std::fmt::Debug for Options {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Options").field("run", &self.run).finish_non_exhaustive()
+        let RunOptions { data_dir, input, output, follow, .. } = &self.run;
+        f.debug_struct("Options")
+            .field("data_dir", data_dir)
+            .field("inputs", &input.keys())
+            .field("outputs", &output.keys())
+            .field("follow", follow)
+            .finish_non_exhaustive()
     }
 }

@@ -1,19 +1,15 @@
 use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
-use std::time::SystemTime;
 
-use flow_core::error::Place;
 use flow_core::record::{Binding, Record};
-use flow_core::row::Cells;
 use flow_core::schema::Schema;
-use flow_core::spec::Assigner;
-use flow_core::time::Timestamp;
 use flow_core::{Error, ErrorKind, Result};
 
 use super::inlet::Inlet;
 use super::running::Running;
 use super::values;
+use crate::connectors::TimeCheck;
 use crate::engine::Node;
 
 /// Sends messages `M` into a pipeline. [`Handle::sender`](crate::Handle::sender) gives it.
@@ -26,21 +22,17 @@ struct Inner {
     inlet: Arc<Inlet>,
     schema: Schema,
     binding: Binding,
-    /// With its column's position, if the source takes its event time from the row itself.
-    assigner: Option<(Assigner, usize)>,
+    time: TimeCheck,
 }
 
 impl<M: Record> Sender<M> {
     pub(super) fn new(running: &Arc<Running>, node: &Node, inlet: &Arc<Inlet>) -> Result<Self> {
         let schema = values::source_schema(node)?.clone();
-        let assigner = node.contract.assigner.clone().filter(|_| !node.spec.has_code());
         let inner = Inner {
             running: Arc::clone(running),
             inlet: Arc::clone(inlet),
             binding: Binding::writer(M::TYPE, &schema)?,
-            assigner: assigner.and_then(|assigner| {
-                schema.position(&assigner.column).map(|column| (assigner, column))
-            }),
+            time: TimeCheck::new(&node.spec, &schema),
             schema,
         };
         Ok(Self(Arc::new(inner), PhantomData))
@@ -71,12 +63,7 @@ impl Inner {
             let mut row = Vec::new();
             self.binding.encode(message, None, &mut row)?;
             self.schema.check_row(&row)?;
-            if let Some((assigner, column)) = &self.assigner {
-                let now = Timestamp::from(SystemTime::now()).as_secs();
-                assigner
-                    .read(Cells::at(&row, *column)?, now)
-                    .at(|| format!("column `{}`", assigner.column))?;
-            }
+            self.time.check(&row)?;
             Ok(row)
         };
         encode().map_err(|error: Error| Error::new(ErrorKind::Permanent, error))

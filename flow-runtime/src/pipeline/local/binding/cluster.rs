@@ -1,0 +1,68 @@
+//! The sources and sinks of a cluster's config that also run here.
+
+use flow_core::Result;
+use flow_core::schema::Schema;
+use flow_core::spec::{Connector, Spec};
+
+use super::servers::Servers;
+#[cfg(feature = "kafka")]
+use crate::connectors::kafka::{KafkaSink, KafkaSource, upstream};
+use crate::connectors::random::{self, RandomSource};
+use crate::connectors::{Sink, Source};
+use crate::engine::Node;
+
+pub const KAFKA_SOURCE: &str = "NYT::NFlow::TKafkaSource";
+const KAFKA_SINKS: [&str; 2] = ["NYT::NFlow::TKafkaSink", "NYT::NFlow::TAtLeastOnceKafkaSink"];
+
+/// Whether it is a Kafka source or sink, in a build that has Kafka.
+pub fn is_kafka(connector: &Connector) -> bool {
+    let class = connector.class_name.as_str();
+    cfg!(feature = "kafka") && (class == KAFKA_SOURCE || KAFKA_SINKS.contains(&class))
+}
+
+/// The columns of a source's rows, where its class fixes them.
+pub fn schema(connector: &Connector) -> Option<Schema> {
+    match connector.class_name.as_str() {
+        random::CLASS => Some(random::schema()),
+        #[cfg(feature = "kafka")]
+        KAFKA_SOURCE => Some(upstream::schema()),
+        _ => None,
+    }
+}
+
+/// `None` for a class that does not run here.
+#[cfg_attr(not(feature = "kafka"), expect(unused_variables))]
+pub fn source(
+    connector: &Connector,
+    node: &Node,
+    spec: &Spec,
+    servers: &Servers<'_>,
+) -> Result<Option<Box<dyn Source>>> {
+    Ok(Some(match connector.class_name.as_str() {
+        random::CLASS => Box::new(RandomSource::new(&connector.parameters)?),
+        #[cfg(feature = "kafka")]
+        KAFKA_SOURCE => {
+            let schema = crate::pipeline::local::values::source_schema(node)?;
+            let options =
+                upstream::source_options(connector, spec, &servers.options.kafka, schema)?;
+            Box::new(KafkaSource::new(options, servers.resync(node.source_name())))
+        }
+        _ => return Ok(None),
+    }))
+}
+
+/// `None` for a class that does not run here.
+#[cfg_attr(not(feature = "kafka"), expect(unused_variables))]
+pub fn sink(
+    connector: &Connector,
+    stream: &str,
+    spec: &Spec,
+    servers: &Servers<'_>,
+) -> Result<Option<Box<dyn Sink>>> {
+    #[cfg(feature = "kafka")]
+    if is_kafka(connector) {
+        let options = upstream::sink_options(connector, spec, &servers.options.kafka, stream)?;
+        return Ok(Some(Box::new(KafkaSink::new(options, servers.resync(stream)))));
+    }
+    Ok(None)
+}

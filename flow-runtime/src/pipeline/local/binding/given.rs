@@ -1,0 +1,64 @@
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
+
+use flow_core::spec::Spec;
+use flow_core::{Error, Result};
+
+use super::servers::Servers;
+use crate::connectors::Url;
+use crate::connectors::files::{Answers, Verdict};
+use crate::engine::{Bell, Plan};
+use crate::pipeline::local::host::Host;
+use crate::pipeline::run_options::{IfUnsure, RunOptions, Usage};
+
+/// By name. Any of them may be a URL.
+pub type Paths = BTreeMap<String, PathBuf>;
+
+/// What connectors are bound from.
+pub struct Binding<'a> {
+    pub plan: &'a Plan,
+    pub spec: &'a Spec,
+    pub options: &'a RunOptions,
+    pub host: &'a Host,
+    pub bell: &'a Bell,
+}
+
+impl Binding<'_> {
+    pub(super) fn usage(&self, option: &str, problem: impl Display) -> Error {
+        Usage(format!("{}: {problem}", self.host.option(option))).into()
+    }
+
+    pub(super) fn servers(&self) -> Servers<'_> {
+        Servers { options: self.options, host: self.host }
+    }
+
+    /// What `connect` makes of an option's URL; `None` if it is a path.
+    pub(super) fn if_url<T>(
+        &self,
+        option: &str,
+        path: &Path,
+        connect: impl FnOnce(&Url) -> Result<T>,
+    ) -> Result<Option<T>> {
+        let url = Url::parse(path).map_err(|error| self.usage(option, error))?;
+        url.map(|url| connect(&url).map_err(|error| self.usage(option, error.context(&url))))
+            .transpose()
+    }
+
+    /// Whether the config's Kafka connectors may run. A test must reach no server by them.
+    pub(super) fn may_use_cluster(&self) -> bool {
+        !matches!(self.host, Host::Test(_))
+    }
+
+    pub(super) fn answers(&self) -> Answers {
+        let given = self.options.if_unsure.map(|answer| match answer {
+            IfUnsure::New => Verdict::New,
+            IfUnsure::Same => Verdict::Same,
+        });
+        let (new, same) = match self.host {
+            Host::Service(_) => ("`if_unsure(IfUnsure::New)`", "`if_unsure(IfUnsure::Same)`"),
+            _ => ("`--if-unsure new`", "`--if-unsure same`"),
+        };
+        Answers { given, new, same }
+    }
+}

@@ -1,0 +1,14 @@
+//! Binding sources, sinks and tables: the options', over the builder's, over the config's, over the samples.
+
+mod bind;
+mod cluster;
+mod given;
+mod paths;
+mod servers;
+mod sinks;
+mod sources;
+mod tables;
+
+pub use bind::bind;
+pub use cluster::schema as schema_of_class;
+pub use given::Binding;

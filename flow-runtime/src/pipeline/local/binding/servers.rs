@@ -1,0 +1,111 @@
+//! The connectors that URLs name.
+
+use flow_core::Result;
+use flow_core::schema::Schema;
+use flow_core::wording::choices;
+
+use crate::connectors::http::Listeners;
+#[cfg(feature = "kafka")]
+use crate::connectors::kafka::{self, KafkaSink, KafkaSource};
+#[cfg(feature = "postgres")]
+use crate::connectors::postgres::{LookupTable, PostgresSink};
+#[cfg(any(feature = "kafka", feature = "postgres"))]
+use crate::connectors::server::Resync;
+use crate::connectors::{Sink, Source, TimeCheck, Url};
+use crate::engine::{Node, TableSource};
+use crate::pipeline::local::host::Host;
+use crate::pipeline::local::values::source_schema;
+use crate::pipeline::run_options::RunOptions;
+
+pub struct Servers<'a> {
+    pub options: &'a RunOptions,
+    #[cfg_attr(not(any(feature = "kafka", feature = "postgres")), expect(dead_code))]
+    pub host: &'a Host,
+}
+
+/// Why a URL is of no use as `what`, which takes the schemes `taken`.
+fn unusable(url: &Url, what: &str, taken: &[&str]) -> flow_core::Error {
+    let scheme = url.scheme.replace("postgresql", "postgres");
+    match scheme.as_str() {
+        feature if taken.contains(&feature) => {
+            format!("this needs the feature `{feature}` of flow-runtime").into()
+        }
+        known if Url::SCHEMES.contains(&known) => {
+            format!("{what} cannot be {known}://; it is a file, or {}://", taken.join(":// or "))
+                .into()
+        }
+        other => format!("there is no scheme `{other}`; {}", choices(other, taken.iter().copied()))
+            .into(),
+    }
+}
+
+impl Servers<'_> {
+    /// `name` is that of a source or a stream.
+    #[cfg(any(feature = "kafka", feature = "postgres"))]
+    pub fn resync(&self, name: &str) -> Resync {
+        let option = match self.host {
+            Host::Service(_) => format!("`Options::resync({name:?})`"),
+            _ => format!("--resync {name}"),
+        };
+        Resync { is_allowed: self.options.resync.iter().any(|given| given == name), option }
+    }
+
+    pub fn source(
+        &self,
+        url: &Url,
+        node: &Node,
+        listeners: &mut Listeners,
+    ) -> Result<Box<dyn Source>> {
+        let schema = source_schema(node)?;
+        match url.scheme.as_str() {
+            "http" | "https" => {
+                listeners.source(url, TimeCheck::new(&node.spec, schema), self.options.finish)
+            }
+            #[cfg(feature = "kafka")]
+            "kafka" => {
+                let options = kafka::source_options(url, &self.options.kafka, schema)?;
+                Ok(Box::new(KafkaSource::new(options, self.resync(node.source_name()))))
+            }
+            _ => Err(unusable(url, "an input", &["kafka", "http", "https"])),
+        }
+    }
+
+    #[cfg_attr(not(any(feature = "kafka", feature = "postgres")), expect(unused_variables))]
+    pub fn sink(&self, url: &Url, stream: &str, schema: &Schema) -> Result<Box<dyn Sink>> {
+        match url.scheme.as_str() {
+            #[cfg(feature = "kafka")]
+            "kafka" => {
+                let options = kafka::sink_options(url, &self.options.kafka, schema)?;
+                Ok(Box::new(KafkaSink::new(options, self.resync(stream))))
+            }
+            #[cfg(feature = "postgres")]
+            "postgres" | "postgresql" => {
+                Ok(Box::new(PostgresSink::new(url, schema, self.resync(stream))?))
+            }
+            _ => Err(unusable(url, "an output", &["kafka", "postgres"])),
+        }
+    }
+
+    pub fn table(&self, url: &Url) -> Result<Box<dyn TableSource>> {
+        match url.scheme.as_str() {
+            #[cfg(feature = "postgres")]
+            "postgres" | "postgresql" => Ok(Box::new(LookupTable::new(url)?)),
+            _ => Err(unusable(url, "a table", &["postgres"])),
+        }
+    }
+}
+
+#[cfg(feature = "postgres")]
+impl TableSource for LookupTable {
+    fn rows(&self) -> Box<dyn Source> {
+        LookupTable::rows(self)
+    }
+
+    fn has_changed(&mut self) -> bool {
+        self.has_fresh_rows()
+    }
+
+    fn is_always_watched(&self) -> bool {
+        true
+    }
+}

@@ -1,0 +1,116 @@
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use flow_core::error::Place;
+use flow_core::schema::Schema;
+use flow_core::wording::choices;
+use flow_core::{Result, bail};
+
+use super::cluster;
+use super::given::{Binding, Paths};
+use crate::connectors::Sink;
+use crate::connectors::files::{OutputOptions, Roll, open_sink};
+pub use crate::engine::DEAD_LETTERS;
+use crate::engine::{Destinations, dead_letter_schema};
+use crate::pipeline::local::host::Host;
+use crate::pipeline::local::topic::Topic;
+
+pub fn streams<'b>(binding: &Binding<'b>) -> impl Iterator<Item = &'b String> + use<'b> {
+    binding.spec.computations.values().flat_map(|computation| &computation.outputs)
+}
+
+/// Adds the config's own sinks, for the streams that are given no other.
+pub fn bind_configured(binding: &Binding<'_>, destinations: &mut Destinations) -> Result {
+    let Binding { spec, options, .. } = binding;
+    let mut configured = BTreeMap::new();
+    for computation in spec.computations.values().filter(|_| binding.may_use_cluster()) {
+        for connector in &computation.sinks {
+            let place = || format!("{}/sinks/{}", computation.path(), connector.id);
+            let is_free = |stream: &&String| {
+                !options.output.contains_key(*stream) && !destinations.sinks.contains_key(*stream)
+            };
+            for stream in connector.inputs.iter().filter(is_free) {
+                if let Some(sink) =
+                    cluster::sink(connector, stream, spec, &binding.servers()).at(place)?
+                    && configured.insert(stream.clone(), sink).is_some()
+                {
+                    bail!(
+                        "{}: `{stream}` has two Kafka sinks, and here a stream has one; take one out",
+                        place()
+                    );
+                }
+            }
+        }
+    }
+    destinations.sinks.extend(configured);
+    Ok(())
+}
+
+/// The paths and URLs, by stream.
+pub fn paths(binding: &Binding<'_>, given: &Destinations) -> Result<Paths> {
+    let spec = binding.spec;
+    let mut outputs = binding.options.output.clone();
+    let mut named = outputs.keys().chain(given.sinks.keys());
+    if let Some(stream) = named.find(|stream| spec.producer(stream).is_none()) {
+        let choices = choices(stream, streams(binding).map(String::as_str));
+        return Err(binding.usage("output", format!("there is no stream `{stream}`; {choices}")));
+    }
+    if let Host::CommandLine { .. } = binding.host {
+        let cluster_sinks =
+            || spec.computations.values().flat_map(|computation| &computation.sinks);
+        for stream in streams(binding).filter(|stream| !given.sinks.contains_key(*stream)) {
+            let leaves = cluster_sinks().any(|sink| sink.inputs.contains(stream))
+                || spec.consumers(stream).next().is_none();
+            if leaves {
+                outputs.entry(stream.clone()).or_insert_with(|| "-".into());
+            }
+        }
+    }
+    Ok(outputs)
+}
+
+/// Returns the topics that a host may subscribe to, by stream.
+pub fn bind(
+    binding: &Binding<'_>,
+    outputs: &Paths,
+    destinations: &mut Destinations,
+) -> Result<BTreeMap<String, Arc<Topic>>> {
+    for (stream, path) in outputs {
+        let sink = open(binding, "output", path, stream, &binding.spec.streams[stream])?;
+        destinations.sinks.insert(stream.clone(), sink);
+    }
+    if let Some(path) = &binding.options.dead_letter {
+        destinations.dead_letters =
+            Some(open(binding, "dead_letter", path, DEAD_LETTERS, &dead_letter_schema())?);
+    }
+    let mut topics = BTreeMap::new();
+    if let Host::Service(_) = binding.host {
+        for stream in streams(binding) {
+            let topic = Arc::new(Topic::new(binding.bell.waker()));
+            destinations.taps.insert(stream.clone(), topic.clone());
+            topics.insert(stream.clone(), topic);
+        }
+    }
+    Ok(topics)
+}
+
+fn open(
+    binding: &Binding<'_>,
+    option: &str,
+    path: &Path,
+    stream: &str,
+    schema: &Schema,
+) -> Result<Box<dyn Sink>> {
+    if let Some(sink) =
+        binding.if_url(option, path, |url| binding.servers().sink(url, stream, schema))?
+    {
+        return Ok(sink);
+    }
+    let options = binding.options;
+    let roll = Roll {
+        size: options.roll_size.map_or(Roll::default().size, |size| size.0),
+        age: options.roll_age.unwrap_or(Roll::default().age),
+    };
+    open_sink(path, schema, OutputOptions { escape_formulas: options.escape_formulas, roll })
+}

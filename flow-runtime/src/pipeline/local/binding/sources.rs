@@ -1,0 +1,149 @@
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use flow_core::error::Place;
+use flow_core::seam::Role;
+use flow_core::spec::Connector;
+use flow_core::{Result, bail};
+
+use super::cluster;
+use super::given::{Binding, Paths};
+use super::paths::is_standard;
+use crate::connectors::files::FileSource;
+use crate::connectors::http::Listeners;
+use crate::connectors::url::is_url;
+use crate::connectors::{Source, random};
+use crate::engine::{Node, SourceBinding};
+use crate::pipeline::local::host::Host;
+use crate::pipeline::local::inlet::{Inlet, InletSource};
+
+/// By source computation.
+type Given = BTreeMap<String, Box<dyn Source>>;
+
+fn reads_kafka(binding: &Binding<'_>, node: &Node) -> bool {
+    binding.may_use_cluster() && node.spec.sources.iter().any(cluster::is_kafka)
+}
+
+/// The paths and URLs, by source computation.
+pub fn paths(binding: &Binding<'_>, samples: &Paths) -> Result<BTreeMap<String, Vec<PathBuf>>> {
+    let mut inputs = BTreeMap::<_, Vec<_>>::new();
+    for (name, path) in samples {
+        let node = binding.plan.source(name)?;
+        if !reads_kafka(binding, node) {
+            tracing::info!(
+                "reading the sample {}; pass --input {name}=PATH for your own data",
+                path.display()
+            );
+            inputs.entry(node.spec.id.clone()).or_default().push(path.clone());
+        }
+    }
+    for (name, paths) in &binding.options.input {
+        let node = binding.plan.source(name).map_err(|error| binding.usage("input", error))?;
+        let all = inputs.entry(node.spec.id.clone()).or_default();
+        all.extend(paths.iter().cloned());
+        if all.len() > 1 && all.iter().any(|path| is_url(path)) {
+            return Err(binding.usage(
+                "input",
+                format!("`{name}` has a URL, so it takes no other input; keep one"),
+            ));
+        }
+    }
+    if inputs.values().flatten().filter(|path| is_standard(path)).count() > 1 {
+        return Err(binding.usage("input", "only one input can be `-`"));
+    }
+    Ok(inputs)
+}
+
+/// The sources that replace the config's.
+pub fn given(
+    binding: &Binding<'_>,
+    own: Vec<(String, Box<dyn Source>)>,
+    inputs: BTreeMap<String, Vec<PathBuf>>,
+    are_samples: bool,
+) -> Result<Given> {
+    let mut given = Given::new();
+    for (name, source) in own {
+        given.insert(binding.plan.source(&name)?.spec.id.clone(), source);
+    }
+    let mut listeners = Listeners::default();
+    for (id, paths) in inputs {
+        let node = binding.plan.source(&id)?;
+        let connect = |url: &_| binding.servers().source(url, node, &mut listeners);
+        let of_url =
+            paths.first().map(|path| binding.if_url("input", path, connect)).transpose()?;
+        let of_files = || Box::new(FileSource::new(paths, are_samples, binding.answers())) as _;
+        given.insert(id, of_url.flatten().unwrap_or_else(of_files));
+    }
+    Ok(given)
+}
+
+/// `inlets` gets those of the sources that a host sends to, by computation.
+pub fn bind(
+    binding: &Binding<'_>,
+    mut given: Given,
+    inlets: &mut BTreeMap<String, Arc<Inlet>>,
+) -> Result<Vec<SourceBinding>> {
+    let mut bound = Vec::new();
+    for (index, node) in
+        binding.plan.nodes.iter().enumerate().filter(|(_, node)| node.spec.is_source())
+    {
+        let name = node.source_name();
+        let id = &node.spec.id;
+        let feeds_itself = reads_kafka(binding, node)
+            || node.spec.sources.iter().all(|source| source.class_name == random::CLASS);
+        let mut source = given.remove(id);
+        if source.is_none() && !feeds_itself && matches!(binding.host, Host::Service(_)) {
+            let inlet = inlets.entry(id.clone()).or_default();
+            source = Some(Box::new(InletSource::new(Arc::clone(inlet))));
+        }
+        // Finishing needs no more input.
+        if source.is_none() && !feeds_itself && binding.options.finish {
+            source = Some(Box::new(FileSource::new(Vec::new(), false, binding.answers())));
+        }
+
+        let mut streams = node.contract.streams_in(Role::Source).map(|(stream, _)| stream);
+        if let Some(source) = source {
+            let whole =
+                |stream| SourceBinding { name: name.to_owned(), node: index, stream, source };
+            bound.extend(streams.next().map(whole));
+            continue;
+        }
+        for (stream, connector) in streams.zip(&node.spec.sources) {
+            let source = configured(binding, node, connector)?;
+            bound.push(SourceBinding {
+                name: format!("{name}/{}", connector.id),
+                node: index,
+                stream,
+                source,
+            });
+        }
+    }
+    Ok(bound)
+}
+
+fn configured(
+    binding: &Binding<'_>,
+    node: &Node,
+    connector: &Connector,
+) -> Result<Box<dyn Source>> {
+    if binding.may_use_cluster() || !cluster::is_kafka(connector) {
+        let source = cluster::source(connector, node, binding.spec, &binding.servers());
+        if let Some(source) =
+            source.at(|| format!("{}/source_streams/{}", node.spec.path(), connector.id))?
+        {
+            return Ok(source);
+        }
+    }
+    let name = node.source_name();
+    let id = &node.spec.id;
+    match connector.class_name.as_str() {
+        "" => bail!("nothing feeds `{name}`; pass --input {name}=PATH"),
+        cluster::KAFKA_SOURCE => bail!(
+            "`{id}` reads Kafka, which needs the feature `kafka` of flow-runtime; or pass --input {name}=PATH to run here"
+        ),
+        class => bail!(
+            "`{id}` reads a {class}, which only a cluster has; pass --input {name}=PATH to run here"
+        ),
+    }
+}

@@ -1,0 +1,84 @@
+use std::path::{Path, PathBuf};
+
+use flow_core::seam::StateKind;
+use flow_core::wording::choices;
+use flow_core::{Result, bail};
+
+use super::given::{Binding, Paths};
+use crate::connectors::Source;
+use crate::connectors::files::{Answers, FileSource, Fingerprint, fingerprint};
+use crate::engine::{Owner, TableBinding, TableSource};
+use crate::pipeline::local::host::Host;
+
+/// `paths` are by state, each name with its `/`. A joined table that nothing fills is refused.
+pub fn bind(binding: &Binding<'_>, paths: &Paths) -> Result<Vec<TableBinding>> {
+    let option = binding.host.option("table");
+    let mut tables = Vec::new();
+    let mut names = Vec::new();
+    for (index, node) in binding.plan.nodes.iter().enumerate() {
+        for (state, (spec, table)) in node.spec.states.iter().zip(&node.tables).enumerate() {
+            if spec.kind == StateKind::Internal || matches!(table.owner, Owner::Node(..)) {
+                continue;
+            }
+            let name = format!("/{}", spec.name.trim_start_matches('/'));
+            match paths.get(&name) {
+                Some(_) if table.columns.is_none() => {
+                    bail!(
+                        "`{name}` holds protobuf, and {option} loads rows; write it from a computation"
+                    )
+                }
+                Some(path) => {
+                    tables.push(TableBinding { node: index, state, source: open(binding, path)? })
+                }
+                None if table.owner == Owner::Outside => {
+                    let fix = match binding.host {
+                        Host::CommandLine { .. } => format!("pass --table {name}=PATH"),
+                        Host::Service(_) => format!("use {option}"),
+                        Host::Test(_) => "use `App::sample`".to_owned(),
+                    };
+                    bail!("nothing fills `{name}`, which `{}` joins; {fix}", node.spec.id)
+                }
+                None => {}
+            }
+            names.push(name);
+        }
+    }
+    if let Some(name) = paths.keys().find(|name| !names.contains(name)) {
+        let choices = choices(name, names.iter().map(String::as_str));
+        bail!("{option}: there is no external or joined state `{name}`; {choices}");
+    }
+    Ok(tables)
+}
+
+fn open(binding: &Binding<'_>, path: &Path) -> Result<Box<dyn TableSource>> {
+    let of_url = binding.if_url("table", path, |url| binding.servers().table(url))?;
+    Ok(of_url.unwrap_or_else(|| {
+        Box::new(FileTable { path: path.into(), seen: None, answers: binding.answers() })
+    }))
+}
+
+/// A table in a file, or in a folder of them.
+struct FileTable {
+    path: PathBuf,
+    seen: Option<Fingerprint>,
+    answers: Answers,
+}
+
+impl TableSource for FileTable {
+    fn rows(&self) -> Box<dyn Source> {
+        Box::new(FileSource::new(vec![self.path.clone()], false, self.answers.clone()))
+    }
+
+    fn has_changed(&mut self) -> bool {
+        let now = fingerprint(&self.path);
+        let has_changed = now.is_some() && now != self.seen;
+        if has_changed {
+            self.seen = now;
+        }
+        has_changed
+    }
+
+    fn is_always_watched(&self) -> bool {
+        false
+    }
+}
