@@ -1,0 +1,156 @@
+//! Which rows a server has had from a sink.
+//!
+//! Each transaction stores a mark with its rows. At a start, and after a failure, the server's mark
+//! says whether the last transaction went through, or that someone else has written since.
+
+use flow_core::{Result, bail};
+use serde::{Deserialize, Serialize};
+
+use crate::connectors::ConnectorContext;
+
+/// What the server keeps.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Mark {
+    pub folder_id: String,
+    /// Random in each run, which tells copies of one data folder apart.
+    pub run_id: String,
+    pub next_sequence: u64,
+}
+
+/// Whether a connector may go on with a history that does not match the data folder's.
+#[derive(Clone)]
+pub struct Resync {
+    pub is_allowed: bool,
+    /// How the user allows it.
+    pub option: String,
+}
+
+/// What the data folder keeps.
+#[derive(Serialize, Deserialize)]
+struct Checkpoint {
+    destination: String,
+    run_id: String,
+    /// The server's mark, as that run last knew it.
+    seen: Option<Mark>,
+    /// The rows below this are delivered.
+    next_sequence: u64,
+}
+
+pub struct Ledger {
+    /// An earlier run's, until the first [`settle`](Self::settle).
+    checkpoint: Checkpoint,
+    folder_id: String,
+    run_id: String,
+    is_durable: bool,
+    /// How many rows the data folder has; `None` once this run has settled.
+    committed_rows: Option<u64>,
+    resync: Resync,
+}
+
+impl Ledger {
+    /// `destination` names the topic or the table, and not its server, whose address may change.
+    pub fn new(
+        context: &ConnectorContext,
+        destination: &str,
+        checkpoint: Option<&[u8]>,
+        resync: &Resync,
+    ) -> Self {
+        let run_id = format!("{:016x}", fastrand::u64(..));
+        // Any other checkpoint is that of a sink which the stream had before.
+        let kept = checkpoint.and_then(|kept| serde_json::from_slice::<Checkpoint>(kept).ok());
+        let fresh = || Checkpoint {
+            destination: destination.to_owned(),
+            run_id: run_id.clone(),
+            seen: None,
+            next_sequence: 0,
+        };
+        Self {
+            checkpoint: kept.filter(|kept| kept.destination == destination).unwrap_or_else(fresh),
+            folder_id: context.folder_id().to_owned(),
+            run_id,
+            is_durable: context.is_durable(),
+            committed_rows: Some(context.committed_rows()),
+            resync: resync.clone(),
+        }
+    }
+
+    /// What the server files the mark under. A run with no data folder leaves that of others alone.
+    pub fn key(context: &ConnectorContext, id: &str) -> String {
+        if context.is_durable() { id.to_owned() } else { format!("{id}.temporary") }
+    }
+
+    /// The first row that the server lacks, or how its history differs from ours.
+    fn compare(&self, found: Option<&Mark>) -> Result<u64, &'static str> {
+        const LOST: &str = "it lacks rows that this data folder has delivered, so it was restored, emptied or replaced";
+        const OLDER: &str = "it has rows from a later state of this data folder, so the folder is an older backup, or a copy of it has run";
+        let Checkpoint { run_id, seen, next_sequence, .. } = &self.checkpoint;
+        match found {
+            _ if found == seen.as_ref() => Ok(*next_sequence),
+            None => Err(LOST),
+            Some(mark) if mark.folder_id != self.folder_id => {
+                Err("it has rows from another data folder, or from a run beside this one")
+            }
+            Some(mark) if mark.next_sequence < *next_sequence => Err(LOST),
+            Some(mark) if mark.run_id != *run_id => Err(OLDER),
+            Some(mark) if self.committed_rows.is_some_and(|rows| mark.next_sequence > rows) => {
+                Err(OLDER)
+            }
+            Some(mark) => Ok(mark.next_sequence),
+        }
+    }
+
+    /// Refuses what [`settle`](Self::settle) would, and changes nothing.
+    pub fn check(&self, found: Option<&Mark>) -> Result {
+        let Err(difference) = self.compare(found) else { return Ok(()) };
+        if self.committed_rows.is_none() {
+            bail!("{difference}; this run is fenced, and stops so that no row is doubled");
+        }
+        if self.is_durable && !self.resync.is_allowed {
+            bail!(
+                "{difference}; to write on from where this folder stands, which may repeat rows, run once with {}",
+                self.resync.option
+            );
+        }
+        Ok(())
+    }
+
+    /// Takes in the server's mark. No transaction of an earlier run or attempt may still be open.
+    pub fn settle(&mut self, found: Option<Mark>) -> Result {
+        self.check(found.as_ref())?;
+        match self.compare(found.as_ref()) {
+            Ok(next_sequence) => self.checkpoint.next_sequence = next_sequence,
+            Err(difference) if self.is_durable => {
+                tracing::warn!("{}: {difference}; writing on", self.checkpoint.destination);
+            }
+            Err(_) => {}
+        }
+        self.checkpoint.seen = found;
+        self.checkpoint.run_id.clone_from(&self.run_id);
+        self.committed_rows = None;
+        Ok(())
+    }
+
+    #[cfg(feature = "postgres")]
+    pub fn seen(&self) -> Option<&Mark> {
+        self.checkpoint.seen.as_ref()
+    }
+
+    pub fn is_delivered(&self, sequence: u64) -> bool {
+        sequence < self.checkpoint.next_sequence
+    }
+
+    /// The mark of a transaction that ends before this row.
+    pub fn mark(&self, next_sequence: u64) -> Mark {
+        Mark { folder_id: self.folder_id.clone(), run_id: self.run_id.clone(), next_sequence }
+    }
+
+    /// Notes that the transaction with this mark has committed.
+    pub fn delivered(&mut self, mark: Mark) {
+        self.checkpoint.next_sequence = mark.next_sequence;
+        self.checkpoint.seen = Some(mark);
+    }
+
+    pub fn checkpoint(&self) -> Result<Vec<u8>> {
+        Ok(serde_json::to_vec(&self.checkpoint)?)
+    }
+}

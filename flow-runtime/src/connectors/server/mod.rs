@@ -1,0 +1,7 @@
+//! What the connectors to Kafka and PostgreSQL share.
+
+mod ledger;
+mod outage;
+
+pub use ledger::{Ledger, Mark, Resync};
+pub use outage::{Stopped, await_server, endless_retries};
