@@ -1,0 +1,10 @@
+//! A topic as a sink. Each transaction also writes the sink's mark to a topic of its own.
+
+mod admin;
+mod kafka_sink;
+mod progress;
+mod record;
+mod transaction;
+
+pub use kafka_sink::{KafkaSink, SinkOptions};
+pub use record::Payload;

@@ -1,0 +1,12 @@
+//! A topic as a source. Its offsets are positions, and its consumer group is only told of them.
+
+mod block;
+mod fetcher;
+mod kafka_source;
+mod layout;
+mod partition;
+mod watcher;
+
+pub use kafka_source::{KafkaSource, SourceOptions, Start};
+pub use layout::{Field, Layout, ValueFormat};
+pub use partition::Tombstones;
