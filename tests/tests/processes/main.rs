@@ -8,6 +8,7 @@ mod daily;
 mod data_folder;
 mod follow;
 mod formats;
+mod http;
 mod inputs;
 mod kills;
 mod launch;
@@ -17,6 +18,7 @@ mod outputs;
 mod running;
 mod strains;
 mod time;
+mod urls;
 mod values;
 
 use flow_tests::Sandbox;
