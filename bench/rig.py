@@ -40,7 +40,7 @@ class Input:
 class Rig:
     # The folder of the pipelines that are measured.
     build: Path
-    # The folder of `bench_data` and `plain_loop`, which are the same for every build.
+    # The folder of the peers and the helpers, which are the same for every build.
     tools: Path
     folder: Path
     scale: float
@@ -58,7 +58,7 @@ class Rig:
             digest.write_bytes(subprocess.check_output([self.tools / "bench_data", kind, str(rows), str(seed), path]))
         return Input(path, rows, Digest.parse(digest.read_text()))
 
-    def word_count(self, path: Path) -> Cost:
+    def word_count(self, path: Path | str) -> Cost:
         return measure([self.build / "word_count", "--input", f"words={path}", *DURABLE], self.folder)
 
     def plain_loop(self, data: Input) -> Cost:
@@ -70,9 +70,11 @@ class Rig:
         return measure([self.build / "bench_pipelines", *arguments, *DURABLE], self.folder, PIPELINE=pipeline, **variables)
 
     @contextmanager
-    def running(self, pipeline: str, *arguments: str, **variables: str) -> Iterator[subprocess.Popen[bytes]]:
+    def running(
+        self, pipeline: str, *arguments: str, program: str = "bench_pipelines", **variables: str
+    ) -> Iterator[subprocess.Popen[bytes]]:
         """Kills it at the end of the block."""
-        command = [str(self.build / "bench_pipelines"), *arguments, *DURABLE]
+        command = [str(self.build / program), *arguments, *DURABLE]
         environment = {**os.environ, "PIPELINE": pipeline, **variables}
         with (self.folder / "stdout").open("w") as out, (self.folder / "stderr").open("w") as err:
             process = subprocess.Popen(command, cwd=self.folder, env=environment, stdout=out, stderr=err)

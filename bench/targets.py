@@ -6,6 +6,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import connector_figures
 import figures
 import file_figures
 import operator_figures
@@ -13,8 +14,17 @@ from contenders import BUILT, ROOT, WORK
 from figures import Figure
 from rig import Rig
 
-WORKLOADS = figures.WORKLOADS | file_figures.WORKLOADS | operator_figures.WORKLOADS
-PROGRAMS = ["word_count", "page_stats", "bench_pipelines", "bench_operators", "bench_data", "plain_loop"]
+WORKLOADS = figures.WORKLOADS | file_figures.WORKLOADS | operator_figures.WORKLOADS | connector_figures.WORKLOADS
+PROGRAMS = [
+    "word_count",
+    "page_stats",
+    "bench_pipelines",
+    "bench_operators",
+    "bench_data",
+    "bench_posts",
+    "plain_loop",
+    "kafka_loop",
+]
 
 
 def shown(value: float) -> str:
