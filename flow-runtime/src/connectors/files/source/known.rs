@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 
 use flow_core::Result;
 
-use super::find::{Found, Input, Role, Stat, is_same_log, list, nanoseconds};
+use super::find::{Found, Input, Role, Stat, is_same_log, list, live_path, name_of, nanoseconds};
 use super::identify::{Answers, Doubts, Fate, Identified, Look, identify};
 use super::mark::{Mark, shown};
 use super::probe::Probe;
@@ -173,8 +173,9 @@ impl Known {
         order.sort_by_key(|&index| {
             let file = &self.files[index];
             file.found().is_some_and(|found| {
-                let is_rest_of_log = file.mark.notes.is_copy && found.live.is_none();
-                found.role != Role::Aside && !is_rest_of_log
+                let was_live = live_path(&found.path)
+                    .is_some_and(|live| name_of(&live) == name_of(first_path(&file.id)));
+                found.role != Role::Aside && !(was_live && found.live.is_none())
             })
         });
         self.order = Vec::from_iter(lost.into_keys());
