@@ -8,6 +8,7 @@ from urllib.parse import quote
 from uuid import UUID
 
 import pytest
+from commit_proxy import CommitProxy, postgres_commits
 from pipeline import DURABLE, Pipeline, items
 from servers import CERTIFICATE, DATABASE, PASSWORD, POSTGRES_PORT, control, sql, unique
 
@@ -121,6 +122,25 @@ def test_a_value_that_the_table_cannot_hold_is_a_dead_letter(sums, table):
 
     assert "3 failed" in sums.run(*writing(table), "--dead-letter", f"{DATABASE}?table={table}_dead").said()
     assert sql(f"SELECT line FROM {table}_dead") == [(1,), (2,), (3,)]
+
+
+def test_a_rejected_row_that_fits_after_a_kill_is_not_taken_for_delivered(sums, table):
+    sql(f"CREATE TABLE {table} (key varchar(3), total bigint)")
+    sums.write("in.jsonl", items(["a", "long", "b"]))
+    with CommitProxy(POSTGRES_PORT, postgres_commits) as proxy:
+        url = f"postgres://flow@127.0.0.1:{proxy.port}/flow?table={table}&sslmode=disable"
+        flags = ["--input", "items=in.jsonl", "--output", f"totals={url}", *DURABLE, "--dead-letter", "dead.jsonl"]
+        struck = proxy.strike("after", lambda: sums.started[0].child.kill())
+        killed = sums.start(*flags)
+        assert struck.wait(120), killed.said()
+        killed.kill()
+
+        sql(f"ALTER TABLE {table} ALTER key TYPE text")
+        sums.start(*flags).ended(1, "1 of the rows before row 3 did not fit")
+        sql(f"ALTER TABLE {table} ALTER key TYPE varchar(3)")
+        sums.run(*flags)
+    assert sql(f"SELECT key FROM {table}") == [("a",), ("b",)]
+    assert [json.loads(letter["row"])["key"] for letter in sums.read("dead.jsonl")] == ["long"]
 
 
 def test_a_row_that_breaks_a_constraint_waits_until_the_table_takes_it(sums, table):

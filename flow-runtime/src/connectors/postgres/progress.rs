@@ -10,7 +10,7 @@ use crate::connectors::server::Mark;
 
 const NAME: &str = "flow_progress";
 const COLUMNS: &str = "table_name text, sink text, folder_id text, run_id text, next_sequence bigint, \
-    PRIMARY KEY (table_name, sink)";
+    rejected bigint, PRIMARY KEY (table_name, sink)";
 /// Two sinks that create tables at once would trip over each other. The number means nothing.
 const CREATION_LOCK: &str = "SELECT pg_advisory_xact_lock(7382691035)";
 
@@ -53,7 +53,7 @@ impl Progress {
     /// Reads the mark, once any transaction that has it locked has ended, and locks it.
     pub fn lock(&self, transaction: &mut Transaction<'_>) -> Result<Option<Mark>> {
         let select = format!(
-            "SELECT folder_id, run_id, next_sequence FROM {} WHERE table_name = $1 AND sink = $2 FOR UPDATE",
+            "SELECT folder_id, run_id, next_sequence, rejected FROM {} WHERE table_name = $1 AND sink = $2 FOR UPDATE",
             self.name
         );
         let row = transaction.query_opt(&select, &[&self.table, &self.sink]).map_err(classify)?;
@@ -63,19 +63,28 @@ impl Progress {
             folder_id: row.try_get(0)?,
             run_id: row.try_get(1)?,
             next_sequence: next_sequence.try_into()?,
+            rejected: row.try_get::<_, i64>(3)?.try_into()?,
         }))
     }
 
     pub fn write(&self, transaction: &mut Transaction<'_>, mark: &Mark) -> Result {
         let update = format!(
-            "UPDATE {} SET folder_id = $3, run_id = $4, next_sequence = $5 WHERE table_name = $1 AND sink = $2",
+            "UPDATE {} SET folder_id = $3, run_id = $4, next_sequence = $5, rejected = $6 WHERE table_name = $1 AND sink = $2",
             self.name
         );
         let next_sequence = i64::try_from(mark.next_sequence)?;
+        let rejected = i64::try_from(mark.rejected)?;
         transaction
             .execute(
                 &update,
-                &[&self.table, &self.sink, &mark.folder_id, &mark.run_id, &next_sequence],
+                &[
+                    &self.table,
+                    &self.sink,
+                    &mark.folder_id,
+                    &mark.run_id,
+                    &next_sequence,
+                    &rejected,
+                ],
             )
             .map_err(classify)?;
         Ok(())

@@ -54,8 +54,6 @@ struct Pending {
     lines: Vec<u8>,
     /// For an upsert: where each key's last line is.
     latest: HashMap<Vec<u8>, Range<usize>>,
-    /// The row after the last of them.
-    next_sequence: u64,
 }
 
 impl PostgresSink {
@@ -116,19 +114,17 @@ impl Session {
         transaction.commit().map_err(classify)
     }
 
-    fn add(&mut self, rows: &SinkBatch, context: &ConnectorContext, ledger: &Ledger) -> Result {
-        let Pending { lines, latest, next_sequence } = &mut self.pending;
+    fn add(&mut self, rows: &SinkBatch, ledger: &mut Ledger) -> Result {
+        let Pending { lines, latest } = &mut self.pending;
         let mut key = Vec::new();
         for (sequence, row) in (rows.first_sequence()..).zip(rows.encoded()) {
             let start = lines.len();
             key.clear();
             let written = self.target.write_row(row?, lines, &mut key);
-            if written.is_err() || ledger.is_delivered(sequence) {
+            if ledger.admit(sequence, written)?.is_none() {
                 lines.truncate(start);
-                written.or_else(|cause| context.reject(sequence, cause))?;
                 continue;
             }
-            *next_sequence = sequence + 1;
             if let Some(line) = latest.get_mut(&key) {
                 *line = start..lines.len();
             } else if !key.is_empty() {
@@ -139,7 +135,7 @@ impl Session {
     }
 
     fn commit(&mut self, ledger: &mut Ledger) -> Result {
-        let Pending { lines, latest, next_sequence } = std::mem::take(&mut self.pending);
+        let Pending { lines, latest } = std::mem::take(&mut self.pending);
         if lines.is_empty() {
             return Ok(());
         }
@@ -156,10 +152,9 @@ impl Session {
         } else {
             self.target.load(&mut transaction, lines.chunks(PART_BYTES))?;
         }
-        let mark = ledger.mark(next_sequence);
-        self.progress.write(&mut transaction, &mark)?;
+        self.progress.write(&mut transaction, ledger.mark())?;
         transaction.commit().map_err(classify)?;
-        ledger.delivered(mark);
+        ledger.delivered();
         Ok(())
     }
 }
@@ -188,20 +183,13 @@ impl Sink for PostgresSink {
     }
 
     fn publish(&mut self, rows: &SinkBatch) -> Result {
-        let Self {
-            destination,
-            context: Some(context),
-            ledger: Some(ledger),
-            session: Some(session),
-            ..
-        } = self
-        else {
+        let Self { destination, ledger: Some(ledger), session: Some(session), .. } = self else {
             return Err("the sink is not connected".into());
         };
         if session.target.schema != *rows.schema {
             session.refit(&rows.schema, &destination.key, ledger)?;
         }
-        session.add(rows, context, ledger)?;
+        session.add(rows, ledger)?;
         if session.pending.lines.len() > TRANSACTION_BYTES {
             session.commit(ledger)
         } else {
@@ -212,7 +200,9 @@ impl Sink for PostgresSink {
     fn end_epoch(&mut self) -> Result {
         let (session, ledger) =
             self.session.as_mut().zip(self.ledger.as_mut()).ok_or("the sink is not connected")?;
-        session.commit(ledger)
+        session.commit(ledger)?;
+        ledger.end_epoch();
+        Ok(())
     }
 
     fn checkpoint(&self) -> Result<Vec<u8>> {

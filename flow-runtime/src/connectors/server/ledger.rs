@@ -15,6 +15,8 @@ pub struct Mark {
     /// Random in each run, which tells copies of one data folder apart.
     pub run_id: String,
     pub next_sequence: u64,
+    /// How many of the rows below that were rejected.
+    pub rejected: u64,
 }
 
 /// Whether a connector may go on with a history that does not match the data folder's.
@@ -23,6 +25,17 @@ pub struct Resync {
     pub is_allowed: bool,
     /// How the user allows it.
     pub option: String,
+}
+
+impl Resync {
+    /// Refuses to go on past `problem`, or warns of it.
+    pub fn allow(&self, problem: &str, way_on: &str) -> Result {
+        if !self.is_allowed {
+            bail!("{problem}; to {way_on}, run once with {}", self.option);
+        }
+        tracing::warn!("{problem}; going on");
+        Ok(())
+    }
 }
 
 /// What the data folder keeps.
@@ -34,14 +47,18 @@ struct Checkpoint {
     seen: Option<Mark>,
     /// The rows below this are delivered.
     next_sequence: u64,
+    /// How many rows were rejected in the epochs that have ended.
+    rejected: u64,
 }
 
 pub struct Ledger {
+    context: ConnectorContext,
     /// An earlier run's, until the first [`settle`](Self::settle).
     checkpoint: Checkpoint,
-    folder_id: String,
-    run_id: String,
-    is_durable: bool,
+    /// The mark for the rows that were admitted so far.
+    pending: Mark,
+    /// The checkpoint's count, with the epoch that is being published.
+    rejected: u64,
     /// How many rows the data folder has; `None` once this run has settled.
     committed_rows: Option<u64>,
     resync: Resync,
@@ -63,12 +80,14 @@ impl Ledger {
             run_id: run_id.clone(),
             seen: None,
             next_sequence: 0,
+            rejected: 0,
         };
+        let folder_id = context.folder_id().to_owned();
         Self {
+            context: context.clone(),
             checkpoint: kept.filter(|kept| kept.destination == destination).unwrap_or_else(fresh),
-            folder_id: context.folder_id().to_owned(),
-            run_id,
-            is_durable: context.is_durable(),
+            pending: Mark { folder_id, run_id, next_sequence: 0, rejected: 0 },
+            rejected: 0,
             committed_rows: Some(context.committed_rows()),
             resync: resync.clone(),
         }
@@ -87,7 +106,7 @@ impl Ledger {
         match found {
             _ if found == seen.as_ref() => Ok(*next_sequence),
             None => Err(LOST),
-            Some(mark) if mark.folder_id != self.folder_id => {
+            Some(mark) if mark.folder_id != self.context.folder_id() => {
                 Err("it has rows from another data folder, or from a run beside this one")
             }
             Some(mark) if mark.next_sequence < *next_sequence => Err(LOST),
@@ -105,7 +124,7 @@ impl Ledger {
         if self.committed_rows.is_none() {
             bail!("{difference}; this run is fenced, and stops so that no row is doubled");
         }
-        if self.is_durable && !self.resync.is_allowed {
+        if self.context.is_durable() && !self.resync.is_allowed {
             bail!(
                 "{difference}; to write on from where this folder stands, which may repeat rows, run once with {}",
                 self.resync.option
@@ -119,13 +138,14 @@ impl Ledger {
         self.check(found.as_ref())?;
         match self.compare(found.as_ref()) {
             Ok(next_sequence) => self.checkpoint.next_sequence = next_sequence,
-            Err(difference) if self.is_durable => {
+            Err(difference) if self.context.is_durable() => {
                 tracing::warn!("{}: {difference}; writing on", self.checkpoint.destination);
             }
             Err(_) => {}
         }
         self.checkpoint.seen = found;
-        self.checkpoint.run_id.clone_from(&self.run_id);
+        self.checkpoint.run_id.clone_from(&self.pending.run_id);
+        self.rejected = self.checkpoint.rejected;
         self.committed_rows = None;
         Ok(())
     }
@@ -135,19 +155,59 @@ impl Ledger {
         self.checkpoint.seen.as_ref()
     }
 
-    pub fn is_delivered(&self, sequence: u64) -> bool {
-        sequence < self.checkpoint.next_sequence
+    /// Gives a row back if it is to be sent: the server can take it, and has not had it.
+    #[inline]
+    pub fn admit<T>(&mut self, sequence: u64, converted: Result<T>) -> Result<Option<T>> {
+        let row = match converted {
+            Ok(row) => Some(row),
+            Err(cause) => {
+                self.context.reject(sequence, cause)?;
+                self.rejected += 1;
+                None
+            }
+        };
+        if sequence + 1 == self.checkpoint.next_sequence {
+            self.check_rejected()?;
+        } else if sequence >= self.checkpoint.next_sequence && row.is_some() {
+            self.pending.next_sequence = sequence + 1;
+            self.pending.rejected = self.rejected;
+            return Ok(row);
+        }
+        Ok(None)
     }
 
-    /// The mark of a transaction that ends before this row.
-    pub fn mark(&self, next_sequence: u64) -> Mark {
-        Mark { folder_id: self.folder_id.clone(), run_id: self.run_id.clone(), next_sequence }
+    /// A crash may lose dead letters, which are made again as their rows are offered again. A row
+    /// that fits by then would pass for delivered.
+    fn check_rejected(&mut self) -> Result {
+        let Checkpoint { seen, next_sequence, .. } = &self.checkpoint;
+        let Some(mark) = seen.as_ref().filter(|mark| mark.next_sequence == *next_sequence) else {
+            return Ok(());
+        };
+        if let Some(missing @ 1..) = mark.rejected.checked_sub(self.rejected) {
+            self.resync.allow(
+                &format!(
+                    "{missing} of the rows before row {next_sequence} did not fit when the others were delivered, and are not yet among the dead letters; put the limit or the column back as it was for one run"
+                ),
+                "go on without them",
+            )?;
+        }
+        self.rejected = mark.rejected;
+        Ok(())
     }
 
-    /// Notes that the transaction with this mark has committed.
-    pub fn delivered(&mut self, mark: Mark) {
-        self.checkpoint.next_sequence = mark.next_sequence;
-        self.checkpoint.seen = Some(mark);
+    /// The mark of a transaction with the rows that were admitted.
+    pub fn mark(&self) -> &Mark {
+        &self.pending
+    }
+
+    /// Notes that the transaction has committed.
+    pub fn delivered(&mut self) {
+        self.checkpoint.next_sequence = self.pending.next_sequence;
+        self.checkpoint.seen = Some(self.pending.clone());
+    }
+
+    pub fn end_epoch(&mut self) {
+        self.checkpoint.rejected = self.rejected;
     }
 
     pub fn checkpoint(&self) -> Result<Vec<u8>> {

@@ -47,8 +47,6 @@ struct Writing {
     limits: Limits,
     /// `None` after a failure.
     transactions: Option<Transactions>,
-    /// The row after the last that was sent.
-    next_sequence: u64,
 }
 
 impl KafkaSink {
@@ -79,14 +77,8 @@ impl KafkaSink {
         })?;
         let destination = format!("the topic `{topic}`, as `{id}`");
         let ledger = Ledger::new(&context, &destination, checkpoint, &self.resync);
-        let mut writing = Writing {
-            context: context.clone(),
-            ledger,
-            progress,
-            limits,
-            transactions: None,
-            next_sequence: 0,
-        };
+        let mut writing =
+            Writing { context: context.clone(), ledger, progress, limits, transactions: None };
         await_server(&context, || writing.connect(&self.options))?;
         Ok(writing)
     }
@@ -122,13 +114,8 @@ impl Writing {
                 &options.payload,
                 self.limits,
             );
-            let Record { key, value } = match record {
-                Ok(_) if self.ledger.is_delivered(sequence) => continue,
-                Ok(record) => record,
-                Err(cause) => {
-                    self.context.reject(sequence, cause)?;
-                    continue;
-                }
+            let Some(Record { key, value }) = self.ledger.admit(sequence, record)? else {
+                continue;
             };
             let headers = options.id_header.as_deref().map(|key| {
                 let id = format!("{}-{sequence}", self.context.folder_id());
@@ -141,7 +128,6 @@ impl Writing {
                 headers,
                 ..BaseRecord::to(&options.topic)
             })?;
-            self.next_sequence = sequence + 1;
         }
         if transactions.age() > Some(TRANSACTION_TIME) { self.commit() } else { Ok(()) }
     }
@@ -151,12 +137,11 @@ impl Writing {
         if transactions.age().is_none() {
             return Ok(());
         }
-        let mark = self.ledger.mark(self.next_sequence);
-        let value = serde_json::to_vec(&mark)?;
+        let value = serde_json::to_vec(self.ledger.mark())?;
         let record = BaseRecord::to(&self.progress.name).partition(0);
         transactions.send(record.key(self.progress.key.as_bytes()).payload(&value[..]))?;
         transactions.commit()?;
-        self.ledger.delivered(mark);
+        self.ledger.delivered();
         Ok(())
     }
 }
@@ -180,7 +165,10 @@ impl Sink for KafkaSink {
     }
 
     fn end_epoch(&mut self) -> Result {
-        self.writing.as_mut().ok_or("the sink is not open")?.commit()
+        let writing = self.writing.as_mut().ok_or("the sink is not open")?;
+        writing.commit()?;
+        writing.ledger.end_epoch();
+        Ok(())
     }
 
     fn idle(&mut self) -> Result {

@@ -181,14 +181,6 @@ fn group_offsets(consumer: &Consumer, topic: &str, partitions: i32) -> Result<BT
 }
 
 impl Resync {
-    fn allow(&self, problem: &str, way_on: &str) -> Result {
-        if !self.is_allowed {
-            bail!("{problem}; to {way_on}, run once with {}", self.option);
-        }
-        tracing::warn!("{problem}; going on");
-        Ok(())
-    }
-
     /// Moves a partition to its beginning, or refuses.
     fn bridge(&self, gap: &Gap, partition: &mut Partition, beginning: i64) -> Result {
         let Partition { log, position: Position { offset, .. }, .. } = &partition;
