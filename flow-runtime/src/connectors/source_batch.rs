@@ -203,7 +203,7 @@ impl SourceBatch {
         self.push_bytes(row, Form::Encoded, position)
     }
 
-    /// Adds a block of rows that are already encoded, but for the bad ones that have `causes`.
+    /// Adds a block of rows that are already encoded and checked, but for the bad ones that have `causes`.
     #[cfg(any(feature = "parquet", feature = "kafka"))]
     pub(crate) fn push_encoded_block(
         &mut self,
@@ -247,7 +247,9 @@ impl SourceBatch {
             Form::Raw(decoder) => parser.parse(decoder.dialect(), row, out),
             Form::Bad(cause) => Err(Error::new(ErrorKind::Permanent, cause.as_str())),
             Form::Encoded => {
-                self.schema.check_row(row)?;
+                if self.block.is_none() {
+                    self.schema.check_row(row)?;
+                }
                 out.extend_from_slice(row);
                 Ok(())
             }

@@ -13,6 +13,7 @@ pub(super) struct PlainRows(Vec<PlainColumn>);
 
 struct PlainColumn {
     wire: Wire,
+    is_text: bool,
     /// The definition level of a value that is not null.
     defined: i16,
 }
@@ -25,7 +26,13 @@ impl PlainColumn {
                 column.ty.required(),
                 Type::String | Type::Utf8 | Type::Int64 | Type::Double | Type::Boolean
             );
-        is_plain.then(|| Self { wire: column.ty.wire(), defined: field.shape.defined })
+        let is_text = *column.ty.required() == Type::Utf8;
+        is_plain.then(|| Self { wire: column.ty.wire(), is_text, defined: field.shape.defined })
+    }
+
+    #[inline]
+    fn takes(&self, bytes: &[u8]) -> bool {
+        !self.is_text || bytes.is_ascii() || str::from_utf8(bytes).is_ok()
     }
 }
 
@@ -60,7 +67,7 @@ impl PlainRows {
         for (id, ((column, leaf), &cursor)) in self.0.iter().zip(leaves).zip(cursors).enumerate() {
             leaf.definition(cursor).filter(|&level| level >= column.defined)?;
             let cell = match (leaf.value(cursor)?, column.wire) {
-                (Value::Bytes(bytes), Wire::String) => Cell::String(bytes),
+                (Value::Bytes(bytes), Wire::String) if column.takes(bytes) => Cell::String(bytes),
                 (Value::Integer(number), Wire::Int) => Cell::Int(number),
                 (Value::Double(number), Wire::Double) => Cell::Double(number),
                 (Value::Bool(flag), Wire::Bool) => Cell::Bool(flag),

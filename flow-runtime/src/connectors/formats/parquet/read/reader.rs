@@ -223,6 +223,7 @@ impl ParquetReader {
 
     #[inline]
     fn encode(&self, values: &[Value<'_>], out: &mut Vec<u8>) -> Result {
+        let start = out.len();
         begin_row(out, values.len());
         let columns = self.schema.columns.iter().zip(&self.fields);
         for (id, ((column, field), value)) in columns.zip(values).enumerate() {
@@ -234,7 +235,7 @@ impl ParquetReader {
             };
             write().at(|| format!("column `{}`", column.name))?;
         }
-        Ok(())
+        self.schema.check_row(&out[start..])
     }
 
     /// The fields that were read, nested as in the file.
