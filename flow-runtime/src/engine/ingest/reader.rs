@@ -19,12 +19,12 @@ use crate::monitor::Stats;
 const POLL: Duration = Duration::from_millis(20);
 const RELIST: Duration = Duration::from_millis(40);
 /// How many of the partitions that paused last are polled every time. The rest take what time allows.
-const RECENT: usize = 64;
+const RECENT: usize = 16;
 /// The rest are polled at least this often.
-const FULL_POLL: Duration = Duration::from_secs(3);
+const FULL_POLL: Duration = Duration::from_secs(6);
 /// Listing very many partitions takes at most one part in this many of a core. Polling them and
 /// adding up their backlog each take half that.
-const IDLE_SHARE: u32 = 150;
+const IDLE_SHARE: u32 = 200;
 const BACKLOG: Duration = Duration::from_millis(100);
 /// Past this many bytes in hand, a source is read only where the scheduler has nothing else.
 const READ_AHEAD_BYTES: usize = 16 << 20;
