@@ -45,10 +45,18 @@ pub fn run(
     let passthrough =
         Passthrough { round, index, node, stream: node.global[local], schema, assigner };
 
-    let mut tally = Tally::default();
-    tally.messages_in = inputs.iter().map(|delivery| delivery.messages.len() as u64).sum();
     let converted = inputs.par_iter().map(|delivery| passthrough.convert(delivery));
-    for (delivery, rejects) in earliest(converted.collect())? {
+    let mut converted = earliest(converted.collect())?;
+    if let Some(stretch) = round.stretch.filter(|_| node.spec.is_source())
+        && let Some(end) = stretch.cut(&mut converted)
+    {
+        output.rejects.retain(|reject| (reject.origin as usize) < end);
+        output.cut = Some(end);
+    }
+
+    let mut tally = Tally::default();
+    for (delivery, rejects) in converted {
+        tally.messages_in += (delivery.messages.len() + rejects.len()) as u64;
         tally.messages_out += delivery.messages.len() as u64;
         if node.spec.is_source() && assigner.is_some() {
             let times = delivery.messages.headers.iter().map(|header| header.event_time);

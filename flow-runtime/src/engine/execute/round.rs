@@ -5,6 +5,7 @@ use flow_core::schema::ReadableRow;
 use flow_core::seam::Role;
 
 use super::limit::RoundLimit;
+use super::stretch::Stretch;
 use crate::engine::ids::Id;
 use crate::engine::messages::{Delivery, Header, Key};
 use crate::engine::plan::Plan;
@@ -19,6 +20,8 @@ pub struct Round<'a> {
     pub now: u64,
     /// The key of a source's rows.
     pub partition: &'a [u8],
+    /// Present if those are of several bundles.
+    pub stretch: Option<Stretch>,
     /// Whether a failed message is set aside, and does not stop the round.
     pub skips_failures: bool,
     pub limit: &'a RoundLimit<'a>,
@@ -37,6 +40,8 @@ pub struct RoundOutput {
     pub tallies: Vec<(usize, Tally)>,
     /// The latest event time that a source emitted, distributed or not.
     pub latest: u64,
+    /// Where a [`Stretch`] has ended the round. The rows from there on have had no effect.
+    pub cut: Option<usize>,
 }
 
 /// A timer that a handler has set.

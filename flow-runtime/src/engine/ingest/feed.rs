@@ -16,6 +16,7 @@ use super::partition::PartitionMark;
 use super::partitions::{Order, Partitions, Turn};
 use super::reader::{self, Listed, Reader, Reading, Report, Request};
 use super::source_time::SourceTime;
+use super::stride::Stride;
 use crate::connectors::{ConnectorContext, Part, Progress, RunFacts, Source};
 use crate::engine::bell::Bell;
 use crate::engine::budget::Budget;
@@ -57,6 +58,8 @@ pub struct Feed {
     pub max_lead: Option<u64>,
     /// What its source is told.
     pub is_held_back: Arc<AtomicBool>,
+    /// Present where a round may take several bundles.
+    stride: Option<Stride>,
     run: RunFacts,
     partitions: Partitions,
     marks: Marks,
@@ -115,6 +118,8 @@ impl Feed {
         let mut time = mark.time;
         time.furthest = saved.values().map(|mark| mark.watermark).fold(time.furthest, u64::max);
         let generator = is_timed.then(|| node.spec.generator.clone().unwrap_or_default());
+        let lag = generator.as_ref().map(|own| own.out_of_orderness);
+        let stride = bundle_rows.zip(lag).filter(|_| opening.plan.may_join_bundles(node));
         let mut feed = Self {
             name: name.as_str().into(),
             node: index,
@@ -128,6 +133,7 @@ impl Feed {
             time: generator.map(|own| SourceTime::new(own, time)),
             max_lead: node.max_lead,
             is_held_back,
+            stride: stride.map(|(rows, lag)| Stride::new(rows, lag)),
             run: opening.run.clone(),
             partitions: Partitions::new(order),
             marks,
@@ -290,8 +296,12 @@ impl Feed {
         let partition = &self.partitions[index];
         let batch = Arc::clone(&partition.chunks.front()?.batch);
         let in_bundle = self.bundle_rows.map_or(u64::MAX, |rows| rows - partition.mark.rows % rows);
+        let (most, stretch) =
+            self.stride.as_ref().and_then(|stride| stride.next(&partition.mark)).unzip();
+        let most = most.unwrap_or(in_bundle as usize).min(self.budget.get());
         Some(Rows {
-            count: (batch.len() - partition.handled).min(self.budget.get()).min(in_bundle as usize),
+            count: most.min(batch.len() - partition.handled),
+            stretch,
             batch,
             start: partition.handled,
             before: partition.mark.rows,
@@ -332,8 +342,12 @@ impl Feed {
         if let Some(time) = &mut self.time {
             lead.observe(time.mark.reach(), times);
         }
+        let before = self.partitions[index].mark.watermark;
         if !self.partitions[index].mark.is_in_bundle {
             self.move_watermark(index);
+        }
+        if let Some(stride) = &mut self.stride {
+            stride.observe(count, self.partitions[index].mark.watermark != before);
         }
     }
 

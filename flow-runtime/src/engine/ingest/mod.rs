@@ -9,6 +9,7 @@ mod partition;
 mod partitions;
 mod reader;
 mod source_time;
+mod stride;
 
 pub use feed::{Feed, Opening, SourceBinding};
 pub use feeds::{Feeds, Pick};

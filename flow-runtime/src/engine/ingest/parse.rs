@@ -8,7 +8,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::connectors::formats::RowParser;
 use crate::connectors::{Location, SourceBatch};
-use crate::engine::execute::{Halt, Reject, Round, earliest};
+use crate::engine::execute::{Halt, Reject, Round, Stretch, earliest};
 use crate::engine::ids::{Id, name_hash};
 use crate::engine::messages::{CHUNK, Delivery, Header, Messages};
 
@@ -18,6 +18,7 @@ pub struct Rows {
     /// Where they begin in the batch.
     pub(super) start: usize,
     pub count: usize,
+    pub stretch: Option<Stretch>,
     /// How many rows the partition had before them.
     pub(super) before: u64,
     pub(super) source: Arc<str>,

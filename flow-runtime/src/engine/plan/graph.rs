@@ -3,6 +3,7 @@ use std::collections::BTreeMap;
 use flow_core::Result;
 use flow_core::definition::Registry;
 use flow_core::error::Place;
+use flow_core::operators::is_operator_timer;
 use flow_core::schema::Schema;
 use flow_core::seam::Role;
 use flow_core::spec::{Graph, Spec, TimeKind};
@@ -69,6 +70,16 @@ impl Plan {
         };
         let topology = Topology::of(&nodes, &streams);
         Ok(Self { is_paced: nodes.iter().any(uses_event_time), nodes, streams, topology })
+    }
+
+    /// Whether nothing happens between a source's bundles unless its watermark moves, and that can
+    /// be told before any handler runs. Only an operator is sure to set no timer that is already due.
+    pub fn may_join_bundles(&self, source: &Node) -> bool {
+        let is_steady = |node: &Node| {
+            let mut timers = node.contract.streams_in(Role::Timer);
+            !node.calls_out() && timers.all(|(_, timer)| is_operator_timer(timer))
+        };
+        !source.spec.has_code() && source.max_lead.is_none() && self.nodes.iter().all(is_steady)
     }
 
     /// The source computation that `name` stands for: its id, or a stream that it feeds.

@@ -39,6 +39,25 @@ fn another_size_or_kind_of_window_is_refused_by_name() {
 }
 
 #[test]
+fn many_rows_of_one_second_end_at_the_bundle_that_moves_the_watermark() {
+    let run = sandbox("minutes");
+    let row = |number| match number {
+        20_500 => line(number, 7200),
+        21_700 => json!({ "key": "k" }),
+        _ => line(number, 0),
+    };
+    run.write_rows("in.jsonl", (0..30_000).map(row));
+    let first = json!({ "key": "k", "count": 20_999 });
+
+    run.fails(COUNTS, 1, &["line 21701"]);
+    assert_eq!(json_lines(&run.read("out.jsonl")), std::slice::from_ref(&first));
+
+    run.ok("--input lines=in.jsonl --output counts=all.jsonl --dead-letter dead.jsonl");
+    assert_eq!(json_lines(&run.read("all.jsonl")), [first, json!({ "key": "k", "count": 1 })]);
+    assert_eq!(json_lines(&run.read("dead.jsonl")).len(), 1);
+}
+
+#[test]
 fn waiting_rows_take_a_new_column_and_refuse_another_type() {
     let mut run = sandbox("sorted");
     run.write_rows("in.jsonl", (0..100).map(|number| line(number, 2 * number)));

@@ -1,0 +1,37 @@
+//! How many rows to offer a round, where it may take several bundles.
+
+use super::partition::PartitionMark;
+use crate::engine::budget::Budget;
+use crate::engine::execute::Stretch;
+
+/// A guess at the rows until a watermark moves. Those past that point are parsed in vain.
+pub struct Stride {
+    rows: usize,
+    bundle_rows: usize,
+    /// How far a watermark stays behind its rows.
+    lag: u64,
+}
+
+impl Stride {
+    pub fn new(bundle_rows: u64, lag: u64) -> Self {
+        Self { rows: 0, bundle_rows: bundle_rows as usize, lag }
+    }
+
+    /// The most rows for the partition's next round; `None` if that ends with its bundle.
+    pub fn next(&self, mark: &PartitionMark) -> Option<(usize, Stretch)> {
+        let Self { rows, bundle_rows, lag } = *self;
+        let latest = mark.watermark.saturating_add(lag);
+        let begun = (mark.rows % bundle_rows as u64) as usize;
+        // One that had finished loses its place in the order of reading after a bundle.
+        (rows > bundle_rows && mark.latest <= latest && !mark.was_finished).then(|| {
+            (rows.next_multiple_of(bundle_rows) - begun, Stretch { begun, bundle_rows, latest })
+        })
+    }
+
+    pub fn observe(&mut self, rows: usize, has_moved: bool) {
+        self.rows = match has_moved {
+            true => rows.max(self.rows * 3 / 4),
+            false => self.rows.max(rows * 2).min(Budget::MOST),
+        };
+    }
+}
