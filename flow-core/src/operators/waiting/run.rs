@@ -123,7 +123,14 @@ impl<'a> Entries<'a> {
 
     pub fn within(self, keys: &Range<u64>) -> Self {
         let from = &self.index[self.index.partition_point(|entry| key_of(entry) < keys.start)..];
-        Self { index: &from[..from.partition_point(|entry| key_of(entry) < keys.end)], ..self }
+        // Most ranges are short, and a search of all the rest would wait for memory at each step.
+        let is_within = |entry: &IndexEntry| key_of(entry) < keys.end;
+        let mut reach = 1;
+        while from.get(reach - 1).is_some_and(is_within) {
+            reach *= 4;
+        }
+        let near = &from[..reach.min(from.len())];
+        Self { index: &near[..near.partition_point(is_within)], ..self }
     }
 
     pub fn key(self, position: usize) -> Option<u64> {
