@@ -1,9 +1,10 @@
 //! What `window = ...` declares.
 
+use serde::de::IgnoredAny;
+
 use super::sliding::Sliding;
 use super::windower::{Assigner, Windower};
-use super::{Accumulate, Layout};
-use crate::Result;
+use super::{Accumulate, Layout, Windows};
 use crate::accumulators::Merge;
 use crate::error::Place;
 use crate::function::Interceptor;
@@ -11,6 +12,7 @@ use crate::operators::inputs::Inputs;
 use crate::operators::micros::Micros;
 use crate::operators::{Site, TimeOperator, shape};
 use crate::spec::TimeKind;
+use crate::{Result, yson};
 
 /// How a computation gathers rows in accumulators of type `A`.
 pub struct Windowing<A> {
@@ -46,7 +48,7 @@ impl<A: Accumulate> TimeOperator for Windowing<A> {
     }
 
     fn check_state(&self, _: &Site<'_>, stored: &[u8]) -> Result {
-        shape::check_stored(stored, &self.describe())
+        shape::check(&yson::from_slice::<Windows<IgnoredAny>>(stored)?.shape, &self.describe())
     }
 
     fn bind(&self, site: &Site<'_>) -> Result<Box<dyn Interceptor>> {

@@ -1,8 +1,8 @@
-//! One key's open windows. The names are a stored format.
+//! One key's open windows. They are stored as lists, so the order of the fields is a stored format.
 
 use std::ops::Range;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 use smallvec::SmallVec;
 
 use super::Window;
@@ -13,15 +13,13 @@ use crate::operators::readable::instant;
 use crate::yson::{Map, Yson};
 
 /// What a key has gathered in windows that have not closed.
-#[derive(Serialize, Deserialize)]
+#[derive(Deserialize)]
 pub struct Windows<A> {
     pub(super) shape: Box<str>,
     pub(super) alarm: Alarm,
     /// Where windows slide, the end of the next one that has a row.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) next: Option<Micros>,
     /// The end of the last session that has closed. A row that would have joined it is late.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) closed: Option<Micros>,
     /// In order of time, and not overlapping.
     pub(super) open: SmallVec<[Slice<A>; 1]>,
@@ -29,16 +27,15 @@ pub struct Windows<A> {
     #[serde(skip)]
     pub(super) current: usize,
     #[serde(skip, default = "Option::default")]
-    pub(super) closing: Option<Closing<A>>,
+    pub(super) closing: Option<Box<Closing<A>>>,
 }
 
 /// A window, a session, or the part of a sliding window that no other begins or ends in.
-#[derive(Serialize, Deserialize)]
+#[derive(Deserialize)]
 pub(super) struct Slice<A> {
     pub start: Micros,
     pub end: Micros,
     /// When an early result is due, if it has had a row since the last.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub early: Option<Micros>,
     pub value: A,
 }
@@ -55,6 +52,19 @@ pub(super) enum Gathered<A> {
     Final(A),
     /// It stays in the open slice with this index.
     SoFar(usize),
+}
+
+/// The fields' names would take more time and room than most accumulators.
+impl<A: Serialize> Serialize for Windows<A> {
+    fn serialize<S: Serializer>(&self, to: S) -> std::result::Result<S::Ok, S::Error> {
+        (&self.shape, self.alarm, self.next, self.closed, &self.open).serialize(to)
+    }
+}
+
+impl<A: Serialize> Serialize for Slice<A> {
+    fn serialize<S: Serializer>(&self, to: S) -> std::result::Result<S::Ok, S::Error> {
+        (self.start, self.end, self.early, &self.value).serialize(to)
+    }
 }
 
 impl<A: Default> Slice<A> {

@@ -204,7 +204,7 @@ impl<A: Accumulate> Windower<A> {
                 }
             }
         };
-        windows.closing = Some(closing);
+        windows.closing = Some(Box::new(closing));
         Ok(true)
     }
 
