@@ -169,10 +169,12 @@ impl<'de> de::Deserializer<'de> for &mut Deserializer<'de> {
         })
     }
 
+    #[inline]
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
         if self.0.eat(b'#') { visitor.visit_none() } else { visitor.visit_some(self) }
     }
 
+    #[inline]
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
         self.with_scalar(visitor, |scalar, visitor| match scalar {
             // Other SDKs write bytes as a string where serde's `Vec<u8>` asks for a list.
@@ -250,6 +252,7 @@ impl Access<'_, '_> {
 impl<'de> de::SeqAccess<'de> for Access<'_, 'de> {
     type Error = Error;
 
+    #[inline(always)]
     fn next_element_seed<T: DeserializeSeed<'de>>(&mut self, seed: T) -> Result<Option<T::Value>> {
         self.advance()?.then(|| self.from.placed(|from| seed.deserialize(from))).transpose()
     }

@@ -88,14 +88,17 @@ impl<'s, 'o> ser::Serializer for &'s mut Serializer<'o> {
         self.serialize_bytes(value.as_bytes())
     }
 
+    #[inline]
     fn serialize_none(self) -> Result {
         self.serialize_unit()
     }
 
+    #[inline]
     fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Result {
         value.serialize(self)
     }
 
+    #[inline]
     fn serialize_unit(self) -> Result {
         self.writer.entity();
         Ok(())
@@ -125,10 +128,12 @@ impl<'s, 'o> ser::Serializer for &'s mut Serializer<'o> {
         map.close()
     }
 
+    #[inline]
     fn serialize_seq(self, _: Option<usize>) -> Result<Compound<'s, 'o>> {
         self.open(b'[', None)
     }
 
+    #[inline]
     fn serialize_tuple(self, _: usize) -> Result<Compound<'s, 'o>> {
         self.open(b'[', None)
     }
@@ -187,6 +192,7 @@ impl Compound<'_, '_> {
         Ok(())
     }
 
+    #[inline(always)]
     fn item<T: Serialize + ?Sized>(&mut self, value: &T) -> Result {
         self.to.writer.begin_item();
         self.value(value)
