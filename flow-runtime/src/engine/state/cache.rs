@@ -8,6 +8,9 @@ use super::filter::KeyFilter;
 use crate::engine::messages::Key;
 use crate::store::{Changes, Table};
 
+/// So many keys with no value are not worth a pass over the cache.
+const FEW_DELETED: usize = 8 << 10;
+
 /// A node's state as of the last commit.
 #[derive(Clone, Copy)]
 pub struct Stored<'a> {
@@ -41,6 +44,8 @@ pub struct Cache {
     /// The bytes of keys and values that did not fit in place.
     spilled: usize,
     batch: u32,
+    /// How many values have been deleted since keys were last dropped.
+    deleted: usize,
     /// Reads of the store that found nothing.
     pub(super) wasted_reads: u64,
 }
@@ -116,6 +121,7 @@ impl Cache {
             undo: Vec::new(),
             spilled: 0,
             batch: 0,
+            deleted: 0,
             wasted_reads: 0,
         }
     }
@@ -274,7 +280,9 @@ impl Cache {
         let width = self.is_own.len();
         for index in self.dirty.drain(..).map(|index| index as usize) {
             let value = &mut self.values[index];
-            if !std::mem::take(&mut value.is_dirty) || !(value.is_present || value.is_stored) {
+            let was_dirty = std::mem::take(&mut value.is_dirty);
+            self.deleted += usize::from(was_dirty && !value.is_present);
+            if !was_dirty || !(value.is_present || value.is_stored) {
                 continue;
             }
             let old_length = value.is_stored.then_some(value.stored_length as usize);
@@ -291,12 +299,30 @@ impl Cache {
     /// Drops the keys that have no unsent change, but for `spare` bytes of hot ones. The store must
     /// show all that was sent. Returns the hashes of the dropped keys that have a value.
     pub(super) fn evict(&mut self, mut spare: usize) -> Vec<u64> {
+        self.retain(|entry, size| {
+            let is_spared = std::mem::take(&mut entry.is_hot) && size <= spare;
+            spare -= if is_spared { size } else { 0 };
+            is_spared
+        })
+    }
+
+    /// Drops the keys that have no value any more, if they are many. Where keys come and go, they
+    /// would fill the cache. The store must show all that was sent.
+    pub(super) fn drop_deleted(&mut self) {
+        if self.deleted > FEW_DELETED.max(self.entries.len() / 4) {
+            self.retain(|_, _| true);
+        }
+    }
+
+    /// Keeps the keys with an unsent change, and those with a value that `is_spared`, by their size.
+    fn retain(&mut self, mut is_spared: impl FnMut(&mut Entry, usize) -> bool) -> Vec<u64> {
         let width = self.is_own.len();
         let mut kept = 0;
         let mut dropped = Vec::new();
         self.index.clear();
         self.dirty.clear();
         self.spilled = 0;
+        self.deleted = 0;
         for number in 0..self.entries.len() {
             let spilled = self.entries[number].spilled() + self.weight(number as u32);
             let size = self.entry_size() + spilled;
@@ -305,13 +331,10 @@ impl Cache {
             let entry = &mut self.entries[number];
             if values.iter().any(|value| value.is_dirty) {
                 self.dirty.extend((kept * width..).take(width).map(|index| index as u32));
-            } else if entry.is_hot && has_value && size <= spare {
-                entry.is_hot = false;
-                spare -= size;
-            } else {
-                if has_value {
-                    dropped.push(entry.hash);
-                }
+            } else if !has_value {
+                continue;
+            } else if !is_spared(entry, size) {
+                dropped.push(entry.hash);
                 continue;
             }
             self.spilled += spilled;

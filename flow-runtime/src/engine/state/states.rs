@@ -205,6 +205,15 @@ impl States {
 
     /// Makes room, now that the store shows all that it was sent.
     pub fn committed(&mut self) {
+        let before = self.size();
+        for node in &mut self.nodes {
+            node.caches.par_iter_mut().for_each(Cache::drop_deleted);
+        }
+        self.evict();
+        self.sent_bytes = self.sent_bytes.saturating_sub(before - self.size());
+    }
+
+    fn evict(&mut self) {
         let size = self.size();
         if size <= CACHE_BYTES * 3 / 5 {
             return;
@@ -228,7 +237,6 @@ impl States {
                 }
             });
         }
-        self.sent_bytes = self.sent_bytes.saturating_sub(size - self.size());
     }
 
     /// Fills the filter a little further for each node whose reads in vain have cost more than that
