@@ -67,6 +67,13 @@ impl Fetcher {
         Ok(())
     }
 
+    /// Fetches no more of a partition. Waiting for its records would keep the others' waiting.
+    pub fn finish(&self, topic: &str, partition: i32) -> Result {
+        let mut finished = TopicPartitionList::new();
+        finished.add_partition(topic, partition);
+        self.consumer.pause(&finished).map_err(classify)
+    }
+
     /// The offset after all that a partition's queue has given, or has hidden as a transaction's marker.
     pub fn consumed_to(&self, topic: &str, partition: i32) -> Result<Option<i64>> {
         let positions = self.consumer.position().map_err(classify)?;

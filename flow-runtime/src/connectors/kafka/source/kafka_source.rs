@@ -295,7 +295,10 @@ impl Reading {
         let is_caught_up = !partition.is_behind(known_end) && self.view.is_fresh();
         let (progress, must_restart) = match stop {
             Stop::Full => (Progress::More, false),
-            Stop::Finished => (Progress::Finished, false),
+            Stop::Finished => {
+                fetcher.finish(&options.topic, partition.index)?;
+                (Progress::Finished, false)
+            }
             Stop::Empty if is_caught_up => (Progress::Waiting, false),
             Stop::Empty => (Progress::Stalled, false),
             Stop::Replaced => {
