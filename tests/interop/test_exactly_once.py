@@ -78,6 +78,7 @@ def fed_topic():
             for key in map(str, range(KEYS)):
                 producer.produce(topic.name, json.dumps({"key": key, "n": 1}), key)
                 sent[key] += 1
+            producer.poll(0)
         producer.flush()
 
     with in_background(feed):
