@@ -59,6 +59,18 @@ fn decimals_are_read_as_people_and_ytsaurus_write_them() {
 }
 
 #[test]
+fn a_point_before_three_digits_is_refused_only_among_decimal_commas() {
+    let run = sandbox("money");
+    run.write("points.csv", "price;note\n19.90;1,5\n4.800;x\n");
+    assert!(run.ok("--input sales=points.csv").out.contains(r#"{"price":4.80,"#));
+
+    for (rows, line) in [("19,90;x\n4.800;x", "line 3"), ("-4.800;x\n1.019,9;x", "line 2")] {
+        run.write("commas.csv", format!("price;note\n{rows}\n"));
+        run.fails("--input sales=commas.csv", 1, &[line, "column `price`", "may be thousands"]);
+    }
+}
+
+#[test]
 fn a_decimal_that_would_lose_digits_is_refused_by_its_column() {
     let run = sandbox("money");
     let files = [

@@ -10,9 +10,12 @@ use super::delimited::split;
 use super::format::Format;
 use super::framing::{Frame, delimited};
 use super::names::loose;
+use super::spelling::{has_decimal_comma, has_fractions};
 
 /// How far down a file its header may be, under titles and notes.
 const SEARCHED_ROWS: usize = 20;
+/// How many rows under the header are looked at for a decimal comma.
+const SAMPLED_ROWS: usize = 500;
 
 /// What a file's header says.
 pub struct Header {
@@ -22,6 +25,8 @@ pub struct Header {
     pub(super) width: usize,
     /// A space follows each separator of the header, so spaces around a bare cell are layout.
     pub(super) is_padded: bool,
+    /// One of the first rows has a number such as `1,5`.
+    pub(super) has_decimal_commas: bool,
     text: Vec<u8>,
 }
 
@@ -43,7 +48,7 @@ impl Header {
     #[cold]
     fn is_spelled_otherwise(&self, record: &[u8]) -> Result<bool> {
         let names =
-            |text| Vec::from_iter(names_in(text, self.delimiter).iter().map(|name| loose(name)));
+            |text| Vec::from_iter(cells_in(text, self.delimiter).iter().map(|name| loose(name)));
         let ours = names(&self.text);
         let theirs = names(record);
         if ours != theirs
@@ -73,7 +78,9 @@ impl Header {
             let Some(row) = Candidate::best(text, start, delimiters, schema, at_end) else {
                 if at_end { break } else { return Ok(None) }
             };
-            if let Some(header) = Self::from_row(&row, text, schema)? {
+            if let Some(mut header) = Self::from_row(&row, text, schema)? {
+                header.has_decimal_commas =
+                    header.finds_decimal_comma(&text[row.range.end..], schema, at_end);
                 return Ok(Some((header, row.range.end)));
             }
 
@@ -105,7 +112,34 @@ impl Header {
         let text = text[row.range.clone()].to_vec();
         let mut later_cells = text.split(|&byte| byte == delimiter).skip(1);
         let is_padded = width > 1 && later_cells.all(|cell| cell.starts_with(b" "));
-        Ok(Some(Self { delimiter, cell_of_column, width, is_padded, text }))
+        Ok(Some(Self {
+            delimiter,
+            cell_of_column,
+            width,
+            is_padded,
+            has_decimal_commas: false,
+            text,
+        }))
+    }
+
+    fn finds_decimal_comma(&self, mut rows: &[u8], schema: &Schema, at_end: bool) -> bool {
+        let columns = schema.columns.iter().zip(&self.cell_of_column);
+        let fractions = columns.filter(|(column, _)| has_fractions(&column.ty));
+        let cells = Vec::from_iter(fractions.filter_map(|(_, &cell)| cell));
+        if cells.is_empty() {
+            return false;
+        }
+
+        for _ in 0..SAMPLED_ROWS {
+            let Frame::Record(record) = delimited(rows, self.delimiter, at_end) else { break };
+            let values = cells_in(&rows[record.clone()], self.delimiter);
+            if cells.iter().filter_map(|&cell| values.get(cell)).any(|text| has_decimal_comma(text))
+            {
+                return true;
+            }
+            rows = &rows[record.end..];
+        }
+        false
     }
 }
 
@@ -133,7 +167,7 @@ impl Candidate {
                 continue;
             };
             let range = start + record.start..start + record.end;
-            let names = names_in(&text[range.clone()], delimiter);
+            let names = cells_in(&text[range.clone()], delimiter);
             let named_columns =
                 headings(schema, &names).filter(|column| is_among(column, &names)).count();
 
@@ -156,13 +190,13 @@ fn has_same_sum(a: &[u8], b: &[u8]) -> bool {
     sum(a) == sum(b)
 }
 
-fn names_in(record: &[u8], delimiter: u8) -> Vec<String> {
-    let mut names = Vec::new();
+fn cells_in(record: &[u8], delimiter: u8) -> Vec<String> {
+    let mut cells = Vec::new();
     // A title may have any quotes in it, so the cells before a stray one are all that it names.
     _ = split(record, delimiter, |field| {
-        names.push(String::from_utf8_lossy(&field.text).trim().to_owned());
+        cells.push(String::from_utf8_lossy(&field.text).trim().to_owned());
     });
-    names
+    cells
 }
 
 /// What a row calls each column. One that has a path in it names all nested fields so; any other

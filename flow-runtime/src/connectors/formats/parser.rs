@@ -18,6 +18,7 @@ use super::flat_json::FlatJson;
 use super::header::Header;
 use super::names::Name;
 use super::paths::{Entries, has_paths};
+use super::spelling::{has_fractions, refuse_thousands_point};
 use super::values::{Syntax, Value, json_message, write_text};
 
 /// Parses records into rows of one schema. Columns that it lacks are passed over.
@@ -166,6 +167,10 @@ impl<'s> RowParser<'s> {
                     header.width
                 ),
                 Some(Some(field)) if !field.is_null(&column.ty) => {
+                    if header.has_decimal_commas && has_fractions(&column.ty) {
+                        refuse_thousands_point(String::from_utf8_lossy(&field.text).trim())
+                            .at(|| format!("column `{}`", column.name))?;
+                    }
                     write_column(&field.text, column, decimal_comma, &mut Encoder::new(out, id))?;
                 }
                 _ => write_cell(out, id, Cell::Null),

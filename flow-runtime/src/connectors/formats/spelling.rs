@@ -132,6 +132,37 @@ pub(super) fn exact_number(text: &str, decimal_comma: bool) -> Result<Option<Num
     }
 }
 
+/// Whether a column holds numbers with a fraction.
+pub(super) fn has_fractions(ty: &Type) -> bool {
+    ty.wire() == Wire::Double || matches!(ty.required(), Type::Decimal { .. })
+}
+
+/// Whether a number is written as `1,5` or `1.234,5`.
+pub(super) fn has_decimal_comma(text: &str) -> bool {
+    matches!(decimal_mark(text, true), Ok(Some(at)) if text[at..].starts_with(','))
+}
+
+/// Refuses `4.800`, for a file that has decimal commas. Any other file means a fraction by it.
+pub(super) fn refuse_thousands_point(text: &str) -> Result {
+    let digits = text.trim_start_matches(['+', '-', '\u{2212}']);
+    let is_group = |digits: &str| digits.bytes().all(|digit| digit.is_ascii_digit());
+    match digits.split_once('.') {
+        Some((first, second))
+            if (1..=GROUP_DIGITS).contains(&first.len())
+                && !first.starts_with('0')
+                && second.len() == GROUP_DIGITS
+                && is_group(first)
+                && is_group(second) =>
+        {
+            bail!(
+                "{} may be thousands or a fraction, as this file has decimal commas; write it with no thousands separator, or use points for all decimals",
+                excerpt(text.as_bytes())
+            )
+        }
+        _ => Ok(()),
+    }
+}
+
 fn ambiguous(text: &str) -> flow_core::Error {
     format!(
         "{} may be thousands or a fraction; write it with no thousands separator, and a point for decimals",
