@@ -199,6 +199,33 @@ async fn connectors_tell_folders_apart_and_a_rows_own_id_is_the_same_in_all() ->
     Ok(())
 }
 
+/// Tells the folder's id, and ends the run there.
+struct Unopenable(Log);
+
+impl Sink for Unopenable {
+    fn attach(&mut self, context: &ConnectorContext) -> Result {
+        self.0.add(format!("sink {}", context.folder_id()));
+        Err("no connection".into())
+    }
+
+    fn publish(&mut self, _: &SinkBatch) -> Result {
+        Ok(())
+    }
+}
+
+#[tokio::test]
+async fn a_folder_keeps_the_id_that_a_sink_saw_before_the_first_commit() -> Result {
+    let folder = tempfile::tempdir()?;
+    let log = Log::default();
+    for _ in 0..2 {
+        let app = app(one_row, Unopenable(log.clone()), &log);
+        assert_fails(run(app, Options::new().data_dir(folder.path())).await, &["no connection"]);
+    }
+    let ids = log.starting("sink");
+    assert_eq!(ids[0], ids[1]);
+    Ok(())
+}
+
 #[tokio::test]
 async fn a_failed_epoch_is_repeated_until_the_sinks_policy_gives_up() -> Result {
     let log = Log::default();

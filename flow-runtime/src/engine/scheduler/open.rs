@@ -1,4 +1,5 @@
-//! Opening a plan on a store. Whatever can be refused is, before the store is written to.
+//! Opening a plan on a store. Whatever can be refused is, before the store gets more
+//! than its id.
 
 use std::sync::Arc;
 
@@ -54,6 +55,7 @@ pub fn open(mut plan: Plan, mut setup: Setup) -> Result<Opened> {
     let Setup { processors, clock, mode, stats, stop, bell, .. } = setup;
     let plan = Arc::new(plan);
 
+    keep_salt(&store, salt)?;
     let mut first = Commit::default();
     first.put_document(Catalog::NAME, &catalog)?;
     if !setup.tables.is_empty() {
@@ -99,6 +101,17 @@ pub fn open(mut plan: Plan, mut setup: Setup) -> Result<Opened> {
         feed.start()?;
     }
     Ok(Opened { store, stages, epochs, tables, mode })
+}
+
+/// A sink may leave the folder's id somewhere as it opens, so the id must outlast a kill by then.
+fn keep_salt(store: &Store, salt: u64) -> Result {
+    let mut stored: Checkpoint = store.read().document(Checkpoint::NAME)?;
+    if stored.salt.replace(salt).is_some() {
+        return Ok(());
+    }
+    let mut commit = Commit::default();
+    commit.put_document(Checkpoint::NAME, &stored)?;
+    store.commit(commit)
 }
 
 fn accept(
