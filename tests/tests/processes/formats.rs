@@ -38,6 +38,18 @@ fn bytes_that_are_not_text_survive() {
 }
 
 #[test]
+fn a_first_cell_keeps_the_zeros_or_byte_order_mark_that_it_begins_with() {
+    let run = sandbox("sums");
+    let keys = ["\0\0", "\0a", "\u{feff}a"];
+    run.write_rows("in.jsonl", keys.map(|key| item(key, 1)));
+    run.ok("--input items=in.jsonl --output totals=out.csv");
+    run.write("back.csv", run.read("out.csv").replacen("total", "n", 1));
+
+    let rows = json_lines(&run.ok("--input items=back.csv").out);
+    assert_eq!(Vec::from_iter(rows.iter().map(|row| &row["key"])), keys);
+}
+
+#[test]
 fn files_as_people_save_them_read_like_clean_ones() {
     let utf16 = Vec::from_iter(
         "\u{feff}key\tn\r\na\t1\r\na\t2000\r\n".encode_utf16().flat_map(u16::to_le_bytes),

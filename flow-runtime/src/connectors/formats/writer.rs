@@ -7,6 +7,7 @@ use flow_core::schema::{Column, Notation, ReadableRow, Schema, Type, Wire};
 use flow_core::{Result, bail, yson};
 
 use super::format::Format;
+use super::framing::blank_length;
 
 /// Writes rows in one format. The same rows always give the same bytes.
 #[derive(Clone, Copy)]
@@ -125,6 +126,8 @@ fn write_record<'a>(
 
 fn needs_quotes(text: &[u8], delimiter: u8) -> bool {
     text.trim_ascii().is_empty()
+        // A reader passes over these at the start of a row.
+        || blank_length(text, |_| false) > 0
         || text.iter().any(|&byte| byte == delimiter || b"\"\n\r;".contains(&byte))
 }
 
