@@ -79,6 +79,8 @@ fn next(
 /// A malformed record is taken to end with its line, so that the ones after it can be read.
 fn yson_end(text: &[u8]) -> Option<usize> {
     match yson::value_end(text)? {
+        // A number or a bare word may go on, where a map cannot.
+        Ok(end) if end == text.len() && !text.ends_with(b"}") => None,
         Ok(end) => Some(end),
         Err(fault) => Some(fault + memchr(b'\n', &text[fault..])?),
     }
@@ -109,5 +111,17 @@ pub(super) fn closing_quote(text: &[u8]) -> Option<usize> {
             return Some(at);
         }
         at += 2;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_map_ends_where_a_growing_yson_file_does() {
+        assert!(matches!(yson(b"12", false), Frame::Partial(0)));
+        assert!(matches!(yson(b"12", true), Frame::Record(Range { start: 0, end: 2 })));
+        assert!(matches!(yson(b"{a=1}", false), Frame::Record(Range { start: 0, end: 5 })));
     }
 }
