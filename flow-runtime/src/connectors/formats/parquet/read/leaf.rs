@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use flow_core::Result;
+use flow_core::row::Cell;
 use parquet::column::reader::{ColumnReader, ColumnReaderImpl, get_column_reader};
 use parquet::data_type::{
     BoolType, ByteArrayType, DataType, DoubleType, FixedLenByteArrayType, FloatType, Int32Type,
@@ -141,6 +142,19 @@ impl Leaf {
             Values::Double(typed) => Value::Double(*typed.run.get(index)?),
             Values::Bytes(typed) => self.meaning.of_bytes(typed.run.get(index)?.data()),
             Values::Fixed(typed) => self.meaning.of_bytes(typed.run.get(index)?.data()),
+        })
+    }
+
+    /// The value, if it is a cell as it stands. Going through a [`Value`] costs as much as decoding.
+    #[inline(always)]
+    pub fn plain_cell(&self, Cursor { value: index, .. }: Cursor) -> Option<Cell<'_>> {
+        Some(match (self.meaning, &self.values) {
+            (Meaning::Plain, Values::Bool(typed)) => Cell::Bool(*typed.run.get(index)?),
+            (Meaning::Plain, Values::Int32(typed)) => Cell::Int((*typed.run.get(index)?).into()),
+            (Meaning::Plain, Values::Int64(typed)) => Cell::Int(*typed.run.get(index)?),
+            (Meaning::Plain, Values::Double(typed)) => Cell::Double(*typed.run.get(index)?),
+            (Meaning::Plain, Values::Bytes(typed)) => Cell::String(typed.run.get(index)?.data()),
+            _ => return None,
         })
     }
 

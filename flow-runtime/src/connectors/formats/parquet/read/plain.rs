@@ -6,7 +6,6 @@ use flow_core::schema::{Column, Schema, Type, Wire};
 use super::field::Field;
 use super::leaf::{Cursor, Leaf};
 use super::shape::Kind;
-use super::value::Value;
 
 /// By column. Each has one leaf.
 pub(super) struct PlainRows(Vec<PlainColumn>);
@@ -31,8 +30,16 @@ impl PlainColumn {
     }
 
     #[inline]
-    fn takes(&self, bytes: &[u8]) -> bool {
-        !self.is_text || bytes.is_ascii() || str::from_utf8(bytes).is_ok()
+    fn takes(&self, cell: Cell<'_>) -> bool {
+        match (cell, self.wire) {
+            (Cell::String(bytes), Wire::String) => {
+                !self.is_text || bytes.is_ascii() || str::from_utf8(bytes).is_ok()
+            }
+            (Cell::Int(_), Wire::Int)
+            | (Cell::Double(_), Wire::Double)
+            | (Cell::Bool(_), Wire::Bool) => true,
+            _ => false,
+        }
     }
 }
 
@@ -66,14 +73,7 @@ impl PlainRows {
         begin_row(out, self.0.len());
         for (id, ((column, leaf), &cursor)) in self.0.iter().zip(leaves).zip(cursors).enumerate() {
             leaf.definition(cursor).filter(|&level| level >= column.defined)?;
-            let cell = match (leaf.value(cursor)?, column.wire) {
-                (Value::Bytes(bytes), Wire::String) if column.takes(bytes) => Cell::String(bytes),
-                (Value::Integer(number), Wire::Int) => Cell::Int(number),
-                (Value::Double(number), Wire::Double) => Cell::Double(number),
-                (Value::Bool(flag), Wire::Bool) => Cell::Bool(flag),
-                _ => return None,
-            };
-            write_cell(out, id, cell);
+            write_cell(out, id, leaf.plain_cell(cursor).filter(|&cell| column.takes(cell))?);
         }
         Some(())
     }
