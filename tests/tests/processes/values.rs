@@ -71,6 +71,15 @@ fn a_point_before_three_digits_is_refused_only_among_decimal_commas() {
 }
 
 #[test]
+fn a_point_that_was_refused_for_a_later_decimal_comma_is_refused_by_the_next_run_too() {
+    let run = sandbox("money");
+    run.write("in.csv", "price;note\n7;x\n4.800;x\n7,50;x\n");
+    for _ in 0..2 {
+        run.fails("--input sales=in.csv --data-dir data", 1, &["line 3", "may be thousands"]);
+    }
+}
+
+#[test]
 fn a_decimal_that_would_lose_digits_is_refused_by_its_column() {
     let run = sandbox("money");
     let files = [

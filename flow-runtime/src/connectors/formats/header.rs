@@ -79,8 +79,7 @@ impl Header {
                 if at_end { break } else { return Ok(None) }
             };
             if let Some(mut header) = Self::from_row(&row, text, schema)? {
-                header.has_decimal_commas =
-                    header.finds_decimal_comma(&text[row.range.end..], schema, at_end);
+                header.sample(&text[row.range.end..], schema, at_end);
                 return Ok(Some((header, row.range.end)));
             }
 
@@ -120,6 +119,11 @@ impl Header {
             has_decimal_commas: false,
             text,
         }))
+    }
+
+    /// Learns from the file's first rows how it writes numbers.
+    pub fn sample(&mut self, rows: &[u8], schema: &Schema, at_end: bool) {
+        self.has_decimal_commas |= self.finds_decimal_comma(rows, schema, at_end);
     }
 
     fn finds_decimal_comma(&self, mut rows: &[u8], schema: &Schema, at_end: bool) -> bool {

@@ -192,7 +192,10 @@ impl TextReader {
     fn find_dialect(&mut self, schema: &Schema, at_end: bool) -> Result<Option<Dialect>> {
         let resumed = self.cursor.position.offset > 0;
         let text = if resumed { &self.top } else { &self.pending };
-        if !resumed && text.is_empty() && !at_end {
+        // The rows that an earlier run sampled may lie past the cursor.
+        let is_sampling =
+            matches!(self.format, Format::Csv | Format::Tsv) && self.top.len() < BLOCK;
+        if (!resumed || is_sampling) && self.pending.is_empty() && !at_end {
             return Ok(None);
         }
         check_is_text(text)?;
@@ -205,8 +208,11 @@ impl TextReader {
             Format::Yson => Some(Dialect::Yson),
             Format::Text => Some(Dialect::text(schema)?),
             Format::Csv | Format::Tsv => {
-                Header::find(text, self.format, schema, at_end || resumed)?.map(|(header, end)| {
-                    if !resumed {
+                let found = Header::find(text, self.format, schema, at_end || resumed)?;
+                found.map(|(mut header, end)| {
+                    if resumed {
+                        header.sample(&self.pending, schema, at_end);
+                    } else {
                         self.pass(end);
                     }
                     Dialect::Delimited(header)
