@@ -33,6 +33,8 @@ pub struct Opened {
 struct Accepted {
     catalog: Catalog,
     checkpoint: Checkpoint,
+    /// The stored checkpoint with only its id added, if it had none.
+    newly_salted: Option<Checkpoint>,
     salt: u64,
     run: RunFacts,
     feeds: Feeds,
@@ -51,11 +53,16 @@ pub fn open(mut plan: Plan, mut setup: Setup) -> Result<Opened> {
         Storage::Temporary => (accept(&Store::temporary())?, Arc::new(Store::temporary())),
         Storage::Open(store) => (accept(store.read())?, store),
     };
-    let Accepted { catalog, checkpoint, salt, run, feeds, inboxes } = accepted;
+    let Accepted { catalog, checkpoint, newly_salted, salt, run, feeds, inboxes } = accepted;
     let Setup { processors, clock, mode, stats, stop, bell, .. } = setup;
     let plan = Arc::new(plan);
 
-    keep_salt(&store, salt)?;
+    // A sink may leave the folder's id somewhere as it opens, so the id must outlast a kill by then.
+    if let Some(newly_salted) = newly_salted {
+        let mut commit = Commit::default();
+        commit.put_document(Checkpoint::NAME, &newly_salted)?;
+        store.commit(commit)?;
+    }
     let mut first = Commit::default();
     first.put_document(Catalog::NAME, &catalog)?;
     if !setup.tables.is_empty() {
@@ -103,17 +110,6 @@ pub fn open(mut plan: Plan, mut setup: Setup) -> Result<Opened> {
     Ok(Opened { store, stages, epochs, tables, mode })
 }
 
-/// A sink may leave the folder's id somewhere as it opens, so the id must outlast a kill by then.
-fn keep_salt(store: &Store, salt: u64) -> Result {
-    let mut stored: Checkpoint = store.read().document(Checkpoint::NAME)?;
-    if stored.salt.replace(salt).is_some() {
-        return Ok(());
-    }
-    let mut commit = Commit::default();
-    commit.put_document(Checkpoint::NAME, &stored)?;
-    store.commit(commit)
-}
-
 fn accept(
     plan: &mut Plan,
     setup: &mut Setup,
@@ -129,7 +125,9 @@ fn accept(
     verify(plan, &mut catalog, snapshot)?;
     let inboxes = StoredInboxes::load(plan, &setup.processors, snapshot, &checkpoint.inboxes)?;
 
+    let is_new = checkpoint.salt.is_none();
     let salt = *checkpoint.salt.get_or_insert(setup.salt);
+    let newly_salted = is_new.then(|| checkpoint.clone());
     let until = settle_end(setup.mode.until, plan, &mut checkpoint, &setup.advice);
     setup.mode.until = until;
     let run = RunFacts {
@@ -144,7 +142,7 @@ fn accept(
     let opening =
         Opening { plan, snapshot, run: &run, polls: !setup.mode.is_stepped, bell: &setup.bell };
     let feeds = Feeds::open(std::mem::take(&mut setup.sources), &checkpoint.sources, &opening)?;
-    Ok(Accepted { catalog, checkpoint, salt, run, feeds, inboxes })
+    Ok(Accepted { catalog, checkpoint, newly_salted, salt, run, feeds, inboxes })
 }
 
 /// How this run ends, given how earlier ones did.
