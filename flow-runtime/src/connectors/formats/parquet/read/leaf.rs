@@ -145,7 +145,7 @@ impl Leaf {
         })
     }
 
-    /// The value, if it is a cell as it stands. Going through a [`Value`] costs as much as decoding.
+    /// The value, if it is a cell as it stands. This spares building and dropping a [`Value`].
     #[inline(always)]
     pub fn plain_cell(&self, Cursor { value: index, .. }: Cursor) -> Option<Cell<'_>> {
         Some(match (self.meaning, &self.values) {
