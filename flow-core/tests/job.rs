@@ -4,7 +4,6 @@ use std::pin::pin;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::task::{Poll, Waker};
-use std::time::Duration;
 
 use flow_core::Result;
 use flow_core::assembly::{Code, Pipeline};
@@ -237,17 +236,6 @@ fn a_stop_ends_the_wait_for_the_rate() -> Result {
     // The message that was waiting is parked, and the host keeps the rest.
     let effects = limited::<retrying>(&items, &Script::stopping_at(10))?;
     assert_eq!((effects.unhandled, lists(&effects)), (Some(2), vec![(0, vec![1])]));
-    assert_eq!((effects.timers.len(), effects.counts.retries), (1, 0));
-    Ok(())
-}
-
-#[test]
-fn a_retrying_batch_parks_what_the_rate_would_take_past_its_budget() -> Result {
-    let job = job::<retrying>()?;
-    let effects = with_batch(&job, &[(0, 1), (1, 2)], |batch| {
-        process(&job, &Batch { budget: Some(Duration::from_secs(600)), ..batch })
-    });
-    assert_eq!((effects.unhandled, lists(&effects)), (None, vec![(0, vec![1])]));
     assert_eq!((effects.timers.len(), effects.counts.retries), (1, 0));
     Ok(())
 }

@@ -24,5 +24,5 @@ def config_of(program, pipeline=""):
     return yson.loads(run(program, "spec", pipeline=pipeline))
 
 
-def companion(program="fixture", pipeline="interop"):
-    return Companion([str(BUILT / program)], PIPELINE=pipeline, YT_FLOW_MODE="Controller+worker")
+def companion(program="fixture", pipeline="interop", **variables):
+    return Companion([str(BUILT / program)], PIPELINE=pipeline, YT_FLOW_MODE="Controller+worker", **variables)

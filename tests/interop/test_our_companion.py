@@ -121,14 +121,3 @@ def test_failures_are_short_and_placed_and_the_metrics_are_exact():
     for name, count in [("messages_in", 40), ("messages_out", 40), ("errors", 2)]:
         assert f'flow_{name}_total{{computation="sum"}} {count}' in metrics
     assert 'flow_counter_total{computation="sum",name="added"} 80' in metrics
-
-
-def test_a_retrying_computation_parks_what_it_cannot_start_before_the_deadline():
-    enricher = Job(config_of("http_enrich"), "enricher")
-    # Each of these hangs until the handler's timeout of 1 s, and 64 run at once.
-    hanging = [enricher.message("request", {"request_id": 5 + 25 * n, "request": "x"}) for n in range(640)]
-    with companion("http_enrich") as server:
-        server.call("CompanionInfo")
-        parked = enricher.run(server, timeout=5, messages=hanging).data.internal_states[0].stateItems
-    attempts = [yson.loads(item.state)["messages"][0]["attempts"] for item in parked]
-    assert len(attempts) == 640 and set(attempts) == {0, 1}

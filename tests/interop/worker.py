@@ -20,7 +20,12 @@ stubs = importlib.import_module("yt.flow.library.cpp.companion.proto.companion_s
 
 Kind = wire.ColumnValueType
 Cell = tuple[Any, Any]
-KINDS = {"string": Kind.STRING, "utf8": Kind.STRING, "int64": Kind.INT64, "uint64": Kind.UINT64}
+KINDS = {
+    **dict.fromkeys(["string", "utf8", "decimal"], Kind.STRING),
+    **dict.fromkeys(["int64", "timestamp64"], Kind.INT64),
+    **dict.fromkeys(["uint32", "uint64", "datetime", "timestamp"], Kind.UINT64),
+    "boolean": Kind.BOOLEAN,
+}
 NOW = 1_700_000_000
 _numbers = itertools.count(1)
 
@@ -56,11 +61,17 @@ def values(row: bytes) -> list[Any]:
     return [value for _, value in unpack(row)]
 
 
+def type_of(column: Any) -> str:
+    """Without its `optional`."""
+    spelled = column.get("type") or column["type_v3"].get("item", column["type_v3"])
+    return str(spelled if isinstance(spelled, str) else spelled["type_name"])
+
+
 def encode(schema: Sequence[Any], row: dict[str, Any]) -> bytes:
-    """A row whose columns are strings and 64-bit integers. A computed column is 0."""
+    """A row of plain columns. A computed column is 0."""
     found = [0 if "expression" in column else row.get(column["name"]) for column in schema]
     return pack(
-        (Kind.NULL if value is None else KINDS[column["type"]], value) for column, value in zip(schema, found, strict=True)
+        (Kind.NULL if value is None else KINDS[type_of(column)], value) for column, value in zip(schema, found, strict=True)
     )
 
 
@@ -125,8 +136,8 @@ class Job:
     def key(self, row: dict[str, Any]) -> bytes:
         return encode(self.spec["group_by_schema"], row)
 
-    def message(self, stream: str, row: dict[str, Any]) -> dict[str, Any]:
-        return envelope(self.numbers[stream], encode(self.schemas[stream], row), self.key(row), stream)
+    def message(self, stream: str, row: dict[str, Any], event_time: int = NOW) -> dict[str, Any]:
+        return envelope(self.numbers[stream], encode(self.schemas[stream], row), self.key(row), stream, event_time)
 
     def request(self, **fields: Any) -> dict[str, Any]:
         return {"request_id": guid(), "job_id": self.id, "computation_id": self.computation, **fields}
@@ -136,7 +147,7 @@ class Job:
         return companion.call("ProcessBatch", timeout, **self.request(job_info=self.info, **fields))
 
 
-def envelope(number: int, payload: bytes, key: bytes, stream: str = "s") -> dict[str, Any]:
-    times = {"system_timestamp": NOW, "event_timestamp": NOW}
+def envelope(number: int, payload: bytes, key: bytes, stream: str = "s", event_time: int = NOW) -> dict[str, Any]:
+    times = {"system_timestamp": NOW, "event_timestamp": event_time}
     message = {"message_id": f"{next(_numbers):016x}-{stream}:0", "stream_spec_id": number, "payload": payload, **times}
     return {"key": key, "message": message}

@@ -16,7 +16,7 @@ pub(crate) struct Handlers {
     by_stream: Vec<Option<RowHandler>>,
     pub awaits: Option<Awaits>,
     pub(super) limiter: Option<Limiter>,
-    sleep: Option<Sleep>,
+    pub(super) sleep: Option<Sleep>,
 }
 
 /// A handler that takes one input at a time.
@@ -34,7 +34,7 @@ impl Handlers {
         sleep: Option<Sleep>,
     ) -> Result<Self> {
         let limiter = match (awaits.and_then(|awaits| awaits.rate), sleep) {
-            (Some(rate), Some(sleep)) => Some(Limiter::new(rate, sleep)),
+            (Some(rate), Some(_)) => Some(Limiter::new(rate)),
             (Some(_), None) => bail!("`rate` needs a timer, which this host does not give"),
             (None, _) => None,
         };

@@ -9,6 +9,9 @@ use crate::function::Scope;
 use crate::seam::{Batch, Contract, Effects, Input, Limit, StateChange};
 use crate::{Error, Result};
 
+/// How often a call that waits looks whether the host is stopping.
+const SLICE: Duration = Duration::from_millis(100);
+
 /// Calls the handlers for one key, and gathers the effects of the calls that succeed.
 pub struct KeyCalls<'a> {
     pub(crate) scope: &'a Scope<'a>,
@@ -57,38 +60,47 @@ impl<'a> KeyCalls<'a> {
         self.effects.size() + self.snapshot.changed_size()
     }
 
-    /// Waits until the job's `rate` lets a call start.
-    ///
-    /// `false` if the host is stopping, or if the call might end past the batch's budget.
+    /// The clock, in Unix seconds. It goes on within a batch only where that may wait.
+    pub(crate) fn now(&self) -> u64 {
+        let batch = self.batch();
+        batch.now + batch.budget.map_or(0, |_| self.started.elapsed().as_secs())
+    }
+
+    /// Whether a call that could be put off may start after `delay`. Half of the budget is left
+    /// to the calls that cannot.
+    pub(crate) fn has_time_after(&self, delay: Duration) -> bool {
+        let start = self.started.elapsed().saturating_add(delay);
+        self.batch().budget.is_none_or(|budget| start <= budget / 2)
+    }
+
+    /// Waits until the job's `rate` lets a call start. `false` if the host is stopping.
     pub(crate) async fn may_call(&self) -> bool {
-        match self.time_to_start() {
-            Some(patience) => self.wait_for_rate(patience).await,
-            None => false,
-        }
+        self.may_call_after(Duration::ZERO).await
     }
 
-    /// The same for a call that cannot be put off, and so takes as long as it must.
-    pub(crate) async fn may_call_over_budget(&self) -> bool {
-        self.wait_for_rate(Duration::MAX).await
-    }
-
-    async fn wait_for_rate(&self, patience: Duration) -> bool {
-        let limit = self.batch().limit;
-        if self.must_roll_back() || limit.is_some_and(Limit::is_stopping) {
+    /// The same, after a delay.
+    pub(crate) async fn may_call_after(&self, delay: Duration) -> bool {
+        if self.must_roll_back() || !self.wait(delay).await {
             return false;
         }
         match &self.handlers.limiter {
-            Some(limiter) => limiter.wait(patience, limit).await,
+            Some(limiter) => self.wait(limiter.reserve()).await,
             None => true,
         }
     }
 
-    /// How much longer a call may start and still end within the batch's budget.
-    fn time_to_start(&self) -> Option<Duration> {
-        let Some(budget) = self.batch().budget else { return Some(Duration::MAX) };
-        let call = self.handlers.awaits.map_or(budget / 2, |awaits| awaits.timeout);
-        // Some time is always granted, or a short budget would defer everything for ever.
-        budget.saturating_sub(call).max(budget / 10).checked_sub(self.started.elapsed())
+    /// `false` if the host is stopping, or has no timer to wait by.
+    async fn wait(&self, time: Duration) -> bool {
+        let started = Instant::now();
+        while !self.batch().limit.is_some_and(Limit::is_stopping) {
+            let left = time.saturating_sub(started.elapsed());
+            if left.is_zero() {
+                return true;
+            }
+            let Some(sleep) = self.handlers.sleep else { break };
+            sleep(left.min(SLICE)).await;
+        }
+        false
     }
 
     /// Handles `input` as the batch's input number `index`. A failed call leaves no trace.

@@ -104,11 +104,6 @@ impl Definition {
         self.awaits.is_some() || self.operator.is_some_and(Operator::calls_out)
     }
 
-    /// Whether it puts off the calls that a batch has no time for.
-    pub fn keeps_to_budget(&self) -> bool {
-        self.operator.is_some_and(Operator::keeps_to_budget)
-    }
-
     /// The internal states that operators own, which hold YSON.
     pub fn operator_states(&self) -> impl Iterator<Item = &'static str> {
         let declared = self.states.iter().map(|state| state.name);

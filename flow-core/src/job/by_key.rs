@@ -50,7 +50,12 @@ pub(super) async fn run(
     let run =
         Run { scope, handlers, operator, started: Instant::now(), gathered: AtomicUsize::new(0) };
     let keys = (0..).zip(by_key).map(|(key, inputs)| run.key(key, inputs));
-    let concurrency = handlers.awaits.map_or(1, |awaits| awaits.concurrency);
+    let concurrency = match (handlers.awaits, scope.batch.budget) {
+        (Some(awaits), _) => awaits.concurrency,
+        // Sync calls never overlap, but keys that wait between attempts do.
+        (None, Some(_)) => usize::MAX,
+        (None, None) => 1,
+    };
     let mut running = stream::iter(keys).buffer_unordered(concurrency);
 
     let mut effects = Effects::default();
@@ -130,16 +135,10 @@ impl Run<'_> {
         Ok(())
     }
 
-    /// With no operator to put a call off, only a host that has a limit can take it back.
     async fn may_call(&self, calls: &KeyCalls<'_>, input: &Input<'_>) -> bool {
-        if calls.contract().streams[input.stream as usize].role == Role::Visitor {
-            // Its handler does not await.
-            true
-        } else if self.scope.batch.limit.is_some() {
-            calls.may_call().await
-        } else {
-            calls.may_call_over_budget().await
-        }
+        // A visit's handler does not await.
+        let is_visit = calls.contract().streams[input.stream as usize].role == Role::Visitor;
+        is_visit || calls.may_call().await
     }
 
     /// A host that is stopping keeps the rest, which an operator would put off until it overflowed.

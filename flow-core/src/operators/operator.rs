@@ -20,9 +20,6 @@ pub trait Operator: Sync {
     /// Whether it may set a handler's own timer again when that fires.
     fn rearms_timers(&self) -> bool;
 
-    /// Whether it puts off the calls that a batch has no time for.
-    fn keeps_to_budget(&self) -> bool;
-
     /// Whether the handlers that it wraps are taken to act outside the pipeline.
     fn calls_out(&self) -> bool;
 

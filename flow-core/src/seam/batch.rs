@@ -16,7 +16,9 @@ pub struct Batch<'a> {
     pub watermarks: &'a [u64],
     /// The clock, in Unix seconds.
     pub now: u64,
-    /// How long the batch may take. An operator may put off what cannot start in time.
+    /// How long a worker expects the batch to take at most; `None` on the embedded engine.
+    ///
+    /// A worker cannot take inputs back, and only a late reply slows it down.
     pub budget: Option<std::time::Duration>,
     /// Whether a computation that runs key by key goes on past a failed call, and lists it in
     /// [`Effects::failures`](super::Effects::failures), so that the other calls are not repeated.

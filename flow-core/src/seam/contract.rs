@@ -6,6 +6,9 @@ use crate::spec::{Assigner, ComputationSpec, Family, Role, StateKind, TimeKind};
 use crate::wording::shorten;
 use crate::{Error, Result};
 
+/// The most that a cell of a cluster's table holds, and so one key's value of one state.
+pub const MAX_STATE_BYTES: usize = 16 << 20;
+
 /// One computation, as its spec and the schemas of its streams define it.
 #[derive(Clone)]
 pub struct Contract {
@@ -23,6 +26,8 @@ pub struct Contract {
     pub assigner: Option<Assigner>,
     /// Whether an output may have several parents.
     pub merges_parents: bool,
+    /// How many timers a worker lets one of its jobs have pending.
+    pub timer_limit: usize,
 }
 
 /// A stream as one computation sees it.
@@ -88,6 +93,7 @@ impl Contract {
                 .collect(),
             assigner: spec.assigner.clone(),
             merges_parents: spec.allows_batching || !spec.is_swift(),
+            timer_limit: spec.timer_limit,
         })
     }
 

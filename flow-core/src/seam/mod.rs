@@ -12,7 +12,7 @@ pub(crate) mod slots;
 mod wiring;
 
 pub use batch::{Batch, Input, Limit, MessageId, StateRows};
-pub use contract::{Contract, LocalStream, StateTable};
+pub use contract::{Contract, LocalStream, MAX_STATE_BYTES, StateTable};
 pub(crate) use effects::EffectsMark;
 pub use effects::{
     Counts, Effects, Emitted, Failure, IdSuffix, Lineage, NewTimer, Settled, StateChange,

@@ -78,6 +78,12 @@ pub struct ComputationSpec {
     pub dynamic_parameters: Map,
     /// The dynamic limits on a batch.
     pub limits: BatchLimits,
+    /// `timer_store_count_limit`, which is per partition.
+    pub timer_limit: usize,
+    /// Whether only the nearest timers count against that.
+    pub pages_timers: bool,
+    /// The fewest partitions that the dynamic spec asks for.
+    pub partitions: usize,
     /// The throttlers of its input rows and of its input bytes.
     pub throttlers: [Option<String>; 2],
 }

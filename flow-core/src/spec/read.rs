@@ -10,6 +10,9 @@ use crate::Result;
 use crate::wording::choices;
 use crate::yson::{Map, Yson};
 
+/// A worker's default.
+const TIMER_LIMIT: usize = 250_000;
+
 pub(crate) fn read(document: &Yson, problems: &mut Problems) -> Spec {
     let findings =
         RefCell::new(Findings { problems: std::mem::take(problems), ..Findings::default() });
@@ -155,6 +158,12 @@ fn computation(id: &str, node: &Node<'_>, dynamic: &Node<'_>) -> ComputationSpec
             bytes: dynamic.key("max_bytes_per_batch").size(),
             keys: dynamic.key("max_keys_per_batch").size(),
         },
+        timer_limit: dynamic.key("timer_store_count_limit").size().unwrap_or(TIMER_LIMIT),
+        pages_timers: node.key("timer_store_backend").or_default::<String>() == "paged",
+        partitions: ["desired_partition_count", "min_partition_count"]
+            .into_iter()
+            .find_map(|key| dynamic.key("parameters").key(key).size())
+            .unwrap_or(1),
         throttlers: ["input_rows_throttler_id", "input_bytes_throttler_id"]
             .map(|key| dynamic.key(key).get()),
     };
@@ -181,7 +190,7 @@ fn computation(id: &str, node: &Node<'_>, dynamic: &Node<'_>) -> ComputationSpec
     dynamic.tuning(&[
         "batch_duration",
         "empty_batch_backoff",
-        "timer_store_count_limit",
+        "timer_store_byte_size_limit",
         "state_manager",
         "input_rows_throttler_id",
         "input_bytes_throttler_id",

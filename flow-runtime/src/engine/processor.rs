@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use flow_core::Result;
 use flow_core::job::Job;
 use flow_core::seam::{Batch, Effects, Failure};
 
@@ -13,6 +14,11 @@ pub trait Processor: Send + Sync {
     /// Whether nothing can tell one large batch from several small ones.
     fn is_rowwise(&self) -> bool {
         false
+    }
+
+    /// Refuses more pending timers than its host would keep.
+    fn check_timers(&self, _pending: u64) -> Result {
+        Ok(())
     }
 
     /// The code, if it is in this process and may be called without [`process`](Self::process).

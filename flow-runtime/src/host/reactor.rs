@@ -1,6 +1,4 @@
-use std::pin::pin;
 use std::sync::OnceLock;
-use std::task::{Context, Poll, Waker};
 
 use flow_core::error::Classifier;
 use flow_core::job::Job;
@@ -38,18 +36,12 @@ impl Reactor {
 
     /// Runs a batch to its end on this thread.
     pub fn process(&self, job: &Job, batch: &Batch<'_>) -> Result<Effects, Failure> {
-        let mut work = pin!(job.process(batch));
+        let work = job.process(batch);
         if job.definition().awaits.is_some() {
             return self.handle().map_err(|error| Failure { input: None, error })?.block_on(work);
         }
-        loop {
-            // With no async handler, it is pending only to be fair to other tasks.
-            if let Poll::Ready(effects) =
-                work.as_mut().poll(&mut Context::from_waker(Waker::noop()))
-            {
-                return effects;
-            }
-        }
+        // Sync handlers may block on a runtime of their own, so they must not run inside ours.
+        pollster::block_on(work)
     }
 }
 

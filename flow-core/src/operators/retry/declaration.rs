@@ -1,5 +1,6 @@
 //! What `retry = ...` declares.
 
+use super::crowd::Crowd;
 use super::key::KeyRetries;
 use super::queue::{Queue, STATE, timer_of};
 use super::settings::{RetriedInput, Settings};
@@ -35,10 +36,6 @@ impl Operator for Retries {
         true
     }
 
-    fn keeps_to_budget(&self) -> bool {
-        true
-    }
-
     fn calls_out(&self) -> bool {
         true
     }
@@ -70,7 +67,8 @@ impl Operator for Retries {
         }
 
         let Self { max_parked, dead_letters, .. } = *self;
-        Ok(Box::new(Settings { policy, max_parked, dead_letters, state, inputs }))
+        let crowd = Crowd::within(contract.timer_limit);
+        Ok(Box::new(Settings { policy, max_parked, dead_letters, state, inputs, crowd }))
     }
 }
 

@@ -1,5 +1,7 @@
 //! One key's inputs, run against its queue.
 
+use std::time::Duration;
+
 use super::queue::{Parked, PendingTimer, Queue, STATE};
 use super::settings::{RetriedInput, Settings};
 use crate::calls::KeyCalls;
@@ -38,6 +40,11 @@ impl<'j> KeyOperator<'j> for KeyRetries<'j> {
     fn close(&self, calls: &mut KeyCalls<'_>) -> Result {
         let value = self.queue.encode().at(|| format!("state `{STATE}`"))?;
         calls.write_state(self.settings.state, value.as_deref());
+        let batch = calls.batch();
+        if batch.budget.is_some() {
+            let key = batch.keys[calls.key as usize];
+            self.settings.crowd.note(key, !self.queue.messages().is_empty());
+        }
         Ok(())
     }
 }
@@ -58,41 +65,86 @@ impl<'a> Attempts<'_, 'a> {
         let mut inputs = self.settings.inputs.iter();
         match inputs.find(|retried| [retried.stream, retried.timer].contains(&input.stream)) {
             Some(&retried) if role == Role::Timer => return self.on_retry(retried).await,
-            Some(&retried) => self.on_message(input, retried).await?,
+            Some(&retried) => return self.on_message(input, retried).await,
             None if role == Role::Timer => self.on_timer(input).await?,
             None => self.call(input).await?,
         }
         Ok(Progress::Done)
     }
 
-    async fn on_message(&mut self, input: &Input<'_>, retried: RetriedInput) -> Result {
-        let max_parked = self.settings.max_parked;
-        if self.queue.messages.len() >= max_parked {
-            let error = format!(
-                "{max_parked} messages of this key are already waiting; raise `max_parked`"
-            );
-            return self.give_up(input, self.columns(input)?.into(), 0, error.into());
-        }
-        if !self.queue.messages.is_empty() || !self.calls.may_call().await {
-            return self.park(input, retried, 0, 0);
+    async fn on_message(&mut self, input: &Input<'_>, retried: RetriedInput) -> Result<Progress> {
+        if self.queue.messages().is_empty() {
+            self.attempt(input, retried).await?;
+            return Ok(Progress::Done);
         }
 
-        let Err(error) = self.call(input).await else { return Ok(()) };
-        match self.next_attempt(&error, 1, self.calls.batch().now) {
-            Some(due) => self.park(input, retried, 1, due),
-            None => self.give_up(input, self.columns(input)?.into(), 1, error),
+        let parked = self.parked(input, 0, 0)?;
+        match self.lacks_room(&parked)? {
+            None => self.park(parked, retried)?,
+            Some(_) if self.make_room(retried).await? => return Ok(Progress::Unfinished),
+            Some(reason) => self.give_up(input, parked.columns.into(), 0, reason.into())?,
         }
+        Ok(Progress::Done)
+    }
+
+    /// Calls the handler for a message that has none ahead of it. One that fails is parked, unless
+    /// a worker could not keep it: then it waits here, which holds the worker back.
+    async fn attempt(&mut self, input: &Input<'_>, retried: RetriedInput) -> Result {
+        let mut attempts = 0;
+        let mut due = 0;
+        while self.calls.may_call_after(self.time_until(due)).await {
+            let Err(error) = self.call(input).await else { return Ok(()) };
+            attempts = u32::saturating_add(attempts, 1);
+            let Some(next) = self.next_attempt(&error, attempts, self.calls.now()) else {
+                return self.give_up(input, self.columns(input)?.into(), attempts, error);
+            };
+            due = next;
+
+            let parked = self.parked(input, attempts, due)?;
+            let is_crowded = self.is_under_worker() && self.settings.crowd.is_full();
+            if !is_crowded && self.lacks_room(&parked)?.is_none() {
+                return self.park(parked, retried);
+            }
+        }
+        self.park(self.parked(input, attempts, due)?, retried)
+    }
+
+    /// Why the queue cannot take the message.
+    fn lacks_room(&self, parked: &Parked) -> Result<Option<String>> {
+        let waiting = self.queue.messages().len();
+        let fix = if waiting >= self.settings.max_parked {
+            "raise `max_parked`"
+        } else if self.is_under_worker() && !self.queue.fits_in_a_cell(parked)? {
+            "they fill the 16 MiB that a cluster stores per key"
+        } else {
+            return Ok(None);
+        };
+        Ok(Some(format!("{waiting} messages of this key are already waiting; {fix}")))
+    }
+
+    /// Runs the head of a full queue without its timer, which a worker under a backlog fires too
+    /// late. `false` if the batch has no time to wait until it is due.
+    async fn make_room(&mut self, retried: RetriedInput) -> Result<bool> {
+        let Some((first, due)) = self.first(retried).filter(|_| self.is_under_worker()) else {
+            return Ok(false);
+        };
+        let delay = self.time_until(due);
+        let is_worth_it = delay.is_zero() || self.calls.has_time_after(delay);
+        if !is_worth_it || !self.calls.may_call_after(delay).await {
+            return Ok(false);
+        }
+        self.retry(first, retried.stream).await?;
+        Ok(true)
     }
 
     /// Runs the head of the queue, if it belongs to this timer's input.
     async fn on_retry(&mut self, retried: RetriedInput) -> Result<Progress> {
-        let contract = self.calls.contract();
-        let name = self.name(retried.stream);
-        if let Some(first) = self.queue.first_due(contract, name, self.calls.batch().now)
+        if let Some((first, due)) = self.first(retried)
+            && due <= self.calls.now()
+            && self.calls.has_time_after(Duration::ZERO)
             && self.calls.may_call().await
-            && let Some(parked) = self.queue.messages.remove(first)
         {
-            if let Err(error) = self.retry(parked, retried.stream).await {
+            if let Err(error) = self.retry(first, retried.stream).await {
                 self.arm(retried);
                 return Err(error);
             }
@@ -102,7 +154,8 @@ impl<'a> Attempts<'_, 'a> {
         Ok(Progress::Done)
     }
 
-    async fn retry(&mut self, parked: Parked, stream: u32) -> Result {
+    async fn retry(&mut self, position: usize, stream: u32) -> Result {
+        let parked = self.queue.remove(position)?;
         let mut input = Input {
             stream,
             key: self.calls.key,
@@ -124,11 +177,8 @@ impl<'a> Attempts<'_, 'a> {
         let Err(error) = outcome else { return Ok(()) };
 
         let attempts = parked.attempts.saturating_add(1);
-        match self.next_attempt(&error, attempts, self.calls.batch().now) {
-            Some(due) => {
-                self.queue.messages.push_front(Parked { attempts, due, ..parked });
-                Ok(())
-            }
+        match self.next_attempt(&error, attempts, self.calls.now()) {
+            Some(due) => self.queue.insert(0, Parked { attempts, due, ..parked }),
             None => self.give_up(&input, parked.columns.into(), attempts, error),
         }
     }
@@ -145,7 +195,7 @@ impl<'a> Attempts<'_, 'a> {
             Some(TimeKind::EventTime) => {
                 Context::new(self.calls.scope, None).watermark().as_secs().max(fired.trigger)
             }
-            _ => self.calls.batch().now,
+            _ => self.calls.now(),
         };
 
         let mut outcome = Ok(());
@@ -205,14 +255,8 @@ impl<'a> Attempts<'_, 'a> {
         Some(due.as_secs().max(now.saturating_add(1)))
     }
 
-    fn park(
-        &mut self,
-        input: &Input<'_>,
-        retried: RetriedInput,
-        attempts: u32,
-        due: u64,
-    ) -> Result {
-        self.queue.messages.push_back(Parked {
+    fn parked(&self, input: &Input<'_>, attempts: u32, due: u64) -> Result<Parked> {
+        Ok(Parked {
             stream: self.name(input.stream).to_owned(),
             id: input.id.to_string(),
             event_time: input.event_time,
@@ -220,7 +264,11 @@ impl<'a> Attempts<'_, 'a> {
             columns: self.columns(input)?,
             attempts,
             due,
-        });
+        })
+    }
+
+    fn park(&mut self, parked: Parked, retried: RetriedInput) -> Result {
+        self.queue.insert(self.queue.messages().len(), parked)?;
         self.arm(retried);
         Ok(())
     }
@@ -228,9 +276,9 @@ impl<'a> Attempts<'_, 'a> {
     /// Keeps a timer pending for as long as the input has parked messages.
     fn arm(&mut self, retried: RetriedInput) {
         let name = self.name(retried.stream);
-        let own = self.queue.messages.iter().filter(|parked| parked.stream == name);
+        let own = self.queue.messages().iter().filter(|parked| parked.stream == name);
         let least_event_time = own.map(|parked| parked.event_time).min();
-        if let (Some(event_time), Some(head)) = (least_event_time, self.queue.messages.front()) {
+        if let (Some(event_time), Some(head)) = (least_event_time, self.queue.messages().front()) {
             let trigger = head.due.max(self.calls.batch().now.saturating_add(1));
             self.set_timer(retried.timer, trigger, event_time);
         }
@@ -281,6 +329,18 @@ impl<'a> Attempts<'_, 'a> {
         });
         counts.last_dead_letter.clone_from(&counts.last_error);
         Ok(())
+    }
+
+    fn first(&self, retried: RetriedInput) -> Option<(usize, u64)> {
+        self.queue.first(self.calls.contract(), self.name(retried.stream))
+    }
+
+    fn time_until(&self, due: u64) -> Duration {
+        Duration::from_secs(due.saturating_sub(self.calls.now()))
+    }
+
+    fn is_under_worker(&self) -> bool {
+        self.calls.batch().budget.is_some()
     }
 
     fn name(&self, stream: u32) -> &'a str {

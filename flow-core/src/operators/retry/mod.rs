@@ -1,5 +1,6 @@
 //! Durable retries, made of nothing but a key's internal state and timers.
 
+mod crowd;
 mod declaration;
 mod key;
 mod queue;

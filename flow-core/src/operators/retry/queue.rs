@@ -9,11 +9,14 @@ use crate::error::Place;
 use crate::operators::InputType;
 use crate::record::{Binding, Record, Row};
 use crate::schema::Schema;
-use crate::seam::Contract;
+use crate::seam::{Contract, MAX_STATE_BYTES};
 use crate::yson::{self, Map};
 
 /// The internal state in which a retrying computation parks messages.
 pub const STATE: &str = "flow-retries";
+
+/// The rest of a cell is for the key's timers.
+const MOST_BYTES: usize = MAX_STATE_BYTES / 16 * 15;
 
 /// The timer that brings back the parked messages of one input.
 pub fn timer_of(input: &str) -> String {
@@ -24,9 +27,12 @@ pub fn timer_of(input: &str) -> String {
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct Queue {
-    pub messages: VecDeque<Parked>,
+    messages: VecDeque<Parked>,
     /// The key's own timers. A retried one may merge with one that the handler set.
     pub timers: Vec<PendingTimer>,
+    /// About how long its encoding is.
+    #[serde(skip)]
+    bytes: usize,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -52,7 +58,28 @@ pub(super) struct PendingTimer {
 
 impl Queue {
     pub fn decode(stored: &[u8]) -> Result<Self> {
-        Ok(yson::from_slice(stored)?)
+        Ok(Self { bytes: stored.len(), ..yson::from_slice(stored)? })
+    }
+
+    pub fn messages(&self) -> &VecDeque<Parked> {
+        &self.messages
+    }
+
+    /// Whether a cluster could still store the queue with this message in it.
+    pub fn fits_in_a_cell(&self, parked: &Parked) -> Result<bool> {
+        Ok(self.bytes + parked.size()? <= MOST_BYTES)
+    }
+
+    pub fn insert(&mut self, position: usize, parked: Parked) -> Result {
+        self.bytes += parked.size()?;
+        self.messages.insert(position, parked);
+        Ok(())
+    }
+
+    pub fn remove(&mut self, position: usize) -> Result<Parked> {
+        let parked = self.messages.remove(position).ok_or("no message waits there")?;
+        self.bytes = self.bytes.saturating_sub(parked.size()?);
+        Ok(parked)
     }
 
     /// `None` if nothing waits.
@@ -63,13 +90,13 @@ impl Queue {
         Ok(Some(yson::to_binary(self)?))
     }
 
-    /// Where the first message is, if it is of `stream` and is due.
-    pub fn first_due(&self, contract: &Contract, stream: &str, now: u64) -> Option<usize> {
+    /// Where the first message is and when it is due, if it is of `stream`.
+    pub fn first(&self, contract: &Contract, stream: &str) -> Option<(usize, u64)> {
         // A message of an input that the code no longer has cannot run, and must not block the rest.
         let first =
             self.messages.iter().position(|parked| contract.stream(&parked.stream).is_some())?;
         let parked = &self.messages[first];
-        (parked.stream == stream && parked.due <= now).then_some(first)
+        (parked.stream == stream).then_some((first, parked.due))
     }
 
     /// Checks that the messages still fit the code's input types.
@@ -91,6 +118,10 @@ impl Queue {
 }
 
 impl Parked {
+    fn size(&self) -> Result<usize> {
+        Ok(yson::to_binary(self)?.len() + 1)
+    }
+
     /// The message as a row of the stream's present schema.
     pub fn payload(&self, schema: &Schema) -> Result<Vec<u8>> {
         let known = schema.names().filter_map(|name| Some((name, self.columns.get(name)?.clone())));

@@ -1,5 +1,6 @@
 //! How one job retries.
 
+use super::crowd::Crowd;
 use crate::retry::RetryPolicy;
 
 /// A job's retry policy, with its state and timers resolved.
@@ -11,6 +12,8 @@ pub(super) struct Settings {
     /// The queue's state, by index in the contract.
     pub state: usize,
     pub inputs: Vec<RetriedInput>,
+    /// It is kept only under a worker.
+    pub crowd: Crowd,
 }
 
 /// An input and its retry timer, by index in the contract.

@@ -9,15 +9,15 @@ use cpu_time::ThreadTime;
 use flow_core::Result;
 use flow_core::definition::{Definition, Registry, StateFormat};
 use flow_core::error::Place;
-use flow_core::seam::{Effects, Role, StateKind, Wiring};
+use flow_core::seam::{Effects, Limit, Role, StateKind, Wiring};
 use flow_core::time::Timestamp;
 use flow_core::yson::{self, Map, Yson};
 use prost::Message;
 
-use super::cell::check_sizes;
 use super::job::{Bound, Hosted};
 use super::reply;
 use super::request::Request;
+use super::resends::Resends;
 use super::resources::Resources;
 use crate::cluster::protocol::*;
 use crate::host::{Loaded, Reactor, lock};
@@ -26,7 +26,7 @@ use crate::monitor::{Stats, Tally};
 /// What the transport knows of one call.
 pub struct Call<'a> {
     pub now: Option<u64>,
-    pub deadline: Option<Duration>,
+    pub deadline: Duration,
     pub is_cancelled: &'a dyn Fn() -> bool,
 }
 
@@ -37,6 +37,7 @@ pub struct Companion {
     stats: Stats,
     jobs: Mutex<HashMap<Guid, Arc<Hosted>>>,
     resources: Resources,
+    resends: Resends,
     /// Each call in progress holds a clone.
     pub(super) calls: Arc<()>,
 }
@@ -59,6 +60,7 @@ impl Companion {
             stats,
             jobs: Mutex::default(),
             resources: Resources::default(),
+            resends: Resends::default(),
             calls: Arc::default(),
         }
     }
@@ -90,19 +92,15 @@ impl Companion {
     fn process_batch(&self, encoded: &[u8], call: &Call<'_>) -> Result<Vec<u8>> {
         let started = ThreadTime::try_now()?;
         let request = Request::read(encoded)?;
+        let BatchRequest { job_id, request_id, .. } = request.head;
 
-        let mut reply = Vec::new();
-        let status = self.process(&request, call, &mut reply)?;
-
-        let other_fields = BatchReply {
-            request_id: request.head.request_id,
-            job_id: request.head.job_id,
-            data: None,
-            metrics: metrics(started, encoded.len() + reply.len()),
-            status: status as i32,
-        };
-        other_fields.encode(&mut reply)?;
-        Ok(reply)
+        self.resends.answer((job_id, request_id), call, |limit| {
+            let mut reply = Vec::new();
+            let status = self.process(&request, call, limit, &mut reply)? as i32;
+            let metrics = metrics(started, encoded.len() + reply.len());
+            BatchReply { request_id, job_id, data: None, metrics, status }.encode(&mut reply)?;
+            Ok(reply)
+        })
     }
 
     fn info(&self) -> Result<InfoReply> {
@@ -173,6 +171,7 @@ impl Companion {
         &self,
         request: &Request<'_>,
         call: &Call<'_>,
+        limit: &dyn Limit,
         reply: &mut Vec<u8>,
     ) -> Result<ResponseStatus> {
         let head = &request.head;
@@ -185,7 +184,7 @@ impl Companion {
             return Ok(ResponseStatus::ResourceNotInitialized);
         };
 
-        if let Err(error) = self.run(&job, &resources, request, call, reply) {
+        if let Err(error) = self.run(&job, &resources, request, call, limit, reply) {
             self.stats.lock().computation(job.definition.id).record_error(&error.to_string());
             return Err(error);
         }
@@ -198,6 +197,7 @@ impl Companion {
         resources: &[Arc<Loaded>],
         request: &Request<'_>,
         call: &Call<'_>,
+        limit: &dyn Limit,
         reply: &mut Vec<u8>,
     ) -> Result {
         let bound = job.bind(&request.head.streams, resources)?;
@@ -209,10 +209,11 @@ impl Companion {
         let mut batch = request
             .batch(&bound, &watermarks, now)
             .at(|| format!("computation `{}`", contract.id))?;
-        batch.budget = call.deadline.map(|deadline| deadline / 5 * 4);
+        batch.budget = Some(call.deadline / 5 * 4);
+        batch.limit = job.definition.calls_out().then_some(limit);
 
         let effects = self.reactor.process(&bound.job, &batch).map_err(|failure| failure.error)?;
-        check_sizes(&bound.job, &batch, &effects)?;
+        check_state_sizes(contract, &batch, &effects)?;
         reply::write(&bound, request, &batch, &effects, reply);
 
         let mut tally = Tally::default();

@@ -1,11 +1,11 @@
 //! The companion: the gRPC server that a cluster's worker starts and sends batches to.
 
-mod cell;
 mod job;
 mod keys;
 mod methods;
 mod reply;
 mod request;
+mod resends;
 mod resources;
 mod server;
 mod start;

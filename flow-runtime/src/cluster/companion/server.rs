@@ -19,7 +19,9 @@ use tonic::transport::server::TcpIncoming;
 use tonic::{Request, Response, Status};
 
 use super::methods::{Call, Companion};
-use crate::cluster::protocol::{CLOCK_HEADER, MAX_MESSAGE_BYTES, Raw, SERVICE, WINDOW_BYTES};
+use crate::cluster::protocol::{
+    CLOCK_HEADER, DEFAULT_TIMEOUT, MAX_MESSAGE_BYTES, Raw, SERVICE, WINDOW_BYTES,
+};
 
 /// How long batches may go on after a signal.
 const DRAIN: Duration = Duration::from_secs(20);
@@ -154,7 +156,7 @@ impl UnaryService<Bytes> for Method {
     fn call(&mut self, request: Request<Bytes>) -> Self::Future {
         let header = |name| request.metadata().get(name).and_then(|value| value.to_str().ok());
         let now = header(CLOCK_HEADER).and_then(|now| now.parse().ok());
-        let deadline = header("grpc-timeout").and_then(timeout);
+        let deadline = header("grpc-timeout").and_then(timeout).unwrap_or(DEFAULT_TIMEOUT);
 
         let method = self.clone();
         let (reply, replied) = oneshot::channel();

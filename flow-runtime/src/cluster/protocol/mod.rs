@@ -1,5 +1,6 @@
 //! The companion's gRPC service on the wire.
 
+mod cell;
 mod codec;
 pub mod fields;
 mod messages;
@@ -7,6 +8,7 @@ mod resources;
 mod service;
 pub mod tags;
 
+pub use cell::check_state_sizes;
 pub use codec::Raw;
 pub use messages::*;
 pub use resources::{Reference, ResourceArgument};

@@ -21,7 +21,8 @@ use crate::engine::Unavailable;
 use crate::host::lock;
 
 const STARTUP: Duration = Duration::from_secs(60);
-const ATTEMPTS: usize = 10;
+/// As a worker's default `backoff`, which waits longer between them.
+const ATTEMPTS: usize = 30;
 
 pub fn unavailable(error: impl ToString) -> Error {
     Unavailable(error.to_string()).into()

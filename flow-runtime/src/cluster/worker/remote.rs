@@ -1,11 +1,11 @@
 //! A computation whose code is in the companion.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 
 use flow_core::assembly::Pipeline;
 use flow_core::error::Place;
 use flow_core::seam::{Batch, Contract, Effects, Failure};
+use flow_core::spec::ComputationSpec;
 use flow_core::wording::choices;
 use flow_core::yson::{self, Map, Yson};
 use flow_core::{Error, Result, bail};
@@ -17,6 +17,7 @@ use super::request::Requests;
 use super::resources::Incarnations;
 use crate::cluster::protocol::*;
 use crate::engine::{Node, Plan, Processor, Unavailable};
+use crate::host::lock;
 
 /// Each restart of the companion loses its jobs and its resources anew.
 const ATTEMPTS: usize = 10;
@@ -26,13 +27,12 @@ struct Remote {
     incarnations: Arc<Incarnations>,
     contract: Contract,
     requests: Requests,
-    /// A job sends one batch at a time, so each thread has its own.
-    jobs: Vec<RemoteJob>,
-}
-
-struct RemoteJob {
-    id: Guid,
-    is_put: AtomicBool,
+    /// The one job, which has all the keys.
+    job_id: Guid,
+    /// Locked for each batch, since a job sends one at a time.
+    is_put: Mutex<bool>,
+    /// What all the partitions that the config asks for may have pending.
+    most_timers: Option<u64>,
 }
 
 /// A processor for each node that has code.
@@ -40,7 +40,6 @@ pub fn connect(
     process: Process,
     pipeline: &Pipeline,
     plan: &Plan,
-    threads: usize,
 ) -> Result<Vec<Option<Box<dyn Processor>>>> {
     let known = known_computations(&process)?;
     let incarnations = Arc::new(Incarnations::new(process, pipeline));
@@ -56,7 +55,7 @@ pub fn connect(
             let ids = known.iter().filter_map(|(id, _)| str::from_utf8(id).ok());
             bail!("the companion has no computation `{id}`; {}", choices(id, ids));
         }
-        let remote = Remote::new(Arc::clone(&incarnations), pipeline, node, threads)?;
+        let remote = Remote::new(Arc::clone(&incarnations), pipeline, node)?;
         processors.push(Some(Box::new(remote)));
     }
     Ok(processors)
@@ -69,29 +68,30 @@ fn known_computations(process: &Process) -> Result<Map> {
 }
 
 impl Remote {
-    fn new(
-        incarnations: Arc<Incarnations>,
-        pipeline: &Pipeline,
-        node: &Node,
-        threads: usize,
-    ) -> Result<Self> {
+    fn new(incarnations: Arc<Incarnations>, pipeline: &Pipeline, node: &Node) -> Result<Self> {
         let resources = incarnations.references(&node.spec.resources);
         let requests = Requests::new(pipeline, node, resources)
             .at(|| format!("computation `{}`", node.spec.id))?;
-        let jobs =
-            (0..threads).map(|_| RemoteJob { id: new_guid(), is_put: AtomicBool::new(false) });
-        Ok(Self { incarnations, contract: node.contract.clone(), requests, jobs: jobs.collect() })
+        let ComputationSpec { timer_limit, partitions, pages_timers, .. } = node.spec;
+        Ok(Self {
+            incarnations,
+            contract: node.contract.clone(),
+            requests,
+            job_id: new_guid(),
+            is_put: Mutex::default(),
+            most_timers: (!pages_timers).then(|| timer_limit.saturating_mul(partitions) as u64),
+        })
     }
 
     fn init_resources(&self) -> Result {
         self.incarnations.init(&self.requests.info.resources).map_err(unavailable)
     }
 
-    fn put(&self, job_id: Guid) -> Result {
+    fn put(&self) -> Result {
         let id = &self.contract.id;
         let request = PutJobRequest {
             request_id: new_guid(),
-            job_id,
+            job_id: self.job_id,
             computation_id: id.clone(),
             job_info: self.requests.info.clone(),
         };
@@ -104,19 +104,22 @@ impl Remote {
     }
 
     fn exchange(&self, batch: &Batch<'_>) -> Result<Effects> {
-        let job = &self.jobs[rayon::current_thread_index().unwrap_or(0) % self.jobs.len()];
-        if !job.is_put.swap(true, Ordering::Relaxed) {
-            self.init_resources()?;
-            self.put(job.id)?;
-        }
-
-        let (request, sent) = self.requests.batch(&self.contract, batch, job.id)?;
+        let (request, sent) = self.requests.batch(&self.contract, batch, self.job_id)?;
         let data = self.send(request, batch.now)?;
-        reply::read(&self.contract, batch, &sent, data)
-            .at(|| format!("computation `{}`", self.contract.id))
+        let effects = reply::read(&self.contract, batch, &sent, data)
+            .at(|| format!("computation `{}`", self.contract.id))?;
+        check_state_sizes(&self.contract, batch, &effects)?;
+        Ok(effects)
     }
 
     fn send(&self, mut request: BatchRequest, now: u64) -> Result<BatchData> {
+        let mut is_put = lock(&self.is_put);
+        if !*is_put {
+            self.init_resources()?;
+            self.put()?;
+            *is_put = true;
+        }
+
         let id = &self.contract.id;
         for _ in 0..ATTEMPTS {
             request.request_id = new_guid();
@@ -156,5 +159,16 @@ impl Processor for Remote {
         let mut effects = self.exchange(batch).map_err(|error| self.failure(batch, error))?;
         self.contract.settle(batch, &mut effects)?;
         Ok(effects)
+    }
+
+    fn check_timers(&self, pending: u64) -> Result {
+        match self.most_timers {
+            Some(most) if pending > most => bail!(
+                "dynamic_spec/computations/{}: {pending} timers are pending, and a worker fails a job past {most}; \
+                 raise `timer_store_count_limit`, or `desired_partition_count` in `parameters`",
+                self.contract.id
+            ),
+            _ => Ok(()),
+        }
     }
 }

@@ -38,6 +38,10 @@ impl Executor {
         Ok(())
     }
 
+    pub fn processor(&self, node: usize) -> Option<&dyn Processor> {
+        self.processors[node].as_deref()
+    }
+
     /// The memory that only a commit frees, besides the caches.
     pub fn journal_bytes(&self) -> usize {
         self.residents.iter().flatten().map(Residents::journal_bytes).sum()

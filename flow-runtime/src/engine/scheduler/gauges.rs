@@ -8,8 +8,7 @@ pub fn update(stages: &Stages) -> Result {
     let mut figures = stages.stats.lock();
     for (index, node) in stages.plan.nodes.iter().enumerate() {
         let figures = figures.computation(&node.spec.id);
-        let queues = stages.time.timers.queues.iter().filter(|queue| queue.node == index);
-        figures.pending_timers = queues.map(|queue| queue.pending()).reduce(|a, b| a + b);
+        figures.pending_timers = stages.time.timers.pending_of(index);
         figures.inbox_messages = stages.inboxes.of(index).map(|inbox| inbox.len() as u64);
         figures.state_keys = stages.executor.states.stored_keys(index)?;
         let watermark = stages.time.watermarks.of_inputs(node).filter(|&time| time > 0);

@@ -136,6 +136,17 @@ impl Stages {
         }
         self.count(&output);
         self.epoch = Epoch::Dirty;
+        self.check_timers(&output)
+    }
+
+    fn check_timers(&self, output: &RoundOutput) -> Result {
+        for &(node, _) in &output.tallies {
+            if let Some(pending) = self.time.timers.pending_of(node)
+                && let Some(processor) = self.executor.processor(node)
+            {
+                processor.check_timers(pending)?;
+            }
+        }
         Ok(())
     }
 

@@ -102,6 +102,12 @@ impl Timers {
         self.queues.iter().map(TimerQueue::pending).sum()
     }
 
+    /// `None` for a node that has no timer streams.
+    pub fn pending_of(&self, node: usize) -> Option<u64> {
+        let own = self.queues.iter().filter(|queue| queue.node == node);
+        own.map(TimerQueue::pending).reduce(|a, b| a + b)
+    }
+
     pub fn unsaved_bytes(&self) -> usize {
         self.queues.iter().map(TimerQueue::unsaved_bytes).sum()
     }

@@ -105,7 +105,7 @@ fn assemble(mut configured: Configured, host: Host) -> Result<(Engine, Running)>
     });
     let mut container = None;
     let processors = match &options.companion {
-        Some(command) => connect(command, &configured, &pipeline, &plan, (&reactor, threads))?,
+        Some(command) => connect(command, &configured, &pipeline, &plan, &reactor)?,
         None => {
             let container = container.insert(build_components(&mut configured, &host, &reactor)?);
             bind_code(&plan, Binder::new(spec, &configured.app.registry, container), &host)?
@@ -291,12 +291,12 @@ fn connect(
     configured: &Configured,
     pipeline: &Pipeline,
     plan: &Plan,
-    (reactor, threads): (&Reactor, usize),
+    reactor: &Reactor,
 ) -> Result<Processors> {
     let environment = settings::environment(&configured.settings)?;
     let variables = [environment.plain, environment.secret].concat();
     let timeout = cluster_launch::call_timeout(pipeline);
     let process = worker::Process::new(command, variables, timeout, reactor.handle()?)?;
-    let remotes = worker::connect(process, pipeline, plan, threads)?;
+    let remotes = worker::connect(process, pipeline, plan)?;
     Ok(remotes.into_iter().map(|remote| remote.map(Arc::from)).collect())
 }
