@@ -30,6 +30,12 @@ pub fn list(names: impl IntoIterator<Item = impl Display>) -> String {
     Vec::from_iter(names.into_iter().map(|name| format!("`{name}`"))).join(", ")
 }
 
+/// A number with its noun, which takes an `s` in the plural.
+pub fn counted(count: impl Display, noun: &str) -> String {
+    let count = count.to_string();
+    format!("{count} {noun}{}", if count == "1" { "" } else { "s" })
+}
+
 /// The start of a user's value, quoted and escaped, so that it cannot swamp a message.
 pub fn excerpt(bytes: &[u8]) -> String {
     const SHOWN: usize = 60;

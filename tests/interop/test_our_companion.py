@@ -1,8 +1,10 @@
 """The official SDK's stubs drive our companion."""
 
 import signal
+import urllib.error
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import grpc
 import pytest
@@ -118,6 +120,16 @@ def test_failures_are_short_and_placed_and_the_metrics_are_exact():
         assert all(reply == replies[0] for reply in replies)
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         metrics = opener.open(f"http://127.0.0.1:{server.monitoring_port}/metrics").read().decode().splitlines()
+        spack = {"Accept": "application/x-solomon-spack"}
+        with pytest.raises(urllib.error.HTTPError, match="406"):
+            opener.open(urllib.request.Request(f"http://127.0.0.1:{server.monitoring_port}/metrics", headers=spack))
     for name, count in [("messages_in", 40), ("messages_out", 40), ("errors", 2)]:
         assert f'flow_{name}_total{{computation="sum"}} {count}' in metrics
     assert 'flow_counter_total{computation="sum",name="added"} 80' in metrics
+
+
+def test_async_handlers_get_no_more_threads_than_the_job_has_cores():
+    with companion("http_enrich", YT_FLOW_CPU_LIMIT="0.5") as server:
+        server.call("CompanionInfo")
+        names = [path.read_text() for path in Path(f"/proc/{server.process.pid}/task").glob("*/comm")]
+    assert names.count("flow-async\n") == 1

@@ -10,7 +10,7 @@ from yt import yson
 
 
 @pytest.mark.parametrize("executable", [None, "/opt/app"])
-@pytest.mark.parametrize("vanilla", [{"enable": True, "port_count": 9}, {"enable": True}, {"enable": False}])
+@pytest.mark.parametrize("vanilla", [{"enable": True, "port_count": 3}, {"enable": True}, {"enable": False}])
 def test_the_completed_config_agrees_with_the_python_runners(tmp_path, vanilla, executable):
     config = config_of("word_count")
     config["spec"]["computations"]["reader"]["source_streams"]["source"]["source_class_name"] = "NYT::NFlow::TQueueSource"
@@ -31,9 +31,8 @@ def test_the_completed_config_agrees_with_the_python_runners(tmp_path, vanilla, 
     ours = yson.loads(sent([binary]))
     theirs = yson.loads(sent(TWIN).replace(b"py_companion", b"rust_companion").replace(TWIN[1].encode(), binary.encode()))
     if vanilla["enable"]:
-        # We add a port for monitoring, and the flag that older workers need.
-        theirs["vanilla"]["worker"]["port_count"] = max(4, theirs["vanilla"]["worker"]["port_count"])
-        theirs["spec"]["resources"]["CompanionManager"]["parameters"]["run_process"] = True
+        # We add a port for monitoring, unless the config has said how many.
+        theirs["vanilla"]["worker"]["port_count"] = vanilla.get("port_count", 4)
     assert ours == theirs
 
 

@@ -4,6 +4,7 @@ import json
 import random
 import shlex
 
+import pytest
 from programs import TWIN, config_of, run
 from yt import yson
 
@@ -70,3 +71,36 @@ def test_each_sdk_goes_on_from_the_state_of_the_other(tmp_path):
         run(program, "--config", "spec.yson", "--input", "words=in.txt", "--data-dir", "data", *extra, cwd=tmp_path)
     lines = run("flow-local", "state", "mapper", "word-state", "--data-dir", "data", cwd=tmp_path).splitlines()
     assert [json.loads(line)["value"] for line in lines] == [{"word": "flow", "count": 6}, {"word": "привет", "count": 3}]
+
+
+def test_a_spec_as_other_sdks_write_it(tmp_path):
+    """It has no `streams`, a constant key, a C++ function's name, and settings for the companion."""
+    config = config_of("word_count")
+    del config["spec"]["streams"]
+    config["spec"]["computations"]["mapper"].update(
+        group_by_schema=[{"name": "hash", "type": "uint64", "required": True, "expression": "0u"}],
+        processing_function="My::TCount",
+    )
+    config["spec"]["computations"]["teller"] = {
+        "computation_class_name": "NYT::NFlow::NCompanion::TSwiftOrderedSourceCompanionComputation",
+        "source_streams": {"inbox": {"source_class_name": "NYT::NFlow::TQueueSource"}},
+        "output_stream_ids": ["told"],
+    }
+    config["vanilla"] = {"enable": True, "node_config": {"companion": {"http_client_config": {"max_redirect_count": 7}}}}
+    for name, text in [
+        ("spec", yson.dumps(config)),
+        ("word", b"[{name=word; type=string}]"),
+        ("text", b"[{name=text; type=string}]"),
+    ]:
+        (tmp_path / f"{name}.yson").write_bytes(text)
+    (tmp_path / "in.txt").write_text("a\nb\n")
+
+    options = ["--config", "spec.yson", "--input", "words=in.txt", "--input", "inbox=in.txt", "--data-dir", "data", *COMPANION]
+    with pytest.raises(AssertionError, match="pass --schema words=FILE"):
+        run("flow-local", *options, cwd=tmp_path)
+    schemas = [f"--set=run.schema.{name}.yson" for name in ["words=word", "told=text", "inbox=text"]]
+    assert run("flow-local", *options, *schemas, cwd=tmp_path).count(b"max_redirect_count") == 2
+    assert (
+        json.loads(run("flow-local", "state", "mapper", "word-state", "--data-dir", "data", cwd=tmp_path))["value"]["count"] == 2
+    )
+    assert b"rust_companion" not in run("flow-local", "spec", "--config", "spec.yson", *schemas, cwd=tmp_path)

@@ -1,5 +1,6 @@
 """Test pipelines on the official Python SDK: the fixture's `interop` and `kinds`, and two examples."""
 
+import os
 import time
 
 from yt.yt.flow.library.python.companion import Pipeline
@@ -61,6 +62,11 @@ def echo(message, output, ctx):
     copy = ctx.message_builder("echoed").finish()
     copy.payload.row.values[:] = message.payload.row.values
     output.add_message(copy)
+
+
+@pipeline.computation("teller", source=True)
+def tell(message, output, ctx):
+    output.add_message(build(ctx, "told", {"text": message.payload["text"] + os.environ["YT_FLOW_COMPANION_CONFIG"]}))
 
 
 @pipeline.computation("mapper")

@@ -7,7 +7,7 @@ use super::entry::{Entry, set_default};
 use super::operators::{add_operator, declare_time_operator};
 use crate::definition::{Definition, Origin, Passthrough, Registry};
 use crate::operators::{is_operator_state, is_operator_visitor};
-use crate::schema::{Column, Schema, Type, Wire};
+use crate::schema::{Column, Schema, Type, Wire, expression};
 use crate::spec::{
     COMPANION_MANAGER, Class, ComputationSpec, Family, MANAGER_CLASS, Problems, RESOURCE_CLASS,
     Spec, StateKind, TimeKind, read, section,
@@ -227,7 +227,7 @@ fn key_schema(names: &[&str], schemas: &[Schema]) -> Option<Yson> {
         std::iter::successors(Some("hash".to_owned()), |name| Some(format!("key_{name}")))
             .find(|name| !names.contains(&name.as_str()))?;
     let hash = Column {
-        expression: Some(format!("farm_hash({})", names.join(", "))),
+        expression: Some(expression::hash_of(names)),
         ..Column::new(hash_name, Type::Uint64)
     };
     let columns = names.iter().map(|name| {

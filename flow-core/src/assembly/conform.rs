@@ -83,6 +83,15 @@ fn check_class(computation: &ComputationSpec, definition: &Definition, problems:
         ),
     }
 
+    if computation.has_function_ids() {
+        problems.error(
+            format_args!("{}/parameters/function_ids", computation.path()),
+            format_args!(
+                "this SDK runs only the code at {at}, so a worker would fail the job; take it out"
+            ),
+        );
+    }
+
     if computation.is_swift() && !definition.states.is_empty() {
         problems.error(computation.path(), format_args!("a Swift computation has no state, but the code at {at} declares some; leave the class out"));
     }

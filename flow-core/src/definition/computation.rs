@@ -5,7 +5,7 @@ use crate::Result;
 use crate::calls::Awaits;
 use crate::operators::{InputType, Operator, Site, TimeOperator, is_operator_state};
 use crate::record::RecordType;
-use crate::seam::{Contract, Instance, Wiring};
+use crate::seam::{Contract, Instance, StateKind, Wiring};
 use crate::spec::{Family, TimeKind};
 
 /// A type or function marked `#[flow_computation]`.
@@ -102,6 +102,11 @@ impl Definition {
     /// Whether its calls act outside the pipeline, and so should not be repeated needlessly.
     pub fn calls_out(&self) -> bool {
         self.awaits.is_some() || self.operator.is_some_and(Operator::calls_out)
+    }
+
+    /// One of its states.
+    pub fn state(&self, name: &str, kind: StateKind) -> Option<&'static StateDefinition> {
+        self.states.iter().find(|state| (state.name, state.kind) == (name, kind))
     }
 
     /// The internal states that operators own, which hold YSON.

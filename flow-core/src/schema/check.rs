@@ -93,7 +93,7 @@ impl Type {
 
     fn check_yson(&self, raw: &[u8]) -> Result {
         match self {
-            Self::Any => Ok(yson::from_slice::<IgnoredAny>(raw).map(drop)?),
+            Self::Any | Self::Opaque(_) => Ok(yson::from_slice::<IgnoredAny>(raw).map(drop)?),
             Self::Optional(_) if raw == b"#" => Ok(()),
             Self::Optional(inner) if inner.is_optional() => check_items(raw, [&**inner]),
             Self::Optional(inner) => inner.check_yson(raw),

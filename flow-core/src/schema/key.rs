@@ -76,7 +76,7 @@ impl KeyHasher {
             }
             let call =
                 expression.trim().strip_prefix("farm_hash")?.trim_start().strip_prefix('(')?;
-            let (names, tail) = call.split_once(')')?;
+            let (names, tail) = call.rsplit_once(')')?;
             let of =
                 names.split(',').map(|name| plain.position(name.trim().trim_matches(['[', ']'])));
             let factor = match tail.trim() {

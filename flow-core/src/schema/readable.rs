@@ -189,7 +189,7 @@ impl<'a> Value<'a> {
         let inner = |ty, cell| Value { ty, cell, ..*self };
         match self.ty.required() {
             _ if raw == b"#" => serializer.serialize_none(),
-            Type::Any => {
+            Type::Any | Type::Opaque(_) => {
                 yson::from_slice::<Yson>(raw).map_err(S::Error::custom)?.serialize(serializer)
             }
             option @ Type::Optional(_) => {

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::types::SIMPLE;
-use super::{Column, Hints, Schema, Type, Wire};
+use super::{Column, Hints, Opaque, Schema, Type, Wire};
 use crate::error::Place;
 use crate::row::MAX_COLUMNS;
 use crate::wording::choices;
@@ -116,6 +116,7 @@ fn parse(yson: &Yson) -> Result<Type> {
         "decimal" => {
             Type::Decimal { precision: part("precision")?.parse()?, scale: part("scale")?.parse()? }
         }
+        _ if let Some(opaque) = Opaque::named(name, yson) => Type::Opaque(Box::new(opaque)),
         _ => match SIMPLE.iter().find(|(simple, _)| *simple == name) {
             Some((_, ty)) => ty.clone(),
             None => bail!(
@@ -181,6 +182,7 @@ fn spell_type(ty: &Type, spelling: Spelling) -> Yson {
             "decimal",
             vec![("precision", i64::from(*precision).into()), ("scale", i64::from(*scale).into())],
         ),
+        Type::Opaque(opaque) => opaque.spelling.clone(),
         simple => simple.simple_name().unwrap_or_default().into(),
     }
 }

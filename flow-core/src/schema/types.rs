@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::RangeInclusive;
 
-use super::Hints;
+use super::{Hints, Opaque};
 use crate::decimal;
 
 /// The logical type of a column, or of a value inside one.
@@ -40,6 +40,7 @@ pub enum Type {
     Dict(Box<Type>, Box<Type>),
     Tuple(Vec<Type>),
     Struct(Vec<Column>),
+    Opaque(Box<Opaque>),
 }
 
 /// One column of a [`Schema`](super::Schema), or one member of a struct.
@@ -156,7 +157,11 @@ impl Type {
     /// Whether null is a value of the type.
     #[inline]
     pub fn is_optional(&self) -> bool {
-        matches!(self, Self::Optional(_))
+        match self {
+            Self::Optional(_) => true,
+            Self::Opaque(opaque) => opaque.is_null(),
+            _ => false,
+        }
     }
 
     /// How its values travel.
@@ -172,6 +177,7 @@ impl Type {
             String | Utf8 | Json | Uuid | Decimal { .. } => Wire::String,
             Any => Wire::Any,
             Optional(_) | List(_) | Dict(..) | Tuple(_) | Struct(_) => Wire::Composite,
+            Opaque(opaque) => opaque.wire,
         }
     }
 
@@ -243,6 +249,7 @@ impl Type {
             |ty: &Type| matches!(ty.time_scale(), Some(TimeScale::Seconds | TimeScale::Micros));
         match (self.required(), column.required()) {
             (Any, _) | (_, Any) => true,
+            (_, Opaque(_)) => false,
             (List(field), List(column)) => field.binds_to(column),
             (field @ Optional(_), column @ Optional(_)) => field.binds_to(column),
             (Dict(key, value), Dict(column_key, column_value)) => {
@@ -266,7 +273,10 @@ impl Type {
     }
 
     pub(super) fn simple_name(&self) -> Option<&'static str> {
-        SIMPLE.iter().find(|(_, ty)| ty == self).map(|(name, _)| *name)
+        match self {
+            Self::Opaque(opaque) => (opaque.wire != Wire::Composite).then_some(opaque.name),
+            _ => SIMPLE.iter().find(|(_, ty)| ty == self).map(|(name, _)| *name),
+        }
     }
 }
 
@@ -284,6 +294,7 @@ impl fmt::Display for Type {
                 f.write_str("struct")?;
                 write_columns(f, members)
             }
+            Self::Opaque(opaque) => f.write_str(opaque.name),
             simple => f.write_str(simple.simple_name().unwrap_or_default()),
         }
     }

@@ -15,15 +15,21 @@ use crate::wording::choices;
 
 type Values = BTreeMap<String, Setting>;
 
-pub(super) fn read<T: DeserializeOwned>(
-    values: &Values,
-    prefix: &str,
-) -> crate::Result<(T, BTreeSet<String>)> {
-    let secrets = RefCell::default();
-    let root =
-        Node { key: prefix.to_owned(), values: values.clone(), list_key: None, secrets: &secrets };
-    let value = root.placing(T::deserialize)?;
-    Ok((value, secrets.take()))
+/// What all the nodes of one reading share.
+#[derive(Default)]
+pub(super) struct Reading {
+    /// The keys that were read as secrets.
+    pub secrets: RefCell<BTreeSet<String>>,
+    /// Keys that are not set, and are offered to the type all the same, to learn what it takes
+    /// them for. A secret is then empty.
+    pub unset: BTreeSet<String>,
+}
+
+impl Reading {
+    pub fn read<T: DeserializeOwned>(&self, values: &Values, prefix: &str) -> Result<T, Error> {
+        let key = prefix.to_owned();
+        Node { key, values: values.clone(), list_key: None, reading: self }.placing(T::deserialize)
+    }
 }
 
 /// A key, with the settings at and under it.
@@ -32,7 +38,7 @@ struct Node<'s> {
     values: Values,
     /// Inside a list, the key of the setting that holds the list.
     list_key: Option<String>,
-    secrets: &'s RefCell<BTreeSet<String>>,
+    reading: &'s Reading,
 }
 
 impl Node<'_> {
@@ -43,16 +49,17 @@ impl Node<'_> {
     fn children(&self) -> BTreeMap<String, Self> {
         let prefix = format!("{}.", self.key);
         let mut children = BTreeMap::new();
-        for (key, setting) in &self.values {
+        let set = self.values.iter().map(|(key, setting)| (key, Some(setting)));
+        for (key, setting) in set.chain(self.reading.unset.iter().map(|key| (key, None))) {
             let Some(rest) = key.strip_prefix(&prefix) else { continue };
             let name = rest.split_once('.').map_or(rest, |(name, _)| name);
             let child = children.entry(name.to_owned()).or_insert_with(|| Self {
                 key: format!("{prefix}{name}"),
                 values: Values::new(),
                 list_key: self.list_key.clone(),
-                secrets: self.secrets,
+                reading: self.reading,
             });
-            child.values.insert(key.clone(), setting.clone());
+            child.values.extend(setting.map(|setting| (key.clone(), setting.clone())));
         }
         children
     }
@@ -61,7 +68,7 @@ impl Node<'_> {
         let key = format!("{}[{index}]", self.key);
         let mut values = Values::new();
         flatten(key.clone(), value, self.source(), &mut values);
-        Self { key, values, list_key: Some(self.setting_key()), secrets: self.secrets }
+        Self { key, values, list_key: Some(self.setting_key()), reading: self.reading }
     }
 
     /// The key by which a layer sets this node.
@@ -186,7 +193,10 @@ impl<'de> de::Deserializer<'de> for Node<'_> {
         visitor: V,
     ) -> Result<V::Value, Error> {
         if name == Secret::NAME {
-            self.secrets.borrow_mut().insert(self.setting_key());
+            self.reading.secrets.borrow_mut().insert(self.setting_key());
+            if self.reading.unset.contains(&self.key) {
+                return visitor.visit_newtype_struct("".into_deserializer());
+            }
         }
         visitor.visit_newtype_struct(self)
     }

@@ -10,6 +10,8 @@ use super::setting::variable_of;
 pub(super) enum Error {
     Invalid(String),
     MissingField(&'static str),
+    /// The whole key of a missing field.
+    Unset(String),
     /// A message that names its key.
     Placed(String),
 }
@@ -17,16 +19,11 @@ pub(super) enum Error {
 impl Error {
     /// Names the key and its source, unless a deeper key has been named.
     pub fn placed(self, key: &str, source: &str) -> Self {
-        Self::Placed(match self {
-            Self::Invalid(message) => format!("{source}: `{key}`: {message}"),
-            Self::MissingField(field) => {
-                let variable = variable_of(&format!("{key}.{field}"));
-                format!(
-                    "`{key}.{field}` is not set; export {variable}, or unless it is a secret, put it in flow.toml"
-                )
-            }
-            Self::Placed(message) => message,
-        })
+        match self {
+            Self::Invalid(message) => Self::Placed(format!("{source}: `{key}`: {message}")),
+            Self::MissingField(field) => Self::Unset(format!("{key}.{field}")),
+            placed => placed,
+        }
     }
 }
 
@@ -35,6 +32,11 @@ impl Display for Error {
         match self {
             Self::Invalid(message) | Self::Placed(message) => f.write_str(message),
             Self::MissingField(field) => write!(f, "`{field}` is not set"),
+            Self::Unset(key) => write!(
+                f,
+                "`{key}` is not set; export {}, or unless it is a secret, put it in flow.toml",
+                variable_of(key)
+            ),
         }
     }
 }

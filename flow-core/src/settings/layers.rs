@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::de::DeserializeOwned;
 
-use super::de;
+use super::de::Reading;
+use super::error::Error;
 use super::setting::Setting;
 use crate::wording::choices;
 use crate::{Result, bail};
@@ -16,6 +17,8 @@ pub struct Settings {
     pub values: BTreeMap<String, Setting>,
     /// The keys that have been read as a [`Secret`](super::Secret), or that hold one.
     pub secrets: BTreeSet<String>,
+    /// Whether a secret that is not set is read as an empty one, for a command that runs nothing.
+    pub spares_secrets: bool,
 }
 
 impl Settings {
@@ -26,9 +29,34 @@ impl Settings {
 
     /// Reads the keys under `prefix` as a `T`. A key that `T` lacks is an error.
     pub fn read<T: DeserializeOwned>(&mut self, prefix: &str) -> Result<T> {
-        let (value, secrets) = de::read(&self.values, prefix)?;
+        let mut reading = Reading::default();
+        let mut last_unset = None;
+        let outcome = loop {
+            match reading.read(&self.values, prefix) {
+                Err(Error::Unset(key)) if self.spares_secrets && !reading.unset.contains(&key) => {
+                    reading.unset.insert(key.clone());
+                    last_unset = Some(key);
+                }
+                outcome => break outcome,
+            }
+        };
+
+        let secrets = reading.secrets.take();
+        let holds_a_secret = |key: &String| {
+            secrets.contains(key)
+                || secrets.iter().any(|secret| secret.starts_with(&format!("{key}.")))
+        };
+        let mut suspects = last_unset.iter().chain(&reading.unset);
+        if let Some(key) = suspects.find(|key| !holds_a_secret(key)) {
+            return Err(Error::Unset(key.clone()).into());
+        }
         self.secrets.extend(secrets);
-        Ok(value)
+        Ok(outcome?)
+    }
+
+    /// The secrets that were read, and that nothing sets.
+    pub fn unset_secrets(&self) -> impl Iterator<Item = &String> {
+        self.secrets.iter().filter(|key| !self.values.contains_key(*key))
     }
 
     /// Refuses a key that is under none of `prefixes`.

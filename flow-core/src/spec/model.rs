@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::{Class, Family, Role, StateKind};
 use crate::schema::Schema;
-use crate::yson::Map;
+use crate::yson::{Map, Yson};
 
 /// The parameter that names a computation's window, join or the like. Only people read it.
 pub const OPERATOR_PARAMETER: &str = "flow_operator";
@@ -290,6 +290,21 @@ impl Spec {
     }
 }
 
+impl Connector {
+    /// Its class without the namespaces.
+    pub fn short_class(&self) -> &str {
+        self.class_name.rsplit("::").next().unwrap_or_default()
+    }
+}
+
+impl StateSpec {
+    /// Whether it is the rows of a sorted dynamic table, as with the default manager or joiner.
+    pub fn is_in_a_plain_table(&self) -> bool {
+        let is_default = |class: &str| class.contains("TSimpleExternalState");
+        self.kind != StateKind::Internal && self.class_name.as_deref().is_none_or(is_default)
+    }
+}
+
 impl ResourceSpec {
     /// The class in the companion, for a resource that lives there.
     pub fn companion_class(&self) -> Option<&str> {
@@ -309,6 +324,11 @@ impl ComputationSpec {
     /// Its window, its join or the like, in the words of its attribute.
     pub fn operator(&self) -> Option<&str> {
         self.parameters.get(OPERATOR_PARAMETER)?.as_str()
+    }
+
+    /// Whether it names the functions to run, in place of the one that has its id.
+    pub fn has_function_ids(&self) -> bool {
+        self.parameters.get("function_ids").is_some_and(|ids| *ids != Yson::Entity)
     }
 
     /// Whether a companion runs it.

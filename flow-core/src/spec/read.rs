@@ -97,6 +97,10 @@ fn pipeline(root: &Node<'_>) -> Spec {
         "set_flow_core_target",
         "abort_on_unrecognized_options",
         "abort_on_specs_parseability_error",
+        "address_resolver",
+        "clients_cache",
+        "direct_controller_commands",
+        "logging",
     ] {
         root.key(key);
     }
@@ -178,14 +182,11 @@ fn computation(id: &str, node: &Node<'_>, dynamic: &Node<'_>) -> ComputationSpec
         "timer_page_size",
         "max_local_message_byte_size",
     ]);
-    node.cluster_only(&[
-        "state_joiners",
-        "processing_function",
-        "processing_function_parameters",
-        "process_function_graph",
-    ]);
+    node.cluster_only(&["state_joiners", "process_function_graph"]);
+    // A C++ companion finds its code by these.
+    node.key("processing_function");
+    node.key("processing_function_parameters");
     parameters.tuning(&["processing_mode"]);
-    parameters.cluster_only(&["function_ids"]);
     strategy.tuning(&["watermark_percentile"]);
     dynamic.tuning(&[
         "batch_duration",

@@ -29,8 +29,14 @@ pub struct Cli {
 pub enum Command {
     /// Run the pipeline here, or with --flow-bin on a cluster (the default)
     Run(Box<Run>),
-    /// Report every problem of the code and the config
-    Check,
+    /// Report every problem of the code, the config, and a run with these options
+    Check {
+        /// Fail on warnings too
+        #[arg(long)]
+        strict: bool,
+        #[command(flatten)]
+        local: Box<LocalFlags>,
+    },
     /// Print the completed config as YSON
     Spec,
     /// Print the pipeline as a Mermaid flowchart
@@ -123,7 +129,7 @@ pub struct LocalFlags {
     /// Run the code in this command, over gRPC, as a cluster's worker would
     #[arg(long, value_name = "COMMAND")]
     companion: Option<String>,
-    /// The columns of a source or a table that has no Rust type, as a YSON list
+    /// The columns of a stream, a source or a table that has no Rust type, as a YSON list
     #[arg(long, value_name = "NAME=FILE", value_parser = pair::<PathBuf>)]
     schema: Vec<(String, PathBuf)>,
     /// In CSV and TSV output, put ' before text that a spreadsheet would run as a formula

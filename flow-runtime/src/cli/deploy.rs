@@ -9,25 +9,47 @@ use crate::cluster::launch;
 use crate::pipeline::{Configured, report, settings};
 
 pub fn deploy(mut configured: Configured, flow_bin: &Path, flags: &[&str]) -> Result {
-    let mut pipeline = for_cluster(&mut configured, true)?;
-    report(&mut pipeline)?;
-    launch::exec(&pipeline, flow_bin, flags, &settings::environment(&configured.settings)?)
-}
-
-/// A binary with no computations of its own describes another SDK's.
-pub fn whose_code(configured: &Configured) -> Code {
-    if configured.app.registry.computations.is_empty() { Code::Foreign } else { Code::Registered }
-}
-
-/// The pipeline as a launch would send it. A config that names a cluster is held to its needs.
-pub fn for_cluster(configured: &mut Configured, is_launch: bool) -> Result<Pipeline> {
-    let code = if is_launch { Code::Registered } else { whose_code(configured) };
-    let mut pipeline = configured.check(code)?;
+    let mut pipeline = configured.check(Code::Registered)?;
     let environment = settings::environment(&configured.settings)?;
-    launch::fit_deadlines(&mut pipeline, &configured.app.registry);
-    if is_launch || pipeline.document.get("cluster_url").is_some() {
-        launch::check_for_cluster(&mut pipeline, &environment);
-    }
-    launch::ship(&mut pipeline, &environment)?;
+    launch::check_secrets(&mut pipeline, &environment);
+    complete_for_launch(&mut pipeline, &configured, true)?;
+    report(&mut pipeline)?;
+    launch::exec(&pipeline, flow_bin, flags, &environment)
+}
+
+pub fn names_a_cluster(pipeline: &Pipeline) -> bool {
+    pipeline.document.get("cluster_url").is_some()
+}
+
+/// The pipeline as a launch would send it, for a command that runs nothing and so needs no secrets.
+pub fn preview(configured: &mut Configured) -> Result<Pipeline> {
+    configured.settings.spares_secrets = true;
+    let mut pipeline = configured.check(configured.whose_code())?;
+    let is_for_cluster = names_a_cluster(&pipeline);
+    complete_for_launch(&mut pipeline, configured, is_for_cluster)?;
     Ok(pipeline)
+}
+
+fn complete_for_launch(
+    pipeline: &mut Pipeline,
+    configured: &Configured,
+    is_for_cluster: bool,
+) -> Result {
+    let registry = &configured.app.registry;
+    let environment = settings::environment(&configured.settings)?;
+    launch::fit_deadlines(pipeline, registry);
+    if is_for_cluster {
+        launch::check_for_cluster(pipeline, registry, &environment);
+        for connector in configured.app.own_connectors() {
+            pipeline.problems.warning("", format_args!(
+                "{connector} is given in code, and a launch leaves it out; bind one of the cluster's in the config, \
+                 and add this one only in builds for one machine"
+            ));
+        }
+    }
+    // Another SDK's runner ships its own code.
+    if configured.whose_code() == Code::Registered {
+        launch::ship(pipeline, &environment)?;
+    }
+    Ok(())
 }

@@ -64,7 +64,10 @@ fn configure_and_run(app: App, cli: Option<Cli>, log: &mut LogFormat) -> Result 
             Err(Usage("put the command first, and its options after it".into()).into())
         }
         Some(Command::Run(run)) => run_or_deploy(configured, *run, *log),
-        Some(Command::Check) => check::check(configured),
+        Some(Command::Check { strict, local }) => {
+            configured.options.apply(local.into_options()?);
+            check::check(configured, strict)
+        }
         Some(Command::Spec) => spec::print_spec(configured),
         Some(Command::Graph) => graph::print_graph(&configured),
         Some(Command::State { computation, state, data_dir }) => {

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use flow_core::Result;
+use flow_core::spec::Spec;
 
 use super::logging::LogFormat;
 use crate::pipeline::Configured;
@@ -15,4 +16,8 @@ pub fn run_here(_: Configured, _: LogFormat) -> Result {
 
 pub fn print_state(_: &Path, _: &str, _: &str) -> Result {
     Err(ABSENT.into())
+}
+
+pub fn rehearse(_: &mut Configured, _: &Spec) -> (Vec<String>, Result) {
+    (vec![ABSENT.to_owned()], Ok(()))
 }

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use flow_core::Result;
 
 use crate::cluster::companion;
-use crate::host::Container;
+use crate::host::{Container, Reactor};
 use crate::pipeline::Configured;
 
 pub fn serve(Configured { app, mut settings, .. }: Configured) -> Result {
     if let Some(conflict) = app.registry.conflicts.first() {
         return Err(conflict.as_str().into());
     }
-    let container =
-        Container::build(&app.registry, &app.provided, None, &mut settings, Arc::default())?;
+    let reactor = Arc::new(Reactor::with_threads(companion::cpu_limit()));
+    let container = Container::build(&app.registry, &app.provided, None, &mut settings, reactor)?;
     companion::serve(app.registry, container, &settings.read("companion")?)
 }

@@ -2,6 +2,7 @@
 
 pub mod companion;
 pub mod launch;
+mod path;
 mod protocol;
 #[cfg(feature = "engine")]
 pub mod worker;

@@ -1,3 +1,4 @@
+use std::num::NonZeroUsize;
 use std::sync::OnceLock;
 
 use flow_core::error::Classifier;
@@ -15,19 +16,29 @@ flow_core::inventory::submit!(Classifier(|error| error
 pub struct Reactor {
     given: Option<Handle>,
     own: OnceLock<Runtime>,
+    /// Of its own runtime; one per core by default.
+    threads: Option<NonZeroUsize>,
 }
 
 impl Reactor {
     #[cfg(feature = "engine")]
     pub fn on(runtime: Handle) -> Self {
-        Self { given: Some(runtime), own: OnceLock::new() }
+        Self { given: Some(runtime), own: OnceLock::new(), threads: None }
+    }
+
+    pub fn with_threads(threads: Option<NonZeroUsize>) -> Self {
+        Self { given: None, own: OnceLock::new(), threads }
     }
 
     pub fn handle(&self) -> Result<Handle> {
         if let Some(handle) = self.given.as_ref().or(self.own.get().map(Runtime::handle)) {
             return Ok(handle.clone());
         }
-        let runtime = Builder::new_multi_thread().thread_name("flow-async").enable_all().build()?;
+        let mut builder = Builder::new_multi_thread();
+        if let Some(threads) = self.threads {
+            builder.worker_threads(threads.get());
+        }
+        let runtime = builder.thread_name("flow-async").enable_all().build()?;
         if let Err(spare) = self.own.set(runtime) {
             spare.shutdown_background();
         }

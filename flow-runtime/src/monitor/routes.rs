@@ -7,7 +7,7 @@ use std::sync::{Arc, PoisonError, RwLock};
 use axum::Router;
 use axum::extract::{Query, Request, State};
 use axum::http::uri::Authority;
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
@@ -70,7 +70,13 @@ async fn page() -> Response {
     (headers, PAGE).into_response()
 }
 
-async fn metrics(State(content): State<Arc<Content>>) -> Response {
+async fn metrics(State(content): State<Arc<Content>>, headers: HeaderMap) -> Response {
+    // A worker's proxy would read any 200 as SPACK, and fail for all its sources. It skips a refusal.
+    let accepted = headers.get(header::ACCEPT).and_then(|accepted| accepted.to_str().ok());
+    if accepted.is_some_and(|types| types.split(',').all(|ty| ty.contains("spack"))) {
+        return (StatusCode::NOT_ACCEPTABLE, "metrics are served as OpenMetrics text\n")
+            .into_response();
+    }
     match metrics::render(&content.stats) {
         Ok(text) => ([(header::CONTENT_TYPE, metrics::CONTENT_TYPE)], text).into_response(),
         Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),

@@ -142,6 +142,18 @@ impl App {
         Self { settings_file: Some(path.into()), ..self }
     }
 
+    /// Its sources and sinks, in words.
+    pub(crate) fn own_connectors(&self) -> Vec<String> {
+        #[cfg(feature = "engine")]
+        {
+            let Connectors { sources, sinks, .. } = &self.connectors;
+            let sources = sources.iter().map(|(name, _)| format!("the source of `{name}`"));
+            sources.chain(sinks.keys().map(|name| format!("the sink of `{name}`"))).collect()
+        }
+        #[cfg(not(feature = "engine"))]
+        Vec::new()
+    }
+
     /// Feeds a source computation, or a stream that has no producer, on the embedded engine.
     ///
     /// `--input` for the same name takes its place.

@@ -1,8 +1,11 @@
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use flow_core::assembly::{Code, Pipeline};
 use flow_core::error::Place;
+use flow_core::schema::Schema;
 use flow_core::settings::Settings;
+use flow_core::spec::section;
 use flow_core::yson::Yson;
 use flow_core::{Result, yson};
 
@@ -38,6 +41,15 @@ fn read_config(path: &Path) -> Result<Yson> {
         .at(|| path.display())
 }
 
+fn read_schema(path: &Path) -> Result<Schema> {
+    let text = std::fs::read(path)?;
+    Ok(if path.extension().is_some_and(|extension| extension == "json") {
+        serde_json::from_slice(&text)?
+    } else {
+        yson::from_slice(&text)?
+    })
+}
+
 impl Configured {
     /// Refuses settings that nothing reads.
     pub fn new(app: App, mut settings: Settings) -> Result<Self> {
@@ -59,7 +71,34 @@ impl Configured {
             }
             (None, None) => None,
         };
-        Ok(Pipeline::assemble(config, &self.app.registry, code))
+        let mut pipeline = Pipeline::assemble(config.clone(), &self.app.registry, code);
+
+        let is_untyped = |(name, _): &(String, Schema)| {
+            pipeline.spec.producer(name).is_some() && !pipeline.spec.streams.contains_key(name)
+        };
+        let untyped = Vec::from_iter(self.schemas()?.into_iter().filter(is_untyped));
+        if let Some(mut config) = config.filter(|_| !untyped.is_empty()) {
+            for (stream, schema) in untyped {
+                section(&mut config, &["spec", "streams", &stream], |stream| {
+                    stream.insert("schema", schema.to_spec_yson());
+                });
+            }
+            pipeline = Pipeline::assemble(Some(config), &self.app.registry, code);
+        }
+        Ok(pipeline)
+    }
+
+    /// The columns that the options give, by stream, source or table.
+    pub fn schemas(&self) -> Result<BTreeMap<String, Schema>> {
+        let files = self.options.schema.iter();
+        files
+            .map(|(name, path)| Ok((name.clone(), read_schema(path).at(|| path.display())?)))
+            .collect()
+    }
+
+    /// A binary with no computations of its own describes another SDK's.
+    pub fn whose_code(&self) -> Code {
+        if self.app.registry.computations.is_empty() { Code::Foreign } else { Code::Registered }
     }
 
     /// The pipeline, with every problem of its spec, its components and its configuration.

@@ -153,6 +153,11 @@ pub fn environment(settings: &Settings) -> Result<Environment> {
         }
     }
 
+    environment
+        .secret
+        .extend(settings.unset_secrets().map(|key| (variable_of(key), String::new())));
+    environment.secret.sort();
+
     if !plain.is_empty() {
         environment.plain.push((LAUNCHED.to_owned(), serde_json::to_string(&plain)?));
     }

@@ -65,7 +65,7 @@ fn a_wrong_key_or_value_names_its_source_and_never_a_secret() {
         ("", "`mail.password` is not set"),
     ] {
         run.write("flow.toml", file);
-        assert!(!run.fails("check", 1, &[said]).err.contains("hunter2"));
+        assert!(!run.fails("", 1, &[said]).err.contains("hunter2"));
     }
     run.write("flow.toml", FILE);
     run.set("FLOW_MAIL__PORT", "70000");

@@ -1,6 +1,7 @@
 //! The product as a process: its command line, its files and its exit status.
 
 mod bad_input;
+mod checks;
 mod commands;
 mod configuration;
 mod crashes;

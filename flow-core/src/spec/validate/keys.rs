@@ -1,6 +1,7 @@
 //! Keys.
 
 use super::check::Check;
+use crate::schema::expression::{Word, words};
 use crate::schema::{Schema, Type, Wire};
 use crate::wording::choices;
 
@@ -46,15 +47,7 @@ impl Check<'_> {
                         ),
                     );
                 }
-                for used in columns_in(expression).filter(|used| key.column(used).is_none()) {
-                    self.error(
-                        path,
-                        format_args!(
-                            "`{expression}` uses `{used}`, which is not in the key; {}",
-                            choices(used, key.plain().names())
-                        ),
-                    );
-                }
+                self.expression(path, expression, key);
                 continue;
             }
             if column.ty.wire() == Wire::Double {
@@ -79,29 +72,20 @@ impl Check<'_> {
             }
         }
     }
-}
 
-/// The names in an expression that are neither functions nor words of the query language.
-fn columns_in(expression: &str) -> impl Iterator<Item = &str> {
-    const WORDS: [&str; 9] = ["and", "or", "not", "in", "is", "null", "true", "false", "between"];
-    let outside_quotes = expression.split(['"', '\'']).step_by(2);
-    outside_quotes.flat_map(|code| {
-        let is_word = |c: char| c.is_alphanumeric() || c == '_' || c == '$';
-        let mut rest = code;
-        std::iter::from_fn(move || {
-            rest = rest.trim_start_matches(|c| !is_word(c) && c != '[');
-            let (word, tail) = match rest.strip_prefix('[') {
-                Some(bracketed) => bracketed.split_once(']')?,
-                None => rest.split_at(rest.find(|c| !is_word(c)).unwrap_or(rest.len())),
+    fn expression(&mut self, path: &str, expression: &str, key: &Schema) {
+        for word in words(expression) {
+            let problem = match word {
+                Word::Column(name) if key.column(name).is_none() => format!(
+                    "`{name}`, which is not in the key; {}",
+                    choices(name, key.plain().names())
+                ),
+                Word::Keyword(name) if key.column(name).is_some() => {
+                    format!("`{name}`, which is a word of the query language; write `[{name}]`")
+                }
+                _ => continue,
             };
-            rest = tail;
-            (!word.is_empty()).then_some((word, tail.trim_start().starts_with('(')))
-        })
-        .filter(|(word, is_call)| {
-            !is_call
-                && !word.starts_with(|c: char| c.is_ascii_digit())
-                && !WORDS.contains(&word.to_lowercase().as_str())
-        })
-        .map(|(word, _)| word)
-    })
+            self.error(path, format_args!("`{expression}` uses {problem}"));
+        }
+    }
 }

@@ -3,7 +3,7 @@
 use super::check::{Check, check_id};
 use crate::schema::Wire;
 use crate::spec::{NO_EVENT_TIME, Problems, Role, TimeFormat, TimeKind};
-use crate::wording::choices;
+use crate::wording::{choices, nearest};
 
 const ALL: [Role; 5] = [Role::Input, Role::Source, Role::Timer, Role::Visitor, Role::Output];
 
@@ -26,8 +26,13 @@ impl Check<'_> {
             }
             match (role, spec.streams.contains_key(id), spec.producer(id)) {
                 (Role::Input | Role::Output, false, _) => {
-                    let fix = choices(id, spec.streams.keys().map(String::as_str));
-                    self.error(key, format_args!("stream `{id}` has no schema; give it a `#[flow_message]` type or an entry in `streams`, or {fix}"));
+                    let fix = match nearest(id, spec.streams.keys().map(String::as_str)) {
+                        Some(near) => format!("did you mean `{near}`?"),
+                        None => format!(
+                            "give it a `#[flow_message]` type or an entry in `streams`, or pass --schema {id}=FILE"
+                        ),
+                    };
+                    self.error(key, format_args!("stream `{id}` has no schema; {fix}"));
                 }
                 (Role::Input, _, None) => {
                     self.error(key, format_args!("nothing writes `{id}`; add a reader for it"))

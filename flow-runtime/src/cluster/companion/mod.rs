@@ -10,4 +10,4 @@ mod resources;
 mod server;
 mod start;
 
-pub use start::{Options, is_wanted, serve};
+pub use start::{Options, cpu_limit, is_wanted, serve};

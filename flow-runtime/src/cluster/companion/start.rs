@@ -1,6 +1,7 @@
 //! The companion's process, from the worker's variables to its last call.
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use flow_core::assembly::{Code, Pipeline};
@@ -62,6 +63,13 @@ pub fn is_wanted() -> bool {
     let mode = std::env::var(MODE_VARIABLE).unwrap_or_default();
     mode.split('+').any(|mode| mode.trim().eq_ignore_ascii_case("worker"))
         || std::env::var_os(CONFIG_VARIABLE).is_some()
+}
+
+/// The cores that the worker's job may use, which its container need not show.
+pub fn cpu_limit() -> Option<NonZeroUsize> {
+    let limit: f64 = std::env::var("YT_FLOW_CPU_LIMIT").ok()?.trim().parse().ok()?;
+    let cores = std::thread::available_parallelism().ok()?;
+    NonZeroUsize::new(limit.ceil() as usize).map(|limit| limit.min(cores))
 }
 
 /// Serves until SIGTERM or SIGINT.

@@ -13,5 +13,5 @@ pub use deadlines::call_timeout;
 pub use deadlines::fit_deadlines;
 pub use environment::Environment;
 pub use exec::exec;
-pub use requirements::check_for_cluster;
+pub use requirements::{check_for_cluster, check_secrets};
 pub use ship::ship;

@@ -1,6 +1,7 @@
 //! What a config must have for a cluster, and need not have for one machine.
 
 use flow_core::assembly::Pipeline;
+use flow_core::definition::{Registry, StateFormat};
 use flow_core::seam::StateKind;
 use flow_core::spec::{ComputationSpec, Problems, Spec};
 use flow_core::yson::Yson;
@@ -9,19 +10,19 @@ use super::config::{is_vanilla, manager, value_at};
 use super::connectors;
 use super::environment::Environment;
 
-pub fn check_for_cluster(pipeline: &mut Pipeline, environment: &Environment) {
+pub fn check_for_cluster(pipeline: &mut Pipeline, registry: &Registry, environment: &Environment) {
     let is_vanilla = is_vanilla(pipeline);
     let manager = manager(pipeline);
     let Pipeline { document, spec, problems } = pipeline;
 
     check_address(document, problems);
     for computation in spec.computations.values() {
-        check_connectors(computation, problems);
-        check_tables(computation, problems);
+        connectors::check(spec, computation, problems);
+        check_tables(computation, registry, problems);
         check_outputs(spec, computation, problems);
     }
     if is_vanilla {
-        check_vanilla(document, environment, problems);
+        check_vanilla(document, problems);
     } else if let Some(manager) = manager {
         check_own_workers(spec, &manager, environment, problems);
     }
@@ -37,35 +38,29 @@ fn check_address(document: &Yson, problems: &mut Problems) {
     }
 }
 
-fn check_connectors(computation: &ComputationSpec, problems: &mut Problems) {
-    for (list, key, connectors) in [
-        ("source_streams", "source_class_name", &computation.sources),
-        ("sinks", "sink_class_name", &computation.sinks),
-    ] {
-        for connector in connectors {
-            let path = format!("{}/{list}/{}", computation.path(), connector.id);
-            if connector.class_name.is_empty() {
-                let problem = format!(
-                    "on a cluster it needs `{key}` and that class's `parameters`; add them"
-                );
-                problems.error(path, problem);
-            } else {
-                connectors::check(connector, &path, problems);
-            }
-        }
-    }
-}
-
-fn check_tables(computation: &ComputationSpec, problems: &mut Problems) {
+fn check_tables(computation: &ComputationSpec, registry: &Registry, problems: &mut Problems) {
+    let code = registry.computations.get(computation.id.as_str());
     for state in &computation.states {
         let list = match state.kind {
             StateKind::Internal => continue,
             StateKind::External => "external_state_managers",
             StateKind::Joined => "external_state_joiners",
         };
-        if state.path.is_none() && state.class_name.is_none() {
+        if !state.is_in_a_plain_table() {
+            continue;
+        }
+        let path = format!("{}/{list}/\"{}\"", computation.path(), state.name);
+        let declared = code.and_then(|code| code.state(&state.name, state.kind));
+        if declared.is_some_and(|declared| matches!(declared.format, StateFormat::Protobuf)) {
             problems.error(
-                format_args!("{}/{list}/\"{}\"", computation.path(), state.name),
+                &path,
+                "the code keeps it as protobuf, and the default class sends rows; name a class of your \
+                 flow_server that sends protobuf, or make the state a row",
+            );
+        }
+        if state.path.is_none() {
+            problems.error(
+                &path,
                 "on a cluster it needs a table; set `parameters = {path = \"//path/to/table\"}`",
             );
         }
@@ -87,13 +82,20 @@ fn check_outputs(spec: &Spec, computation: &ComputationSpec, problems: &mut Prob
     }
 }
 
-fn check_vanilla(document: &Yson, environment: &Environment, problems: &mut Problems) {
+fn check_vanilla(document: &Yson, problems: &mut Problems) {
     for path in [&["vanilla", "pool"][..], &["vanilla", "worker", "count"]] {
         if value_at(document, path).is_none() {
             problems.error(path.join("/"), "it is missing; set it");
         }
     }
+}
 
+/// A launch takes the secrets that the config lists from this process.
+pub fn check_secrets(pipeline: &mut Pipeline, environment: &Environment) {
+    if !is_vanilla(pipeline) {
+        return;
+    }
+    let Pipeline { document, problems, .. } = pipeline;
     let secrets = value_at(document, &["vanilla", "secret_env"]).and_then(Yson::as_list);
     for name in secrets.unwrap_or_default().iter().filter_map(Yson::as_str) {
         let is_ours = environment.secret.iter().any(|(ours, _)| ours == name);

@@ -10,16 +10,15 @@ use super::environment::Environment;
 
 /// This binary's name in a worker's sandbox.
 const SHIPPED: &str = "rust_companion";
-/// The worker's own two, the companion's, and its monitoring.
-const PORTS: i64 = 4;
+/// The worker's own two, and the companion's. A fourth is for its monitoring.
+const LEAST_PORTS: i64 = 3;
 
 /// Tells the config how to start this binary as the companion, and with vanilla jobs to ship it.
 pub fn ship(pipeline: &mut Pipeline, environment: &Environment) -> Result {
     let Some(id) = manager(pipeline) else { return Ok(()) };
     let is_vanilla = is_vanilla(pipeline);
     let document = &mut pipeline.document;
-    let parameters = ["spec", "resources", &id, "parameters"];
-    let entrypoint = [&parameters[..], &["entrypoint"]].concat();
+    let entrypoint = ["spec", "resources", &id, "parameters", "entrypoint"];
     let env = [&entrypoint[..], &["env"]].concat();
 
     for (name, value) in &environment.plain {
@@ -36,8 +35,6 @@ pub fn ship(pipeline: &mut Pipeline, environment: &Environment) -> Result {
         set_default(document, &["vanilla", "worker", "local_files"], SHIPPED, Yson::String(binary));
     }
 
-    // Older workers start no process without this; newer ones do not know it.
-    set_default(document, &parameters, "run_process", true.into());
     section(document, &["vanilla", "worker"], reserve_ports);
     for (name, _) in &environment.secret {
         section(document, &["vanilla"], |vanilla| list_secret(vanilla, name));
@@ -64,8 +61,8 @@ fn claim_executable(entrypoint: &mut Map) -> bool {
 
 fn reserve_ports(worker: &mut Map) {
     let given = worker.get("port_count").and_then(|count| count.parse::<i64>().ok());
-    if given.is_none_or(|count| count < PORTS) {
-        worker.insert("port_count", PORTS);
+    if given.is_none_or(|count| count < LEAST_PORTS) {
+        worker.insert("port_count", LEAST_PORTS + 1);
     }
 }
 

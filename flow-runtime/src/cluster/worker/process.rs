@@ -8,12 +8,16 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use flow_core::assembly::Pipeline;
 use flow_core::error::Place;
+use flow_core::yson::{Map, Yson};
 use flow_core::{Error, Result, bail};
 use tokio::runtime::Handle;
 use tonic::transport::{Channel, Endpoint};
 use tonic::{Code, Request, Status};
 
+use super::document::companion_config;
+use crate::cluster::launch::call_timeout;
 use crate::cluster::protocol::{
     CLOCK_HEADER, CONFIG_VARIABLE, MAX_MESSAGE_BYTES, MODE_VARIABLE, Raw, SERVICE, WINDOW_BYTES,
 };
@@ -31,6 +35,9 @@ pub fn unavailable(error: impl ToString) -> Error {
 pub struct Process {
     command: Vec<String>,
     environment: Vec<(String, String)>,
+    /// What a worker tells its companion, but for the port.
+    config: Map,
+    /// Of each call.
     timeout: Duration,
     reactor: Handle,
     running: Mutex<Option<Running>>,
@@ -80,11 +87,10 @@ fn is_from_companion(status: &Status) -> bool {
 }
 
 impl Process {
-    /// `timeout` is that of each call.
     pub fn new(
         command: &str,
         environment: Vec<(String, String)>,
-        timeout: Duration,
+        pipeline: &Pipeline,
         reactor: Handle,
     ) -> Result<Self> {
         let is_a_path = std::path::Path::new(command).is_file();
@@ -92,7 +98,9 @@ impl Process {
         let Some(command) = words.filter(|words| !words.is_empty()) else {
             bail!("--companion: `{command}` is not a command; close its quotes");
         };
-        Ok(Self { command, environment, timeout, reactor, running: Mutex::default() })
+        let config = companion_config(pipeline);
+        let timeout = call_timeout(pipeline);
+        Ok(Self { command, environment, config, timeout, reactor, running: Mutex::default() })
     }
 
     fn start(&self) -> Result<Running> {
@@ -101,14 +109,13 @@ impl Process {
             .initial_stream_window_size(WINDOW_BYTES)
             .initial_connection_window_size(WINDOW_BYTES);
 
-        let config = format!(
-            "{{port={port};monitoring_port=0;companion_process_count=1;cluster_url=\"\";pipeline_path=\"\"}}"
-        );
+        let mut config = self.config.clone();
+        config.insert("port", i64::from(port));
         let child = Command::new(&self.command[0])
             .args(&self.command[1..])
             .envs(self.environment.iter().cloned())
             .env(MODE_VARIABLE, "Worker")
-            .env(CONFIG_VARIABLE, config)
+            .env(CONFIG_VARIABLE, Yson::Map(config).to_string())
             .stdin(Stdio::null())
             .stdout(std::io::stderr())
             .process_group(0)

@@ -51,9 +51,18 @@ pub fn connect(
             continue;
         }
         let id = &node.spec.id;
-        if known.get(id).is_none() {
+        let Some(described) = known.get(id) else {
             let ids = known.iter().filter_map(|(id, _)| str::from_utf8(id).ok());
             bail!("the companion has no computation `{id}`; {}", choices(id, ids));
+        };
+        let takes_ids = described
+            .get("supports_function_ids")
+            .is_some_and(|flag| flag.parse().unwrap_or(false));
+        if node.spec.has_function_ids() && !takes_ids {
+            bail!(
+                "{}/parameters/function_ids: the companion does not support it, so a worker would fail the job; take it out",
+                node.spec.path()
+            );
         }
         let remote = Remote::new(Arc::clone(&incarnations), pipeline, node)?;
         processors.push(Some(Box::new(remote)));

@@ -92,7 +92,7 @@ impl<'de> DeserializeSeed<'de> for Value<'_, '_> {
                         .map_err(D::Error::custom)
                 }
             },
-            Type::Any => {
+            Type::Any | Type::Opaque(_) => {
                 let value = Yson::deserialize(deserializer)?;
                 let value = match self.syntax {
                     Syntax::Json => from_json(value),

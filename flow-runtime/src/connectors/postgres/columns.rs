@@ -112,7 +112,8 @@ pub fn type_for(column: &Column) -> String {
         | Type::List(_)
         | Type::Dict(..)
         | Type::Tuple(_)
-        | Type::Struct(_) => "jsonb",
+        | Type::Struct(_)
+        | Type::Opaque(_) => "jsonb",
     };
     name.to_owned()
 }

@@ -82,11 +82,17 @@ impl Plan {
         !source.spec.has_code() && source.max_lead.is_none() && self.nodes.iter().all(is_steady)
     }
 
-    /// The source computation that `name` stands for: its id, or a stream that it feeds.
+    /// The source computation that `name` stands for: its id, a stream that it feeds, or a source
+    /// that no other has.
     pub fn source(&self, name: &str) -> Result<&Node> {
         let sources = || self.nodes.iter().filter(|node| node.spec.is_source());
         let found = sources().find(|node| node.spec.id == name).or_else(|| {
             sources().find(|node| node.spec.outputs.iter().any(|output| output == name))
+        });
+        let found = found.or_else(|| {
+            let has_it = |node: &&Node| node.spec.sources.iter().any(|source| source.id == name);
+            let mut owners = sources().filter(has_it);
+            owners.next().filter(|_| owners.next().is_none())
         });
         found.ok_or_else(|| {
             format!(

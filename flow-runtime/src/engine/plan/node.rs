@@ -177,6 +177,7 @@ fn source_schema(
     }
     let given = [&computation.id]
         .into_iter()
+        .chain(computation.sources.iter().map(|source| &source.id))
         .chain(&computation.outputs)
         .find_map(|name| schemas.get(name))
         .cloned();

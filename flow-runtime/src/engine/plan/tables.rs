@@ -113,11 +113,7 @@ fn format(
     key: &Schema,
     schemas: &BTreeMap<String, Schema>,
 ) -> Result<(Encoding, Option<Schema>)> {
-    let declared = node.definition.and_then(|code| {
-        code.states
-            .iter()
-            .find(|declared| (declared.name, declared.kind) == (state.name.as_str(), state.kind))
-    });
+    let declared = node.definition.and_then(|code| code.state(&state.name, state.kind));
     let inferred = match (declared.map(|declared| declared.format), state.kind) {
         (Some(StateFormat::Yson), _) => return Ok((Encoding::Yson, None)),
         (Some(StateFormat::Protobuf), _) => return Ok((Encoding::Protobuf, None)),

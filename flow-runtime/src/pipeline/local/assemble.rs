@@ -1,34 +1,23 @@
 //! From an application and its options to an engine, on a thread of its own.
 
-use std::collections::BTreeMap;
-use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
-use std::path::PathBuf;
 use std::sync::{Arc, mpsc};
 
+use flow_core::Result;
 use flow_core::assembly::{Code, Pipeline};
-use flow_core::definition::Registry;
-use flow_core::error::Place;
-use flow_core::schema::Schema;
 use flow_core::seam::catch_panic;
-use flow_core::spec::Spec;
-use flow_core::{Result, yson};
 
-use super::binding::{Binding, bind, schema_of_class};
 use super::code::Binder;
 use super::host::Host;
 use super::lookup::lookup;
+use super::prepare::{Prepared, prepare};
 use super::running::{Command, Ending, Running, SharedStore};
 use crate::cluster::{launch as cluster_launch, worker};
-use crate::engine::{
-    Bell, Clock, MissingSchema, Mode, Plan, Processor, Scheduler, Setup, Storage, Until,
-};
+use crate::engine::{Bell, Clock, Mode, Plan, Processor, Scheduler, Setup, Storage};
 use crate::host::{Container, DataDir, Reactor};
 use crate::monitor::{Monitor, MonitorGuard, Stats};
 use crate::pipeline::configured::{Configured, report};
-use crate::pipeline::run_options::{RunOptions, Usage};
 use crate::pipeline::settings;
 
-const MOST_THREADS: usize = 1024;
 const STACK_BYTES: usize = 8 << 20;
 
 type Processors = Vec<Option<Arc<dyn Processor>>>;
@@ -83,21 +72,10 @@ impl Engine {
 fn assemble(mut configured: Configured, host: Host) -> Result<(Engine, Running)> {
     let pipeline = checked_pipeline(&mut configured, &host)?;
     let spec = &pipeline.spec;
-    let connectors = std::mem::take(&mut configured.app.connectors);
-    let options = configured.options.clone();
-    let plan = plan(spec, &configured.app.registry, read_schemas(&options.schema)?)?;
-    let until = until(&options, &host)?;
     let bell = Bell::default();
-    let binding = Binding { plan: &plan, spec, options: &options, host: &host, bell: &bell };
-    let bound = bind(&binding, connectors)?;
-    let listen = options.listen.as_deref().map(|text| address(text, &host)).transpose()?;
-    let threads =
-        options.threads.or(std::thread::available_parallelism().ok()).map_or(1, usize::from);
-    if threads > MOST_THREADS {
-        return Err(
-            Usage(format!("{}: the limit is {MOST_THREADS}", host.option("threads"))).into()
-        );
-    }
+    let Prepared { plan, until, bound, listen, threads } =
+        prepare(&mut configured, spec, &host, &bell)?;
+    let options = configured.options.clone();
 
     let reactor = Arc::new(match &host {
         Host::Service(runtime) => Reactor::on(runtime.clone()),
@@ -132,7 +110,7 @@ fn assemble(mut configured: Configured, host: Host) -> Result<(Engine, Running)>
     };
     match host {
         Host::CommandLine { stop } => setup.stop = stop,
-        Host::Service(_) => {}
+        Host::Service(_) | Host::Check { .. } => {}
         Host::Test(rig) => {
             setup.storage = Storage::Open(rig.store);
             setup.clock = rig.clock;
@@ -197,70 +175,6 @@ fn checked_pipeline(configured: &mut Configured, host: &Host) -> Result<Pipeline
     Ok(pipeline)
 }
 
-/// `schemas` has the columns that the user has given, by source or table.
-pub fn plan(
-    spec: &Spec,
-    registry: &Registry,
-    mut schemas: BTreeMap<String, Schema>,
-) -> Result<Plan> {
-    for (id, computation) in &spec.computations {
-        let code = registry.computations.get(id.as_str());
-        let has_columns = code
-            .is_some_and(|code| code.inputs.iter().any(|input| input.record.schema().is_some()))
-            || computation.outputs.iter().any(|stream| schemas.contains_key(stream));
-        if !has_columns && let Some(schema) = computation.sources.iter().find_map(schema_of_class) {
-            schemas.entry(id.clone()).or_insert(schema);
-        }
-    }
-    Plan::new(spec, registry, &schemas).map_err(|error| match error.downcast_ref() {
-        Some(MissingSchema(name)) => format!("{error}; pass --schema {name}=FILE").into(),
-        None => error,
-    })
-}
-
-fn read_schemas(files: &BTreeMap<String, PathBuf>) -> Result<BTreeMap<String, Schema>> {
-    let read = |path: &PathBuf| -> Result<Schema> {
-        let text = std::fs::read(path)?;
-        Ok(if path.extension().is_some_and(|extension| extension == "json") {
-            serde_json::from_slice(&text)?
-        } else {
-            yson::from_slice(&text)?
-        })
-    };
-    files.iter().map(|(name, path)| Ok((name.clone(), read(path).at(|| path.display())?))).collect()
-}
-
-fn until(options: &RunOptions, host: &Host) -> Result<Until, Usage> {
-    match (options.follow, options.until_caught_up, options.finish) {
-        (false, false, false) => Ok(Until::Unsaid),
-        (true, false, false) => Ok(Until::Stopped),
-        (false, true, false) if options.data_dir.is_none() => Err(Usage(format!(
-            "{} leaves the rest to a later run, so it needs {}",
-            host.option("until_caught_up"),
-            host.option("data_dir")
-        ))),
-        (false, true, false) => Ok(Until::CaughtUp),
-        (false, false, true) => Ok(Until::Finished),
-        _ => {
-            let names = ["follow", "until_caught_up", "finish"].map(|name| host.option(name));
-            Err(Usage(format!("{} each say when a run ends; keep one", names.join(", "))))
-        }
-    }
-}
-
-fn address(text: &str, host: &Host) -> Result<SocketAddr> {
-    let resolved = match text.trim_start_matches(':').parse() {
-        Ok(port) => Some((Ipv4Addr::LOCALHOST, port).into()),
-        Err(_) => {
-            text.to_socket_addrs().ok().and_then(|found| found.min_by_key(SocketAddr::is_ipv6))
-        }
-    };
-    let problem = || {
-        format!("{}: `{text}` is not an address; give a port, or HOST:PORT", host.option("listen"))
-    };
-    Ok(resolved.ok_or_else(|| Usage(problem()))?)
-}
-
 fn build_components(
     configured: &mut Configured,
     host: &Host,
@@ -295,8 +209,7 @@ fn connect(
 ) -> Result<Processors> {
     let environment = settings::environment(&configured.settings)?;
     let variables = [environment.plain, environment.secret].concat();
-    let timeout = cluster_launch::call_timeout(pipeline);
-    let process = worker::Process::new(command, variables, timeout, reactor.handle()?)?;
+    let process = worker::Process::new(command, variables, pipeline, reactor.handle()?)?;
     let remotes = worker::connect(process, pipeline, plan)?;
     Ok(remotes.into_iter().map(|remote| remote.map(Arc::from)).collect())
 }

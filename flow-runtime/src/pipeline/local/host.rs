@@ -1,7 +1,10 @@
 //! Who starts a pipeline, which decides what it may take from the process.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+
+use flow_core::Result;
 
 use super::code::Local;
 use crate::engine::{Advice, Clock, Node, Processor};
@@ -10,6 +13,8 @@ use crate::store::Store;
 pub enum Host {
     /// The process is ours. Samples are read, and streams that nothing takes go to standard output.
     CommandLine { stop: Arc<AtomicBool> },
+    /// `check`, which prepares a command line's run and starts nothing.
+    Check { needs: RefCell<Vec<String>> },
     /// Another program, on this runtime. It sends the rows of sources that nothing else feeds.
     Service(tokio::runtime::Handle),
     /// The test kit, which takes each step.
@@ -32,6 +37,21 @@ impl Host {
             Self::Service(_) => format!("`Options::{name}`"),
             _ => format!("--{}", name.replace('_', "-")),
         }
+    }
+
+    pub fn is_command_line(&self) -> bool {
+        matches!(self, Self::CommandLine { .. } | Self::Check { .. })
+    }
+
+    /// Something that each run is given has not been. `check` goes on past it.
+    pub fn lacks(&self, problem: String) -> Result {
+        let Self::Check { needs } = self else { return Err(problem.into()) };
+        needs.borrow_mut().push(problem);
+        Ok(())
+    }
+
+    pub fn into_needs(self) -> Vec<String> {
+        if let Self::Check { needs } = self { needs.into_inner() } else { Vec::new() }
     }
 
     pub fn advice(&self) -> Advice {

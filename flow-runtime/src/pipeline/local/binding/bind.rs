@@ -5,7 +5,7 @@ use flow_core::Result;
 use flow_core::wording::choices;
 
 use super::given::{Binding, Paths};
-use super::paths::{check_grows, check_is_text, check_overlap, is_standard};
+use super::paths::{check_grows, check_is_text, check_overlap, is_missing, is_standard};
 use super::{sinks, sources, tables};
 use crate::connectors::url::is_url;
 use crate::engine::{Destinations, SourceBinding, TableBinding};
@@ -31,7 +31,7 @@ pub fn bind(
 ) -> Result<Bound> {
     let Binding { options, host, .. } = binding;
     let uses_samples = match host {
-        Host::CommandLine { .. } => {
+        Host::CommandLine { .. } | Host::Check { .. } => {
             options.input.is_empty() && sources.is_empty() && !options.finish
         }
         Host::Service(_) => false,
@@ -61,6 +61,11 @@ pub fn bind(
     }
     for path in written.iter().filter(|_| options.follow) {
         check_grows(path)?;
+    }
+    if let Host::Check { .. } = host {
+        for path in read.clone().filter(|path| is_missing(path)) {
+            host.lacks(format!("{} does not exist yet", path.display()))?;
+        }
     }
     check_overlap(read.chain(&options.config), &written)?;
     check_resync(binding)?;

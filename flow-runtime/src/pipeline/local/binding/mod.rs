@@ -9,6 +9,6 @@ mod sinks;
 mod sources;
 mod tables;
 
-pub use bind::bind;
+pub use bind::{Bound, bind};
 pub use cluster::schema as schema_of_class;
 pub use given::Binding;

@@ -12,6 +12,13 @@ pub fn is_standard(path: &Path) -> bool {
     path.as_os_str() == "-"
 }
 
+/// Whether no file or folder has the path, or matches it.
+pub fn is_missing(path: &Path) -> bool {
+    let has_match =
+        glob::glob(&path.to_string_lossy()).is_ok_and(|mut found| found.next().is_some());
+    !is_standard(path) && !path.exists() && !has_match
+}
+
 /// The path with links resolved, as far as it exists.
 fn real(path: &Path) -> PathBuf {
     let path = std::path::absolute(path).unwrap_or_default();

@@ -56,7 +56,7 @@ pub fn paths(binding: &Binding<'_>, given: &Destinations) -> Result<Paths> {
         let choices = choices(stream, streams(binding).map(String::as_str));
         return Err(binding.usage("output", format!("there is no stream `{stream}`; {choices}")));
     }
-    if let Host::CommandLine { .. } = binding.host {
+    if binding.host.is_command_line() {
         let cluster_sinks =
             || spec.computations.values().flat_map(|computation| &computation.sinks);
         for stream in streams(binding).filter(|stream| !given.sinks.contains_key(*stream)) {

@@ -2,10 +2,10 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use flow_core::Result;
 use flow_core::error::Place;
 use flow_core::seam::Role;
 use flow_core::spec::Connector;
-use flow_core::{Result, bail};
 
 use super::cluster;
 use super::given::{Binding, Paths};
@@ -31,10 +31,12 @@ pub fn paths(binding: &Binding<'_>, samples: &Paths) -> Result<BTreeMap<String, 
     for (name, path) in samples {
         let node = binding.plan.source(name)?;
         if !reads_kafka(binding, node) {
-            tracing::info!(
-                "reading the sample {}; pass --input {name}=PATH for your own data",
-                path.display()
-            );
+            if !matches!(binding.host, Host::Check { .. }) {
+                let path = path.display();
+                tracing::info!(
+                    "reading the sample {path}; pass --input {name}=PATH for your own data"
+                );
+            }
             inputs.entry(node.spec.id.clone()).or_default().push(path.clone());
         }
     }
@@ -110,7 +112,10 @@ pub fn bind(
             continue;
         }
         for (stream, connector) in streams.zip(&node.spec.sources) {
-            let source = configured(binding, node, connector)?;
+            let Some(source) = configured(binding, node, connector)? else {
+                binding.host.lacks(why_unfed(node, connector))?;
+                continue;
+            };
             bound.push(SourceBinding {
                 name: format!("{name}/{}", connector.id),
                 node: index,
@@ -122,27 +127,28 @@ pub fn bind(
     Ok(bound)
 }
 
+/// `None` if the config's source does not run here.
 fn configured(
     binding: &Binding<'_>,
     node: &Node,
     connector: &Connector,
-) -> Result<Box<dyn Source>> {
-    if binding.may_use_cluster() || !cluster::is_kafka(connector) {
-        let source = cluster::source(connector, node, binding.spec, &binding.servers());
-        if let Some(source) =
-            source.at(|| format!("{}/source_streams/{}", node.spec.path(), connector.id))?
-        {
-            return Ok(source);
-        }
+) -> Result<Option<Box<dyn Source>>> {
+    if cluster::is_kafka(connector) && !binding.may_use_cluster() {
+        return Ok(None);
     }
+    cluster::source(connector, node, binding.spec, &binding.servers())
+        .at(|| format!("{}/source_streams/{}", node.spec.path(), connector.id))
+}
+
+fn why_unfed(node: &Node, connector: &Connector) -> String {
     let name = node.source_name();
     let id = &node.spec.id;
     match connector.class_name.as_str() {
-        "" => bail!("nothing feeds `{name}`; pass --input {name}=PATH"),
-        cluster::KAFKA_SOURCE => bail!(
+        "" => format!("nothing feeds `{name}`; pass --input {name}=PATH"),
+        cluster::KAFKA_SOURCE => format!(
             "`{id}` reads Kafka, which needs the feature `kafka` of flow-runtime; or pass --input {name}=PATH to run here"
         ),
-        class => bail!(
+        class => format!(
             "`{id}` reads a {class}, which only a cluster has; pass --input {name}=PATH to run here"
         ),
     }

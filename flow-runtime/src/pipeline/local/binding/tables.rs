@@ -32,11 +32,16 @@ pub fn bind(binding: &Binding<'_>, paths: &Paths) -> Result<Vec<TableBinding>> {
                 }
                 None if table.owner == Owner::Outside => {
                     let fix = match binding.host {
-                        Host::CommandLine { .. } => format!("pass --table {name}=PATH"),
+                        Host::CommandLine { .. } | Host::Check { .. } => {
+                            format!("pass --table {name}=PATH")
+                        }
                         Host::Service(_) => format!("use {option}"),
                         Host::Test(_) => "use `App::sample`".to_owned(),
                     };
-                    bail!("nothing fills `{name}`, which `{}` joins; {fix}", node.spec.id)
+                    let id = &node.spec.id;
+                    binding
+                        .host
+                        .lacks(format!("nothing fills `{name}`, which `{id}` joins; {fix}"))?;
                 }
                 None => {}
             }

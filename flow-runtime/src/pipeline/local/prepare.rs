@@ -1,0 +1,131 @@
+//! All of a start that touches nothing, so that `check` can go through it too.
+
+use std::collections::BTreeMap;
+use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
+
+use flow_core::Result;
+use flow_core::assembly::Code;
+use flow_core::definition::Registry;
+use flow_core::error::Place;
+use flow_core::schema::{KeyHasher, Schema};
+use flow_core::spec::Spec;
+
+use super::binding::{Binding, Bound, bind, schema_of_class};
+use super::host::Host;
+use crate::engine::{Bell, MissingSchema, Plan, Until};
+use crate::pipeline::configured::Configured;
+use crate::pipeline::run_options::{RunOptions, Usage};
+
+const MOST_THREADS: usize = 1024;
+
+pub struct Prepared {
+    pub plan: Plan,
+    pub until: Until,
+    pub bound: Bound,
+    pub listen: Option<SocketAddr>,
+    pub threads: usize,
+}
+
+/// It takes the application's connectors.
+pub fn prepare(
+    configured: &mut Configured,
+    spec: &Spec,
+    host: &Host,
+    bell: &Bell,
+) -> Result<Prepared> {
+    let connectors = std::mem::take(&mut configured.app.connectors);
+    let options = &configured.options;
+    let plan = plan(spec, &configured.app.registry, configured.schemas()?)?;
+    let is_foreign = configured.whose_code() == Code::Foreign;
+    if options.companion.is_some() || is_foreign {
+        check_keys_can_be_hashed(spec)?;
+    }
+    if options.companion.is_none()
+        && is_foreign
+        && plan.nodes.iter().any(|node| node.spec.has_code())
+    {
+        host.lacks("this binary has no computations; pass --companion COMMAND".to_owned())?;
+    }
+
+    let until = until(options, host)?;
+    let bound = bind(&Binding { plan: &plan, spec, options, host, bell }, connectors)?;
+    let listen = options.listen.as_deref().map(|text| address(text, host)).transpose()?;
+    let threads =
+        options.threads.or(std::thread::available_parallelism().ok()).map_or(1, usize::from);
+    if threads > MOST_THREADS {
+        let problem = format!("{}: the limit is {MOST_THREADS}", host.option("threads"));
+        return Err(Usage(problem).into());
+    }
+    Ok(Prepared { plan, until, bound, listen, threads })
+}
+
+/// What a run would still have to be given, and whether it would then start.
+pub fn rehearse(configured: &mut Configured, spec: &Spec) -> (Vec<String>, Result) {
+    let host = Host::Check { needs: Default::default() };
+    let outcome = prepare(configured, spec, &host, &Bell::default()).map(drop);
+    (host.into_needs(), outcome)
+}
+
+/// A companion is sent each key with its computed columns.
+fn check_keys_can_be_hashed(spec: &Spec) -> Result {
+    for computation in spec.computations.values().filter(|computation| computation.has_code()) {
+        let own = (!computation.is_source()).then_some(&computation.key);
+        let joined = computation.states.iter().filter_map(|state| state.key_override.as_ref());
+        for key in own.into_iter().chain(joined) {
+            KeyHasher::new(key).at(|| format!("computation `{}`", computation.id))?;
+        }
+    }
+    Ok(())
+}
+
+/// `schemas` has the columns that the user has given, by source or table.
+pub fn plan(
+    spec: &Spec,
+    registry: &Registry,
+    mut schemas: BTreeMap<String, Schema>,
+) -> Result<Plan> {
+    for (id, computation) in &spec.computations {
+        let code = registry.computations.get(id.as_str());
+        let has_columns = code
+            .is_some_and(|code| code.inputs.iter().any(|input| input.record.schema().is_some()))
+            || computation.outputs.iter().any(|stream| schemas.contains_key(stream));
+        if !has_columns && let Some(schema) = computation.sources.iter().find_map(schema_of_class) {
+            schemas.entry(id.clone()).or_insert(schema);
+        }
+    }
+    Plan::new(spec, registry, &schemas).map_err(|error| match error.downcast_ref() {
+        Some(MissingSchema(name)) => format!("{error}; pass --schema {name}=FILE").into(),
+        None => error,
+    })
+}
+
+fn until(options: &RunOptions, host: &Host) -> Result<Until, Usage> {
+    match (options.follow, options.until_caught_up, options.finish) {
+        (false, false, false) => Ok(Until::Unsaid),
+        (true, false, false) => Ok(Until::Stopped),
+        (false, true, false) if options.data_dir.is_none() => Err(Usage(format!(
+            "{} leaves the rest to a later run, so it needs {}",
+            host.option("until_caught_up"),
+            host.option("data_dir")
+        ))),
+        (false, true, false) => Ok(Until::CaughtUp),
+        (false, false, true) => Ok(Until::Finished),
+        _ => {
+            let names = ["follow", "until_caught_up", "finish"].map(|name| host.option(name));
+            Err(Usage(format!("{} each say when a run ends; keep one", names.join(", "))))
+        }
+    }
+}
+
+fn address(text: &str, host: &Host) -> Result<SocketAddr> {
+    let resolved = match text.trim_start_matches(':').parse() {
+        Ok(port) => Some((Ipv4Addr::LOCALHOST, port).into()),
+        Err(_) => {
+            text.to_socket_addrs().ok().and_then(|found| found.min_by_key(SocketAddr::is_ipv6))
+        }
+    };
+    let problem = || {
+        format!("{}: `{text}` is not an address; give a port, or HOST:PORT", host.option("listen"))
+    };
+    Ok(resolved.ok_or_else(|| Usage(problem()))?)
+}
