@@ -1,7 +1,7 @@
 //! The command line.
 
 use std::collections::BTreeMap;
-use std::num::NonZeroUsize;
+use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -39,6 +39,8 @@ pub enum Command {
     },
     /// Print the completed config as YSON
     Spec,
+    /// Create the pipeline, its queues and its tables on the config's cluster
+    Provision(ProvisionFlags),
     /// Print the pipeline as a Mermaid flowchart
     Graph,
     /// Print a state of a data folder, one JSON line per key
@@ -51,6 +53,25 @@ pub enum Command {
         #[arg(long, value_name = "DIR")]
         data_dir: Option<PathBuf>,
     },
+}
+
+#[derive(Args)]
+pub struct ProvisionFlags {
+    /// Print every object with its schema, and contact nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// The cluster's HTTP proxy, where `cluster_url` cannot be reached from here
+    #[arg(long, value_name = "ADDR")]
+    pub proxy: Option<String>,
+    /// How many partitions a new queue gets
+    #[arg(long, value_name = "N", default_value = "1")]
+    pub partitions: NonZeroU32,
+    /// The bundle of new tables [default: that of their folder]
+    #[arg(long, value_name = "NAME")]
+    pub tablet_cell_bundle: Option<String>,
+    /// The columns of a stream, a source or a table that has no Rust type, as a YSON list
+    #[arg(long, value_name = "NAME=FILE", value_parser = pair::<PathBuf>)]
+    pub schema: Vec<(String, PathBuf)>,
 }
 
 #[derive(Args, Default)]

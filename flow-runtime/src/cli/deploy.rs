@@ -6,6 +6,7 @@ use flow_core::Result;
 use flow_core::assembly::{Code, Pipeline};
 
 use crate::cluster::launch;
+use crate::cluster::provision::Objects;
 use crate::pipeline::{Configured, report, settings};
 
 pub fn deploy(mut configured: Configured, flow_bin: &Path, flags: &[&str]) -> Result {
@@ -40,6 +41,10 @@ fn complete_for_launch(
     launch::fit_deadlines(pipeline, registry);
     if is_for_cluster {
         launch::check_for_cluster(pipeline, registry, &environment);
+        // A path that is missing or wrong has been reported.
+        if let Ok(objects) = Objects::of(pipeline, registry, &configured.schemas()?) {
+            objects.conflicts().iter().for_each(|conflict| pipeline.problems.error("", conflict));
+        }
         for connector in configured.app.own_connectors() {
             pipeline.problems.warning("", format_args!(
                 "{connector} is given in code, and a launch leaves it out; bind one of the cluster's in the config, \

@@ -11,7 +11,7 @@ use super::arguments::{Cli, Command, LocalFlags, Run};
 use super::logging::{self, LogFormat, LogOptions};
 #[cfg(not(feature = "engine"))]
 use super::no_engine::{print_state, run_here};
-use super::{check, deploy, graph, serve, spec};
+use super::{check, deploy, graph, provision, serve, spec};
 #[cfg(feature = "engine")]
 use super::{run::run_here, state::print_state};
 use crate::cluster::companion;
@@ -69,6 +69,7 @@ fn configure_and_run(app: App, cli: Option<Cli>, log: &mut LogFormat) -> Result 
             check::check(configured, strict)
         }
         Some(Command::Spec) => spec::print_spec(configured),
+        Some(Command::Provision(flags)) => provision::provision(configured, flags),
         Some(Command::Graph) => graph::print_graph(&configured),
         Some(Command::State { computation, state, data_dir }) => {
             let folder = data_dir.or(configured.options.data_dir);

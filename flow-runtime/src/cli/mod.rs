@@ -9,6 +9,7 @@ mod logging;
 #[cfg(not(feature = "engine"))]
 mod no_engine;
 mod output;
+mod provision;
 #[cfg(feature = "engine")]
 mod report;
 #[cfg(feature = "engine")]

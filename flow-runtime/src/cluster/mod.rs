@@ -4,5 +4,6 @@ pub mod companion;
 pub mod launch;
 mod path;
 mod protocol;
+pub mod provision;
 #[cfg(feature = "engine")]
 pub mod worker;

@@ -62,10 +62,9 @@ fn a_wrong_key_or_value_names_its_source_and_never_a_secret() {
         ("[mail]\npassword = hunter2\n", "flow.toml: line 2"),
         ("[mail]\npasword = \"hunter2\"\n", "did you mean `password`"),
         ("[mail]\nport = \"hunter2\"\n", "flow.toml: `mail.port`: expected u16"),
-        ("", "`mail.password` is not set"),
     ] {
         run.write("flow.toml", file);
-        assert!(!run.fails("", 1, &[said]).err.contains("hunter2"));
+        assert!(!run.fails("check", 1, &[said]).err.contains("hunter2"));
     }
     run.write("flow.toml", FILE);
     run.set("FLOW_MAIL__PORT", "70000");

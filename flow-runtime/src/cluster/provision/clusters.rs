@@ -1,0 +1,55 @@
+//! From a cluster's name in a path to its proxy.
+
+use std::collections::BTreeMap;
+
+use flow_core::error::Place;
+use flow_core::{Result, bail, yson};
+
+use super::objects::Objects;
+use super::proxy::Proxy;
+use crate::cluster::path::RichPath;
+
+/// Where the cluster's own clients look for addresses by name.
+const ALIASES: &str = "YT_PROXY_URL_ALIASING_CONFIG";
+
+pub struct Clusters {
+    /// The pipeline's.
+    own: Proxy,
+    others: BTreeMap<String, Proxy>,
+}
+
+impl Clusters {
+    /// `address` stands in for `cluster_url`.
+    pub fn connect(objects: &Objects, address: Option<&str>) -> Result<Self> {
+        let aliases: BTreeMap<String, String> = match std::env::var(ALIASES) {
+            Ok(text) => yson::from_slice(text.as_bytes()).at(|| ALIASES)?,
+            Err(_) => BTreeMap::new(),
+        };
+        let url = &objects.cluster_url;
+        let own = Proxy::new(address.unwrap_or(aliases.get(url).unwrap_or(url)))?;
+
+        let mut others = BTreeMap::new();
+        let names =
+            Vec::from_iter(objects.tables.iter().filter_map(|table| table.at.cluster.as_ref()));
+        let own_name: Option<String> =
+            if names.is_empty() { None } else { own.attribute("//sys", "cluster_name")? };
+        for name in names {
+            let is_own = own_name.as_ref() == Some(name);
+            let address = match aliases.get(name) {
+                _ if is_own => continue,
+                Some(address) => address,
+                None if name.contains(['.', ':']) => name,
+                None => bail!(
+                    "a path names the cluster `{name}`, which is not the one at {url}; mend the name, \
+                     or export {ALIASES}='{{{name:?}=\"HOST\"}}'"
+                ),
+            };
+            others.insert(name.clone(), Proxy::new(address)?);
+        }
+        Ok(Self { own, others })
+    }
+
+    pub fn of(&self, path: &RichPath) -> &Proxy {
+        path.cluster.as_ref().and_then(|name| self.others.get(name)).unwrap_or(&self.own)
+    }
+}
