@@ -155,6 +155,7 @@ fn with_batch<T>(job: &Job, items: &[(u32, u32)], run: impl FnOnce(Batch<'_>) ->
         watermarks: &vec![0; contract.streams.len()],
         now: 1,
         budget: None,
+        busy: None,
         skips_failures: false,
         limit: None,
     })

@@ -75,6 +75,7 @@ pub fn merge(item: TokenStream) -> TokenStream {
 /// | Option | |
 /// |---|---|
 /// | `id = "name"` | Its id in the spec |
+/// | `was = "old"` | Its id before a rename. A data folder's state, timers and positions are carried over |
 /// | `key = ["column"]` | The columns to group by; may be left to the config. `[]` is one global key |
 /// | `inputs = [A, B("stream")]` | A struct's input types, if it has several or names their streams |
 /// | `source`, `swift` | It reads a source; it is stateless and deterministic |
@@ -98,6 +99,7 @@ pub fn merge(item: TokenStream) -> TokenStream {
 /// |---|---|---|
 /// | `#[state("name")]`, with `protobuf` or `raw` if not YSON | `State<T>` | `&mut T`, `&mut Option<T>` |
 /// | `#[state("name", ttl = "1h")]`, perhaps with `event_time` | `State<T>` | the same |
+/// | `#[state("name", was = "old")]`, also on external state, after a rename | `State<T>` | the same |
 /// | `#[external_state("/name")]`, perhaps with `protobuf` | `State<T>` | the same |
 /// | `#[window]`; on an argument perhaps with the result's `"stream"` | `Accumulator<T>` | `&mut T` |
 /// | `#[joined_state("/name")]`, perhaps with `key = [...]`, `protobuf` | `Joined<T>` | `Option<&T>` |

@@ -70,6 +70,8 @@ pub use flow_macros::{
     FlowType, Merge, flow_component, flow_computation, flow_config, flow_message, flow_resource,
 };
 pub use host::DataDir;
+#[cfg(feature = "engine")]
+pub use monitor::Holdup;
 pub use pipeline::App;
 #[cfg(feature = "engine")]
 pub use pipeline::{Handle, IfUnsure, Options, Sender, Subscription};

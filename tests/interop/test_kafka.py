@@ -267,3 +267,20 @@ def test_a_clusters_config_runs_with_its_own_source_and_sink(tmp_path):
         (b"k", b"1/1/0 at Some(1700000000): None"),
     ]
     assert len({dict(record.headers())["id"] for record in records}) == 2
+
+
+def test_a_partition_is_rewound_to_an_offset_or_to_what_is_left_of_it(sums):
+    topic = Topic(2)
+    topic.send(items("abc"), partition=0)
+    topic.send(items("d"), partition=1)
+    flags = ["--input", f"items={topic.url}", "--output", "totals=out.jsonl", *DURABLE]
+    sums.run(*flags)
+    sums.run("rewind", "items", "--to", "0=2", *DURABLE)
+    sums.run(*flags)
+    assert counted(sums.read("out.jsonl")) == {"a": 1, "b": 1, "c": 2, "d": 1}
+
+    (deleted,) = topic.admin.delete_records([TopicPartition(topic.name, 0, 1)]).values()
+    deleted.result()
+    sums.run("rewind", "items", *DURABLE)
+    sums.run(*flags)
+    assert counted(sums.read("out.jsonl")) == {"a": 1, "b": 2, "c": 3, "d": 2}

@@ -124,6 +124,17 @@ def test_a_value_that_the_table_cannot_hold_is_a_dead_letter(sums, table):
     assert sql(f"SELECT line FROM {table}_dead") == [(1,), (2,), (3,)]
 
 
+def test_a_rejected_row_is_replayed_to_its_sink_alone(sums, table):
+    sql(f"CREATE TABLE {table} (key varchar(3), total bigint)")
+    sums.write("in.jsonl", items(["a", "long"]))
+    flags = [*writing(table), *DURABLE, "--dead-letter", "dead.jsonl"]
+    sums.run(*flags)
+    sql(f"ALTER TABLE {table} ALTER key TYPE text")
+    for _ in range(2):
+        sums.run("replay", "dead.jsonl", *flags)
+    assert sql(f"SELECT key, total FROM {table}") == [("a", 1), ("long", 1)]
+
+
 def test_a_rejected_row_that_fits_after_a_kill_is_not_taken_for_delivered(sums, table):
     sql(f"CREATE TABLE {table} (key varchar(3), total bigint)")
     sums.write("in.jsonl", items(["a", "long", "b"]))

@@ -7,6 +7,7 @@ import socket
 import subprocess
 import tempfile
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 import grpc
@@ -78,11 +79,11 @@ def encode(schema: Sequence[Any], row: dict[str, Any]) -> bytes:
 class Companion:
     """A companion's process, for the length of a `with` block."""
 
-    def __init__(self, command: Sequence[str], **variables: str) -> None:
+    def __init__(self, command: Sequence[str], folder: Path | None = None, **variables: str) -> None:
         self.port, self.monitoring_port, self._log = free_port(), free_port(), tempfile.TemporaryFile("a+")
         config = f'{{port={self.port};monitoring_port={self.monitoring_port};companion_process_count=1;token="hunter2"}}'
         environment = {**os.environ, "YT_FLOW_MODE": "Worker", "YT_FLOW_COMPANION_CONFIG": config, **variables}
-        self.process = subprocess.Popen(command, env=environment, stderr=self._log)
+        self.process = subprocess.Popen(command, cwd=folder, env=environment, stderr=self._log)
         options = [
             ("grpc.enable_http_proxy", 0),
             ("grpc.initial_reconnect_backoff_ms", 100),

@@ -8,7 +8,7 @@ use futures_util::future::{Either, select};
 use super::Awaits;
 use super::limiter::Limiter;
 use crate::function::{AsyncFn, Context, EachFn, Output, Scope};
-use crate::seam::{Effects, Input, Instance, Lineage, Sleep, catch_panic};
+use crate::seam::{Busy, Effects, Input, Instance, Lineage, Sleep, catch_panic};
 use crate::{BoxFuture, Error, ErrorKind, Result, bail};
 
 pub(crate) struct Handlers {
@@ -49,11 +49,12 @@ impl Handlers {
         let mut out =
             Output::new(scope.bindings, &mut effects, Lineage::One(index), &mut unencodable);
 
+        let busy = scope.batch.busy;
         match &scope.bindings.interceptor {
-            None => self.call_handler(input, &mut out, &cx).await?,
+            None => self.call_handler(busy, input, &mut out, &cx).await?,
             Some(interceptor) => {
                 if catch_panic(|| interceptor.before(&*self.instance, &mut out, &cx))? {
-                    self.call_handler(input, &mut out, &cx).await?;
+                    self.call_handler(busy, input, &mut out, &cx).await?;
                     catch_panic(|| interceptor.after(&mut out, &cx))?;
                 }
             }
@@ -75,23 +76,31 @@ impl Handlers {
 
     async fn call_handler<'b>(
         &self,
+        busy: Option<&Busy>,
         input: &Input<'_>,
         out: &mut Output<'b>,
         cx: &Context<'b>,
     ) -> Result {
         match self.by_stream[input.stream as usize] {
-            Some(RowHandler::Sync(handler)) => catch_panic(|| handler(&*self.instance, out, cx)),
+            Some(RowHandler::Sync(handler)) => {
+                run(busy, input, || handler(&*self.instance, out, cx))
+            }
             Some(RowHandler::Async(handler)) => {
-                let call = catch_panic(move || handler(&*self.instance, out, cx))?;
-                self.within_timeout(call).await
+                let call = run(busy, input, move || handler(&*self.instance, out, cx))?;
+                self.within_timeout(busy, input, call).await
             }
             None => bail!("the code has no handler for it"),
         }
     }
 
-    async fn within_timeout(&self, mut call: BoxFuture<'_, Result>) -> Result {
+    async fn within_timeout(
+        &self,
+        busy: Option<&Busy>,
+        input: &Input<'_>,
+        mut call: BoxFuture<'_, Result>,
+    ) -> Result {
         let call = poll_fn(|task| {
-            catch_panic(|| Ok(call.as_mut().poll(task)))
+            run(busy, input, || Ok(call.as_mut().poll(task)))
                 .unwrap_or_else(|panic| Poll::Ready(Err(panic)))
         });
         let (Some(awaits), Some(sleep)) = (self.awaits, self.sleep) else {
@@ -105,4 +114,13 @@ impl Handlers {
             )),
         }
     }
+}
+
+/// Gives the user's code the thread.
+fn run<T>(busy: Option<&Busy>, input: &Input<'_>, code: impl FnOnce() -> Result<T>) -> Result<T> {
+    let Some(busy) = busy else { return catch_panic(code) };
+    busy.enter(input.id);
+    let outcome = catch_panic(code);
+    busy.leave();
+    outcome
 }

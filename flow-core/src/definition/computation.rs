@@ -22,8 +22,12 @@ pub trait Computation {
 pub struct Definition {
     /// Its id in the spec.
     pub id: &'static str,
+    /// The id that a data folder may have it under.
+    pub was: Option<&'static str>,
     /// The file and line of its declaration.
     pub location: &'static str,
+    /// The version of the package that declares it.
+    pub version: Option<&'static str>,
     /// The class that it takes unless the config gives one.
     pub family: Family,
     /// Its key columns; empty if they are left to the config, or if it has one global key.

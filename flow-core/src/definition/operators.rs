@@ -44,6 +44,7 @@ impl StateDefinition {
     {
         Self {
             name,
+            was: None,
             kind: StateKind::Internal,
             format: StateFormat::Yson,
             key: &[],

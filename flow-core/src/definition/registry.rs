@@ -1,6 +1,6 @@
 //! The computations, messages and resources of one application.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{ComponentDefinition, Definition, ResourceDefinition};
 use crate::record::RecordType;
@@ -112,6 +112,13 @@ impl Registry {
         let mut users =
             writers.chain(readers).filter(|(id, record)| *id == stream && record.fields.is_some());
         self.streams.get(stream).copied().or_else(|| users.next().map(|(_, record)| record))
+    }
+
+    /// The version of the package that declares the computations; of each, if they differ.
+    pub fn version(&self) -> Option<String> {
+        let versions =
+            BTreeSet::from_iter(self.computations.values().filter_map(|code| code.version));
+        (!versions.is_empty()).then(|| Vec::from_iter(versions).join(", "))
     }
 
     /// Why `id` is not here, and what to do.

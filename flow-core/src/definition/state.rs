@@ -14,6 +14,8 @@ use crate::seam::{StateKind, catch_panic};
 pub struct StateDefinition {
     /// Its name in the spec.
     pub name: &'static str,
+    /// The name that a data folder may have it under.
+    pub was: Option<&'static str>,
     /// Who owns it.
     pub kind: StateKind,
     /// How it is stored.
@@ -71,12 +73,15 @@ impl StateDefinition {
         open(typed, &*slots, Stored { binding: binding.as_ref(), bytes })
     }
 
-    /// A check that stored values still fit the state's type.
-    pub fn checker(&self, schema: Option<&Schema>) -> Result<impl Fn(&[u8]) -> Result + use<>> {
+    /// A check that stored values still fit the state's type. It names the fields that the type drops.
+    pub fn checker(
+        &self,
+        schema: Option<&Schema>,
+    ) -> Result<impl Fn(&[u8]) -> Result<Vec<String>> + use<>> {
         let binding = schema.map_or(Ok(None), |schema| self.bind(schema))?;
         let slots = (self.slots)(1);
         Ok(move |bytes: &[u8]| {
-            catch_panic(|| slots.reset(0, Stored { binding: binding.as_ref(), bytes: Some(bytes) }))
+            catch_panic(|| slots.check(Stored { binding: binding.as_ref(), bytes: Some(bytes) }))
         })
     }
 }

@@ -94,6 +94,9 @@ impl Run<'_> {
                 break;
             }
 
+            if let Some(busy) = scope.batch.busy {
+                busy.enter(input.id);
+            }
             match route.handler {
                 Handler::Each(handler) => {
                     let cx = Context::new(scope, Some(index));

@@ -31,6 +31,17 @@ pub fn is_operator_state(name: &str) -> bool {
         || PAGES.contains(&name)
 }
 
+/// Whether two states or timers of one computation belong to the same operator.
+pub fn is_part_of_operator(a: &str, b: &str) -> bool {
+    let operator = |name: &str| match name {
+        _ if name == retry::STATE || name.starts_with(&retry::timer_of("")) => Some(retry::STATE),
+        TTL => Some(TTL),
+        // A computation has one of the rest at most, and they share the names of pages.
+        _ => is_operator_state(name).then_some(WINDOW),
+    };
+    operator(a).is_some() && operator(a) == operator(b)
+}
+
 /// Whether the stream is the timer of a time operator.
 ///
 /// Such a timer stands for all that its key has waiting, so it is never set aside when it fails.

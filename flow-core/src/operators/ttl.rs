@@ -26,6 +26,8 @@ const LONGEST_PERIOD: Duration = Duration::from_secs(86_400);
 pub struct Ttl {
     /// The index of each such state among the declared ones, and how long a write lasts.
     pub states: &'static [(usize, Micros)],
+    /// The old name and the new one of each that has `was`.
+    pub renamed: &'static [(&'static str, &'static str)],
     /// The time that they follow.
     pub clock: TimeKind,
 }
@@ -98,7 +100,15 @@ impl Expirer {
     }
 
     fn hide_expired(&self, cx: &Context<'_>) -> Result {
-        let state = state::<Expiries>(0, cx)?;
+        let mut state = state::<Expiries>(0, cx)?;
+        for &(old, new) in self.ttl.renamed {
+            if let Some(&at) = state.as_ref().and_then(|expiries| expiries.at.get(old))
+                && let Some(expiries) = &mut *state
+            {
+                expiries.at.remove(old);
+                expiries.at.insert(new.to_owned(), at);
+            }
+        }
         let Some(expiries) = &*state else { return Ok(()) };
         shape::check(&expiries.shape, self.ttl.shape())?;
 

@@ -25,6 +25,8 @@ pub struct Batch<'a> {
     pub skips_failures: bool,
     /// What may end the batch early, with [`Effects::unhandled`](super::Effects::unhandled).
     pub limit: Option<&'a dyn Limit>,
+    /// Where to show which input a handler is at.
+    pub busy: Option<&'a super::Busy>,
 }
 
 /// The host's say in how far a batch goes.

@@ -4,6 +4,7 @@
 //! and every reply, from this process or another, passes [`Contract::settle`].
 
 mod batch;
+mod busy;
 mod contract;
 mod effects;
 mod panic;
@@ -12,6 +13,7 @@ pub(crate) mod slots;
 mod wiring;
 
 pub use batch::{Batch, Input, Limit, MessageId, StateRows};
+pub use busy::Busy;
 pub use contract::{Contract, LocalStream, MAX_STATE_BYTES, StateTable};
 pub(crate) use effects::EffectsMark;
 pub use effects::{

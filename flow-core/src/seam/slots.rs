@@ -11,6 +11,8 @@ use crate::row::{Cell, Cells};
 use crate::yson::{self, Format};
 use crate::{Result, bail};
 
+const MISFIT: &str = "the stored value does not fit its type";
+
 /// How a state is stored.
 #[derive(Clone, Copy)]
 pub enum StateFormat {
@@ -31,12 +33,17 @@ pub struct Stored<'a> {
     pub(crate) bytes: Option<&'a [u8]>,
 }
 
+/// Finds the fields of a stored value that its type passes over.
+type UnreadFields = fn(&[u8]) -> Result<Vec<String>>;
+
 /// How a state's type turns into bytes. Decoding may find it absent, and encoding may say so.
 pub struct StateCodec<T> {
     /// Which one it is.
     pub format: StateFormat,
     decode: fn(&[u8], Option<&Binding>) -> Result<Option<T>>,
     encode: fn(&T, Stored<'_>, &mut Vec<u8>) -> Result<bool>,
+    /// Present where the bytes name their fields.
+    unread_fields: Option<UnreadFields>,
 }
 
 impl<T> Clone for StateCodec<T> {
@@ -70,6 +77,7 @@ impl<T> StateCodec<T> {
     {
         Self {
             format: StateFormat::Yson,
+            unread_fields: Some(|bytes| yson::unread_fields::<T>(bytes)),
             decode: |bytes, _| {
                 yson::from_slice(bytes).map(Some).map_err(|error| error.message().into())
             },
@@ -87,6 +95,7 @@ impl<T> StateCodec<T> {
     {
         Self {
             format: StateFormat::Protobuf,
+            unread_fields: None,
             decode: |bytes, _| Ok(Some(T::decode(bytes)?)),
             encode: |value, _, out| {
                 value.encode(out)?;
@@ -103,6 +112,7 @@ impl<T> StateCodec<T> {
         const NO_SCHEMA: &str = "the table's schema did not come with the batch";
         Self {
             format: StateFormat::Row(T::TYPE),
+            unread_fields: None,
             decode: |row, binding| {
                 if is_all_null(row)? {
                     Ok(None)
@@ -145,6 +155,7 @@ impl<T> StateCodec<T> {
     {
         Self {
             format: StateFormat::Raw,
+            unread_fields: None,
             decode: |bytes, _| Ok(Some(bytes.to_vec().into())),
             encode: |value, _, out| {
                 out.extend_from_slice(value.as_ref());
@@ -181,9 +192,7 @@ impl<T> Slots<T> {
         if !slot.loaded {
             let value =
                 stored.bytes.map(|bytes| (self.codec.decode)(bytes, stored.binding)).transpose();
-            slot.value = value
-                .map_err(|error| error.context("the stored value does not fit its type"))?
-                .flatten();
+            slot.value = value.map_err(|error| error.context(MISFIT))?.flatten();
             slot.loaded = true;
         }
         Ok(slot)
@@ -232,6 +241,9 @@ pub trait AnySlots: Any + Send + Sync {
 
     /// Drops the value at `index` and decodes `stored` in its place.
     fn reset(&self, index: usize, stored: Stored<'_>) -> Result;
+
+    /// Decodes `stored`, and names its fields that the type passes over.
+    fn check(&self, stored: Stored<'_>) -> Result<Vec<String>>;
 }
 
 impl<T: Send + Sync + 'static> AnySlots for Slots<T> {
@@ -275,5 +287,14 @@ impl<T: Send + Sync + 'static> AnySlots for Slots<T> {
     fn reset(&self, index: usize, stored: Stored<'_>) -> Result {
         self.unload(index)?;
         self.write(index, stored).map(drop)
+    }
+
+    fn check(&self, stored: Stored<'_>) -> Result<Vec<String>> {
+        match self.codec.unread_fields.zip(stored.bytes) {
+            Some((unread_fields, bytes)) => {
+                unread_fields(bytes).map_err(|error| error.context(MISFIT))
+            }
+            None => self.reset(0, stored).map(|()| Vec::new()),
+        }
     }
 }

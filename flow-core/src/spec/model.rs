@@ -298,6 +298,15 @@ impl Connector {
 }
 
 impl StateSpec {
+    /// Whether it is the external state that a joiner reads: by its path, or else by its name.
+    pub fn is_joined_as(&self, joined: &Self) -> bool {
+        self.kind == StateKind::External
+            && match (&self.path, &joined.path) {
+                (Some(own), Some(theirs)) => own == theirs,
+                _ => self.name == joined.name,
+            }
+    }
+
     /// Whether it is the rows of a sorted dynamic table, as with the default manager or joiner.
     pub fn is_in_a_plain_table(&self) -> bool {
         let is_default = |class: &str| class.contains("TSimpleExternalState");

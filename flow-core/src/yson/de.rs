@@ -28,13 +28,22 @@ pub fn from_slice_seed<'de, S: DeserializeSeed<'de>>(
     input: &'de [u8],
     seed: S,
 ) -> Result<S::Value> {
-    let mut deserializer = Deserializer(Reader::new(input));
-    let value = deserializer.placed(|inner| seed.deserialize(inner))?;
-    deserializer.0.finish()?;
-    Ok(value)
+    read(input, seed).map(|(value, _)| value)
 }
 
-struct Deserializer<'de>(Reader<'de>);
+/// Also gives the values that the type has passed over, in order.
+#[inline]
+pub(super) fn read<'de, S: DeserializeSeed<'de>>(
+    input: &'de [u8],
+    seed: S,
+) -> Result<(S::Value, Vec<&'de [u8]>)> {
+    let mut deserializer = Deserializer(Reader::new(input), Vec::new());
+    let value = deserializer.placed(|inner| seed.deserialize(inner))?;
+    deserializer.0.finish()?;
+    Ok((value, deserializer.1))
+}
+
+struct Deserializer<'de>(Reader<'de>, Vec<&'de [u8]>);
 
 impl<'de> Deserializer<'de> {
     /// Gives an error that has no place yet the start of the value that `read` reads.
@@ -227,7 +236,7 @@ impl<'de> de::Deserializer<'de> for &mut Deserializer<'de> {
     }
 
     fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
-        self.0.raw_value()?;
+        self.1.push(self.0.raw_value()?);
         visitor.visit_unit()
     }
 

@@ -8,6 +8,7 @@ mod error;
 mod marker;
 mod reader;
 mod ser;
+mod unread;
 mod value;
 mod writer;
 
@@ -15,5 +16,6 @@ pub use de::{from_slice, from_slice_seed};
 pub use error::{Error, MAX_DEPTH};
 pub use reader::{Scalar, for_each_entry, for_each_item, scalar, value_end};
 pub use ser::{append, to_binary, to_text};
+pub(crate) use unread::unread_fields;
 pub use value::{Map, Yson};
 pub use writer::{Format, Writer};

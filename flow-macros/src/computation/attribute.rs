@@ -9,6 +9,7 @@ use crate::options::{Options, check_distinct, check_id};
 
 pub struct Settings {
     pub id: LitStr,
+    pub was: Option<LitStr>,
     pub key: Vec<LitStr>,
     /// `key = []`.
     pub has_global_key: bool,
@@ -54,8 +55,9 @@ impl Parse for Input {
 
 impl Settings {
     pub fn parse(tokens: TokenStream) -> Result<Self> {
-        const KNOWN: [&str; 21] = [
+        const KNOWN: [&str; 22] = [
             "id",
+            "was",
             "key",
             "inputs",
             "source",
@@ -79,6 +81,7 @@ impl Settings {
         ];
         let mut options = Options::new(tokens, Span::call_site(), &KNOWN)?;
         let id = options.value::<LitStr>("id", "\"name\"")?;
+        let was = options.value::<LitStr>("was", "\"old_name\"")?;
         let has_global_key = options.empty_list("key");
         let key = options.list("key", "[\"column\"]")?;
         let inputs = options.list("inputs", "[Type, Other(\"stream\")]")?;
@@ -100,9 +103,12 @@ impl Settings {
             Error::new(Span::call_site(), "give the computation an id: `id = \"name\"`")
         })?;
         check_id(&id)?;
+        was.iter().try_for_each(check_id)?;
+        check_distinct(was.iter().chain([&id]), "id")?;
         check_distinct(&key, "key column")?;
         Ok(Self {
             id,
+            was,
             key,
             has_global_key,
             inputs,

@@ -46,6 +46,7 @@ pub fn definition(computation: &Computation) -> TokenStream {
         on_visit,
     } = parts;
     let id = &settings.id;
+    let was = option(settings.was.as_ref());
     let key = &settings.key;
     let has_global_key = settings.has_global_key;
     let location = location(name);
@@ -59,7 +60,9 @@ pub fn definition(computation: &Computation) -> TokenStream {
             impl __flow::Computation for #name {
                 const DEFINITION: &'static __flow::Definition = &__flow::Definition {
                     id: #id,
+                    was: #was,
                     location: #location,
+                    version: ::core::option_env!("CARGO_PKG_VERSION"),
                     family: __flow::Family::#family,
                     key: &[#(#key),*],
                     has_global_key: #has_global_key,
@@ -303,7 +306,11 @@ impl Parts {
         quote!(__flow::Handle::nth(#index))
     }
 
-    fn state(&mut self, State { name, owner, format, key, .. }: &State, ty: &Type) -> TokenStream {
+    fn state(
+        &mut self,
+        State { name, was, owner, format, key, .. }: &State,
+        ty: &Type,
+    ) -> TokenStream {
         let constant = format_ident!("__STATE_{}", self.states.len());
         let span = ty.span();
         let default = if *owner == Owner::Internal { "yson" } else { "row" };
@@ -317,8 +324,10 @@ impl Parts {
             Owner::External => quote!(External),
             Owner::Joined => quote!(Joined),
         };
+        let was = option(was.as_ref());
         quote!(__flow::StateDefinition {
             name: #name,
+            was: #was,
             kind: __flow::StateKind::#kind,
             format: #constant.format,
             key: &[#(#key),*],

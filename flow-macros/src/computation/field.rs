@@ -5,7 +5,7 @@ use syn::ext::IdentExt;
 use syn::parse::{Parse, ParseStream};
 use syn::{Attribute, Error, Ident, LitStr, Result, Type};
 
-use crate::options::{Options, check_id};
+use crate::options::{Options, check_distinct, check_id};
 use crate::types::{behind, inside, is_named, with_lifetime};
 
 const ATTRIBUTES: [&str; 11] = [
@@ -62,6 +62,7 @@ pub struct WindowResult {
 
 pub struct State {
     pub name: LitStr,
+    pub was: Option<LitStr>,
     pub owner: Owner,
     /// `protobuf` or `raw`.
     pub format: Option<Ident>,
@@ -164,8 +165,8 @@ impl Role {
         };
         let kind = attribute.path().require_ident()?.to_string();
         let known: &[&str] = match kind.as_str() {
-            "state" => &["protobuf", "raw", "ttl", "event_time", "current_time"],
-            "external_state" => &["protobuf"],
+            "state" => &["protobuf", "raw", "ttl", "event_time", "current_time", "was"],
+            "external_state" => &["protobuf", "was"],
             "joined_state" => &["key", "protobuf"],
             "output" => &["from"],
             "timer" => &["event_time", "system_time", "current_time", "rearms", "from"],
@@ -247,18 +248,15 @@ impl Role {
 impl State {
     fn parse(options: &mut Options, owner: Owner, example: &str) -> Result<Self> {
         let name = options.required_name(example)?;
-        let text = name.value();
-        let problem = match owner {
-            Owner::Internal if text.starts_with('/') => Some(
-                "a name that starts with `/` is a table's; use `#[external_state]`, or drop the slash",
-            ),
-            Owner::Internal => text.is_empty().then_some("a state's name cannot be empty"),
-            _ => (!text.starts_with('/') || text.ends_with('/') || text.contains("//"))
-                .then_some("a table's name starts with `/`, and has no `/` at its end and no `//`"),
+        let was = if owner == Owner::Joined {
+            None
+        } else {
+            options.value::<LitStr>("was", "\"old_name\"")?
         };
-        if let Some(problem) = problem {
-            return Err(Error::new(name.span(), problem));
+        for name in was.iter().chain([&name]) {
+            Self::check_name(name, owner)?;
         }
+        check_distinct(was.iter().chain([&name]), "name")?;
 
         let clock = options.choice(&["event_time", "current_time"])?;
         let ttl = match (options.value("ttl", "\"1h\"")?, clock) {
@@ -276,10 +274,24 @@ impl State {
 
         Ok(Self {
             name,
+            was,
             owner,
             ttl,
             format: options.choice(&["protobuf", "raw"])?,
             key: options.list("key", "[\"column\"]")?,
         })
+    }
+
+    fn check_name(name: &LitStr, owner: Owner) -> Result<()> {
+        let text = name.value();
+        let problem = match owner {
+            Owner::Internal if text.starts_with('/') => Some(
+                "a name that starts with `/` is a table's; use `#[external_state]`, or drop the slash",
+            ),
+            Owner::Internal => text.is_empty().then_some("a state's name cannot be empty"),
+            _ => (!text.starts_with('/') || text.ends_with('/') || text.contains("//"))
+                .then_some("a table's name starts with `/`, and has no `/` at its end and no `//`"),
+        };
+        problem.map_or(Ok(()), |problem| Err(Error::new(name.span(), problem)))
     }
 }

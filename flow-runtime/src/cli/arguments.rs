@@ -29,7 +29,7 @@ pub struct Cli {
 pub enum Command {
     /// Run the pipeline here, or with --flow-bin on a cluster (the default)
     Run(Box<Run>),
-    /// Report every problem of the code, the config, and a run with these options
+    /// Report every problem of the code, the config, and a run with these options, and what that would change in --data-dir
     Check {
         /// Fail on warnings too
         #[arg(long)]
@@ -49,10 +49,65 @@ pub enum Command {
         computation: String,
         /// The state's name
         state: String,
-        /// The data folder
-        #[arg(long, value_name = "DIR")]
-        data_dir: Option<PathBuf>,
+        #[command(flatten)]
+        folder: FolderFlag,
     },
+    /// Say where a data folder's inputs, watermarks, states and outputs stand, and what holds its run back
+    Status {
+        /// Print it as one JSON object
+        #[arg(long)]
+        json: bool,
+        #[command(flatten)]
+        folder: FolderFlag,
+    },
+    /// Copy a data folder's last commit, also beside a run
+    Backup {
+        /// A new folder, which can then be a --data-dir
+        target: PathBuf,
+        #[command(flatten)]
+        folder: FolderFlag,
+    },
+    /// Give each dead letter to the computation that failed on it, once, and read no input
+    Replay {
+        /// The file of --dead-letter, or the output of a `dead_letters` stream
+        file: PathBuf,
+        #[command(flatten)]
+        local: Box<LocalFlags>,
+    },
+    /// Have an input read again; state is kept, so its rows will count again
+    Rewind {
+        /// The input, named as for --input
+        input: String,
+        /// `start`, the line or offset to read next, or a custom source's position as 0x… [default: start]
+        #[arg(long, value_name = "[PARTITION=]POSITION")]
+        to: Vec<String>,
+        #[command(flatten)]
+        folder: FolderFlag,
+    },
+    /// Remove all keys of a state, or all timers of one name, from a data folder
+    DropState {
+        /// The computation's id
+        computation: String,
+        /// The name of the state or the timer
+        state: String,
+        #[command(flatten)]
+        folder: FolderFlag,
+    },
+}
+
+#[derive(Args)]
+pub struct FolderFlag {
+    /// The data folder
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+}
+
+impl FolderFlag {
+    /// The flag, or else the setting.
+    pub fn or(self, options: &RunOptions) -> Result<PathBuf, Usage> {
+        let folder = self.data_dir.or(options.data_dir.clone());
+        folder.ok_or_else(|| Usage("name the data folder: --data-dir DIR".into()))
+    }
 }
 
 #[derive(Args)]
@@ -147,6 +202,9 @@ pub struct LocalFlags {
     /// Serve health, metrics and the live page; a bare port is on loopback
     #[arg(long, value_name = "ADDR")]
     listen: Option<String>,
+    /// Report what holds the pipeline back for this long [default: 10s]
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    stuck_after: Option<Duration>,
     /// Run the code in this command, over gRPC, as a cluster's worker would
     #[arg(long, value_name = "COMMAND")]
     companion: Option<String>,
@@ -216,11 +274,13 @@ impl LocalFlags {
             threads: self.threads,
             dead_letter: self.dead_letter,
             listen: self.listen,
+            stuck_after: self.stuck_after,
             companion: self.companion,
             escape_formulas: self.escape_formulas,
             roll_size: self.roll_size,
             roll_age: self.roll_age,
             resync: self.resync,
+            replay: None,
             kafka: BTreeMap::new(),
         })
     }

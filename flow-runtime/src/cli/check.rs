@@ -9,14 +9,20 @@ use super::deploy::{names_a_cluster, preview};
 #[cfg(not(feature = "engine"))]
 use super::no_engine::rehearse;
 use super::output::print;
-#[cfg(feature = "engine")]
-use crate::pipeline::rehearse;
 use crate::pipeline::{Configured, report};
+#[cfg(feature = "engine")]
+use crate::{
+    engine::Remark,
+    pipeline::{rehearse, try_folder},
+    store::Folder,
+};
 
 pub fn check(mut configured: Configured, is_strict: bool) -> Result {
     let mut pipeline = preview(&mut configured)?;
     if pipeline.problems.errors().next().is_none() {
         check_local_run(&mut configured, &mut pipeline);
+        #[cfg(feature = "engine")]
+        check_folder(&configured, &mut pipeline)?;
     }
     for key in configured.settings.unset_secrets() {
         tracing::info!("a run or a launch needs the secret `{key}`; export {}", variable_of(key));
@@ -48,4 +54,32 @@ fn check_local_run(configured: &mut Configured, pipeline: &mut Pipeline) {
             pipeline.problems.warning("", refusal);
         }
     }
+}
+
+/// Prints what a run would change there.
+#[cfg(feature = "engine")]
+fn check_folder(configured: &Configured, pipeline: &mut Pipeline) -> Result {
+    let Some(path) = &configured.options.data_dir else { return Ok(()) };
+    let remarks = match try_folder(configured, &pipeline.spec, &Folder::at(path)) {
+        Ok(remarks) => remarks,
+        Err(error) => {
+            pipeline
+                .problems
+                .error("", format_args!("a run would not open {}: {error}", path.display()));
+            return Ok(());
+        }
+    };
+    let mut changes = Vec::new();
+    for remark in remarks {
+        match remark {
+            Remark::Change(change) => changes.push(format!("\n  {change}")),
+            Remark::Warning(warning) => pipeline.problems.warning("", warning),
+        }
+    }
+    let changes = if changes.is_empty() {
+        " as it is".to_owned()
+    } else {
+        format!(", and:{}", changes.concat())
+    };
+    print(&format!("a run would open {}{changes}", path.display()))
 }

@@ -4,18 +4,23 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches};
 use flow_core::Result;
 
 use super::arguments::{Cli, Command, LocalFlags, Run};
 use super::logging::{self, LogFormat, LogOptions};
 #[cfg(not(feature = "engine"))]
-use super::no_engine::{print_state, run_here};
+use super::no_engine::{backup, drop_state, print_state, print_status, rewind, run_here};
 use super::{check, deploy, graph, provision, serve, spec};
 #[cfg(feature = "engine")]
-use super::{run::run_here, state::print_state};
+use super::{
+    folder::{backup, drop_state, rewind},
+    run::run_here,
+    state::print_state,
+    status::print_status,
+};
 use crate::cluster::companion;
-use crate::pipeline::{App, Configured, Usage, settings};
+use crate::pipeline::{App, Configured, RunOptions, Usage, settings};
 
 /// Runs everything that attributes have registered: `App::scan().run()`.
 pub fn run() -> ExitCode {
@@ -37,7 +42,7 @@ impl App {
 
 fn main(app: App) -> ExitCode {
     flow_core::seam::install_panic_hook();
-    let cli = (!companion::is_wanted()).then(Cli::parse);
+    let cli = (!companion::is_wanted()).then(|| parse_arguments(&app));
     let mut log = LogFormat::Text;
     let Err(error) = configure_and_run(app, cli, &mut log) else { return ExitCode::SUCCESS };
     match log {
@@ -45,6 +50,17 @@ fn main(app: App) -> ExitCode {
         LogFormat::Json => tracing::error!("{error}"),
     }
     ExitCode::from(if error.downcast_ref::<Usage>().is_some() { 2 } else { 1 })
+}
+
+/// It exits for `--help`, `--version` and wrong usage.
+fn parse_arguments(app: &App) -> Cli {
+    let program = PathBuf::from(std::env::args_os().next().unwrap_or_default());
+    let name = program.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    let runtime = concat!("flow-runtime ", env!("CARGO_PKG_VERSION"));
+    let version =
+        app.registry.version().map_or(format!("({runtime})"), |own| format!("{own} ({runtime})"));
+    let matches = Cli::command().name(name).version(version).get_matches();
+    Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
 }
 
 /// `cli` is `None` in a companion. It sets `log` once logging has started.
@@ -58,6 +74,7 @@ fn configure_and_run(app: App, cli: Option<Cli>, log: &mut LogFormat) -> Result 
     let mut configured = Configured::new(app, settings)?;
     let Some(cli) = cli else { return serve::serve(configured) };
     configured.options.config = cli.config.or(configured.options.config);
+    let options = &configured.options;
     match cli.command {
         None => run_or_deploy(configured, cli.run, *log),
         Some(_) if cli.run != Run::default() => {
@@ -71,11 +88,20 @@ fn configure_and_run(app: App, cli: Option<Cli>, log: &mut LogFormat) -> Result 
         Some(Command::Spec) => spec::print_spec(configured),
         Some(Command::Provision(flags)) => provision::provision(configured, flags),
         Some(Command::Graph) => graph::print_graph(&configured),
-        Some(Command::State { computation, state, data_dir }) => {
-            let folder = data_dir.or(configured.options.data_dir);
-            let folder =
-                folder.ok_or_else(|| Usage("name the data folder: --data-dir DIR".into()))?;
-            print_state(&folder, &computation, &state)
+        Some(Command::Replay { file, local }) => {
+            configured.options.apply(RunOptions { replay: Some(file), ..local.into_options()? });
+            run_here(configured, *log)
+        }
+        Some(Command::State { computation, state, folder }) => {
+            print_state(&folder.or(options)?, &computation, &state)
+        }
+        Some(Command::Status { json, folder }) => print_status(&folder.or(options)?, json),
+        Some(Command::Backup { target, folder }) => backup(&folder.or(options)?, &target),
+        Some(Command::Rewind { input, to, folder }) => {
+            rewind(&configured, &folder.or(options)?, &input, &to)
+        }
+        Some(Command::DropState { computation, state, folder }) => {
+            drop_state(&folder.or(options)?, &computation, &state)
         }
     }
 }

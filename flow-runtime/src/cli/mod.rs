@@ -4,6 +4,8 @@ mod arguments;
 mod check;
 mod deploy;
 mod dispatch;
+#[cfg(feature = "engine")]
+mod folder;
 mod graph;
 mod logging;
 #[cfg(not(feature = "engine"))]
@@ -18,5 +20,7 @@ mod serve;
 mod spec;
 #[cfg(feature = "engine")]
 mod state;
+#[cfg(feature = "engine")]
+mod status;
 
 pub use dispatch::run;

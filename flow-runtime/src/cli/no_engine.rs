@@ -21,3 +21,19 @@ pub fn print_state(_: &Path, _: &str, _: &str) -> Result {
 pub fn rehearse(_: &mut Configured, _: &Spec) -> (Vec<String>, Result) {
     (vec![ABSENT.to_owned()], Ok(()))
 }
+
+pub fn print_status(_: &Path, _: bool) -> Result {
+    Err(ABSENT.into())
+}
+
+pub fn backup(_: &Path, _: &Path) -> Result {
+    Err(ABSENT.into())
+}
+
+pub fn drop_state(_: &Path, _: &str, _: &str) -> Result {
+    Err(ABSENT.into())
+}
+
+pub fn rewind(_: &Configured, _: &Path, _: &str, _: &[String]) -> Result {
+    Err(ABSENT.into())
+}

@@ -2,8 +2,10 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::task::Waker;
+use std::time::Instant;
 
 use flow_core::schema::Schema;
+use flow_core::seam::catch_panic;
 use flow_core::yson::Yson;
 use flow_core::{Error, Result, bail};
 
@@ -21,7 +23,7 @@ pub struct ConnectorContext {
 }
 
 /// What is the same for all connectors of a run.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct RunFacts {
     pub folder_id: String,
     pub is_durable: bool,
@@ -155,12 +157,9 @@ impl ConnectorContext {
 
     /// Ends an [outage](Self::report_outage), if there is one.
     pub fn report_recovery(&self) {
-        let mut figures = self.run.stats.lock();
-        let own = figures.connector(self.part.role(), &self.name);
-        own.outage = None;
-        let failures = std::mem::take(&mut own.failures_in_a_row);
-        drop(figures);
-        if failures > 0 {
+        let was_failing =
+            self.run.stats.lock().connector(self.part.role(), &self.name).record_success();
+        if was_failing {
             tracing::info!("the {} `{}` works again", self.part.role(), self.name);
         }
     }
@@ -187,6 +186,27 @@ impl ConnectorContext {
     #[cfg(any(feature = "kafka", feature = "postgres"))]
     pub(crate) fn is_asked_to_stop(&self) -> bool {
         self.run.stop.load(Ordering::Relaxed)
+    }
+
+    /// Calls the connector, so that the figures show it if it does not return.
+    pub(crate) fn call<T>(&self, call: impl FnOnce() -> Result<T>) -> Result<T> {
+        let set = |since| {
+            self.run.stats.lock().connector(self.part.role(), &self.name).busy_since = since
+        };
+        set(Some(Instant::now()));
+        let outcome = catch_panic(call);
+        set(None);
+        outcome
+    }
+
+    /// Shows a path that a source waits for, or that there is none.
+    pub(crate) fn show_missing(&self, path: Option<String>) {
+        if let Part::Source { .. } = self.part {
+            let mut figures = self.run.stats.lock();
+            let missing = &mut figures.sources.entry(self.name.clone()).or_default().missing;
+            let since = missing.take().map_or_else(Instant::now, |(_, since)| since);
+            *missing = path.map(|path| (path, since));
+        }
     }
 
     /// Returns how many failures there have been in a row.

@@ -7,12 +7,14 @@
 
 mod codec;
 mod context;
+mod drain;
 pub(crate) mod files;
 pub(crate) mod formats;
 pub(crate) mod http;
 #[cfg(feature = "kafka")]
 pub(crate) mod kafka;
 mod location;
+pub(crate) mod positions;
 #[cfg(feature = "postgres")]
 pub(crate) mod postgres;
 pub(crate) mod random;
@@ -28,6 +30,7 @@ pub(crate) mod url;
 pub use codec::{Decoder, Encoder};
 pub use context::ConnectorContext;
 pub(crate) use context::{Part, Rejects, RunFacts};
+pub(crate) use drain::drain;
 pub(crate) use location::Location;
 pub use sink::Sink;
 pub use sink_batch::SinkBatch;

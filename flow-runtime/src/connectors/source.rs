@@ -100,6 +100,11 @@ pub trait Source: Send + 'static {
     fn backlog(&self) -> Option<u64> {
         None
     }
+
+    /// The same for one partition. It is asked of those that are furthest behind.
+    fn backlog_of(&self, _partition: &str) -> Option<u64> {
+        None
+    }
 }
 
 /// What follows the rows that a [`Source`] has just given.

@@ -8,7 +8,7 @@ use flow_core::{Error, ErrorKind, Result, bail};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::codec::Decoder;
-use super::formats::RowParser;
+use super::formats::{Dialect, RowParser};
 use super::location::Location;
 
 /// The rows of one [`Source::read`](super::Source::read).
@@ -269,11 +269,14 @@ impl SourceBatch {
         }
     }
 
-    /// A row as its source gave it, for a dead letter.
-    pub(crate) fn original(&self, index: usize) -> Vec<u8> {
+    /// A row as its source gave it, for a dead letter, and the header that it is read by.
+    pub(crate) fn original(&self, index: usize) -> (Vec<u8>, Option<Vec<u8>>) {
         match self.form(index) {
-            Form::Encoded => ReadableRow(&self.schema, self.row(index)).to_string().into(),
-            _ => self.row(index).to_vec(),
+            Form::Encoded => (ReadableRow(&self.schema, self.row(index)).to_string().into(), None),
+            Form::Raw(decoder) if let Dialect::Delimited(header) = decoder.dialect() => {
+                (self.row(index).to_vec(), Some(header.text.clone()))
+            }
+            _ => (self.row(index).to_vec(), None),
         }
     }
 

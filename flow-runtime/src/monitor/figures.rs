@@ -1,50 +1,89 @@
 //! The running totals that the summary, the metrics and the live page all show.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::{Duration, Instant, SystemTime};
 
 use flow_core::seam::{Batch, Contract, Counts, Effects, Role};
+use flow_core::time::Timestamp;
 use flow_core::wording::shorten;
 use serde::Serialize;
 
+use super::calls::Calls;
+use super::connector_figures::{ConnectorFigures, SinkFigures, SourceFigures, as_age};
+use super::histogram::Histogram;
+use super::holdups::Holdup;
+use crate::host::lock;
+
 const RECENT_ERRORS: usize = 5;
-const ERROR_LENGTH: usize = 500;
+pub(super) const ERROR_LENGTH: usize = 500;
 
 /// The figures of one process, shared between the threads that work and those that report.
 #[derive(Clone, Default)]
-pub struct Stats(Arc<Mutex<Figures>>);
+pub struct Stats {
+    figures: Arc<Mutex<Figures>>,
+    pub calls: Calls,
+}
 
 impl Stats {
     pub fn lock(&self) -> MutexGuard<'_, Figures> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.figures)
     }
 }
 
 #[derive(Default, Serialize)]
 pub struct Figures {
+    pub phase: Phase,
+    pub holdups: Vec<Holdup>,
     pub computations: BTreeMap<String, ComputationFigures>,
     /// Messages, by stream.
     pub streams: BTreeMap<String, u64>,
     pub sources: BTreeMap<String, SourceFigures>,
+    /// By stream.
+    pub sinks: BTreeMap<String, SinkFigures>,
     /// By role, and then by name.
     pub connectors: BTreeMap<&'static str, BTreeMap<String, ConnectorFigures>>,
-    pub commits: u64,
-    pub commit_seconds: f64,
+    /// By stream, since when one of its subscriptions has had no room.
+    #[serde(skip)]
+    pub full_subscriptions: BTreeMap<String, Instant>,
+    pub commits: Histogram,
+    #[serde(skip)]
+    pub committing_since: Option<Instant>,
+    /// When the engine last set its gauges, which it cannot while it is blocked.
+    #[serde(rename = "age_seconds", serialize_with = "as_age")]
+    pub gauged_at: Option<Instant>,
 }
 
-#[derive(Default, Serialize)]
-pub struct SourceFigures {
-    pub rows: u64,
-    pub backlog_bytes: Option<u64>,
+#[derive(Clone, Default, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case", tag = "name", content = "cause")]
+#[cfg_attr(not(feature = "engine"), expect(dead_code, reason = "a companion ends by SIGKILL"))]
+pub enum Phase {
+    #[default]
+    Starting,
+    Running,
+    Stopped,
+    Failed(String),
 }
 
-#[derive(Default, Serialize)]
-pub struct ConnectorFigures {
-    pub failures: u64,
-    pub failures_in_a_row: u64,
-    /// The last failure, unless it has worked since.
-    pub outage: Option<String>,
+/// A failure, with where and when it happened.
+#[derive(Serialize)]
+pub struct Incident {
+    pub at: Timestamp,
+    pub place: Option<String>,
+    pub key: Option<String>,
+    pub cause: String,
+}
+
+impl Incident {
+    pub fn now(cause: &str) -> Self {
+        let cause = shorten(cause.to_owned(), ERROR_LENGTH);
+        Self { at: SystemTime::now().into(), place: None, key: None, cause }
+    }
+
+    #[cfg(feature = "engine")]
+    pub fn of(self, place: Option<String>, key: Option<String>) -> Self {
+        Self { place, key: key.map(|key| shorten(key, ERROR_LENGTH)), ..self }
+    }
 }
 
 #[derive(Default, Serialize)]
@@ -60,15 +99,25 @@ pub struct ComputationFigures {
     pub errors: u64,
     pub retries: u64,
     pub dead_letters: u64,
-    pub batches: u64,
-    pub batch_seconds: f64,
+    pub batches: Histogram,
     pub counters: BTreeMap<&'static str, u64>,
-    /// Only the engine knows these three: a companion holds no state, timers or messages.
+    /// As of [`Figures::gauged_at`], or of a companion's last batch.
+    pub watermark_lag_seconds: Option<u64>,
+    /// The last of `incidents`, the newest first.
+    pub recent_errors: VecDeque<Incident>,
+    incidents: u64,
+
+    // Only the engine knows the rest: a companion holds no state, timers or messages.
     pub state_keys: Option<u64>,
     pub pending_timers: Option<u64>,
     pub inbox_messages: Option<u64>,
-    pub watermark_lag_seconds: Option<u64>,
-    pub recent_errors: VecDeque<String>,
+    /// When the oldest of those came.
+    #[serde(rename = "inbox_lag_seconds", serialize_with = "as_age")]
+    pub oldest_in_inbox: Option<Instant>,
+    pub is_inbox_full: bool,
+    /// How many keys have an open window, and when the next result is due.
+    pub window_keys: Option<u64>,
+    pub next_window_at: Option<u64>,
 }
 
 /// What some batches of one computation add to its figures, once they are known to count.
@@ -79,8 +128,7 @@ pub struct Tally {
     timers_fired: u64,
     timers_set: u64,
     late_messages: u64,
-    batches: u64,
-    time: Duration,
+    batches: Histogram,
     counts: Counts,
 }
 
@@ -108,8 +156,7 @@ impl Tally {
         self.messages_out +=
             effects.messages.iter().filter(|message| message.distribute).count() as u64;
         self.timers_set += effects.timers.len() as u64;
-        self.batches += 1;
-        self.time += time;
+        self.batches.observe(time);
         self.counts.merge(&effects.counts);
     }
 
@@ -120,13 +167,29 @@ impl Tally {
         self.timers_fired += later.timers_fired;
         self.timers_set += later.timers_set;
         self.late_messages += later.late_messages;
-        self.batches += later.batches;
-        self.time += later.time;
+        self.batches.merge(&later.batches);
         self.counts.merge(&later.counts);
     }
 }
 
 impl Figures {
+    /// How old the gauges are, in seconds. A lag has grown by as much.
+    pub fn age(&self) -> u64 {
+        self.gauged_at.map_or(0, |at| at.elapsed().as_secs())
+    }
+
+    /// Why a supervisor should not count on the pipeline; empty if it may.
+    pub fn unreadiness(&self) -> Vec<String> {
+        let of_phase = match &self.phase {
+            Phase::Starting => Some("it is starting".to_owned()),
+            Phase::Running => None,
+            Phase::Stopped => Some("it is stopping".to_owned()),
+            Phase::Failed(cause) => Some(format!("it has failed: {cause}")),
+        };
+        let stuck = self.holdups.iter().filter(|holdup| holdup.is_stuck());
+        of_phase.into_iter().chain(stuck.map(Holdup::to_string)).collect()
+    }
+
     pub fn computation(&mut self, id: &str) -> &mut ComputationFigures {
         let new = || ComputationFigures { id: id.to_owned(), ..Default::default() };
         self.computations.entry(id.to_owned()).or_insert_with(new)
@@ -135,17 +198,6 @@ impl Figures {
     #[cfg(feature = "engine")]
     pub fn connector(&mut self, role: &'static str, name: &str) -> &mut ConnectorFigures {
         self.connectors.entry(role).or_default().entry(name.to_owned()).or_default()
-    }
-}
-
-impl ConnectorFigures {
-    /// Returns how many there have been in a row.
-    #[cfg(feature = "engine")]
-    pub fn record_failure(&mut self, cause: &flow_core::Error) -> u64 {
-        self.outage = Some(shorten(cause.to_string(), ERROR_LENGTH));
-        self.failures += 1;
-        self.failures_in_a_row += 1;
-        self.failures_in_a_row
     }
 }
 
@@ -159,8 +211,7 @@ impl ComputationFigures {
         self.timers_fired += tally.timers_fired;
         self.timers_set += tally.timers_set;
         self.late_messages += tally.late_messages;
-        self.batches += tally.batches;
-        self.batch_seconds += tally.time.as_secs_f64();
+        self.batches.merge(&tally.batches);
         self.dropped_messages += tally.counts.dropped;
         self.retries += tally.counts.retries;
         self.dead_letters += tally.counts.dead_letters;
@@ -170,7 +221,7 @@ impl ComputationFigures {
             *total = total.saturating_add(tally.counts.counters.get(index).copied().unwrap_or(0));
         }
         if let Some(error) = &tally.counts.last_error {
-            self.remember(error);
+            self.remember(Incident::now(error));
         }
     }
 
@@ -206,13 +257,14 @@ impl ComputationFigures {
         }
     }
 
-    pub fn record_error(&mut self, error: &str) {
+    pub fn record_error(&mut self, incident: Incident) {
         self.errors += 1;
-        self.remember(error);
+        self.remember(incident);
     }
 
-    fn remember(&mut self, error: &str) {
-        self.recent_errors.push_front(shorten(error.to_owned(), ERROR_LENGTH));
+    fn remember(&mut self, incident: Incident) {
+        self.incidents += 1;
+        self.recent_errors.push_front(incident);
         self.recent_errors.truncate(RECENT_ERRORS);
     }
 }

@@ -3,13 +3,17 @@
 use std::fmt;
 
 use prometheus_client::collector::Collector;
-use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric, text};
+use prometheus_client::encoding::{
+    DescriptorEncoder, EncodeMetric, MetricEncoder, NoLabelSet, text,
+};
 use prometheus_client::metrics::MetricType::{self, Counter, Gauge};
 use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::registry::Registry;
 
+use super::connector_figures::SinkFigures;
 use super::figures::{ComputationFigures, Figures, Stats};
+use super::histogram::Histogram;
 
 pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -62,7 +66,11 @@ const COUNTERS: &[PerComputation<u64>] = &[
         help: "Messages given up on.",
         read: |own| own.dead_letters,
     },
-    PerComputation { name: "flow_batches", help: "Batches processed.", read: |own| own.batches },
+    PerComputation {
+        name: "flow_batches",
+        help: "Batches processed.",
+        read: |own| own.batches.count(),
+    },
 ];
 
 /// A gauge is left out where this process does not know it.
@@ -83,9 +91,9 @@ const GAUGES: &[PerComputation<Option<u64>>] = &[
         read: |own| own.inbox_messages,
     },
     PerComputation {
-        name: "flow_watermark_lag_seconds",
-        help: "The clock less the input watermark.",
-        read: |own| own.watermark_lag_seconds,
+        name: "flow_window_keys",
+        help: "Keys with an open window at the last commit.",
+        read: |own| own.window_keys,
     },
 ];
 
@@ -112,6 +120,9 @@ impl Collector for Exported {
         encode_computations(&mut out, &figures)?;
         encode_streams(&mut out, &figures)?;
         encode_connectors(&mut out, &figures)?;
+        encode_partitions(&mut out, &figures)?;
+        encode_sinks(&mut out, &figures)?;
+        encode_holdups(&mut out, &figures)?;
         encode_commits(&mut out, &figures)
     }
 }
@@ -130,8 +141,22 @@ fn encode_computations(out: &mut DescriptorEncoder<'_>, figures: &Figures) -> fm
         family(out, name, Gauge, help, values)?;
     }
 
-    let seconds = labelled().map(|(label, own)| ([label], ConstCounter::new(own.batch_seconds)));
+    let lags = labelled().filter_map(|(label, own)| {
+        Some(([label], ConstGauge::new(own.watermark_lag_seconds? + figures.age())))
+    });
+    family(out, "flow_watermark_lag_seconds", Gauge, "The clock less the input watermark.", lags)?;
+
+    let seconds = labelled()
+        .map(|(label, own)| ([label], ConstCounter::new(own.batches.total.as_secs_f64())));
     family(out, "flow_batch_seconds", Counter, "Time spent in batches.", seconds)?;
+    let times = labelled().map(|(label, own)| ([label], &own.batches));
+    family(
+        out,
+        "flow_handler_duration_seconds",
+        MetricType::Histogram,
+        "The handlers' time per batch.",
+        times,
+    )?;
 
     let mut counters = Vec::new();
     for (label, own) in labelled() {
@@ -169,13 +194,83 @@ fn encode_connectors(out: &mut DescriptorEncoder<'_>, figures: &Figures) -> fmt:
     family(out, "flow_connector_failures", Counter, "Attempts that have failed.", failures)
 }
 
+fn encode_partitions(out: &mut DescriptorEncoder<'_>, figures: &Figures) -> fmt::Result {
+    let labelled = || {
+        figures.sources.iter().flat_map(|(source, own)| {
+            let partitions = own.partitions.iter();
+            partitions.map(move |own| {
+                ([("source", source.as_str()), ("partition", own.id.as_str())], own)
+            })
+        })
+    };
+    let backlogs =
+        labelled().filter_map(|(labels, own)| Some((labels, ConstGauge::new(own.backlog_bytes?))));
+    family(out, "flow_partition_backlog_bytes", Gauge, "Input that has not been read.", backlogs)?;
+
+    let lags = labelled().filter_map(|(labels, own)| {
+        Some((labels, ConstGauge::new(own.lag_seconds? + figures.age())))
+    });
+    family(out, "flow_partition_lag_seconds", Gauge, "The clock less its latest event time.", lags)
+}
+
+fn encode_sinks(out: &mut DescriptorEncoder<'_>, figures: &Figures) -> fmt::Result {
+    let labelled =
+        || figures.sinks.iter().map(|(stream, own)| ([("stream", stream.as_str())], own));
+    let rows = labelled().map(|(labels, own)| (labels, ConstGauge::new(own.unpublished_rows)));
+    family(out, "flow_sink_backlog_rows", Gauge, "Rows that wait to be published.", rows)?;
+
+    let lag =
+        |own: &SinkFigures| own.oldest_unpublished.map_or(0, |since| since.elapsed().as_secs());
+    let lags = labelled().map(|(labels, own)| (labels, ConstGauge::new(lag(own))));
+    family(out, "flow_sink_lag_seconds", Gauge, "How long the oldest of them has waited.", lags)
+}
+
+fn encode_holdups(out: &mut DescriptorEncoder<'_>, figures: &Figures) -> fmt::Result {
+    let holdups = figures.holdups.iter().map(|holdup| {
+        (
+            [("kind", holdup.kind.name()), ("name", holdup.name.as_str())],
+            ConstGauge::new(holdup.seconds),
+        )
+    });
+    family(out, "flow_holdup_seconds", Gauge, "How long it has held the pipeline back.", holdups)?;
+
+    let ready = out.encode_descriptor("flow_ready", "0 while /ready fails.", None, Gauge)?;
+    ConstGauge::new(u64::from(figures.unreadiness().is_empty())).encode(ready)?;
+    let age = out.encode_descriptor(
+        "flow_gauges_age_seconds",
+        "Since the engine last set its gauges.",
+        None,
+        Gauge,
+    )?;
+    ConstGauge::new(figures.age()).encode(age)
+}
+
 fn encode_commits(out: &mut DescriptorEncoder<'_>, figures: &Figures) -> fmt::Result {
     let commits = out.encode_descriptor("flow_commits", "Epochs committed.", None, Counter)?;
-    ConstCounter::new(figures.commits).encode(commits)?;
+    ConstCounter::new(figures.commits.count()).encode(commits)?;
 
     let seconds =
         out.encode_descriptor("flow_commit_seconds", "Time spent in commits.", None, Counter)?;
-    ConstCounter::new(figures.commit_seconds).encode(seconds)
+    ConstCounter::new(figures.commits.total.as_secs_f64()).encode(seconds)?;
+
+    let name = "flow_commit_duration_seconds";
+    let times = out.encode_descriptor(name, "The time per commit.", None, MetricType::Histogram)?;
+    (&figures.commits).encode(times)
+}
+
+impl EncodeMetric for &Histogram {
+    fn encode(&self, mut out: MetricEncoder<'_>) -> fmt::Result {
+        out.encode_histogram::<NoLabelSet>(
+            self.total.as_secs_f64(),
+            self.count(),
+            &self.buckets(),
+            None,
+        )
+    }
+
+    fn metric_type(&self) -> MetricType {
+        MetricType::Histogram
+    }
 }
 
 fn family<'l, const N: usize>(
@@ -187,7 +282,10 @@ fn family<'l, const N: usize>(
 ) -> fmt::Result {
     let mut metric = out.encode_descriptor(name, help, None, kind)?;
     for (labels, value) in values {
-        value.encode(metric.encode_family(&labels)?)?;
+        // The crate writes a label as it is, and a file's name may hold anything.
+        let escape =
+            |text: &str| text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n");
+        value.encode(metric.encode_family(&labels.map(|(name, text)| (name, escape(text))))?)?;
     }
     Ok(())
 }

@@ -1,13 +1,29 @@
-//! Health, metrics and the live page. Every route only reads.
+//! The figures of a run, what holds it back, and the routes that show both. Every route only reads.
 
+mod calls;
+mod connections;
+mod connector_figures;
 mod figures;
 mod graph;
-mod listener;
+mod histogram;
+mod holdups;
+mod layout;
 mod metrics;
 mod routes;
 mod server;
+mod watch;
 
-pub use figures::{Stats, Tally};
+#[cfg(feature = "engine")]
+pub use calls::Calls;
+pub use calls::FindKey;
+#[cfg(feature = "engine")]
+pub use connector_figures::{Holder, PartitionFigures, SinkFigures, SourceFigures};
+#[cfg(feature = "engine")]
+pub use figures::Figures;
+pub use figures::{Incident, Phase, Stats, Tally};
+#[cfg(feature = "engine")]
+pub use holdups::Holdup;
 #[cfg(feature = "engine")]
 pub use routes::Lookup;
-pub use server::{Monitor, MonitorGuard};
+pub use server::Monitor;
+pub use watch::{PATIENCE, Watch};

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
 use axum::Router;
 use axum::extract::{Query, Request, State};
@@ -16,58 +17,82 @@ use serde_json::{Value, json};
 
 use super::figures::Stats;
 use super::metrics;
+use crate::host::lock;
 
-const PAGE: &str = concat!(
-    include_str!("page/head.html"),
-    "<style>",
-    include_str!("page/style.css"),
-    "</style>",
-    include_str!("page/body.html"),
-    "<script>",
-    include_str!("page/graph.js"),
-    include_str!("page/live.js"),
-    "</script>"
-);
-const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; connect-src 'self'; img-src data:";
+/// The page's files, each with its route and its type.
+const FILES: [(&str, &str, &str); 11] = [
+    ("/", "text/html; charset=utf-8", include_str!("page/index.html")),
+    ("/page/style.css", "text/css", include_str!("page/style.css")),
+    ("/page/main.js", SCRIPT, include_str!("page/main.js")),
+    ("/page/cards.js", SCRIPT, include_str!("page/cards.js")),
+    ("/page/connectors.js", SCRIPT, include_str!("page/connectors.js")),
+    ("/page/dom.js", SCRIPT, include_str!("page/dom.js")),
+    ("/page/graph.js", SCRIPT, include_str!("page/graph.js")),
+    ("/page/history.js", SCRIPT, include_str!("page/history.js")),
+    ("/page/holdups.js", SCRIPT, include_str!("page/holdups.js")),
+    ("/page/wording.js", SCRIPT, include_str!("page/wording.js")),
+    ("/page/lookup.js", SCRIPT, include_str!("page/lookup.js")),
+];
+const SCRIPT: &str = "text/javascript; charset=utf-8";
+const POLICY: &str =
+    "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; img-src data:";
 
 /// From a computation, a state, and a key as a JSON object, to the value as JSON.
 pub type Lookup = Box<dyn Fn(&str, &str, &str) -> Result<Option<String>> + Send + Sync>;
 
 /// All that the routes read.
 pub struct Content {
-    pub graph: Value,
-    pub stats: Stats,
+    graph: Value,
+    stats: Stats,
     /// `None` in a companion, which holds no state.
-    pub lookup: RwLock<Option<Lookup>>,
+    lookup: Option<Lookup>,
+    /// Tells this run from the next on the same port.
+    run: u32,
+    started: Instant,
+    /// When a page last asked for the figures.
+    pub last_asked: Mutex<Option<Instant>>,
 }
 
 impl Content {
+    pub fn new(graph: Value, stats: Stats, lookup: Option<Lookup>) -> Self {
+        let (run, started) = (fastrand::u32(..), Instant::now());
+        Self { graph, stats, lookup, run, started, last_asked: Mutex::default() }
+    }
+
     fn look_up(&self, query: &BTreeMap<String, String>) -> Result<Option<String>> {
         let part = |name: &str| query.get(name).map_or("", String::as_str);
-        let lookup = self.lookup.read().unwrap_or_else(PoisonError::into_inner);
-        let lookup = lookup.as_ref().ok_or("a companion holds no state")?;
+        let lookup = self.lookup.as_ref().ok_or("a companion holds no state")?;
         lookup(part("computation"), part("state"), part("key"))
     }
 }
 
 /// `host` is where the server listens.
 pub fn router(content: Arc<Content>, host: IpAddr) -> Router {
-    let routes = Router::new()
-        .route("/", get(page))
+    let mut data =
+        Router::new().route("/page/figures", get(figures)).route("/page/state", get(state));
+    if host.is_loopback() {
+        data = data.layer(middleware::from_fn(refuse_other_hosts));
+    }
+    let mut routes = data
         .route("/health", get("ok\n"))
-        .route("/metrics", get(metrics))
-        .route("/page/figures", get(figures))
-        .route("/page/state", get(state))
-        .with_state(content);
-    if host.is_loopback() { routes.layer(middleware::from_fn(refuse_other_hosts)) } else { routes }
+        .route("/ready", get(ready))
+        .route("/metrics", get(metrics));
+    for (path, kind, text) in FILES {
+        let headers = [
+            (header::CONTENT_TYPE, kind),
+            (header::CONTENT_SECURITY_POLICY, POLICY),
+            (header::CACHE_CONTROL, "no-cache"),
+        ];
+        routes = routes.route(path, get(move || async move { (headers, text) }));
+    }
+    routes.with_state(content)
 }
 
-async fn page() -> Response {
-    let headers = [
-        (header::CONTENT_TYPE, "text/html; charset=utf-8"),
-        (header::CONTENT_SECURITY_POLICY, POLICY),
-    ];
-    (headers, PAGE).into_response()
+async fn ready(State(content): State<Arc<Content>>) -> Response {
+    match content.stats.lock().unreadiness().join("\n") {
+        none if none.is_empty() => "ready\n".into_response(),
+        reasons => (StatusCode::SERVICE_UNAVAILABLE, reasons + "\n").into_response(),
+    }
 }
 
 async fn metrics(State(content): State<Arc<Content>>, headers: HeaderMap) -> Response {
@@ -84,7 +109,13 @@ async fn metrics(State(content): State<Arc<Content>>, headers: HeaderMap) -> Res
 }
 
 async fn figures(State(content): State<Arc<Content>>) -> Response {
-    as_json(json!({ "graph": content.graph, "figures": *content.stats.lock() }).to_string())
+    *lock(&content.last_asked) = Some(Instant::now());
+    let Content { graph, run, stats, started, .. } = &*content;
+    let uptime = started.elapsed().as_secs_f64();
+    as_json(
+        json!({ "graph": graph, "run": run, "uptime": uptime, "figures": *stats.lock() })
+            .to_string(),
+    )
 }
 
 async fn state(
@@ -107,11 +138,14 @@ fn as_json(text: String) -> Response {
 
 /// Another site could otherwise read state, by pointing its own name at loopback.
 async fn refuse_other_hosts(request: Request, next: Next) -> Response {
-    let is_local = authority(&request).is_none_or(|authority| is_local(authority.host()));
-    if is_local || !request.uri().path().starts_with("/page/") {
+    if authority(&request).is_none_or(|authority| is_local(authority.host())) {
         next.run(request).await
     } else {
-        (StatusCode::FORBIDDEN, "open this page as localhost\n").into_response()
+        (
+            StatusCode::FORBIDDEN,
+            "This server is on loopback, so open it as localhost or by its IP address.\n",
+        )
+            .into_response()
     }
 }
 

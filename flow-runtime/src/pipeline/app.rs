@@ -9,6 +9,8 @@ use flow_core::definition::{
 use flow_core::record::Record;
 
 #[cfg(feature = "engine")]
+use super::local::MemoryTable;
+#[cfg(feature = "engine")]
 use crate::connectors::{Sink, Source};
 
 /// A pipeline's code, and whatever the attributes cannot say about it.
@@ -47,6 +49,8 @@ pub struct Connectors {
     pub sources: Vec<(String, Box<dyn Source>)>,
     pub sinks: BTreeMap<String, Box<dyn Sink>>,
     pub samples: BTreeMap<String, PathBuf>,
+    /// By state, each name with its `/`.
+    pub tables: BTreeMap<String, MemoryTable>,
 }
 
 impl Default for App {
@@ -142,13 +146,17 @@ impl App {
         Self { settings_file: Some(path.into()), ..self }
     }
 
-    /// Its sources and sinks, in words.
+    /// Its sources, sinks and tables, in words.
     pub(crate) fn own_connectors(&self) -> Vec<String> {
         #[cfg(feature = "engine")]
         {
-            let Connectors { sources, sinks, .. } = &self.connectors;
+            let Connectors { sources, sinks, tables, .. } = &self.connectors;
             let sources = sources.iter().map(|(name, _)| format!("the source of `{name}`"));
-            sources.chain(sinks.keys().map(|name| format!("the sink of `{name}`"))).collect()
+            let sinks = sinks.keys().map(|name| format!("the sink of `{name}`"));
+            sources
+                .chain(sinks)
+                .chain(tables.keys().map(|name| format!("the table `{name}`")))
+                .collect()
         }
         #[cfg(not(feature = "engine"))]
         Vec::new()
@@ -167,6 +175,19 @@ impl App {
     #[cfg(feature = "engine")]
     pub fn sink(mut self, stream: &str, sink: impl Sink) -> Self {
         self.connectors.sinks.insert(stream.into(), Box::new(sink));
+        self
+    }
+
+    /// Fills an external or joined state on the embedded engine. A row has the key's columns and the
+    /// state's. `--table` for the state takes its place.
+    #[cfg(feature = "engine")]
+    pub fn table<R: Record + Send + Sync + 'static>(
+        mut self,
+        state: &str,
+        rows: impl IntoIterator<Item = R>,
+    ) -> Self {
+        let name = format!("/{}", state.trim_start_matches('/'));
+        self.connectors.tables.insert(name, MemoryTable::new(Vec::from_iter(rows)));
         self
     }
 

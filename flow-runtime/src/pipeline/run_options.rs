@@ -30,11 +30,15 @@ pub struct RunOptions {
     pub threads: Option<NonZeroUsize>,
     pub dead_letter: Option<PathBuf>,
     pub listen: Option<String>,
+    pub stuck_after: Option<Duration>,
     pub companion: Option<String>,
     pub escape_formulas: bool,
     pub roll_size: Option<ByteSize>,
     pub roll_age: Option<Duration>,
     pub resync: Vec<String>,
+    /// A file of dead letters. No setting gives it, as every run would then replay.
+    #[serde(skip)]
+    pub replay: Option<PathBuf>,
     /// The section `kafka`: librdkafka's keys.
     #[serde(skip)]
     pub kafka: BTreeMap<String, Secret>,
@@ -53,6 +57,8 @@ impl RunOptions {
         self.threads = over.threads.or(self.threads);
         self.dead_letter = over.dead_letter.or(self.dead_letter.take());
         self.listen = over.listen.or(self.listen.take());
+        self.stuck_after = over.stuck_after.or(self.stuck_after);
+        self.replay = over.replay.or(self.replay.take());
         self.companion = over.companion.or(self.companion.take());
         self.if_unsure = over.if_unsure.or(self.if_unsure);
         if over.follow || over.until_caught_up || over.finish {

@@ -67,6 +67,24 @@ impl Catalog {
         }
     }
 
+    /// The states of `wanted` that it lacks, in words. In a new folder that goes without saying.
+    pub fn additions(&self, wanted: &BTreeMap<String, ComputationEntry>) -> Vec<String> {
+        let mut additions = Vec::new();
+        for (id, entry) in wanted.iter().filter(|_| !self.computations.is_empty()) {
+            let is_new = |name: &&String| {
+                self.computations.get(id).is_none_or(|stored| !stored.states.contains_key(*name))
+            };
+            additions.extend(
+                entry
+                    .states
+                    .keys()
+                    .filter(is_new)
+                    .map(|name| format!("the state `{name}` of `{id}` starts empty")),
+            );
+        }
+        additions
+    }
+
     /// Takes in what the pipeline needs now, or refuses if stored data would be misread.
     ///
     /// Returns the stored states and timers that the pipeline no longer names.

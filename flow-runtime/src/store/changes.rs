@@ -10,11 +10,25 @@ use super::names::DOCUMENTS;
 
 /// Writes to any tables, which take effect together or not at all.
 #[derive(Default)]
-pub struct Commit(pub(super) BTreeMap<String, Changes>);
+pub struct Commit {
+    pub(super) tables: BTreeMap<String, Changes>,
+    /// Pairs of tables that change names after the writes. With no second, the first is left empty.
+    pub(super) swaps: Vec<(String, Option<String>)>,
+}
 
 impl Commit {
     pub fn table(&mut self, name: &str) -> &mut Changes {
-        self.0.entry(name.to_owned()).or_default()
+        self.tables.entry(name.to_owned()).or_default()
+    }
+
+    /// Gives each table the other's name.
+    pub fn swap(&mut self, a: &str, b: &str) {
+        self.swaps.push((a.to_owned(), Some(b.to_owned())));
+    }
+
+    /// Empties a table at once, whatever its size. Its space is reclaimed later.
+    pub fn discard(&mut self, table: &str) {
+        self.swaps.push((table.to_owned(), None));
     }
 
     pub fn put_document(&mut self, name: &str, document: &impl Serialize) -> Result {
@@ -23,7 +37,7 @@ impl Commit {
     }
 
     pub fn size(&self) -> usize {
-        self.0.values().map(Changes::size).sum()
+        self.tables.values().map(Changes::size).sum()
     }
 }
 

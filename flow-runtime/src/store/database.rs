@@ -12,6 +12,7 @@ use smallvec::SmallVec;
 
 use super::changes::{Changes, Commit, Growth};
 use super::long_keys;
+use super::names::{discarded_table, is_discarded};
 use super::snapshot::{Snapshot, Visit};
 use super::space::KeySpace;
 use super::tree::Tree;
@@ -112,13 +113,16 @@ impl Store {
     pub fn commit(&self, commit: Commit) -> Result {
         let _alone = lock(&self.committing);
         let mut tables = Vec::new();
-        for (name, mut changes) in commit.0.into_iter().filter(|(_, changes)| !changes.is_empty()) {
+        for (name, mut changes) in
+            commit.tables.into_iter().filter(|(_, changes)| !changes.is_empty())
+        {
             let table = self.table(&name)?;
             changes.sort();
             tables.push((table.growth(&changes)?, table.number, changes));
         }
         tables.sort_by_key(|(_, number, _)| *number);
 
+        let swaps = self.swaps(commit.swaps)?;
         let mut directory = lock(&self.directory).clone();
         for entry in directory.values_mut() {
             if let Ok(index) = tables.binary_search_by_key(&entry.number, |(_, number, _)| *number)
@@ -127,6 +131,11 @@ impl Store {
                 entry.entries = entry.entries.saturating_add_signed(growth.entries);
                 entry.bytes = entry.bytes.saturating_add_signed(growth.bytes);
             }
+        }
+
+        for (a, b) in swaps {
+            let (of_a, of_b) = (directory[&a], directory[&b]);
+            directory.extend([(a, of_b), (b, of_a)]);
         }
 
         let first = (Slice::from(DIRECTORY_KEY), Some(yson::to_binary(&directory)?.into()));
@@ -138,6 +147,27 @@ impl Store {
         self.space.commit(std::iter::once(first).chain(writes), live_bytes(&directory))?;
         lock(&self.directory).extend(directory);
         Ok(())
+    }
+
+    /// Gives each table that is discarded an empty one to swap with, and each table a number.
+    fn swaps(&self, asked: Vec<(String, Option<String>)>) -> Result<Vec<(String, String)>> {
+        let mut spare =
+            (0..).map(discarded_table).filter(|name| self.len(name).is_ok_and(|len| len == 0));
+        let pair = |(a, b): (String, Option<String>)| {
+            let b = b.or_else(|| spare.next()).unwrap_or_default();
+            self.table(&a)?;
+            self.table(&b)?;
+            Ok((a, b))
+        };
+        asked.into_iter().map(pair).collect()
+    }
+
+    /// Frees the space of the tables that were discarded.
+    pub(super) fn reclaim(&self) -> Result {
+        self.table_names()?
+            .iter()
+            .filter(|table| is_discarded(table))
+            .try_for_each(|table| self.clear(table))
     }
 
     /// Commits `commit` and empties it if it has grown large, for a job that can be done again.
@@ -166,6 +196,10 @@ impl Store {
 }
 
 impl Snapshot for Store {
+    fn table_names(&self) -> Result<Vec<String>> {
+        Ok(lock(&self.directory).keys().cloned().collect())
+    }
+
     fn len(&self, table: &str) -> Result<u64> {
         Ok(lock(&self.directory).get(table).map_or(0, |entry| entry.entries))
     }

@@ -3,15 +3,18 @@
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use flow_core::error::Place;
-use flow_core::{Result, bail};
+use flow_core::{Error, Result, bail};
 
+use super::changes::Commit;
+use super::copy::copy;
 use super::damage::damaged;
 use super::database::Store;
+use super::format1;
 use super::snapshot::Snapshot;
 use super::tree::Tree;
-use super::{format1, migration};
 use crate::host::disk;
 
 const FORMAT_PREFIX: &str = "flow data folder, format ";
@@ -22,6 +25,10 @@ const STORE: &str = "store";
 const NEW_STORE: &str = "store.new";
 /// Exists while the store is being inspected.
 const VIEW: &str = "store.view";
+/// The application's own files.
+pub const APP: &str = "app";
+/// `status` holds the lock for a moment, to see whether anything else does.
+const LOCK_PATIENCE: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Format {
@@ -63,22 +70,80 @@ impl Folder {
                         "converting {} to format 2, which older builds cannot read",
                         self.name
                     );
-                    self.create(|new| migration::copy(old, new))?;
+                    self.create(|new| copy(old, new))?;
                     Ok(accepted)
                 },
             )?,
             Some(Format::Two) => accept(&self.inspect()?)?,
         };
         self.finish_creating().at(|| self.cannot_write())?;
-        Ok((accepted, Store::on(Tree::open(&self.path.join(STORE), &self.name)?, Some(lock))?))
+        let store = Store::on(Tree::open(&self.path.join(STORE), &self.name)?, Some(lock))?;
+        store.reclaim()?;
+        Ok((accepted, store))
+    }
+
+    /// Makes one commit to a folder that exists and is not in use. If `change` fails, none is made.
+    pub fn change<T>(
+        &self,
+        change: impl FnOnce(&dyn Snapshot, &mut Commit) -> Result<T>,
+    ) -> Result<T> {
+        self.check_exists()?;
+        let mut commit = Commit::default();
+        let (said, store) = self.open(|stored| change(stored, &mut commit))?;
+        store.commit(commit)?;
+        store.reclaim()?;
+        Ok(said)
+    }
+
+    /// Makes a folder with a new store, in place of any that it has. The lock is the caller's to hold.
+    pub(super) fn fill<T>(&self, fill: impl FnOnce(&Store) -> Result<T>) -> Result<(T, File)> {
+        let lock = self.lock()?;
+        let filled = self.create(fill)?;
+        self.finish_creating().at(|| self.cannot_write())?;
+        Ok((filled, lock))
+    }
+
+    /// Whether a run has made this a data folder.
+    pub fn exists(&self) -> Result<bool> {
+        Ok(self.format()?.is_some())
+    }
+
+    pub fn check_exists(&self) -> Result {
+        if self.exists()? { Ok(()) } else { Err(self.is_none()) }
+    }
+
+    fn is_none(&self) -> Error {
+        format!("{} is not a data folder; pass the --data-dir of a run", self.path.display()).into()
+    }
+
+    /// What [`open`](Self::open) would do before all else.
+    pub fn first_change(&self) -> Result<Option<String>> {
+        Ok(match self.format()? {
+            None => Some(format!("{} is made", self.name)),
+            Some(Format::One) => Some(format!(
+                "{} is converted to format 2, which older builds cannot read",
+                self.name
+            )),
+            Some(Format::Two) => None,
+        })
+    }
+
+    /// Whether a process has it open.
+    pub fn is_in_use(&self) -> Result<bool> {
+        match File::open(self.path.join(LOCK_FILE)).map(|lock| lock.try_lock_shared()) {
+            Ok(Ok(())) => Ok(false),
+            Ok(Err(TryLockError::WouldBlock)) => Ok(true),
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
+            Err(error) | Ok(Err(TryLockError::Error(error))) => {
+                Err(error).at(|| self.cannot_open())
+            }
+        }
     }
 
     /// Reads the last commit, also beside a run.
     pub fn read<T>(&self, read: impl FnOnce(&dyn Snapshot) -> Result<T>) -> Result<T> {
         match self.format()? {
-            None => {
-                bail!("{} is not a data folder; pass the --data-dir of a run", self.path.display())
-            }
+            None => Err(self.is_none()),
             Some(Format::One) => {
                 format1::read(&self.path, &self.name, || self.lock(), |old| read(old))
             }
@@ -130,12 +195,18 @@ impl Folder {
         disk::create_folder(&self.path).at(|| self.cannot_open())?;
         let lock = File::options().append(true).create(true).open(self.path.join(LOCK_FILE));
         let lock = lock.at(|| self.cannot_open())?;
-        match lock.try_lock() {
-            Ok(()) => Ok(lock),
-            Err(TryLockError::WouldBlock) => {
-                bail!("another process is using {}; stop it, or use another folder", self.name)
+        let started = Instant::now();
+        loop {
+            match lock.try_lock() {
+                Ok(()) => return Ok(lock),
+                Err(TryLockError::WouldBlock) if started.elapsed() < LOCK_PATIENCE => {
+                    std::thread::sleep(LOCK_PATIENCE / 10)
+                }
+                Err(TryLockError::WouldBlock) => {
+                    bail!("another process is using {}; stop it, or use another folder", self.name)
+                }
+                Err(TryLockError::Error(error)) => bail!("cannot lock {}: {error}", self.name),
             }
-            Err(TryLockError::Error(error)) => bail!("cannot lock {}: {error}", self.name),
         }
     }
 
@@ -152,14 +223,15 @@ impl Folder {
     }
 
     /// Makes a whole store, and only then makes FORMAT say so.
-    fn create(&self, fill: impl FnOnce(&Store) -> Result) -> Result {
+    fn create<T>(&self, fill: impl FnOnce(&Store) -> Result<T>) -> Result<T> {
         let new = self.path.join(NEW_STORE);
         // An older folder may have been restored over a newer one.
         for stale in [&new, &self.path.join(STORE)] {
             remove_folder(stale).at(|| self.cannot_write())?;
         }
-        fill(&Store::on(Tree::open(&new, &self.name)?, None)?)?;
-        self.write_format().at(|| self.cannot_write())
+        let filled = fill(&Store::on(Tree::open(&new, &self.name)?, None)?)?;
+        self.write_format().at(|| self.cannot_write())?;
+        Ok(filled)
     }
 
     fn write_format(&self) -> io::Result<()> {
@@ -187,7 +259,7 @@ impl Folder {
     }
 }
 
-fn remove_folder(path: &Path) -> io::Result<()> {
+pub(super) fn remove_folder(path: &Path) -> io::Result<()> {
     match fs::remove_dir_all(path) {
         Err(error) if error.kind() != ErrorKind::NotFound => Err(error),
         _ => Ok(()),

@@ -59,11 +59,6 @@ pub fn read<T, L>(
 }
 
 impl Format1<'_> {
-    pub fn table_names(&self) -> Result<Vec<String>> {
-        let tables = self.checked(self.transaction.list_tables())?;
-        Ok(tables.map(|table| table.name().to_owned()).collect())
-    }
-
     fn checked<T>(&self, result: Result<T, impl Into<redb::Error>>) -> Result<T> {
         result.map_err(|error| cannot_read(self.name, error))
     }
@@ -77,6 +72,11 @@ impl Format1<'_> {
 }
 
 impl Snapshot for Format1<'_> {
+    fn table_names(&self) -> Result<Vec<String>> {
+        let tables = self.checked(self.transaction.list_tables())?;
+        Ok(tables.map(|table| table.name().to_owned()).collect())
+    }
+
     fn len(&self, table: &str) -> Result<u64> {
         self.table(table)?.map_or(Ok(0), |table| self.checked(table.len()))
     }

@@ -1,23 +1,25 @@
 //! The data folder: everything that a run must not lose, as named tables of sorted keys.
 
+mod backup;
 mod catalog;
 mod changes;
+mod copy;
 mod damage;
 mod database;
 mod folder;
 mod format1;
 mod listing;
 mod long_keys;
-mod migration;
 mod names;
 mod snapshot;
 mod space;
 mod tree;
 
+pub use backup::backup;
 pub use catalog::{Catalog, ComputationEntry, Encoding, StateEntry};
 pub use changes::{Changes, Commit};
 pub use database::{Store, Table};
-pub use folder::Folder;
+pub use folder::{APP, Folder};
 pub use listing::StateLine;
 pub use names::*;
-pub use snapshot::{Blob, Snapshot};
+pub use snapshot::{Blob, Snapshot, Visit};

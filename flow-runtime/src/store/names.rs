@@ -30,3 +30,25 @@ pub fn outbox_table(stream: &str) -> String {
 pub fn partition_table(source: &str) -> String {
     format!("partitions/{source}")
 }
+
+/// A table that waits to be emptied, and whose name is then used again.
+pub(super) fn discarded_table(number: usize) -> String {
+    format!("discarded/{number}")
+}
+
+pub(super) fn is_discarded(table: &str) -> bool {
+    table.starts_with("discarded/")
+}
+
+/// Whether a table has a computation's state, timers or inbox.
+pub fn belongs_to(table: &str, computation: &str) -> bool {
+    let mut parts = table.split('/');
+    matches!(parts.next(), Some("state" | "joined" | "timers" | "holds" | "inbox"))
+        && parts.next() == Some(computation)
+}
+
+/// The same table of another computation or source.
+pub fn with_owner(table: &str, owner: &str) -> String {
+    let parts = table.split('/').enumerate();
+    Vec::from_iter(parts.map(|(index, part)| if index == 1 { owner } else { part })).join("/")
+}

@@ -12,6 +12,8 @@ pub type Visit<'v> = dyn FnMut(&[u8], &[u8]) -> Result<bool> + 'v;
 
 /// Committed tables. One that was never written is empty.
 pub trait Snapshot {
+    fn table_names(&self) -> Result<Vec<String>>;
+
     fn len(&self, table: &str) -> Result<u64>;
 
     fn get(&self, table: &str, key: &[u8]) -> Result<Option<Vec<u8>>>;

@@ -311,6 +311,7 @@ impl TestComputation {
             watermarks: &self.watermarks,
             now: self.now,
             budget: None,
+            busy: None,
             skips_failures: false,
             limit: None,
         };

@@ -15,7 +15,7 @@ use super::rig::{self, COMPONENTS_HINT, START};
 use super::twice;
 use crate::App;
 use crate::engine::{Clock, Scheduler, Step};
-use crate::pipeline::{Host, Running, TestRig, launch, values};
+use crate::pipeline::{Host, Running, TestRig, launch, plan, values};
 use crate::store::Store;
 
 /// How often [`TestPipeline::finish`] moves the clock before it takes a timer to be endless.
@@ -23,7 +23,8 @@ const MOST_JUMPS: usize = 10_000;
 
 /// A whole pipeline on the embedded engine, in memory and on a virtual clock.
 ///
-/// The test takes the place of every source and sink. Tables come from [`App::sample`]. What has
+/// The test takes the place of every source and sink, unless it is made
+/// [with connectors](Self::with_connectors). Tables come from [`App::table`] or [`App::sample`]. What has
 /// been sent is processed when the test next looks, or moves the clock.
 ///
 /// ```
@@ -49,7 +50,9 @@ const MOST_JUMPS: usize = 10_000;
 pub struct TestPipeline {
     /// It works on threads of its own, so a test may itself be async.
     running: Option<Running>,
-    app: App,
+    app: Recipe,
+    /// Its own sinks have been closed.
+    is_closed: bool,
     spec: Spec,
     store: Arc<Store>,
     clock: Clock,
@@ -59,12 +62,54 @@ pub struct TestPipeline {
     outputs: BTreeMap<String, Queue>,
 }
 
+/// What each start takes its application from.
+enum Recipe {
+    /// All of it but its sources and sinks.
+    Copied(Box<App>),
+    Built(Box<dyn FnMut() -> App + Send + Sync>),
+}
+
+impl Recipe {
+    fn app(&mut self) -> App {
+        let mut app = match self {
+            Self::Built(build) => build(),
+            Self::Copied(original) => {
+                let mut app = App::new();
+                app.registry = original.registry.clone();
+                app.provided = original.provided.clone();
+                app.config = original.config.clone();
+                app.connectors.samples = original.connectors.samples.clone();
+                app.connectors.tables = original.connectors.tables.clone();
+                app
+            }
+        };
+        app.connectors.samples.retain(|name, _| name.starts_with('/'));
+        app
+    }
+}
+
 impl TestPipeline {
     /// Checks the application, builds its components, and starts it.
     pub fn new(app: App) -> Result<Self> {
-        let configured = rig::configured(app);
+        Self::of(Recipe::Copied(Box::new(app)))
+    }
+
+    /// As [`new`](Self::new), but the application's own [sources](App::source) and
+    /// [sinks](App::sink) run, and the test takes the place of the rest.
+    ///
+    /// `build` is called again after each crash, which drops them unclosed. What stands for their
+    /// server must outlive them, so keep it in an `Arc`. A crash comes before a sink's last rows are
+    /// known to be published, so it is offered them again.
+    pub fn with_connectors(build: impl FnMut() -> App + Send + Sync + 'static) -> Result<Self> {
+        Self::of(Recipe::Built(Box::new(build)))
+    }
+
+    fn of(mut recipe: Recipe) -> Result<Self> {
+        let configured = rig::configured(recipe.app());
         let pipeline = configured.assemble(Code::Registered)?;
         pipeline.problems.into_result()?;
+        let app = configured.app;
+        let plan = plan(&pipeline.spec, &app.registry, BTreeMap::new())?;
         let computations = || pipeline.spec.computations.values();
         let sources = computations().filter(|computation| computation.is_source());
         let streams = computations().flat_map(|computation| &computation.outputs);
@@ -75,28 +120,25 @@ impl TestPipeline {
             inputs: sources.map(|source| (source.id.clone(), Queue::default())).collect(),
             outputs: streams.map(|stream| (stream.clone(), Queue::default())).collect(),
             spec: pipeline.spec,
-            app: configured.app,
+            app: recipe,
+            is_closed: false,
         };
-        test.start()?;
+        for (name, _) in &app.connectors.sources {
+            test.inputs.remove(&plan.source(name)?.spec.id);
+        }
+        test.outputs.retain(|stream, _| !app.connectors.sinks.contains_key(stream));
+        test.start(app)?;
         Ok(test)
     }
 
-    fn start(&mut self) -> Result {
-        let mut app = App::new();
-        app.registry = self.app.registry.clone();
-        app.provided = self.app.provided.clone();
-        app.config = self.app.config.clone();
-        for (name, path) in
-            self.app.connectors.samples.iter().filter(|(name, _)| name.starts_with('/'))
-        {
-            app = app.sample(name, path);
-        }
+    fn start(&mut self, mut app: App) -> Result {
         for (id, queue) in &self.inputs {
             app = app.source(id, queue.clone());
         }
         for (stream, queue) in &self.outputs {
             app = app.sink(stream, queue.clone());
         }
+        self.is_closed = false;
         let rig = TestRig {
             store: Arc::clone(&self.store),
             clock: self.clock.clone(),
@@ -113,8 +155,12 @@ impl TestPipeline {
 
     /// Does all that needs neither input nor time.
     fn caught_up(&self) -> Result<&Running> {
-        self.running()?.command(Scheduler::catch_up)?;
+        self.command(|engine| engine.catch_up().map(drop))?;
         self.running()
+    }
+
+    fn command(&self, work: impl FnOnce(&mut Scheduler) -> Result + Send + 'static) -> Result {
+        if self.is_closed { Ok(()) } else { self.running()?.command(work) }
     }
 
     /// Sends a message to its type's one stream, which must have no producer but a reader.
@@ -125,7 +171,10 @@ impl TestPipeline {
     /// Sends a row to a source, named as for `--input`.
     pub fn send_to<M: Record>(&mut self, name: &str, row: &M) -> Result {
         let node = self.running()?.plan.source(name)?;
-        self.inputs[&node.spec.id].push(values::encode(values::source_schema(node)?, row)?)
+        let queue = self.inputs.get(&node.spec.id).ok_or_else(|| {
+            format!("`{name}` has the application's own source; give the row to that")
+        })?;
+        queue.push(values::encode(values::source_schema(node)?, row)?)
     }
 
     /// The virtual clock.
@@ -135,10 +184,11 @@ impl TestPipeline {
 
     /// Processes what has been sent, then moves the clock, firing each timer at its own time.
     ///
-    /// Event time follows the messages, not the clock: send a later one, or [`finish`](Self::finish).
+    /// Event time follows the messages, not the clock: send a later one, or see
+    /// [`advance_watermark`](Self::advance_watermark).
     pub fn advance(&mut self, time: Duration) -> Result {
         let target = (self.now() + time).as_secs();
-        self.running()?.command(move |engine| {
+        self.command(move |engine| {
             while engine.catch_up()? != Step::Done && engine.clock().now() < target {
                 let next =
                     engine.next_wake().into_iter().chain(engine.next_pass()).fold(target, u64::min);
@@ -149,28 +199,45 @@ impl TestPipeline {
         })
     }
 
-    /// Ends the input, and moves the clock until no timer is left.
+    /// Processes what has been sent, then moves every source's watermark to `time`. Windows that end
+    /// by then close, and earlier messages are late from then on.
+    ///
+    /// No watermark passes the clock, so that is first [advanced](Self::advance) if it is behind.
+    pub fn advance_watermark(&mut self, time: Timestamp) -> Result {
+        self.advance(Duration::from_secs(time.as_secs().saturating_sub(self.clock.now())))?;
+        self.command(move |engine| {
+            engine.raise_watermarks(time.as_secs());
+            engine.catch_up().map(drop)
+        })
+    }
+
+    /// Ends the input, and moves the clock until no timer is left. The application's own sources
+    /// must finish too, and its own sinks are then closed.
     pub fn finish(&mut self) -> Result {
         for queue in self.inputs.values() {
             queue.close();
         }
-        self.running()?.command(|engine| {
+        let closes = matches!(self.app, Recipe::Built(_));
+        self.command(move |engine| {
             for _ in 0..MOST_JUMPS {
                 if engine.catch_up()? == Step::Done {
-                    return Ok(());
+                    return if closes { engine.shut_down(Ok(())) } else { Ok(()) };
                 }
                 let Some(next) = engine.next_wake() else { break };
                 engine.clock().jump_to(next);
             }
-            bail!("the pipeline does not end: a timer or a visitor goes on for ever; use `advance`")
-        })
+            bail!("the pipeline does not end: a timer or a visitor goes on for ever, or a source does; use `advance`")
+        })?;
+        self.is_closed = closes;
+        Ok(())
     }
 
     /// Loses all that is not committed, as SIGKILL would in the middle of work, and starts again.
     pub fn crash_and_restart(&mut self) -> Result {
-        self.running()?.command(Scheduler::begin_work)?;
+        self.command(|engine| engine.begin_work().map(drop))?;
         self.stop()?;
-        self.start()
+        let app = self.app.app();
+        self.start(app)
     }
 
     fn stop(&mut self) -> Result {
@@ -185,6 +252,9 @@ impl TestPipeline {
     /// Every message so far of a stream.
     pub fn output_of<M: for<'a> Record<At<'a> = M>>(&mut self, stream: &str) -> Result<Vec<M>> {
         self.caught_up()?;
+        if self.spec.producer(stream).is_some() && !self.outputs.contains_key(stream) {
+            bail!("`{stream}` goes to the application's own sink; look there");
+        }
         let (Some(queue), Some(schema)) = (self.outputs.get(stream), self.spec.streams.get(stream))
         else {
             bail!(

@@ -13,7 +13,7 @@ mod http;
 mod inputs;
 mod kills;
 mod launch;
-mod monitoring;
+mod operating;
 mod operators;
 mod outputs;
 mod running;

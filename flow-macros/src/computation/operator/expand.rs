@@ -6,7 +6,7 @@ use syn::spanned::Spanned;
 use syn::{Ident, LitStr, Type};
 
 use crate::computation::declaration::Computation;
-use crate::computation::field::{Field, Role, WindowResult};
+use crate::computation::field::{Field, Role, State, WindowResult};
 use crate::computation::parts::{Parts, option, respan};
 use crate::computation::time_options::{Join, Kind, Layout, Rule, Window};
 use crate::options::const_assert;
@@ -306,6 +306,14 @@ impl Expansion<'_> {
             let length = self.length(&ttl.length);
             quote!((#index, #length))
         }));
-        Some(quote!(&__flow::Ttl { states: &[#(#states),*], clock: __flow::TimeKind::#clock }))
+        let renamed = self.computation.fields.iter().filter_map(|field| match &field.role {
+            Role::State(State { name, was: Some(was), ttl: Some(_), .. }) => {
+                Some(quote!((#was, #name)))
+            }
+            _ => None,
+        });
+        Some(
+            quote!(&__flow::Ttl { states: &[#(#states),*], renamed: &[#(#renamed),*], clock: __flow::TimeKind::#clock }),
+        )
     }
 }

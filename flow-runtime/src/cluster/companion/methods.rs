@@ -21,7 +21,7 @@ use super::resends::Resends;
 use super::resources::Resources;
 use crate::cluster::protocol::*;
 use crate::host::{Loaded, Reactor, lock};
-use crate::monitor::{Stats, Tally};
+use crate::monitor::{FindKey, Incident, Stats, Tally};
 
 /// What the transport knows of one call.
 pub struct Call<'a> {
@@ -89,14 +89,14 @@ impl Companion {
         Ok(Some(reply))
     }
 
-    fn process_batch(&self, encoded: &[u8], call: &Call<'_>) -> Result<Vec<u8>> {
+    fn process_batch(&self, encoded: &Bytes, call: &Call<'_>) -> Result<Vec<u8>> {
         let started = ThreadTime::try_now()?;
         let request = Request::read(encoded)?;
         let BatchRequest { job_id, request_id, .. } = request.head;
 
         self.resends.answer((job_id, request_id), call, |limit| {
             let mut reply = Vec::new();
-            let status = self.process(&request, call, limit, &mut reply)? as i32;
+            let status = self.process((encoded, &request), call, limit, &mut reply)? as i32;
             let metrics = metrics(started, encoded.len() + reply.len());
             BatchReply { request_id, job_id, data: None, metrics, status }.encode(&mut reply)?;
             Ok(reply)
@@ -169,7 +169,7 @@ impl Companion {
     /// Appends the effects to `reply`, if the status is `Ok`.
     fn process(
         &self,
-        request: &Request<'_>,
+        (encoded, request): (&Bytes, &Request<'_>),
         call: &Call<'_>,
         limit: &dyn Limit,
         reply: &mut Vec<u8>,
@@ -184,8 +184,11 @@ impl Companion {
             return Ok(ResponseStatus::ResourceNotInitialized);
         };
 
-        if let Err(error) = self.run(&job, &resources, request, call, limit, reply) {
-            self.stats.lock().computation(job.definition.id).record_error(&error.to_string());
+        if let Err(error) = self.run(&job, &resources, (encoded, request), call, limit, reply) {
+            self.stats
+                .lock()
+                .computation(job.definition.id)
+                .record_error(Incident::now(&error.to_string()));
             return Err(error);
         }
         Ok(ResponseStatus::Ok)
@@ -195,7 +198,7 @@ impl Companion {
         &self,
         job: &Hosted,
         resources: &[Arc<Loaded>],
-        request: &Request<'_>,
+        (encoded, request): (&Bytes, &Request<'_>),
         call: &Call<'_>,
         limit: &dyn Limit,
         reply: &mut Vec<u8>,
@@ -212,6 +215,9 @@ impl Companion {
         batch.budget = Some(call.deadline / 5 * 4);
         batch.limit = job.definition.calls_out().then_some(limit);
 
+        let watched =
+            self.stats.calls.watch(&contract.id, key_finder(encoded.clone(), Arc::clone(&bound)));
+        batch.busy = Some(watched.busy());
         let effects = self.reactor.process(&bound.job, &batch).map_err(|failure| failure.error)?;
         check_state_sizes(contract, &batch, &effects)?;
         reply::write(&bound, request, &batch, &effects, reply);
@@ -237,6 +243,16 @@ impl Companion {
         own.record(tally, bound.job.definition().counters);
         own.watermark_lag_seconds = watermark_lag;
     }
+}
+
+/// A stuck handler is rare, so the request is read again to name its key.
+fn key_finder(encoded: Bytes, bound: Arc<Bound>) -> FindKey {
+    Box::new(move |mark| {
+        let request = Request::read(&encoded).ok()?;
+        let batch = request.batch(&bound, &[], 0).ok()?;
+        let input = batch.inputs.iter().find(|input| input.id.mark() == mark)?;
+        Some(bound.job.contract().show_key(batch.keys[input.key as usize]))
+    })
 }
 
 /// In seconds, once every stream has a watermark.

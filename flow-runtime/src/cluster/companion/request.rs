@@ -237,6 +237,7 @@ impl<'r> Request<'r> {
             watermarks,
             now,
             budget: None,
+            busy: None,
             skips_failures: false,
             limit: None,
         })

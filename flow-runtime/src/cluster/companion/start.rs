@@ -3,19 +3,20 @@
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::num::NonZeroUsize;
 use std::sync::Arc;
+use std::time::Duration;
 
 use flow_core::assembly::{Code, Pipeline};
 use flow_core::definition::Registry;
 use flow_core::error::Place;
 use flow_core::{Result, bail, yson};
 use serde::Deserialize;
-use tokio::runtime::{Builder, Handle};
+use tokio::runtime::Builder;
 
 use super::methods::Companion;
 use super::server;
 use crate::cluster::protocol::{CONFIG_VARIABLE, MODE_VARIABLE};
 use crate::host::Container;
-use crate::monitor::{Monitor, MonitorGuard, Stats};
+use crate::monitor::{Monitor, PATIENCE, Phase, Stats, Watch};
 
 /// The `companion` section of the configuration.
 #[derive(Deserialize)]
@@ -23,13 +24,19 @@ use crate::monitor::{Monitor, MonitorGuard, Stats};
 pub struct Options {
     /// The worker dials 0.0.0.0, which Linux routes to loopback.
     host: IpAddr,
+    /// How long a handler may keep its thread before it counts as stuck.
+    stuck_after: Duration,
     #[serde(rename = "data_dir")]
     _read_by_its_component: Option<String>,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { host: Ipv4Addr::LOCALHOST.into(), _read_by_its_component: None }
+        Self {
+            host: Ipv4Addr::LOCALHOST.into(),
+            stuck_after: PATIENCE,
+            _read_by_its_component: None,
+        }
     }
 }
 
@@ -80,7 +87,9 @@ pub fn serve(registry: Registry, container: Container, options: &Options) -> Res
     let transport = Builder::new_current_thread().enable_all().build()?;
 
     let monitor_address = SocketAddr::new(options.host, ports.monitoring_port);
-    let monitor = serve_monitor(&registry, &stats, monitor_address, transport.handle())?;
+    let monitor = serve_monitor(&registry, &stats, monitor_address)?;
+    let _watch = Watch::start(stats.clone(), options.stuck_after, |_| {})?;
+    stats.lock().phase = Phase::Running;
 
     let reactor = Arc::clone(&container.reactor);
     let companion = Arc::new(Companion::new(registry, container.wiring(), reactor, stats));
@@ -100,11 +109,12 @@ fn serve_monitor(
     registry: &Registry,
     stats: &Stats,
     address: SocketAddr,
-    transport: &Handle,
-) -> Result<Option<MonitorGuard>> {
+) -> Result<Option<Monitor>> {
     if address.port() == 0 {
         return Ok(None);
     }
     let spec = Pipeline::assemble(None, registry, Code::Registered).spec;
-    Monitor::new(&spec, stats.clone(), None).serve(address, transport).map(Some)
+    let monitor = Monitor::serve(address, &spec, stats.clone(), None)?;
+    monitor.announce();
+    Ok(Some(monitor))
 }

@@ -20,6 +20,7 @@ pub fn check_for_cluster(pipeline: &mut Pipeline, registry: &Registry, environme
         connectors::check(spec, computation, problems);
         check_tables(computation, registry, problems);
         check_outputs(spec, computation, problems);
+        check_renames(computation, registry, problems);
     }
     if is_vanilla {
         check_vanilla(document, problems);
@@ -35,6 +36,17 @@ fn check_address(document: &Yson, problems: &mut Problems) {
         if document.get(key).and_then(Yson::as_str).is_none_or(str::is_empty) {
             problems.error(key, format_args!("it is missing; set it to {what}"));
         }
+    }
+}
+
+fn check_renames(computation: &ComputationSpec, registry: &Registry, problems: &mut Problems) {
+    let Some(code) = registry.computations.get(computation.id.as_str()) else { return };
+    // An external state's rows are where its `path` says, whatever its name.
+    let internal = code.states.iter().filter(|state| state.kind == StateKind::Internal);
+    for old in code.was.into_iter().chain(internal.filter_map(|state| state.was)) {
+        problems.warning(computation.path(), format_args!(
+            "`was = \"{old}\"` moves data only in a data folder, so on a cluster the new name starts empty; keep the old name there"
+        ));
     }
 }
 

@@ -27,7 +27,7 @@ pub struct Header {
     pub(super) is_padded: bool,
     /// One of the first rows has a number such as `1,5`.
     pub(super) has_decimal_commas: bool,
-    text: Vec<u8>,
+    pub text: Vec<u8>,
 }
 
 impl Header {

@@ -14,7 +14,7 @@ use crate::engine::messages::Key;
 use crate::engine::plan::Plan;
 use crate::engine::processor::{Processor, Unavailable};
 use crate::engine::time::Clock;
-use crate::monitor::Tally;
+use crate::monitor::{Calls, Tally};
 
 /// A task hands back the inputs that it has not begun by then, so that its results can be committed.
 const MOST_TIME: Duration = Duration::from_millis(200);
@@ -29,6 +29,7 @@ pub struct Host {
     /// Once it is set, no call begins.
     pub stop: Arc<AtomicBool>,
     pub skips_failures: bool,
+    pub calls: Calls,
 }
 
 /// What the calls of one computation share.
@@ -97,7 +98,9 @@ impl Caller {
 impl Task {
     async fn run(&mut self) {
         let Caller { host, node, processor, permits, .. } = &*self.caller;
-        let node = &host.plan.nodes[*node];
+        let (plan, index, key) = (Arc::clone(&host.plan), *node, self.call.key.clone());
+        let show_key = move |_| Some(plan.nodes[index].contract.show_key(&key));
+        let node = &host.plan.nodes[index];
         let (Some(job), Ok(_permit)) = (processor.job(), permits.acquire().await) else { return };
         let limit = CallLimit { started: Instant::now(), stop: &host.stop };
         if limit.is_stopping() {
@@ -105,6 +108,7 @@ impl Task {
             return;
         }
 
+        let watched = host.calls.watch(&node.spec.id, Box::new(show_key));
         let now = host.clock.now();
         let inputs = self.call.inputs.iter().map(|waiting| Input {
             stream: waiting.stream as u32,
@@ -128,6 +132,7 @@ impl Task {
             budget: None,
             skips_failures: host.skips_failures,
             limit: Some(&limit),
+            busy: Some(watched.busy()),
         };
         let outcome = job.process(&batch).await;
         self.time = limit.started.elapsed();

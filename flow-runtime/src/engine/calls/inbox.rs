@@ -4,11 +4,12 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, channel};
 use std::time::{Duration, Instant};
 
-use flow_core::seam::{Effects, Failure, Role};
+use flow_core::seam::{Effects, Failure};
 use flow_core::spec::TimeKind;
 use flow_core::{Error, Result};
 use tokio::sync::Semaphore;
 
+use super::arrivals::Arrivals;
 use super::call::{Call, Caller, Finished, Host, Value};
 use super::keys::{KeyQueue, Keys};
 use super::results::{Handled, Results};
@@ -53,7 +54,8 @@ pub struct Inbox {
     urgent: usize,
     /// How many inputs have a cause that [is in order](Cause::is_in_order).
     pub in_order: usize,
-    is_full: bool,
+    pub is_full: bool,
+    pub arrivals: Arrivals,
     caller: Arc<Caller>,
     finished: Receiver<Finished>,
     concurrency: usize,
@@ -119,12 +121,14 @@ impl Inbox {
             urgent: 0,
             in_order: 0,
             is_full: false,
+            arrivals: Arrivals::default(),
             caller: Arc::new(caller),
             finished,
             concurrency,
             running: 0,
             pace: Pace { before: 0, since: Instant::now(), count: 0 },
         };
+        inbox.arrivals.note(0);
         for waiting in stored {
             inbox.queue(node, waiting)?;
         }
@@ -149,6 +153,7 @@ impl Inbox {
         let share = if self.is_full { 2 } else { 1 };
         let ordinary = self.ledger.len() - self.urgent;
         self.is_full = ordinary * share >= MOST_INPUTS || self.ledger.bytes * share >= MOST_BYTES;
+        self.arrivals.keep_from(self.ledger.iter().next().map(|oldest| oldest.sequence));
     }
 
     /// How far the node has come on one of its streams, by index in the contract.
@@ -169,6 +174,7 @@ impl Inbox {
         cause_of: &dyn Fn(usize) -> Cause,
     ) -> Result {
         let watermarks: Arc<[u64]> = node.global.iter().map(|&stream| watermarks[stream]).collect();
+        self.arrivals.note(self.ledger.next_sequence);
         for Delivery { stream, messages } in inputs {
             for (payload, header) in messages.iter() {
                 let waiting = Arc::new(Waiting {
@@ -188,11 +194,7 @@ impl Inbox {
     }
 
     fn queue(&mut self, node: &Node, waiting: Arc<Waiting>) -> Result {
-        let mut key = Vec::new();
-        match (node.contract.streams[waiting.stream].role, &node.projections[waiting.stream]) {
-            (Role::Input, Some(projection)) => projection.apply(&waiting.payload, &mut key)?,
-            _ => key.extend_from_slice(&waiting.payload),
-        }
+        let key = node.key_of(waiting.stream, &waiting.payload)?;
         let is_urgent = is_urgent(node, waiting.stream);
         self.urgent += usize::from(is_urgent);
         self.in_order += usize::from(waiting.cause.is_in_order);

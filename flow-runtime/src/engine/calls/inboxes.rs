@@ -10,7 +10,7 @@ use flow_core::{Result, bail};
 use super::call::Host;
 use super::inbox::Inbox;
 use super::stored::{InboxMark, Ledger};
-use crate::engine::plan::Plan;
+use crate::engine::plan::{Node, Plan};
 use crate::engine::processor::Processor;
 use crate::engine::state::States;
 use crate::engine::time::Frontier;
@@ -29,15 +29,15 @@ impl StoredInboxes {
     /// Refuses inputs that the code could not take.
     pub fn load(
         plan: &Plan,
-        processors: &[Option<Arc<dyn Processor>>],
+        is_async: &dyn Fn(usize, &Node) -> bool,
         snapshot: &dyn Snapshot,
         marks: &BTreeMap<String, InboxMark>,
     ) -> Result<Self> {
         let mut ledgers = Vec::new();
-        for (index, (node, processor)) in plan.nodes.iter().zip(processors).enumerate() {
+        for (index, node) in plan.nodes.iter().enumerate() {
             let id = &node.spec.id;
             let waiting = snapshot.len(&inbox_table(id))?;
-            if processor.as_ref().is_some_and(|processor| processor.is_async()) {
+            if is_async(index, node) {
                 let mark = marks.get(id).cloned().unwrap_or_default();
                 ledgers.push((index, Ledger::load(node, snapshot, &mark)?));
             } else if waiting > 0 {

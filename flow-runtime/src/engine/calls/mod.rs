@@ -1,6 +1,7 @@
 //! Async computations. Their inputs wait in a durable inbox, and their calls run on tokio outside
 //! any round, so commits pass them. A finished call takes effect in a round of its own.
 
+mod arrivals;
 mod call;
 mod inbox;
 mod inboxes;

@@ -18,6 +18,8 @@ pub struct Checkpoint {
     pub was_following: bool,
     pub sources: BTreeMap<String, FeedMark>,
     pub watermarks: BTreeMap<String, u64>,
+    /// By stream, for `status`.
+    pub holders: BTreeMap<String, TimeHolder>,
     pub visitors: BTreeMap<String, VisitorMark>,
     pub timers: TimersMark,
     pub inboxes: BTreeMap<String, InboxMark>,
@@ -27,6 +29,52 @@ pub struct Checkpoint {
     pub cursors: BTreeMap<String, u64>,
 }
 
+/// What a watermark waits for.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TimeHolder {
+    Input(String),
+    /// Of this stream.
+    Timers(String),
+    /// Of this computation.
+    Inbox(String),
+}
+
 impl Checkpoint {
     pub const NAME: &str = "checkpoint";
+
+    /// Carries a computation's entries over to its new id.
+    pub fn rename(&mut self, old: &str, new: &str, is_source: bool) {
+        let rename = Rename { old, new };
+        rename.own_streams(&mut self.watermarks);
+        rename.own_streams(&mut self.visitors);
+        rename.own_streams(&mut self.timers.first);
+        rename.entry(&mut self.timers.bundles);
+        rename.entry(&mut self.inboxes);
+        if is_source {
+            rename.entry(&mut self.sources);
+            rename.own_streams(&mut self.sources);
+        }
+    }
+}
+
+struct Rename<'a> {
+    old: &'a str,
+    new: &'a str,
+}
+
+impl Rename<'_> {
+    fn entry<T>(&self, by_id: &mut BTreeMap<String, T>) {
+        let moved = by_id.remove(self.old);
+        by_id.extend(moved.map(|value| (self.new.to_owned(), value)));
+    }
+
+    /// Their names are the computation's, `/`, and their own.
+    fn own_streams<T>(&self, by_stream: &mut BTreeMap<String, T>) {
+        let prefix = format!("{}/", self.old);
+        let moved = Vec::from_iter(by_stream.extract_if(.., |name, _| name.starts_with(&prefix)));
+        by_stream.extend(
+            moved.into_iter().map(|(name, value)| (name.replacen(self.old, self.new, 1), value)),
+        );
+    }
 }

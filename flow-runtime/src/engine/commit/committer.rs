@@ -27,10 +27,13 @@ impl Committer {
         let serve = move || {
             for commit in their_commits {
                 let started = Instant::now();
+                stats.lock().committing_since = Some(started);
                 let result = catch_panic(|| store.commit(commit));
                 let mut figures = stats.lock();
-                figures.commits += u64::from(result.is_ok());
-                figures.commit_seconds += started.elapsed().as_secs_f64();
+                figures.committing_since = None;
+                if result.is_ok() {
+                    figures.commits.observe(started.elapsed());
+                }
                 drop(figures);
                 // The scheduler waits for this thread before it lets go of its end.
                 let _ = their_results.send(result);

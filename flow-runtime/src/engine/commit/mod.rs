@@ -3,5 +3,5 @@
 mod checkpoint;
 mod committer;
 
-pub use checkpoint::Checkpoint;
+pub use checkpoint::{Checkpoint, TimeHolder};
 pub use committer::Committer;

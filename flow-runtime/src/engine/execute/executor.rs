@@ -7,10 +7,12 @@ use super::collector::Collector;
 use super::resident::Residents;
 use super::round::{Halt, Round, RoundOutput, earliest};
 use super::shard::Shard;
+use super::watched::key_finder;
 use super::{passthrough, route};
 use crate::engine::messages::Delivery;
 use crate::engine::processor::Processor;
 use crate::engine::state::States;
+use crate::monitor::Calls;
 use crate::store::Commit;
 
 /// Runs rounds on the current rayon pool.
@@ -20,15 +22,16 @@ pub struct Executor {
     pub states: States,
     /// By node, then by shard.
     residents: Vec<Vec<Residents>>,
+    calls: Calls,
 }
 
 impl Executor {
-    pub fn new(processors: Vec<Option<Arc<dyn Processor>>>, states: States) -> Self {
+    pub fn new(processors: Vec<Option<Arc<dyn Processor>>>, states: States, calls: Calls) -> Self {
         let shards = |node| {
             let count = states.shard_count(node);
             (0..count).map(|_| Residents::one_of(count)).collect()
         };
-        Self { residents: (0..processors.len()).map(shards).collect(), processors, states }
+        Self { residents: (0..processors.len()).map(shards).collect(), processors, states, calls }
     }
 
     /// Adds all state that has changed since the last call.
@@ -104,6 +107,11 @@ impl Executor {
             }
         };
         deliver(&mut inputs, &first);
+        for (node, waiting) in inputs.iter_mut().enumerate() {
+            if round.only_reader.is_some_and(|only| only != node) {
+                waiting.clear();
+            }
+        }
         deliver(&mut inputs, &output.emitted);
         for &(node, local) in plan.streams.iter().flat_map(|stream| &stream.readers) {
             // By now the stream has all that it will get. A node takes its other waiting streams along.
@@ -133,8 +141,13 @@ impl Executor {
         let routed = route::route(round, node, &self.states, inputs)?;
         let (caches, stored) = self.states.shards(node);
         let shards = caches.par_iter_mut().zip(&mut self.residents[node]).enumerate();
+        // Code that is given whole batches is not known to be at any one key.
+        let named = Arc::<[Delivery]>::from(if processor.is_rowwise() { inputs } else { &[] });
         let shards = shards.map(|(number, (cache, residents))| {
-            Shard::new(round, node, processor, cache, residents).run(number, stored, &routed)
+            let find_key = key_finder(Arc::clone(round.plan), node, Arc::clone(&named));
+            let watched = self.calls.watch(&round.plan.nodes[node].spec.id, find_key);
+            Shard::new(round, node, processor, cache, residents, watched.busy())
+                .run(number, stored, &routed)
         });
         Collector::merge(earliest(shards.collect())?, node, output);
         Ok(())

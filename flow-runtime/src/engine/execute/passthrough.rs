@@ -50,7 +50,7 @@ pub fn run(
     if let Some(stretch) = round.stretch.filter(|_| node.spec.is_source())
         && let Some(end) = stretch.cut(&mut converted)
     {
-        output.rejects.retain(|reject| (reject.origin as usize) < end);
+        output.rejects.retain(|reject| (reject.header.origin as usize) < end);
         output.cut = Some(end);
     }
 
@@ -97,7 +97,7 @@ impl Passthrough<'_> {
                 Err(error) => {
                     converted.bytes.truncate(start);
                     let reject = Reject {
-                        origin: header.origin,
+                        header: *header,
                         stream: self.node.global[from.stream],
                         node: self.index,
                         key: None,

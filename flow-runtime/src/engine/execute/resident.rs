@@ -210,6 +210,7 @@ impl Handled {
             watermarks: &self.watermarks,
             now: self.now,
             budget: None,
+            busy: None,
             skips_failures: false,
             limit: None,
         }

@@ -1,5 +1,7 @@
 //! What goes into a round, and what comes out.
 
+use std::sync::Arc;
+
 use flow_core::Error;
 use flow_core::schema::ReadableRow;
 use flow_core::seam::Role;
@@ -14,7 +16,7 @@ use crate::monitor::Tally;
 /// What stays the same throughout a round.
 #[derive(Clone, Copy)]
 pub struct Round<'a> {
-    pub plan: &'a Plan,
+    pub plan: &'a Arc<Plan>,
     /// By stream of the plan.
     pub watermarks: &'a [u64],
     pub now: u64,
@@ -22,6 +24,8 @@ pub struct Round<'a> {
     pub partition: &'a [u8],
     /// Present if those are of several bundles.
     pub stretch: Option<Stretch>,
+    /// The node that alone is given the first messages, if not all that read them are.
+    pub only_reader: Option<usize>,
     /// Whether a failed message is set aside, and does not stop the round.
     pub skips_failures: bool,
     pub limit: &'a RoundLimit<'a>,
@@ -58,7 +62,7 @@ pub struct TimerRequest {
 
 /// A row, message or timer that failed.
 pub struct Reject {
-    pub origin: u32,
+    pub header: Header,
     /// Its stream's index in the plan.
     pub stream: usize,
     pub node: usize,
@@ -126,7 +130,7 @@ impl Reject {
             _ => None,
         };
         Self {
-            origin: header.origin,
+            header: *header,
             stream: plan.nodes[node].global[stream],
             node,
             key: (input.role != Role::Source).then(|| contract.key_json(key)),
@@ -150,7 +154,7 @@ pub fn earliest<T>(results: Vec<Result<T, Halt>>) -> Result<Vec<T>, Halt> {
     let rank = |halt: &Halt| match halt {
         Halt::Broken(_) => None,
         Halt::Overran => Some(None),
-        Halt::Rejected(reject) => Some(Some(reject.origin)),
+        Halt::Rejected(reject) => Some(Some(reject.header.origin)),
     };
     halts.into_iter().min_by_key(rank).map_or(Ok(done), Err)
 }

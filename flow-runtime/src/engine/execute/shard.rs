@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use flow_core::job::Job;
-use flow_core::seam::{Batch, Failure, Input, MessageId, StateRows};
+use flow_core::seam::{Batch, Busy, Failure, Input, MessageId, StateRows};
 
 use super::collector::{Collector, Parent};
 use super::limit::ShardLimit;
@@ -63,6 +63,7 @@ pub struct Shard<'a, 'c> {
     processor: &'c dyn Processor,
     cache: &'c mut Cache,
     residents: &'c mut Residents,
+    busy: &'c Busy,
     /// The code, while the batches are of keys that stay decoded.
     decoding: Option<&'c Job>,
     /// By stream of the contract.
@@ -78,6 +79,7 @@ impl<'a, 'c> Shard<'a, 'c> {
         processor: &'c dyn Processor,
         cache: &'c mut Cache,
         residents: &'c mut Residents,
+        busy: &'c Busy,
     ) -> Self {
         let node = &round.plan.nodes[index];
         Self {
@@ -87,6 +89,7 @@ impl<'a, 'c> Shard<'a, 'c> {
             processor,
             cache,
             residents,
+            busy,
             decoding: None,
             watermarks: node.global.iter().map(|&stream| round.watermarks[stream]).collect(),
             limit: ShardLimit::new(round.limit),
@@ -284,14 +287,18 @@ impl<'a, 'c> Shard<'a, 'c> {
             budget: None,
             skips_failures: self.round.skips_failures,
             limit: Some(&self.limit),
+            busy: Some(self.busy),
         };
 
         let started = Instant::now();
+        // Code in another process does not say where it is.
+        self.busy.enter(batch.inputs[0].id);
         let outcome = match self.decoding.map(|job| self.residents.process(job, &batch)) {
             None => self.processor.process(&batch),
             Some(Ok(outcome)) => outcome,
             Some(Err(error)) => return (0, Outcome::Halted(Halt::Broken(error))),
         };
+        self.busy.leave();
         let effects = match outcome {
             Ok(effects) if effects.unhandled.is_some() => {
                 return (0, Outcome::Halted(Halt::Overran));

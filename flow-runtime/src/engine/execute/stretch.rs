@@ -30,7 +30,7 @@ impl Stretch {
             if kept < headers.len() {
                 Arc::make_mut(&mut delivery.messages).truncate(kept);
             }
-            rejects.retain(|reject| (reject.origin as usize) < end);
+            rejects.retain(|reject| (reject.header.origin as usize) < end);
         }
         parts.retain(|(delivery, rejects)| delivery.messages.len() + rejects.len() > 0);
         Some(end)

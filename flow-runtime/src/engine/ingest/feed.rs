@@ -16,15 +16,15 @@ use super::partition::PartitionMark;
 use super::partitions::{Order, Partitions, Turn};
 use super::reader::{self, Listed, Reader, Reading, Report, Request};
 use super::source_time::SourceTime;
+use super::standing;
 use super::stride::Stride;
 use crate::connectors::{ConnectorContext, Part, Progress, RunFacts, Source};
 use crate::engine::bell::Bell;
 use crate::engine::budget::Budget;
 use crate::engine::plan::Plan;
+use crate::monitor::SourceFigures;
 use crate::store::{Blob, Commit, Snapshot};
 
-/// After how many seconds a partition that holds the watermark back is pointed out.
-const SUSPECT_SILENCE: u64 = 10;
 /// How many seconds past the clock an event time is more likely a typo than a time zone.
 const SUSPECT_LEAD: u64 = 86_400;
 
@@ -67,6 +67,8 @@ pub struct Feed {
     /// Until the reader starts.
     unstarted: Option<Reading>,
     is_halted: bool,
+    /// In any run.
+    has_had_rows: bool,
 }
 
 /// What all sources are opened with.
@@ -139,7 +141,7 @@ impl Feed {
             marks,
             reader,
             unstarted: Some(Reading {
-                name,
+                context,
                 source,
                 schema,
                 positions: positions.into_iter().map(|(name, at)| (name.into(), at)).collect(),
@@ -151,6 +153,7 @@ impl Feed {
                 bell: opening.bell.clone(),
             }),
             is_halted: false,
+            has_had_rows: saved.values().any(|mark| mark.rows > 0),
         };
         for (name, mark) in saved {
             feed.partitions.add(name.into(), mark);
@@ -325,6 +328,7 @@ impl Feed {
     pub fn handled(&mut self, index: usize, count: usize, times: &[u64], tick: u64) {
         let bundle_rows = self.bundle_rows;
         let lead = self.lead();
+        self.has_had_rows = true;
         self.marks.changed.insert(index);
         self.partitions.update(index, |partition| {
             if let Some(chunk) = partition.chunks.front() {
@@ -413,23 +417,11 @@ impl Feed {
         Ok(())
     }
 
-    /// Points out a partition that has long held event time back.
-    pub fn warn_of_silence(&mut self, now: u64) {
-        let may_idle = self.time.as_ref().is_none_or(|time| time.generator.idle.is_some());
-        let least = self.partitions.holding().next();
-        let Some((_, index)) = least.filter(|_| self.bundle_rows.is_some() && !may_idle) else {
-            return;
-        };
-        let partition = &self.partitions[index];
-        let is_suspect =
-            partition.silent_since.is_some_and(|since| now.saturating_sub(since) > SUSPECT_SILENCE);
-        if is_suspect && !partition.is_reported {
-            tracing::warn!(
-                "{} is silent, which holds event time back; to move on without it, set `#[event_time(idle_after = \"1m\")]`",
-                partition.name
-            );
-            self.partitions.update(index, |partition| partition.is_reported = true);
-        }
+    /// `holds_time` says whether the pipeline waits for its watermark.
+    pub fn show(&self, figures: &mut SourceFigures, holds_time: bool, now: u64) {
+        let may_idle = self.time.as_ref().is_some_and(|time| time.generator.idle.is_some());
+        standing::show(&self.partitions, figures, holds_time && !may_idle, now);
+        standing::show_if_empty(figures, !self.has_had_rows && !self.is_read());
     }
 
     pub fn has_unsaved(&self) -> bool {

@@ -12,6 +12,8 @@ use crate::store::Commit;
 
 pub struct Feeds {
     pub all: Vec<Feed>,
+    /// No source is read in this run, and none has ended for that.
+    pub are_paused: bool,
     /// Counts reads, to take turns by.
     tick: u64,
 }
@@ -44,7 +46,11 @@ impl Feeds {
             let mark = marks.get(&binding.name).cloned().unwrap_or_default();
             Feed::open(binding, mark, opening)
         };
-        Ok(Self { all: bindings.into_iter().map(open).collect::<Result<_>>()?, tick: 0 })
+        Ok(Self {
+            all: bindings.into_iter().map(open).collect::<Result<_>>()?,
+            are_paused: false,
+            tick: 0,
+        })
     }
 
     pub fn receive(&mut self) -> Result {
@@ -55,7 +61,7 @@ impl Feeds {
     }
 
     pub fn have_ended(&self) -> bool {
-        self.all.iter().all(Feed::has_ended)
+        !self.are_paused && self.all.iter().all(Feed::has_ended)
     }
 
     pub fn are_read(&self) -> bool {

@@ -25,9 +25,54 @@ pub struct FeedMark {
     /// and move there when a run first has the source.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub(super) partitions: ByName,
-    pub(super) is_completed: bool,
+    pub is_completed: bool,
     #[serde(default)]
     pub(super) time: TimeMark,
+}
+
+/// A source's marks while no run has it.
+pub struct StoredMarks {
+    table: String,
+    pub marks: ByName,
+}
+
+impl StoredMarks {
+    /// Those of format 1 are taken out of `mark`, and [`save`](Self::save) puts them in the table.
+    pub fn take(name: &str, mark: &mut FeedMark, snapshot: &dyn Snapshot) -> Result<Self> {
+        let table = partition_table(name);
+        let marks = read(&table, std::mem::take(&mut mark.partitions), snapshot, |_, _| Ok(()))?;
+        Ok(Self { table, marks })
+    }
+
+    pub fn save(&self, commit: &mut Commit) -> Result {
+        for (name, mark) in &self.marks {
+            commit.table(&self.table).set(&key_of(name), Some(&yson::to_binary(mark)?));
+        }
+        Ok(())
+    }
+}
+
+/// No stored key may be empty, and a name may be.
+fn key_of(partition: &str) -> Vec<u8> {
+    [b"/", partition.as_bytes()].concat()
+}
+
+/// Adds a table's marks to `marks`, and gives `recall` its notes.
+fn read(
+    table: &str,
+    mut marks: ByName,
+    snapshot: &dyn Snapshot,
+    mut recall: impl FnMut(&[u8], &[u8]) -> Result,
+) -> Result<ByName> {
+    snapshot.scan(table, &[], &mut |key, value| {
+        if let Some(key) = key.strip_prefix(NOTE) {
+            recall(key, value)?;
+        } else {
+            marks.insert(String::from_utf8(key[1..].to_vec())?, yson::from_slice(value)?);
+        }
+        Ok(true)
+    })?;
+    Ok(marks)
 }
 
 /// Partitions are named by their indexes.
@@ -54,14 +99,8 @@ impl Marks {
     ) -> Result<(Self, ByName)> {
         let table = partition_table(name);
         let must_move = !of_format_1.is_empty();
-        let mut saved = of_format_1;
-        snapshot.scan(&table, &[], &mut |key, value| {
-            if let Some(key) = key.strip_prefix(NOTE) {
-                catch_panic(|| source.recall(key, value))?;
-            } else {
-                saved.insert(String::from_utf8(key[1..].to_vec())?, yson::from_slice(value)?);
-            }
-            Ok(true)
+        let saved = read(&table, of_format_1, snapshot, |key, value| {
+            catch_panic(|| source.recall(key, value))
         })?;
         let marks = Self {
             table,
@@ -101,11 +140,11 @@ impl Marks {
             let Some(position) = &mark.position else { continue };
             self.committing.push((Arc::clone(&partition.name), position.0.clone()));
             if changed.contains(index) {
-                table.set(&partition.key(), Some(&yson::to_binary(&mark)?));
+                table.set(&key_of(&partition.name), Some(&yson::to_binary(&mark)?));
             }
         }
         for index in dropped {
-            table.set(&partitions[index].key(), None);
+            table.set(&key_of(&partitions[index].name), None);
             partitions.remove(index);
         }
         Ok(())

@@ -9,9 +9,11 @@ mod partition;
 mod partitions;
 mod reader;
 mod source_time;
+mod standing;
 mod stride;
 
 pub use feed::{Feed, Opening, SourceBinding};
 pub use feeds::{Feeds, Pick};
-pub use marks::FeedMark;
+pub use marks::{FeedMark, StoredMarks};
 pub use parse::Rows;
+pub use partition::PartitionMark;

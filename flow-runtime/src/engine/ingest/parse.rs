@@ -46,7 +46,8 @@ impl Rows {
         self.batch.location(self.start + origin, &self.partition, self.before - self.start as u64)
     }
 
-    pub fn original(&self, origin: usize) -> Vec<u8> {
+    /// The row as it was read, and its file's header if it needs one.
+    pub fn original(&self, origin: usize) -> (Vec<u8>, Option<Vec<u8>>) {
         self.batch.original(self.start + origin)
     }
 
@@ -84,20 +85,21 @@ impl Rows {
         let mut parser = RowParser::new(self.batch.schema());
         for origin in origins {
             let start = messages.bytes.len();
+            let header = Header {
+                origin: origin as u32,
+                event_time: round.now,
+                id: self.id(ids, origin),
+                ..Header::default()
+            };
             match self.batch.parse(self.start + origin, &mut parser, &mut messages.bytes) {
-                Ok(()) => messages.seal(Header {
-                    origin: origin as u32,
-                    event_time: round.now,
-                    id: self.id(ids, origin),
-                    ..Header::default()
-                }),
+                Ok(()) => messages.seal(header),
                 Err(error) => {
                     messages.bytes.truncate(start);
                     let node = round.plan.streams[self.stream].writer;
                     let what =
                         if round.plan.nodes[node].spec.has_code() { "source" } else { "stream" };
                     let reject = Reject {
-                        origin: origin as u32,
+                        header,
                         stream: self.stream,
                         node,
                         key: None,

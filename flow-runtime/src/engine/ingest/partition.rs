@@ -56,7 +56,6 @@ pub struct Partition {
     pub is_polled: bool,
     /// Since when it has been asked in vain. One that only waits its turn is not silent.
     pub silent_since: Option<u64>,
-    pub is_reported: bool,
     /// When it was last read from, among all partitions.
     pub last_tick: u64,
 }
@@ -77,14 +76,8 @@ impl Partition {
             is_asked: false,
             is_polled: false,
             silent_since: None,
-            is_reported: false,
             last_tick: 0,
         }
-    }
-
-    /// What its mark is stored under. No stored key may be empty, and a name may be.
-    pub fn key(&self) -> Vec<u8> {
-        [b"/", self.name.as_bytes()].concat()
     }
 
     pub fn is_live(&self) -> bool {

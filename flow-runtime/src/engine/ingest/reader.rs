@@ -12,7 +12,8 @@ use flow_core::schema::Schema;
 use flow_core::seam::catch_panic;
 use flow_core::{Error, Result};
 
-use crate::connectors::{Progress, Source, SourceBatch};
+use super::standing;
+use crate::connectors::{ConnectorContext, Progress, Source, SourceBatch};
 use crate::engine::bell::Bell;
 use crate::monitor::Stats;
 
@@ -101,7 +102,7 @@ pub struct Reader {
 
 /// What the thread works with.
 pub struct Reading {
-    pub name: String,
+    pub context: ConnectorContext,
     pub source: Box<dyn Source>,
     pub schema: Arc<Schema>,
     pub positions: HashMap<Arc<str>, Vec<u8>>,
@@ -225,14 +226,18 @@ struct Worker {
 
 impl Worker {
     fn serve(&mut self, requests: &Receiver<Request>) -> Result {
+        let context = self.reading.context.clone();
         self.forget();
         loop {
             let wait = self.next_poll.saturating_duration_since(Instant::now());
             match requests.recv_timeout(wait) {
-                Ok(Request::Read(partition)) => self.read(partition, None),
+                Ok(Request::Read(partition)) => context.call(|| {
+                    self.read(partition, None);
+                    Ok(())
+                })?,
                 Ok(Request::Committed(positions)) => {
                     for (partition, position) in positions {
-                        self.reading.source.committed(&partition, &position)?;
+                        context.call(|| self.reading.source.committed(&partition, &position))?;
                     }
                 }
                 Ok(Request::Poll) => self.next_poll = Instant::now(),
@@ -246,7 +251,9 @@ impl Worker {
                 }
                 Err(RecvTimeoutError::Timeout) => {}
             }
-            self.look_around()?;
+            if Instant::now() >= self.next_poll {
+                context.call(|| self.look_around())?;
+            }
         }
     }
 
@@ -258,9 +265,6 @@ impl Worker {
 
     fn look_around(&mut self) -> Result {
         let started = Instant::now();
-        if started < self.next_poll {
-            return Ok(());
-        }
         if self.reading.relists && !self.is_halted && started >= self.next_listing {
             self.relist()?;
             // One slow listing may have had work to do, which says nothing of the next.
@@ -358,8 +362,7 @@ impl Worker {
 
     fn show_backlog(&self) {
         let in_hand = self.shared.in_hand.load(Ordering::Relaxed) as u64;
-        let backlog = self.reading.source.backlog().map(|unread| unread + in_hand);
-        let mut figures = self.reading.stats.lock();
-        figures.sources.entry(self.reading.name.clone()).or_default().backlog_bytes = backlog;
+        let Reading { context, source, stats, .. } = &self.reading;
+        standing::show_backlog(&**source, context.name(), in_hand, stats);
     }
 }

@@ -4,6 +4,7 @@ use flow_core::Result;
 use flow_core::definition::Registry;
 use flow_core::error::Place;
 use flow_core::operators::is_operator_timer;
+use flow_core::row::Cells;
 use flow_core::schema::Schema;
 use flow_core::seam::Role;
 use flow_core::spec::{Graph, Spec, TimeKind};
@@ -108,6 +109,21 @@ impl Plan {
         ids()
             .position(|known| known == id)
             .ok_or_else(|| format!("there is no computation `{id}`; {}", choices(id, ids())).into())
+    }
+
+    pub fn is_source_stream(&self, stream: usize) -> bool {
+        let node = &self.nodes[self.streams[stream].writer];
+        node.contract.streams_in(Role::Source).any(|(local, _)| node.global[local] == stream)
+    }
+
+    /// The event time that a message's own column gives it, if its stream has such a column.
+    pub fn event_time_in(&self, stream: usize, payload: &[u8], now: u64) -> Option<u64> {
+        let StreamPlan { name, writer, .. } = &self.streams[stream];
+        let writer = &self.nodes[*writer].contract;
+        let assigner = writer.assigner.as_ref()?;
+        let column =
+            writer.streams[writer.stream(name)?].schema.as_ref()?.position(&assigner.column)?;
+        assigner.read(Cells::at(payload, column).ok()?, now).ok()
     }
 
     /// Whether a failed input of this stream may go to the dead letters.

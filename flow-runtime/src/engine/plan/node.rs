@@ -121,6 +121,16 @@ impl Node {
         }
     }
 
+    /// The key of an input of this stream of the contract. That of a timer or a visit is its payload.
+    pub fn key_of(&self, stream: usize, payload: &[u8]) -> Result<Vec<u8>> {
+        let mut key = Vec::new();
+        match (self.contract.streams[stream].role, &self.projections[stream]) {
+            (Role::Input, Some(projection)) => projection.apply(payload, &mut key)?,
+            _ => key.extend_from_slice(payload),
+        }
+        Ok(key)
+    }
+
     /// Whether its calls reach outside, so that they should not be repeated needlessly.
     pub fn calls_out(&self) -> bool {
         self.definition.is_some_and(Definition::calls_out)

@@ -25,20 +25,10 @@ pub fn resolve(nodes: &mut [Node], schemas: &BTreeMap<String, Schema>) -> Result
     Ok(())
 }
 
-/// The external state that a joiner reads: the one with its path, or else the one with its name.
+/// The external state that a joiner reads, if the pipeline writes it.
 fn writer_of(joined: &StateSpec, nodes: &[Node]) -> Result<Option<(usize, usize)>> {
-    let is_it = |state: &StateSpec| match (&state.path, &joined.path) {
-        (Some(theirs), Some(ours)) => theirs == ours,
-        _ => state.name == joined.name,
-    };
     let mut writers = nodes.iter().enumerate().filter_map(|(index, node)| {
-        Some((
-            index,
-            node.spec
-                .states
-                .iter()
-                .position(|state| state.kind == StateKind::External && is_it(state))?,
-        ))
+        Some((index, node.spec.states.iter().position(|state| state.is_joined_as(joined))?))
     });
     match (writers.next(), writers.next()) {
         (Some((a, _)), Some((b, _))) => bail!(

@@ -4,6 +4,7 @@ use flow_core::schema::Schema;
 use flow_core::time::Timestamp;
 
 use crate::connectors::SinkBatch;
+use crate::engine::messages::Messages;
 
 const BATCH_BYTES: usize = 250 << 10;
 
@@ -43,6 +44,12 @@ impl RowBuffer {
         }
         self.next_sequence += 1;
         self.open_bytes += row.len() + size_of::<u32>();
+    }
+
+    pub fn push_all(&mut self, messages: &Messages) {
+        for (payload, header) in messages.iter() {
+            self.push(payload, header.event_time);
+        }
     }
 
     /// Ends the epoch, and returns its batches.

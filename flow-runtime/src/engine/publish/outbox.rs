@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::thread::JoinHandle;
+use std::time::Instant;
 
 use flow_core::schema::Schema;
 use flow_core::seam::catch_panic;
@@ -17,6 +18,8 @@ use super::buffer::RowBuffer;
 use super::publisher::{IdleWaker, Published, Publisher, Request};
 use crate::connectors::{ConnectorContext, Part, Rejects, RunFacts, Sink, SinkBatch};
 use crate::engine::bell::Bell;
+use crate::engine::letters::Letter;
+use crate::monitor::SinkFigures;
 use crate::store::{Commit, Snapshot, outbox_table};
 
 /// Past this, whatever feeds the sink waits for it.
@@ -38,17 +41,20 @@ struct Unpublished {
     bytes: usize,
     /// The length of its entry, if it has one.
     stored_length: Option<usize>,
+    /// Or when this run found it.
+    sealed_at: Instant,
 }
 
 pub struct Outbox {
     /// Its stream's.
     pub name: String,
+    description: String,
     pub buffer: RowBuffer,
     /// The sink's, as of the last batch that it has published.
     pub checkpoint: Vec<u8>,
     pub has_unsaved_progress: bool,
     /// For the rows that the sink has rejected. They must be in the commit that forgets those rows.
-    pub dead_letters: Vec<Vec<u8>>,
+    pub dead_letters: Vec<Letter>,
     /// The one in the latest commit that was begun.
     saved_checkpoint: Option<Vec<u8>>,
     /// Whether the sink has been told that it is kept.
@@ -98,12 +104,14 @@ impl Outbox {
         let part = Part::Sink { committed_rows: resumed.next_sequence, rejects };
         let context = ConnectorContext::new(opening.run, part, name, &schema, waker.into());
         let mut wants_event_times = false;
+        let mut description = String::new();
         let publisher = catch_panic(|| {
             sink.attach(&context)?;
             sink.open(resumed.checkpoint)?;
             wants_event_times = sink.wants_event_times();
+            description = sink.describe();
             Ok(Publisher {
-                name: format!("the sink of `{name}` ({})", sink.describe()),
+                name: format!("the sink of `{name}` ({description})"),
                 policy: sink.retry_policy()?,
                 checkpoint: sink.checkpoint()?,
                 has_published: false,
@@ -119,6 +127,7 @@ impl Outbox {
         })?;
         let mut outbox = Self {
             name: name.to_owned(),
+            description,
             buffer: RowBuffer::new(schema, resumed.next_sequence, wants_event_times),
             checkpoint: publisher.checkpoint.clone(),
             has_unsaved_progress: false,
@@ -148,6 +157,7 @@ impl Outbox {
                     first_sequence,
                     bytes,
                     stored_length: Some(value.len()),
+                    sealed_at: Instant::now(),
                 });
                 outbox.unpublished_bytes += bytes;
                 backlog.push(SinkBatch {
@@ -185,6 +195,17 @@ impl Outbox {
 
     pub fn unpublished_bytes(&self) -> usize {
         self.unpublished_bytes + self.buffer.open_bytes
+    }
+
+    pub fn figures(&self) -> SinkFigures {
+        let oldest = self.batches.get(self.published);
+        SinkFigures {
+            description: self.description.clone(),
+            unpublished_rows: oldest
+                .map_or(0, |oldest| self.buffer.next_sequence - oldest.first_sequence),
+            unpublished_bytes: self.unpublished_bytes() as u64,
+            oldest_unpublished: oldest.map(|oldest| oldest.sealed_at),
+        }
     }
 
     pub fn is_full(&self) -> bool {
@@ -247,6 +268,7 @@ impl Outbox {
                 first_sequence: *first_sequence,
                 bytes: bytes.len(),
                 stored_length,
+                sealed_at: Instant::now(),
             });
             self.unpublished_bytes += bytes.len();
         }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Instant;
 
 use flow_core::Result;
 use flow_core::schema::Schema;
@@ -12,9 +13,10 @@ use super::outbox::{Opening, Outbox, Resumed};
 use crate::connectors::{Rejects, RunFacts, Sink, SinkBatch};
 use crate::engine::bell::Bell;
 use crate::engine::commit::Checkpoint;
-use crate::engine::execute::dead_letter_schema;
+use crate::engine::letters::{Letter, LetterColumns};
 use crate::engine::messages::Delivery;
 use crate::engine::plan::Plan;
+use crate::monitor::Figures;
 use crate::store::{Blob, Commit, Snapshot, outbox_table};
 
 /// The name of the dead letters' sink, which no stream can have.
@@ -39,12 +41,14 @@ pub struct Destinations {
     pub sinks: BTreeMap<String, Box<dyn Sink>>,
     pub taps: BTreeMap<String, Arc<dyn Tap>>,
     pub dead_letters: Option<Box<dyn Sink>>,
+    pub letter_columns: LetterColumns,
 }
 
 pub struct Outputs {
     /// Each with its stream's index in the plan; `None` for dead letters.
     outboxes: Vec<(Option<usize>, Outbox)>,
     taps: Vec<Tapped>,
+    letter_columns: LetterColumns,
     /// Those of sinks that this run lacks are kept.
     checkpoints: BTreeMap<String, Blob>,
 }
@@ -98,7 +102,10 @@ impl Outputs {
             }
         }
         if let Some(sink) = destinations.dead_letters {
-            outboxes.push((None, open(DEAD_LETTERS, &Arc::new(dead_letter_schema()), sink)?));
+            outboxes.push((
+                None,
+                open(DEAD_LETTERS, &Arc::new(destinations.letter_columns.schema()), sink)?,
+            ));
         }
 
         for name in checkpoints.keys() {
@@ -109,7 +116,7 @@ impl Outputs {
                 );
             }
         }
-        Ok(Self { outboxes, taps, checkpoints })
+        Ok(Self { outboxes, taps, letter_columns: destinations.letter_columns, checkpoints })
     }
 
     fn outboxes(&mut self) -> impl Iterator<Item = &mut Outbox> {
@@ -128,37 +135,41 @@ impl Outputs {
         self.outboxes.iter().any(|(stream, _)| stream.is_none())
     }
 
-    pub fn push(&mut self, Delivery { stream, messages }: &Delivery) {
-        let outboxes = self.outboxes.iter_mut().filter(|(own, _)| *own == Some(*stream));
-        let taps =
-            self.taps.iter_mut().filter(|tapped| tapped.stream == *stream && tapped.tap.is_open());
-        let buffers = outboxes.map(|(_, outbox)| &mut outbox.buffer);
-        for buffer in buffers.chain(taps.map(|tapped| &mut tapped.buffer)) {
-            for (payload, header) in messages.iter() {
-                buffer.push(payload, header.event_time);
+    pub fn has_sink(&self, stream: usize) -> bool {
+        self.outboxes.iter().any(|(own, _)| *own == Some(stream))
+    }
+
+    pub fn push(&mut self, delivery: &Delivery) {
+        self.push_to_sink(delivery);
+        for tapped in &mut self.taps {
+            if tapped.stream == delivery.stream && tapped.tap.is_open() {
+                tapped.buffer.push_all(&delivery.messages);
             }
         }
     }
 
-    /// Its event time is `now`, as a bad row may have none.
-    pub fn push_dead_letter(&mut self, row: &[u8], now: u64) {
+    pub fn push_to_sink(&mut self, Delivery { stream, messages }: &Delivery) {
+        for (_, outbox) in self.outboxes.iter_mut().filter(|(own, _)| *own == Some(*stream)) {
+            outbox.buffer.push_all(messages);
+        }
+    }
+
+    /// Its own event time is `now`, as a bad row may have none.
+    pub fn push_dead_letter(&mut self, letter: &Letter, now: u64) {
         for (_, outbox) in self.outboxes.iter_mut().filter(|(stream, _)| stream.is_none()) {
-            outbox.buffer.push(row, now);
+            outbox.buffer.push(&letter.encode(self.letter_columns, now), now);
         }
     }
 
-    /// Makes dead letters of what sinks have rejected. Returns each stream with their count.
-    pub fn set_rejects_aside(&mut self, now: u64) -> Vec<(usize, usize)> {
-        let mut counts = Vec::new();
-        for index in 0..self.outboxes.len() {
-            let (stream, outbox) = &mut self.outboxes[index];
-            let letters = std::mem::take(&mut outbox.dead_letters);
-            counts.extend(stream.filter(|_| !letters.is_empty()).zip(Some(letters.len())));
-            for letter in letters {
-                self.push_dead_letter(&letter, now);
-            }
+    /// What sinks have rejected, each with its stream.
+    pub fn take_rejects(&mut self) -> Vec<(usize, Letter)> {
+        let mut rejects = Vec::new();
+        for (stream, outbox) in &mut self.outboxes {
+            rejects.extend(
+                outbox.dead_letters.drain(..).filter_map(|letter| Some(((*stream)?, letter))),
+            );
         }
-        counts
+        rejects
     }
 
     /// Whether a full outbox or tap takes anything that `stream` may cause.
@@ -167,6 +178,20 @@ impl Outputs {
         let taps = self.taps.iter().filter(|tapped| tapped.tap.is_full());
         let mut full = outboxes.map(|(own, _)| *own).chain(taps.map(|tapped| Some(tapped.stream)));
         full.any(|own| own.is_none_or(|own| plan.topology.causes(stream, own)))
+    }
+
+    pub fn show(&self, plan: &Plan, figures: &mut Figures) {
+        figures.sinks.extend(
+            self.outboxes.iter().map(|(_, outbox)| (outbox.name.clone(), outbox.figures())),
+        );
+        for Tapped { stream, tap, .. } in &self.taps {
+            let name = &plan.streams[*stream].name;
+            if tap.is_full() {
+                figures.full_subscriptions.entry(name.clone()).or_insert_with(Instant::now);
+            } else {
+                figures.full_subscriptions.remove(name);
+            }
+        }
     }
 
     pub fn unsaved_bytes(&self) -> usize {

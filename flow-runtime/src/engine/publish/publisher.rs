@@ -10,11 +10,10 @@ use std::time::{Duration, Instant};
 use flow_core::Result;
 use flow_core::retry::RetryPolicy;
 use flow_core::schema::ReadableRow;
-use flow_core::seam::catch_panic;
 
 use crate::connectors::{ConnectorContext, Sink, SinkBatch};
 use crate::engine::bell::Bell;
-use crate::engine::execute::undelivered;
+use crate::engine::letters::Letter;
 
 const IDLE: Duration = Duration::from_millis(500);
 /// How long publishing goes on after a stop, where the rest can wait for the next run.
@@ -40,7 +39,7 @@ pub struct Published {
     pub batches: usize,
     pub checkpoint: Vec<u8>,
     /// For those of their rows that the sink has rejected.
-    pub dead_letters: Vec<Vec<u8>>,
+    pub dead_letters: Vec<Letter>,
 }
 
 pub struct IdleWaker {
@@ -117,7 +116,7 @@ impl Publisher {
                 }
             }
             if let Some(checkpoint) = kept {
-                catch_panic(|| self.sink.committed(&checkpoint))?;
+                self.context.call(|| self.sink.committed(&checkpoint))?;
                 self.acknowledge(&[])?;
             }
             let has_work = !waiting.is_empty() || is_idle && !is_closing;
@@ -129,7 +128,7 @@ impl Publisher {
                 self.acknowledge(&Vec::from_iter(waiting.drain(..batches)))?;
             }
         }
-        catch_panic(|| self.sink.close())?;
+        self.context.call(|| self.sink.close())?;
         self.serve_closed(waiting.is_empty())
     }
 
@@ -138,7 +137,7 @@ impl Publisher {
         loop {
             match self.requests.recv() {
                 Ok(Request::Committed(checkpoint)) => {
-                    catch_panic(|| self.sink.committed(&checkpoint))?;
+                    self.context.call(|| self.sink.committed(&checkpoint))?;
                 }
                 Ok(Request::Confirm(done)) => {
                     if has_had_all {
@@ -154,7 +153,7 @@ impl Publisher {
     }
 
     fn acknowledge(&mut self, batches: &[SinkBatch]) -> Result {
-        let checkpoint = catch_panic(|| self.sink.checkpoint())?;
+        let checkpoint = self.context.call(|| self.sink.checkpoint())?;
         if !batches.is_empty() || checkpoint != self.checkpoint {
             self.checkpoint.clone_from(&checkpoint);
             let dead_letters = self.dead_letters(batches)?;
@@ -163,7 +162,7 @@ impl Publisher {
         Ok(())
     }
 
-    fn dead_letters(&self, batches: &[SinkBatch]) -> Result<Vec<Vec<u8>>> {
+    fn dead_letters(&self, batches: &[SinkBatch]) -> Result<Vec<Letter>> {
         let causes = self.context.take_rejects();
         let mut letters = Vec::new();
         if causes.is_empty() {
@@ -174,7 +173,17 @@ impl Publisher {
             for (sequence, row) in (batch.first_sequence..).zip(batch.encoded()) {
                 if let Some(cause) = causes.get(&sequence) {
                     let row = ReadableRow(&batch.schema, row?).to_string();
-                    letters.push(undelivered(&sink, self.context.name(), sequence, &row, cause));
+                    let index = (sequence - batch.first_sequence) as usize;
+                    letters.push(Letter {
+                        file: Some(sink.clone()),
+                        line: Some(sequence),
+                        stream: self.context.name().to_owned(),
+                        row: Some(row.into_bytes()),
+                        cause: cause.clone(),
+                        message_id: Some(format!("{}-{sequence:016x}", self.context.folder_id())),
+                        event_time: batch.event_times.get(index).map(|time| time.as_secs()),
+                        ..Letter::default()
+                    });
                 }
             }
         }
@@ -226,21 +235,21 @@ impl Publisher {
     fn attempt(&mut self, batches: &[SinkBatch], is_retry: bool) -> Result<usize> {
         // With no checkpoint, `open` may start afresh, which must not undo what was published.
         if is_retry && (!self.checkpoint.is_empty() || !self.has_published) {
-            catch_panic(|| self.sink.open(Some(&self.checkpoint)))?;
+            self.context.call(|| self.sink.open(Some(&self.checkpoint)))?;
         }
         if batches.is_empty() {
-            return catch_panic(|| self.sink.idle()).map(|()| 0);
+            return self.context.call(|| self.sink.idle()).map(|()| 0);
         }
         let mut done = 0;
         while done < batches.len() && !self.is_out_of_time() {
             let started = Instant::now();
-            catch_panic(|| self.sink.publish(&batches[done]))?;
+            self.context.call(|| self.sink.publish(&batches[done]))?;
             done += 1;
             if self.is_stopping() {
                 self.grace = Some(self.grace.unwrap_or(GRACE).saturating_sub(started.elapsed()));
             }
         }
-        catch_panic(|| self.sink.end_epoch())?;
+        self.context.call(|| self.sink.end_epoch())?;
         self.has_published = true;
         Ok(done)
     }

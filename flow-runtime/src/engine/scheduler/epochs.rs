@@ -5,8 +5,10 @@ use std::time::Duration;
 
 use flow_core::Result;
 
+use super::holders::holder_of;
 use super::stages::{Epoch, Stages};
 use crate::engine::commit::{Checkpoint, Committer};
+use crate::engine::letters::REPLAYED;
 use crate::store::{Commit, Store};
 
 const INTERVAL: Duration = Duration::from_millis(600);
@@ -97,10 +99,20 @@ impl Epochs {
         }
         stages.advance();
         stages.set_undelivered_aside();
-        let Stages { plan, feeds, executor, inboxes, time, outputs, .. } = stages;
         let checkpoint = &mut self.checkpoint;
+        if stages.plan.is_paced && !stages.feeds.are_paused {
+            let streams = stages.plan.streams.iter().enumerate();
+            let holders = streams.filter_map(|(index, stream)| {
+                Some((stream.name.clone(), holder_of(stages, index)?))
+            });
+            checkpoint.holders = holders.collect();
+        }
+        let Stages { plan, feeds, executor, inboxes, time, outputs, replayed, .. } = stages;
         let name = |stream: usize| plan.streams[stream].name.clone();
 
+        for letter in replayed.drain(..) {
+            commit.table(REPLAYED).replace(&letter, None, Some(&[]));
+        }
         executor.save(&mut commit)?;
         feeds.save(&mut commit, &mut checkpoint.sources)?;
         inboxes.save(&mut commit, &mut checkpoint.inboxes)?;

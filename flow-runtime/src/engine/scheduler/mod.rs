@@ -2,7 +2,9 @@
 
 mod epochs;
 mod gauges;
+mod holders;
 mod open;
+mod replay;
 mod rounds;
 mod run;
 mod setup;

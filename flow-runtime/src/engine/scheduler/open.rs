@@ -13,10 +13,12 @@ use crate::connectors::RunFacts;
 use crate::engine::calls::{Host, Inboxes, StoredInboxes};
 use crate::engine::commit::{Checkpoint, Committer};
 use crate::engine::execute::Executor;
+use crate::engine::folder::{Fit, Remark, Renames};
 use crate::engine::ingest::{Feeds, Opening};
-use crate::engine::plan::Plan;
+use crate::engine::letters::Unreplayed;
+use crate::engine::plan::{Node, Plan};
 use crate::engine::publish::Outputs;
-use crate::engine::state::{States, Tables, verify};
+use crate::engine::state::{States, Tables, Verification};
 use crate::engine::time::{Clock, Timers, Visitor, Watermarks};
 use crate::monitor::{Stats, Tally};
 use crate::store::{Catalog, Commit, Folder, Snapshot, Store};
@@ -27,14 +29,18 @@ pub struct Opened {
     pub epochs: Epochs,
     pub tables: Tables,
     pub mode: Mode,
+    pub letters: Option<Unreplayed>,
 }
 
 /// What a store holds, once the plan has been found to fit it.
 struct Accepted {
     catalog: Catalog,
     checkpoint: Checkpoint,
-    /// The stored checkpoint with only its id added, if it had none.
-    newly_salted: Option<Checkpoint>,
+    /// The stored checkpoint, with nothing of this run but its id and its renames.
+    stored: Checkpoint,
+    is_new: bool,
+    renames: Renames,
+    letters: Option<Unreplayed>,
     salt: u64,
     run: RunFacts,
     feeds: Feeds,
@@ -53,18 +59,33 @@ pub fn open(mut plan: Plan, mut setup: Setup) -> Result<Opened> {
         Storage::Temporary => (accept(&Store::temporary())?, Arc::new(Store::temporary())),
         Storage::Open(store) => (accept(store.read())?, store),
     };
-    let Accepted { catalog, checkpoint, newly_salted, salt, run, feeds, inboxes } = accepted;
+    let Accepted {
+        catalog,
+        checkpoint,
+        stored,
+        is_new,
+        renames,
+        letters,
+        salt,
+        run,
+        feeds,
+        inboxes,
+    } = accepted;
     let Setup { processors, clock, mode, stats, stop, bell, .. } = setup;
     let plan = Arc::new(plan);
 
     // A sink may leave the folder's id somewhere as it opens, so the id must outlast a kill by then.
-    if let Some(newly_salted) = newly_salted {
+    if is_new {
         let mut commit = Commit::default();
-        commit.put_document(Checkpoint::NAME, &newly_salted)?;
+        commit.put_document(Checkpoint::NAME, &stored)?;
         store.commit(commit)?;
     }
     let mut first = Commit::default();
     first.put_document(Catalog::NAME, &catalog)?;
+    if !renames.is_empty() {
+        renames.save(store.read(), &mut first)?;
+        first.put_document(Checkpoint::NAME, &stored)?;
+    }
     if !setup.tables.is_empty() {
         store.commit(std::mem::take(&mut first))?;
     }
@@ -76,6 +97,9 @@ pub fn open(mut plan: Plan, mut setup: Setup) -> Result<Opened> {
         &run,
         (&setup.advice.dead_letter, &bell),
     )?;
+    if !renames.is_empty() {
+        store.commit(std::mem::take(&mut first))?;
+    }
     let time = open_time(&plan, store.read(), &checkpoint, clock)?;
     let host = Host {
         plan: Arc::clone(&plan),
@@ -83,6 +107,7 @@ pub fn open(mut plan: Plan, mut setup: Setup) -> Result<Opened> {
         bell: bell.clone(),
         stop: Arc::default(),
         skips_failures: outputs.takes_dead_letters(),
+        calls: stats.calls.clone(),
     };
     list_figures(&plan, &stats);
 
@@ -91,7 +116,11 @@ pub fn open(mut plan: Plan, mut setup: Setup) -> Result<Opened> {
     let mut stages = Stages {
         feeds,
         inboxes: Inboxes::new(inboxes, &processors, host, &setup.reactor)?,
-        executor: Executor::new(processors, States::open(&plan, &store, setup.threads)?),
+        executor: Executor::new(
+            processors,
+            States::open(&plan, &store, setup.threads)?,
+            stats.calls.clone(),
+        ),
         plan,
         time,
         outputs,
@@ -100,6 +129,7 @@ pub fn open(mut plan: Plan, mut setup: Setup) -> Result<Opened> {
         salt,
         stop: Some(stop),
         epoch: Epoch::Dirty,
+        replayed: Vec::new(),
     };
     epochs.begin(&mut stages, first)?;
     epochs.finish(&mut stages, true)?;
@@ -107,7 +137,7 @@ pub fn open(mut plan: Plan, mut setup: Setup) -> Result<Opened> {
     for feed in &mut stages.feeds.all {
         feed.start()?;
     }
-    Ok(Opened { store, stages, epochs, tables, mode })
+    Ok(Opened { store, stages, epochs, tables, mode, letters })
 }
 
 fn accept(
@@ -116,19 +146,26 @@ fn accept(
     snapshot: &dyn Snapshot,
     is_durable: bool,
 ) -> Result<Accepted> {
-    let mut catalog: Catalog = snapshot.document(Catalog::NAME)?;
-    let mut checkpoint: Checkpoint = snapshot.document(Checkpoint::NAME)?;
-    for orphan in catalog.merge(&plan.catalog_entries(), snapshot)? {
-        tracing::warn!("the data folder has {orphan}, which the code no longer names; it is kept");
+    let is_async =
+        |node: usize, _: &Node| setup.processors[node].as_ref().is_some_and(|code| code.is_async());
+    let Fit { catalog, mut checkpoint, renames, inboxes, remarks } =
+        Fit::of(plan, snapshot, &is_async, Verification::Once)?;
+    for remark in remarks {
+        match remark {
+            Remark::Change(change) => tracing::info!("{change}"),
+            Remark::Warning(warning) => tracing::warn!("{warning}"),
+        }
     }
-    plan.adopt(&catalog);
-    verify(plan, &mut catalog, snapshot)?;
-    let inboxes = StoredInboxes::load(plan, &setup.processors, snapshot, &checkpoint.inboxes)?;
+    let snapshot: &dyn Snapshot = &renames.over(snapshot);
 
     let is_new = checkpoint.salt.is_none();
     let salt = *checkpoint.salt.get_or_insert(setup.salt);
-    let newly_salted = is_new.then(|| checkpoint.clone());
-    let until = settle_end(setup.mode.until, plan, &mut checkpoint, &setup.advice);
+    let stored = checkpoint.clone();
+    let letters = setup.replay.as_ref().map(|path| Unreplayed::read(path, snapshot)).transpose()?;
+    let until = match letters {
+        Some(_) => Until::CaughtUp,
+        None => settle_end(setup.mode.until, plan, &mut checkpoint, &setup.advice),
+    };
     setup.mode.until = until;
     let run = RunFacts {
         folder_id: format!("{salt:016x}"),
@@ -141,8 +178,20 @@ fn accept(
     };
     let opening =
         Opening { plan, snapshot, run: &run, polls: !setup.mode.is_stepped, bell: &setup.bell };
-    let feeds = Feeds::open(std::mem::take(&mut setup.sources), &checkpoint.sources, &opening)?;
-    Ok(Accepted { catalog, checkpoint, newly_salted, salt, run, feeds, inboxes })
+    let mut feeds = Feeds::open(std::mem::take(&mut setup.sources), &checkpoint.sources, &opening)?;
+    feeds.are_paused = letters.is_some();
+    Ok(Accepted {
+        catalog,
+        checkpoint,
+        stored,
+        is_new,
+        renames,
+        letters,
+        salt,
+        run,
+        feeds,
+        inboxes,
+    })
 }
 
 /// How this run ends, given how earlier ones did.

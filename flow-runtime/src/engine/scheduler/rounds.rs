@@ -23,18 +23,18 @@ pub enum Attempt {
 }
 
 /// What a round's limit saw, for its budget.
-struct Cost {
+pub struct Cost {
     time: std::time::Duration,
     bytes: usize,
 }
 
 impl Cost {
-    fn of(limit: &RoundLimit<'_>) -> Self {
+    pub fn of(limit: &RoundLimit<'_>) -> Self {
         Self { time: limit.started.elapsed(), bytes: limit.bytes() }
     }
 
     /// `None` if the round overran, and is to be tried again in smaller parts.
-    fn charge(
+    pub fn charge(
         self,
         budget: &mut Budget,
         count: usize,
@@ -52,7 +52,7 @@ impl Cost {
             }
             Err(Halt::Broken(error)) => Err(error),
             Err(Halt::Rejected(reject)) => Err(origins
-                .location(reject.origin as usize)
+                .location(reject.header.origin as usize)
                 .into_iter()
                 .fold(reject.error, Error::context)),
         }
@@ -68,11 +68,13 @@ macro_rules! round {
             now: $now,
             partition: &[],
             stretch: None,
+            only_reader: None,
             skips_failures: $stages.outputs.takes_dead_letters(),
             limit: $limit,
         }
     };
 }
+pub(super) use round;
 
 /// A round of a branch's rows.
 pub fn rows(stages: &mut Stages, branch: usize, now: u64) -> Result<Attempt> {
@@ -122,10 +124,10 @@ pub fn rows_of(stages: &mut Stages, pick: Pick, now: u64) -> Result<Attempt> {
     while rows.count > 0 {
         let (ran, cost) = run_rows(stages, &rows, now);
         if let Err(Halt::Rejected(reject)) = ran {
-            failure = Some(reject.error.context(rows.location(reject.origin as usize)));
+            failure = Some(reject.error.context(rows.location(reject.header.origin as usize)));
             // Running the earlier rows again would repeat their calls.
             let calls_out = stages.plan.nodes[reject.node].calls_out();
-            rows.count = if calls_out { 0 } else { reject.origin as usize };
+            rows.count = if calls_out { 0 } else { reject.header.origin as usize };
             continue;
         }
         if let Ok(RoundOutput { cut: Some(end), .. }) = ran

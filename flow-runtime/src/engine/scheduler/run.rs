@@ -7,16 +7,19 @@ use std::time::{Duration, Instant};
 
 use flow_core::Result;
 use flow_core::time::Timestamp;
+use flow_core::wording::counted;
 
 use super::epochs::Epochs;
 use super::gauges;
 use super::open::{Opened, open};
+use super::replay::Replay;
 use super::rounds::{self, Attempt};
 use super::setup::{Mode, Setup, Storage, Until};
 use super::shares::Shares;
 use super::shutdown::{Shutdown, receive_calls};
 use super::stages::{Epoch, Stages};
 use crate::engine::bell::Bell;
+use crate::engine::letters::Unreplayed;
 use crate::engine::plan::Plan;
 use crate::engine::state::Tables;
 use crate::engine::time::{Clock, Watermarks};
@@ -40,6 +43,7 @@ pub struct Scheduler {
     stop: Arc<AtomicBool>,
     bell: Bell,
     gauges_due: Instant,
+    letters: Option<Unreplayed>,
 }
 
 /// What takes turns. All but the last are of a branch.
@@ -69,7 +73,9 @@ impl Scheduler {
         let is_durable = !matches!(setup.storage, Storage::Temporary);
         let stop = Arc::clone(&setup.stop);
         let bell = setup.bell.clone();
-        let Opened { store, stages, epochs, tables, mode } = open(plan, setup)?;
+        let Opened { store, stages, epochs, tables, mode, letters } = open(plan, setup)?;
+
+        gauges::update(&stages)?;
 
         let nodes = 0..stages.plan.nodes.len();
         let branches = BTreeSet::from_iter(nodes.map(|node| stages.plan.topology.branch_of(node)));
@@ -88,6 +94,7 @@ impl Scheduler {
             stop,
             bell,
             gauges_due: Instant::now(),
+            letters,
         })
     }
 
@@ -107,11 +114,60 @@ impl Scheduler {
     ///
     /// `halting` is told why the run winds down, before any source is let go.
     pub fn run(mut self, halting: impl FnOnce(&Result)) -> Result {
-        let worked = self.work();
+        let replayed = self.letters.take().map_or(Ok(()), |letters| self.replay(letters));
+        let worked = replayed.and_then(|()| self.work());
         halting(&worked);
-        let Self { stages, epochs, bell, is_durable, .. } = &mut self;
+        self.shut_down(worked)
+    }
+
+    /// Commits, and closes the sources and the sinks. No step may follow.
+    pub fn shut_down(&mut self, worked: Result) -> Result {
+        let Self { stages, epochs, bell, is_durable, .. } = self;
         Shutdown { stages, epochs, bell, is_durable: *is_durable }.run(worked)?;
         gauges::update(&self.stages)
+    }
+
+    fn replay(&mut self, letters: Unreplayed) -> Result {
+        // A letter that fails again is told from the old one by its time.
+        while self.clock().now() == letters.last_failure {
+            std::thread::sleep(POLL);
+        }
+        let repeats = letters.repeats;
+        let mut replay = Replay::new();
+        letters.for_each(|posted| {
+            let restored = Replay::read(&self.stages, &posted);
+            if !restored.as_ref().is_ok_and(|restored| replay.has_room_for(restored)) {
+                self.run_letters(&mut replay)?;
+            }
+            match restored {
+                _ if self.stop.load(Ordering::Relaxed) => Ok(()),
+                Ok(restored) => {
+                    replay.push(posted, restored);
+                    Ok(())
+                }
+                Err(error) => replay.set_aside(&mut self.stages, posted, error),
+            }
+        })?;
+        self.run_letters(&mut replay)?;
+        self.epochs.flush(&mut self.stages)?;
+        let repeats = if repeats > 0 {
+            format!(", and passed over {repeats} that had been")
+        } else {
+            String::new()
+        };
+        tracing::info!("replayed {}{repeats}", counted(replay.count, "dead letter"));
+        Ok(())
+    }
+
+    /// All else gets its steps between their rounds.
+    fn run_letters(&mut self, replay: &mut Replay) -> Result {
+        while !replay.is_empty() && !self.stop.load(Ordering::Relaxed) {
+            let has_run = replay.run_a_round(&mut self.stages)?;
+            if self.step()? != Step::Worked && !has_run {
+                self.wait();
+            }
+        }
+        Ok(())
     }
 
     fn work(&mut self) -> Result {
@@ -124,7 +180,10 @@ impl Scheduler {
                     has_told_why = has_told_why || self.tell_why_waiting();
                     self.wait();
                 }
-                Step::Done => break,
+                Step::Done => {
+                    self.tell_what_is_pending();
+                    break;
+                }
             }
         }
         Ok(())
@@ -154,7 +213,8 @@ impl Scheduler {
 
         // While calls are under way more results will come, and only a live source waits for them.
         let is_live = feeds.all.iter().any(|feed| feed.has_unsaved() && feed.has_paused());
-        let is_idle = attempt < Attempt::Reading && (is_live || inboxes.are_empty());
+        let is_idle =
+            attempt < Attempt::Reading && (is_live || inboxes.are_empty()) && !feeds.are_paused;
         self.epochs.commit_if_due(
             &mut self.stages,
             is_idle && (!self.mode.is_stepped || attempt == Attempt::HeldBack),
@@ -162,9 +222,6 @@ impl Scheduler {
         if Instant::now() >= self.gauges_due {
             self.gauges_due = Instant::now() + GAUGES;
             gauges::update(&self.stages)?;
-            for feed in &mut self.stages.feeds.all {
-                feed.warn_of_silence(now);
-            }
         }
         match attempt {
             Attempt::Worked => Ok(Step::Worked),
@@ -242,10 +299,7 @@ impl Scheduler {
                 self.clock().jump_to(time);
                 Step::Worked
             }
-            None if is_read && until == Until::CaughtUp => {
-                self.tell_what_is_pending();
-                Step::Done
-            }
+            None if is_read && until == Until::CaughtUp => Step::Done,
             None => Step::Idle,
         }
     }
@@ -310,6 +364,14 @@ impl Scheduler {
             }
             self.wait();
         }
+    }
+
+    /// For a stepped run: moves the watermark of each source that has event time.
+    pub fn raise_watermarks(&mut self, to: u64) {
+        for time in self.stages.feeds.all.iter_mut().filter_map(|feed| feed.time.as_mut()) {
+            time.mark.watermark = time.mark.watermark.max(to);
+        }
+        self.stages.epoch = Epoch::Dirty;
     }
 
     /// For a stepped run: does some work if there is any, and commits none of it.

@@ -20,6 +20,8 @@ pub struct Setup {
     pub sources: Vec<SourceBinding>,
     pub destinations: Destinations,
     pub tables: Vec<TableBinding>,
+    /// A file of dead letters to take in place of all sources.
+    pub replay: Option<PathBuf>,
     pub storage: Storage,
     /// The id of a store that has none yet.
     pub salt: u64,

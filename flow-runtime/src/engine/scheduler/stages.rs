@@ -8,12 +8,13 @@ use flow_core::Result;
 use super::setup::Advice;
 use crate::connectors::Location;
 use crate::engine::calls::{Cause, Inboxes};
-use crate::engine::execute::{Executor, Reject, RoundOutput, dead_letter};
+use crate::engine::execute::{Executor, Reject, RoundOutput};
 use crate::engine::ingest::{Feeds, Rows};
+use crate::engine::letters::{Letter, Posted};
 use crate::engine::plan::Plan;
 use crate::engine::publish::Outputs;
 use crate::engine::time::{Clock, Frontier, TimerQueue, Timers, Visitor, Watermarks};
-use crate::monitor::Stats;
+use crate::monitor::{Incident, Stats};
 
 pub struct Stages {
     pub plan: Arc<Plan>,
@@ -29,6 +30,8 @@ pub struct Stages {
     /// Once it is set, a round that drags on is undone. `None` while the run winds down.
     pub stop: Option<Arc<AtomicBool>>,
     pub epoch: Epoch,
+    /// The keys of the dead letters that the epoch has replayed.
+    pub replayed: Vec<Vec<u8>>,
 }
 
 pub struct Time {
@@ -53,6 +56,11 @@ pub enum Origins<'a> {
     Rows(&'a Rows),
     /// The inputs of finished calls, by their causes.
     Calls(&'a [Cause]),
+    /// Dead letters, all of one stream.
+    Letters {
+        letters: &'a [&'a Posted],
+        stream: usize,
+    },
     EventTimers,
     /// Its timers, or visits.
     Clock,
@@ -67,6 +75,9 @@ impl Origins<'_> {
         match self {
             Self::Rows(rows) => Cause { location: Some(rows.location(origin)), is_in_order: true },
             Self::Calls(causes) => causes[origin].clone(),
+            Self::Letters { letters, .. } => {
+                Cause { location: Some(letters[origin].location.clone()), is_in_order: true }
+            }
             Self::EventTimers => Cause { location: None, is_in_order: true },
             Self::Clock => Cause::default(),
         }
@@ -100,6 +111,8 @@ impl Stages {
                 time.visitors.iter().find(|visitor| visitor.stream == index)
             {
                 Frontier { time: now, has_ended: visitor.mark.has_ended }
+            } else if feeds.are_paused && plan.is_source_stream(index) {
+                Frontier { time: 0, has_ended: false }
             } else {
                 Frontier::END
             };
@@ -130,7 +143,7 @@ impl Stages {
         for delivery in &output.emitted {
             self.outputs.push(delivery);
         }
-        output.rejects.sort_by_key(|reject| (reject.origin, reject.node));
+        output.rejects.sort_by_key(|reject| (reject.header.origin, reject.node));
         for reject in &output.rejects {
             self.set_aside(reject, origins);
         }
@@ -151,30 +164,43 @@ impl Stages {
     }
 
     fn set_aside(&mut self, reject: &Reject, origins: Origins<'_>) {
-        let origin = reject.origin as usize;
-        let original = match origins {
-            Origins::Rows(rows) if rows.stream == reject.stream => Some(rows.original(origin)),
-            _ => None,
-        };
+        let origin = reject.header.origin as usize;
         let location = origins.location(origin);
-        let row = dead_letter(&self.plan, reject, location.as_ref(), original.as_deref());
-        self.outputs.push_dead_letter(&row, self.time.clock.now());
-
-        let mut figures = self.stats.lock();
-        let figures = figures.computation(&self.plan.nodes[reject.node].spec.id);
-        figures.dead_letters += 1;
-        figures.record_error(&reject.error.to_string());
+        let letter = Letter::of_reject(&self.plan, reject, location.as_ref());
+        let letter = match origins {
+            Origins::Rows(rows) if rows.stream == reject.stream => {
+                letter.of_row(&self.plan, reject, rows)
+            }
+            Origins::Letters { letters, stream }
+                if stream == reject.stream && self.plan.is_source_stream(stream) =>
+            {
+                Letter { cause: letter.cause, ..letters[origin].letter.clone() }
+            }
+            _ => letter,
+        };
+        self.outputs.push_dead_letter(&letter, self.time.clock.now());
+        let place = location.map(|location| location.to_string());
+        self.count_dead_letter(reject.node, Incident::now(&letter.cause).of(place, letter.key));
     }
 
     /// Makes dead letters of the rows that sinks have rejected. They count against the rows' writer.
     pub fn set_undelivered_aside(&mut self) {
-        for (stream, count) in self.outputs.set_rejects_aside(self.time.clock.now()) {
-            let writer = &self.plan.nodes[self.plan.streams[stream].writer];
-            let mut figures = self.stats.lock();
-            let figures = figures.computation(&writer.spec.id);
-            figures.dead_letters += count as u64;
-            figures.errors += count as u64;
+        for (stream, letter) in self.outputs.take_rejects() {
+            self.outputs.push_dead_letter(&letter, self.time.clock.now());
+            let place =
+                letter.file.zip(letter.line).map(|(sink, row)| format!("{sink}, row {row}"));
+            self.count_dead_letter(
+                self.plan.streams[stream].writer,
+                Incident::now(&letter.cause).of(place, None),
+            );
         }
+    }
+
+    pub fn count_dead_letter(&self, node: usize, incident: Incident) {
+        let mut figures = self.stats.lock();
+        let figures = figures.computation(&self.plan.nodes[node].spec.id);
+        figures.dead_letters += 1;
+        figures.record_error(incident);
     }
 
     fn count(&self, output: &RoundOutput) {

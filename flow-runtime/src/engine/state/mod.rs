@@ -2,12 +2,11 @@
 
 mod cache;
 mod filter;
-mod spool;
 mod states;
 mod tables;
 mod verify;
 
 pub use cache::{Cache, Guess, Stored};
 pub use states::{Joining, States, shard_of};
-pub use tables::{TableBinding, TableSource, Tables};
-pub use verify::verify;
+pub use tables::{Checksums, LOADED, TableBinding, TableSource, Tables};
+pub use verify::{Verification, verify};

@@ -111,6 +111,10 @@ impl States {
         stored_keys(&self.plan.nodes[node], &self.store)
     }
 
+    pub fn stored_keys_of(&self, node: usize, state: usize) -> Result<u64> {
+        self.store.len(&self.plan.nodes[node].tables[state].name)
+    }
+
     /// Whether a round has deleted a key's value since the last commit.
     pub fn is_deleted(&self, node: usize, state: usize, key: &[u8]) -> bool {
         self.cached(node, state, key) == Some(None)

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
+use std::ops::ControlFlow;
 use std::sync::Arc;
-use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use flow_core::Result;
@@ -13,19 +13,17 @@ use flow_core::row::{Cell, Cells};
 use flow_core::schema::Projection;
 use flow_core::schema::Schema;
 
-use super::spool::Spool;
 use crate::connectors::formats::RowParser;
-use crate::connectors::{
-    ConnectorContext, Location, Part, Progress, RunFacts, Source, SourceBatch,
-};
+use crate::connectors::{Location, RunFacts, Source, drain};
 use crate::engine::plan::{Node, Owner, Plan, TablePlan};
+use crate::engine::spool::Spool;
 use crate::store::{Commit, Store};
 
 /// The stored document that has, by table, the checksum of the rows last loaded into it.
-const LOADED: &str = "tables";
+pub const LOADED: &str = "tables";
 const POLL: Duration = Duration::from_millis(40);
 
-type Checksums = BTreeMap<String, u32>;
+pub type Checksums = BTreeMap<String, u32>;
 
 /// Where a table's rows come from.
 pub trait TableSource: Send {
@@ -186,11 +184,10 @@ impl Tables {
         let mut parser = RowParser::new(&schema);
 
         let mut source = binding.source.rows();
-        let waker = Waker::noop().clone();
-        source.attach(&ConnectorContext::new(&self.run, Part::Table, name, &schema, waker))?;
-        read_to_end(&mut *source, &schema, |records, index, location| {
+        drain(&mut *source, (&self.run, name), &schema, |drained| {
+            let location = &|| drained.location();
             let mut row = Vec::new();
-            records.parse(index, &mut parser, &mut row).at(location)?;
+            drained.batch.parse(drained.index, &mut parser, &mut row).at(location)?;
             let mut key = Vec::new();
             to_key.apply(&row, &mut key)?;
             let mut value = Vec::new();
@@ -200,32 +197,7 @@ impl Tables {
             if let Some(check) = check.as_ref().filter(|_| is_present) {
                 check(&value).at(location)?;
             }
-            take(&key, is_present.then_some(&value), location)
+            take(&key, is_present.then_some(&value), location).map(ControlFlow::Continue)
         })
     }
-}
-
-fn read_to_end(
-    source: &mut dyn Source,
-    schema: &Arc<Schema>,
-    mut take: impl FnMut(&SourceBatch, usize, &dyn Fn() -> Location) -> Result,
-) -> Result {
-    source.open(&BTreeMap::new())?;
-    for partition in source.partitions()? {
-        let mut position = None;
-        let mut rows_before = 0;
-        loop {
-            let mut records = SourceBatch::new(Arc::clone(schema), 4096);
-            let progress = source.read(&partition, position.as_deref(), &mut records)?;
-            for index in 0..records.len() {
-                take(&records, index, &|| records.location(index, &partition, rows_before))?;
-            }
-            if progress == Progress::Finished {
-                break;
-            }
-            position = records.end_position().or(position);
-            rows_before += records.len() as u64;
-        }
-    }
-    Ok(())
 }

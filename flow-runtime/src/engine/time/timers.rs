@@ -25,15 +25,15 @@ const BUNDLE_TIMERS: usize = 4096;
 pub struct TimersMark {
     next_serial: u64,
     /// By stream, where its first timer is stored.
-    first: BTreeMap<String, Blob>,
+    pub first: BTreeMap<String, Blob>,
     /// By computation.
-    bundles: BTreeMap<String, Bundle>,
+    pub bundles: BTreeMap<String, Bundle>,
 }
 
 /// The first event-time timers of a node that were due at some moment. Timers that they set wait
 /// for the next bundle, so the order of firing does not depend on how rounds divide it.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-struct Bundle {
+pub struct Bundle {
     before_serial: u64,
     left: usize,
 }

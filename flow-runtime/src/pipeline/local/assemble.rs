@@ -8,15 +8,16 @@ use flow_core::seam::catch_panic;
 
 use super::code::Binder;
 use super::host::Host;
-use super::lookup::lookup;
 use super::prepare::{Prepared, prepare};
 use super::running::{Command, Ending, Running, SharedStore};
+use super::watching::Watching;
 use crate::cluster::{launch as cluster_launch, worker};
 use crate::engine::{Bell, Clock, Mode, Plan, Processor, Scheduler, Setup, Storage};
 use crate::host::{Container, DataDir, Reactor};
-use crate::monitor::{Monitor, MonitorGuard, Stats};
+use crate::monitor::Stats;
 use crate::pipeline::configured::{Configured, report};
 use crate::pipeline::settings;
+use crate::store::APP;
 
 const STACK_BYTES: usize = 8 << 20;
 
@@ -25,7 +26,7 @@ type Processors = Vec<Option<Arc<dyn Processor>>>;
 /// What a run holds, in the order in which it is let go: components outlast their users.
 struct Engine {
     scheduler: Scheduler,
-    _monitor: Option<MonitorGuard>,
+    watching: Watching,
     _container: Option<Container>,
     _reactor: Arc<Reactor>,
     pool: rayon::ThreadPool,
@@ -60,7 +61,13 @@ impl Engine {
     fn run(self, ending: &Ending) -> Result {
         let Self { mut scheduler, pool, commands, .. } = self;
         let Some(commands) = commands else {
-            return pool.install(|| scheduler.run(|worked| ending.begin(worked)));
+            let halting = |worked: &Result| {
+                self.watching.show_end(worked);
+                ending.begin(worked);
+            };
+            let outcome = pool.install(|| scheduler.run(halting));
+            self.watching.show_end(&outcome);
+            return outcome;
         };
         for command in commands {
             pool.install(|| command(&mut scheduler));
@@ -91,13 +98,16 @@ fn assemble(mut configured: Configured, host: Host) -> Result<(Engine, Running)>
     };
 
     let stats = Stats::default();
+    let store = SharedStore::default();
+    let watching = Watching::start(spec, &options, listen, &stats, &store)?;
     let has_sinks = !bound.destinations.sinks.is_empty();
     let mut setup = Setup {
         processors,
         sources: bound.sources,
         destinations: bound.destinations,
         tables: bound.tables,
-        storage: options.data_dir.map_or(Storage::Temporary, Storage::Folder),
+        replay: options.replay,
+        storage: options.data_dir.clone().map_or(Storage::Temporary, Storage::Folder),
         salt: fastrand::u64(..),
         clock: Clock::default(),
         reactor: Arc::clone(&reactor),
@@ -123,15 +133,17 @@ fn assemble(mut configured: Configured, host: Host) -> Result<(Engine, Running)>
 
     let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(STACK_BYTES);
     let pool = pool.thread_name(|index| format!("flow-{index}")).build()?;
-    let scheduler = pool.install(|| Scheduler::open(plan, setup))?;
-    let store = SharedStore::new(scheduler.store());
-    let monitor = listen.map(|address| {
-        Monitor::new(spec, stats.clone(), Some(lookup(store.clone())))
-            .serve(address, &reactor.handle()?)
-    });
+    let opened = pool.install(|| Scheduler::open(plan, setup));
+    if opened.is_err() {
+        watching.show_end(&opened);
+    }
+    let scheduler = opened?;
+    store.open(scheduler.store());
+    watching.show_running();
     let running = Running {
         plan: Arc::clone(scheduler.plan()),
         store,
+        data_dir: options.data_dir,
         stats,
         has_sinks,
         writes_to_stdout: bound.writes_to_stdout,
@@ -144,8 +156,8 @@ fn assemble(mut configured: Configured, host: Host) -> Result<(Engine, Running)>
         thread: None,
     };
     let engine = Engine {
-        _monitor: monitor.transpose()?,
         scheduler,
+        watching,
         _container: container,
         _reactor: reactor,
         pool,
@@ -161,7 +173,7 @@ fn checked_pipeline(configured: &mut Configured, host: &Host) -> Result<Pipeline
         _ => configured.check(if is_remote { Code::Foreign } else { Code::Registered })?,
     };
     if let Some(folder) = &configured.options.data_dir {
-        let own = std::path::absolute(folder)?.join("app").display().to_string();
+        let own = std::path::absolute(folder)?.join(APP).display().to_string();
         configured.settings.set(DataDir::KEY, own, &host.option("data_dir"));
     }
     if is_remote {

@@ -1,4 +1,5 @@
 use std::fmt;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use flow_core::record::Record;
@@ -10,6 +11,8 @@ use super::running::Running;
 use super::sender::Sender;
 use super::subscription::Subscription;
 use super::values;
+use crate::monitor::Holdup;
+use crate::store;
 
 /// A pipeline that runs inside this program. [`App::start`](crate::App::start) gives it.
 ///
@@ -68,6 +71,24 @@ impl Handle {
     ) -> Result<Option<T>> {
         let read = self.0.state(computation, state, key)?;
         tokio::task::spawn_blocking(move || read.get()).await?
+    }
+
+    /// Copies the last commit to `target`, a new folder that can then be a data folder. The
+    /// pipeline goes on meanwhile.
+    pub async fn backup(&self, target: impl Into<PathBuf>) -> Result {
+        let folder = self
+            .0
+            .data_dir
+            .clone()
+            .ok_or("there is nothing to back up without `Options::data_dir`")?;
+        let target = target.into();
+        tokio::task::spawn_blocking(move || store::backup(&folder, &target)).await?.map(drop)
+    }
+
+    /// What holds the pipeline back now, the gravest first. A readiness probe should fail while one
+    /// [is stuck](Holdup::is_stuck).
+    pub fn holdups(&self) -> Vec<Holdup> {
+        self.0.stats.lock().holdups.clone()
     }
 
     /// Waits for the pipeline to end: when its input has, on a failure, or after a shutdown.

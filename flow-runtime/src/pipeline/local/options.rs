@@ -64,6 +64,13 @@ impl Options {
         self
     }
 
+    /// Reads no input, and gives each dead letter in this file to the computation that failed on it,
+    /// once. The pipeline then ends. It is the command `replay`.
+    pub fn replay(mut self, letters: impl Into<PathBuf>) -> Self {
+        self.run.replay = Some(letters.into());
+        self
+    }
+
     /// Waits for files to grow, and for new ones, until the shutdown.
     pub fn follow(mut self) -> Self {
         self.run.follow = true;
@@ -111,6 +118,13 @@ impl Options {
     /// Serves health, metrics and the live page at `HOST:PORT`. A bare port is on loopback.
     pub fn listen(mut self, address: impl Into<String>) -> Self {
         self.run.listen = Some(address.into());
+        self
+    }
+
+    /// How long something must hold the pipeline back to be a [`Holdup`](crate::Holdup). The default
+    /// is ten seconds.
+    pub fn stuck_after(mut self, time: Duration) -> Self {
+        self.run.stuck_after = Some(time);
         self
     }
 

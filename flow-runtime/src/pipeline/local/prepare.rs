@@ -15,6 +15,7 @@ use super::host::Host;
 use crate::engine::{Bell, MissingSchema, Plan, Until};
 use crate::pipeline::configured::Configured;
 use crate::pipeline::run_options::{RunOptions, Usage};
+use crate::store::Folder;
 
 const MOST_THREADS: usize = 1024;
 
@@ -48,6 +49,15 @@ pub fn prepare(
     }
 
     let until = until(options, host)?;
+    if options.replay.is_some() {
+        let problem = || {
+            format!(
+                "a replay goes into the data folder that the letters came from; give {}",
+                host.option("data_dir")
+            )
+        };
+        Folder::at(options.data_dir.as_ref().ok_or_else(|| Usage(problem()))?).check_exists()?;
+    }
     let bound = bind(&Binding { plan: &plan, spec, options, host, bell }, connectors)?;
     let listen = options.listen.as_deref().map(|text| address(text, host)).transpose()?;
     let threads =
@@ -57,13 +67,6 @@ pub fn prepare(
         return Err(Usage(problem).into());
     }
     Ok(Prepared { plan, until, bound, listen, threads })
-}
-
-/// What a run would still have to be given, and whether it would then start.
-pub fn rehearse(configured: &mut Configured, spec: &Spec) -> (Vec<String>, Result) {
-    let host = Host::Check { needs: Default::default() };
-    let outcome = prepare(configured, spec, &host, &Bell::default()).map(drop);
-    (host.into_needs(), outcome)
 }
 
 /// A companion is sent each key with its computed columns.

@@ -1,6 +1,7 @@
 //! A pipeline that has started, as all its clients see it.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock, mpsc};
 use std::thread::JoinHandle;
@@ -24,17 +25,21 @@ use crate::store::{Snapshot, Store};
 pub type Command = Box<dyn FnOnce(&mut Scheduler) + Send>;
 
 /// The store, for as long as it is open. It outlasts the run, so that state can be read after it.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct SharedStore(Arc<RwLock<Option<Arc<Store>>>>);
 
 impl SharedStore {
-    pub fn new(store: &Arc<Store>) -> Self {
-        Self(Arc::new(RwLock::new(Some(Arc::clone(store)))))
+    pub fn open(&self, store: &Arc<Store>) {
+        *self.0.write().unwrap_or_else(PoisonError::into_inner) = Some(Arc::clone(store));
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.0.read().unwrap_or_else(PoisonError::into_inner).is_some()
     }
 
     pub fn read<T>(&self, read: impl FnOnce(&dyn Snapshot) -> Result<T>) -> Result<T> {
         let store = self.0.read().unwrap_or_else(PoisonError::into_inner);
-        read(store.as_deref().ok_or("the pipeline has been shut down")?)
+        read(store.as_deref().ok_or("the pipeline is starting, or has been shut down")?)
     }
 
     /// Waits for the reads under way.
@@ -88,6 +93,7 @@ impl Ending {
 pub struct Running {
     pub plan: Arc<Plan>,
     pub store: SharedStore,
+    pub(super) data_dir: Option<PathBuf>,
     pub stats: Stats,
     pub has_sinks: bool,
     pub writes_to_stdout: bool,

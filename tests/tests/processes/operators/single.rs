@@ -123,7 +123,7 @@ fn a_late_row_with_no_stream_is_counted_and_warned_of() {
     let get = |path| http_get(&address, "localhost", path).1;
     let metric = r#"flow_dropped_messages_total{computation="counter"} 1"#;
     eventually(|| get("/metrics").contains(metric).then_some(()));
-    assert!(get("/page/figures").contains(r#""operator":"tumbling(1m)""#));
+    assert!(get("/page/figures").contains(r#""subtitle":"tumbling(1m) by "#));
     assert!(running.stop("TERM").err.contains(WARNING));
 }
 

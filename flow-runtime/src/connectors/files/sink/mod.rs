@@ -15,7 +15,7 @@ mod staged_rows;
 mod staging;
 mod template;
 
-pub use open::{OutputOptions, open_sink};
+pub use open::{OutputOptions, has_columns, open_sink};
 pub use pipe::ClosedPipe;
 pub use rolling::Roll;
 pub use template::Template;

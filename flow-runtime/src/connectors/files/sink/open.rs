@@ -1,5 +1,6 @@
 //! Which sink a path means.
 
+use std::io::Read;
 use std::path::Path;
 use std::{fs, io};
 
@@ -50,6 +51,14 @@ pub fn open_sink(path: &Path, schema: &Schema, options: OutputOptions) -> Result
         Some(compression) => Box::new(PackedSink::new(path, encoder, header, compression)),
         None => Box::new(FileSink::new(path, encoder, header)),
     })
+}
+
+/// Whether `path` is a CSV or TSV file whose header is that of `schema`.
+pub fn has_columns(path: &Path, schema: &Schema) -> bool {
+    let header = RowWriter { format: Format::of(path), escape_formulas: false }.header(schema);
+    let mut top = vec![0; header.len()];
+    let mut read = || fs::File::open(path)?.read_exact(&mut top);
+    !header.is_empty() && !is_stream(path) && read().is_ok() && top == header
 }
 
 #[cfg(feature = "parquet")]

@@ -1,7 +1,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::fs::{self, File};
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -45,11 +45,18 @@ struct Files {
     /// Those that have finished and been left out of the partitions, until they change.
     left_out: HashSet<Arc<str>>,
     forgotten: Vec<String>,
+    /// The followed inputs that have not come to exist, by index.
+    missing: Vec<usize>,
 }
 
 impl FileSource {
     pub fn new(paths: Vec<PathBuf>, is_sample: bool, answers: Answers) -> Self {
         Self { paths, answers, is_sample, pipes: BTreeMap::new(), files: None }
+    }
+
+    /// For reading from the start, which leaves no room for doubt about a file.
+    pub fn of(path: &Path) -> Self {
+        Self::new(vec![path.to_owned()], false, Answers { given: None, new: "", same: "" })
     }
 
     fn files(&mut self) -> Result<&mut Files> {
@@ -68,7 +75,7 @@ impl Files {
         Ok(())
     }
 
-    fn check_inputs_exist(&self) -> Result {
+    fn check_inputs_exist(&mut self) -> Result {
         let context = &self.probe.context;
         for (index, input) in self.known.inputs.iter().enumerate() {
             let given = input.given.display();
@@ -76,18 +83,42 @@ impl Files {
                 Ok(_) if !input.is_glob() => {}
                 _ if self.known.has_found_any(index)? || context.is_stopping() => {}
                 _ if context.is_following() => {
-                    tracing::warn!("{given} does not exist yet; waiting for it")
+                    tracing::warn!("{given} does not exist yet; waiting for it");
+                    self.missing.push(index);
                 }
                 Ok(_) if context.is_catching_up() => tracing::warn!("no file matches {given}"),
                 Ok(_) => bail!("no file matches {given}"),
                 Err(error) => return Err(error).at(|| format!("cannot read {given}")),
             }
         }
+        self.show_missing();
+        Ok(())
+    }
+
+    fn show_missing(&self) {
+        let first = self.missing.first().map(|&index| &self.known.inputs[index].given);
+        self.probe.context.show_missing(first.map(|path| path.display().to_string()));
+    }
+
+    /// `has_changed` says whether any file has come or gone.
+    fn look_for_missing(&mut self, has_changed: bool) -> Result {
+        for index in std::mem::take(&mut self.missing) {
+            let input = &self.known.inputs[index];
+            let is_there = match input.is_glob() {
+                true => has_changed && self.known.has_found_any(index)?,
+                false => input.root.exists(),
+            };
+            self.missing.extend((!is_there).then_some(index));
+        }
+        self.show_missing();
         Ok(())
     }
 
     fn partitions(&mut self) -> Result<Vec<String>> {
         let has_changed = self.probe.context.is_following() && self.known.look(&self.probe)?;
+        if !self.missing.is_empty() {
+            self.look_for_missing(has_changed)?;
+        }
         let forgotten = self.known.forget();
         for id in &forgotten {
             self.left_out.remove(id.as_str());
@@ -186,6 +217,7 @@ impl Source for FileSource {
             open: Vec::new(),
             left_out: HashSet::new(),
             forgotten: Vec::new(),
+            missing: Vec::new(),
         });
         Ok(())
     }
@@ -243,5 +275,10 @@ impl Source for FileSource {
     fn backlog(&self) -> Option<u64> {
         let files = self.files.iter().flat_map(|files| &files.known.files);
         self.pipes.is_empty().then(|| files.map(|file| file.unread_bytes()).sum())
+    }
+
+    fn backlog_of(&self, id: &str) -> Option<u64> {
+        let known = &self.files.as_ref()?.known;
+        Some(known.files[*known.by_id.get(id)?].unread_bytes())
     }
 }

@@ -35,7 +35,7 @@ pub struct Known {
 }
 
 /// The path that a file was first seen at, which its id begins with.
-fn first_path(id: &str) -> &Path {
+pub fn first_path(id: &str) -> &Path {
     Path::new(id.rsplit_once('#').map_or(id, |(path, _)| path))
 }
 

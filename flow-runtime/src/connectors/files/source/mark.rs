@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use flow_core::wording::counted;
 use flow_core::yson;
 use serde::{Deserialize, Serialize};
 
@@ -65,8 +66,8 @@ impl Mark {
     /// How much has been read, as messages give it.
     pub fn extent(&self) -> String {
         match self.notes.parquet_rows {
-            Some(rows) => format!("{rows} rows"),
-            None if self.has_rows() => format!("{} lines", self.position.line_after(&[])),
+            Some(rows) => counted(rows, "row"),
+            None if self.has_rows() => counted(self.position.line_after(&[]), "line"),
             None => "0 lines".to_owned(),
         }
     }

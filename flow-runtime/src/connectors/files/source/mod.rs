@@ -7,8 +7,10 @@ mod known;
 mod mark;
 mod probe;
 mod read;
+mod standing;
 mod tracked;
 
 pub use file_source::FileSource;
 pub use find::{Fingerprint, fingerprint};
 pub use identify::{Answers, Verdict};
+pub use standing::{describe, moved};

@@ -15,6 +15,7 @@ use super::layout::Layout;
 use super::partition::{Gap, Partition, Stop, Tombstones};
 use super::watcher::{View, Watcher};
 use crate::connectors::kafka::cluster::{Cluster, Consumer, REQUEST_TIME, explain};
+use crate::connectors::positions::EARLIEST;
 use crate::connectors::server::{Resync, await_server};
 use crate::connectors::{ConnectorContext, Progress, Source, SourceBatch};
 
@@ -135,7 +136,11 @@ impl KafkaSource {
                 _ => view.beginnings[index as usize],
             };
             let position = stored.get(&index).copied();
-            let position = position.unwrap_or(Position { offset, witness: None, first_partitions });
+            let mut position =
+                position.unwrap_or(Position { offset, witness: None, first_partitions });
+            if position.offset == EARLIEST {
+                position.offset = view.beginnings[index as usize];
+            }
             let mut partition =
                 Partition::new(&options.topic, index, position, (!is_endless).then_some(end));
             if let Some(&offset) = of_group.get(&index).filter(|&&offset| offset > position.offset)
@@ -223,6 +228,11 @@ impl Reading {
             Some(Fetcher::start(&options.cluster, &self.group, &options.topic, &offsets, waker)?);
         self.changed_at = Instant::now();
         Ok(())
+    }
+
+    fn backlog(&self, partition: &Partition) -> Option<u64> {
+        let end = partition.end.or(self.view.ends.get(partition.index as usize).copied())?;
+        Some(u64::try_from(end - partition.position.offset).unwrap_or(0) * self.record_bytes)
     }
 
     fn stop_fetching(&mut self) {
@@ -365,18 +375,20 @@ impl Source for KafkaSource {
         if let (Some(reading), Some(index)) = (&self.reading, self.options.index_of(name))
             && reading.context.is_durable()
             && (index as usize) < reading.known_partitions
+            && let offset @ 0.. = Position::decode(position)?.offset
         {
-            reading.watcher.report(index, Position::decode(position)?.offset);
+            reading.watcher.report(index, offset);
         }
         Ok(())
     }
 
     fn backlog(&self) -> Option<u64> {
         let reading = self.reading.as_ref()?;
-        let unread = reading.partitions.iter().filter_map(|partition| {
-            let end = partition.end.or(reading.view.ends.get(partition.index as usize).copied())?;
-            u64::try_from(end - partition.position.offset).ok()
-        });
-        Some(unread.sum::<u64>() * reading.record_bytes)
+        Some(reading.partitions.iter().filter_map(|partition| reading.backlog(partition)).sum())
+    }
+
+    fn backlog_of(&self, name: &str) -> Option<u64> {
+        let (reading, index) = self.reading.as_ref().zip(self.options.index_of(name))?;
+        reading.backlog(reading.partitions.iter().find(|partition| partition.index == index)?)
     }
 }

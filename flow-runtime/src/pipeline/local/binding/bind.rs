@@ -27,7 +27,7 @@ pub struct Bound {
 
 pub fn bind(
     binding: &Binding<'_>,
-    Connectors { sources, sinks, mut samples }: Connectors,
+    Connectors { sources, sinks, mut samples, tables: in_memory }: Connectors,
 ) -> Result<Bound> {
     let Binding { options, host, .. } = binding;
     let uses_samples = match host {
@@ -42,6 +42,7 @@ pub fn bind(
     }
     let (mut tables, samples): (Paths, Paths) =
         samples.into_iter().partition(|(name, _)| name.starts_with('/'));
+    tables.retain(|name, _| !in_memory.contains_key(name));
     for (name, path) in &options.table {
         tables.insert(format!("/{}", name.trim_start_matches('/')), path.clone());
     }
@@ -72,10 +73,17 @@ pub fn bind(
 
     let topics = sinks::bind(binding, &outputs, &mut destinations)?;
     let mut inlets = BTreeMap::new();
-    let given = sources::given(binding, sources, inputs, uses_samples)?;
+    let sources = match options.replay {
+        Some(_) => Vec::new(),
+        None => sources::bind(
+            binding,
+            sources::given(binding, sources, inputs, uses_samples)?,
+            &mut inlets,
+        )?,
+    };
     Ok(Bound {
-        sources: sources::bind(binding, given, &mut inlets)?,
-        tables: tables::bind(binding, &tables)?,
+        sources,
+        tables: tables::bind(binding, &tables, &in_memory)?,
         writes_to_stdout: written.iter().any(|path| is_standard(path)),
         destinations,
         inlets,

@@ -3,6 +3,7 @@
 mod bind;
 mod cluster;
 mod given;
+mod memory_table;
 mod paths;
 mod servers;
 mod sinks;
@@ -12,3 +13,4 @@ mod tables;
 pub use bind::{Bound, bind};
 pub use cluster::schema as schema_of_class;
 pub use given::Binding;
+pub use memory_table::MemoryTable;

@@ -10,9 +10,9 @@ use flow_core::{Result, bail};
 use super::cluster;
 use super::given::{Binding, Paths};
 use crate::connectors::Sink;
-use crate::connectors::files::{OutputOptions, Roll, open_sink};
+use crate::connectors::files::{OutputOptions, Roll, has_columns, open_sink};
 pub use crate::engine::DEAD_LETTERS;
-use crate::engine::{Destinations, dead_letter_schema};
+use crate::engine::{Destinations, LetterColumns};
 use crate::pipeline::local::host::Host;
 use crate::pipeline::local::topic::Topic;
 
@@ -81,8 +81,12 @@ pub fn bind(
         destinations.sinks.insert(stream.clone(), sink);
     }
     if let Some(path) = &binding.options.dead_letter {
+        let is_short = has_columns(path, &LetterColumns::FirstSeven.schema());
+        destinations.letter_columns =
+            if is_short { LetterColumns::FirstSeven } else { LetterColumns::All };
+        let schema = destinations.letter_columns.schema();
         destinations.dead_letters =
-            Some(open(binding, "dead_letter", path, DEAD_LETTERS, &dead_letter_schema())?);
+            Some(open(binding, "dead_letter", path, DEAD_LETTERS, &schema)?);
     }
     let mut topics = BTreeMap::new();
     if let Host::Service(_) = binding.host {

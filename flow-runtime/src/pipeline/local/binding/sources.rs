@@ -31,7 +31,7 @@ pub fn paths(binding: &Binding<'_>, samples: &Paths) -> Result<BTreeMap<String, 
     for (name, path) in samples {
         let node = binding.plan.source(name)?;
         if !reads_kafka(binding, node) {
-            if !matches!(binding.host, Host::Check { .. }) {
+            if !matches!(binding.host, Host::Check { .. }) && binding.options.replay.is_none() {
                 let path = path.display();
                 tracing::info!(
                     "reading the sample {path}; pass --input {name}=PATH for your own data"

@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use flow_core::seam::StateKind;
@@ -5,13 +6,18 @@ use flow_core::wording::choices;
 use flow_core::{Result, bail};
 
 use super::given::{Binding, Paths};
+use super::memory_table::MemoryTable;
 use crate::connectors::Source;
 use crate::connectors::files::{Answers, FileSource, Fingerprint, fingerprint};
 use crate::engine::{Owner, TableBinding, TableSource};
 use crate::pipeline::local::host::Host;
 
-/// `paths` are by state, each name with its `/`. A joined table that nothing fills is refused.
-pub fn bind(binding: &Binding<'_>, paths: &Paths) -> Result<Vec<TableBinding>> {
+/// Both are by state, each name with its `/`, and a path wins. A joined table that nothing fills is refused.
+pub fn bind(
+    binding: &Binding<'_>,
+    paths: &Paths,
+    in_memory: &BTreeMap<String, MemoryTable>,
+) -> Result<Vec<TableBinding>> {
     let option = binding.host.option("table");
     let mut tables = Vec::new();
     let mut names = Vec::new();
@@ -21,22 +27,21 @@ pub fn bind(binding: &Binding<'_>, paths: &Paths) -> Result<Vec<TableBinding>> {
                 continue;
             }
             let name = format!("/{}", spec.name.trim_start_matches('/'));
-            match paths.get(&name) {
+            let of_path = paths.get(&name).map(|path| open(binding, path)).transpose()?;
+            match of_path.or_else(|| Some(Box::new(in_memory.get(&name)?.clone()))) {
                 Some(_) if table.columns.is_none() => {
                     bail!(
                         "`{name}` holds protobuf, and {option} loads rows; write it from a computation"
                     )
                 }
-                Some(path) => {
-                    tables.push(TableBinding { node: index, state, source: open(binding, path)? })
-                }
+                Some(source) => tables.push(TableBinding { node: index, state, source }),
                 None if table.owner == Owner::Outside => {
                     let fix = match binding.host {
                         Host::CommandLine { .. } | Host::Check { .. } => {
                             format!("pass --table {name}=PATH")
                         }
                         Host::Service(_) => format!("use {option}"),
-                        Host::Test(_) => "use `App::sample`".to_owned(),
+                        Host::Test(_) => "use `App::table`, or `App::sample`".to_owned(),
                     };
                     let id = &node.spec.id;
                     binding
@@ -48,7 +53,7 @@ pub fn bind(binding: &Binding<'_>, paths: &Paths) -> Result<Vec<TableBinding>> {
             names.push(name);
         }
     }
-    if let Some(name) = paths.keys().find(|name| !names.contains(name)) {
+    if let Some(name) = paths.keys().chain(in_memory.keys()).find(|name| !names.contains(name)) {
         let choices = choices(name, names.iter().map(String::as_str));
         bail!("{option}: there is no external or joined state `{name}`; {choices}");
     }

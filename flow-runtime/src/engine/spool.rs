@@ -1,4 +1,4 @@
-//! A table's rows between reading and storing: in memory, or in a temporary file if they are many.
+//! Rows between reading and use: in memory, or in a temporary file if they are many.
 
 use std::io::{self, BufReader, BufWriter, Read, Seek, Write};
 
@@ -16,7 +16,7 @@ pub struct Spool {
 }
 
 fn place() -> String {
-    format!("cannot keep a table's rows in {}", std::env::temp_dir().display())
+    format!("cannot keep rows in {}", std::env::temp_dir().display())
 }
 
 fn read_part(file: &mut impl Read) -> io::Result<Vec<u8>> {

@@ -1,0 +1,61 @@
+//! `backup`, `rewind` and `drop-state`: each does one thing to a data folder, and says what it did.
+
+use std::path::Path;
+
+use flow_core::Result;
+
+use super::output::print;
+use crate::connectors::positions::Target;
+use crate::engine;
+use crate::pipeline::{Configured, Usage, plan};
+use crate::store::{self, Folder};
+
+/// Of more, one line gives the count.
+const MOST_LINES: usize = 20;
+
+pub fn backup(folder: &Path, target: &Path) -> Result {
+    let entries = store::backup(folder, target)?;
+    print(&format!(
+        "{} is a backup of {}, with {entries} stored entries",
+        target.display(),
+        folder.display()
+    ))
+}
+
+pub fn drop_state(folder: &Path, computation: &str, state: &str) -> Result {
+    let dropped = engine::drop_state(&Folder::at(folder), computation, state)?;
+    print(&Vec::from_iter(dropped.iter().map(|what| format!("dropped {what}"))).join("\n"))
+}
+
+/// Each of `to` is a position, with or without a partition and `=` before it.
+pub fn rewind(configured: &Configured, folder: &Path, input: &str, to: &[String]) -> Result {
+    let read = |text: &String| {
+        let (partition, target) =
+            text.rsplit_once('=').map_or((None, &**text), |(name, to)| (Some(name.to_owned()), to));
+        let target = target.parse().map_err(|problem| Usage(format!("--to {text}: {problem}")))?;
+        Ok((partition, target))
+    };
+    let mut moves = to.iter().map(read).collect::<Result<Vec<_>, Usage>>()?;
+    if moves.is_empty() {
+        moves.push((None, Target::Start));
+    }
+
+    let pipeline = configured.assemble(configured.whose_code())?;
+    pipeline.problems.into_result()?;
+    let plan = plan(&pipeline.spec, &configured.app.registry, configured.schemas()?)?;
+    let mut lines = engine::rewind(&Folder::at(folder), &plan, input, &moves)?;
+    if lines.len() > MOST_LINES {
+        let more = lines.split_off(MOST_LINES).len();
+        lines.push(format!("and {more} more partitions are moved"));
+    }
+
+    lines.push(
+        "state and outputs are kept, so rows that are read again will count again".to_owned(),
+    );
+    if plan.is_paced {
+        lines.push(
+            "event time does not go back, so those behind the watermark will be late".to_owned(),
+        );
+    }
+    print(&lines.join("\n"))
+}

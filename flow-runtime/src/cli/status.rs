@@ -1,0 +1,135 @@
+//! `status`.
+
+use std::fmt::{self, Write};
+use std::path::Path;
+use std::time::SystemTime;
+
+use flow_core::Result;
+use flow_core::time::Timestamp;
+use flow_core::wording::counted;
+use serde::Serialize;
+
+use super::output::print;
+use crate::engine::{InputStatus, Status};
+use crate::monitor::Holdup;
+use crate::pipeline::RunReport;
+use crate::store::Folder;
+
+/// Of an input's partitions, the text has this many. JSON has all.
+const MOST_PARTITIONS: usize = 20;
+/// A run reports every two seconds.
+const SUSPECT_AGE: u64 = 10;
+
+#[derive(Serialize)]
+struct Answer {
+    is_running: bool,
+    /// These three are what the run has last reported.
+    process: Option<u32>,
+    report_age_seconds: Option<u64>,
+    holdups: Vec<Holdup>,
+    #[serde(flatten)]
+    stored: Status,
+}
+
+pub fn print_status(path: &Path, is_json: bool) -> Result {
+    let folder = Folder::at(path);
+    let stored = folder.read(Status::read)?;
+    let is_running = folder.is_in_use()?;
+    let mut answer =
+        Answer { is_running, process: None, report_age_seconds: None, holdups: Vec::new(), stored };
+    if let Some(report) = RunReport::read(path).filter(|_| is_running) {
+        answer.take(report);
+    }
+    print(&if is_json { serde_json::to_string_pretty(&answer)? } else { answer.to_string() })
+}
+
+impl Answer {
+    fn take(&mut self, RunReport { process, at, holdups, backlogs }: RunReport) {
+        let now = Timestamp::from(SystemTime::now());
+        self.process = Some(process);
+        self.report_age_seconds = Some(now.as_secs().saturating_sub(at.as_secs()));
+        self.holdups = holdups;
+        for (name, backlog) in backlogs {
+            let Some(input) = self.stored.inputs.get_mut(&name) else { continue };
+            input.backlog_bytes = backlog.total;
+            for partition in &mut input.partitions {
+                partition.backlog_bytes = backlog.partitions.get(&partition.id).copied();
+            }
+        }
+    }
+}
+
+/// `text` about a value that may be unknown.
+fn part<T>(value: Option<T>, text: impl FnOnce(T) -> String) -> String {
+    value.map(text).unwrap_or_default()
+}
+
+fn unread(bytes: Option<u64>) -> String {
+    part(bytes, |bytes| format!(", {} unread", counted(bytes, "byte")))
+}
+
+fn write_input(out: &mut impl Write, name: &str, input: &InputStatus) -> fmt::Result {
+    let rows: u64 = input.partitions.iter().map(|partition| partition.rows).sum();
+    writeln!(out, "input `{name}`: {} read{}", counted(rows, "row"), unread(input.backlog_bytes))?;
+    for own in input.partitions.iter().take(MOST_PARTITIONS) {
+        let latest = part(own.latest_event_time, |time| format!(", latest event time {time}"));
+        writeln!(out, "  {}: {}{}{latest}", own.name, own.position, unread(own.backlog_bytes))?;
+    }
+    match input.partitions.len().saturating_sub(MOST_PARTITIONS) {
+        0 => Ok(()),
+        more => writeln!(out, "  and {more} more, which --json lists"),
+    }
+}
+
+impl fmt::Display for Answer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.process.zip(self.report_age_seconds) {
+            Some((process, age @ SUSPECT_AGE..)) => writeln!(
+                f,
+                "in use, but process {process} last reported {age} s ago; it may hang, or another is starting"
+            )?,
+            Some((process, _)) => writeln!(f, "running, as process {process}")?,
+            None if self.is_running => {
+                writeln!(f, "in use by a run that is starting, or by a command")?
+            }
+            None => writeln!(f, "not running")?,
+        }
+        for holdup in &self.holdups {
+            writeln!(f, "{}: {holdup}", if holdup.is_stuck() { "stuck" } else { "held back" })?;
+        }
+
+        let Status { inputs, watermarks, computations, outputs } = &self.stored;
+        for (name, input) in inputs {
+            write_input(f, name, input)?;
+        }
+        for (stream, own) in watermarks {
+            let time = own.time.map_or("none yet".to_owned(), |time| time.to_string());
+            writeln!(
+                f,
+                "watermark of `{stream}`: {time}{}",
+                part(own.held_by.as_ref(), |by| format!(", held by {by}"))
+            )?;
+        }
+        for (id, own) in computations {
+            for (name, &keys) in &own.states {
+                writeln!(f, "state `{name}` of `{id}`: {}", counted(keys, "key"))?;
+            }
+            for (name, timer) in &own.timers {
+                let next = part(timer.next, |time| format!(", the next for {time}"));
+                writeln!(f, "timer `{name}` of `{id}`: {} pending{next}", timer.pending)?;
+            }
+            if own.inbox_messages > 0 {
+                writeln!(f, "inbox of `{id}`: {}", counted(own.inbox_messages, "message"))?;
+            }
+        }
+        for (stream, own) in outputs {
+            writeln!(
+                f,
+                "output `{stream}`: {}, {} unpublished",
+                counted(own.rows, "row"),
+                own.unpublished_rows
+            )?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,61 @@
+//! Whether a plan fits what a store holds. A start and `check` both ask it, and it writes nothing.
+
+use flow_core::Result;
+
+use super::renames::Renames;
+use crate::engine::calls::StoredInboxes;
+use crate::engine::commit::Checkpoint;
+use crate::engine::plan::{Node, Plan};
+use crate::engine::state::{Verification, verify};
+use crate::store::{Catalog, Snapshot};
+
+/// The store's documents, as a run of the plan takes them.
+pub struct Fit {
+    pub catalog: Catalog,
+    pub checkpoint: Checkpoint,
+    pub renames: Renames,
+    pub inboxes: StoredInboxes,
+    pub remarks: Vec<Remark>,
+}
+
+pub enum Remark {
+    /// What a start does to the store.
+    Change(String),
+    /// Stored data that the code would not use.
+    Warning(String),
+}
+
+impl Fit {
+    /// `is_async` says whether a node's calls are made from an inbox.
+    pub fn of(
+        plan: &mut Plan,
+        stored: &dyn Snapshot,
+        is_async: &dyn Fn(usize, &Node) -> bool,
+        verification: Verification,
+    ) -> Result<Self> {
+        let mut catalog: Catalog = stored.document(Catalog::NAME)?;
+        let mut checkpoint: Checkpoint = stored.document(Checkpoint::NAME)?;
+        let (renames, renamed) = Renames::find(plan, stored, &mut catalog, &mut checkpoint)?;
+        let snapshot = &renames.over(stored);
+
+        let mut remarks = Vec::from_iter(renamed.into_iter().map(Remark::Change));
+        let wanted = plan.catalog_entries();
+        remarks.extend(catalog.additions(&wanted).into_iter().map(Remark::Change));
+        let mut orphans = catalog.merge(&wanted, snapshot)?;
+        let is_named = |name: &&String| plan.source(name.split('/').next().unwrap_or(name)).is_ok();
+        let inputs = checkpoint.sources.keys().filter(|name| !is_named(name));
+        orphans.extend(inputs.map(|name| format!("the positions of the input `{name}`")));
+        remarks.extend(orphans.into_iter().map(|orphan| {
+            Remark::Warning(format!(
+                "the data folder has {orphan}, which the code no longer names; it is kept"
+            ))
+        }));
+
+        plan.adopt(&catalog);
+        remarks.extend(
+            verify(plan, &mut catalog, snapshot, verification)?.into_iter().map(Remark::Warning),
+        );
+        let inboxes = StoredInboxes::load(plan, is_async, snapshot, &checkpoint.inboxes)?;
+        Ok(Self { catalog, checkpoint, renames, inboxes, remarks })
+    }
+}

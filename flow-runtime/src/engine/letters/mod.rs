@@ -1,0 +1,9 @@
+//! Dead letters: inputs that have failed, as rows of their own, and their way back in.
+
+mod letter;
+mod read;
+mod restore;
+
+pub use letter::{Letter, LetterColumns};
+pub use read::{Posted, REPLAYED, Unreplayed};
+pub use restore::{Addressee, Restored, restore};

@@ -1,0 +1,94 @@
+//! How sources, sinks and tables stand.
+
+use std::time::Instant;
+
+use serde::{Serialize, Serializer};
+
+/// An instant is shown as the seconds since it, so that a figure ages by itself.
+pub fn as_age<S: Serializer>(since: &Option<Instant>, serializer: S) -> Result<S::Ok, S::Error> {
+    since.map(|since| since.elapsed().as_secs()).serialize(serializer)
+}
+
+#[derive(Default, Serialize)]
+pub struct ConnectorFigures {
+    pub failures: u64,
+    pub failures_in_a_row: u64,
+    /// The last failure, unless it has worked since.
+    pub outage: Option<String>,
+    #[serde(skip)]
+    pub failing_since: Option<Instant>,
+    /// When the call to it that is under way began.
+    #[serde(rename = "busy_seconds", serialize_with = "as_age")]
+    pub busy_since: Option<Instant>,
+}
+
+#[derive(Default, Serialize)]
+pub struct SourceFigures {
+    /// The id of the computation that reads it.
+    pub computation: String,
+    pub rows: u64,
+    pub backlog_bytes: Option<u64>,
+    /// Those that are furthest behind, of `live_partitions`.
+    pub partitions: Vec<PartitionFigures>,
+    pub live_partitions: usize,
+    /// A path that it follows and that is not there.
+    #[serde(skip)]
+    pub missing: Option<(String, Instant)>,
+    /// Set while no run has had a row from it.
+    #[serde(skip)]
+    pub empty_since: Option<Instant>,
+    /// Set if its watermark is the least of those that something waits for.
+    #[serde(skip)]
+    pub holds_time: Option<Holder>,
+}
+
+/// The partition that a watermark waits for.
+pub struct Holder {
+    pub partition: String,
+    pub watermark: Option<u64>,
+    pub silent_seconds: u64,
+}
+
+#[derive(Clone, Default, Serialize)]
+pub struct PartitionFigures {
+    /// As its source names it.
+    pub id: String,
+    /// As people know it.
+    pub name: String,
+    pub position: String,
+    pub backlog_bytes: Option<u64>,
+    /// The clock less the latest event time of its rows.
+    pub lag_seconds: Option<u64>,
+    pub holds_time: bool,
+}
+
+#[derive(Default, Serialize)]
+pub struct SinkFigures {
+    pub description: String,
+    pub unpublished_rows: u64,
+    pub unpublished_bytes: u64,
+    /// When the oldest of those rows was committed.
+    #[serde(rename = "lag_seconds", serialize_with = "as_age")]
+    pub oldest_unpublished: Option<Instant>,
+}
+
+impl ConnectorFigures {
+    /// Returns how many there have been in a row.
+    #[cfg(feature = "engine")]
+    pub fn record_failure(&mut self, cause: &flow_core::Error) -> u64 {
+        self.outage =
+            Some(flow_core::wording::shorten(cause.to_string(), super::figures::ERROR_LENGTH));
+        self.failing_since.get_or_insert_with(Instant::now);
+        self.failures += 1;
+        self.failures_in_a_row += 1;
+        self.failures_in_a_row
+    }
+
+    /// Returns whether it was failing.
+    #[cfg(feature = "engine")]
+    pub fn record_success(&mut self) -> bool {
+        self.outage = None;
+        self.failing_since = None;
+        std::mem::take(&mut self.failures_in_a_row) > 0
+    }
+}

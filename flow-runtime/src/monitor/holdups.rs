@@ -1,0 +1,218 @@
+//! Why nothing is coming out. The page, `status`, the log, the metrics and `/ready` all show this
+//! one answer.
+
+use std::fmt;
+use std::time::{Duration, Instant};
+
+use flow_core::time::Timestamp;
+use flow_core::wording::counted;
+use serde::{Deserialize, Serialize};
+
+use super::calls::LongCall;
+use super::connector_figures::{ConnectorFigures, SinkFigures, SourceFigures};
+use super::figures::{ComputationFigures, Figures};
+
+/// Something that holds a pipeline back. It displays as a sentence that names it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Holdup {
+    pub(crate) kind: Kind,
+    /// A computation's id, or the name of a source, a sink's stream or a table.
+    pub(crate) name: String,
+    pub(crate) seconds: u64,
+    is_stuck: bool,
+    message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    Handler,
+    Commit,
+    Sink,
+    Source,
+    Table,
+    Inbox,
+    Subscriber,
+    /// A source has nothing to read.
+    Input,
+    EventTime,
+}
+
+impl Kind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Handler => "handler",
+            Self::Commit => "commit",
+            Self::Sink => "sink",
+            Self::Source => "source",
+            Self::Table => "table",
+            Self::Inbox => "inbox",
+            Self::Subscriber => "subscriber",
+            Self::Input => "input",
+            Self::EventTime => "event_time",
+        }
+    }
+}
+
+impl Holdup {
+    /// Whether work has stopped, and is not only slow or waiting for input. `/ready` then fails.
+    pub fn is_stuck(&self) -> bool {
+        self.is_stuck
+    }
+}
+
+impl fmt::Display for Holdup {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+/// The gravest come first. Most things count only once they have lasted `patience`.
+pub fn find(figures: &Figures, long_calls: &[LongCall], patience: Duration) -> Vec<Holdup> {
+    let mut search = Search { found: Vec::new(), patience };
+    for call in long_calls {
+        search.handler(call);
+    }
+    if let Some(time) = search.lasting(figures.committing_since) {
+        let message =
+            format!("a commit has not ended in {}; look at the data folder's disk", span(time));
+        search.add(Kind::Commit, "", time, true, message);
+    }
+    for (&role, connectors) in &figures.connectors {
+        for (name, own) in connectors {
+            search.connector(role, name, own, figures.sinks.get(name).filter(|_| role == "sink"));
+        }
+    }
+    for (id, own) in &figures.computations {
+        search.inbox(id, own);
+    }
+    for (stream, &since) in &figures.full_subscriptions {
+        if let Some(time) = search.lasting(Some(since)) {
+            let message = format!(
+                "a subscriber to `{stream}` has been too far behind for {}; read it, or drop it",
+                span(time)
+            );
+            search.add(Kind::Subscriber, stream, time, true, message);
+        }
+    }
+    for (name, own) in &figures.sources {
+        search.input(name, own);
+    }
+    search.found.sort_by_key(|holdup| (!holdup.is_stuck, holdup.kind));
+    search.found
+}
+
+struct Search {
+    found: Vec<Holdup>,
+    patience: Duration,
+}
+
+impl Search {
+    fn lasting(&self, since: Option<Instant>) -> Option<Duration> {
+        since.map(|since| since.elapsed()).filter(|&time| time >= self.patience)
+    }
+
+    /// The first of a kind and a name stands for the rest.
+    fn add(&mut self, kind: Kind, name: &str, time: Duration, is_stuck: bool, message: String) {
+        if !self.found.iter().any(|known| known.kind == kind && known.name == name) {
+            self.found.push(Holdup {
+                kind,
+                name: name.to_owned(),
+                seconds: time.as_secs(),
+                is_stuck,
+                message,
+            });
+        }
+    }
+
+    fn handler(&mut self, LongCall { computation, key, time }: &LongCall) {
+        let key = key.as_ref().map(|key| format!(" on the key {key}")).unwrap_or_default();
+        let message = format!(
+            "the handler of `{computation}` has kept its thread for {}{key}; it loops, or blocks where no `timeout` can end it",
+            span(*time)
+        );
+        self.add(Kind::Handler, computation, *time, true, message);
+    }
+
+    fn connector(
+        &mut self,
+        role: &str,
+        name: &str,
+        own: &ConnectorFigures,
+        sink: Option<&SinkFigures>,
+    ) {
+        let kind = match role {
+            "sink" => Kind::Sink,
+            "source" => Kind::Source,
+            _ => Kind::Table,
+        };
+        let (what, waiting) = match sink {
+            Some(sink) => (
+                format!("the sink of `{name}` ({})", sink.description),
+                format!(", with {} waiting", counted(sink.unpublished_rows, "row")),
+            ),
+            None => (format!("the {role} `{name}`"), String::new()),
+        };
+
+        if let Some((cause, since)) = own.outage.as_ref().zip(own.failing_since) {
+            let time = since.elapsed();
+            let message = format!("{what} has been failing for {}{waiting}: {cause}", span(time));
+            // A table keeps its old rows.
+            self.add(kind, name, time, time >= self.patience && kind != Kind::Table, message);
+        } else if let Some(time) = self.lasting(own.busy_since) {
+            let message = format!("{what} has been blocked for {}{waiting}", span(time));
+            self.add(kind, name, time, true, message);
+        } else if let Some(time) = self.lasting(sink.and_then(|sink| sink.oldest_unpublished)) {
+            let message = format!("{what} is {} behind{waiting}", span(time));
+            self.add(kind, name, time, false, message);
+        }
+    }
+
+    fn inbox(&mut self, id: &str, own: &ComputationFigures) {
+        let Some(time) = self.lasting(own.oldest_in_inbox) else { return };
+        let waiting = counted(own.inbox_messages.unwrap_or(0), "message");
+        let effect =
+            if own.is_inbox_full { ", and its full inbox holds its sources back" } else { "" };
+        let message = format!(
+            "the calls of `{id}` are {} behind, with {waiting} waiting{effect}; look at its service, `concurrency` and `rate`",
+            span(time)
+        );
+        self.add(Kind::Inbox, id, time, false, message);
+    }
+
+    fn input(&mut self, name: &str, own: &SourceFigures) {
+        if let Some((path, since)) = &own.missing {
+            let message = format!("the input `{name}` waits for {path}, which does not exist");
+            self.add(Kind::Input, name, since.elapsed(), false, message);
+        } else if let Some(time) = self.lasting(own.empty_since) {
+            let effect =
+                if own.holds_time.is_some() { ", which holds event time back" } else { "" };
+            self.add(
+                Kind::Input,
+                name,
+                time,
+                false,
+                format!("the input `{name}` has had no row yet{effect}"),
+            );
+        } else if let Some(holder) = &own.holds_time {
+            let time = Duration::from_secs(holder.silent_seconds);
+            if time >= self.patience {
+                let at = holder.watermark.map(|time| format!(" at {}", Timestamp::from_secs(time)));
+                let message = format!(
+                    "{} of `{name}` is silent, which holds event time back{}; to move on without it, set `#[event_time(idle_after = \"1m\")]`",
+                    holder.partition,
+                    at.unwrap_or_default()
+                );
+                self.add(Kind::EventTime, name, time, false, message);
+            }
+        }
+    }
+}
+
+fn span(time: Duration) -> String {
+    match time.as_secs() {
+        seconds @ ..120 => format!("{seconds} s"),
+        seconds @ ..7200 => format!("{} min", seconds / 60),
+        seconds => format!("{} h", seconds / 3600),
+    }
+}

@@ -1,0 +1,23 @@
+// Which part of the page each holdup belongs to.
+
+const SOURCE_KINDS = ["source", "input", "event_time"];
+
+export function toneOf(holdups) {
+  if (holdups.some((holdup) => holdup.is_stuck)) return "stuck";
+  return holdups.length ? "held" : "";
+}
+
+export const ofSource = (figures, name) =>
+  figures.holdups.filter((holdup) => SOURCE_KINDS.includes(holdup.kind) && holdup.name === name);
+
+export const ofSink = (figures, stream) =>
+  figures.holdups.filter((holdup) => ["sink", "subscriber"].includes(holdup.kind) && holdup.name === stream);
+
+// A node of the graph is a computation, or a kind and a name.
+export function ofNode(figures, id) {
+  return figures.holdups.filter(({ kind, name }) => {
+    if (SOURCE_KINDS.includes(kind)) return figures.sources[name]?.computation === id;
+    if (kind === "table") return id === `table:${name}`;
+    return id === (["sink", "subscriber"].includes(kind) ? `output:${name}` : name);
+  });
+}

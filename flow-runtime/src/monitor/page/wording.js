@@ -1,0 +1,23 @@
+// Numbers and times as people read them.
+
+const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
+
+export const whole = new Intl.NumberFormat("en").format;
+
+export const counted = (count, noun) => `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;
+
+export const perSecond = (rate) => (rate === null ? "–" : `${compact.format(rate)}/s`);
+
+export const instant = (seconds) => new Date(seconds * 1000).toISOString().replace(".000", "");
+
+function inUnits(amount, units) {
+  const [size, unit] = units.find(([size]) => amount >= 2 * size) ?? units.at(-1);
+  return `${whole(Math.round(amount / size))} ${unit}`;
+}
+
+export const duration = (seconds) => inUnits(seconds, [[86400, "d"], [3600, "h"], [60, "min"], [1, "s"]]);
+
+export const bytes = (count) => inUnits(count, [[2 ** 30, "GiB"], [2 ** 20, "MiB"], [1024, "KiB"], [1, "B"]]);
+
+// A lag has grown for as long as the engine has not set it.
+export const lag = (seconds, figures) => (seconds === null ? "–" : duration(seconds + (figures.age_seconds ?? 0)));

@@ -1,0 +1,114 @@
+//! What only a running pipeline knows, left in its data folder for `status`.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant, SystemTime};
+
+use flow_core::Result;
+use flow_core::time::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::running::SharedStore;
+use crate::monitor::{Figures, Holdup, Stats};
+
+const NAME: &str = "STATUS";
+/// It is written as often as this, and whenever a holdup comes or goes.
+const INTERVAL: Duration = Duration::from_secs(2);
+
+#[derive(Serialize, Deserialize)]
+pub struct RunReport {
+    pub process: u32,
+    pub at: Timestamp,
+    pub holdups: Vec<Holdup>,
+    /// By source.
+    pub backlogs: BTreeMap<String, Backlog>,
+}
+
+/// In bytes.
+#[derive(Serialize, Deserialize)]
+pub struct Backlog {
+    pub total: Option<u64>,
+    pub partitions: BTreeMap<String, u64>,
+}
+
+impl RunReport {
+    /// `None` if no run has written one, or one of another release has.
+    pub fn read(folder: &Path) -> Option<Self> {
+        serde_json::from_slice(&fs::read(folder.join(NAME)).ok()?).ok()
+    }
+
+    fn of(figures: &Figures) -> Self {
+        let backlogs = figures.sources.iter().map(|(name, source)| {
+            let partitions = source.partitions.iter();
+            let partitions =
+                partitions.filter_map(|own| Some((own.id.clone(), own.backlog_bytes?)));
+            (
+                name.clone(),
+                Backlog { total: source.backlog_bytes, partitions: partitions.collect() },
+            )
+        });
+        Self {
+            process: std::process::id(),
+            at: SystemTime::now().into(),
+            holdups: figures.holdups.clone(),
+            backlogs: backlogs.collect(),
+        }
+    }
+}
+
+/// Dropping it removes the file.
+pub struct StatusFile {
+    path: PathBuf,
+    /// The folder is this run's only while that is open.
+    store: SharedStore,
+    /// When it was last written, and with how many holdups.
+    written: Option<(Instant, usize)>,
+}
+
+impl StatusFile {
+    pub fn new(folder: &Path, store: SharedStore) -> Self {
+        Self { path: folder.join(NAME), store, written: None }
+    }
+
+    pub fn refresh(&mut self, stats: &Stats) {
+        let figures = stats.lock();
+        let holdups = figures.holdups.len();
+        let is_fresh =
+            self.written.is_some_and(|(at, count)| count == holdups && at.elapsed() < INTERVAL);
+        if is_fresh || !self.store.is_open() {
+            return;
+        }
+        let report = RunReport::of(&figures);
+        drop(figures);
+
+        self.written = Some((Instant::now(), holdups));
+        // A commit reports a disk that takes no writes, and `status` says how old the file is.
+        if let Err(error) = self.write(&report) {
+            tracing::debug!("cannot write {}: {error}", self.path.display());
+        }
+    }
+
+    fn write(&self, report: &RunReport) -> Result {
+        let new = self.path.with_extension("new");
+        fs::write(&new, serde_json::to_vec(report)?)?;
+        Ok(fs::rename(new, &self.path)?)
+    }
+}
+
+impl Drop for StatusFile {
+    fn drop(&mut self) {
+        if !self.store.is_open() {
+            return;
+        }
+        for path in [self.path.with_extension("new"), self.path.clone()] {
+            match fs::remove_file(&path) {
+                Err(error) if error.kind() != ErrorKind::NotFound => {
+                    tracing::debug!("cannot remove {}: {error}", path.display());
+                }
+                _ => {}
+            }
+        }
+    }
+}
