@@ -5,6 +5,7 @@
 
 pub mod accumulators;
 pub mod assembly;
+pub mod bytes;
 mod calls;
 pub mod decimal;
 pub mod definition;

@@ -25,6 +25,19 @@ impl<'o> Encoder<'o> {
     /// Writes an integer with the sign that `ty` has. Under `any` it keeps its own.
     #[inline(always)]
     pub fn integer(&mut self, number: i128, signed: bool, ty: &Type) -> Result {
+        match (self.column, ty.required()) {
+            (Some(id), Type::Uint64) if let Ok(number) = number.try_into() => {
+                write_cell(self.out, id, Cell::Uint(number));
+            }
+            (Some(id), Type::Int64) if let Ok(number) = number.try_into() => {
+                write_cell(self.out, id, Cell::Int(number));
+            }
+            _ => return self.any_integer(number, signed, ty),
+        }
+        Ok(())
+    }
+
+    fn any_integer(&mut self, number: i128, signed: bool, ty: &Type) -> Result {
         let signed = match ty.wire() {
             Wire::Int => true,
             Wire::Uint => false,

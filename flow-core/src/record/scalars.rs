@@ -67,6 +67,14 @@ pub fn decode_variant(cell: Cell<'_>, names: &[&str]) -> Result<usize> {
     }
 }
 
+/// An integer that may be wrapped in YSON, or may be none. `name` is the Rust type's.
+fn any_integer<T: TryFrom<i128>>(cell: Cell<'_>, name: &str) -> Result<T> {
+    let scalar = scalar_of(cell)?;
+    let cell = Cell::from(&scalar);
+    let number = cell.integer().ok_or_else(|| mismatch("an integer", cell))?;
+    number.try_into().map_err(|_| format!("{number} does not fit `{name}`").into())
+}
+
 macro_rules! integers {
     ($($rust:ident => $column:ident $({ $($extra:tt)* })?),*) => {$(
         impl<'a> FlowType<'a> for $rust {
@@ -78,12 +86,12 @@ macro_rules! integers {
                 Type::$column
             }
 
-            #[inline]
+            #[inline(always)]
             fn decode(cell: Cell<'a>, _: &Type) -> Result<Self> {
-                let scalar = scalar_of(cell)?;
-                let cell = Cell::from(&scalar);
-                let number = cell.integer().ok_or_else(|| mismatch("an integer", cell))?;
-                number.try_into().map_err(|_| format!("{number} does not fit `{}`", stringify!($rust)).into())
+                match cell.integer().map(Self::try_from) {
+                    Some(Ok(number)) => Ok(number),
+                    _ => any_integer(cell, stringify!($rust)),
+                }
             }
 
             #[inline]
@@ -157,6 +165,9 @@ impl<'a> FlowType<'a> for &'a [u8] {
 
     #[inline]
     fn decode(cell: Cell<'a>, _: &Type) -> Result<Self> {
+        if let Cell::String(bytes) = cell {
+            return Ok(bytes);
+        }
         match bytes_of(cell)? {
             Cow::Borrowed(bytes) => Ok(bytes),
             Cow::Owned(_) => {

@@ -114,30 +114,46 @@ pub fn begin_row(out: &mut Vec<u8>, count: usize) {
     varint::write(out, count as u64);
 }
 
+#[inline(always)]
+fn begin_cell(out: &mut Vec<u8>, id: usize, tag: u8) {
+    if id < 0x80 {
+        return out.extend_from_slice(&[id as u8, tag]);
+    }
+    begin_distant_cell(out, id, tag);
+}
+
+#[cold]
+fn begin_distant_cell(out: &mut Vec<u8>, id: usize, tag: u8) {
+    varint::write(out, id as u64);
+    out.push(tag);
+}
+
 /// Appends the value of column `id`.
 #[inline(always)]
 pub fn write_cell(out: &mut Vec<u8>, id: usize, cell: Cell<'_>) {
-    varint::write(out, id as u64);
     let (tag, bytes) = match cell {
-        Cell::Null => return out.push(NULL),
-        Cell::Bool(value) => return out.extend_from_slice(&[BOOL, value.into()]),
+        Cell::Null => return begin_cell(out, id, NULL),
+        Cell::Bool(value) => {
+            begin_cell(out, id, BOOL);
+            return out.push(value.into());
+        }
         Cell::Int(value) => {
-            out.push(INT);
+            begin_cell(out, id, INT);
             return varint::write_signed(out, value);
         }
         Cell::Uint(value) => {
-            out.push(UINT);
+            begin_cell(out, id, UINT);
             return varint::write(out, value);
         }
         Cell::Double(value) => {
-            out.push(DOUBLE);
+            begin_cell(out, id, DOUBLE);
             return out.extend_from_slice(&value.to_le_bytes());
         }
         Cell::String(bytes) => (STRING, bytes),
         Cell::Any(bytes) => (ANY, bytes),
         Cell::Composite(bytes) => (COMPOSITE, bytes),
     };
-    out.push(tag);
+    begin_cell(out, id, tag);
     varint::write(out, bytes.len() as u64);
     out.extend_from_slice(bytes);
 }
@@ -152,8 +168,7 @@ pub fn write_row(out: &mut Vec<u8>, cells: &[Cell<'_>]) {
 
 /// Starts a YSON value of column `id` whose length is not known yet. Pass the result to [`end_sized`].
 pub fn begin_sized(out: &mut Vec<u8>, id: usize, composite: bool) -> usize {
-    varint::write(out, id as u64);
-    out.push(if composite { COMPOSITE } else { ANY });
+    begin_cell(out, id, if composite { COMPOSITE } else { ANY });
     out.len()
 }
 

@@ -39,6 +39,14 @@ impl Type {
     /// Checks one value of a column.
     #[inline(always)]
     pub fn check(&self, cell: Cell<'_>) -> Result {
+        match (self.required(), cell) {
+            (Self::Uint64, Cell::Uint(_)) | (Self::Int64, Cell::Int(_)) => Ok(()),
+            (Self::Utf8, Cell::String(bytes)) if bytes.is_ascii() => Ok(()),
+            _ => self.check_any(cell),
+        }
+    }
+
+    fn check_any(&self, cell: Cell<'_>) -> Result {
         match (cell, self.wire()) {
             (Cell::Null, _) if self.is_optional() => Ok(()),
             (Cell::Null, _) => bail!("a value is required"),

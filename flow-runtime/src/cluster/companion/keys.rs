@@ -1,5 +1,6 @@
 use std::hash::{BuildHasher, Hasher};
 
+use flow_core::bytes::is_same;
 use hashbrown::HashTable;
 
 /// The distinct keys of a batch, in the order of their first use.
@@ -28,7 +29,7 @@ impl<'r> Keys<'r> {
 
     #[inline(always)]
     fn find(&self, hash: u64, key: &[u8]) -> Option<u32> {
-        self.index.find(hash, |&known| self.keys[known as usize] == key).copied()
+        self.index.find(hash, |&known| is_same(self.keys[known as usize], key)).copied()
     }
 
     #[inline(always)]
