@@ -4,13 +4,14 @@
 
 use std::ops::Range;
 
+use flow_core::bytes::is_same;
 use flow_core::record::Encoder;
 use flow_core::row::{Cell, Cells, begin_row, write_cell};
 use flow_core::schema::{Column, Schema, Type, Wire};
 
 use super::json_tokens::{
-    boolean, double, literal, next_mark, plain_string, punctuation, raw_value, signed, string,
-    unsigned,
+    boolean, double, literal, next_mark, plain_string, punctuation, raw_value, signed, skip,
+    string, unsigned,
 };
 use super::names::Name;
 use super::values::{Syntax, Value};
@@ -18,16 +19,34 @@ use super::values::{Syntax, Value};
 pub struct FlatJson<'s> {
     schema: &'s Schema,
     columns: Vec<FlatColumn<'s>>,
+    layout: Layout,
     /// The cells of the keys that came out of order, and where each column's is among them.
     pending: Vec<u8>,
     cells: Vec<Range<usize>>,
     scratch: Vec<u8>,
 }
 
+/// The keys of the last object. The next most likely has the same, so its keys are only compared.
+#[derive(Default)]
+struct Layout {
+    /// What lies before each value, from the end of the one before it.
+    leads: Vec<u8>,
+    entries: Vec<(Range<usize>, Place)>,
+    /// How many columns are [`Place::Next`].
+    in_order: usize,
+    is_whole: bool,
+}
+
+/// Where a value goes in the row.
+#[derive(Clone, Copy)]
+enum Place {
+    Nowhere,
+    Next(usize),
+    Later(usize),
+}
+
 struct FlatColumn<'s> {
     id: usize,
-    /// Its name as JSON spells it, with the quotes.
-    key: Vec<u8>,
     kind: Kind,
     column: &'s Column,
 }
@@ -152,13 +171,13 @@ impl FlatColumn<'_> {
 impl<'s> FlatJson<'s> {
     /// `None` if the schema is not flat.
     pub fn new(schema: &'s Schema) -> Option<Self> {
-        let columns = schema.columns.iter().enumerate().map(|(id, column)| {
-            let key = serde_json::Value::from(column.name.as_str()).to_string();
-            Some(FlatColumn { id, key: key.into_bytes(), kind: Kind::of(column)?, column })
-        });
+        let columns = schema.columns.iter().enumerate();
+        let columns =
+            columns.map(|(id, column)| Some(FlatColumn { id, kind: Kind::of(column)?, column }));
         Some(Self {
             schema,
             columns: columns.collect::<Option<_>>()?,
+            layout: Layout::default(),
             pending: Vec::new(),
             cells: Vec::new(),
             scratch: Vec::new(),
@@ -167,77 +186,96 @@ impl<'s> FlatJson<'s> {
 
     /// Appends the cells, all checked; or some of them and `None`.
     #[inline]
-    pub fn parse(&mut self, mut rest: &[u8], out: &mut Vec<u8>) -> Option<()> {
-        let mut mark = b'{';
-        for column in &self.columns {
-            let entry = rest;
-            if punctuation(&mut rest, mark).is_none() || literal(&mut rest, &column.key).is_none() {
-                return self.parse_from(column.id, entry, out);
-            }
-            punctuation(&mut rest, b':')?;
-            rest = column.read(rest, &mut self.scratch, out)?;
-            mark = b',';
-        }
-
-        if rest == b"}" && !self.columns.is_empty() {
+    pub fn parse(&mut self, object: &[u8], out: &mut Vec<u8>) -> Option<()> {
+        let start = out.len();
+        if self.layout.is_whole && self.parse_by_layout(object, out).is_some() {
             return Some(());
         }
-        self.parse_from(self.columns.len(), rest, out)
+        out.truncate(start);
+        self.learn_layout(object)?;
+        self.parse_by_layout(object, out)
     }
 
-    /// The rest of an object that began with the columns before `first`, in order.
-    #[inline(never)]
-    fn parse_from(&mut self, first: usize, mut rest: &[u8], out: &mut Vec<u8>) -> Option<()> {
-        self.pending.clear();
-        self.cells.clear();
-        self.cells.resize(self.columns.len(), 0..0);
-
-        let mut separator = if first == 0 { b'{' } else { b',' };
-        let mut likely = first;
-        loop {
-            match next_mark(&mut rest)? {
-                b'{' if separator == b'{' && rest.starts_with(b"}") => {}
-                mark if mark == separator => rest = self.entry(first, &mut likely, rest)?,
-                b'}' if separator == b',' && rest.is_empty() => break,
-                _ => return None,
-            }
-            separator = b',';
-        }
-
-        for (flat, cell) in self.columns.iter().zip(&self.cells).skip(first) {
-            if !cell.is_empty() {
-                out.extend_from_slice(&self.pending[cell.clone()]);
-            } else if flat.column.ty.is_optional() {
-                write_cell(out, flat.id, Cell::Null);
-            } else {
+    #[inline(always)]
+    fn parse_by_layout(&mut self, mut rest: &[u8], out: &mut Vec<u8>) -> Option<()> {
+        let Self { columns, layout, pending, cells, scratch, .. } = self;
+        pending.clear();
+        for (lead, place) in &layout.entries {
+            if !is_same(rest.split_off(..lead.len())?, &layout.leads[lead.clone()]) {
                 return None;
+            }
+            match *place {
+                Place::Nowhere => skip(&mut rest)?,
+                Place::Next(id) => rest = columns[id].read(rest, scratch, out)?,
+                Place::Later(id) => {
+                    let start = pending.len();
+                    rest = columns[id].read(rest, scratch, pending)?;
+                    cells[id] = start..pending.len();
+                }
+            }
+        }
+        punctuation(&mut rest, b'}').filter(|()| rest.is_empty())?;
+
+        for (id, cell) in cells.iter().enumerate().skip(layout.in_order) {
+            match &pending[cell.clone()] {
+                [] => write_cell(out, id, Cell::Null),
+                cell => out.extend_from_slice(cell),
             }
         }
         Some(())
     }
 
-    /// Takes a key and its value, and returns the text after them.
-    fn entry<'t>(
-        &mut self,
-        first: usize,
-        likely: &mut usize,
-        mut rest: &'t [u8],
-    ) -> Option<&'t [u8]> {
-        let key = plain_string(&mut rest)?;
-        punctuation(&mut rest, b':')?;
-        let Some(id) = (Name { columns: &self.schema.columns, likely: *likely }).find(key) else {
-            raw_value(&mut rest)?;
-            return Some(rest);
-        };
-        let is_repeated = id < first || !self.cells[id].is_empty();
-        if is_repeated {
-            return None;
+    /// Fails for an object with no entries, a column twice, or no value for one that needs it.
+    #[inline(never)]
+    fn learn_layout(&mut self, mut rest: &[u8]) -> Option<()> {
+        let Self { schema, layout, cells, .. } = self;
+        layout.clear();
+        cells.clear();
+        cells.resize(schema.columns.len(), 0..0);
+
+        let mut likely = 0;
+        let mut separator = b'{';
+        loop {
+            let entry = rest;
+            match next_mark(&mut rest)? {
+                mark if mark == separator => separator = b',',
+                b'}' if separator == b',' => break,
+                _ => return None,
+            }
+            let key = plain_string(&mut rest)?;
+            punctuation(&mut rest, b':')?;
+            let column = Name { columns: &schema.columns, likely }.find(key);
+            if let Some(id) = column {
+                // Until an object is read, any range marks a column that it has.
+                std::mem::replace(&mut cells[id], 0..1).is_empty().then_some(())?;
+                likely = id + 1;
+            }
+            layout.push(&entry[..entry.len() - rest.len()], column);
+            skip(&mut rest)?;
         }
 
-        let start = self.pending.len();
-        let rest = self.columns[id].read(rest, &mut self.scratch, &mut self.pending)?;
-        self.cells[id] = start..self.pending.len();
-        *likely = id + 1;
-        Some(rest)
+        let mut columns = schema.columns.iter().zip(&*cells);
+        layout.is_whole = columns.all(|(column, cell)| !cell.is_empty() || column.ty.is_optional());
+        layout.is_whole.then_some(())
+    }
+}
+
+impl Layout {
+    fn clear(&mut self) {
+        self.leads.clear();
+        self.entries.clear();
+        self.in_order = 0;
+        self.is_whole = false;
+    }
+
+    fn push(&mut self, lead: &[u8], column: Option<usize>) {
+        let place = match column {
+            None => Place::Nowhere,
+            Some(id) if id == self.in_order => Place::Next(id),
+            Some(id) => Place::Later(id),
+        };
+        self.in_order += usize::from(matches!(place, Place::Next(_)));
+        self.entries.push((self.leads.len()..self.leads.len() + lead.len(), place));
+        self.leads.extend_from_slice(lead);
     }
 }

@@ -44,14 +44,31 @@ fn skip_spaces(rest: &mut &[u8]) {
 /// Text, up to a quote, an escape or a control character.
 #[inline(always)]
 fn text<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
-    let mut all_bits = 0;
-    let end = rest
-        .iter()
-        .inspect(|byte| all_bits |= **byte)
-        .position(|byte| matches!(byte, b'"' | b'\\' | ..b' '))?;
-    let text = rest.split_off(..end)?;
+    let ascii = ascii_text_length(rest);
+    if rest.get(ascii)?.is_ascii() {
+        return rest.split_off(..ascii);
+    }
+    let other = rest[ascii..].iter().position(|byte| matches!(byte, b'"' | b'\\' | ..b' '))?;
+    rest.split_off(..ascii + other).filter(|text| str::from_utf8(&text[ascii..]).is_ok())
+}
 
-    (all_bits.is_ascii() || str::from_utf8(text).is_ok()).then_some(text)
+/// How far such text is ASCII. It looks at eight bytes at a time.
+#[inline(always)]
+fn ascii_text_length(bytes: &[u8]) -> usize {
+    const EACH: u64 = u64::MAX / 0xFF;
+    let (words, tail) = bytes.as_chunks();
+    for (index, word) in words.iter().enumerate() {
+        let word = u64::from_le_bytes(*word);
+        // A byte borrows, and so gets its top bit, if it is below what is taken from it.
+        let below = |word: u64, byte: u8| word.wrapping_sub(EACH * u64::from(byte));
+        let equal = |byte: u8| below(word ^ (EACH * u64::from(byte)), 1);
+        let ends = (word | below(word, b' ') | equal(b'"') | equal(b'\\')) & (EACH * 0x80);
+        if ends != 0 {
+            return index * 8 + ends.trailing_zeros() as usize / 8;
+        }
+    }
+    let is_text = |byte: &&u8| !matches!(byte, b'"' | b'\\' | ..b' ' | 0x80..);
+    words.len() * 8 + tail.iter().take_while(is_text).count()
 }
 
 /// A string with no escapes.
@@ -118,9 +135,18 @@ fn whole_part<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
 /// A fraction or an exponent after it fails the next token.
 #[inline(always)]
 pub fn unsigned(rest: &mut &[u8]) -> Option<u64> {
-    whole_part(rest)?
-        .iter()
-        .try_fold(0u64, |number, digit| number.checked_mul(10)?.checked_add((digit - b'0').into()))
+    const SAFE_DIGITS: usize = 19;
+    let mut number = 0u64;
+    let mut length = 0;
+    while let digit @ 0..10 = rest.get(length)?.wrapping_sub(b'0') {
+        number = number.wrapping_mul(10).wrapping_add(digit.into());
+        length += 1;
+    }
+    match rest.split_off(..length)? {
+        [] | [b'0', _, ..] => None,
+        _ if length <= SAFE_DIGITS => Some(number),
+        digits => str::from_utf8(digits).ok()?.parse().ok(),
+    }
 }
 
 #[inline(always)]
@@ -160,6 +186,17 @@ pub fn boolean(rest: &mut &[u8]) -> Option<bool> {
     let is_true = *rest.first()? == b't';
     literal(rest, if is_true { b"true" } else { b"false" })?;
     Some(is_true)
+}
+
+/// Passes over any value.
+#[inline(always)]
+pub fn skip(rest: &mut &[u8]) -> Option<()> {
+    let start = *rest;
+    if plain_string(rest).is_some() {
+        return Some(());
+    }
+    *rest = start;
+    skip_value(rest, MOST_DEPTH)
 }
 
 /// The text of any value.
