@@ -40,8 +40,9 @@ impl RowWriter {
     pub fn header(self, schema: &Schema) -> Vec<u8> {
         let mut out = Vec::new();
         if let Some(delimiter) = self.delimiter() {
-            let names = schema.names().map(|name| Some(name.as_bytes().into()));
-            write_record(names, delimiter, &mut out);
+            let mut record = Record::begin(delimiter, &mut out);
+            schema.names().for_each(|name| record.push(Some(name.as_bytes())));
+            record.end();
         }
         out
     }
@@ -60,12 +61,17 @@ impl RowWriter {
                 out.extend_from_slice(&line.unwrap_or_default());
             }
             Format::Csv | Format::Tsv => {
-                let mut texts = Vec::with_capacity(schema.columns.len());
+                let mut record = Record::begin(self.delimiter().unwrap_or(b','), out);
                 for (column, cell) in schema.columns.iter().zip(Cells::new(row)?) {
-                    let (_, cell) = cell?;
-                    texts.push(self.text(column, cell)?);
+                    let is_count =
+                        || column.hints.notation.is_none() && column.ty.time_scale().is_none();
+                    match cell?.1 {
+                        Cell::Uint(number) if is_count() => record.push_integer(number),
+                        Cell::Int(number) if is_count() => record.push_integer(number),
+                        cell => record.push(self.text(column, cell)?.as_deref()),
+                    }
                 }
-                write_record(texts, self.delimiter().unwrap_or(b','), out);
+                record.end();
                 return Ok(());
             }
         }
@@ -74,6 +80,7 @@ impl RowWriter {
     }
 
     /// A value as a cell holds it: text and bytes as they are, and containers as JSON.
+    #[inline]
     pub fn text<'a>(self, column: &Column, cell: Cell<'a>) -> Result<Option<Cow<'a, [u8]>>> {
         let is_verbatim = !matches!(column.ty.required(), Type::Uuid | Type::Decimal { .. })
             && !matches!(column.hints.notation, Some(Notation::Unit(_) | Notation::Format(_)));
@@ -100,35 +107,49 @@ impl RowWriter {
 }
 
 /// Null is an empty cell, and empty text is `""`, a difference that the `csv` crate cannot write.
-fn write_record<'a>(
-    cells: impl IntoIterator<Item = Option<Cow<'a, [u8]>>>,
+struct Record<'o> {
+    out: &'o mut Vec<u8>,
+    start: usize,
     delimiter: u8,
-    out: &mut Vec<u8>,
-) {
-    let start = out.len();
-    for (index, cell) in cells.into_iter().enumerate() {
-        if index > 0 {
-            out.push(delimiter);
-        }
-        match cell {
-            Some(text) if needs_quotes(&text, delimiter) => write_quoted(&text, out),
-            Some(text) => out.extend_from_slice(&text),
-            None => {}
-        }
+}
+
+impl<'o> Record<'o> {
+    fn begin(delimiter: u8, out: &'o mut Vec<u8>) -> Self {
+        Self { start: out.len(), out, delimiter }
     }
 
-    // A row of nulls must not look like a blank line.
-    if out[start..].iter().all(|&byte| byte == delimiter) {
-        out.extend_from_slice(b"\"\"");
+    fn push(&mut self, cell: Option<&[u8]>) {
+        match cell {
+            Some(text) if needs_quotes(text, self.delimiter) => write_quoted(text, self.out),
+            Some(text) => self.out.extend_from_slice(text),
+            None => {}
+        }
+        self.out.push(self.delimiter);
     }
-    out.push(b'\n');
+
+    fn push_integer(&mut self, number: impl itoa::Integer) {
+        self.out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
+        self.out.push(self.delimiter);
+    }
+
+    fn end(self) {
+        self.out.truncate(self.out.len().saturating_sub(1).max(self.start));
+        // A row of nulls must not look like a blank line.
+        if self.out[self.start..].iter().all(|&byte| byte == self.delimiter) {
+            self.out.extend_from_slice(b"\"\"");
+        }
+        self.out.push(b'\n');
+    }
 }
 
 fn needs_quotes(text: &[u8], delimiter: u8) -> bool {
     text.trim_ascii().is_empty()
         // A reader passes over these at the start of a row.
         || blank_length(text, |_| false) > 0
-        || text.iter().any(|&byte| byte == delimiter || b"\"\n\r;".contains(&byte))
+        // With no early way out, many bytes are compared at once.
+        || text.iter().fold(false, |found, &byte| {
+            found | (byte == delimiter) | (byte == b'"') | (byte == b'\n') | (byte == b'\r') | (byte == b';')
+        })
 }
 
 fn write_quoted(text: &[u8], out: &mut Vec<u8>) {

@@ -34,8 +34,10 @@ impl ClosedPipe {
 }
 
 pub fn render(rows: &SinkBatch, encoder: &Encoder) -> Result<Vec<u8>> {
-    let mut text = Vec::new();
-    rows.encode(encoder, |row| Ok(text.write_all(row)?))?;
+    let mut text = Vec::with_capacity(2 * rows.bytes.len());
+    for row in rows.encoded() {
+        encoder.0.write(&rows.schema, row?, &mut text)?;
+    }
     Ok(text)
 }
 

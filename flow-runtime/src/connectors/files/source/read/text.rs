@@ -152,7 +152,7 @@ impl TextReader {
             if taken == 0 && self.decoder.is_some() && self.pending.len() > BLOCK {
                 self.pass_blank(partial);
             }
-            match self.fill() {
+            match self.fill(taken) {
                 Ok(0) if may_end => at_end = true,
                 Ok(0) if is_blank => break Stop::End,
                 Ok(0) => break Stop::Unfinished,
@@ -168,10 +168,11 @@ impl TextReader {
         self.decoder.as_ref().map(Decoder::dialect)
     }
 
-    fn fill(&mut self) -> io::Result<usize> {
+    /// `taken` bytes are whole records.
+    fn fill(&mut self, taken: usize) -> io::Result<usize> {
         // Growing with the record keeps a long one from being scanned too often.
         let before = self.pending.len();
-        let wanted = BLOCK.max(before / 2);
+        let wanted = BLOCK.max((before - taken) / 2);
         self.pending.resize(before + wanted, 0);
         let mut read = self.text.read(&mut self.pending[before..]);
         // An unpacker gives little at a time, and the first read is too short to know a file by.
@@ -332,9 +333,19 @@ impl TextReader {
         }
     }
 
+    /// Copies whichever part is small.
+    fn take_front(&mut self, length: usize) -> Vec<u8> {
+        if length < 4 * BLOCK || self.pending.len() - length > BLOCK {
+            return self.pending.drain(..length).collect();
+        }
+        let mut rest = Vec::with_capacity(length.min(SourceBatch::FULL_BYTES) + 2 * BLOCK);
+        rest.extend(self.pending.drain(length..));
+        std::mem::replace(&mut self.pending, rest)
+    }
+
     fn cut_block(&mut self, name: &Arc<str>, records: Vec<Range<usize>>) -> Option<TextBlock> {
         let decoder = self.decoder.clone()?;
-        let bytes = Vec::from_iter(self.pending.drain(..records.last()?.end));
+        let bytes = self.take_front(records.last()?.end);
         let start = self.cursor.clone();
         self.cursor.advance(&bytes);
         self.top = Vec::new();
