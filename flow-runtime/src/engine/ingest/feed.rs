@@ -182,6 +182,7 @@ impl Feed {
                 }
                 Report::Read(name, chunk) => {
                     let Some(index) = self.partitions.named(&name) else { continue };
+                    chunk.batch.parse_ahead();
                     self.partitions.update(index, |partition| {
                         partition.is_asked = chunk.is_pause();
                         partition.is_polled = chunk.is_pause();
@@ -303,7 +304,7 @@ impl Feed {
             self.stride.as_ref().and_then(|stride| stride.next(&partition.mark)).unzip();
         let most = most.unwrap_or(in_bundle as usize).min(self.budget.get());
         Some(Rows {
-            count: most.min(batch.len() - partition.handled),
+            count: most.min(batch.raw.len() - partition.handled),
             stretch,
             batch,
             start: partition.handled,
@@ -332,7 +333,8 @@ impl Feed {
         self.marks.changed.insert(index);
         self.partitions.update(index, |partition| {
             if let Some(chunk) = partition.chunks.front() {
-                self.marks.note(chunk.batch.notes_of(partition.handled..partition.handled + count));
+                self.marks
+                    .note(chunk.batch.raw.notes_of(partition.handled..partition.handled + count));
             }
             partition.handled += count;
             partition.last_tick = tick;
@@ -374,7 +376,7 @@ impl Feed {
         let partition = &self.partitions[index];
         let ends_bundle = after_rows && self.bundle_rows.is_some() && !partition.mark.is_in_bundle;
         let must_wait = |chunk: &reader::Chunk| {
-            partition.handled < chunk.batch.len()
+            partition.handled < chunk.batch.raw.len()
                 || ends_bundle && !matches!(chunk.progress, Ok(Progress::More))
         };
         if partition.chunks.front().is_some_and(must_wait) {
@@ -407,7 +409,7 @@ impl Feed {
             partition.has_caught_up = self.run.is_catching_up && progress == Progress::Waiting;
             if chunk.is_stalled {
                 partition.silent_since = None;
-            } else if chunk.batch.len() == 0 {
+            } else if chunk.batch.raw.len() == 0 {
                 partition.silent_since.get_or_insert(now);
             }
         });

@@ -5,6 +5,7 @@ mod feeds;
 mod lead;
 mod marks;
 mod parse;
+mod parsed;
 mod partition;
 mod partitions;
 mod reader;

@@ -108,7 +108,7 @@ impl Partition {
     pub fn current_mark(&self) -> PartitionMark {
         let mut mark = self.mark.clone();
         if let (Some(chunk), Some(last)) = (self.chunks.front(), self.handled.checked_sub(1)) {
-            mark.position = Some(Blob(chunk.batch.position_after(last)));
+            mark.position = Some(Blob(chunk.batch.raw.position_after(last)));
         }
         mark
     }

@@ -12,6 +12,7 @@ use flow_core::schema::Schema;
 use flow_core::seam::catch_panic;
 use flow_core::{Error, Result};
 
+use super::parsed::ParsedBatch;
 use super::standing;
 use crate::connectors::{ConnectorContext, Progress, Source, SourceBatch};
 use crate::engine::bell::Bell;
@@ -59,7 +60,7 @@ pub struct Listed {
 
 /// What one read gave.
 pub struct Chunk {
-    pub batch: Arc<SourceBatch>,
+    pub batch: Arc<ParsedBatch>,
     /// Where the next read starts, if not where this one did.
     pub end: Option<Vec<u8>>,
     /// Never `Stalled`, which is `More` to all but idleness.
@@ -191,7 +192,7 @@ impl Reader {
     }
 
     pub fn handled(&self, chunk: &Chunk) {
-        self.shared.in_hand.fetch_sub(chunk.batch.size(), Ordering::Relaxed);
+        self.shared.in_hand.fetch_sub(chunk.batch.raw.size(), Ordering::Relaxed);
     }
 
     /// Waits for the thread to serve what it was asked, and drop the source.
@@ -338,7 +339,7 @@ impl Worker {
         let is_stalled = said == Some(Progress::Stalled);
         let chunk = Chunk {
             end: batch.end_position().filter(moved),
-            batch: Arc::new(batch),
+            batch: Arc::new(ParsedBatch::new(batch)),
             progress: if is_stalled { Ok(Progress::More) } else { progress },
             is_stalled,
         };
@@ -356,7 +357,7 @@ impl Worker {
                 return;
             }
         }
-        self.shared.in_hand.fetch_add(chunk.batch.size(), Ordering::Relaxed);
+        self.shared.in_hand.fetch_add(chunk.batch.raw.size(), Ordering::Relaxed);
         self.report(Report::Read(partition, chunk));
     }
 

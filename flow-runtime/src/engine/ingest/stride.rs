@@ -4,7 +4,7 @@ use super::partition::PartitionMark;
 use crate::engine::budget::Budget;
 use crate::engine::execute::Stretch;
 
-/// A guess at the rows until a watermark moves. Those past that point are parsed in vain.
+/// A guess at the rows until a watermark moves. Those past that point are offered again.
 pub struct Stride {
     rows: usize,
     bundle_rows: usize,
