@@ -200,7 +200,7 @@ impl Scheduler {
         self.stages.outputs.receive()?;
         receive_calls(&mut self.stages, self.is_durable)?;
         self.epochs.refill_timers(&mut self.stages)?;
-        self.tables.refresh()?;
+        self.tables.refresh(&mut self.stages.executor.states)?;
 
         let now = self.stages.advance();
         let attempt = self.run_a_round(now)?;

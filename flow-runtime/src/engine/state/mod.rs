@@ -2,6 +2,7 @@
 
 mod cache;
 mod filter;
+mod small_table;
 mod states;
 mod tables;
 mod verify;

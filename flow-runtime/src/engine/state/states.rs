@@ -6,6 +6,7 @@ use rayon::prelude::*;
 
 use super::cache::{Cache, Stored};
 use super::filter::{Coverage, KeyFilter};
+use super::small_table::SmallTable;
 use crate::engine::plan::{Node, Owner, Plan};
 use crate::store::{Changes, Commit, Snapshot, Store, Table};
 
@@ -33,6 +34,8 @@ struct NodeState {
     /// By state.
     tables: Vec<Table>,
     coverage: Coverage,
+    /// By state. Present for some of those that are filled from outside.
+    small_tables: Vec<Option<SmallTable>>,
 }
 
 /// The shard of a key. The caches index by the hash's lowest and highest bits, so this takes others.
@@ -46,6 +49,14 @@ fn stored_keys(node: &Node, store: &Store) -> Result<Option<u64>> {
     let own = node.tables.iter().filter(|table| table.owner == Owner::Itself);
     let count = own.map(|table| store.len(&table.name)).sum::<Result<u64>>()?;
     Ok(node.is_stateful().then_some(count))
+}
+
+fn small_tables(node: &Node, store: &Store) -> Result<Vec<Option<SmallTable>>> {
+    let tables = node.tables.iter().map(|table| match table.owner {
+        Owner::Outside => SmallTable::read(store, &table.name),
+        _ => Ok(None),
+    });
+    tables.collect()
 }
 
 impl States {
@@ -65,6 +76,7 @@ impl States {
                     .map(|table| store.table(&table.name))
                     .collect::<Result<_>>()?,
                 coverage: if is_empty { Coverage::Complete } else { Coverage::Unknown },
+                small_tables: small_tables(node, store)?,
             })
         };
         Ok(Self {
@@ -75,6 +87,12 @@ impl States {
             filter: None,
             sent_bytes: 0,
         })
+    }
+
+    /// A node's joined tables have been replaced in the store.
+    pub fn reread_tables(&mut self, node: usize) -> Result {
+        self.nodes[node].small_tables = small_tables(&self.plan.nodes[node], &self.store)?;
+        Ok(())
     }
 
     #[inline]
@@ -88,7 +106,7 @@ impl States {
 
     /// A node's caches, and what they load from.
     pub fn shards(&mut self, node: usize) -> (&mut [Cache], Stored<'_>) {
-        let NodeState { caches, tables, coverage } = &mut self.nodes[node];
+        let NodeState { caches, tables, coverage, .. } = &mut self.nodes[node];
         let is_covered = *coverage == Coverage::Complete;
         let filter = self.filter.as_ref().filter(|_| self.plan.nodes[node].is_stateful());
         (caches, Stored { node, tables, is_covered, filter })
@@ -125,10 +143,10 @@ impl States {
         let (writer, written) = match self.plan.nodes[node].tables[state].owner {
             Owner::Itself => (node, state),
             Owner::Node(writer, written) => (writer, written),
-            Owner::Outside => return None,
+            Owner::Outside => return Some(self.nodes[node].small_tables[state].as_ref()?.get(key)),
         };
         let hash = self.hash(key);
-        let NodeState { caches, tables, coverage } = &self.nodes[writer];
+        let NodeState { caches, tables, coverage, .. } = &self.nodes[writer];
         let cache = &caches[shard_of(hash, caches.len())];
         if let Some(entry) = cache.find(hash, key) {
             return Some(cache.value(entry, written));

@@ -13,6 +13,7 @@ use flow_core::row::{Cell, Cells};
 use flow_core::schema::Projection;
 use flow_core::schema::Schema;
 
+use super::states::States;
 use crate::connectors::formats::RowParser;
 use crate::connectors::{Location, RunFacts, Source, drain};
 use crate::engine::plan::{Node, Owner, Plan, TablePlan};
@@ -83,7 +84,7 @@ impl Tables {
     }
 
     /// Replaces the joined tables whose rows have changed.
-    pub fn refresh(&mut self) -> Result {
+    pub fn refresh(&mut self, states: &mut States) -> Result {
         let started = Instant::now();
         if started < self.next_look {
             return Ok(());
@@ -99,7 +100,10 @@ impl Tables {
         self.next_look = Instant::now() + POLL.max(started.elapsed() * 100);
         for binding in changed.into_iter().map(|index| &self.bindings[index]) {
             match self.fetch(binding) {
-                Ok(rows) => self.write(binding, rows)?,
+                Ok(rows) => {
+                    self.write(binding, rows)?;
+                    states.reread_tables(binding.node)?;
+                }
                 // They may be half written.
                 Err(error) => tracing::warn!("the table keeps its old rows: {error}"),
             }
