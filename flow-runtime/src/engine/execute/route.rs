@@ -67,15 +67,22 @@ fn deal<'a>(
     let mut joined = vec![Vec::new(); node.tables.len()];
     let mut row = Vec::new();
     let mut scratch = Vec::new();
+    let common_key = (role == Role::Source).then(|| {
+        bytes.extend_from_slice(round.partition);
+        (0..bytes.len(), states.hash(&bytes))
+    });
     for (position, (payload, _)) in (0..).zip(messages.iter()) {
-        let start = bytes.len();
-        match (role, &node.projections[*stream]) {
-            (Role::Input, Some(projection)) => projection.apply(payload, &mut bytes)?,
-            (Role::Source, _) => bytes.extend_from_slice(round.partition),
-            _ => bytes.extend_from_slice(payload),
-        }
-        let key = start..bytes.len();
-        let hash = states.hash(&bytes[start..]);
+        let (key, hash) = match &common_key {
+            Some(common) => common.clone(),
+            None => {
+                let start = bytes.len();
+                match (role, &node.projections[*stream]) {
+                    (Role::Input, Some(projection)) => projection.apply(payload, &mut bytes)?,
+                    _ => bytes.extend_from_slice(payload),
+                }
+                (start..bytes.len(), states.hash(&bytes[start..]))
+            }
+        };
 
         for (state, table) in node.tables.iter().enumerate() {
             if table.owner == Owner::Itself {

@@ -107,7 +107,7 @@ impl<'a, 'c> Shard<'a, 'c> {
         let mut items = self.load(number, stored, routed)?;
         // Undoing a failure would take far longer for a decoded value, so where failures are
         // routine none is kept.
-        let may_decode = self.cache.spilled() >= LARGE_BYTES && !self.round.skips_failures;
+        let may_decode = self.cache.most_weight() >= LARGE_BYTES && !self.round.skips_failures;
         let job = self.processor.job().filter(|job| may_decode && job.can_keep_decoded());
         let mut large = Vec::new();
         if job.is_some() {
@@ -236,6 +236,7 @@ impl<'a, 'c> Shard<'a, 'c> {
         // Writing hot values again takes no more memory than the cache has given them, and a
         // smaller round would only write them more often.
         let mut hot_bytes = 0;
+        let has_weights = self.cache.spilled() > 0;
         self.cache.begin_batch();
         for &item in items {
             let header = item.header();
@@ -248,7 +249,7 @@ impl<'a, 'c> Shard<'a, 'c> {
             bytes_left = bytes_left.saturating_sub(payload.len());
             if key == keys.len() {
                 keys.push(item);
-                hot_bytes += if was_hot { self.cache.weight(item.entry) } else { 0 };
+                hot_bytes += if was_hot && has_weights { self.cache.weight(item.entry) } else { 0 };
             }
             inputs.push(Input {
                 stream: item.from.stream as u32,

@@ -1,6 +1,7 @@
 //! The keys of one shard that are in memory, with a way to take a round back.
 
 use flow_core::Result;
+use flow_core::bytes::is_same;
 use hashbrown::HashTable;
 use smallvec::SmallVec;
 
@@ -43,6 +44,8 @@ pub struct Cache {
     undo: Vec<(u32, Value)>,
     /// The bytes of keys and values that did not fit in place.
     spilled: usize,
+    /// The most of them that one value has ever had.
+    largest: usize,
     batch: u32,
     /// How many values have been deleted since keys were last dropped.
     deleted: usize,
@@ -96,17 +99,6 @@ impl Entry {
     }
 }
 
-/// Most keys are short, and for those two words are quicker than a call to `memcmp`.
-#[inline(always)]
-fn is_same(a: &[u8], b: &[u8]) -> bool {
-    match a.len() {
-        _ if a.len() != b.len() => false,
-        4..=8 => (a.first_chunk::<4>(), a.last_chunk::<4>()) == (b.first_chunk(), b.last_chunk()),
-        9..=16 => (a.first_chunk::<8>(), a.last_chunk::<8>()) == (b.first_chunk(), b.last_chunk()),
-        _ => a == b,
-    }
-}
-
 impl Cache {
     /// The most keys that a batch may have.
     pub const BATCH_KEYS: usize = u16::MAX as usize;
@@ -120,6 +112,7 @@ impl Cache {
             dirty: Vec::new(),
             undo: Vec::new(),
             spilled: 0,
+            largest: 0,
             batch: 0,
             deleted: 0,
             wasted_reads: 0,
@@ -150,6 +143,11 @@ impl Cache {
     pub fn weight(&self, entry: u32) -> usize {
         let width = self.is_own.len();
         self.values[entry as usize * width..][..width].iter().map(Value::spilled).sum()
+    }
+
+    /// No key's [weight](Self::weight) is greater.
+    pub fn most_weight(&self) -> usize {
+        self.spilled.min(self.largest * self.is_own.len())
     }
 
     #[inline]
@@ -196,6 +194,7 @@ impl Cache {
             let value = found.unwrap_or_default();
             is_found |= value.is_stored;
             self.spilled += value.spilled();
+            self.largest = self.largest.max(value.spilled());
             self.values.push(value);
         }
         self.wasted_reads += u64::from(reads && !is_found);
@@ -259,6 +258,7 @@ impl Cache {
     #[inline]
     fn replace(&mut self, index: usize, value: Value) -> Value {
         self.spilled = self.spilled + value.spilled() - self.values[index].spilled();
+        self.largest = self.largest.max(value.spilled());
         std::mem::replace(&mut self.values[index], value)
     }
 
