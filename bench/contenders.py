@@ -12,7 +12,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 TARGET = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target"))
 BUILT, WORK, PEERS = TARGET / "release", TARGET / "bench", ROOT / "bench/peers"
-FLINK, BYTEWAX = WORK / "flink", WORK / "bytewax"
+FLINK, STREAMS, BYTEWAX = WORK / "flink", WORK / "streams", WORK / "bytewax"
 
 
 @dataclass
@@ -29,13 +29,14 @@ Contender = Callable[[str, Path, Path], tuple[Cost, list[str]]]
 def install() -> None:
     pip = [sys.executable, "-m", "pip", "install", "-q", "--upgrade", "--target"]
     subprocess.run([*pip, str(BYTEWAX), "bytewax==0.21.*", "orjson"], check=True)
-    subprocess.run([*pip, str(FLINK), "--no-deps", "apache-flink-libraries==2.*"], check=True)
-    subprocess.run(["javac", "-proc:none", "-cp", _flink_classes(), "-d", str(FLINK), str(PEERS / "FlinkJobs.java")], check=True)
+    for folder, sources in [(FLINK, "Flink*.java"), (STREAMS, "Streams*.java")]:
+        maven = ["mvn", "-q", "-B", "-f", str(PEERS / "pom.xml"), "-P", folder.name, "dependency:copy-dependencies"]
+        subprocess.run([*maven, f"-DoutputDirectory={folder}"], check=True)
+        subprocess.run(["javac", "-proc:none", *java(folder)[1:], "-d", str(folder), *PEERS.glob(sources)], check=True)
 
 
-def _flink_classes() -> str:
-    jars = [jar for jar in FLINK.glob("pyflink/lib/*.jar") if "table" not in jar.name and "scala" not in jar.name]
-    return ":".join(map(str, [FLINK, *jars]))
+def java(peer: Path) -> list[str]:
+    return ["java", "-cp", f"{peer}:{peer}/*"]
 
 
 def measure(command: list[object], folder: Path, **variables: str) -> Cost:
@@ -70,7 +71,7 @@ def plain_loop(_: str, data: Path, folder: Path) -> tuple[Cost, list[str]]:
 
 def flink(workload: str, data: Path, folder: Path) -> tuple[Cost, list[str]]:
     job = "join" if workload == "join" else "words"
-    cost = measure(["java", "-cp", _flink_classes(), "FlinkJobs", job, data, folder / "out", folder], folder)
+    cost = measure([*java(FLINK), "FlinkJobs", job, data, folder / "out", folder], folder)
     return cost, [line for part in folder.glob("out/*/part-*") for line in part.read_text().splitlines()]
 
 

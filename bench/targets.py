@@ -9,18 +9,21 @@ from pathlib import Path
 import connector_figures
 import figures
 import file_figures
+import kafka_figures
 import operator_figures
 from contenders import BUILT, ROOT, WORK
 from figures import Figure
 from rig import Rig
 
 WORKLOADS = figures.WORKLOADS | file_figures.WORKLOADS | operator_figures.WORKLOADS | connector_figures.WORKLOADS
+WORKLOADS |= kafka_figures.WORKLOADS
 PROGRAMS = [
     "word_count",
     "page_stats",
     "bench_pipelines",
     "bench_operators",
     "bench_data",
+    "bench_kafka",
     "bench_posts",
     "plain_loop",
     "kafka_loop",
