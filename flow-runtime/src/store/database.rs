@@ -10,7 +10,8 @@ use lsm_tree::Slice;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use super::changes::{Changes, Commit, Growth};
+use super::changes::Commit;
+use super::lengths::Lengths;
 use super::long_keys;
 use super::names::{discarded_table, is_discarded};
 use super::snapshot::{Snapshot, Visit};
@@ -38,7 +39,8 @@ struct TableEntry {
 pub struct Store {
     space: Arc<KeySpace>,
     directory: Mutex<Directory>,
-    committing: Mutex<()>,
+    /// By table. It is locked for the length of a commit.
+    committing: Mutex<BTreeMap<u16, Lengths>>,
     /// Declared last, so that it outlasts the tree's merges.
     _lock: Option<File>,
 }
@@ -111,14 +113,18 @@ impl Store {
 
     /// Writes all of `commit` durably, or none of it.
     pub fn commit(&self, commit: Commit) -> Result {
-        let _alone = lock(&self.committing);
+        let mut committing = lock(&self.committing);
+        // A commit that fails leaves none.
+        let mut lengths = std::mem::take(&mut *committing);
         let mut tables = Vec::new();
         for (name, mut changes) in
             commit.tables.into_iter().filter(|(_, changes)| !changes.is_empty())
         {
             let table = self.table(&name)?;
             changes.sort();
-            tables.push((table.growth(&changes)?, table.number, changes));
+            let known = lengths.entry(table.number).or_default();
+            let growth = known.growth(&changes, |key| table.length_of(key))?;
+            tables.push((growth, table.number, changes));
         }
         tables.sort_by_key(|(_, number, _)| *number);
 
@@ -146,6 +152,7 @@ impl Store {
         });
         self.space.commit(std::iter::once(first).chain(writes), live_bytes(&directory))?;
         lock(&self.directory).extend(directory);
+        *committing = lengths;
         Ok(())
     }
 
@@ -259,13 +266,8 @@ impl Table {
         drain(&mut group, &mut pass_on).map(drop)
     }
 
-    fn growth(&self, changes: &Changes) -> Result<Growth> {
-        let mut growth = changes.growth();
-        for write in changes.blind_writes() {
-            let old = self.space.get(&stored_key(self.number, write.key))?;
-            growth.add(write.key, old.map(|old| old.len()), write.value.map(<[u8]>::len));
-        }
-        Ok(growth)
+    fn length_of(&self, key: &[u8]) -> Result<Option<usize>> {
+        Ok(self.space.get(&stored_key(self.number, key))?.map(|value| value.len()))
     }
 }
 

@@ -113,7 +113,11 @@ impl Folder {
     }
 
     fn is_none(&self) -> Error {
-        format!("{} is not a data folder; pass the --data-dir of a run", self.path.display()).into()
+        format!(
+            "{} is not a data folder; pass the --data-dir of a run that has started",
+            self.path.display()
+        )
+        .into()
     }
 
     /// What [`open`](Self::open) would do before all else.
