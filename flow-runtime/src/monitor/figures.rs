@@ -252,9 +252,21 @@ impl ComputationFigures {
 
         if self.late_messages == 0 && tally.late_messages > 0 {
             tracing::warn!(
-                "`{id}` is getting messages behind its watermark; if the input is not oldest first, sort it, or raise `out_of_orderness`"
+                "`{id}` is getting messages behind its watermark; raise `out_of_orderness`, or if a file is not oldest first, sort it"
             );
         }
+    }
+
+    /// A row has gone to the run's dead letters.
+    #[cfg(feature = "engine")]
+    pub fn record_set_aside(&mut self, incident: Incident) {
+        if let Some(total) = gains_a_digit(self.errors, 1) {
+            let place = incident.place.iter().map(|place| format!("{place}: "));
+            let (id, place) = (&self.id, String::from_iter(place));
+            tracing::warn!("dead letter {total} of `{id}`: {place}{}", incident.cause);
+        }
+        self.dead_letters += 1;
+        self.record_error(incident);
     }
 
     pub fn record_error(&mut self, incident: Incident) {

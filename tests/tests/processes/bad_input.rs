@@ -48,6 +48,7 @@ fn dead_letters_keep_the_row_its_place_and_its_cause_and_nothing_else_of_it() {
         let ended = run.ok(&format!("--input items=in.jsonl --dead-letter dead.jsonl {companion}"));
         assert_eq!(totals(&ended.out), [5, 10]);
         assert!(ended.err.contains("3 failed, and went to dead.jsonl"));
+        assert!(ended.err.contains("dead letter 1 of `"), "{}", ended.err);
         let letters = json_lines(&run.read("dead.jsonl"));
         let found = Vec::from_iter(
             letters.iter().map(|letter| json!([letter["file"], letter["line"], letter["row"]])),

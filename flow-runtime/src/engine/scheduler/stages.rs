@@ -197,10 +197,7 @@ impl Stages {
     }
 
     pub fn count_dead_letter(&self, node: usize, incident: Incident) {
-        let mut figures = self.stats.lock();
-        let figures = figures.computation(&self.plan.nodes[node].spec.id);
-        figures.dead_letters += 1;
-        figures.record_error(incident);
+        self.stats.lock().computation(&self.plan.nodes[node].spec.id).record_set_aside(incident);
     }
 
     fn count(&self, output: &RoundOutput) {
