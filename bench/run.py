@@ -63,7 +63,8 @@ def main() -> None:
     if options.install:
         contenders.install()
     programs = ["word_count", "wait_click_join", "retryable_async_request", "plain_loop"]
-    subprocess.run(["cargo", "build", "--release", *(f"--bin={program}" for program in programs)], cwd=ROOT, check=True)
+    build = ["cargo", "build", "--release", "--all-features", *(f"--bin={program}" for program in programs)]
+    subprocess.run(build, cwd=ROOT, check=True)
     for name in filter(WORKLOADS.__contains__, options.workloads):
         runners = dict([*contenders.installed(name).items()][: 1 if options.alone else None])
         for scale in options.scale:
