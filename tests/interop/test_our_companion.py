@@ -1,6 +1,7 @@
 """The official SDK's stubs drive our companion."""
 
 import signal
+import time
 import urllib.error
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
@@ -133,3 +134,23 @@ def test_async_handlers_get_no_more_threads_than_the_job_has_cores():
         server.call("CompanionInfo")
         names = [path.read_text() for path in Path(f"/proc/{server.process.pid}/task").glob("*/comm")]
     assert names.count("flow-async\n") == 1
+
+
+def test_a_batch_that_hangs_holds_up_no_other_call(tmp_path):
+    (tmp_path / "hang").touch()
+    untie = Job(config_of("fixture", "knots"), "untie")
+    with companion(pipeline="knots", folder=tmp_path) as server, ThreadPoolExecutor() as pool:
+
+        def send(key):
+            return untie.run(server, 20, messages=[untie.message("items", {"key": key, "n": 1})]).status
+
+        # A call that comes alone runs on the thread that serves the connections.
+        server.call("CompanionInfo")
+        time.sleep(1.5)
+        knot = pool.submit(send, "knot")
+        time.sleep(1)
+        assert [send("a") for _ in range(20)] == [pb.RS_OK] * 20
+        assert server.channel.unary_unary("/grpc.health.v1.Health/Check")(b"", timeout=20) == b"\x08\x01"
+        assert not knot.done()
+        (tmp_path / "hang").unlink()
+        assert knot.result() == pb.RS_OK

@@ -9,5 +9,6 @@ mod resends;
 mod resources;
 mod server;
 mod start;
+mod transport;
 
 pub use start::{Options, cpu_limit, is_wanted, serve};

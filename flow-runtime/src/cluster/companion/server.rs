@@ -1,4 +1,4 @@
-//! The transport. Every call runs on a blocking thread, so user code never holds up the reactor.
+//! The gRPC server. It only queues each call, so user code never runs inside the reactor.
 
 use std::convert::Infallible;
 use std::net::SocketAddr;
@@ -19,6 +19,7 @@ use tonic::transport::server::TcpIncoming;
 use tonic::{Request, Response, Status};
 
 use super::methods::{Call, Companion};
+use super::transport::CallQueue;
 use crate::cluster::protocol::{
     CLOCK_HEADER, DEFAULT_TIMEOUT, MAX_MESSAGE_BYTES, Raw, SERVICE, WINDOW_BYTES,
 };
@@ -30,7 +31,7 @@ const FLUSH: Duration = Duration::from_millis(500);
 /// The worker takes 8 KB of trailers, and percent-encoding may triple the text.
 const STATUS_BYTES: usize = 2000;
 
-pub async fn serve(companion: Arc<Companion>, address: SocketAddr) -> Result {
+pub async fn serve(companion: Arc<Companion>, queue: CallQueue, address: SocketAddr) -> Result {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
 
@@ -45,7 +46,7 @@ pub async fn serve(companion: Arc<Companion>, address: SocketAddr) -> Result {
         .initial_connection_window_size(WINDOW_BYTES)
         .max_frame_size(WINDOW_BYTES - 1)
         .add_service(health)
-        .add_service(Endpoint(Arc::clone(&companion)))
+        .add_service(Endpoint { companion: Arc::clone(&companion), queue })
         .serve_with_incoming_shutdown(incoming, async { _ = draining.await });
 
     let stopped = async {
@@ -72,7 +73,10 @@ async fn wait_for_calls(companion: &Companion) {
 }
 
 #[derive(Clone)]
-struct Endpoint(Arc<Companion>);
+struct Endpoint {
+    companion: Arc<Companion>,
+    queue: CallQueue,
+}
 
 impl NamedService for Endpoint {
     const NAME: &str = SERVICE;
@@ -89,13 +93,14 @@ impl Service<http::Request<Body>> for Endpoint {
 
     fn call(&mut self, request: http::Request<Body>) -> Self::Future {
         let method = Method {
-            companion: Arc::clone(&self.0),
+            companion: Arc::clone(&self.companion),
+            queue: self.queue.clone(),
             name: request.uri().path().rsplit('/').next().unwrap_or_default().to_owned(),
         };
         let mut grpc = Grpc::new(Raw)
             .max_decoding_message_size(MAX_MESSAGE_BYTES)
             .max_encoding_message_size(MAX_MESSAGE_BYTES);
-        let in_progress = Arc::clone(&self.0.calls);
+        let in_progress = Arc::clone(&self.companion.calls);
         Box::pin(async move {
             let _in_progress = in_progress;
             Ok(grpc.unary(method, request).await)
@@ -106,6 +111,7 @@ impl Service<http::Request<Body>> for Endpoint {
 #[derive(Clone)]
 struct Method {
     companion: Arc<Companion>,
+    queue: CallQueue,
     name: String,
 }
 
@@ -160,7 +166,7 @@ impl UnaryService<Bytes> for Method {
 
         let method = self.clone();
         let (reply, replied) = oneshot::channel();
-        tokio::task::spawn_blocking(move || {
+        self.queue.push(move || {
             let call = Call { now, deadline, is_cancelled: &|| reply.is_closed() };
             let answer = method.answer(request.into_inner(), &call);
             // Nobody waits for the answer to a cancelled call.

@@ -10,10 +10,9 @@ use flow_core::definition::Registry;
 use flow_core::error::Place;
 use flow_core::{Result, bail, yson};
 use serde::Deserialize;
-use tokio::runtime::Builder;
 
 use super::methods::Companion;
-use super::server;
+use super::{server, transport};
 use crate::cluster::protocol::{CONFIG_VARIABLE, MODE_VARIABLE};
 use crate::host::Container;
 use crate::monitor::{Monitor, PATIENCE, Phase, Stats, Watch};
@@ -83,8 +82,6 @@ pub fn cpu_limit() -> Option<NonZeroUsize> {
 pub fn serve(registry: Registry, container: Container, options: &Options) -> Result {
     let ports = Ports::from_environment()?;
     let stats = Stats::default();
-    // The transport has one thread to itself: no user code can stall it, and it never hands work over.
-    let transport = Builder::new_current_thread().enable_all().build()?;
 
     let monitor_address = SocketAddr::new(options.host, ports.monitoring_port);
     let monitor = serve_monitor(&registry, &stats, monitor_address)?;
@@ -94,12 +91,10 @@ pub fn serve(registry: Registry, container: Container, options: &Options) -> Res
     let reactor = Arc::clone(&container.reactor);
     let companion = Arc::new(Companion::new(registry, container.wiring(), reactor, stats));
     let address = SocketAddr::new(options.host, ports.port);
-    let served = transport
-        .block_on(server::serve(Arc::clone(&companion), address))
+    let served = transport::run(|queue| server::serve(Arc::clone(&companion), queue, address))
         .at(|| format!("cannot serve on {address}"));
 
     drop(monitor);
-    transport.shutdown_background();
     companion.release();
     served
 }
