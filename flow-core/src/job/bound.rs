@@ -150,8 +150,8 @@ impl Job {
         if self.runs_by_key() {
             return by_key::run(&scope, &self.handlers, self.operator.as_deref()).await;
         }
-        let saves_early = batch.limit.is_some() && !self.definition.sees_batches();
-        let saving = if saves_early { Saving::KeyByKey } else { Saving::AtTheEnd };
+        let saving =
+            if self.definition.sees_batches() { Saving::AtTheEnd } else { Saving::KeyByKey };
         in_order::run(&scope, &*self.handlers.instance, &self.routes, saving)
     }
 

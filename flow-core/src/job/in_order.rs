@@ -24,7 +24,8 @@ struct Run<'a> {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Saving {
     AtTheEnd,
-    /// Each key's after its last input, so that the batch's limit sees their size.
+    /// Each key's after its last input, so that the batch's limit sees their size, and the next
+    /// key reuses their memory.
     KeyByKey,
     /// The caller keeps the decoded values.
     Never,

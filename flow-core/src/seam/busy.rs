@@ -1,6 +1,5 @@
 //! Which input a handler is at, for a thread that watches for one that does not return.
 
-use std::hash::BuildHasher;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::MessageId;
@@ -29,11 +28,11 @@ impl Busy {
 }
 
 impl MessageId<'_> {
-    /// A number other than 0 that tells it from the others of a batch.
+    /// A number other than 0 that tells it from the others of a batch. A text's is its address.
     #[inline]
     pub fn mark(self) -> u64 {
         let mixed = match self {
-            Self::Text(text) => foldhash::fast::FixedState::default().hash_one(text),
+            Self::Text(text) => text.as_ptr().addr() as u64,
             Self::Number([root, path]) => root ^ path,
         };
         mixed << 1 | 1
