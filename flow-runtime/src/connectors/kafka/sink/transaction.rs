@@ -17,6 +17,7 @@ const PATIENCE: Duration = Duration::from_secs(10);
 const PATIENCE_AT_STOP: Duration = Duration::from_secs(1);
 const CALL_TIME: Duration = Duration::from_secs(1);
 const POLL: Duration = Duration::from_millis(1);
+const NAP: Duration = Duration::from_micros(500);
 /// A producer is also fenced when an outage outlasts its transaction. If it was by another copy,
 /// that one's mark must have time to appear, or starting again would fence it in turn.
 const PAUSE_WHEN_FENCED: Duration = Duration::from_secs(2);
@@ -95,12 +96,15 @@ impl Transactions {
         let mut left = self.producer.in_flight_count();
         let mut moved_at = Instant::now();
         while left > records {
-            self.producer.poll(POLL);
+            // Given any time, `poll` takes all of it, and spins through its last millisecond.
+            self.producer.poll(Duration::ZERO);
             let now_left = self.producer.in_flight_count();
             if now_left < left {
                 moved_at = Instant::now();
             } else if self.has_waited_enough(moved_at) {
                 return Err(self.explain(KafkaError::Flush(Code::OperationTimedOut)));
+            } else {
+                std::thread::sleep(NAP);
             }
             left = now_left;
         }
