@@ -115,9 +115,9 @@ def streams(rig: Rig) -> list[Figure]:
 
 
 def latency(rig: Rig) -> list[Figure]:
-    rate, warm_up, seconds = 10_000, 5, 5 + 15 * rig.scale
+    rate, warm_up, seconds = 10_000, 15, 15 + 20 * rig.scale
     with _topics() as (source, sink, consumer), rig.running("numbers", *_flags(source, sink), program="bench_kafka") as process:
-        producer = Producer(CLIENT | {"linger.ms": 0, "delivery.report.only.error": True})
+        producer = Producer(CLIENT | {"linger.ms": 5, "delivery.report.only.error": True})
         started, sent, total = time.monotonic(), 0, int(rate * seconds)
         numbers, delays = Counter[str](), []
         while numbers.total() < total:
@@ -126,6 +126,7 @@ def latency(rig: Rig) -> list[Figure]:
                 row = b'{"key":"%d","sent":%f}' % (sent % 100, time.monotonic())
                 producer.produce(source.name, row, partition=sent % PARTITIONS)
                 sent += 1
+            producer.poll(0)
             for result in _received(consumer, 0.002):
                 numbers[result["key"]] += 1
                 if result["number"] != numbers[result["key"]]:
