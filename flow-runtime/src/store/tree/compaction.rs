@@ -26,6 +26,9 @@ use crate::host::lock;
 /// Past this many times its live data, and [`SLACK_BYTES`] more, the whole tree is merged.
 const MOST_SPACE: u64 = 3;
 const SLACK_BYTES: u64 = 16 << 20;
+/// While commits are large the slack grows, up to this. Most of their bytes are output, which is
+/// deleted a few commits later, and merging it early would write it three more times.
+const MOST_SLACK_BYTES: u64 = 320 << 20;
 
 /// Each has its own thread, so that a long merge of old data never holds up those of new data.
 #[derive(Clone, Copy, PartialEq)]
@@ -110,7 +113,16 @@ struct Shared {
 struct State {
     busy: Vec<Tier>,
     live_bytes: u64,
+    last_commit_bytes: u64,
     failure: Option<String>,
+}
+
+impl State {
+    /// The size past which the whole tree is merged.
+    fn most_bytes(&self) -> u64 {
+        let young_bytes = self.last_commit_bytes * Tier::Young.fan_in() as u64;
+        self.live_bytes * MOST_SPACE + (SLACK_BYTES + young_bytes).min(MOST_SLACK_BYTES)
+    }
 }
 
 impl Compactor {
@@ -140,6 +152,10 @@ impl Compactor {
             }
             state = shared.merge_ended.wait(state).unwrap_or_else(PoisonError::into_inner);
         }
+    }
+
+    pub fn note_commit(&self, bytes: u64) {
+        lock(&self.0.state).last_commit_bytes = bytes;
     }
 
     /// Waits for dead data to be merged away, if runs too short for that have let it pile up.
@@ -181,8 +197,8 @@ impl Shared {
         if state.failure.is_some() || self.cancellation.is_set() {
             return;
         }
-        let is_bloated = self.tree.disk_space() > state.live_bytes * MOST_SPACE + SLACK_BYTES
-            && !state.busy.contains(&Tier::Old);
+        let is_bloated =
+            self.tree.disk_space() > state.most_bytes() && !state.busy.contains(&Tier::Old);
         for tier in Tier::ALL {
             let runs = self.runs(tier.level());
             let has_data = runs + self.runs(tier.level() + 1) > 0;

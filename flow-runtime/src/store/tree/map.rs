@@ -76,7 +76,9 @@ impl Tree {
     pub fn commit(&self, entries: impl Iterator<Item = Entry>, live_bytes: u64) -> Result {
         let compactor = self.compactor.as_ref().ok_or("the store is open only for reading")?;
         compactor.keep_up(live_bytes)?;
-        self.ingest(entries).map_err(|error| cannot_write(&self.name, error))
+        let bytes = self.ingest(entries).map_err(|error| cannot_write(&self.name, error))?;
+        compactor.note_commit(bytes);
+        Ok(())
     }
 
     /// See [`Compactor::catch_up`].
@@ -84,14 +86,17 @@ impl Tree {
         self.compactor.as_ref().map_or(Ok(()), |compactor| compactor.catch_up(live_bytes))
     }
 
-    fn ingest(&self, entries: impl Iterator<Item = Entry>) -> lsm_tree::Result<()> {
+    /// Returns the size of the keys and values.
+    fn ingest(&self, entries: impl Iterator<Item = Entry>) -> lsm_tree::Result<u64> {
         let mut ingestion = self.tree.ingestion()?;
+        let mut bytes = 0;
         for (key, value) in entries {
+            bytes += key.len() + value.as_ref().map_or(0, |value| value.len());
             match value {
                 Some(value) => ingestion.write(key, value)?,
                 None => ingestion.write_tombstone(key)?,
             }
         }
-        ingestion.finish()
+        ingestion.finish().map(|()| bytes as u64)
     }
 }
