@@ -97,6 +97,11 @@ impl Changes {
         self.bytes.len() + self.entries.len() * size_of::<Entry>()
     }
 
+    /// Makes room for keys and values of about this size.
+    pub fn reserve(&mut self, bytes: usize) {
+        self.bytes.reserve(bytes + bytes / 8);
+    }
+
     /// Writes a key, or with `None` deletes it. The commit reads the key, to keep count.
     pub fn set(&mut self, key: &[u8], value: Option<&[u8]>) {
         self.has_blind = true;

@@ -36,7 +36,12 @@ impl RowBuffer {
     pub fn push(&mut self, row: &[u8], event_time: u64) {
         let batch = match self.open.last_mut() {
             Some(batch) if batch.bytes.len() < BATCH_BYTES => batch,
-            _ => self.open.push_mut(SinkBatch::new(Arc::clone(&self.schema), self.next_sequence)),
+            full => {
+                let mut batch = SinkBatch::new(Arc::clone(&self.schema), self.next_sequence);
+                // After one full batch another is likely, and growing it would copy it.
+                batch.bytes.reserve(if full.is_some() { BATCH_BYTES + (4 << 10) } else { 0 });
+                self.open.push_mut(batch)
+            }
         };
         batch.push(row);
         if self.keeps_event_times {

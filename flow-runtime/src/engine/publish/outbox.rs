@@ -253,16 +253,22 @@ impl Outbox {
         }
         self.has_unsaved_progress = false;
         self.save_checkpoint();
+        if self.is_durable {
+            table.reserve(self.buffer.open_bytes);
+        }
+        let mut encoded = Vec::new();
         for SinkBatch { schema, first_sequence, bytes, event_times } in self.buffer.seal() {
             let mut stored_length = None;
             if self.is_durable {
-                let entry = yson::to_binary(&Entry {
+                let entry = Entry {
                     schema: (**schema).clone(),
                     rows: bytes,
                     event_times: event_times.into(),
-                })?;
-                table.replace(&first_sequence.to_be_bytes(), None, Some(&entry));
-                stored_length = Some(entry.len());
+                };
+                encoded.clear();
+                yson::append(&mut encoded, &entry, yson::Format::Binary)?;
+                table.replace(&first_sequence.to_be_bytes(), None, Some(&encoded));
+                stored_length = Some(encoded.len());
             }
             self.batches.push_back(Unpublished {
                 first_sequence: *first_sequence,
