@@ -60,8 +60,15 @@ def flink(query: Query, events: Path, folder: Path, back_end: str) -> Cost:
         (run / "script.sql").write_text(Template(query.script).substitute(EVENTS=inputs, BANDS=", ".join(counts)))
     arguments = ["updates" if query.key else "appends", back_end, events / "side.csv", *runs]
     cost = measure([*java(FLINK), "-Xmx14g", "-XX:+UseParallelGC", "FlinkNexmark", *arguments], folder)
-    _, start, whole = map(float, (folder / "stdout").read_text().split())
-    return replace(cost, seconds=whole - start)
+    times = map(float, (folder / "stdout").read_text().split())
+    *starts, whole = (seconds - last_checkpoint_seconds(run) for run, seconds in zip(runs, times, strict=True))
+    return replace(cost, seconds=whole - min(starts))
+
+
+def last_checkpoint_seconds(run: Path) -> float:
+    """From the last write of a part to its renaming. Flink may idle that long, until a checkpoint is due."""
+    parts = [part.stat() for part in run.glob("out/**/part-*")]
+    return max(part.st_ctime for part in parts) - max(part.st_mtime for part in parts) if parts else 0
 
 
 def verify(query: Query, our_folder: Path, their_folder: Path) -> int:
