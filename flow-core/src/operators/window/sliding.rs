@@ -3,7 +3,7 @@
 //! A row touches only the open slices. When a window closes, its slices are sealed into a queue
 //! that is made of two stacks. The back one has single slices, and one merge of them all. The front
 //! one has each slice merged with all after it. A result is so the merge of two values, and the
-//! back becomes the front once in a window's length.
+//! back becomes the front once in a window's length. A key with few slices needs no queue.
 
 use std::ops::Range;
 
@@ -26,6 +26,8 @@ use crate::yson::{self, Map, Yson};
 const SEALED: usize = 1 + PAGES.len();
 const FRONT: Lane = 0;
 const BACK: Lane = 1;
+/// Up to this many slices of a closed window stay open. Each row decodes them, so they must be few.
+const FEW_SLICES: usize = 2;
 
 /// The slices that were in a closed window and will be in another.
 #[derive(Default, Serialize, Deserialize)]
@@ -94,33 +96,51 @@ impl<A: Accumulate> Sliding<A> {
     ) -> Result<Closing<A>> {
         let start = end - self.size;
         let mut state = state::<Sealed<A>>(SEALED, cx)?;
-        let sealed = state.get_or_insert_default();
-        self.seal(windows, sealed, end, cx)?;
-        if sealed.stacks.read(cx)?.first(BACK, 0)?.is_some_and(|oldest| oldest <= start) {
-            self.turn_over(sealed, start..end, cx)?;
-        }
-
-        let mut gathered = match sealed.stacks.read(cx)?.range(FRONT, start + 1..end + 1)?.next() {
-            Some(entry) => decode(entry?.1)?,
-            None => A::default(),
+        let has_few = windows.open.get(FEW_SLICES).is_none_or(|slice| slice.end > end);
+        let mut gathered = if has_few && state.is_none() {
+            A::default()
+        } else {
+            let sealed = state.get_or_insert_default();
+            self.seal(windows, sealed, end, cx)?;
+            self.merge_sealed(sealed, start..end, cx)?
         };
-        (self.merge)(&mut gathered, &sealed.back);
-        // Rows that came behind the watermark cannot join the front, so their slices stay open.
-        for straggler in windows.open.iter().filter(|slice| start < slice.end && slice.end <= end) {
-            (self.merge)(&mut gathered, &straggler.value);
+        // Rows that came behind the watermark cannot join the front, so their slices stay open too.
+        for slice in windows.open.iter().filter(|slice| start < slice.end && slice.end <= end) {
+            (self.merge)(&mut gathered, &slice.value);
         }
 
         let next_start = start + self.every;
         windows.open.retain(|slice| slice.end > next_start);
-        if sealed.newest > next_start {
-            sealed.stacks.remove_before([next_start + 1, 0], cx)?;
-            windows.next = Some(end + self.every);
-        } else {
-            sealed.stacks.clear(cx)?;
-            *state = None;
-            windows.next = windows.open.first().map(|slice| self.end_after(slice.start.max(end)));
+        windows.next = windows.open.first().map(|slice| self.end_after(slice.start.max(end)));
+        if state.is_some() {
+            let sealed = state.get_or_insert_default();
+            if sealed.newest > next_start {
+                sealed.stacks.remove_before([next_start + 1, 0], cx)?;
+                windows.next = Some(end + self.every);
+            } else {
+                sealed.stacks.clear(cx)?;
+                *state = None;
+            }
         }
         Closing::new(start..end, Gathered::Final(gathered), end - 1)
+    }
+
+    fn merge_sealed(
+        &self,
+        sealed: &mut Sealed<A>,
+        window: Range<Micros>,
+        cx: &Context<'_>,
+    ) -> Result<A> {
+        let Range { start, end } = window;
+        if sealed.stacks.read(cx)?.first(BACK, 0)?.is_some_and(|oldest| oldest <= start) {
+            self.turn_over(sealed, window, cx)?;
+        }
+        let mut merged = match sealed.stacks.read(cx)?.range(FRONT, start + 1..end + 1)?.next() {
+            Some(entry) => decode(entry?.1)?,
+            None => A::default(),
+        };
+        (self.merge)(&mut merged, &sealed.back);
+        Ok(merged)
     }
 
     /// Moves to the back the open slices that are after the front and end by `end`.
