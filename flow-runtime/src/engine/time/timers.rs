@@ -197,14 +197,16 @@ impl Timers {
     pub fn fired(&mut self, firing: &Firing, mut requests: Vec<TimerRequest>) {
         requests.sort_by_key(|request| request.origin);
         let mut requests = requests.into_iter().peekable();
-        let mut new = Vec::new();
+        let mut new = Vec::with_capacity(requests.len());
+        let last_trigger = firing.timers.last().map_or(0, |(_, timer)| timer.trigger);
         for (origin, (index, timer)) in (0..).zip(&firing.timers) {
             self.queues[*index].remove(timer);
             while let Some(request) = requests.next_if(|request| request.origin == origin) {
                 // Setting may spill, which must not take a timer that is still to be removed.
-                if self
-                    .queue_of(request.stream)
-                    .is_some_and(|queue| queue.has(&request.key, request.trigger))
+                if request.trigger <= last_trigger
+                    && self
+                        .queue_of(request.stream)
+                        .is_some_and(|queue| queue.has(&request.key, request.trigger))
                 {
                     self.set(request);
                 } else {
