@@ -4,6 +4,8 @@
 
 /// How deep [`skip_value`] goes, which bounds its stack.
 const MOST_DEPTH: u8 = 32;
+/// Times a byte, it gives a word of eight such bytes.
+const EACH: u64 = u64::MAX / 0xFF;
 
 /// Takes one byte, and the spaces around it.
 #[inline(always)]
@@ -55,7 +57,6 @@ fn text<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
 /// How far such text is ASCII. It looks at eight bytes at a time.
 #[inline(always)]
 fn ascii_text_length(bytes: &[u8]) -> usize {
-    const EACH: u64 = u64::MAX / 0xFF;
     let (words, tail) = bytes.as_chunks();
     for (index, word) in words.iter().enumerate() {
         let word = u64::from_le_bytes(*word);
@@ -136,8 +137,7 @@ fn whole_part<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
 #[inline(always)]
 pub fn unsigned(rest: &mut &[u8]) -> Option<u64> {
     const SAFE_DIGITS: usize = 19;
-    let mut number = 0u64;
-    let mut length = 0;
+    let (mut number, mut length) = rest.first_chunk().map_or((0, 0), leading_digits);
     while let digit @ 0..10 = rest.get(length)?.wrapping_sub(b'0') {
         number = number.wrapping_mul(10).wrapping_add(digit.into());
         length += 1;
@@ -147,6 +147,19 @@ pub fn unsigned(rest: &mut &[u8]) -> Option<u64> {
         _ if length <= SAFE_DIGITS => Some(number),
         digits => str::from_utf8(digits).ok()?.parse().ok(),
     }
+}
+
+/// The value and the count of the digits that the bytes begin with. No branch follows the count,
+/// which varies from row to row.
+#[inline(always)]
+fn leading_digits(bytes: &[u8; 8]) -> (u64, usize) {
+    let values = u64::from_le_bytes(*bytes) ^ (EACH * u64::from(b'0'));
+    let others = (values | values.wrapping_add(EACH * (0x80 - 10))) & (EACH * 0x80);
+    let count = others.trailing_zeros() / 8;
+    let digits = values.unbounded_shl(64 - 8 * count);
+    let twos = (digits * 10 + (digits >> 8)) & 0x00FF_00FF_00FF_00FF;
+    let fours = (twos * 100 + (twos >> 16)) & 0x0000_FFFF_0000_FFFF;
+    ((fours * 10_000 + (fours >> 32)) & 0xFFFF_FFFF, count as usize)
 }
 
 #[inline(always)]
