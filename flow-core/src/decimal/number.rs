@@ -131,8 +131,12 @@ impl fmt::Display for Number {
 /// An unscaled value with its point, and all `scale` digits after it.
 pub fn to_text(unscaled: i128, scale: u8) -> String {
     let scale = usize::from(scale);
-    let sign = if unscaled < 0 { "-" } else { "" };
-    let mut text = format!("{sign}{:0digits$}", unscaled.unsigned_abs(), digits = scale + 1);
+    let mut buffer = itoa::Buffer::new();
+    let digits = buffer.format(unscaled.unsigned_abs());
+    let mut text = String::with_capacity(digits.len().max(scale) + "-0.".len());
+    text.extend((unscaled < 0).then_some('-'));
+    text.extend((digits.len()..=scale).map(|_| '0'));
+    text.push_str(digits);
     if scale > 0 {
         text.insert(text.len() - scale, '.');
     }

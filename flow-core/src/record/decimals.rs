@@ -74,7 +74,12 @@ impl<'a> FlowType<'a> for Decimal {
     fn encode(&self, ty: &Type, out: &mut Encoder<'_>) -> Result {
         match *ty.required() {
             Type::Decimal { precision, scale } => {
-                let bytes = Number::new(self.mantissa(), self.scale()).to_wire(precision, scale)?;
+                let as_it_is = (self.scale() == u32::from(scale))
+                    .then(|| decimal::to_wire(self.mantissa(), precision).ok());
+                let bytes = match as_it_is.flatten() {
+                    Some(bytes) => bytes,
+                    None => Number::new(self.mantissa(), self.scale()).to_wire(precision, scale)?,
+                };
                 out.scalar(Cell::String(&bytes), ty)
             }
             _ => out.scalar(Cell::String(self.to_string().as_bytes()), ty),

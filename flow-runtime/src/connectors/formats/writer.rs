@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use flow_core::row::{Cell, Cells};
 use flow_core::schema::{Column, Notation, ReadableRow, Schema, Type, Wire};
-use flow_core::{Result, bail, yson};
+use flow_core::{Result, bail, decimal, yson};
 
 use super::format::Format;
 use super::framing::blank_length;
@@ -92,6 +92,12 @@ impl RowWriter {
                 [b"'", bytes].concat().into()
             }
             Cell::String(bytes) if is_verbatim => bytes.into(),
+            Cell::String(bytes)
+                if let &Type::Decimal { precision, scale } = column.ty.required()
+                    && let Ok(unscaled) = decimal::from_wire(bytes, precision) =>
+            {
+                decimal::to_text(unscaled, scale).into_bytes().into()
+            }
             _ => {
                 let json = serde_json::to_vec(&column.readable(cell))?;
                 let is_container = matches!(column.ty.wire(), Wire::Any | Wire::Composite);
