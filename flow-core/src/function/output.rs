@@ -60,16 +60,17 @@ impl<'a> Output<'a> {
     pub(crate) fn emit_record(&mut self, output: usize, message: &impl Record) -> Emit<'_> {
         let (stream, binding) = &self.bindings.outputs[output];
         let start = self.effects.bytes.len();
-        if let Err(error) = binding.encode(message, None, &mut self.effects.bytes) {
+        let encoded = binding.encode_and_vouch(message, None, &mut self.effects.bytes);
+        let fits = encoded.unwrap_or_else(|error| {
             let place =
                 format!("output to `{}`", self.bindings.contract.streams[*stream as usize].id);
             self.error.get_or_insert(error.context(place));
-        }
-        self.effects.messages.push(Emitted::new(
-            *stream,
-            start..self.effects.bytes.len(),
-            self.lineage,
-        ));
+            false
+        });
+        let payload = start..self.effects.bytes.len();
+        self.effects
+            .messages
+            .push(Emitted { fits, ..Emitted::new(*stream, payload, self.lineage) });
         Emit { index: self.effects.messages.len() - 1, effects: self.effects }
     }
 

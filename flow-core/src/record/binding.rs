@@ -2,7 +2,7 @@
 
 use super::{Encoder, Field, Fields, Record, RecordType};
 use crate::error::Place;
-use crate::row::{Cell, Cells, begin_row, write_cell};
+use crate::row::{Cell, Cells, MAX_ROW_BYTES, begin_row, write_cell};
 use crate::schema::{Column, Schema};
 use crate::wording::nearest;
 use crate::{Result, bail};
@@ -96,22 +96,43 @@ impl Binding {
     /// Appends a row. Columns that no field names are copied from `base`, or else are null.
     #[inline]
     pub fn encode<R: Record>(&self, record: &R, base: Option<&[u8]>, out: &mut Vec<u8>) -> Result {
+        self.encode_and_vouch(record, base, out).map(drop)
+    }
+
+    /// The same, and says whether the row is known to pass [`Schema::check_row`].
+    #[inline]
+    pub(crate) fn encode_and_vouch<R: Record>(
+        &self,
+        record: &R,
+        base: Option<&[u8]>,
+        out: &mut Vec<u8>,
+    ) -> Result<bool> {
         record.check_columns(&self.schema)?;
+        let start = out.len();
+        let mut fits = true;
         begin_row(out, self.field_of_column.len());
         for (id, (column, field)) in
             self.schema.columns.iter().zip(&self.field_of_column).enumerate()
         {
             match (*field, base) {
                 (Some(field), _) => {
+                    let mut encoder = Encoder::new(out, id);
                     record
-                        .encode_field(field, column, &mut Encoder::new(out, id))
+                        .encode_field(field, column, &mut encoder)
                         .at(|| format!("column `{}`", column.name))?;
+                    fits &= encoder.fits;
                 }
-                (None, Some(base)) => write_cell(out, id, Cells::at(base, id)?),
-                (None, None) => write_cell(out, id, Cell::Null),
+                (None, Some(base)) => {
+                    write_cell(out, id, Cells::at(base, id)?);
+                    fits = false;
+                }
+                (None, None) => {
+                    write_cell(out, id, Cell::Null);
+                    fits &= column.ty.is_optional();
+                }
             }
         }
-        Ok(())
+        Ok(fits && out.len() - start <= MAX_ROW_BYTES)
     }
 }
 
@@ -121,4 +142,41 @@ fn missing_column(record: &RecordType, name: &str, schema: &Schema) -> crate::Er
         None => "add it to the schema, or take the field out".to_owned(),
     };
     format!("`{}` has the field `{name}`, but there is no such column; {fix}", record.name).into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::record::FlowType;
+    use crate::schema::Type;
+
+    /// Whether the value is vouched for in a column of this type. If so, it must pass the check.
+    fn is_vouched_for<'a>(value: &impl FlowType<'a>, ty: &Type) -> bool {
+        let mut row = Vec::new();
+        begin_row(&mut row, 1);
+        let mut encoder = Encoder::new(&mut row, 0);
+        let fits = value.encode(ty, &mut encoder).is_ok() && encoder.fits;
+        assert!(!fits || ty.check(Cells::at(&row, 0).unwrap()).is_ok(), "{ty}: {row:?}");
+        fits
+    }
+
+    #[test]
+    fn only_a_cell_that_passes_the_check_is_vouched_for() {
+        use Type::*;
+        let types = [
+            Uint8, Uint64, Int8, Int64, Date, Float, Double, Boolean, String, Utf8, Json, Uuid, Any,
+        ];
+        let vouching = |is_vouched_for: &dyn Fn(&Type) -> bool| {
+            let all = types.iter().flat_map(|ty| [ty.clone(), ty.clone().nullable()]);
+            Vec::from_iter(all.filter(|ty| is_vouched_for(ty) && !ty.is_optional()))
+        };
+        assert_eq!(vouching(&|ty| is_vouched_for(&256u64, ty)), [Uint64, Int64, Date]);
+        assert_eq!(vouching(&|ty| is_vouched_for(&u64::MAX, ty)), [Uint64]);
+        assert_eq!(vouching(&|ty| is_vouched_for(&-1i64, ty)), [Int8, Int64]);
+        assert_eq!(vouching(&|ty| is_vouched_for(&1e300, ty)), [Double]);
+        assert_eq!(vouching(&|ty| is_vouched_for(&true, ty)), [Boolean]);
+        assert_eq!(vouching(&|ty| is_vouched_for(&Some("é"), ty)), [String, Utf8]);
+        assert_eq!(vouching(&|ty| is_vouched_for(&&b"\xFF"[..], ty)), [String]);
+        assert_eq!(vouching(&|ty| is_vouched_for(&None::<u8>, ty)), []);
+    }
 }

@@ -8,18 +8,20 @@ pub struct Encoder<'o> {
     out: &'o mut Vec<u8>,
     /// The column's id, or `None` inside YSON.
     column: Option<usize>,
+    /// Whether the cell that was written is known to pass its type's check.
+    pub(super) fits: bool,
 }
 
 impl<'o> Encoder<'o> {
     /// Appends the value of the column with this id to a row.
     #[inline]
     pub fn new(out: &'o mut Vec<u8>, column: usize) -> Self {
-        Self { out, column: Some(column) }
+        Self { out, column: Some(column), fits: false }
     }
 
     /// Appends a value as it stands inside YSON.
     pub fn nested(out: &'o mut Vec<u8>) -> Self {
-        Self { out, column: None }
+        Self { out, column: None, fits: false }
     }
 
     /// Writes an integer with the sign that `ty` has. Under `any` it keeps its own.
@@ -34,6 +36,7 @@ impl<'o> Encoder<'o> {
             }
             _ => return self.any_integer(number, signed, ty),
         }
+        self.fits = true;
         Ok(())
     }
 
@@ -49,9 +52,19 @@ impl<'o> Encoder<'o> {
             number.try_into().map(Cell::Uint)
         };
         match cell {
-            Ok(cell) => self.scalar(cell, ty),
+            Ok(cell) => self.scalar(cell, ty)?,
             Err(_) => bail!("{number} is out of range for {}", ty.required()),
         }
+        self.fits = ty.range().is_some_and(|range| range.contains(&number));
+        Ok(())
+    }
+
+    /// Writes a string that is UTF-8.
+    #[inline(always)]
+    pub(super) fn text(&mut self, text: &str, ty: &Type) -> Result {
+        self.scalar(Cell::String(text.as_bytes()), ty)?;
+        self.fits |= matches!(ty.required(), Type::Utf8);
+        Ok(())
     }
 
     /// Writes null, a number, a boolean or a string.
@@ -60,6 +73,13 @@ impl<'o> Encoder<'o> {
         match self.column {
             Some(id) if !matches!(ty.required(), Type::Any) || matches!(cell, Cell::Null) => {
                 write_cell(self.out, id, cell);
+                self.fits = match (ty.required(), cell) {
+                    (_, Cell::Null) => ty.is_optional(),
+                    (Type::Double, Cell::Double(_))
+                    | (Type::Boolean, Cell::Bool(_))
+                    | (Type::String, Cell::String(_)) => true,
+                    _ => false,
+                };
                 Ok(())
             }
             _ => self.yson_scalar(cell, ty),
@@ -89,7 +109,7 @@ impl<'o> Encoder<'o> {
         write: impl FnOnce(&mut Encoder<'_>) -> Result<(), E>,
     ) -> Result<(), E> {
         let start = self.column.map(|id| begin_sized(self.out, id, ty.wire() == Wire::Composite));
-        write(&mut Encoder { out: self.out, column: None })?;
+        write(&mut Encoder::nested(self.out))?;
         if let Some(start) = start {
             end_sized(self.out, start);
         }

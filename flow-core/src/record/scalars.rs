@@ -199,7 +199,7 @@ macro_rules! texts {
 
             #[inline]
             fn encode(&self, ty: &Type, out: &mut Encoder<'_>) -> Result {
-                out.scalar(Cell::String(self.as_bytes()), ty)
+                out.text(self, ty)
             }
         }
     )*};

@@ -88,6 +88,8 @@ pub struct Emitted {
     pub event_time: u64,
     /// `false` if it only moves the watermark.
     pub distribute: bool,
+    /// Whether the row is known to fit its schema, which spares the rules a pass over it.
+    pub fits: bool,
     /// Filled in by the rules.
     pub settled: Settled,
 }
@@ -271,6 +273,7 @@ impl Emitted {
             lineage,
             event_time: 0,
             distribute: true,
+            fits: false,
             settled: Settled::default(),
         }
     }

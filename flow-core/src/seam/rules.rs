@@ -61,7 +61,11 @@ impl Contract {
             bail!("it is not an output of this computation");
         };
         let payload = &effects.bytes[message.payload.clone()];
-        schema.check_row(payload)?;
+        if message.fits {
+            debug_assert!(schema.check_row(payload).is_ok());
+        } else {
+            schema.check_row(payload)?;
+        }
         if !self.merges_parents && effects.parents_of(&message.lineage).len() > 1 {
             bail!(
                 "a Swift output has one parent; emit through `out.caused_by([&message])`, or accept \
@@ -113,7 +117,7 @@ impl Contract {
         self.inherit(batch, effects, timer.stream, timer.lineage, timer.event_time, last)
     }
 
-    #[inline]
+    #[inline(always)]
     fn inherit(
         &self,
         batch: &Batch<'_>,
@@ -123,20 +127,31 @@ impl Contract {
         event_time: u64,
         last: &mut LastParents,
     ) -> Result<Settled> {
-        let mut settled = match *last {
-            Some((seen, seen_stream, settled)) if (seen, seen_stream) == (lineage, stream) => {
+        let caused_by = &self.streams[stream as usize].caused_by;
+        let mut settled = match (lineage, &*last) {
+            (Lineage::One(parent), _)
+                if let input = &batch.inputs[parent as usize]
+                    && caused_by[input.stream as usize] =>
+            {
+                Settled { parent, event_time: input.event_time }
+            }
+            (_, &Some((seen, seen_stream, settled)))
+                if (seen, seen_stream) == (lineage, stream) =>
+            {
                 settled
             }
-            _ => self.allowed_parents(batch, effects.parents_of(&lineage), stream)?,
+            _ => {
+                let settled = self.allowed_parents(batch, effects.parents_of(&lineage), stream)?;
+                *last = Some((lineage, stream, settled));
+                settled
+            }
         };
-        *last = Some((lineage, stream, settled));
         if event_time != 0 {
             settled.event_time = checked_event_time(event_time.into())?;
         }
         Ok(settled)
     }
 
-    #[inline]
     fn allowed_parents(&self, batch: &Batch<'_>, parents: &[u32], stream: u32) -> Result<Settled> {
         let caused_by = &self.streams[stream as usize].caused_by;
         let allowed = parents.iter().filter_map(|&parent| {
