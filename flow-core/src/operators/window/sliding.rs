@@ -111,16 +111,14 @@ impl<A: Accumulate> Sliding<A> {
 
         let next_start = start + self.every;
         windows.open.retain(|slice| slice.end > next_start);
-        windows.next = windows.open.first().map(|slice| self.end_after(slice.start.max(end)));
-        if state.is_some() {
-            let sealed = state.get_or_insert_default();
-            if sealed.newest > next_start {
-                sealed.stacks.remove_before([next_start + 1, 0], cx)?;
-                windows.next = Some(end + self.every);
-            } else {
+        if let Some(sealed) = state.as_mut().filter(|sealed| sealed.newest > next_start) {
+            sealed.stacks.remove_before([next_start + 1, 0], cx)?;
+            windows.next = Some(end + self.every);
+        } else {
+            if let Some(mut sealed) = state.take() {
                 sealed.stacks.clear(cx)?;
-                *state = None;
             }
+            windows.next = windows.open.first().map(|slice| self.end_after(slice.start.max(end)));
         }
         Closing::new(start..end, Gathered::Final(gathered), end - 1)
     }
