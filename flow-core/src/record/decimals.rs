@@ -74,11 +74,13 @@ impl<'a> FlowType<'a> for Decimal {
     fn encode(&self, ty: &Type, out: &mut Encoder<'_>) -> Result {
         match *ty.required() {
             Type::Decimal { precision, scale } => {
-                let as_it_is = (self.scale() == u32::from(scale))
-                    .then(|| decimal::to_wire(self.mantissa(), precision).ok());
-                let bytes = match as_it_is.flatten() {
-                    Some(bytes) => bytes,
-                    None => Number::new(self.mantissa(), self.scale()).to_wire(precision, scale)?,
+                // `Number` is slower, but rescales, and words the error for too many digits.
+                let bytes = if self.scale() == u32::from(scale)
+                    && let Ok(bytes) = decimal::to_wire(self.mantissa(), precision)
+                {
+                    bytes
+                } else {
+                    Number::new(self.mantissa(), self.scale()).to_wire(precision, scale)?
                 };
                 out.scalar(Cell::String(&bytes), ty)
             }
