@@ -36,6 +36,16 @@ pub fn counted(count: impl Display, noun: &str) -> String {
     format!("{count} {noun}{}", if count == "1" { "" } else { "s" })
 }
 
+/// A length of time, in the one unit that suits it.
+pub fn span(seconds: u64) -> String {
+    match seconds {
+        ..120 => format!("{seconds} s"),
+        120..7200 => format!("{} min", seconds / 60),
+        7200..172_800 => format!("{} h", seconds / 3600),
+        _ => format!("{} days", seconds / 86_400),
+    }
+}
+
 /// The start of a user's value, quoted and escaped, so that it cannot swamp a message.
 pub fn excerpt(bytes: &[u8]) -> String {
     const SHOWN: usize = 60;

@@ -90,7 +90,7 @@ pub fn merge(item: TokenStream) -> TokenStream {
 /// | `join = interval("0s", "15m")`, `as_of`, `as_of(within = "1d")` | A function's first two arguments are a pair. One that is an `Option` may be missing |
 /// | `dedupe = "1h"` | A key's repeats within that time are dropped |
 /// | `in_order` | A key's messages come in the order of event time |
-/// | `late = "stream"`, or a list with one per input type | Where rows go that are too late for any of these four |
+/// | `late = "stream"`, `late = drop`, or a list with one per input type | Where rows go that are too late for any of these four. Without it they are dead letters |
 /// | `crate = path` | Where `flow_runtime` is, if the dependency is renamed |
 ///
 /// Everything that it touches is a field, or in a function an argument after the message:

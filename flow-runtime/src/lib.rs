@@ -107,8 +107,8 @@ pub mod __private {
     pub use flow_core::definition::*;
     pub use flow_core::function::*;
     pub use flow_core::operators::{
-        Accumulator, AsOfJoin, Dedupe, InOrder, IntervalJoin, Layout, Pair, Retries, Ttl, Window,
-        WindowResult, Windowing, names, parse_micros,
+        Accumulator, AsOfJoin, Dedupe, InOrder, IntervalJoin, Late, Layout, Pair, Retries, Ttl,
+        Window, WindowResult, Windowing, names, parse_micros,
     };
     pub use flow_core::record::*;
     pub use flow_core::retry::DeadLetter;

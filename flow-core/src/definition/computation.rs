@@ -3,7 +3,7 @@
 use super::{ComponentType, Handler, Parameter, Reads, ResourceDefinition, StateDefinition};
 use crate::Result;
 use crate::calls::Awaits;
-use crate::operators::{InputType, Operator, Site, TimeOperator, is_operator_state};
+use crate::operators::{InputType, Late, Operator, Site, TimeOperator, is_operator_state};
 use crate::record::RecordType;
 use crate::seam::{Contract, Instance, StateKind, Wiring};
 use crate::spec::{Family, TimeKind};
@@ -147,8 +147,14 @@ impl Definition {
 
     /// Whether the stream takes the rows that are too late for its time operator.
     pub fn is_late_output(&self, stream: &str) -> bool {
-        let count = self.time_operator.map_or(0, TimeOperator::late_outputs);
-        self.output_streams().take(count).any(|(id, _)| id == stream)
+        let late = self.time_operator.and_then(TimeOperator::late).unwrap_or_default();
+        self.output_streams().take(Late::streams_among(late)).any(|(id, _)| id == stream)
+    }
+
+    /// Whether a row can be late for it that its attribute says nothing of.
+    pub fn leaves_late_rows(&self) -> bool {
+        let late = self.time_operator.and_then(TimeOperator::late);
+        late.is_some_and(|late| late.len() < self.inputs.len())
     }
 
     /// The timers that stand for the messages of `input` which an operator has put off.

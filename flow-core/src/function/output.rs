@@ -4,7 +4,7 @@ use std::ops::{Deref, DerefMut};
 
 use super::{Bindings, Cause, Counter, Stream, Timer};
 use crate::record::Record;
-use crate::seam::{Effects, Emitted, IdSuffix, Lineage, NewTimer, Settled};
+use crate::seam::{Effects, Emitted, IdSuffix, LateRow, Lineage, NewTimer, Settled};
 use crate::time::Timestamp;
 use crate::{Error, Result};
 
@@ -102,6 +102,10 @@ impl<'a> Output<'a> {
 
     pub(crate) fn count_dropped(&mut self) {
         self.effects.counts.dropped += 1;
+    }
+
+    pub(crate) fn hand_back(&mut self, row: LateRow) {
+        self.effects.late.push(row);
     }
 
     /// Sets a timer for the current key. Two with one key and trigger fire once; none can be cancelled.

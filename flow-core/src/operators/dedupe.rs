@@ -7,7 +7,7 @@ use super::alarm::Alarm;
 use super::inputs::{Inputs, has_null_key, watermark};
 use super::micros::{self, Micros};
 use super::time_operator::state;
-use super::{Site, TimeOperator, names};
+use super::{Late, Site, TimeOperator, names};
 use crate::Result;
 use crate::function::{Context, Interceptor, Output};
 use crate::seam::Instance;
@@ -16,8 +16,8 @@ use crate::seam::Instance;
 pub struct Dedupe {
     /// How far from a kept message, either way, a repeat is dropped.
     pub bound: Micros,
-    /// See [`TimeOperator::late_outputs`].
-    pub late_outputs: usize,
+    /// See [`TimeOperator::late`].
+    pub late: &'static [Late],
 }
 
 /// The times of one key's messages that were kept.
@@ -33,8 +33,8 @@ impl TimeOperator for Dedupe {
         format!("dedupe({})", micros::show(self.bound))
     }
 
-    fn late_outputs(&self) -> usize {
-        self.late_outputs
+    fn late(&self) -> Option<&'static [Late]> {
+        Some(self.late)
     }
 
     /// The times of sightings mean the same under any bound.
@@ -45,7 +45,7 @@ impl TimeOperator for Dedupe {
     fn bind(&self, site: &Site<'_>) -> Result<Box<dyn Interceptor>> {
         Ok(Box::new(Deduplicator {
             bound: self.bound,
-            inputs: Inputs::new(site, self.late_outputs),
+            inputs: Inputs::new(site, self.late),
             timer: site.contract.stream(names::DEDUPE),
         }))
     }
@@ -77,12 +77,12 @@ impl Interceptor for Deduplicator {
             return Ok(false);
         }
 
-        // An older row may repeat one that is forgotten. It is passed on, unless it has a stream.
+        // An older row may repeat one that is forgotten.
         if time >= oldest {
             let sightings = state.get_or_insert_default();
             sightings.kept.push(time);
             self.arm(sightings, out);
-        } else if stream.has_late_output() {
+        } else {
             stream.set_aside(input, out, cx)?;
             return Ok(false);
         }

@@ -1,12 +1,12 @@
 //! What time operators need to know of their inputs.
 
-use super::Site;
 use super::micros::{self, Micros, SECOND};
+use super::{Late, Site};
 use crate::function::{Context, EachFn, Output};
 use crate::record::Binding;
 use crate::row::{Cell, Cells};
 use crate::schema::{Projection, Schema, TimeScale, Wire};
-use crate::seam::{Input, Role};
+use crate::seam::{Input, LateRow, Role};
 use crate::time::parse_instant;
 use crate::{Error, ErrorKind, Result};
 
@@ -20,11 +20,20 @@ pub(super) struct InputStream {
     check: fn(&Binding, &[u8]) -> Result,
     /// The column of event time, if that can be finer than seconds.
     fine_time: Option<usize>,
-    has_late_output: bool,
+    late: LateRoute,
+}
+
+/// Where a stream's late rows go.
+#[derive(Clone, Copy)]
+enum LateRoute {
+    /// The declared output with this index.
+    Output(usize),
+    Nowhere,
+    Host,
 }
 
 impl Inputs {
-    pub fn new(site: &Site<'_>, late_outputs: usize) -> Self {
+    pub fn new(site: &Site<'_>, late: &[Late]) -> Self {
         let streams = site.contract.streams.iter().map(|stream| {
             let schema = stream.schema.as_ref().filter(|_| stream.role == Role::Input)?;
             let mut types = site.inputs.iter().enumerate();
@@ -40,7 +49,11 @@ impl Inputs {
                 handler: input.handler,
                 check: input.check,
                 fine_time,
-                has_late_output: declared < late_outputs,
+                late: match late.get(declared) {
+                    Some(Late::Stream) => LateRoute::Output(Late::streams_among(&late[..declared])),
+                    Some(Late::Drop) => LateRoute::Nowhere,
+                    None => LateRoute::Host,
+                },
             })
         });
         Self(streams.collect())
@@ -76,20 +89,28 @@ impl InputStream {
             .map_err(|error| Error::new(ErrorKind::Permanent, error))
     }
 
-    pub fn has_late_output(&self) -> bool {
-        self.has_late_output
-    }
-
-    /// Sends the message to its stream for late rows, or else counts it as dropped.
+    /// Sends a late message where the computation says.
+    #[cold]
     pub fn set_aside(&self, input: &Input<'_>, out: &mut Output<'_>, cx: &Context<'_>) -> Result {
-        if !self.has_late_output {
-            out.count_dropped();
-            return Ok(());
+        match self.late {
+            LateRoute::Nowhere => out.count_dropped(),
+            LateRoute::Host => out.hand_back(LateRow {
+                input: cx.input()?.0,
+                stream: input.stream,
+                id: input.id.to_string(),
+                payload: input.payload.to_vec(),
+                event_time: input.event_time,
+                watermark: cx.watermark().as_secs(),
+            }),
+            LateRoute::Output(index) => {
+                self.check(input, cx)?;
+                let late = cx.scope.bindings.outputs[index].0;
+                let projection =
+                    Projection::new(schema_of(input.stream, cx)?, schema_of(late, cx)?);
+                out.emit_row(late, |row| projection.apply(input.payload, row))?;
+            }
         }
-        self.check(input, cx)?;
-        let late = cx.scope.bindings.outputs[self.declared].0;
-        let projection = Projection::new(schema_of(input.stream, cx)?, schema_of(late, cx)?);
-        out.emit_row(late, |row| projection.apply(input.payload, row))
+        Ok(())
     }
 }
 

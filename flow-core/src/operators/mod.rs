@@ -8,6 +8,7 @@ mod alarm;
 mod dedupe;
 mod inputs;
 mod join;
+mod late;
 mod micros;
 mod operator;
 mod order;
@@ -22,6 +23,7 @@ mod window;
 
 pub use dedupe::{Dedupe, Sightings};
 pub use join::{AsOfJoin, IntervalJoin, Pair, PairFunction};
+pub use late::Late;
 pub use micros::parse_micros;
 pub use operator::{BoundOperator, InputType, KeyOperator, Operator, OperatorTimer, Progress};
 pub use order::InOrder;

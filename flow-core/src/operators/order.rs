@@ -3,7 +3,7 @@
 use super::inputs::{InputStream, schema_of, watermark};
 use super::micros::Micros;
 use super::waiting::{Lane, Row, Waiting};
-use super::{Site, TimeOperator};
+use super::{Late, Site, TimeOperator};
 use crate::Result;
 use crate::function::{Context, Interceptor, Output};
 use crate::schema::ReadableRow;
@@ -14,13 +14,13 @@ const LANE: Lane = 0;
 
 /// What `in_order` declares.
 pub struct InOrder {
-    /// See [`TimeOperator::late_outputs`].
-    pub late_outputs: usize,
+    /// See [`TimeOperator::late`].
+    pub late: &'static [Late],
 }
 
 impl InOrder {
     fn waiting(&self, site: &Site<'_>) -> Result<Waiting> {
-        Waiting::new(site, self.describe(), self.late_outputs)
+        Waiting::new(site, self.describe(), self.late)
     }
 }
 
@@ -29,8 +29,8 @@ impl TimeOperator for InOrder {
         "in_order".to_owned()
     }
 
-    fn late_outputs(&self) -> usize {
-        self.late_outputs
+    fn late(&self) -> Option<&'static [Late]> {
+        Some(self.late)
     }
 
     fn check_state(&self, site: &Site<'_>, stored: &[u8]) -> Result {

@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 use std::time::Duration;
 
-use super::InputType;
+use super::{InputType, Late};
 use crate::Result;
 use crate::function::{Context, EachFn, Interceptor, State, StateMut};
 use crate::seam::Contract;
@@ -16,8 +16,8 @@ pub trait TimeOperator: Sync {
     /// What it is, in the words of its attribute.
     fn describe(&self) -> String;
 
-    /// How many outputs take late rows: one for each of that many input types.
-    fn late_outputs(&self) -> usize;
+    /// What its attribute says of late rows; `None` if no row can be late for it.
+    fn late(&self) -> Option<&'static [Late]>;
 
     /// Whether the computation's other timers and visitors may set its timer, as inputs do.
     fn follows_every_call(&self) -> bool {

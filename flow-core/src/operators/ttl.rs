@@ -9,7 +9,7 @@ use super::alarm::Alarm;
 use super::inputs::{Inputs, watermark};
 use super::micros::{self, Micros};
 use super::time_operator::state;
-use super::{Site, TimeOperator, names, shape};
+use super::{Late, Site, TimeOperator, names, shape};
 use crate::Result;
 use crate::function::{Context, Interceptor, Output};
 use crate::seam::Instance;
@@ -58,8 +58,8 @@ impl TimeOperator for Ttl {
         true
     }
 
-    fn late_outputs(&self) -> usize {
-        0
+    fn late(&self) -> Option<&'static [Late]> {
+        None
     }
 
     fn visit_period(&self) -> Option<Duration> {
@@ -74,7 +74,7 @@ impl TimeOperator for Ttl {
 
     fn bind(&self, site: &Site<'_>) -> Result<Box<dyn Interceptor>> {
         let own_stream = site.contract.stream(names::TTL);
-        Ok(Box::new(Expirer { ttl: *self, inputs: Inputs::new(site, 0), own_stream }))
+        Ok(Box::new(Expirer { ttl: *self, inputs: Inputs::new(site, &[]), own_stream }))
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::LateRow;
 use crate::Error;
 
 /// Messages, timers and state changes. Nothing has happened until the host commits them.
@@ -21,6 +22,8 @@ pub struct Effects {
     pub suffixes: Vec<(usize, IdSuffix)>,
     /// The calls that were skipped, where the batch allows that.
     pub failures: Vec<Failure>,
+    /// The late rows that the computation leaves to its host.
+    pub late: Vec<LateRow>,
     /// The first input that was not handled, where the batch's limit ended it early.
     ///
     /// The effects are exactly those of the inputs before it if the handlers take one input at a
@@ -38,7 +41,7 @@ pub struct Counts {
     pub retries: u64,
     /// Messages and timers that were given up on.
     pub dead_letters: u64,
-    /// Messages that came too late for an operator, and had no stream to go to.
+    /// Messages that came too late for an operator, which says `late = drop`.
     pub dropped: u64,
     /// The error of the last retry or dead letter.
     pub last_error: Option<String>,
@@ -155,6 +158,7 @@ pub(crate) struct EffectsMark {
     parents: usize,
     suffixes: usize,
     failures: usize,
+    late: usize,
     unhandled: Option<u32>,
     counts: Counts,
 }
@@ -223,6 +227,7 @@ impl Effects {
         self.suffixes
             .extend(other.suffixes.into_iter().map(|(index, suffix)| (index + messages, suffix)));
         self.failures.extend(other.failures);
+        self.late.extend(other.late);
         self.unhandled = self.unhandled.into_iter().chain(other.unhandled).min();
         self.counts.merge(&other.counts);
     }
@@ -236,6 +241,7 @@ impl Effects {
             parents: self.parents.len(),
             suffixes: self.suffixes.len(),
             failures: self.failures.len(),
+            late: self.late.len(),
             unhandled: self.unhandled,
             counts: self.counts.clone(),
         }
@@ -250,6 +256,7 @@ impl Effects {
         self.parents.truncate(mark.parents);
         self.suffixes.truncate(mark.suffixes);
         self.failures.truncate(mark.failures);
+        self.late.truncate(mark.late);
         self.unhandled = mark.unhandled;
         self.counts = mark.counts;
     }

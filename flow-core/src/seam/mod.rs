@@ -7,6 +7,7 @@ mod batch;
 mod busy;
 mod contract;
 mod effects;
+mod late;
 mod panic;
 mod rules;
 pub(crate) mod slots;
@@ -19,6 +20,7 @@ pub(crate) use effects::EffectsMark;
 pub use effects::{
     Counts, Effects, Emitted, Failure, IdSuffix, Lineage, NewTimer, Settled, StateChange,
 };
+pub use late::LateRow;
 pub use panic::{catch_panic, install_panic_hook};
 pub use wiring::{Components, Instance, Sleep, Wiring};
 

@@ -4,7 +4,7 @@ use proc_macro2::{Span, TokenStream};
 use syn::parse::{Parse, ParseStream};
 use syn::{Error, Expr, Ident, LitInt, LitStr, Result, Token, Type};
 
-use super::time_options::{Operator, late_streams};
+use super::time_options::{Late, Operator};
 use crate::options::{Options, check_distinct, check_id};
 
 pub struct Settings {
@@ -26,7 +26,7 @@ pub struct Settings {
     pub dead_letters: Option<LitStr>,
     pub max_parked: Option<LitInt>,
     pub operator: Option<Operator>,
-    pub late: Vec<LitStr>,
+    pub late: Late,
     pub runtime: TokenStream,
 }
 
@@ -97,7 +97,7 @@ impl Settings {
         let dead_letters = options.value("dead_letters", "\"stream\"")?;
         let max_parked = options.value("max_parked", "1000")?;
         let operator = Operator::take(&mut options)?;
-        let late = late_streams(&mut options)?;
+        let late = Late::take(&mut options)?;
         options.finish("id = \"name\"")?;
         let id = id.ok_or_else(|| {
             Error::new(Span::call_site(), "give the computation an id: `id = \"name\"`")

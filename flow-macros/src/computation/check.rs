@@ -92,7 +92,7 @@ pub fn check(computation @ Computation { settings, fields, .. }: &Computation) -
     let mut has_timer = false;
     streams.extend(settings.inputs.iter().flat_map(|input| &input.streams));
     streams.extend(&settings.dead_letters);
-    streams.extend(&settings.late);
+    streams.extend(settings.late.streams().map(|(_, stream)| stream));
     for field in fields {
         let refusal = match &field.role {
             Role::State(_) | Role::Timer { .. } | Role::Visitor(_) if settings.swift.is_some() => {

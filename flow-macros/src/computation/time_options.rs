@@ -176,21 +176,67 @@ impl Rule {
     }
 }
 
-/// `late = "stream"`, or a list.
-pub fn late_streams(options: &mut Options) -> Result<Vec<LitStr>> {
-    struct Streams(Vec<LitStr>);
+/// What `late` says.
+pub enum Late {
+    /// `drop`, for every input type.
+    DropAll(Ident),
+    /// One entry for each input type.
+    Each(Vec<LateEntry>),
+}
 
-    impl Parse for Streams {
-        fn parse(input: ParseStream<'_>) -> Result<Self> {
-            if input.peek(LitStr) {
-                return Ok(Self(vec![input.parse()?]));
-            }
-            let list;
-            syn::bracketed!(list in input);
-            let streams = list.parse_terminated(<LitStr as Parse>::parse, syn::Token![,])?;
-            Ok(Self(streams.into_iter().collect()))
+pub enum LateEntry {
+    Stream(LitStr),
+    Drop(Ident),
+}
+
+impl Parse for LateEntry {
+    fn parse(input: ParseStream<'_>) -> Result<Self> {
+        if input.peek(LitStr) {
+            return Ok(Self::Stream(input.parse()?));
+        }
+        let word: Ident = input.parse()?;
+        if word == "drop" { Ok(Self::Drop(word)) } else { Err(input.error("expected `drop`")) }
+    }
+}
+
+impl Parse for Late {
+    fn parse(input: ParseStream<'_>) -> Result<Self> {
+        if !input.peek(syn::token::Bracket) {
+            return Ok(match input.parse()? {
+                LateEntry::Drop(word) => Self::DropAll(word),
+                stream => Self::Each(vec![stream]),
+            });
+        }
+        let list;
+        syn::bracketed!(list in input);
+        Ok(Self::Each(
+            list.parse_terminated(LateEntry::parse, syn::Token![,])?.into_iter().collect(),
+        ))
+    }
+}
+
+impl Late {
+    pub fn take(options: &mut Options) -> Result<Self> {
+        Ok(options.value("late", "\"stream\"` or `late = drop")?.unwrap_or(Self::Each(Vec::new())))
+    }
+
+    /// Where to point an error; `None` if the attribute says nothing.
+    pub fn span(&self) -> Option<Span> {
+        match self {
+            Self::DropAll(word) => Some(word.span()),
+            Self::Each(entries) => entries.last().map(|last| match last {
+                LateEntry::Stream(stream) => stream.span(),
+                LateEntry::Drop(word) => word.span(),
+            }),
         }
     }
 
-    Ok(options.value("late", "\"stream\"")?.map(|Streams(streams)| streams).unwrap_or_default())
+    /// Each stream, with the index of its input type.
+    pub fn streams(&self) -> impl Iterator<Item = (usize, &LitStr)> {
+        let entries = if let Self::Each(entries) = self { &entries[..] } else { &[] };
+        entries.iter().enumerate().filter_map(|(index, entry)| match entry {
+            LateEntry::Stream(stream) => Some((index, stream)),
+            LateEntry::Drop(_) => None,
+        })
+    }
 }

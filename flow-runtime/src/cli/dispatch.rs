@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches};
-use flow_core::Result;
+use flow_core::{Error, Result};
 
 use super::arguments::{Cli, Command, LocalFlags, Run};
 use super::logging::{self, LogFormat, LogOptions};
@@ -31,7 +31,8 @@ impl App {
     /// Takes the role that the command line and the environment ask for, and returns when it is over.
     ///
     /// It is the whole of a `main`: it takes the process's arguments, signals and logger. The
-    /// status is 0 when done or stopped by a signal, 1 on failure, and 2 for wrong usage.
+    /// status is 0 when done or stopped by a signal, 1 on failure, 2 for wrong usage, and 3 if
+    /// the run has done its work but had to set late rows aside.
     pub fn run(self) -> ExitCode {
         // Its own thread, so that `main` may be async and have a runtime of its own.
         let runner = std::thread::Builder::new().name("main".into()).stack_size(8 << 20);
@@ -49,7 +50,15 @@ fn main(app: App) -> ExitCode {
         LogFormat::Text => _ = writeln!(std::io::stderr(), "error: {error}"),
         LogFormat::Json => tracing::error!("{error}"),
     }
-    ExitCode::from(if error.downcast_ref::<Usage>().is_some() { 2 } else { 1 })
+    ExitCode::from(status_of(&error))
+}
+
+fn status_of(error: &Error) -> u8 {
+    #[cfg(feature = "engine")]
+    if error.downcast_ref::<crate::engine::LateRows>().is_some() {
+        return 3;
+    }
+    if error.downcast_ref::<Usage>().is_some() { 2 } else { 1 }
 }
 
 /// It exits for `--help`, `--version` and wrong usage.

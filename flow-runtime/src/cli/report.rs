@@ -123,6 +123,10 @@ impl Summary {
                 let dropped = HumanCount(own.dropped_messages);
                 let _ = writeln!(text, "`{id}` dropped {dropped} messages that came too late");
             }
+            if own.kept_late_messages > 0 {
+                let kept = HumanCount(own.kept_late_messages);
+                let _ = writeln!(text, "`{id}` set {kept} late rows aside");
+            }
             // Rows that went to `--dead-letter` are counted in both, and have their own line.
             let given_up = own.dead_letters.saturating_sub(own.errors);
             if own.retries + given_up > 0 {

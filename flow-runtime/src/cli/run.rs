@@ -11,6 +11,7 @@ use super::output::unless_closed_pipe;
 use super::report::Report;
 use super::state::print_first_rows;
 use crate::connectors::url::shown;
+use crate::engine::LateRows;
 use crate::pipeline::{Configured, Host, launch};
 
 pub fn run_here(configured: Configured, log: LogFormat) -> Result {
@@ -27,14 +28,17 @@ fn run(configured: Configured, log: LogFormat) -> Result {
     let dead_letter = configured.options.dead_letter.as_deref().map(shown);
     let mut running = launch(configured, Host::CommandLine { stop: catch_signals()? })?;
     let report = Report::start(running.stats.clone(), log, running.writes_to_stdout);
-    running.join()?;
+    let late_rows = match running.join() {
+        Err(error) if error.downcast_ref::<LateRows>().is_none() => return Err(error),
+        outcome => outcome,
+    };
 
     let summary = report.finish();
     if !running.has_sinks {
         running.store.read(|snapshot| print_first_rows(&running.plan, snapshot))?;
     }
     summary.print(dead_letter.as_deref());
-    Ok(())
+    late_rows
 }
 
 /// The first signal asks for a commit and a clean end. A second one ends the process at once.

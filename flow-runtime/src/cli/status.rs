@@ -13,7 +13,7 @@ use super::output::print;
 use crate::engine::{InputStatus, Status};
 use crate::monitor::Holdup;
 use crate::pipeline::RunReport;
-use crate::store::Folder;
+use crate::store::{Folder, LATE_FILE};
 
 /// Of an input's partitions, the text has this many. JSON has all.
 const MOST_PARTITIONS: usize = 20;
@@ -98,7 +98,7 @@ impl fmt::Display for Answer {
             writeln!(f, "{}: {holdup}", if holdup.is_stuck() { "stuck" } else { "held back" })?;
         }
 
-        let Status { inputs, watermarks, computations, outputs } = &self.stored;
+        let Status { inputs, watermarks, computations, outputs, late_rows } = &self.stored;
         for (name, input) in inputs {
             write_input(f, name, input)?;
         }
@@ -129,6 +129,9 @@ impl fmt::Display for Answer {
                 counted(own.rows, "row"),
                 own.unpublished_rows
             )?;
+        }
+        if *late_rows > 0 {
+            writeln!(f, "{} went to {LATE_FILE} in this folder", counted(late_rows, "late row"))?;
         }
         Ok(())
     }

@@ -1,6 +1,7 @@
 //! Message ids. Outside services see them as idempotency keys, so they are the same in every release.
 
 use flow_core::row::{Cell, farm_hash};
+use xxhash_rust::xxh3::xxh3_128;
 
 pub type Id = [u64; 2];
 
@@ -18,4 +19,14 @@ pub fn child_id([high, low]: Id, salt: u64, number: u32) -> Id {
     };
     let high = high ^ mix(low ^ mix(salt.wrapping_add(number.into())));
     [high, low ^ mix(high)]
+}
+
+/// The id that displays as `text`. Any other text, such as a cluster's id, is hashed.
+pub fn parse_id(text: &str) -> Id {
+    let half = |digits| u64::from_str_radix(digits, 16).ok();
+    let own = text.split_once('-').and_then(|(root, path)| Some([half(root)?, half(path)?]));
+    own.unwrap_or_else(|| {
+        let hash = xxh3_128(text.as_bytes());
+        [(hash >> 64) as u64, hash as u64]
+    })
 }

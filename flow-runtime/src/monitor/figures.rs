@@ -1,6 +1,7 @@
 //! The running totals that the summary, the metrics and the live page all show.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant, SystemTime};
 
@@ -86,6 +87,15 @@ impl Incident {
     }
 }
 
+impl fmt::Display for Incident {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.place {
+            Some(place) => write!(f, "{place}: {}", self.cause),
+            None => f.write_str(&self.cause),
+        }
+    }
+}
+
 #[derive(Default, Serialize)]
 pub struct ComputationFigures {
     #[serde(skip)]
@@ -96,6 +106,8 @@ pub struct ComputationFigures {
     pub timers_set: u64,
     pub late_messages: u64,
     pub dropped_messages: u64,
+    /// The late rows that have gone to the dead letters, or to the data folder's file.
+    pub kept_late_messages: u64,
     pub errors: u64,
     pub retries: u64,
     pub dead_letters: u64,
@@ -244,26 +256,28 @@ impl ComputationFigures {
             );
         }
 
-        if let Some(total) = gains_a_digit(self.dropped_messages, counts.dropped) {
-            tracing::warn!(
-                "`{id}` has dropped {total} messages that came too late; keep them with `late = \"stream\"`, or raise `out_of_orderness`"
-            );
-        }
-
         if self.late_messages == 0 && tally.late_messages > 0 {
             tracing::warn!(
-                "`{id}` is getting messages behind its watermark; raise `out_of_orderness`, or if a file is not oldest first, sort it"
+                "`{id}` is getting messages behind its watermark; to wait for them, raise `out_of_orderness`"
             );
         }
+    }
+
+    /// A late row has been kept at `place`.
+    #[cfg(feature = "engine")]
+    pub fn record_late(&mut self, incident: Incident, place: &str) {
+        if let Some(total) = gains_a_digit(self.kept_late_messages, 1) {
+            tracing::warn!("late row {total} of `{}` is kept in {place}: {incident}", self.id);
+        }
+        self.kept_late_messages += 1;
+        self.remember(incident);
     }
 
     /// A row has gone to the run's dead letters.
     #[cfg(feature = "engine")]
     pub fn record_set_aside(&mut self, incident: Incident) {
         if let Some(total) = gains_a_digit(self.errors, 1) {
-            let place = incident.place.iter().map(|place| format!("{place}: "));
-            let (id, place) = (&self.id, String::from_iter(place));
-            tracing::warn!("dead letter {total} of `{id}`: {place}{}", incident.cause);
+            tracing::warn!("dead letter {total} of `{}`: {incident}", self.id);
         }
         self.dead_letters += 1;
         self.record_error(incident);

@@ -5,7 +5,7 @@ use std::fmt;
 use std::time::{Duration, Instant};
 
 use flow_core::time::Timestamp;
-use flow_core::wording::counted;
+use flow_core::wording::{counted, span};
 use serde::{Deserialize, Serialize};
 
 use super::calls::LongCall;
@@ -74,8 +74,10 @@ pub fn find(figures: &Figures, long_calls: &[LongCall], patience: Duration) -> V
         search.handler(call);
     }
     if let Some(time) = search.lasting(figures.committing_since) {
-        let message =
-            format!("a commit has not ended in {}; look at the data folder's disk", span(time));
+        let message = format!(
+            "a commit has not ended in {}; look at the data folder's disk",
+            span(time.as_secs())
+        );
         search.add(Kind::Commit, "", time, true, message);
     }
     for (&role, connectors) in &figures.connectors {
@@ -90,7 +92,7 @@ pub fn find(figures: &Figures, long_calls: &[LongCall], patience: Duration) -> V
         if let Some(time) = search.lasting(Some(since)) {
             let message = format!(
                 "a subscriber to `{stream}` has been too far behind for {}; read it, or drop it",
-                span(time)
+                span(time.as_secs())
             );
             search.add(Kind::Subscriber, stream, time, true, message);
         }
@@ -129,7 +131,7 @@ impl Search {
         let key = key.as_ref().map(|key| format!(" on the key {key}")).unwrap_or_default();
         let message = format!(
             "the handler of `{computation}` has kept its thread for {}{key}; it loops, or blocks where no `timeout` can end it",
-            span(*time)
+            span(time.as_secs())
         );
         self.add(Kind::Handler, computation, *time, true, message);
     }
@@ -156,14 +158,15 @@ impl Search {
 
         if let Some((cause, since)) = own.outage.as_ref().zip(own.failing_since) {
             let time = since.elapsed();
-            let message = format!("{what} has been failing for {}{waiting}: {cause}", span(time));
+            let message =
+                format!("{what} has been failing for {}{waiting}: {cause}", span(time.as_secs()));
             // A table keeps its old rows.
             self.add(kind, name, time, time >= self.patience && kind != Kind::Table, message);
         } else if let Some(time) = self.lasting(own.busy_since) {
-            let message = format!("{what} has been blocked for {}{waiting}", span(time));
+            let message = format!("{what} has been blocked for {}{waiting}", span(time.as_secs()));
             self.add(kind, name, time, true, message);
         } else if let Some(time) = self.lasting(sink.and_then(|sink| sink.oldest_unpublished)) {
-            let message = format!("{what} is {} behind{waiting}", span(time));
+            let message = format!("{what} is {} behind{waiting}", span(time.as_secs()));
             self.add(kind, name, time, false, message);
         }
     }
@@ -175,7 +178,7 @@ impl Search {
             if own.is_inbox_full { ", and its full inbox holds its sources back" } else { "" };
         let message = format!(
             "the calls of `{id}` are {} behind, with {waiting} waiting{effect}; look at its service, `concurrency` and `rate`",
-            span(time)
+            span(time.as_secs())
         );
         self.add(Kind::Inbox, id, time, false, message);
     }
@@ -206,13 +209,5 @@ impl Search {
                 self.add(Kind::EventTime, name, time, false, message);
             }
         }
-    }
-}
-
-fn span(time: Duration) -> String {
-    match time.as_secs() {
-        seconds @ ..120 => format!("{seconds} s"),
-        seconds @ ..7200 => format!("{} min", seconds / 60),
-        seconds => format!("{} h", seconds / 3600),
     }
 }

@@ -48,8 +48,13 @@ const COUNTERS: &[PerComputation<u64>] = &[
     },
     PerComputation {
         name: "flow_dropped_messages",
-        help: "Messages that came too late for an operator with no `late` stream.",
+        help: "Messages that came too late for an operator with `late = drop`.",
         read: |own| own.dropped_messages,
+    },
+    PerComputation {
+        name: "flow_kept_late_messages",
+        help: "Messages that came too late for an operator, and were kept as dead letters.",
+        read: |own| own.kept_late_messages,
     },
     PerComputation {
         name: "flow_errors",

@@ -9,7 +9,7 @@ use flow_core::error::Place;
 use flow_core::{Result, bail};
 
 use super::copy::copy;
-use super::folder::{APP, Folder, remove_folder};
+use super::folder::{APP, Folder, LATE_FILE, remove_folder};
 use crate::host::disk;
 
 /// It is safe beside a run. `target` appears only once it is whole. Returns how many entries it has.
@@ -38,7 +38,9 @@ pub fn backup(folder: &Path, target: &Path) -> Result<u64> {
         Folder::at(folder).read(|stored| Folder::at(&partial).fill(|new| copy(stored, new)))?;
     let finish = || {
         remove_folder(&partial.join(APP))?;
-        copy_files(&folder.join(APP), &partial.join(APP))?;
+        for own in [APP, LATE_FILE] {
+            copy_files(&folder.join(own), &partial.join(own))?;
+        }
         disk::sync_folder(&partial)?;
         fs::rename(&partial, &whole)?;
         disk::sync_folder(above)

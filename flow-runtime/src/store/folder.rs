@@ -27,6 +27,8 @@ const NEW_STORE: &str = "store.new";
 const VIEW: &str = "store.view";
 /// The application's own files.
 pub const APP: &str = "app";
+/// The late rows of runs that take no dead letters.
+pub const LATE_FILE: &str = "late.jsonl";
 /// `status` holds the lock for a moment, to see whether anything else does.
 const LOCK_PATIENCE: Duration = Duration::from_millis(100);
 

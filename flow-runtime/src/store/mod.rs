@@ -20,7 +20,7 @@ pub use backup::backup;
 pub use catalog::{Catalog, ComputationEntry, Encoding, StateEntry};
 pub use changes::{Changes, Commit};
 pub use database::{Store, Table};
-pub use folder::{APP, Folder};
+pub use folder::{APP, Folder, LATE_FILE};
 pub use listing::StateLine;
 pub use names::*;
 pub use snapshot::{Blob, Snapshot, Visit};

@@ -319,6 +319,7 @@ impl TestComputation {
         let effects =
             self.pool.install(|| code.process(&batch)).map_err(|failure| failure.error)?;
         let contract = node.contract.clone();
+        contract.refuse_late_rows(&batch, &effects).map_err(|failure| failure.error)?;
         for change in &effects.states {
             self.store(
                 change.state as usize,

@@ -8,7 +8,7 @@ use crate::function::{Context, Interceptor, Output};
 use crate::operators::inputs::{InputStream, has_null_key, watermark};
 use crate::operators::micros::{self, END_OF_TIME, Micros};
 use crate::operators::waiting::{Reader, Row, Waiting, WaitingRows};
-use crate::operators::{Site, TimeOperator};
+use crate::operators::{Late, Site, TimeOperator};
 use crate::seam::{Instance, Role};
 use crate::time::MAX_EVENT_TIME;
 
@@ -24,13 +24,13 @@ pub struct AsOfJoin {
     pub keeps_unmatched: bool,
     /// What takes the pairs.
     pub function: PairFunction,
-    /// See [`TimeOperator::late_outputs`].
-    pub late_outputs: usize,
+    /// See [`TimeOperator::late`].
+    pub late: &'static [Late],
 }
 
 impl AsOfJoin {
     fn waiting(&self, site: &Site<'_>) -> Result<Waiting> {
-        Waiting::new(site, shape("as-of", site), self.late_outputs)
+        Waiting::new(site, shape("as-of", site), self.late)
     }
 
     /// The first time of a right row that a left row at `time` may take.
@@ -47,8 +47,8 @@ impl TimeOperator for AsOfJoin {
         }
     }
 
-    fn late_outputs(&self) -> usize {
-        self.late_outputs
+    fn late(&self) -> Option<&'static [Late]> {
+        Some(self.late)
     }
 
     fn visit_period(&self) -> Option<Duration> {

@@ -11,7 +11,7 @@ use crate::function::{Context, Interceptor, Output};
 use crate::operators::inputs::{InputStream, has_null_key, watermark};
 use crate::operators::micros::{self, Micros};
 use crate::operators::waiting::{Lane, Row, Waiting, WaitingRows};
-use crate::operators::{Site, TimeOperator};
+use crate::operators::{Late, Site, TimeOperator};
 use crate::seam::Instance;
 
 /// What `join = interval(..)` declares.
@@ -25,8 +25,8 @@ pub struct IntervalJoin {
     pub keeps_unmatched: [bool; 2],
     /// What takes the pairs.
     pub function: PairFunction,
-    /// See [`TimeOperator::late_outputs`].
-    pub late_outputs: usize,
+    /// See [`TimeOperator::late`].
+    pub late: &'static [Late],
 }
 
 fn other(side: Lane) -> Lane {
@@ -35,7 +35,7 @@ fn other(side: Lane) -> Lane {
 
 impl IntervalJoin {
     fn waiting(&self, site: &Site<'_>) -> Result<Waiting> {
-        Waiting::new(site, shape("interval", site), self.late_outputs)
+        Waiting::new(site, shape("interval", site), self.late)
     }
 
     /// How long after a row of `side` its last partner may be.
@@ -66,8 +66,8 @@ impl TimeOperator for IntervalJoin {
         format!("interval({}, {})", micros::show(self.lower), micros::show(self.upper))
     }
 
-    fn late_outputs(&self) -> usize {
-        self.late_outputs
+    fn late(&self) -> Option<&'static [Late]> {
+        Some(self.late)
     }
 
     fn check_state(&self, site: &Site<'_>, stored: &[u8]) -> Result {

@@ -11,7 +11,7 @@ use crate::operators::inputs::Inputs;
 use crate::operators::micros::{self, Micros};
 use crate::operators::readable::instant;
 use crate::operators::time_operator::state;
-use crate::operators::{Site, shape};
+use crate::operators::{Late, Site, shape};
 use crate::schema::ReadableRow;
 use crate::seam::{Input, MessageId};
 use crate::yson::{self, Map, Yson};
@@ -141,9 +141,9 @@ impl<'a> Row<'a> {
 }
 
 impl Waiting {
-    pub fn new(site: &Site<'_>, shape: String, late_outputs: usize) -> Result<Self> {
+    pub fn new(site: &Site<'_>, shape: String, late: &[Late]) -> Result<Self> {
         let columns = Columns::of(site.contract)?;
-        Ok(Self { inputs: Inputs::new(site, late_outputs), shape, columns })
+        Ok(Self { inputs: Inputs::new(site, late), shape, columns })
     }
 
     /// Checks that the code can go on from a stored value.

@@ -10,7 +10,7 @@ use crate::error::Place;
 use crate::function::Interceptor;
 use crate::operators::inputs::Inputs;
 use crate::operators::micros::Micros;
-use crate::operators::{Site, TimeOperator, shape};
+use crate::operators::{Late, Site, TimeOperator, shape};
 use crate::spec::TimeKind;
 use crate::{Result, yson};
 
@@ -24,8 +24,8 @@ pub struct Windowing<A> {
     pub early: Option<Micros>,
     /// Present where the layout needs it.
     pub merge: Option<fn(&mut A, &A)>,
-    /// See [`TimeOperator::late_outputs`].
-    pub late_outputs: usize,
+    /// See [`TimeOperator::late`].
+    pub late: &'static [Late],
 }
 
 impl<A> Windowing<A> {
@@ -43,8 +43,8 @@ impl<A: Accumulate> TimeOperator for Windowing<A> {
         self.layout.show(if self.clock == TimeKind::EventTime { "" } else { ", current_time" })
     }
 
-    fn late_outputs(&self) -> usize {
-        self.late_outputs
+    fn late(&self) -> Option<&'static [Late]> {
+        (self.clock == TimeKind::EventTime).then_some(self.late)
     }
 
     fn check_state(&self, _: &Site<'_>, stored: &[u8]) -> Result {
@@ -68,7 +68,7 @@ impl<A: Accumulate> TimeOperator for Windowing<A> {
             shape: self.describe(),
             follows_clock: self.clock != TimeKind::EventTime,
             early: self.early,
-            inputs: Inputs::new(site, self.late_outputs),
+            inputs: Inputs::new(site, self.late),
             on_timer: site.on_timer,
         }))
     }

@@ -5,15 +5,15 @@ use syn::{Error, Ident, Result};
 use crate::computation::attribute::Settings;
 use crate::computation::declaration::Computation;
 use crate::computation::field::{Field, Role, State, Ttl};
-use crate::computation::time_options::{Join, Kind, Operator, Rule};
+use crate::computation::time_options::{Join, Kind, Late, Operator, Rule};
 
 pub fn check(computation @ Computation { settings, fields, .. }: &Computation) -> Result<()> {
     check_accumulators(settings, fields)?;
     check_ttl(settings, fields)?;
     let Some(operator) = &settings.operator else {
-        return settings.late.first().map_or(Ok(()), |late| {
+        return settings.late.span().map_or(Ok(()), |span| {
             let fix = "only `window`, `join`, `dedupe` and `in_order` find rows late; add one, or take this out";
-            Err(Error::new(late.span(), fix))
+            Err(Error::new(span, fix))
         });
     };
 
@@ -93,19 +93,22 @@ fn check_ttl(settings: &Settings, fields: &[Field]) -> Result<()> {
 }
 
 fn check_late(settings: &Settings, operator: &Operator) -> Result<()> {
-    let Some(last) = settings.late.last() else { return Ok(()) };
-    let fix = match &operator.kind {
-        Kind::Window(window) if window.current_time.is_some() => {
+    let Some(span) = settings.late.span() else { return Ok(()) };
+    let fix = match (&operator.kind, &settings.late) {
+        (Kind::Window(window), _) if window.current_time.is_some() => {
             "by the clock no row is late; take this out"
         }
-        Kind::Join(Join { rule: Rule::AsOf { .. }, .. }) => match settings.late.len() {
-            1 => return Ok(()),
-            _ => "only the first side of an as-of join can be late; name one stream",
-        },
-        _ if settings.late.len() == settings.inputs.len().max(1) => return Ok(()),
-        _ => "name a stream for each input type, in their order: `late = [\"late_a\", \"late_b\"]`",
+        (_, Late::DropAll(_)) => return Ok(()),
+        (_, Late::Each(entries)) if entries.len() == settings.inputs.len().max(1) => return Ok(()),
+        // Its second side is reference data, whose late rows most leave to the host.
+        (Kind::Join(Join { rule: Rule::AsOf { .. }, .. }), Late::Each(entries))
+            if entries.len() == 1 =>
+        {
+            return Ok(());
+        }
+        _ => "give each input type a stream or `drop`, in their order: `late = [\"late_a\", drop]`",
     };
-    Err(Error::new(last.span(), fix))
+    Err(Error::new(span, fix))
 }
 
 fn check_join(computation: &Computation, word: &Ident, join: &Join) -> Result<()> {

@@ -8,7 +8,7 @@ use syn::{Ident, LitStr, Type};
 use crate::computation::declaration::Computation;
 use crate::computation::field::{Field, Role, State, WindowResult};
 use crate::computation::parts::{Parts, option, respan};
-use crate::computation::time_options::{Join, Kind, Layout, Rule, Window};
+use crate::computation::time_options::{Join, Kind, Late, LateEntry, Layout, Rule, Window};
 use crate::options::const_assert;
 
 struct Expansion<'a> {
@@ -25,7 +25,8 @@ pub fn expand(
     parts: &mut Parts,
 ) -> Option<TokenStream> {
     let settings = &computation.settings;
-    for (stream, input) in settings.late.iter().zip(inputs) {
+    for (index, stream) in settings.late.streams() {
+        let input = inputs.get(index)?;
         parts.outputs.push(quote!(__flow::Writes {
             record: #input.record,
             named: ::core::option::Option::Some(#stream),
@@ -33,7 +34,7 @@ pub fn expand(
         }));
     }
 
-    let late = settings.late.len();
+    let late = &late_entries(&settings.late, inputs.len());
     let mut expansion = Expansion { computation, inputs, parts };
     let Some(operator) = &settings.operator else { return expansion.ttl() };
     let span = operator.word.span();
@@ -47,14 +48,26 @@ pub fn expand(
             let bound = expansion.length(bound);
             expansion.states(quote!(DEDUPE), 1);
             expansion.timer(quote!(DEDUPE), quote!(EventTime));
-            quote!(&__flow::Dedupe { bound: #bound, late_outputs: #late })
+            quote!(&__flow::Dedupe { bound: #bound, late: #late })
         }
         Kind::InOrder => {
             expansion.states(quote!(ORDER), 4);
             expansion.timer(quote!(ORDER), quote!(EventTime));
-            quote!(&__flow::InOrder { late_outputs: #late })
+            quote!(&__flow::InOrder { late: #late })
         }
     })
+}
+
+/// The runtime's `&[Late]`, for so many input types.
+fn late_entries(late: &Late, inputs: usize) -> TokenStream {
+    let entries = match late {
+        Late::DropAll(_) => vec![quote!(Drop); inputs],
+        Late::Each(entries) => Vec::from_iter(entries.iter().map(|entry| match entry {
+            LateEntry::Stream(_) => quote!(Stream),
+            LateEntry::Drop(_) => quote!(Drop),
+        })),
+    };
+    quote!(&[#(__flow::Late::#entries),*])
 }
 
 /// The microseconds of a text that is checked elsewhere.
@@ -117,7 +130,7 @@ impl Expansion<'_> {
         }
     }
 
-    fn window(&mut self, window: &Window, late: usize) -> Option<TokenStream> {
+    fn window(&mut self, window: &Window, late: &TokenStream) -> Option<TokenStream> {
         let Computation { name, settings, fields, .. } = self.computation;
         let (field, ty, result) =
             fields.iter().find_map(|Field { name, ty, role }| match role {
@@ -142,7 +155,7 @@ impl Expansion<'_> {
             clock: __flow::TimeKind::#clock,
             early: #early,
             merge: #merge,
-            late_outputs: #late,
+            late: #late,
         };));
 
         let count = if matches!(window.layout, Layout::Sliding { .. }) { 5 } else { 1 };
@@ -227,7 +240,7 @@ impl Expansion<'_> {
         quote!(__RESULT.emit)
     }
 
-    fn join(&mut self, join: &Join, late: usize) -> TokenStream {
+    fn join(&mut self, join: &Join, late: &TokenStream) -> TokenStream {
         let Computation { name, settings, .. } = self.computation;
         if let [left, right] = self.inputs {
             for column in &settings.key {
@@ -264,7 +277,7 @@ impl Expansion<'_> {
                     upper: #upper,
                     keeps_unmatched: [#keeps_left, #keeps_right],
                     function: #function,
-                    late_outputs: #late,
+                    late: #late,
                 })
             }
             Rule::AsOf { within } => {
@@ -276,7 +289,7 @@ impl Expansion<'_> {
                     within: #within,
                     keeps_unmatched: #keeps_left,
                     function: #function,
-                    late_outputs: #late,
+                    late: #late,
                 })
             }
         }

@@ -219,6 +219,7 @@ impl Companion {
             self.stats.calls.watch(&contract.id, key_finder(encoded.clone(), Arc::clone(&bound)));
         batch.busy = Some(watched.busy());
         let effects = self.reactor.process(&bound.job, &batch).map_err(|failure| failure.error)?;
+        contract.refuse_late_rows(&batch, &effects).map_err(|failure| failure.error)?;
         check_state_sizes(contract, &batch, &effects)?;
         reply::write(&bound, request, &batch, &effects, reply);
 

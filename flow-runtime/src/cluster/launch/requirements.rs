@@ -21,6 +21,7 @@ pub fn check_for_cluster(pipeline: &mut Pipeline, registry: &Registry, environme
         check_tables(computation, registry, problems);
         check_outputs(spec, computation, problems);
         check_renames(computation, registry, problems);
+        check_late_rows(computation, registry, problems);
     }
     if is_vanilla {
         check_vanilla(document, problems);
@@ -47,6 +48,17 @@ fn check_renames(computation: &ComputationSpec, registry: &Registry, problems: &
         problems.warning(computation.path(), format_args!(
             "`was = \"{old}\"` moves data only in a data folder, so on a cluster the new name starts empty; keep the old name there"
         ));
+    }
+}
+
+fn check_late_rows(computation: &ComputationSpec, registry: &Registry, problems: &mut Problems) {
+    let code = registry.computations.get(computation.id.as_str());
+    if code.is_some_and(|code| code.leaves_late_rows()) {
+        problems.error(
+            computation.path(),
+            "a cluster has nowhere to keep its late rows; give the computation `late = \"stream\"` or \
+             `late = drop`, or a list with one of those for each input type",
+        );
     }
 }
 

@@ -5,5 +5,5 @@ mod position;
 mod sink;
 mod source;
 
-pub use sink::{ClosedPipe, OutputOptions, Roll, Template, has_columns, open_sink};
+pub use sink::{ClosedPipe, LogSink, OutputOptions, Roll, Template, has_columns, open_sink};
 pub use source::{Answers, FileSource, Fingerprint, Verdict, describe, fingerprint, moved};

@@ -92,7 +92,7 @@ impl Results {
     ) -> Result<(), Halt> {
         let calls = || self.calls.values().take(count);
         let first_order = calls().next().map_or(0, |call| call.inputs[0].0);
-        let mut collector = Collector::new(round.plan, node, true);
+        let mut collector = Collector::new(round, node, true);
         let mut first_origin = 0;
         for Handled { key, inputs, effects, tally, .. } in calls() {
             let header = |index: usize| Header {
@@ -103,7 +103,7 @@ impl Results {
                 header: header(index),
                 order: u32::try_from(inputs[index].0 - first_order).unwrap_or(u32::MAX),
                 key,
-            });
+            })?;
             for failure in &effects.failures {
                 let index = failure.input.unwrap_or(0) as usize;
                 let waiting = &inputs[index].1;

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::engine::calls::InboxMark;
 use crate::engine::ingest::FeedMark;
+use crate::engine::letters::LateCount;
 use crate::engine::time::{TimersMark, VisitorMark};
 
 /// All progress that is in no table. Entries that the code no longer names are kept.
@@ -27,6 +28,7 @@ pub struct Checkpoint {
     pub sequences: BTreeMap<String, u64>,
     /// By sink, the number of its first row that may be unpublished.
     pub cursors: BTreeMap<String, u64>,
+    pub untold_late: LateCount,
 }
 
 /// What a watermark waits for.

@@ -3,15 +3,16 @@
 use flow_core::seam::{Effects, Role};
 use rayon::prelude::*;
 
-use super::round::{Reject, RoundOutput, TimerRequest};
+use super::round::{Halt, Late, Reject, Round, RoundOutput, TimerRequest};
 use crate::engine::ids::child_id;
 use crate::engine::messages::{CHUNK, Header, Key, Messages};
-use crate::engine::plan::{Node, Plan};
+use crate::engine::plan::Node;
 use crate::monitor::Tally;
 
 /// What one thread has made of a node's inputs.
 pub struct Collector<'a> {
-    plan: &'a Plan,
+    round: Round<'a>,
+    index: usize,
     node: &'a Node,
     /// A batch function may emit out of its parents' order, and means to.
     keeps_own_order: bool,
@@ -19,6 +20,7 @@ pub struct Collector<'a> {
     outputs: Vec<Messages>,
     timers: Vec<TimerRequest>,
     pub rejects: Vec<Reject>,
+    late: Vec<Late>,
     pub tally: Tally,
     latest: u64,
 }
@@ -32,28 +34,33 @@ pub struct Parent<'a> {
 }
 
 impl<'a> Collector<'a> {
-    pub fn new(plan: &'a Plan, node: usize, is_rowwise: bool) -> Self {
-        let node = &plan.nodes[node];
+    pub fn new(round: Round<'a>, index: usize, is_rowwise: bool) -> Self {
+        let node = &round.plan.nodes[index];
         Self {
-            plan,
+            round,
+            index,
             node,
             keeps_own_order: !is_rowwise,
             outputs: vec![Messages::default(); node.global.len()],
             timers: Vec::new(),
             rejects: Vec::new(),
+            late: Vec::new(),
             tally: Tally::default(),
             latest: 0,
         }
     }
 
-    /// Takes the messages and timers of a batch that had `inputs` inputs.
+    /// Takes the messages, timers and late rows of a batch that had `inputs` inputs.
     pub fn collect<'p>(
         &mut self,
         effects: &Effects,
         inputs: usize,
         parent: impl Fn(usize) -> Parent<'p>,
-    ) {
-        let salt = |stream: u32| self.plan.streams[self.node.global[stream as usize]].salt;
+    ) -> Result<(), Halt> {
+        for row in &effects.late {
+            self.late.push(self.round.late(self.index, row, &parent(row.input as usize))?);
+        }
+        let salt = |stream: u32| self.round.plan.streams[self.node.global[stream as usize]].salt;
 
         let mut children = vec![0; if effects.messages.is_empty() { 0 } else { inputs }];
         let mut order = 0;
@@ -93,6 +100,7 @@ impl<'a> Collector<'a> {
             });
             children[index] += 1;
         }
+        Ok(())
     }
 
     /// Adds all threads' results in the order of their parents, whatever the number of threads.
@@ -108,6 +116,7 @@ impl<'a> Collector<'a> {
         for collector in &mut collectors {
             output.timers.append(&mut collector.timers);
             output.rejects.append(&mut collector.rejects);
+            output.late.append(&mut collector.late);
             output.tallies.push((node, std::mem::take(&mut collector.tally)));
             if own.spec.is_source() {
                 output.latest = output.latest.max(collector.latest);

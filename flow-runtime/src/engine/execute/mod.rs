@@ -14,5 +14,5 @@ mod watched;
 pub use collector::{Collector, Parent};
 pub use executor::Executor;
 pub use limit::RoundLimit;
-pub use round::{Halt, Reject, Round, RoundOutput, TimerRequest, earliest};
+pub use round::{Halt, Late, Reject, Round, RoundOutput, TimerRequest, earliest};
 pub use stretch::Stretch;

@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use flow_core::Error;
 use flow_core::schema::ReadableRow;
-use flow_core::seam::Role;
+use flow_core::seam::{LateRow, Role};
 
+use super::collector::Parent;
 use super::limit::RoundLimit;
 use super::stretch::Stretch;
-use crate::engine::ids::Id;
+use crate::engine::ids::{Id, parse_id};
 use crate::engine::messages::{Delivery, Header, Key};
 use crate::engine::plan::Plan;
 use crate::monitor::Tally;
@@ -28,6 +29,8 @@ pub struct Round<'a> {
     pub only_reader: Option<usize>,
     /// Whether a failed message is set aside, and does not stop the round.
     pub skips_failures: bool,
+    /// The same for a late row that its computation leaves to the engine.
+    pub keeps_late_rows: bool,
     pub limit: &'a RoundLimit<'a>,
 }
 
@@ -40,6 +43,7 @@ pub struct RoundOutput {
     pub deferred: Vec<(usize, Vec<Delivery>)>,
     pub timers: Vec<TimerRequest>,
     pub rejects: Vec<Reject>,
+    pub late: Vec<Late>,
     /// Each with its node.
     pub tallies: Vec<(usize, Tally)>,
     /// The latest event time that a source emitted, distributed or not.
@@ -72,6 +76,13 @@ pub struct Reject {
     pub error: Error,
 }
 
+/// A row that came after its results.
+pub struct Late {
+    pub reject: Reject,
+    /// How far the watermark had passed it.
+    pub seconds: u64,
+}
+
 /// Why a round was cut short.
 pub enum Halt {
     Rejected(Box<Reject>),
@@ -93,6 +104,23 @@ impl Round<'_> {
         }
         set_aside.push(reject);
         Ok(())
+    }
+
+    /// Takes a late row of `node`, whose input in the batch was `parent`.
+    pub fn late(&self, node: usize, row: &LateRow, parent: &Parent<'_>) -> Result<Late, Halt> {
+        let header = Header { id: parse_id(&row.id), event_time: row.event_time, ..parent.header };
+        let reject = |error| {
+            let input = (node, row.stream as usize);
+            Reject::of_input(self.plan, input, parent.key, (&row.payload, &header), error)
+        };
+        if !self.keeps_late_rows {
+            let place = format!("computation `{}`", self.plan.nodes[node].spec.id);
+            let error =
+                format!("{} (a run with a data folder keeps such rows there)", row.refusal());
+            return Err(Halt::Rejected(Box::new(reject(Error::from(error).context(place)))));
+        }
+        let seconds = row.watermark.saturating_sub(row.event_time);
+        Ok(Late { reject: reject(row.cause().into()), seconds })
     }
 }
 

@@ -93,7 +93,7 @@ impl<'a, 'c> Shard<'a, 'c> {
             decoding: None,
             watermarks: node.global.iter().map(|&stream| round.watermarks[stream]).collect(),
             limit: ShardLimit::new(round.limit),
-            collector: Collector::new(round.plan, index, processor.is_rowwise()),
+            collector: Collector::new(round, index, processor.is_rowwise()),
         }
     }
 
@@ -310,11 +310,14 @@ impl<'a, 'c> Shard<'a, 'c> {
         self.collector.tally.add(&self.node.contract, &batch, &effects, started.elapsed());
         self.limit.end_batch(effects.size());
 
-        self.collector.collect(&effects, items.len(), |index| Parent {
+        let collected = self.collector.collect(&effects, items.len(), |index| Parent {
             header: *items[index].header(),
             order: items[index].from.first + items[index].index,
             key: self.cache.key(items[index].entry),
         });
+        if let Err(halt) = collected {
+            return (0, Outcome::Halted(halt));
+        }
         for change in &effects.states {
             let value = change.value.clone().map(|range| &effects.bytes[range]);
             self.cache.write(keys[change.key as usize].entry, change.state as usize, value);

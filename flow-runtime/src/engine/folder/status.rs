@@ -9,6 +9,7 @@ use serde::Serialize;
 use crate::connectors::positions;
 use crate::engine::commit::{Checkpoint, TimeHolder};
 use crate::engine::ingest::{FeedMark, StoredMarks};
+use crate::engine::publish::LATE_ROWS;
 use crate::store::{Catalog, ComputationEntry, Snapshot, inbox_table, state_table, timer_table};
 
 /// All are by name.
@@ -18,6 +19,8 @@ pub struct Status {
     pub watermarks: BTreeMap<String, Watermark>,
     pub computations: BTreeMap<String, ComputationStatus>,
     pub outputs: BTreeMap<String, OutputStatus>,
+    /// How many have ever gone to the folder's own file.
+    pub late_rows: u64,
 }
 
 #[derive(Serialize)]
@@ -89,6 +92,7 @@ impl Status {
             let held_by = checkpoint.holders.get(stream).map(|holder| describe(holder, &inputs));
             (stream.clone(), Watermark { time: time(seconds), held_by })
         });
+        let late_rows = checkpoint.sequences.remove(LATE_ROWS).unwrap_or(0);
         let outputs = checkpoint.sequences.iter().map(|(stream, &rows)| {
             let published = checkpoint.cursors.get(stream).copied().unwrap_or(rows);
             (
@@ -101,6 +105,7 @@ impl Status {
             outputs: outputs.collect(),
             computations: computations.collect::<Result<_>>()?,
             inputs,
+            late_rows,
         })
     }
 }

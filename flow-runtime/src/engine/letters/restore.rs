@@ -10,12 +10,11 @@ use flow_core::seam::Role;
 use flow_core::wording::choices;
 use flow_core::yson::Yson;
 use flow_core::{Result, bail};
-use xxhash_rust::xxh3::xxh3_128;
 
 use super::letter::Letter;
 use super::read::Posted;
 use crate::connectors::formats::{Dialect, Format, Header as FileHeader, RowParser};
-use crate::engine::ids::Id;
+use crate::engine::ids::parse_id;
 use crate::engine::messages::Header;
 use crate::engine::plan::{Node, Plan};
 
@@ -42,7 +41,8 @@ pub struct Restored {
 pub fn restore(plan: &Plan, posted: &Posted, now: u64) -> Result<Restored> {
     let letter = &posted.letter;
     let mut header = Header {
-        id: letter.message_id.as_deref().map_or(posted.identity, id_of),
+        // An outside service then sees the id that it saw when the input failed.
+        id: letter.message_id.as_deref().map_or(posted.identity, parse_id),
         event_time: letter.event_time.unwrap_or(now),
         ..Header::default()
     };
@@ -93,16 +93,6 @@ fn for_sink(plan: &Plan, letter: &Letter, header: Header) -> Result<Restored> {
         found.ok_or_else(|| format!("there is no stream `{}`", letter.stream))?;
     let payload = parse(schema, &Dialect::JsonMessage, letter.row.as_deref())?;
     Ok(Restored { to: Addressee::Sink { stream }, payload, header })
-}
-
-/// An outside service then sees the id that it saw when the input failed.
-fn id_of(text: &str) -> Id {
-    let half = |digits| u64::from_str_radix(digits, 16).ok();
-    let own = text.split_once('-').and_then(|(root, path)| Some([half(root)?, half(path)?]));
-    own.unwrap_or_else(|| {
-        let hash = xxh3_128(text.as_bytes());
-        [(hash >> 64) as u64, hash as u64]
-    })
 }
 
 /// Its index in the node's contract. A timer's name may have its computation's before it.

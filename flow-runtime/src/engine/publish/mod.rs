@@ -8,4 +8,4 @@ mod outbox;
 mod outputs;
 mod publisher;
 
-pub use outputs::{DEAD_LETTERS, Destinations, Outputs, Tap};
+pub use outputs::{DEAD_LETTERS, Destinations, LATE_ROWS, LetterSink, Outputs, Tap};

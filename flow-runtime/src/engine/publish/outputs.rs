@@ -21,6 +21,8 @@ use crate::store::{Blob, Commit, Snapshot, outbox_table};
 
 /// The name of the dead letters' sink, which no stream can have.
 pub const DEAD_LETTERS: &str = "dead letters";
+/// The same for the late rows of a run that takes no dead letters.
+pub const LATE_ROWS: &str = "late rows";
 /// The stored document that has each sink's checkpoint.
 const CHECKPOINTS: &str = "sinks";
 
@@ -40,15 +42,27 @@ pub struct Destinations {
     /// By stream.
     pub sinks: BTreeMap<String, Box<dyn Sink>>,
     pub taps: BTreeMap<String, Arc<dyn Tap>>,
-    pub dead_letters: Option<Box<dyn Sink>>,
-    pub letter_columns: LetterColumns,
+    pub letters: Option<LetterSink>,
+}
+
+/// Where rows are set aside.
+pub struct LetterSink {
+    pub sink: Box<dyn Sink>,
+    pub columns: LetterColumns,
+    /// Whether it takes any dead letter, and not only late rows.
+    pub takes_failures: bool,
+    /// Its path or URL, as messages give it.
+    pub place: String,
 }
 
 pub struct Outputs {
-    /// Each with its stream's index in the plan; `None` for dead letters.
+    /// Each with its stream's index in the plan; `None` for dead letters or late rows.
     outboxes: Vec<(Option<usize>, Outbox)>,
     taps: Vec<Tapped>,
     letter_columns: LetterColumns,
+    takes_dead_letters: bool,
+    /// Where dead letters or late rows go.
+    pub letters_place: Option<String>,
     /// Those of sinks that this run lacks are kept.
     checkpoints: BTreeMap<String, Blob>,
 }
@@ -70,7 +84,10 @@ impl Outputs {
     ) -> Result<Self> {
         let checkpoints: BTreeMap<String, Blob> = snapshot.document(CHECKPOINTS)?;
         let opening = Opening { snapshot, run, bell };
-        let takes_dead_letters = destinations.dead_letters.is_some();
+        let letters = destinations.letters.as_ref();
+        let takes_dead_letters = letters.is_some_and(|letters| letters.takes_failures);
+        let letter_columns = letters.map(|letters| letters.columns).unwrap_or_default();
+        let letters_place = letters.map(|letters| letters.place.clone());
         let open = |name: &str, schema: &Arc<Schema>, sink| {
             let resumed = Resumed {
                 checkpoint: checkpoints.get(name).map(|checkpoint| checkpoint.0.as_slice()),
@@ -101,11 +118,9 @@ impl Outputs {
                 }
             }
         }
-        if let Some(sink) = destinations.dead_letters {
-            outboxes.push((
-                None,
-                open(DEAD_LETTERS, &Arc::new(destinations.letter_columns.schema()), sink)?,
-            ));
+        if let Some(LetterSink { sink, .. }) = destinations.letters {
+            let name = if takes_dead_letters { DEAD_LETTERS } else { LATE_ROWS };
+            outboxes.push((None, open(name, &Arc::new(letter_columns.schema()), sink)?));
         }
 
         for name in checkpoints.keys() {
@@ -116,7 +131,7 @@ impl Outputs {
                 );
             }
         }
-        Ok(Self { outboxes, taps, letter_columns: destinations.letter_columns, checkpoints })
+        Ok(Self { outboxes, taps, letter_columns, takes_dead_letters, letters_place, checkpoints })
     }
 
     fn outboxes(&mut self) -> impl Iterator<Item = &mut Outbox> {
@@ -132,7 +147,11 @@ impl Outputs {
     }
 
     pub fn takes_dead_letters(&self) -> bool {
-        self.outboxes.iter().any(|(stream, _)| stream.is_none())
+        self.takes_dead_letters
+    }
+
+    pub fn takes_late_rows(&self) -> bool {
+        self.letters_place.is_some()
     }
 
     pub fn has_sink(&self, stream: usize) -> bool {
@@ -181,9 +200,9 @@ impl Outputs {
     }
 
     pub fn show(&self, plan: &Plan, figures: &mut Figures) {
-        figures.sinks.extend(
-            self.outboxes.iter().map(|(_, outbox)| (outbox.name.clone(), outbox.figures())),
-        );
+        let shown = self.outboxes.iter();
+        let shown = shown.filter(|(_, own)| own.name != LATE_ROWS || own.buffer.next_sequence > 0);
+        figures.sinks.extend(shown.map(|(_, outbox)| (outbox.name.clone(), outbox.figures())));
         for Tapped { stream, tap, .. } in &self.taps {
             let name = &plan.streams[*stream].name;
             if tap.is_full() {

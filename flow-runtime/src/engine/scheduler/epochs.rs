@@ -100,6 +100,7 @@ impl Epochs {
         stages.advance();
         stages.set_undelivered_aside();
         let checkpoint = &mut self.checkpoint;
+        checkpoint.untold_late = stages.untold_late;
         if stages.plan.is_paced && !stages.feeds.are_paused {
             let streams = stages.plan.streams.iter().enumerate();
             let holders = streams.filter_map(|(index, stream)| {

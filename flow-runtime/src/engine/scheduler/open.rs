@@ -111,6 +111,7 @@ pub fn open(mut plan: Plan, mut setup: Setup) -> Result<Opened> {
     };
     list_figures(&plan, &stats);
 
+    let untold_late = checkpoint.untold_late;
     let committer = Committer::start(Arc::clone(&store), stats.clone(), bell)?;
     let mut epochs = Epochs::new(Arc::clone(&store), committer, checkpoint, !mode.is_stepped);
     let mut stages = Stages {
@@ -130,6 +131,7 @@ pub fn open(mut plan: Plan, mut setup: Setup) -> Result<Opened> {
         stop: Some(stop),
         epoch: Epoch::Dirty,
         replayed: Vec::new(),
+        untold_late,
     };
     epochs.begin(&mut stages, first)?;
     epochs.finish(&mut stages, true)?;

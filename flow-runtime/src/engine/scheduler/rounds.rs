@@ -70,6 +70,7 @@ macro_rules! round {
             stretch: None,
             only_reader: None,
             skips_failures: $stages.outputs.takes_dead_letters(),
+            keeps_late_rows: $stages.outputs.takes_late_rows(),
             limit: $limit,
         }
     };

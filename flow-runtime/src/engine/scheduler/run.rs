@@ -19,7 +19,7 @@ use super::shares::Shares;
 use super::shutdown::{Shutdown, receive_calls};
 use super::stages::{Epoch, Stages};
 use crate::engine::bell::Bell;
-use crate::engine::letters::Unreplayed;
+use crate::engine::letters::{LateRows, Unreplayed};
 use crate::engine::plan::Plan;
 use crate::engine::state::Tables;
 use crate::engine::time::{Clock, Watermarks};
@@ -116,8 +116,21 @@ impl Scheduler {
     pub fn run(mut self, halting: impl FnOnce(&Result)) -> Result {
         let replayed = self.letters.take().map_or(Ok(()), |letters| self.replay(letters));
         let worked = replayed.and_then(|()| self.work());
+        let was_stopped = self.stop.load(Ordering::Relaxed);
         halting(&worked);
-        self.shut_down(worked)
+        self.shut_down(worked)?;
+        if was_stopped { Ok(()) } else { self.tell_of_late_rows() }
+    }
+
+    /// Fails with [`LateRows`] if any have been kept since a run last did.
+    fn tell_of_late_rows(&mut self) -> Result {
+        if self.stages.untold_late.rows == 0 {
+            return Ok(());
+        }
+        let count = std::mem::take(&mut self.stages.untold_late);
+        self.stages.epoch = Epoch::Dirty;
+        self.epochs.flush(&mut self.stages)?;
+        Err(LateRows { count, place: self.stages.advice.late_file.clone() }.into())
     }
 
     /// Commits, and closes the sources and the sinks. No step may follow.

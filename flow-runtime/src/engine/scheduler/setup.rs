@@ -75,4 +75,6 @@ pub struct Advice {
     pub finish: String,
     pub fast_forward: String,
     pub dead_letter: String,
+    /// The data folder's own file of late rows.
+    pub late_file: String,
 }

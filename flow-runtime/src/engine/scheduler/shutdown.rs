@@ -68,7 +68,7 @@ impl Shutdown<'_> {
         // Sources go first, as a sink may be waiting for one to take a row.
         outcomes.extend(self.stages.feeds.all.iter_mut().map(|feed| feed.close()));
         outcomes.extend(self.stages.outputs.close_streams());
-        if self.stages.outputs.takes_dead_letters() {
+        if self.stages.outputs.takes_late_rows() {
             outcomes.push(self.commit());
             outcomes.extend(self.stages.outputs.close_dead_letters());
         }

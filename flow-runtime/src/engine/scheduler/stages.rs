@@ -8,9 +8,9 @@ use flow_core::Result;
 use super::setup::Advice;
 use crate::connectors::Location;
 use crate::engine::calls::{Cause, Inboxes};
-use crate::engine::execute::{Executor, Reject, RoundOutput};
+use crate::engine::execute::{Executor, Late, Reject, RoundOutput};
 use crate::engine::ingest::{Feeds, Rows};
-use crate::engine::letters::{Letter, Posted};
+use crate::engine::letters::{LateCount, Letter, Posted};
 use crate::engine::plan::Plan;
 use crate::engine::publish::Outputs;
 use crate::engine::time::{Clock, Frontier, TimerQueue, Timers, Visitor, Watermarks};
@@ -32,6 +32,8 @@ pub struct Stages {
     pub epoch: Epoch,
     /// The keys of the dead letters that the epoch has replayed.
     pub replayed: Vec<Vec<u8>>,
+    /// The rows in the data folder's own file of late rows that no run has ended with yet.
+    pub untold_late: LateCount,
 }
 
 pub struct Time {
@@ -145,7 +147,12 @@ impl Stages {
         }
         output.rejects.sort_by_key(|reject| (reject.header.origin, reject.node));
         for reject in &output.rejects {
-            self.set_aside(reject, origins);
+            let incident = self.set_aside(reject, origins);
+            self.count_dead_letter(reject.node, incident);
+        }
+        output.late.sort_by_key(|late| (late.reject.header.origin, late.reject.node));
+        for late in &output.late {
+            self.keep_late(late, origins);
         }
         self.count(&output);
         self.epoch = Epoch::Dirty;
@@ -163,7 +170,17 @@ impl Stages {
         Ok(())
     }
 
-    fn set_aside(&mut self, reject: &Reject, origins: Origins<'_>) {
+    fn keep_late(&mut self, Late { reject, seconds }: &Late, origins: Origins<'_>) {
+        let incident = self.set_aside(reject, origins);
+        if !self.outputs.takes_dead_letters() {
+            self.untold_late.add(*seconds);
+        }
+        let id = &self.plan.nodes[reject.node].spec.id;
+        let place = self.outputs.letters_place.as_deref().unwrap_or_default();
+        self.stats.lock().computation(id).record_late(incident, place);
+    }
+
+    fn set_aside(&mut self, reject: &Reject, origins: Origins<'_>) -> Incident {
         let origin = reject.header.origin as usize;
         let location = origins.location(origin);
         let letter = Letter::of_reject(&self.plan, reject, location.as_ref());
@@ -180,7 +197,7 @@ impl Stages {
         };
         self.outputs.push_dead_letter(&letter, self.time.clock.now());
         let place = location.map(|location| location.to_string());
-        self.count_dead_letter(reject.node, Incident::now(&letter.cause).of(place, letter.key));
+        Incident::now(&letter.cause).of(place, letter.key)
     }
 
     /// Makes dead letters of the rows that sinks have rejected. They count against the rows' writer.

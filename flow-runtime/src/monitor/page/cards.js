@@ -35,6 +35,7 @@ function card(id, own, { figures, run }) {
       ["in its inbox", own.inbox_messages, own.is_inbox_full ? "bad" : ""],
       ["inbox lag", own.inbox_lag_seconds ? duration(own.inbox_lag_seconds) : null],
       ["late", own.late_messages || null],
+      ["kept as late", own.kept_late_messages || null, "bad"],
       ["dropped as late", own.dropped_messages || null, "bad"],
       ["retries", own.retries || null],
       ["dead letters", own.dead_letters || null, "bad"],

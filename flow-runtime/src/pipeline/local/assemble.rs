@@ -113,7 +113,7 @@ fn assemble(mut configured: Configured, host: Host) -> Result<(Engine, Running)>
         reactor: Arc::clone(&reactor),
         threads,
         mode: Mode { until, fast_forward: options.fast_forward, is_stepped: false },
-        advice: host.advice(),
+        advice: host.advice(options.data_dir.as_deref()),
         stats: stats.clone(),
         stop: Arc::default(),
         bell: bell.clone(),

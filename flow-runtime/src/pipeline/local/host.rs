@@ -1,6 +1,7 @@
 //! Who starts a pipeline, which decides what it may take from the process.
 
 use std::cell::RefCell;
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
@@ -8,7 +9,7 @@ use flow_core::Result;
 
 use super::code::Local;
 use crate::engine::{Advice, Clock, Node, Processor};
-use crate::store::Store;
+use crate::store::{LATE_FILE, Store};
 
 pub enum Host {
     /// The process is ours. Samples are read, and streams that nothing takes go to standard output.
@@ -54,13 +55,14 @@ impl Host {
         if let Self::Check { needs } = self { needs.into_inner() } else { Vec::new() }
     }
 
-    pub fn advice(&self) -> Advice {
+    pub fn advice(&self, data_dir: Option<&Path>) -> Advice {
         Advice {
             follow: self.option("follow"),
             until_caught_up: self.option("until_caught_up"),
             finish: self.option("finish"),
             fast_forward: self.option("fast_forward"),
             dead_letter: self.option("dead_letter"),
+            late_file: data_dir.unwrap_or(Path::new("")).join(LATE_FILE).display().to_string(),
         }
     }
 }

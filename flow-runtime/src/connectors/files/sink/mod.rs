@@ -1,6 +1,7 @@
 //! Files and the standard streams as sinks.
 
 mod ledger;
+mod log;
 mod open;
 mod output_file;
 mod packed;
@@ -15,6 +16,7 @@ mod staged_rows;
 mod staging;
 mod template;
 
+pub use log::LogSink;
 pub use open::{OutputOptions, has_columns, open_sink};
 pub use pipe::ClosedPipe;
 pub use rolling::Roll;

@@ -10,11 +10,13 @@ use flow_core::{Result, bail};
 use super::cluster;
 use super::given::{Binding, Paths};
 use crate::connectors::Sink;
-use crate::connectors::files::{OutputOptions, Roll, has_columns, open_sink};
+use crate::connectors::files::{LogSink, OutputOptions, Roll, has_columns, open_sink};
+use crate::connectors::url::shown;
 pub use crate::engine::DEAD_LETTERS;
-use crate::engine::{Destinations, LetterColumns};
+use crate::engine::{Destinations, LetterColumns, LetterSink};
 use crate::pipeline::local::host::Host;
 use crate::pipeline::local::topic::Topic;
+use crate::store::LATE_FILE;
 
 pub fn streams<'b>(binding: &Binding<'b>) -> impl Iterator<Item = &'b String> + use<'b> {
     binding.spec.computations.values().flat_map(|computation| &computation.outputs)
@@ -80,14 +82,7 @@ pub fn bind(
         let sink = open(binding, "output", path, stream, &binding.spec.streams[stream])?;
         destinations.sinks.insert(stream.clone(), sink);
     }
-    if let Some(path) = &binding.options.dead_letter {
-        let is_short = has_columns(path, &LetterColumns::FirstSeven.schema());
-        destinations.letter_columns =
-            if is_short { LetterColumns::FirstSeven } else { LetterColumns::All };
-        let schema = destinations.letter_columns.schema();
-        destinations.dead_letters =
-            Some(open(binding, "dead_letter", path, DEAD_LETTERS, &schema)?);
-    }
+    destinations.letters = letter_sink(binding)?;
     let mut topics = BTreeMap::new();
     if let Host::Service(_) = binding.host {
         for stream in streams(binding) {
@@ -97,6 +92,25 @@ pub fn bind(
         }
     }
     Ok(topics)
+}
+
+/// The dead letters' sink, or else the data folder's file for late rows.
+fn letter_sink(binding: &Binding<'_>) -> Result<Option<LetterSink>> {
+    if let Some(path) = &binding.options.dead_letter {
+        let is_short = has_columns(path, &LetterColumns::FirstSeven.schema());
+        let columns = if is_short { LetterColumns::FirstSeven } else { LetterColumns::All };
+        let sink = open(binding, "dead_letter", path, DEAD_LETTERS, &columns.schema())?;
+        return Ok(Some(LetterSink { sink, columns, takes_failures: true, place: shown(path) }));
+    }
+    let mut code = binding.plan.nodes.iter().filter_map(|node| node.definition);
+    let may_have_any = code.any(|code| code.leaves_late_rows());
+    let folder = binding.options.data_dir.as_ref().filter(|_| may_have_any);
+    Ok(folder.map(|folder| folder.join(LATE_FILE)).map(|path| LetterSink {
+        place: shown(&path),
+        sink: Box::new(LogSink::new(path)),
+        columns: LetterColumns::All,
+        takes_failures: false,
+    }))
 }
 
 fn open(
