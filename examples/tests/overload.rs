@@ -67,7 +67,8 @@ fn timers_of_event_time_do_not_grow_with_the_backlog() {
         format!(r#"v{number} - - [01/May/2024:{time} +0000] "GET / HTTP/1.1" 200 5 "-" "-""#)
     };
     run.write_rows("in.log", (0..6000).map(visit));
-    holds(&run, "--input log=in.log", 2500);
+    // Its code makes the time, so from a file no timer would fire before the end.
+    holds(&run, "--input log=in.log --as-live", 2500);
 }
 
 #[test]

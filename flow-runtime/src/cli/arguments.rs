@@ -193,6 +193,9 @@ pub struct LocalFlags {
     /// Jump the clock to the next timer whenever nothing else is left to do
     #[arg(long)]
     fast_forward: bool,
+    /// Rehearse a stream: take the rows of files as they come, so that those out of order may be late
+    #[arg(long)]
+    as_live: bool,
     /// Threads for parsing and handlers [default: one per core]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
@@ -271,6 +274,7 @@ impl LocalFlags {
             finish: self.finish,
             if_unsure: self.if_unsure,
             fast_forward: self.fast_forward,
+            as_live: self.as_live,
             threads: self.threads,
             dead_letter: self.dead_letter,
             listen: self.listen,

@@ -3,6 +3,7 @@ use std::collections::BTreeMap;
 use flow_core::Result;
 
 use super::context::ConnectorContext;
+use super::partition_kind::{PartitionKind, Peeked, Rest};
 use super::source_batch::SourceBatch;
 
 /// Rows in ordered partitions, each of which can be read again from a position.
@@ -104,6 +105,18 @@ pub trait Source: Send + 'static {
     /// The same for one partition. It is asked of those that are furthest behind.
     fn backlog_of(&self, _partition: &str) -> Option<u64> {
         None
+    }
+
+    #[doc(hidden)]
+    fn kind_of(&self, _partition: &str) -> PartitionKind {
+        PartitionKind::Stream
+    }
+
+    /// Adds rows of a file that `read` has yet to give, and that no peek has given. They need only
+    /// have the columns of the batch's schema.
+    #[doc(hidden)]
+    fn peek(&mut self, _partition: &str, _records: &mut SourceBatch) -> Peeked {
+        Peeked { after: 0, rest: Rest::Nothing }
     }
 }
 

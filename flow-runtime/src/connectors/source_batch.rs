@@ -3,12 +3,13 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use flow_core::record::{Binding, Record, RecordType};
+use flow_core::row::{Cell, Cells};
 use flow_core::schema::{ReadableRow, Schema};
 use flow_core::{Error, ErrorKind, Result, bail};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::codec::Decoder;
-use super::formats::{Dialect, RowParser};
+use super::formats::{ColumnParser, Dialect, RowParser};
 use super::location::Location;
 
 /// The rows of one [`Source::read`](super::Source::read).
@@ -253,6 +254,21 @@ impl SourceBatch {
                 out.extend_from_slice(row);
                 Ok(())
             }
+        }
+    }
+
+    /// One cell of a row; `position` is its column's in the batch's own schema.
+    #[inline]
+    pub(crate) fn cell<'a>(
+        &'a self,
+        index: usize,
+        position: usize,
+        parser: &'a mut ColumnParser<'_>,
+    ) -> Option<Cell<'a>> {
+        match self.form(index) {
+            Form::Raw(decoder) => parser.parse(decoder.dialect(), self.row(index)),
+            Form::Encoded => Cells::at(self.row(index), position).ok(),
+            Form::Bad(_) => None,
         }
     }
 

@@ -27,6 +27,7 @@ pub struct RunOptions {
     pub finish: bool,
     pub if_unsure: Option<IfUnsure>,
     pub fast_forward: bool,
+    pub as_live: bool,
     pub threads: Option<NonZeroUsize>,
     pub dead_letter: Option<PathBuf>,
     pub listen: Option<String>,
@@ -67,6 +68,7 @@ impl RunOptions {
             self.finish = over.finish;
         }
         self.fast_forward |= over.fast_forward;
+        self.as_live |= over.as_live;
         self.escape_formulas |= over.escape_formulas;
         self.roll_size = over.roll_size.or(self.roll_size);
         self.roll_age = over.roll_age.or(self.roll_age);

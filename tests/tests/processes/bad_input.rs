@@ -103,14 +103,3 @@ fn a_table_row_that_does_not_fit_or_repeats_a_key_is_named() {
     assert!(ended.err.contains("prices.csv, line 3: an earlier row has the same key"));
     assert_eq!(json_lines(&ended.out)[0]["amount"], 10);
 }
-
-#[test]
-fn an_event_time_far_in_the_future_is_named() {
-    let run = sandbox("windows");
-    run.write("in.csv", "key,time\na,1001\na,4000000000\na,1002\n");
-    assert!(
-        run.ok("--input readings=in.csv --fast-forward")
-            .err
-            .contains("in.csv, line 3: the event time 2096-")
-    );
-}

@@ -113,20 +113,22 @@ fn a_plain_run_after_following_says_that_it_ends_event_time() {
 #[test]
 fn idle_input_goes_on_from_its_own_time_and_not_from_the_clock() {
     let run = sandbox("leading");
-    run.write_rows("in/1.jsonl", [reading("monday", START)]);
-    let _running = run.start(&format!("{VERDICTS} --follow"));
+    let append = |key, time| run.append("in.jsonl", &format!("{}\n", reading(key, time)));
+    append("monday", START);
+    let _running =
+        run.start("--input readings=in.jsonl --output verdicts=out.jsonl --data-dir data --follow");
     wait_for_rows(&run, 1);
 
     let mut sent = 1;
     let watermark = eventually(|| {
         std::thread::sleep(Duration::from_secs(4));
         sent += 1;
-        run.write_rows(&format!("in/{sent}.jsonl"), [reading("probe", START)]);
+        append("probe", START);
         wait_for_rows(&run, sent)[sent - 1]["watermark"].as_u64().filter(|&time| time > START - 5)
     });
     assert!(watermark < START + 600);
 
-    run.write_rows("in/next.jsonl", [reading("tuesday", START + DAY)]);
+    append("tuesday", START + DAY);
     assert_eq!(wait_for_rows(&run, sent + 1)[sent]["is_late"], false);
 }
 
@@ -136,7 +138,7 @@ fn a_row_dated_far_ahead_makes_no_other_late() {
         let run = sandbox("leading");
         let time = |row| START + row + if row == wrong { 30 * DAY } else { 0 };
         run.write_rows("in/1.jsonl", (0..5000).map(|row| reading("a", time(row))));
-        run.ok(VERDICTS);
+        run.ok(&format!("{VERDICTS} --as-live"));
         assert_eq!(late_keys(&run).len(), 0, "row {wrong}");
         let verdicts = json_lines(&run.read("out.jsonl"));
         assert!(verdicts[4999]["watermark"].as_u64().unwrap() > START + 3000);
@@ -160,6 +162,6 @@ fn a_leap_that_later_rows_agree_with_moves_the_watermark() {
     let run = sandbox("leading");
     let rows = (0..3000).map(|row| reading("a", START + row + if row < 10 { 0 } else { DAY }));
     run.write_rows("in/1.jsonl", rows.chain([reading("straggler", START + 11)]));
-    run.ok(VERDICTS);
+    run.ok(&format!("{VERDICTS} --as-live"));
     assert_eq!(late_keys(&run), ["straggler"]);
 }

@@ -16,6 +16,7 @@ fn model(files: &[Vec<(String, u64)>], turn: usize) -> (Vec<Value>, usize) {
     let mut partitions = Vec::from_iter(files.iter().map(|rows| (0, &rows[..])));
     let (mut open, mut closed, mut late, mut watermark) =
         (BTreeMap::<(u64, &String), u64>::new(), Vec::new(), 0, 0);
+    let mut held = u64::MAX;
     while let Some(next) = (0..partitions.len()).min_by_key(|&index| partitions[index].0) {
         let (mark, rest) = &mut partitions[next];
         let rows = rest.split_off(..turn.min(rest.len())).unwrap();
@@ -27,11 +28,12 @@ fn model(files: &[Vec<(String, u64)>], turn: usize) -> (Vec<Value>, usize) {
             }
             *mark = (time - 5).max(*mark);
         }
+        // A file that has been read may still grow, so it holds the watermark until the run ends.
         if rows.len() < turn {
-            partitions.remove(next);
+            held = partitions.remove(next).0.min(held);
         }
-        watermark =
-            partitions.iter().map(|partition| partition.0).min().unwrap_or(u64::MAX).max(watermark);
+        let least = partitions.iter().map(|partition| partition.0.min(held)).min();
+        watermark = least.unwrap_or(u64::MAX).max(watermark);
         closed.extend(
             open.extract_if(.., |(end, _), _| *end <= watermark)
                 .map(|((end, key), count)| json!({"key": key, "end": end, "count": count})),
@@ -60,7 +62,7 @@ fn the_engine_agrees_with_a_simple_model() {
         }
         run.write("spec.yson", format!("{{dynamic_spec={{computations={{readings_reader={{max_rows_per_batch={turn}}}; windows={{max_rows_per_batch={batch}}}}}}}}}"));
         let (ended, (expected, late)) = (
-            run.ok(&format!("{READINGS} --config spec.yson --threads {threads}")),
+            run.ok(&format!("{READINGS} --config spec.yson --threads {threads} --as-live")),
             model(&files, turn),
         );
         assert_eq!(json_lines(&ended.out), expected, "seed {seed}");

@@ -1,6 +1,7 @@
 //! The formats of files: cutting them into records, and records to rows and back.
 
 mod any;
+mod column_parser;
 mod compression;
 mod decimals;
 mod delimited;
@@ -25,6 +26,7 @@ mod times;
 mod values;
 mod writer;
 
+pub use column_parser::ColumnParser;
 pub use compression::{Compression, Member};
 pub use dialect::Dialect;
 pub use format::{Format, NO_PARQUET, is_parquet};

@@ -56,7 +56,7 @@ impl<'s> RowParser<'s> {
 
     /// Appends nothing unless it succeeds.
     #[inline]
-    fn parse_flat(&mut self, record: &[u8], out: &mut Vec<u8>) -> bool {
+    pub(super) fn parse_flat(&mut self, record: &[u8], out: &mut Vec<u8>) -> bool {
         let Some(flat) = &mut self.flat else { return false };
         let start = out.len();
         begin_row(out, self.schema.columns.len());
@@ -94,7 +94,9 @@ impl<'s> RowParser<'s> {
                 yson::from_slice_seed(record, object)
                     .map_err(|error| self.placed(error.message().into()))?
             }
-            Dialect::Delimited(header) => self.delimited(header, record, out)?,
+            Dialect::Delimited(header) => {
+                self.delimited(header, record, 0..self.schema.columns.len(), out)?
+            }
             Dialect::Text(column) => self.text(*column, record, out)?,
             Dialect::TooLong => bail!(
                 "the row is longer than the limit of 16 MiB; look for an unclosed quote or missing line breaks"
@@ -142,7 +144,14 @@ impl<'s> RowParser<'s> {
         Ok(())
     }
 
-    fn delimited(&self, header: &Header, record: &[u8], out: &mut Vec<u8>) -> Result {
+    /// Appends the cells of the `wanted` columns.
+    pub(super) fn delimited(
+        &self,
+        header: &Header,
+        record: &[u8],
+        wanted: Range<usize>,
+        out: &mut Vec<u8>,
+    ) -> Result {
         let mut fields = SmallVec::<[Field<'_>; 16]>::new();
         split(record, header.delimiter, |field| {
             fields.push(if header.is_padded { field.unpadded() } else { field });
@@ -157,7 +166,8 @@ impl<'s> RowParser<'s> {
         }
 
         let decimal_comma = header.delimiter != b',';
-        let columns = self.schema.columns.iter().zip(&header.cell_of_column);
+        let columns =
+            self.schema.columns[wanted.clone()].iter().zip(&header.cell_of_column[wanted]);
         for (id, (column, cell)) in columns.enumerate() {
             match cell.map(|cell| fields.get(cell)) {
                 Some(None) if !column.ty.is_optional() => bail!(

@@ -22,7 +22,8 @@ pub struct Collector<'a> {
     pub rejects: Vec<Reject>,
     late: Vec<Late>,
     pub tally: Tally,
-    latest: u64,
+    /// See [`RoundOutput::undistributed`].
+    undistributed: Vec<(u32, u64)>,
 }
 
 /// An input of a batch.
@@ -46,7 +47,7 @@ impl<'a> Collector<'a> {
             rejects: Vec::new(),
             late: Vec::new(),
             tally: Tally::default(),
-            latest: 0,
+            undistributed: Vec::new(),
         }
     }
 
@@ -70,7 +71,6 @@ impl<'a> Collector<'a> {
             let number = children[index];
             children[index] += 1;
             order = if self.keeps_own_order { parent.order.max(order) } else { parent.order };
-            self.latest = self.latest.max(message.settled.event_time);
             if message.distribute {
                 let header = Header {
                     origin: parent.header.origin,
@@ -81,6 +81,8 @@ impl<'a> Collector<'a> {
                 };
                 let payload = &effects.bytes[message.payload.clone()];
                 self.outputs[message.stream as usize].push(payload, header);
+            } else {
+                self.undistributed.push((parent.header.origin, message.settled.event_time));
             }
         }
 
@@ -119,7 +121,10 @@ impl<'a> Collector<'a> {
             output.late.append(&mut collector.late);
             output.tallies.push((node, std::mem::take(&mut collector.tally)));
             if own.spec.is_source() {
-                output.latest = output.latest.max(collector.latest);
+                let headers = collector.outputs.iter().flat_map(|messages| &messages.headers);
+                output.source_times.extend(headers.map(|header| header.event_time));
+                output.source_times.extend(collector.undistributed.iter().map(|&(_, time)| time));
+                output.undistributed.append(&mut collector.undistributed);
             }
         }
         output.timers[first_timer..].sort_by_key(|timer| timer.order);

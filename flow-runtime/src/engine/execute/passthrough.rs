@@ -60,7 +60,7 @@ pub fn run(
         tally.messages_out += delivery.messages.len() as u64;
         if node.spec.is_source() && assigner.is_some() {
             let times = delivery.messages.headers.iter().map(|header| header.event_time);
-            output.latest = times.fold(output.latest, u64::max);
+            output.source_times.extend(times);
         }
         output.rejects.extend(rejects);
         output.emitted.push(delivery);

@@ -46,10 +46,29 @@ pub struct RoundOutput {
     pub late: Vec<Late>,
     /// Each with its node.
     pub tallies: Vec<(usize, Tally)>,
-    /// The latest event time that a source emitted, distributed or not.
-    pub latest: u64,
+    /// Of what a source emitted, distributed or not.
+    pub source_times: TimeRange,
+    /// The origin and the event time of each message that it left undistributed.
+    pub undistributed: Vec<(u32, u64)>,
     /// Where a [`Stretch`] has ended the round. The rows from there on have had no effect.
     pub cut: Option<usize>,
+}
+
+/// The least and the greatest of some event times.
+#[derive(Clone, Copy, Default)]
+pub struct TimeRange {
+    pub earliest: Option<u64>,
+    /// 0 if there are none.
+    pub latest: u64,
+}
+
+impl Extend<u64> for TimeRange {
+    fn extend<I: IntoIterator<Item = u64>>(&mut self, times: I) {
+        for time in times {
+            self.earliest = Some(self.earliest.map_or(time, |earliest| earliest.min(time)));
+            self.latest = self.latest.max(time);
+        }
+    }
 }
 
 /// A timer that a handler has set.
@@ -128,16 +147,11 @@ impl RoundOutput {
     /// The event times of what a source's node has emitted, in the order of its rows.
     pub fn event_times_of(&self, plan: &Plan, node: usize) -> Vec<u64> {
         let own = self.emitted.iter().filter(|sent| plan.streams[sent.stream].writer == node);
-        let mut headers = Vec::from_iter(own.flat_map(|sent| &sent.messages.headers));
-        headers.sort_by_key(|header| header.origin);
-        headers.into_iter().map(|header| header.event_time).collect()
-    }
-
-    /// Which of the round's rows gave `latest`; the first, if its message was not distributed.
-    pub fn origin_of_latest(&self) -> usize {
-        let mut headers = self.emitted.iter().flat_map(|delivery| &delivery.messages.headers);
-        let latest = headers.find(|header| header.event_time == self.latest);
-        latest.map_or(0, |header| header.origin as usize)
+        let headers = own.flat_map(|sent| &sent.messages.headers);
+        let mut times = Vec::from_iter(headers.map(|header| (header.origin, header.event_time)));
+        times.extend(&self.undistributed);
+        times.sort_by_key(|&(origin, _)| origin);
+        times.into_iter().map(|(_, time)| time).collect()
     }
 }
 

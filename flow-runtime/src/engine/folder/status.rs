@@ -125,7 +125,8 @@ fn describe(holder: &TimeHolder, inputs: &BTreeMap<String, InputStatus>) -> Stri
 
 fn input(name: &str, mark: &mut FeedMark, stored: &dyn Snapshot) -> Result<InputStatus> {
     let mut marks = Vec::from_iter(StoredMarks::take(name, mark, stored)?.marks);
-    marks.sort_by_key(|(_, mark)| (mark.was_finished, mark.watermark));
+    let holder = mark.holder.as_ref();
+    marks.sort_by_key(|(id, own)| (Some(id) != holder, own.was_finished, own.watermark));
     let partitions = marks.into_iter().map(|(id, mark)| {
         let positions::Described { name, position } =
             positions::describe(&id, mark.position.as_ref().map(|at| &at.0[..]));

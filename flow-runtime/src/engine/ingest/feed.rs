@@ -10,6 +10,7 @@ use flow_core::seam::catch_panic;
 use flow_core::spec::Alignment;
 
 use super::lead::Lead;
+use super::look_ahead::LookAhead;
 use super::marks::{FeedMark, Marks};
 use super::parse::Rows;
 use super::partition::PartitionMark;
@@ -18,15 +19,24 @@ use super::reader::{self, Listed, Reader, Reading, Report, Request};
 use super::source_time::SourceTime;
 use super::standing;
 use super::stride::Stride;
-use crate::connectors::{ConnectorContext, Part, Progress, RunFacts, Source};
+use crate::connectors::{ConnectorContext, Part, PartitionKind, Progress, RunFacts, Source};
 use crate::engine::bell::Bell;
 use crate::engine::budget::Budget;
+use crate::engine::execute::RoundOutput;
 use crate::engine::plan::Plan;
 use crate::monitor::SourceFigures;
 use crate::store::{Blob, Commit, Snapshot};
 
-/// How many seconds past the clock an event time is more likely a typo than a time zone.
-const SUSPECT_LEAD: u64 = 86_400;
+/// How a source keeps its watermark from passing a row that is already in a file.
+#[derive(Clone, Copy, PartialEq)]
+enum Foresight {
+    /// It does not, or has no event time.
+    None,
+    /// It looks ahead at the column of event time.
+    Column,
+    /// Code makes the time, so the watermark waits for the end of what is there.
+    EndOfFile,
+}
 
 /// A source stream, by its node and its index in that node's contract, and what feeds it.
 pub struct SourceBinding {
@@ -55,7 +65,8 @@ pub struct Feed {
     pub replays: bool,
     /// `None` if its rows have no time but that of reading.
     pub time: Option<SourceTime>,
-    pub max_lead: Option<u64>,
+    max_lead: u64,
+    foresight: Foresight,
     /// What its source is told.
     pub is_held_back: Arc<AtomicBool>,
     /// Present where a round may take several bundles.
@@ -78,7 +89,19 @@ pub struct Opening<'a> {
     pub run: &'a RunFacts,
     /// See [`Reading::polls`].
     pub polls: bool,
+    /// Whether the watermark may pass rows of files that it has not come to.
+    pub as_live: bool,
+    pub threads: usize,
     pub bell: &'a Bell,
+}
+
+/// A round of a source's rows that has been kept.
+pub struct Handled<'a> {
+    pub plan: &'a Plan,
+    pub output: &'a RoundOutput,
+    /// Its number among all such rounds.
+    pub tick: u64,
+    pub now: u64,
 }
 
 impl Feed {
@@ -122,6 +145,12 @@ impl Feed {
         let generator = is_timed.then(|| node.spec.generator.clone().unwrap_or_default());
         let lag = generator.as_ref().map(|own| own.out_of_orderness);
         let stride = bundle_rows.zip(lag).filter(|_| opening.plan.may_join_bundles(node));
+        let foreseen_bundle = bundle_rows.filter(|_| !opening.as_live);
+        let column = node.spec.assigner.as_ref().filter(|_| !node.spec.has_code());
+        let look_ahead = column.zip(foreseen_bundle).and_then(|(assigner, bundle_rows)| {
+            let rows = saved.iter().map(|(name, mark)| (name.as_str().into(), mark.rows));
+            LookAhead::new(assigner, &schema, bundle_rows, opening.threads, rows)
+        });
         let mut feed = Self {
             name: name.as_str().into(),
             node: index,
@@ -134,10 +163,15 @@ impl Feed {
             replays: true,
             time: generator.map(|own| SourceTime::new(own, time)),
             max_lead: node.max_lead,
+            foresight: match (&look_ahead, foreseen_bundle) {
+                (Some(_), _) => Foresight::Column,
+                (None, Some(_)) => Foresight::EndOfFile,
+                (None, None) => Foresight::None,
+            },
             is_held_back,
             stride: stride.map(|(rows, lag)| Stride::new(rows, lag)),
             run: opening.run.clone(),
-            partitions: Partitions::new(order),
+            partitions: Partitions::new(order, lag.unwrap_or(0)),
             marks,
             reader,
             unstarted: Some(Reading {
@@ -146,6 +180,7 @@ impl Feed {
                 schema,
                 positions: positions.into_iter().map(|(name, at)| (name.into(), at)).collect(),
                 listed: listed.clone(),
+                look_ahead,
                 relists: opening.run.is_following,
                 polls: opening.polls,
                 is_catching_up: opening.run.is_catching_up,
@@ -168,7 +203,10 @@ impl Feed {
 
     fn relist(&mut self, listed: Vec<Listed>) {
         self.replays &= listed.iter().all(|partition| partition.replays);
-        self.partitions.relist(listed);
+        if let Some(time) = &mut self.time {
+            listed.iter().for_each(|partition| time.note(partition.kind));
+        }
+        self.partitions.relist(listed, self.foresight != Foresight::None);
     }
 
     /// Takes in what the reader has sent.
@@ -180,20 +218,36 @@ impl Feed {
                     let known = names.iter().filter_map(|name| self.partitions.named(name));
                     self.marks.forgotten.extend(known);
                 }
-                Report::Read(name, chunk) => {
-                    let Some(index) = self.partitions.named(&name) else { continue };
-                    chunk.batch.parse_ahead();
-                    self.partitions.update(index, |partition| {
-                        partition.is_asked = chunk.is_pause();
-                        partition.is_polled = chunk.is_pause();
-                        partition.chunks.push_back(chunk);
-                    });
+                Report::Foreseen(name, foreseen) => {
+                    if let Some(index) = self.partitions.named(&name) {
+                        self.partitions.update(index, |partition| partition.foresee(foreseen));
+                    }
+                }
+                Report::Read(name, chunk, kind) => {
+                    if let Some(index) = self.partitions.named(&name) {
+                        self.take_chunk(index, chunk, kind);
+                    }
                 }
                 Report::Halted => self.is_halted = true,
                 Report::Failed(error) => return Err(error),
             }
         }
         Ok(())
+    }
+
+    fn take_chunk(&mut self, index: usize, chunk: reader::Chunk, kind: PartitionKind) {
+        chunk.batch.parse_ahead();
+        if let Some(time) = &mut self.time {
+            time.note(kind);
+        }
+        let waits_for_end = self.foresight == Foresight::EndOfFile && kind.file().is_some();
+        self.partitions.update(index, |partition| {
+            partition.set_kind(kind);
+            partition.has_unseen_rows |= waits_for_end && chunk.batch.raw.len() > 0;
+            partition.is_asked = chunk.is_pause();
+            partition.is_polled = chunk.is_pause();
+            partition.chunks.push_back(chunk);
+        });
     }
 
     /// Whether it has given its last row ever.
@@ -218,10 +272,12 @@ impl Feed {
         self.partitions.in_bundle()
     }
 
-    /// The first partition that is ready, and whose watermark is not past `furthest`.
+    /// The first partition that is ready, and that holds the watermark no later than `furthest`.
     pub fn next_turn(&self, now: u64, furthest: u64) -> Option<Turn> {
-        let is_near =
-            |turn: &Turn| self.partitions[turn.partition].mark.watermark.min(now) <= furthest;
+        let is_near = |turn: &Turn| {
+            let partition = &self.partitions[turn.partition];
+            partition.hold().unwrap_or(partition.mark.watermark).min(now) <= furthest
+        };
         let turn = self.partitions.ready().find(is_near)?;
         Some(Turn { tick: self.partitions[turn.partition].last_tick, ..turn })
     }
@@ -242,7 +298,7 @@ impl Feed {
     pub fn advance(&mut self, now: u64) {
         self.is_completed |= self.has_ended() && self.bundle_rows.is_some();
         if let Some(time) = &mut self.time {
-            time.advance(&self.partitions, now, !self.run.is_catching_up);
+            time.advance(&mut self.partitions, now, !self.run.is_catching_up);
         }
     }
 
@@ -301,7 +357,7 @@ impl Feed {
         let batch = Arc::clone(&partition.chunks.front()?.batch);
         let in_bundle = self.bundle_rows.map_or(u64::MAX, |rows| rows - partition.mark.rows % rows);
         let (most, stretch) =
-            self.stride.as_ref().and_then(|stride| stride.next(&partition.mark)).unzip();
+            self.stride.as_ref().and_then(|stride| stride.next(partition)).unzip();
         let most = most.unwrap_or(in_bundle as usize).min(self.budget.get());
         Some(Rows {
             count: most.min(batch.raw.len() - partition.handled),
@@ -316,19 +372,19 @@ impl Feed {
         })
     }
 
-    /// Whether `latest` is the partition's first event time that lies far in the future.
-    pub fn leaps_ahead(&self, index: usize, latest: u64, now: u64) -> bool {
-        let bound = now.saturating_add(SUSPECT_LEAD);
-        self.bundle_rows.is_some()
-            && self.max_lead.is_none()
-            && self.partitions[index].mark.latest <= bound
-            && bound < latest
-    }
-
-    /// Notes that `count` rows have taken effect. Without `max_lead`, their latest time is enough.
-    pub fn handled(&mut self, index: usize, count: usize, times: &[u64], tick: u64) {
+    /// Notes that `count` rows have taken effect, in a round that gave `output`.
+    pub fn handled(&mut self, index: usize, count: usize, round: Handled<'_>) {
+        let Handled { plan, output, tick, now } = round;
         let bundle_rows = self.bundle_rows;
-        let lead = self.lead();
+        let lead = self.lead(now);
+        let span = output.source_times;
+        let is_usual = |time: &SourceTime| {
+            time.is_within_lead(&self.partitions[index].mark, lead, span.latest)
+        };
+        let times = &match self.time.as_ref().is_none_or(is_usual) {
+            true => vec![span.latest],
+            false => output.event_times_of(plan, self.node),
+        };
         self.has_had_rows = true;
         self.marks.changed.insert(index);
         self.partitions.update(index, |partition| {
@@ -338,9 +394,16 @@ impl Feed {
             }
             partition.handled += count;
             partition.last_tick = tick;
-            partition.silent_since = None;
+            partition.stir();
             let mark = &mut partition.mark;
+            // Of a file that an earlier release began, it stays unknown.
+            if mark.earliest.is_some() || mark.latest == 0 {
+                mark.earliest = mark.earliest.into_iter().chain(span.earliest).min();
+            }
             mark.rows += count as u64;
+            if let Some(unread) = &mut partition.unread {
+                unread.pass(mark.rows);
+            }
             mark.was_finished = false;
             mark.is_in_bundle = bundle_rows.is_some_and(|rows| !mark.rows.is_multiple_of(rows));
             lead.observe(mark.reach(), times);
@@ -350,20 +413,20 @@ impl Feed {
         }
         let before = self.partitions[index].mark.watermark;
         if !self.partitions[index].mark.is_in_bundle {
-            self.move_watermark(index);
+            self.move_watermark(index, now);
         }
         if let Some(stride) = &mut self.stride {
             stride.observe(count, self.partitions[index].mark.watermark != before);
         }
     }
 
-    fn lead(&self) -> Lead {
+    fn lead(&self, now: u64) -> Lead {
         let start = self.time.as_ref().map_or(0, |time| time.mark.watermark);
-        Lead { most: self.max_lead.unwrap_or(u64::MAX), start }
+        Lead { most: self.max_lead, start, now }
     }
 
-    fn move_watermark(&mut self, index: usize) {
-        let lead = self.lead();
+    fn move_watermark(&mut self, index: usize, now: u64) {
+        let lead = self.lead(now);
         let Some(time) = &mut self.time else { return };
         self.partitions.update(index, |partition| time.move_partition(&mut partition.mark, lead));
     }
@@ -390,12 +453,16 @@ impl Feed {
         let is_pause = chunk.is_pause();
         let progress = chunk.progress?;
 
-        let standing =
-            |mark: &PartitionMark| (mark.watermark, mark.is_in_bundle, mark.was_finished);
+        // A run that follows its input would otherwise commit once more after each pause.
+        let keeps_silence = !self.run.is_following;
+        let standing = |mark: &PartitionMark| {
+            let silent_since = mark.silent_since.filter(|_| keeps_silence);
+            (mark.watermark, mark.is_in_bundle, mark.was_finished, silent_since)
+        };
         let before = standing(&self.partitions[index].mark);
         let has_moved = chunk.end.is_some();
         if progress != Progress::More {
-            self.move_watermark(index);
+            self.move_watermark(index, now);
         }
         self.partitions.update(index, |partition| {
             let mark = &mut partition.mark;
@@ -408,9 +475,13 @@ impl Feed {
             partition.has_finished = progress == Progress::Finished;
             partition.has_caught_up = self.run.is_catching_up && progress == Progress::Waiting;
             if chunk.is_stalled {
-                partition.silent_since = None;
-            } else if chunk.batch.raw.len() == 0 {
-                partition.silent_since.get_or_insert(now);
+                partition.stir();
+            } else if progress != Progress::More || chunk.batch.raw.len() == 0 {
+                partition.fall_silent(now);
+            }
+            if self.foresight == Foresight::EndOfFile && progress != Progress::More {
+                let has_rows = |chunk: &reader::Chunk| chunk.batch.raw.len() > 0;
+                partition.has_unseen_rows &= partition.chunks.iter().any(has_rows);
             }
         });
         if has_moved || before != standing(&self.partitions[index].mark) {
@@ -434,7 +505,9 @@ impl Feed {
     pub fn save(&mut self, commit: &mut Commit) -> Result<FeedMark> {
         self.marks.save(&mut self.partitions, commit)?;
         let time = self.time.as_ref().map(|time| time.mark.clone()).unwrap_or_default();
-        Ok(FeedMark { partitions: BTreeMap::new(), is_completed: self.is_completed, time })
+        let least = self.partitions.holding().next();
+        let holder = least.map(|(_, index)| self.partitions[index].name.to_string());
+        Ok(FeedMark { partitions: BTreeMap::new(), is_completed: self.is_completed, time, holder })
     }
 
     pub fn committed(&mut self) {

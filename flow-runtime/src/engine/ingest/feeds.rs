@@ -148,7 +148,10 @@ impl Feeds {
 
     /// The watermark past which a feed waits for the others of its group.
     fn furthest(&self, feed: &Feed, now: u64) -> u64 {
-        let Some(alignment) = &feed.alignment else { return u64::MAX };
+        // Input that has an end must get there, though a file that it has read holds the watermark.
+        let Some(alignment) = feed.alignment.as_ref().filter(|_| feed.takes_turns) else {
+            return u64::MAX;
+        };
         let is_in_group = |other: &&Feed| {
             other.alignment.as_ref().is_some_and(|other| other.group == alignment.group)
         };

@@ -9,6 +9,7 @@ pub struct Lead {
     pub most: u64,
     /// What the first rows are held against: the source's watermark.
     pub start: u64,
+    pub now: u64,
 }
 
 /// How far a run of rows has come.
@@ -20,10 +21,14 @@ pub struct Reach<'a> {
 }
 
 impl Lead {
+    /// The latest time that counts at once, after rows that have come to `latest`.
+    pub fn bound(self, latest: u64) -> u64 {
+        (if latest == 0 { self.start } else { latest }).saturating_add(self.most)
+    }
+
     pub fn observe(self, Reach { latest, ahead }: Reach<'_>, times: &[u64]) {
         for &time in times {
-            let reached = if *latest == 0 { self.start } else { *latest };
-            if time <= reached.saturating_add(self.most) {
+            if time <= self.bound(*latest) {
                 *latest = time.max(*latest);
                 ahead.clear();
                 continue;
@@ -38,7 +43,10 @@ impl Lead {
     /// Takes a leap that no row has gone back on. It is decided only when a watermark is to move,
     /// so that a burst of wrong times that has ended by then has no effect.
     pub fn settle(self, reach: Reach<'_>) {
-        if reach.ahead.len() < AGREEING {
+        // A source's very first rows have only the clock to be held against.
+        let is_first = *reach.latest == 0 && self.start == 0;
+        let is_credible = is_first && reach.ahead.iter().any(|&time| time <= self.bound(self.now));
+        if reach.ahead.len() < AGREEING && !is_credible {
             return;
         }
         let times = std::mem::take(reach.ahead);

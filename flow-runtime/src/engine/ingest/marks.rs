@@ -28,6 +28,9 @@ pub struct FeedMark {
     pub is_completed: bool,
     #[serde(default)]
     pub(super) time: TimeMark,
+    /// The partition that holds its watermark back, for `status`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub holder: Option<String>,
 }
 
 /// A source's marks while no run has it.

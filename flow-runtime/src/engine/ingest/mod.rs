@@ -3,6 +3,7 @@
 mod feed;
 mod feeds;
 mod lead;
+mod look_ahead;
 mod marks;
 mod parse;
 mod parsed;
@@ -12,8 +13,10 @@ mod reader;
 mod source_time;
 mod standing;
 mod stride;
+mod succession;
+mod unread;
 
-pub use feed::{Feed, Opening, SourceBinding};
+pub use feed::{Feed, Handled, Opening, SourceBinding};
 pub use feeds::{Feeds, Pick};
 pub use marks::{FeedMark, StoredMarks};
 pub use parse::Rows;

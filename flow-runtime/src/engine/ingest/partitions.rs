@@ -4,8 +4,9 @@ use std::collections::{BTreeSet, HashMap};
 use std::ops::Index;
 use std::sync::Arc;
 
-use super::partition::{Partition, PartitionMark};
+use super::partition::{Partition, PartitionMark, Release};
 use super::reader::Listed;
+use super::succession::Succession;
 
 /// Which partition is read first: the least.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -33,14 +34,23 @@ pub struct Partitions {
     by_name: HashMap<Arc<str>, usize>,
     /// The live ones that are not paused.
     ready: BTreeSet<Turn>,
-    /// The watermarks of those that hold the source's back.
+    /// Those that hold the source's watermark back, each after the time that it holds it at.
     holding: BTreeSet<(u64, usize)>,
+    /// How many more would, if they were not idle.
+    idle: usize,
+    succession: Succession,
+    /// The source's, in seconds.
+    out_of_orderness: u64,
     live: usize,
     /// How many of the live ones have caught up.
     caught_up: usize,
     /// The places in `all` of those that were removed.
     vacant: Vec<usize>,
     in_bundle: Option<usize>,
+}
+
+fn is_idle(partition: &Partition) -> bool {
+    partition.is_awaited() && partition.release == Some(Release::Idle)
 }
 
 impl Index<usize> for Partitions {
@@ -52,13 +62,16 @@ impl Index<usize> for Partitions {
 }
 
 impl Partitions {
-    pub fn new(order: Order) -> Self {
+    pub fn new(order: Order, out_of_orderness: u64) -> Self {
         Self {
             order,
             all: Vec::new(),
             by_name: HashMap::new(),
             ready: BTreeSet::new(),
             holding: BTreeSet::new(),
+            idle: 0,
+            succession: Succession::default(),
+            out_of_orderness,
             live: 0,
             caught_up: 0,
             vacant: Vec::new(),
@@ -97,11 +110,22 @@ impl Partitions {
         self.holding.iter().copied()
     }
 
+    pub fn idle(&self) -> usize {
+        self.idle
+    }
+
+    /// Whether a later file carries on from it in time.
+    pub fn has_successor(&self, index: usize) -> bool {
+        let span = self.all[index].span(self.out_of_orderness);
+        span.is_some_and(|span| self.succession.has_successor(index, span))
+    }
+
     /// It is not live until it is listed.
     pub fn add(&mut self, name: Arc<str>, mark: PartitionMark) -> usize {
         let index = self.vacant.pop().unwrap_or(self.all.len());
         self.by_name.insert(Arc::clone(&name), index);
         let partition = Partition::new(name, mark);
+        self.succession.replace(index, None, partition.span(self.out_of_orderness));
         match self.all.get_mut(index) {
             Some(vacant) => *vacant = partition,
             None => self.all.push(partition),
@@ -112,6 +136,7 @@ impl Partitions {
     /// Takes out one that is not live.
     pub fn remove(&mut self, index: usize) {
         self.by_name.remove(&self.all[index].name);
+        self.succession.replace(index, self.all[index].span(self.out_of_orderness), None);
         self.all[index] = Partition::new("".into(), PartitionMark::default());
         self.vacant.push(index);
     }
@@ -132,19 +157,23 @@ impl Partitions {
     pub fn update<T>(&mut self, index: usize, change: impl FnOnce(&mut Partition) -> T) -> T {
         self.ready.remove(&self.turn(index));
         let partition = &mut self.all[index];
-        self.holding.remove(&(partition.mark.watermark, index));
+        if let Some(time) = partition.hold() {
+            self.holding.remove(&(time, index));
+        }
+        let span = partition.span(self.out_of_orderness);
+        self.idle -= usize::from(is_idle(partition));
         self.live -= usize::from(partition.is_live());
         self.caught_up -= usize::from(partition.is_live() && partition.has_caught_up);
         self.in_bundle.take_if(|open| *open == index);
 
         let result = change(partition);
 
+        self.holding.extend(partition.hold().map(|time| (time, index)));
+        self.succession.replace(index, span, partition.span(self.out_of_orderness));
+        self.idle += usize::from(is_idle(partition));
         if partition.is_live() {
             self.live += 1;
             self.caught_up += usize::from(partition.has_caught_up);
-            if partition.holds_time() {
-                self.holding.insert((partition.mark.watermark, index));
-            }
             if partition.mark.is_in_bundle {
                 self.in_bundle.get_or_insert(index);
             }
@@ -156,16 +185,18 @@ impl Partitions {
     }
 
     /// Partitions that the source no longer names keep their marks.
-    pub fn relist(&mut self, listed: Vec<Listed>) {
+    pub fn relist(&mut self, listed: Vec<Listed>, looks_ahead: bool) {
         let mut dropped = BTreeSet::from_iter(0..self.all.len());
-        for (order, Listed { name, replays }) in listed.into_iter().enumerate() {
+        for (order, Listed { name, replays, kind }) in listed.into_iter().enumerate() {
             let index =
                 self.named(&name).unwrap_or_else(|| self.add(name, PartitionMark::default()));
             dropped.remove(&index);
             self.update(index, |partition| {
                 if !partition.is_listed {
                     partition.reopen();
+                    partition.has_unseen_rows = looks_ahead && kind.file().is_some();
                 }
+                partition.set_kind(kind);
                 partition.order = order;
                 partition.replays = replays;
                 partition.is_listed = true;

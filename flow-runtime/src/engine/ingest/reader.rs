@@ -12,9 +12,10 @@ use flow_core::schema::Schema;
 use flow_core::seam::catch_panic;
 use flow_core::{Error, Result};
 
+use super::look_ahead::{Foreseen, LookAhead};
 use super::parsed::ParsedBatch;
 use super::standing;
-use crate::connectors::{ConnectorContext, Progress, Source, SourceBatch};
+use crate::connectors::{ConnectorContext, PartitionKind, Progress, Source, SourceBatch};
 use crate::engine::bell::Bell;
 use crate::monitor::Stats;
 
@@ -46,7 +47,9 @@ pub enum Request {
 pub enum Report {
     Listed(Vec<Listed>),
     Forgotten(Vec<String>),
-    Read(Arc<str>, Chunk),
+    Foreseen(Arc<str>, Foreseen),
+    /// With what the partition was after the read.
+    Read(Arc<str>, Chunk, PartitionKind),
     /// Nothing that was read follows this.
     Halted,
     Failed(Error),
@@ -56,6 +59,7 @@ pub enum Report {
 pub struct Listed {
     pub name: Arc<str>,
     pub replays: bool,
+    pub kind: PartitionKind,
 }
 
 /// What one read gave.
@@ -108,6 +112,7 @@ pub struct Reading {
     pub schema: Arc<Schema>,
     pub positions: HashMap<Arc<str>, Vec<u8>>,
     pub listed: Vec<Listed>,
+    pub look_ahead: Option<LookAhead>,
     /// Whether new partitions are looked for.
     pub relists: bool,
     /// Whether a partition that had nothing is read again unasked.
@@ -131,8 +136,12 @@ impl Wake for PollWaker {
 
 pub fn list(source: &mut dyn Source) -> Result<Vec<Listed>> {
     catch_panic(|| {
-        let names = source.partitions()?.into_iter();
-        Ok(names.map(|name| Listed { replays: source.replays(&name), name: name.into() }).collect())
+        let listed = source.partitions()?.into_iter().map(|name| Listed {
+            replays: source.replays(&name),
+            kind: source.kind_of(&name),
+            name: name.into(),
+        });
+        Ok(listed.collect())
     })
 }
 
@@ -229,13 +238,13 @@ impl Worker {
     fn serve(&mut self, requests: &Receiver<Request>) -> Result {
         let context = self.reading.context.clone();
         self.forget();
+        for Listed { name, .. } in self.reading.listed.clone() {
+            self.look_ahead(&name, None)?;
+        }
         loop {
             let wait = self.next_poll.saturating_duration_since(Instant::now());
             match requests.recv_timeout(wait) {
-                Ok(Request::Read(partition)) => context.call(|| {
-                    self.read(partition, None);
-                    Ok(())
-                })?,
+                Ok(Request::Read(partition)) => context.call(|| self.read(partition, None))?,
                 Ok(Request::Committed(positions)) => {
                     for (partition, position) in positions {
                         context.call(|| self.reading.source.committed(&partition, &position))?;
@@ -273,7 +282,7 @@ impl Worker {
             let usual = time.min(std::mem::replace(&mut self.last_listing_time, time));
             self.next_listing = Instant::now() + RELIST.max(usual * IDLE_SHARE);
         }
-        self.poll();
+        self.poll()?;
         if started >= self.next_backlog {
             let asked = Instant::now();
             self.show_backlog();
@@ -283,24 +292,28 @@ impl Worker {
         Ok(())
     }
 
-    fn poll(&mut self) {
+    fn poll(&mut self) -> Result {
         let started = Instant::now();
         let is_woken = self.shared.is_woken.swap(false, Ordering::SeqCst);
         let is_full = is_woken || started >= self.next_full_poll;
         let skipped = if is_full { 0 } else { self.polled.len().saturating_sub(RECENT) };
         for (partition, progress) in self.polled.split_off(skipped) {
             // Even with no room: the rows in hand may be waiting for this partition's watermark.
-            self.read(partition, Some(progress));
+            self.read(partition, Some(progress))?;
         }
         if is_full {
             self.next_full_poll = started + FULL_POLL.min(started.elapsed() * 2 * IDLE_SHARE);
         }
+        Ok(())
     }
 
     fn forget(&mut self) {
         let forgotten = self.reading.source.forgotten();
         for partition in &forgotten {
             self.reading.positions.remove(partition.as_str());
+            if let Some(look_ahead) = &mut self.reading.look_ahead {
+                look_ahead.forget(partition);
+            }
         }
         if !forgotten.is_empty() {
             self.report(Report::Forgotten(forgotten));
@@ -312,17 +325,43 @@ impl Worker {
         if listed != self.reading.listed {
             self.is_listed = listed.iter().map(|listed| Arc::clone(&listed.name)).collect();
             self.polled.retain(|(partition, _)| self.is_listed.contains(partition));
+            let changed = self.changed_among(&listed);
             self.reading.listed.clone_from(&listed);
             self.report(Report::Listed(listed));
+            for partition in &changed {
+                self.look_ahead(partition, None)?;
+            }
         }
         self.forget();
         Ok(())
     }
 
+    /// Those that are new or have changed, but for those that the next poll reads anyway.
+    fn changed_among(&self, listed: &[Listed]) -> Vec<Arc<str>> {
+        let before = self.reading.listed.iter().map(|old| (&old.name, old.kind));
+        let before = HashMap::<_, _>::from_iter(before);
+        let polled = HashSet::<_>::from_iter(self.polled.iter().map(|(name, _)| name));
+        let changed = listed.iter().filter(|new| before.get(&new.name) != Some(&new.kind));
+        changed.filter(|new| !polled.contains(&new.name)).map(|new| Arc::clone(&new.name)).collect()
+    }
+
+    /// Reports the times of a file's rows, before any of those rows.
+    fn look_ahead(&mut self, partition: &Arc<str>, just_read: Option<&SourceBatch>) -> Result {
+        let Reading { source, context, look_ahead: Some(look_ahead), .. } = &mut self.reading
+        else {
+            return Ok(());
+        };
+        if source.kind_of(partition).file().is_some() {
+            let foreseen = look_ahead.look(&mut **source, context, partition, just_read)?;
+            self.report(Report::Foreseen(Arc::clone(partition), foreseen));
+        }
+        Ok(())
+    }
+
     /// A poll that finds what was `known` is not reported.
-    fn read(&mut self, partition: Arc<str>, known: Option<Progress>) {
+    fn read(&mut self, partition: Arc<str>, known: Option<Progress>) -> Result {
         if self.is_halted || !self.is_listed.contains(&partition) {
-            return;
+            return Ok(());
         }
         let Reading { source, schema, positions, .. } = &mut self.reading;
         let is_probe = known.is_some() && !self.shared.has_room();
@@ -354,11 +393,14 @@ impl Worker {
         {
             self.polled.push((Arc::clone(&partition), said));
             if known == Some(said) {
-                return;
+                return Ok(());
             }
         }
+        self.look_ahead(&partition, Some(&chunk.batch.raw))?;
+        let kind = self.reading.source.kind_of(&partition);
         self.shared.in_hand.fetch_add(chunk.batch.raw.size(), Ordering::Relaxed);
-        self.report(Report::Read(partition, chunk));
+        self.report(Report::Read(partition, chunk, kind));
+        Ok(())
     }
 
     fn show_backlog(&self) {

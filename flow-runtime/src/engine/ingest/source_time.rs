@@ -4,8 +4,13 @@ use flow_core::spec::Generator;
 use serde::{Deserialize, Serialize};
 
 use super::lead::{Lead, Reach};
-use super::partition::PartitionMark;
+use super::partition::{PartitionMark, Release};
 use super::partitions::Partitions;
+use super::succession::MOMENT;
+use crate::connectors::{FileFacts, PartitionKind};
+
+/// For how many seconds a file that does not change is waited for, unless `idle_after` says.
+const FILE_IDLE_AFTER: u64 = 86_400;
 
 /// What the data folder keeps.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -18,6 +23,9 @@ pub struct TimeMark {
     /// Of all its rows together, so that files too short to agree on a leap can do so among them.
     latest: u64,
     ahead: Vec<u64>,
+    /// When any of its files was last written, if it has had one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    written_at: Option<u64>,
 }
 
 impl TimeMark {
@@ -33,11 +41,28 @@ pub struct SourceTime {
     idle_at: Option<u64>,
     /// The clock when it last had no partition to wait for, and had none since.
     unheld_since: Option<u64>,
+    /// The file that was written last, of those that this run has had.
+    newest_file: Option<FileFacts>,
 }
 
 impl SourceTime {
     pub fn new(generator: Generator, mark: TimeMark) -> Self {
-        Self { generator, mark, idle_at: None, unheld_since: None }
+        Self { generator, mark, idle_at: None, unheld_since: None, newest_file: None }
+    }
+
+    pub fn note(&mut self, kind: PartitionKind) {
+        let Some(file) = kind.file() else { return };
+        self.mark.written_at = self.mark.written_at.max(Some(file.modified));
+        if self.newest_file.is_none_or(|newest| newest.modified <= file.modified) {
+            self.newest_file = Some(file);
+        }
+    }
+
+    /// Whether rows up to `latest` are all within `max_lead`, both of a partition and of the source.
+    pub fn is_within_lead(&self, partition: &PartitionMark, lead: Lead, latest: u64) -> bool {
+        partition.ahead.is_empty()
+            && self.mark.ahead.is_empty()
+            && latest <= lead.bound(partition.latest).min(lead.bound(self.mark.latest))
     }
 
     /// Moves a partition's watermark up to its rows.
@@ -54,31 +79,65 @@ impl SourceTime {
         self.idle_at.is_some()
     }
 
-    /// Moves to the least watermark of the partitions that count. With none, it goes as far as the
-    /// data went, and once all are idle, on from there at the clock's pace.
-    pub fn advance(&mut self, partitions: &Partitions, now: u64, may_idle: bool) {
-        let idle = self.generator.idle.filter(|_| may_idle);
-        let is_idle = |silent_since: Option<u64>| {
-            idle.zip(silent_since).is_some_and(|((after, _), since)| {
-                now.saturating_sub(since) >= after.as_secs().max(1)
-            })
-        };
-        let holding = partitions.holding().len();
-        let most_idle = (idle.map_or(0.0, |(_, ratio)| ratio) * holding as f64) as usize;
-        let least = partitions.holding().enumerate().find(|&(rank, (_, index))| {
-            rank >= most_idle || !is_idle(partitions[index].silent_since)
-        });
+    /// In seconds.
+    fn idle_after(&self) -> Option<u64> {
+        self.generator.idle.map(|(after, _)| after.as_secs().max(1))
+    }
 
-        self.unheld_since = (holding == 0).then(|| self.unheld_since.unwrap_or(now));
-        let reached = least.map_or(self.mark.furthest, |(_, (watermark, _))| watermark);
-        self.mark.watermark = self.mark.watermark.max(reached.min(now));
+    /// Why the partition need not be waited for any more, if it need not.
+    fn release_of(&self, partitions: &Partitions, index: usize, now: u64) -> Option<Release> {
+        let quiet_since = partitions[index].quiet_since()?;
+        let is_file = partitions[index].kind.file().is_some();
+        if is_file && partitions.has_successor(index) {
+            return Some(Release::Succeeded);
+        }
+        let after = self.idle_after().or(is_file.then_some(FILE_IDLE_AFTER))?;
+        let share = self.generator.idle.map_or(1.0, |(_, share)| share);
+        let most_idle = (share * (partitions.holding().len() + partitions.idle()) as f64) as usize;
+        let is_idle = now.saturating_sub(quiet_since) >= after && partitions.idle() < most_idle;
+        is_idle.then_some(Release::Idle)
+    }
 
+    /// Whether a source that no partition holds back has been quiet for long enough to be idle.
+    fn has_fallen_idle(&self, partitions: &Partitions, now: u64) -> bool {
+        let has_lasted = |since: u64, after: u64| now.saturating_sub(since) >= after;
+        match (self.mark.written_at, self.idle_after().zip(self.unheld_since)) {
+            (Some(written_at), _) => {
+                has_lasted(written_at, self.idle_after().unwrap_or(FILE_IDLE_AFTER))
+            }
+            (None, Some((after, since))) => partitions.idle() > 0 || has_lasted(since, after),
+            (None, None) => false,
+        }
+    }
+
+    /// Whether silence means that nothing happens. Between two drops it does not: the next one has
+    /// the rows of that time.
+    fn is_live(&self) -> bool {
+        let Some(after) = self.idle_after() else { return false };
+        self.mark.written_at.is_none()
+            || self.newest_file.is_some_and(|file| file.is_log(after.min(MOMENT)))
+    }
+
+    /// Moves to the least time that a partition holds it at. With none, it goes as far as the data
+    /// went; and once a live source is idle, on from there at the clock's pace, if it `may_drift`.
+    pub fn advance(&mut self, partitions: &mut Partitions, now: u64, may_drift: bool) {
         let idle_before = self.idle_at.take();
-        if least.is_none() && (holding > 0 || is_idle(self.unheld_since)) {
+        if partitions.in_bundle().is_some() {
+            return;
+        }
+        let least = loop {
+            let Some((time, index)) = partitions.holding().next() else { break None };
+            let Some(release) = self.release_of(partitions, index, now) else { break Some(time) };
+            partitions.update(index, |partition| partition.release = Some(release));
+        };
+        self.mark.watermark = self.mark.watermark.max(least.unwrap_or(self.mark.furthest).min(now));
+
+        self.unheld_since = least.is_none().then(|| self.unheld_since.unwrap_or(now));
+        if least.is_none() && self.has_fallen_idle(partitions, now) {
             self.idle_at = Some(now);
-            let passed = idle_before.map_or(0, |before| now - before);
             // Before its first row it has no time to go on from.
-            if self.mark.watermark > 0 {
+            if may_drift && self.is_live() && self.mark.watermark > 0 {
+                let passed = idle_before.map_or(0, |before| now - before);
                 self.drift_to(self.mark.watermark + passed, now);
             }
         }

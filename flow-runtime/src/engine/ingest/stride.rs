@@ -1,6 +1,6 @@
 //! How many rows to offer a round, where it may take several bundles.
 
-use super::partition::PartitionMark;
+use super::partition::Partition;
 use crate::engine::budget::Budget;
 use crate::engine::execute::Stretch;
 
@@ -18,14 +18,21 @@ impl Stride {
     }
 
     /// The most rows for the partition's next round; `None` if that ends with its bundle.
-    pub fn next(&self, mark: &PartitionMark) -> Option<(usize, Stretch)> {
+    pub fn next(&self, partition: &Partition) -> Option<(usize, Stretch)> {
         let Self { rows, bundle_rows, lag } = *self;
+        let mark = &partition.mark;
         let latest = mark.watermark.saturating_add(lag);
-        let begun = (mark.rows % bundle_rows as u64) as usize;
         // One that had finished loses its place in the order of reading after a bundle.
-        (rows > bundle_rows && mark.latest <= latest && !mark.was_finished).then(|| {
-            (rows.next_multiple_of(bundle_rows) - begun, Stretch { begun, bundle_rows, latest })
-        })
+        let is_steady = mark.latest <= latest && mark.ahead.is_empty() && !mark.was_finished;
+        if rows <= bundle_rows || !is_steady {
+            return None;
+        }
+        let begun = (mark.rows % bundle_rows as u64) as usize;
+        let mut most = rows.next_multiple_of(bundle_rows) - begun;
+        if let Some(row) = partition.held_until_row() {
+            most = most.min((row - mark.rows) as usize);
+        }
+        Some((most, Stretch { begun, bundle_rows, latest }))
     }
 
     pub fn observe(&mut self, rows: usize, has_moved: bool) {

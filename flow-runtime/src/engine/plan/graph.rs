@@ -80,7 +80,7 @@ impl Plan {
             let mut timers = node.contract.streams_in(Role::Timer);
             !node.calls_out() && timers.all(|(_, timer)| is_operator_timer(timer))
         };
-        !source.spec.has_code() && source.max_lead.is_none() && self.nodes.iter().all(is_steady)
+        !source.spec.has_code() && self.nodes.iter().all(is_steady)
     }
 
     /// The source computation that `name` stands for: its id, a stream that it feeds, or a source

@@ -13,6 +13,9 @@ use flow_core::{Result, operators};
 
 use crate::store::Encoding;
 
+/// In seconds, unless a message's type says.
+const MAX_LEAD: u64 = 86_400;
+
 pub struct Node {
     pub spec: ComputationSpec,
     pub definition: Option<&'static Definition>,
@@ -25,7 +28,7 @@ pub struct Node {
     /// By state of the contract.
     pub tables: Vec<TablePlan>,
     /// For a source, in seconds. No spec can say it, so it comes from the message's type.
-    pub max_lead: Option<u64>,
+    pub max_lead: u64,
 }
 
 pub struct TablePlan {
@@ -94,7 +97,7 @@ impl Node {
         let event_time = records.find_map(|record| record.event_time.as_ref());
         let max_lead = event_time.and_then(|time| parse_duration(time.max_lead?));
         Ok(Self {
-            max_lead: max_lead.map(|lead| lead.as_secs()),
+            max_lead: max_lead.map_or(MAX_LEAD, |lead| lead.as_secs()),
             spec: computation.clone(),
             definition,
             contract,

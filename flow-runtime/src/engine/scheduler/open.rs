@@ -178,8 +178,15 @@ fn accept(
         is_halted: Arc::default(),
         stats: setup.stats.clone(),
     };
-    let opening =
-        Opening { plan, snapshot, run: &run, polls: !setup.mode.is_stepped, bell: &setup.bell };
+    let opening = Opening {
+        plan,
+        snapshot,
+        run: &run,
+        polls: !setup.mode.is_stepped,
+        as_live: setup.mode.as_live,
+        threads: setup.threads,
+        bell: &setup.bell,
+    };
     let mut feeds = Feeds::open(std::mem::take(&mut setup.sources), &checkpoint.sources, &opening)?;
     feeds.are_paused = letters.is_some();
     Ok(Accepted {

@@ -1,14 +1,13 @@
 //! A round of each kind: choosing its work, running it, and keeping or undoing it.
 
 use flow_core::seam::Role;
-use flow_core::time::Timestamp;
 use flow_core::{Error, Result, bail};
 
 use super::epochs::Epochs;
 use super::stages::{Origins, Stages, reached};
 use crate::engine::budget::Budget;
 use crate::engine::execute::{Halt, Round, RoundLimit, RoundOutput};
-use crate::engine::ingest::{Feed, Pick, Rows};
+use crate::engine::ingest::{Feed, Handled, Pick, Rows};
 use crate::engine::time::Group;
 
 /// What came of offering some kind of work a round. The greater says more.
@@ -172,18 +171,8 @@ fn keep_rows(
 ) -> Result {
     let tick = stages.feeds.next_tick();
     let feed = &mut stages.feeds.all[pick.feed];
-    if feed.leaps_ahead(pick.partition, output.latest, now) {
-        tracing::warn!(
-            "{}: the event time {} is in the future, which makes the rows after it late; if it is a typo, mend it and start afresh, or set `#[event_time(max_lead = \"1h\")]`",
-            rows.location(output.origin_of_latest()),
-            Timestamp::from_secs(output.latest)
-        );
-    }
-    let times = match feed.max_lead {
-        Some(_) => output.event_times_of(&stages.plan, feed.node),
-        None => vec![output.latest],
-    };
-    feed.handled(pick.partition, rows.count, &times, tick);
+    let handled = Handled { plan: &stages.plan, output: &output, tick, now };
+    feed.handled(pick.partition, rows.count, handled);
     stages.stats.lock().sources.entry(feed.name.to_string()).or_default().rows += rows.count as u64;
     for visitor in &mut stages.time.visitors {
         visitor.reopen();

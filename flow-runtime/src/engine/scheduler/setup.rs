@@ -49,6 +49,8 @@ pub struct Mode {
     pub until: Until,
     /// Whether the clock jumps to the next timer when nothing else is left to do.
     pub fast_forward: bool,
+    /// Whether files are read as a stream would come, with no look at the rows ahead.
+    pub as_live: bool,
     /// Whether the caller takes each step, and wants the same result on every run. Sources are then
     /// read only when it says so, and nothing depends on how long things take.
     pub is_stepped: bool,

@@ -112,7 +112,12 @@ fn assemble(mut configured: Configured, host: Host) -> Result<(Engine, Running)>
         clock: Clock::default(),
         reactor: Arc::clone(&reactor),
         threads,
-        mode: Mode { until, fast_forward: options.fast_forward, is_stepped: false },
+        mode: Mode {
+            until,
+            fast_forward: options.fast_forward,
+            as_live: options.as_live,
+            is_stepped: false,
+        },
         advice: host.advice(options.data_dir.as_deref()),
         stats: stats.clone(),
         stop: Arc::default(),

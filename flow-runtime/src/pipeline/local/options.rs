@@ -109,6 +109,13 @@ impl Options {
         self
     }
 
+    /// Rehearses a stream: the rows of files are taken as they come, so those that are further out
+    /// of order than `out_of_orderness` may be late.
+    pub fn as_live(mut self) -> Self {
+        self.run.as_live = true;
+        self
+    }
+
     /// How many threads parse rows and run handlers that do not await. With 0, one per core.
     pub fn threads(mut self, count: usize) -> Self {
         self.run.threads = NonZeroUsize::new(count);

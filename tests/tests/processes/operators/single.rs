@@ -1,6 +1,6 @@
 //! What the commands say of an operator, and what a data folder makes of a changed one.
 
-use flow_tests::{Sandbox, eventually, http_get, json_lines};
+use flow_tests::{Sandbox, json_lines};
 use serde_json::{Value, json};
 
 use crate::sandbox;
@@ -49,12 +49,12 @@ fn many_rows_of_one_second_end_at_the_bundle_that_moves_the_watermark() {
     run.write_rows("in.jsonl", (0..30_000).map(row));
     let first = json!({ "key": "k", "count": 20_999 });
 
-    run.fails(COUNTS, 1, &["line 21701"]);
+    run.fails(&format!("{COUNTS} --as-live"), 1, &["line 21701"]);
     assert_eq!(json_lines(&run.read("out.jsonl")), std::slice::from_ref(&first));
 
-    run.ok("--input lines=in.jsonl --output counts=all.jsonl --dead-letter dead.jsonl");
+    run.ok("--input lines=in.jsonl --output counts=all.jsonl --dead-letter dead.jsonl --as-live");
     assert_eq!(json_lines(&run.read("all.jsonl")), [first, json!({ "key": "k", "count": 1 })]);
-    assert_eq!(json_lines(&run.read("dead.jsonl")).len(), 1);
+    assert_eq!(json_lines(&run.read("dead.jsonl")).len(), 9000, "one is bad, and the rest late");
 }
 
 #[test]
@@ -104,27 +104,6 @@ fn the_commands_show_an_operator_and_what_it_holds() {
     let waiting =
         json!([{ "stream": "lines", "time": "2024-05-01T10:01:01Z", "row": line("a", 61) }]);
     assert_eq!(run.state("sorter", "flow-order")[0]["value"]["waiting"], waiting);
-}
-
-#[test]
-fn a_late_row_with_no_stream_is_counted_and_warned_of() {
-    const WARNING: &str = "`counter` has dropped 1 messages that came too late";
-    let run = sandbox("minutes");
-    run.write_rows("in.jsonl", [line("a", 7200)]);
-    run.ok(&format!("{COUNTS} --until-caught-up"));
-
-    run.append("in.jsonl", &format!("{}\n", line("b", 0)));
-    let ended = run.ok(&format!("{COUNTS} --until-caught-up --companion SELF"));
-    assert!(ended.err.contains(WARNING), "{}", ended.err);
-
-    run.append("in.jsonl", &format!("{}\n", line("c", 0)));
-    let running = run.start(&format!("{COUNTS} --follow --listen 0"));
-    let address = running.logged("monitoring at http://");
-    let get = |path| http_get(&address, "localhost", path).1;
-    let metric = r#"flow_dropped_messages_total{computation="counter"} 1"#;
-    eventually(|| get("/metrics").contains(metric).then_some(()));
-    assert!(get("/page/figures").contains(r#""subtitle":"tumbling(1m) by "#));
-    assert!(running.stop("TERM").err.contains(WARNING));
 }
 
 #[test]

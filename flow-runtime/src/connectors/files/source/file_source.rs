@@ -14,11 +14,11 @@ use super::identify::Answers;
 use super::known::Known;
 use super::probe::Probe;
 use super::read::{LastRow, Request, Stop, Text, TextReader, pipe};
-use super::tracked::Whereabouts;
 use crate::connectors::context::ConnectorContext;
 use crate::connectors::formats::{Compression, Format};
 use crate::connectors::source::{Progress, Source};
 use crate::connectors::source_batch::SourceBatch;
+use crate::connectors::{PartitionKind, Peeked, Rest};
 
 /// How many files are kept open, and how many of those that are costly to open again.
 const MOST_OPEN: usize = 64;
@@ -135,14 +135,12 @@ impl Files {
                 continue;
             }
             let has_work = file.has_work();
-            if has_work {
+            has_grown_unseen |= has_work && !file.is_open();
+            let is_wanted = has_work || file.log.is_open;
+            if is_wanted {
                 self.left_out.remove(&file.id);
-                has_grown_unseen |= !file.is_open();
             }
-            if has_work
-                || matches!(file.whereabouts, Whereabouts::At(_))
-                    && !self.left_out.contains(&file.id)
-            {
+            if is_wanted || file.found().is_some() && !self.left_out.contains(&file.id) {
                 ids.push(file.id.to_string());
             }
         }
@@ -280,5 +278,20 @@ impl Source for FileSource {
     fn backlog_of(&self, id: &str) -> Option<u64> {
         let known = &self.files.as_ref()?.known;
         Some(known.files[*known.by_id.get(id)?].unread_bytes())
+    }
+
+    fn kind_of(&self, id: &str) -> PartitionKind {
+        let known = self.files.as_ref().map(|files| &files.known);
+        let file = known.and_then(|known| Some(&known.files[*known.by_id.get(id)?]));
+        file.map_or(PartitionKind::Stream, |file| PartitionKind::File(file.facts()))
+    }
+
+    fn peek(&mut self, id: &str, rows: &mut SourceBatch) -> Peeked {
+        match &mut self.files {
+            Some(Files { probe, known, .. }) if let Some(&index) = known.by_id.get(id) => {
+                known.files[index].peek(probe, rows)
+            }
+            _ => Peeked { after: 0, rest: Rest::Nothing },
+        }
     }
 }

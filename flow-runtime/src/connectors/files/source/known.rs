@@ -10,6 +10,7 @@ use flow_core::Result;
 
 use super::find::{Found, Input, Role, Stat, is_same_log, list, live_path, name_of, nanoseconds};
 use super::identify::{Answers, Doubts, Fate, Identified, Look, identify};
+use super::logs;
 use super::mark::{Mark, shown};
 use super::probe::Probe;
 use super::tracked::{Tracked, Whereabouts};
@@ -122,6 +123,10 @@ impl Known {
             self.settled = Some(listing);
         }
         self.apply(identified);
+        let roles = logs::roles(&self.files, &self.inputs);
+        for (file, role) in self.files.iter_mut().zip(roles) {
+            file.log = role;
+        }
         Ok(true)
     }
 

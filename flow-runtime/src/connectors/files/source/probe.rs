@@ -41,6 +41,19 @@ fn at<T>(found: &Found, result: io::Result<T>) -> io::Result<T> {
     })
 }
 
+fn content_of(
+    file: Watched,
+    found: &Found,
+    format: Format,
+    mark: &Mark,
+) -> io::Result<Option<Content>> {
+    let content = match found.is_parquet() {
+        true => Content::of_parquet(file, mark),
+        false => Content::of_text(file, format, mark),
+    };
+    at(found, content)
+}
+
 /// Ends where a packed file is cut or damaged. Reading its rows will report that.
 struct Readable(Text);
 
@@ -71,18 +84,21 @@ impl Probe {
         format: Format,
         mark: &Mark,
     ) -> io::Result<Option<Content>> {
-        let file = self.open(found)?;
-        at(
-            found,
-            match found.is_parquet() {
-                true => Content::of_parquet(file, mark),
-                false => Content::of_text(file, format, mark),
-            },
-        )
+        content_of(self.open(found)?, found, format, mark)
+    }
+
+    /// The same, only to peek at.
+    pub fn unchecked_content(
+        &self,
+        found: &Found,
+        format: Format,
+        mark: &Mark,
+    ) -> io::Result<Option<Content>> {
+        content_of(self.open(found)?.unchecked(), found, format, mark)
     }
 
     pub fn text(&self, found: &Found) -> io::Result<impl Read + use<>> {
-        Ok(Readable(self.open(found)?.unchecked_text()))
+        Ok(Readable(self.open(found)?.unchecked().text()))
     }
 
     /// The mark's position in the file, if that begins with what was read.

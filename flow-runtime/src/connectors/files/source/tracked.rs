@@ -8,13 +8,16 @@ use std::time::{Duration, Instant};
 use flow_core::{Error, Result};
 
 use super::find::{Found, Role, Stat, live_name, name_of};
+use super::logs::LogRole;
 use super::mark::{Mark, shown};
+use super::peek::{Peeker, Target};
 use super::probe::{PATIENCE, Probe};
 use super::read::{Content, LastRow, Request, Stop, has_changed};
 use crate::connectors::files::position::Position;
 use crate::connectors::formats::Format;
 use crate::connectors::source::Progress;
 use crate::connectors::source_batch::SourceBatch;
+use crate::connectors::{FileFacts, Peeked, Rest};
 
 /// How long a writer may go on with a file that no input has any more.
 const GRACE: Duration = Duration::from_secs(2);
@@ -29,9 +32,11 @@ pub struct Tracked {
     /// As of the last read, which is ahead of the last commit.
     pub mark: Mark,
     pub whereabouts: Whereabouts,
+    pub log: LogRole,
     /// The mark has changed since the engine was last given it.
     is_unsaved: bool,
     content: Option<Content>,
+    peeker: Option<Box<Peeker>>,
     /// The file as it was when a read last got to its end, and what that read said.
     rest: Option<(Stat, Stop)>,
     /// Since when no input has had it, and it has given no row.
@@ -68,6 +73,8 @@ impl Tracked {
             whereabouts: Whereabouts::Outside,
             is_unsaved: false,
             content: None,
+            peeker: None,
+            log: LogRole::default(),
             away_since: None,
             is_suspect: false,
             has_finished: false,
@@ -149,6 +156,7 @@ impl Tracked {
         }
         if is_other_inode {
             self.rest = None;
+            self.peeker = None;
         }
         let is_aside = found.role == Role::Aside;
         self.edit(|mark| {
@@ -190,8 +198,44 @@ impl Tracked {
         if std::mem::take(&mut self.is_unsaved) {
             rows.advance(self.mark.to_bytes());
         }
-        self.has_finished = progress == Progress::Finished;
-        Ok(progress)
+        let peeker = self.peeker.take().filter(|_| progress == Progress::More);
+        self.peeker = peeker.and_then(|peeker| peeker.after_read(rows.len() as u64)).map(Box::new);
+
+        // A finished file is left out of the partitions, and so could hold event time no longer.
+        let stays =
+            progress == Progress::Finished && self.log.is_open && probe.context.is_following();
+        self.has_finished = progress == Progress::Finished && !stays;
+        Ok(if stays { Progress::Waiting } else { progress })
+    }
+
+    pub fn peek(&mut self, probe: &Probe, rows: &mut SourceBatch) -> Peeked {
+        let last_row = self.last_row(probe);
+        let found = match &self.whereabouts {
+            Whereabouts::At(found) if self.rest.is_none_or(|(stat, _)| stat != found.stat) => found,
+            // What is left of it can be had only through the reader that has it open.
+            Whereabouts::Missing if self.content.is_some() && self.rest.is_none() => {
+                return Peeked { after: 0, rest: Rest::Unknown };
+            }
+            _ => return Peeked { after: 0, rest: Rest::Nothing },
+        };
+        let target = Target { probe, found, format: self.format, last_row };
+        let peeker = self.peeker.get_or_insert_with(|| Box::new(Peeker::at(&self.mark)));
+        peeker.peek(target, &self.mark, rows)
+    }
+
+    pub fn facts(&self) -> FileFacts {
+        const SECOND: u64 = 1_000_000_000;
+        let stat =
+            self.found().map(|found| found.stat).or(self.mark.notes.stat).unwrap_or_default();
+        let born = Some(stat.identity.born).filter(|&born| born > 0).unwrap_or(stat.modified);
+        FileFacts {
+            may_grow: self.log.is_open,
+            length: stat.length,
+            modified: stat.modified.div_ceil(SECOND),
+            written_for: stat.modified.saturating_sub(born) / SECOND,
+            is_named: self.log.is_named,
+            is_successor: self.log.is_successor,
+        }
     }
 
     fn wait_out(&mut self, error: Error, probe: &Probe) -> Result<Progress> {
@@ -279,8 +323,6 @@ impl Tracked {
         // Taken first, so that whatever is added during the read shows as a change.
         let stat =
             listed.map_or_else(|| content.file.file.metadata().map(|it| Stat::of(&it)), Ok)?;
-        // A packed member is whole, so its last line is.
-        let last_row = if content.file.compression.is_some() { LastRow::Whole } else { last_row };
 
         let mut mark = self.mark.clone();
         mark.notes.stat = Some(stat);

@@ -38,6 +38,8 @@ pub struct Watched {
     pub compression: Option<Compression>,
     /// It ends here, however it grows.
     limit: u64,
+    /// Whether a packed member must be found whole before any of it is given.
+    is_checked: bool,
     context: ConnectorContext,
     place: Arc<Mutex<Place>>,
 }
@@ -73,17 +75,24 @@ impl Watched {
         context: &ConnectorContext,
     ) -> Self {
         let context = context.clone();
-        Self { file: Arc::new(file), compression, limit, context, place: Arc::default() }
+        Self {
+            file: Arc::new(file),
+            compression,
+            limit,
+            is_checked: true,
+            context,
+            place: Arc::default(),
+        }
     }
 
-    /// All its text. Of a packed file, no member is given before it has been found whole.
+    /// For a look at its text that gives the pipeline no rows.
+    pub fn unchecked(self) -> Self {
+        Self { is_checked: false, ..self }
+    }
+
+    /// All its text.
     pub fn text(&self) -> Text {
-        decoded(self.clone(), self.compression, Some(Self::fork))
-    }
-
-    /// All its text, only to compare it with another.
-    pub fn unchecked_text(&self) -> Text {
-        decoded(self.clone(), self.compression, None)
+        decoded(self.clone(), self.compression, self.is_checked.then_some(Self::fork as Fork<Self>))
     }
 
     /// The rest of a plain file of UTF-8.

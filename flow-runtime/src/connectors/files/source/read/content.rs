@@ -7,7 +7,7 @@ use flow_core::Result;
 use super::bytes::Watched;
 #[cfg(feature = "parquet")]
 use super::parquet::ParquetRows;
-use super::request::{Request, Stop};
+use super::request::{LastRow, Request, Stop};
 use super::text::TextReader;
 use crate::connectors::files::position::{Position, Stamp};
 use crate::connectors::files::source::mark::{Mark, Notes};
@@ -90,7 +90,9 @@ fn read_text(
     mark: &mut Mark,
     batch: &mut SourceBatch,
 ) -> Result<Stop> {
-    let (block, stop) = reader.read(request)?;
+    // A packed member is whole, so its last line is.
+    let last_row = if file.compression.is_some() { LastRow::Whole } else { request.last_row };
+    let (block, stop) = reader.read(Request { last_row, ..request })?;
     if let Some(mut block) = block {
         block.stamp = stamp(file)?;
         block.notes = Notes {
