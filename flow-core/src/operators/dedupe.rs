@@ -70,31 +70,37 @@ impl Interceptor for Deduplicator {
         }
 
         let time = stream.time_of(input)?;
-        let oldest = watermark(cx) - self.bound;
+        let reached = watermark(cx);
+        let oldest = reached - self.memory();
         let mut state = state::<Sightings>(0, cx)?;
         let is_repeated = |&kept: &Micros| kept >= oldest && (time - kept).abs() <= self.bound;
         if state.as_ref().is_some_and(|sightings| sightings.kept.iter().any(is_repeated)) {
             return Ok(false);
         }
 
-        // An older row may repeat one that is forgotten.
-        if time >= oldest {
-            let sightings = state.get_or_insert_default();
-            sightings.kept.push(time);
-            self.arm(sightings, out);
-        } else {
+        // It may repeat one that is forgotten.
+        if time < reached - self.bound {
             stream.set_aside(input, out, cx)?;
             return Ok(false);
         }
+        let sightings = state.get_or_insert_default();
+        sightings.kept.push(time);
+        self.arm(sightings, out);
         Ok(true)
     }
 }
 
 impl Deduplicator {
+    /// How long a sighting is kept: a row that is the bound behind the watermark may repeat one that
+    /// is twice that.
+    fn memory(&self) -> Micros {
+        2 * self.bound
+    }
+
     fn expire(&self, out: &mut Output<'_>, cx: &Context<'_>) -> Result {
         let mut state = state::<Sightings>(0, cx)?;
         let Some(sightings) = &mut *state else { return Ok(()) };
-        let oldest = sightings.alarm.ring(cx)?.max(watermark(cx)) - self.bound;
+        let oldest = sightings.alarm.ring(cx)?.max(watermark(cx)) - self.memory();
         sightings.kept.retain(|kept| *kept >= oldest);
         self.arm(sightings, out);
         state.take_if(|sightings| sightings.kept.is_empty());
@@ -104,7 +110,7 @@ impl Deduplicator {
     /// The timer emits nothing, so it holds the watermark no earlier than it fires.
     fn arm(&self, sightings: &mut Sightings, out: &mut Output<'_>) {
         if let Some(first) = sightings.kept.iter().min() {
-            let due = first + self.bound + 1;
+            let due = first + self.memory() + 1;
             sightings.alarm.set(due, due, out);
         }
     }

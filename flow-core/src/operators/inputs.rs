@@ -89,6 +89,10 @@ impl InputStream {
             .map_err(|error| Error::new(ErrorKind::Permanent, error))
     }
 
+    pub fn drops_late_rows(&self) -> bool {
+        matches!(self.late, LateRoute::Nowhere)
+    }
+
     /// Sends a late message where the computation says.
     #[cold]
     pub fn set_aside(&self, input: &Input<'_>, out: &mut Output<'_>, cx: &Context<'_>) -> Result {

@@ -109,11 +109,15 @@ impl Joiner {
         Ok(())
     }
 
-    /// A right row is never late: behind the watermark, it still serves the left rows to come.
+    /// Behind the watermark a right row is late, as published pairs may lack it. It still serves the
+    /// left rows to come.
     fn keep_right(&self, stream: &InputStream, out: &mut Output<'_>, cx: &Context<'_>) -> Result {
         let (_, input) = cx.input()?;
         let time = stream.time_of(input)?;
         stream.check(input, cx)?;
+        if time < watermark(cx) {
+            stream.set_aside(input, out, cx)?;
+        }
         let mut state = self.waiting.open(cx)?;
         let is_superseded = state.as_ref().is_some_and(|waiting| time < waiting.rows.floor(RIGHT));
         if is_superseded || has_null_key(input, cx)? {

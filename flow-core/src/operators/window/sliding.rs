@@ -75,6 +75,12 @@ impl<A: Accumulate> Sliding<A> {
         span_at(time, self.width, self.offset)
     }
 
+    /// The end of the first window that has the slice.
+    #[inline]
+    pub fn first_end(&self, slice: &Range<Micros>) -> Micros {
+        self.end_after(slice.start)
+    }
+
     /// The end of the first window that ends after `reached` and has the slice.
     #[inline]
     pub fn first_open_end(&self, slice: &Range<Micros>, reached: Micros) -> Option<Micros> {

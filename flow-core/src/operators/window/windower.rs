@@ -85,13 +85,13 @@ impl<A: Accumulate> Windower<A> {
         }
     }
 
-    /// Makes the message's slice the current one; `false` if all its windows have closed.
+    /// Makes the message's slice the current one; `false` if it is late.
     #[inline]
     fn assign(&self, stream: &InputStream, out: &mut Output<'_>, cx: &Context<'_>) -> Result<bool> {
         let reached = self.reached(cx);
         let time = if self.follows_clock { reached } else { stream.time_of(cx.input()?.1)? };
         let mut state = self.open(cx)?;
-        let Some((span, mut due)) = self.place(state.as_ref(), time, reached)? else {
+        let Some((span, mut due)) = self.place(stream, state.as_ref(), time, reached)? else {
             return Ok(false);
         };
         let windows = state.get_or_insert_with(|| Windows::new(&self.shape));
@@ -119,6 +119,7 @@ impl<A: Accumulate> Windower<A> {
     #[inline]
     fn place(
         &self,
+        stream: &InputStream,
         windows: Option<&Windows<A>>,
         time: Micros,
         reached: Micros,
@@ -127,7 +128,10 @@ impl<A: Accumulate> Windower<A> {
         let span = match (&self.assigner, known) {
             (Assigner::Sliding(sliding), known) => {
                 let slice = known.unwrap_or_else(|| sliding.slice_at(time));
-                return Ok(sliding.first_open_end(&slice, reached).map(|end| (slice, end)));
+                // A published result lacks the row, which nobody would learn if the open ones took it.
+                let is_late = !stream.drops_late_rows() && sliding.first_end(&slice) <= reached;
+                let end = sliding.first_open_end(&slice, reached).filter(|_| !is_late);
+                return Ok(end.map(|end| (slice, end)));
             }
             (&Assigner::Session { gap, .. }, _) => {
                 let end =

@@ -38,13 +38,14 @@ struct Windows {
 }
 
 impl Windows {
-    fn of(events: &[Event], spans_at: impl Fn(i64) -> Vec<Range<i64>>) -> Self {
+    /// A row is late if any of its windows has closed. The open ones take it only if it `is_dropped`.
+    fn of(events: &[Event], is_dropped: bool, spans_at: impl Fn(i64) -> Vec<Range<i64>>) -> Self {
         let mut windows = Self::default();
         for event in events {
             let mut spans = spans_at(event.time);
-            spans.retain(|span| span.end > event.watermark);
-            if spans.is_empty() {
+            if spans.iter().any(|span| span.end <= event.watermark) {
                 windows.late.push(event.row());
+                spans.retain(|span| is_dropped && span.end > event.watermark);
             }
             for span in spans {
                 windows.ids.entry((event.key, span.start, span.end)).or_default().push(event.id);
@@ -53,8 +54,8 @@ impl Windows {
         windows
     }
 
-    fn sliding(events: &[Event], size: i64, every: i64, offset: i64) -> Self {
-        Self::of(events, |time| {
+    fn sliding(events: &[Event], size: i64, every: i64, offset: i64, is_dropped: bool) -> Self {
+        Self::of(events, is_dropped, |time| {
             let last = (time - offset) / every * every + offset;
             let starts = (0..).map(|back| last - back * every);
             starts.map(|start| start..start + size).take_while(|span| span.end > time).collect()
@@ -102,20 +103,26 @@ impl Windows {
     }
 }
 
-/// A sighting counts until the watermark has passed its bound.
-fn dedupe(events: &[Event], bound: i64) -> Vec<Event> {
+/// The rows that are kept, and those that are too late to be judged.
+fn dedupe(events: &[Event], bound: i64) -> (Vec<Event>, Vec<Value>) {
     let mut kept = Vec::<Event>::new();
+    let mut late = Vec::new();
     for event in events {
         let is_repeated = |earlier: &Event| {
             earlier.joins(event)
                 && (earlier.time - event.time).abs() <= bound
-                && earlier.time + bound >= event.watermark
+                && earlier.time + 2 * bound >= event.watermark
         };
-        if !kept.iter().any(is_repeated) {
+        if kept.iter().any(is_repeated) {
+            continue;
+        }
+        if event.key.is_some() && event.time + bound < event.watermark {
+            late.push(event.row());
+        } else {
             kept.push(*event);
         }
     }
-    kept
+    (kept, late)
 }
 
 fn in_order(events: &[Event]) -> Vec<Value> {
@@ -193,14 +200,14 @@ fn pair_rows(pairs: &[Pair], keeps: impl Fn(&Pair) -> bool) -> Vec<Value> {
 
 /// By stream. `midnights` are those of the calendar window's zone.
 pub fn outputs(events: &[Event], midnights: &[i64]) -> BTreeMap<&'static str, Vec<Value>> {
-    let tumbling = Windows::sliding(events, 10_000, 10_000, 3000);
-    let uneven = Windows::sliding(events, 3500, 1500, -1000);
+    let tumbling = Windows::sliding(events, 10_000, 10_000, 3000, false);
+    let uneven = Windows::sliding(events, 3500, 1500, -1000, false);
     let sessions = Windows::sessions(events, 2000);
-    let days = Windows::of(events, |time| {
+    let days = Windows::of(events, true, |time| {
         let days = midnights.windows(2).map(|day| day[0]..day[1]);
         days.filter(|day| day.contains(&time)).collect()
     });
-    let unique = dedupe(events, 1500);
+    let (unique, dedupe_late) = dedupe(events, 1500);
 
     let (lefts, rights): (Vec<_>, Vec<_>) = events.iter().partition(|event| event.id % 2 == 0);
     let full = full_join(&lefts, &rights, -500..=1000);
@@ -212,14 +219,15 @@ pub fn outputs(events: &[Event], midnights: &[i64]) -> BTreeMap<&'static str, Ve
         ("tumbling", tumbling.rows()),
         ("after_window", tumbling.rolled_up(30_000, 3000)),
         ("tumbling_late", tumbling.late),
-        ("sliding", Windows::sliding(events, 40_000, 2000, 0).rows()),
+        ("sliding", Windows::sliding(events, 40_000, 2000, 0, true).rows()),
         ("uneven", uneven.rows()),
         ("uneven_late", uneven.late),
         ("daily", days.rows()),
         ("session", sessions.rows()),
         ("session_late", sessions.late),
         ("unique", unique.iter().map(Event::row).collect()),
-        ("after_dedupe", Windows::sliding(&unique, 10_000, 10_000, 3000).rows()),
+        ("dedupe_late", dedupe_late),
+        ("after_dedupe", Windows::sliding(&unique, 10_000, 10_000, 3000, false).rows()),
         ("in_order", in_order(events)),
         ("in_order_late", late(events)),
         ("ttl", expiring_counts(events, 1500)),
@@ -228,9 +236,10 @@ pub fn outputs(events: &[Event], midnights: &[i64]) -> BTreeMap<&'static str, Ve
         ("full", pair_rows(&full, |_| true)),
         ("full_late_lefts", late(&lefts)),
         ("full_late_rights", late(&rights)),
-        ("after_join", Windows::sliding(&never_late, 1000, 1000, 0).rows()),
+        ("after_join", Windows::sliding(&never_late, 1000, 1000, 0, false).rows()),
         ("as_of", pair_rows(&as_of(&lefts, &rights, i64::MAX), |_| true)),
         ("as_of_late", late(&lefts)),
+        ("as_of_late_rights", late(&rights)),
         ("within", pair_rows(&as_of(&lefts, &rights, 2000), has_both)),
     ])
 }

@@ -117,7 +117,8 @@ fn check_history(seed: u64) -> BTreeSet<&'static str> {
     let expected = model::outputs(&events, &midnights);
 
     let run = sandbox("operators");
-    let mut arguments = "--config spec.yson --input events=in.jsonl --data-dir data --as-live".to_owned();
+    let mut arguments =
+        "--config spec.yson --input events=in.jsonl --data-dir data --as-live".to_owned();
     for stream in expected.keys().chain(&["early"]) {
         arguments += &format!(" --output {stream}={stream}.jsonl");
     }
