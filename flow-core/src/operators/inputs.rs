@@ -20,6 +20,8 @@ pub(super) struct InputStream {
     check: fn(&Binding, &[u8]) -> Result,
     /// The column of event time, if that can be finer than seconds.
     fine_time: Option<usize>,
+    /// The column that tells a window's final results from its early ones.
+    is_final: Option<usize>,
     late: LateRoute,
 }
 
@@ -49,6 +51,7 @@ impl Inputs {
                 handler: input.handler,
                 check: input.check,
                 fine_time,
+                is_final: input.record.final_column.and_then(|name| schema.position(name)),
                 late: match late.get(declared) {
                     Some(Late::Stream) => LateRoute::Output(Late::streams_among(&late[..declared])),
                     Some(Late::Drop) => LateRoute::Nowhere,
@@ -80,6 +83,13 @@ impl InputStream {
         };
         // A config may take event time from another column, and watermarks then follow that one.
         Ok(fine.filter(|fine| (whole..whole + SECOND).contains(fine)).unwrap_or(whole))
+    }
+
+    /// Whether the message is a window's result so far, which its final one will repeat.
+    #[inline]
+    pub fn is_early_result(&self, input: &Input<'_>) -> Result<bool> {
+        let Some(position) = self.is_final else { return Ok(false) };
+        Ok(matches!(Cells::at(input.payload, position)?, Cell::Bool(false)))
     }
 
     /// Fails a message that does not fit its type now, and not the timer that would release it.

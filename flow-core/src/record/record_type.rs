@@ -17,6 +17,8 @@ pub struct RecordType {
     pub event_time: Option<EventTime>,
     /// Whether a field is marked `#[window(..)]`. A window then gives it its event time.
     pub is_window_result: bool,
+    /// The column of its `#[window(is_final)]`.
+    pub final_column: Option<&'static str>,
 }
 
 /// One field of a [`RecordType`].

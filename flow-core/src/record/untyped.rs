@@ -46,6 +46,7 @@ impl Record for Row {
         fields: None,
         event_time: None,
         is_window_result: false,
+        final_column: None,
     };
 
     fn from_fields(fields: &Fields<'_, '_>) -> Result<Row> {

@@ -38,6 +38,7 @@ macro_rules! record {
                 fields: Some(&[$(Field { name: stringify!($name), ty: <$ty>::column_type, kind: None, has_default: false, from: None, notation: || None }),*]),
                 event_time: None,
                 is_window_result: false,
+                final_column: None,
             };
 
             fn from_fields(fields: &Fields<'_, '_>) -> Result<Self> {

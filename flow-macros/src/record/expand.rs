@@ -136,6 +136,9 @@ fn record(ty: &Type, fields: &[Field], streams: &[LitStr]) -> TokenStream {
     let (at, any) = own.as_ref().map(|_| (quote!('__at), quote!('static))).unzip();
     let is_window_result = fields.iter().any(|field| field.window.is_some());
     items.extend(is_window_result.then(|| window::result(ty, fields)));
+    let tells_final = |field: &&Field| field.window.as_ref().is_some_and(|part| part == "is_final");
+    let final_column = fields.iter().find(tells_final).and_then(|field| field.column.as_ref());
+    let final_column = final_column.map_or(quote!(None), |column| quote!(Some(#column)));
     let label = name.to_string();
     let location = location(name);
     let nested = ty.flow_type(
@@ -158,6 +161,7 @@ fn record(ty: &Type, fields: &[Field], streams: &[LitStr]) -> TokenStream {
                 fields: ::core::option::Option::Some(&[#(#columns),*]),
                 event_time: #event_time,
                 is_window_result: #is_window_result,
+                final_column: ::core::option::Option::#final_column,
             };
 
             #[inline]

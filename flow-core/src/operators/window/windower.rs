@@ -40,6 +40,9 @@ impl<A: Accumulate> Interceptor for Windower<A> {
         let Some(stream) = self.inputs.get(input.stream) else {
             return self.on_timer(instance, out, cx);
         };
+        if stream.is_early_result(input)? {
+            return Ok(false);
+        }
         let is_in_time = self.assign(stream, out, cx)?;
         if !is_in_time {
             stream.set_aside(input, out, cx)?;
