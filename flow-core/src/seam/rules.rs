@@ -48,6 +48,19 @@ impl Contract {
         Ok(())
     }
 
+    /// To a worker, an event time of 0 means none. `effects` must have been settled.
+    pub fn refuse_time_zero(&self, batch: &Batch<'_>, effects: &Effects) -> Result<(), Failure> {
+        let Some(assigner) = &self.assigner else { return Ok(()) };
+        let Some(message) = effects.messages.iter().find(|it| it.settled.event_time == 0) else {
+            return Ok(());
+        };
+        let problem = format!(
+            "column `{}`: a cluster takes no event time of 0; give the row its real time",
+            assigner.column
+        );
+        Err(self.blame(batch, Some(message.settled.parent), problem.into()))
+    }
+
     #[inline]
     fn settle_message(
         &self,
@@ -208,7 +221,7 @@ impl Contract {
 
 fn checked_event_time(seconds: i128) -> Result<u64> {
     match u64::try_from(seconds) {
-        Ok(seconds @ 1..=MAX_EVENT_TIME) => Ok(seconds),
+        Ok(seconds @ ..=MAX_EVENT_TIME) => Ok(seconds),
         _ => bail!(
             "the event time {seconds} is not between 1970 and 2100 in Unix seconds; if it counts milliseconds, use `#[event_time(millis)]`"
         ),

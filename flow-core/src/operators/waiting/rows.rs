@@ -8,7 +8,7 @@ use super::{Lane, Timeline};
 use crate::function::{Context, StateMut};
 use crate::operators::alarm::Alarm;
 use crate::operators::inputs::Inputs;
-use crate::operators::micros::{self, Micros};
+use crate::operators::micros::{Micros, SECOND};
 use crate::operators::readable::instant;
 use crate::operators::time_operator::state;
 use crate::operators::{Late, Site, shape};
@@ -132,7 +132,7 @@ impl<'a> Row<'a> {
             stream: self.stream,
             key,
             id,
-            event_time: micros::event_time_of(time),
+            event_time: (time / SECOND) as u64,
             system_time: u64::from_le_bytes(*system_time),
             trigger: 0,
             payload: self.payload,

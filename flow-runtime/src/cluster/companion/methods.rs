@@ -220,6 +220,7 @@ impl Companion {
         batch.busy = Some(watched.busy());
         let effects = self.reactor.process(&bound.job, &batch).map_err(|failure| failure.error)?;
         contract.refuse_late_rows(&batch, &effects).map_err(|failure| failure.error)?;
+        contract.refuse_time_zero(&batch, &effects).map_err(|failure| failure.error)?;
         check_state_sizes(contract, &batch, &effects)?;
         reply::write(&bound, request, &batch, &effects, reply);
 
