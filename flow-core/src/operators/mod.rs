@@ -30,7 +30,7 @@ pub use order::InOrder;
 pub use readable::readable_state;
 pub use reserved::{
     is_operator_state, is_operator_timer, is_operator_visitor, is_part_of_operator, names,
-    possible_deferring_timers, visits_at_the_end_of_time,
+    possible_deferring_timers, visits_at_the_end_of_time, waits_for_rows,
 };
 pub use retry::Retries;
 pub use time_operator::{Site, TimeOperator};

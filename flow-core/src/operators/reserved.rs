@@ -49,6 +49,12 @@ pub fn is_operator_timer(stream: &LocalStream) -> bool {
     stream.role == Role::Timer && [WINDOW, DEDUPE, ORDER, JOIN, TTL].contains(&stream.id.as_str())
 }
 
+/// Whether the timer is an operator's that waits only for rows. That of `ttl` must keep its order
+/// with the computation's own timers.
+pub fn waits_for_rows(timer: &str) -> bool {
+    [WINDOW, DEDUPE, ORDER, JOIN].contains(&timer)
+}
+
 /// Whether the visitor is an operator's, and so passes over the keys of operators' states too.
 pub fn is_operator_visitor(name: &str) -> bool {
     [JOIN_END, TTL].contains(&name)

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
 use flow_core::Result;
+use flow_core::operators::waits_for_rows;
 use flow_core::spec::{TimeKind, TimerSpec};
 
 use super::holds::Holds;
@@ -22,6 +23,8 @@ pub struct TimerQueue {
     pub kind: TimeKind,
     /// The streams whose watermarks fire it, each with its delay.
     pub watches: Vec<(usize, u64)>,
+    /// Whether all its timers are due once its input has ended, as they wait only for rows.
+    pub ends_with_input: bool,
     merges: bool,
     table: String,
     hold_table: String,
@@ -61,6 +64,8 @@ impl TimerQueue {
             stream: global(&spec.id),
             kind: spec.kind,
             watches: watches.map(|(id, delay)| (global(id), delay)).collect(),
+            // A failed call sets its timer again to wait for a retry.
+            ends_with_input: waits_for_rows(&spec.id) && !node.calls_out(),
             merges: spec.deduplicates,
             table: timer_table(&node.spec.id, &spec.id),
             hold_table: hold_table(&node.spec.id, &spec.id),

@@ -51,6 +51,7 @@ impl Watermarks {
     pub fn reached_by(&self, queue: &TimerQueue, now: u64, held: impl Fn(usize) -> u64) -> u64 {
         let watched = |&(stream, delay): &(usize, u64)| {
             let time = match queue.kind {
+                TimeKind::EventTime if queue.ends_with_input && self.ended[stream] => u64::MAX,
                 TimeKind::EventTime => self.times[stream].min(held(stream)),
                 _ => now,
             };
