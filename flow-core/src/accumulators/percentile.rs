@@ -8,7 +8,8 @@ use serde_bytes::ByteBuf;
 use super::Merge;
 use super::summary::{Summary, written_as};
 
-/// The value that `P` percent of the numbers do not exceed, within 1%. Its column is that value.
+/// The least of the numbers that `P` percent of them do not exceed, within 1%: the nearest rank.
+/// Its column is that value.
 ///
 /// It is a DDSketch. One that is read from a stream has only what [`get`](Self::get) gives; any
 /// other use fails the call.
@@ -34,7 +35,14 @@ impl<const P: u8> Percentile<P> {
     ///
     /// If `rank` is not between 0 and 1.
     pub fn quantile(&self, rank: f64) -> Option<f64> {
-        self.0.whole().0.quantile(rank).expect("a quantile's rank is between 0 and 1")
+        assert!((0.0..=1.0).contains(&rank), "a quantile's rank is between 0 and 1");
+        let sketch = &self.0.whole().0;
+        let count = sketch.total_weight() as f64;
+        // The factor keeps 0.07 of 100, which is 7.000000000000001, from rounding up to 8.
+        let index = (rank * count * (1.0 - 2.0 * f64::EPSILON)).ceil().max(1.0) - 1.0;
+        // The sketch rounds its own rank down, so it is asked for one a little past the index.
+        let share = if index == 0.0 { 0.0 } else { ((index + 0.25) / (count - 1.0)).min(1.0) };
+        sketch.quantile(share).expect("the share is between 0 and 1")
     }
 }
 
