@@ -96,6 +96,11 @@ impl Cluster {
         ];
         self.client(defaults, &fixed)
     }
+
+    /// One to ask for ends that include open transactions.
+    pub fn uncommitted_consumer(&self) -> Result<Consumer> {
+        self.client(&[], &[("isolation.level", "read_uncommitted")])
+    }
 }
 
 /// The error's own text has the value, which may be a password under a mistyped key.

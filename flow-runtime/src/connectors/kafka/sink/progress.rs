@@ -29,7 +29,7 @@ impl ProgressTopic {
     pub fn new(cluster: &Cluster, name: String, key: String) -> Result<Self> {
         Ok(Self {
             consumer: cluster.consumer(&key, &[("fetch.wait.max.ms", "5")])?,
-            uncommitted: cluster.client(&[], &[("isolation.level", "read_uncommitted")])?,
+            uncommitted: cluster.uncommitted_consumer()?,
             name,
             key,
         })

@@ -13,11 +13,12 @@ use super::block::Position;
 use super::fetcher::Fetcher;
 use super::layout::Layout;
 use super::partition::{Gap, Partition, Stop, Tombstones};
-use super::watcher::{View, Watcher};
+use super::transactions::await_open_transactions;
+use super::watcher::{Observer, View, Watcher};
 use crate::connectors::kafka::cluster::{Cluster, Consumer, REQUEST_TIME, explain};
 use crate::connectors::positions::EARLIEST;
 use crate::connectors::server::{Resync, await_server};
-use crate::connectors::{ConnectorContext, Progress, Source, SourceBatch};
+use crate::connectors::{ConnectorContext, PartitionKind, Progress, Source, SourceBatch};
 
 /// For the backlog, until records have been seen.
 const GUESSED_RECORD_BYTES: u64 = 100;
@@ -111,8 +112,17 @@ impl KafkaSource {
         }
 
         let group = options.group.clone().unwrap_or_else(|| default_group(context.name()));
-        let consumer = options.cluster.consumer(&group, &[])?;
-        let view = Arc::new(await_server(&context, || View::take(&consumer, &options.topic))?);
+        let observer = Observer {
+            committed: options.cluster.consumer(&group, &[])?,
+            uncommitted: options.cluster.uncommitted_consumer()?,
+        };
+        let is_endless = context.is_following() && !options.is_finite;
+        let mut view = await_server(&context, || View::take(&observer, &options.topic))?;
+        if !is_endless {
+            let wanted = |index| options.reads(index);
+            view = await_open_transactions(view, wanted, (&observer, &options.topic), &context)?;
+        }
+        let view = Arc::new(view);
         let count = view.ends.len() as i32;
         let gone = stored.split_off(&count);
         if let Some(first) = gone.keys().next() {
@@ -120,14 +130,13 @@ impl KafkaSource {
             self.resync.allow(&problem, "read what there is now")?;
         }
         let of_group = match options.start {
-            Start::Group => {
-                await_server(&context, || group_offsets(&consumer, &options.topic, count))?
-            }
+            Start::Group => await_server(&context, || {
+                group_offsets(&observer.committed, &options.topic, count)
+            })?,
             _ => BTreeMap::new(),
         };
 
         let first_partitions = stored.values().next().map_or(count, |known| known.first_partitions);
-        let is_endless = context.is_following() && !options.is_finite;
         let mut partitions = Vec::new();
         for index in (0..count).filter(|&index| options.reads(index)) {
             let end = view.ends[index as usize];
@@ -156,7 +165,7 @@ impl KafkaSource {
         }
 
         let mut reading = Reading {
-            watcher: Watcher::start(consumer, &options.topic, Arc::clone(&view), &context)?,
+            watcher: Watcher::start(observer, &options.topic, Arc::clone(&view), &context)?,
             context,
             group,
             partitions,
@@ -390,5 +399,14 @@ impl Source for KafkaSource {
     fn backlog_of(&self, name: &str) -> Option<u64> {
         let (reading, index) = self.reading.as_ref().zip(self.options.index_of(name))?;
         reading.backlog(reading.partitions.iter().find(|partition| partition.index == index)?)
+    }
+
+    fn kind_of(&self, name: &str) -> PartitionKind {
+        match self.reading.as_ref().zip(self.options.index_of(name)) {
+            Some((reading, index)) if !self.options.is_finite => PartitionKind::Log {
+                has_open_transaction: reading.view.has_open_transaction(index),
+            },
+            _ => PartitionKind::Stream,
+        }
     }
 }

@@ -5,6 +5,7 @@ mod fetcher;
 mod kafka_source;
 mod layout;
 mod partition;
+mod transactions;
 mod watcher;
 
 pub use kafka_source::{KafkaSource, SourceOptions, Start};

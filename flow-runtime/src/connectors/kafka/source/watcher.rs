@@ -20,22 +20,38 @@ const PERIOD: Duration = Duration::from_secs(1);
 /// How long the end of a run waits for the group to take its last offsets.
 const LAST_REPORT_TIME: Duration = Duration::from_millis(1500);
 
-/// How the topic stood. Both lists are by partition.
+/// The clients that ask about a topic.
+pub struct Observer {
+    pub committed: Consumer,
+    pub uncommitted: Consumer,
+}
+
+/// How the topic stood. The lists are by partition.
 pub struct View {
     pub asked_at: Instant,
     pub beginnings: Vec<i64>,
+    /// Where reading has to stop, which is before any open transaction.
     pub ends: Vec<i64>,
+    /// Where writing had got to just before.
+    pub high_watermarks: Vec<i64>,
 }
 
 impl View {
-    pub fn take(consumer: &Consumer, topic: &str) -> Result<Self> {
+    pub fn take(Observer { committed, uncommitted }: &Observer, topic: &str) -> Result<Self> {
         let asked_at = Instant::now();
-        let partitions = expect_topic(consumer, topic)?.partitions;
+        let partitions = expect_topic(committed, topic)?.partitions;
+        serve_events(uncommitted);
+        let high_watermarks = offsets(uncommitted, topic, partitions, Offset::End)?;
         Ok(Self {
             asked_at,
-            beginnings: offsets(consumer, topic, partitions, Offset::Beginning)?,
-            ends: offsets(consumer, topic, partitions, Offset::End)?,
+            beginnings: offsets(committed, topic, partitions, Offset::Beginning)?,
+            ends: offsets(committed, topic, partitions, Offset::End)?,
+            high_watermarks,
         })
+    }
+
+    pub fn has_open_transaction(&self, partition: i32) -> bool {
+        self.ends.get(partition as usize) < self.high_watermarks.get(partition as usize)
     }
 
     /// Whether the brokers have answered lately.
@@ -62,7 +78,7 @@ pub struct Watcher {
 }
 
 struct Worker {
-    consumer: Consumer,
+    observer: Observer,
     topic: String,
     context: ConnectorContext,
     shared: Arc<Mutex<Shared>>,
@@ -74,7 +90,7 @@ struct Worker {
 
 impl Watcher {
     pub fn start(
-        consumer: Consumer,
+        observer: Observer,
         topic: &str,
         view: Arc<View>,
         context: &ConnectorContext,
@@ -82,7 +98,7 @@ impl Watcher {
         let shared = Shared { view, failed_at: None, error: None, committed: BTreeMap::new() };
         let shared = Arc::new(Mutex::new(shared));
         let mut worker = Worker {
-            consumer,
+            observer,
             topic: topic.to_owned(),
             context: context.clone(),
             shared: Arc::clone(&shared),
@@ -128,7 +144,7 @@ impl Drop for Watcher {
 
 impl Worker {
     fn look(&self) {
-        match View::take(&self.consumer, &self.topic) {
+        match View::take(&self.observer, &self.topic) {
             Ok(view) => {
                 lock(&self.shared).view = Arc::new(view);
                 self.context.report_recovery();
@@ -144,8 +160,8 @@ impl Worker {
     }
 
     fn report(&mut self) {
-        serve_events(&self.consumer);
-        if let Some(outcome) = self.consumer.context().take_report() {
+        serve_events(&self.observer.committed);
+        if let Some(outcome) = self.observer.committed.context().take_report() {
             self.is_reporting = false;
             self.check(outcome);
         }
@@ -163,7 +179,7 @@ impl Worker {
         for (&partition, &offset) in committed {
             offsets.add_partition_offset(&self.topic, partition, Offset::Offset(offset))?;
         }
-        self.consumer.commit(&offsets, CommitMode::Async)
+        self.observer.committed.commit(&offsets, CommitMode::Async)
     }
 
     /// The group's offsets are only for show, so a failure stops nothing.
