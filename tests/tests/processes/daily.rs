@@ -100,14 +100,29 @@ fn catching_up_leaves_a_half_written_line() {
 }
 
 #[test]
-fn a_plain_run_after_following_says_that_it_ends_event_time() {
+fn a_plain_run_after_following_only_catches_up() {
     let run = sandbox("windows");
     run.write_rows("in/1.jsonl", [reading("a", 1001), reading("a", 1021)]);
     let running = run.start(&format!("{WINDOWS} --follow"));
     wait_for_rows(&run, 1);
     running.stop("TERM");
-    let said = run.ok(WINDOWS).err;
-    assert!(said.contains("ends event time for good") && said.contains("--until-caught-up"));
+    assert!(run.ok(WINDOWS).err.contains("catches up and stops"));
+
+    run.append("in/1.jsonl", &format!("{}\n{}\n", reading("a", 1022), reading("a", 1041)));
+    let _running = run.start(&format!("{WINDOWS} --follow"));
+    assert_eq!(wait_for_rows(&run, 2)[1], json!({"key": "a", "end": 1030, "count": 2}));
+}
+
+#[test]
+fn finishing_with_no_input_is_refused_while_a_file_has_unread_rows() {
+    let run = sandbox("windows");
+    run.write_rows("in/1.jsonl", [reading("a", 1001)]);
+    run.ok(&format!("{WINDOWS} --until-caught-up"));
+    run.append("in/1.jsonl", &format!("{}\n", reading("a", 1002)));
+    let parts = ["in/1.jsonl has rows that have not been read", "--input readings=PATH"];
+    run.fails("--output windows=out.jsonl --data-dir data --finish", 1, &parts);
+    run.ok(&format!("{WINDOWS} --finish"));
+    assert_eq!(json_lines(&run.read("out.jsonl")), [json!({"key": "a", "end": 1010, "count": 2})]);
 }
 
 #[test]

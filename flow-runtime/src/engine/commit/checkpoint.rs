@@ -14,7 +14,7 @@ pub struct Checkpoint {
     /// The data folder's id, which makes its message ids differ from any other's.
     pub salt: Option<u64>,
     pub clock_offset: u64,
-    /// Whether any run has only caught up, and whether the last one followed its input.
+    /// Whether any run has only caught up, and whether any has followed its input.
     pub has_caught_up: bool,
     pub was_following: bool,
     pub sources: BTreeMap<String, FeedMark>,

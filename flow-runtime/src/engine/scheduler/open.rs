@@ -166,7 +166,7 @@ fn accept(
     let letters = setup.replay.as_ref().map(|path| Unreplayed::read(path, snapshot)).transpose()?;
     let until = match letters {
         Some(_) => Until::CaughtUp,
-        None => settle_end(setup.mode.until, plan, &mut checkpoint, &setup.advice),
+        None => settle_end(setup.mode.until, &mut checkpoint, &setup.advice),
     };
     setup.mode.until = until;
     let run = RunFacts {
@@ -204,27 +204,21 @@ fn accept(
 }
 
 /// How this run ends, given how earlier ones did.
-fn settle_end(asked: Until, plan: &Plan, checkpoint: &mut Checkpoint, advice: &Advice) -> Until {
+fn settle_end(asked: Until, checkpoint: &mut Checkpoint, advice: &Advice) -> Until {
     let Advice { follow, until_caught_up, finish, .. } = advice;
+    let expects_more = checkpoint.has_caught_up || checkpoint.was_following;
     let until = match asked {
-        Until::Unsaid if checkpoint.has_caught_up => {
+        Until::Unsaid if expects_more => {
             tracing::info!(
-                "this data folder has run with {until_caught_up}, so this run does too; {finish} ends its input for good"
+                "this data folder has run with {follow} or {until_caught_up}, so this run catches up and stops; {finish} ends its input for good"
             );
             Until::CaughtUp
-        }
-        Until::Unsaid if checkpoint.was_following => {
-            let time = if plan.is_paced { "ends event time for good, and " } else { "" };
-            tracing::warn!(
-                "this data folder last ran with {follow}. Without it, this run {time}takes a half-written last line as whole; if more input is to come, use {until_caught_up}"
-            );
-            Until::Finished
         }
         Until::Unsaid => Until::Finished,
         said => said,
     };
     checkpoint.has_caught_up |= until == Until::CaughtUp;
-    checkpoint.was_following = until == Until::Stopped;
+    checkpoint.was_following |= until == Until::Stopped;
     until
 }
 

@@ -59,7 +59,7 @@ pub struct Mode {
 /// When a run ends, and whether event time ends with it.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Until {
-    /// As `CaughtUp` on a data folder that has ever run so, and otherwise as `Finished`.
+    /// As `CaughtUp` on a data folder that has ever run so or followed, and otherwise as `Finished`.
     #[default]
     Unsaid,
     /// The input has ended for good, and no timer is left.

@@ -84,7 +84,7 @@ impl Options {
         self
     }
 
-    /// Ends event time for good at the end of input, in a data folder that has only caught up so far.
+    /// Ends event time for good at the end of input, in a data folder that has followed or caught up.
     pub fn finish(mut self) -> Self {
         self.run.finish = true;
         self

@@ -12,6 +12,7 @@ use flow_core::{Result, bail};
 use super::find::Input;
 use super::identify::Answers;
 use super::known::Known;
+use super::mark::shown;
 use super::probe::Probe;
 use super::read::{LastRow, Request, Stop, Text, TextReader, pipe};
 use crate::connectors::context::ConnectorContext;
@@ -226,9 +227,18 @@ impl Source for FileSource {
         if self.is_sample && !positions.keys().all(is_of_sample) {
             bail!("the data folder has read other input, so the sample is not used; pass --input");
         }
+        let is_unfed = self.paths.is_empty();
         let files = self.files()?;
         for (id, position) in positions.iter().filter(|(id, _)| !id.starts_with('<')) {
             files.known.restore(id, position);
+        }
+        if is_unfed && let Some(file) = files.known.files.iter().find(|file| file.has_unread_rows())
+        {
+            bail!(
+                "{} has rows that have not been read, and this run ends the input; pass --input {}=PATH too",
+                shown(file.mark.path()),
+                files.probe.context.name()
+            );
         }
         if files.probe.context.is_following() {
             files.known.look(&files.probe)?;

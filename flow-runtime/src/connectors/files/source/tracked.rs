@@ -9,7 +9,7 @@ use flow_core::{Error, Result};
 
 use super::find::{Found, Role, Stat, live_name, name_of};
 use super::logs::LogRole;
-use super::mark::{Mark, shown};
+use super::mark::{Mark, Notes, shown};
 use super::peek::{Peeker, Target};
 use super::probe::{PATIENCE, Probe};
 use super::read::{Content, LastRow, Request, Stop, has_changed};
@@ -127,6 +127,15 @@ impl Tracked {
                 Whereabouts::Missing => !self.mark.notes.is_gone,
                 Whereabouts::Disputed | Whereabouts::Outside => false,
             }
+    }
+
+    /// Whether it is still where it was last seen, with more than has been read. It needs no listing.
+    pub fn has_unread_rows(&self) -> bool {
+        let Notes { stat, is_read, .. } = self.mark.notes;
+        let now = self.mark.path().metadata().map(|metadata| Stat::of(&metadata));
+        stat.zip(now.ok()).is_some_and(|(then, now)| {
+            then.identity == now.identity && (!is_read || now.length > then.length)
+        })
     }
 
     pub fn unread_bytes(&self) -> u64 {
