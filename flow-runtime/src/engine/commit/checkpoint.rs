@@ -24,6 +24,8 @@ pub struct Checkpoint {
     pub visitors: BTreeMap<String, VisitorMark>,
     pub timers: TimersMark,
     pub inboxes: BTreeMap<String, InboxMark>,
+    /// By stream, where its rows are kept.
+    pub outputs: BTreeMap<String, String>,
     /// By sink, the number of its next row.
     pub sequences: BTreeMap<String, u64>,
     /// By sink, the number of its first row that may be unpublished.

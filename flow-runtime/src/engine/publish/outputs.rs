@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
-use flow_core::Result;
 use flow_core::schema::Schema;
 use flow_core::seam::Role;
+use flow_core::{Result, bail};
 
 use super::buffer::RowBuffer;
 use super::outbox::{Opening, Outbox, Resumed};
@@ -41,8 +41,47 @@ pub trait Tap: Send + Sync {
 pub struct Destinations {
     /// By stream.
     pub sinks: BTreeMap<String, Box<dyn Sink>>,
+    /// By stream, where its sink writes, as messages give it; `None` if the user has said that its
+    /// rows are not to be kept. One that goes to standard output for want of a sink has no entry.
+    pub places: BTreeMap<String, Option<String>>,
     pub taps: BTreeMap<String, Arc<dyn Tap>>,
     pub letters: Option<LetterSink>,
+}
+
+impl Destinations {
+    /// Refuses to leave out an output that the data folder has, as it would lack this run's rows for
+    /// good. `had` has where each was, and is brought up to date. `spell` gives the option for a
+    /// stream and a path.
+    pub fn continue_outputs(
+        &self,
+        plan: &Plan,
+        snapshot: &dyn Snapshot,
+        had: &mut BTreeMap<String, String>,
+        spell: fn(&str, &str) -> String,
+    ) -> Result {
+        // Earlier releases kept no places, but the sinks of files and servers have checkpoints.
+        let checkpoints: BTreeMap<String, Blob> = snapshot.document(CHECKPOINTS)?;
+        let streams = plan.nodes.iter().flat_map(|node| &node.spec.outputs);
+        for stream in streams.filter(|stream| !self.places.contains_key(*stream)) {
+            let has_checkpoint = checkpoints.get(stream).is_some_and(|kept| !kept.0.is_empty());
+            let place = had.get(stream).map(String::as_str);
+            if let Some(place) = place.or(has_checkpoint.then_some("an output")) {
+                bail!(
+                    "the data folder writes `{stream}` to {place}, and this run would leave a gap there; add {}. \
+                     To drop that output, run once with {}",
+                    spell(stream, "PATH"),
+                    spell(stream, "/dev/null")
+                );
+            }
+        }
+        for (stream, place) in &self.places {
+            match place {
+                Some(place) => had.insert(stream.clone(), place.clone()),
+                None => had.remove(stream),
+            };
+        }
+        Ok(())
+    }
 }
 
 /// Where rows are set aside.

@@ -163,6 +163,8 @@ fn accept(
     let is_new = checkpoint.salt.is_none();
     let salt = *checkpoint.salt.get_or_insert(setup.salt);
     let stored = checkpoint.clone();
+    let spell = setup.advice.output;
+    setup.destinations.continue_outputs(plan, snapshot, &mut checkpoint.outputs, spell)?;
     let letters = setup.replay.as_ref().map(|path| Unreplayed::read(path, snapshot)).transpose()?;
     let until = match letters {
         Some(_) => Until::CaughtUp,

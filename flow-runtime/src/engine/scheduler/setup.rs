@@ -77,6 +77,8 @@ pub struct Advice {
     pub finish: String,
     pub fast_forward: String,
     pub dead_letter: String,
+    /// From a stream and a path.
+    pub output: fn(&str, &str) -> String,
     /// The data folder's own file of late rows.
     pub late_file: String,
 }

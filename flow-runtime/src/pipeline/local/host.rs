@@ -62,6 +62,12 @@ impl Host {
             finish: self.option("finish"),
             fast_forward: self.option("fast_forward"),
             dead_letter: self.option("dead_letter"),
+            output: match self {
+                Self::Service(_) => {
+                    |stream, path| format!("`Options::output({stream:?}, {path:?})`")
+                }
+                _ => |stream, path| format!("--output {stream}={path}"),
+            },
             late_file: data_dir.unwrap_or(Path::new("")).join(LATE_FILE).display().to_string(),
         }
     }

@@ -9,6 +9,7 @@ use flow_core::{Result, bail};
 
 use super::cluster;
 use super::given::{Binding, Paths};
+use super::paths::is_standard;
 use crate::connectors::Sink;
 use crate::connectors::files::{LogSink, OutputOptions, Roll, has_columns, open_sink};
 use crate::connectors::url::shown;
@@ -78,6 +79,13 @@ pub fn bind(
     outputs: &Paths,
     destinations: &mut Destinations,
 ) -> Result<BTreeMap<String, Arc<Topic>>> {
+    for (stream, sink) in &destinations.sinks {
+        destinations.places.insert(stream.clone(), Some(sink.describe()));
+    }
+    for (stream, path) in &binding.options.output {
+        let is_kept = !is_standard(path) && path != Path::new("/dev/null");
+        destinations.places.insert(stream.clone(), is_kept.then(|| shown(path)));
+    }
     for (stream, path) in outputs {
         let sink = open(binding, "output", path, stream, &binding.spec.streams[stream])?;
         destinations.sinks.insert(stream.clone(), sink);
