@@ -47,6 +47,9 @@ fn beside(
 /// | `#[event_time(max_lead = "1h")]` | A row dated further ahead than this moves no watermark, unless the rows after it agree |
 /// | `#[window(key)]`, `start`, `end` or `is_final` | A closing window fills it: with the key's column of that name, or with its own bounds |
 ///
+/// After an input stream is renamed, `was = "old"` beside `streams` carries a data folder's
+/// positions over.
+///
 /// The struct may have one lifetime, and borrow `&str` and `&[u8]` from the batch.
 #[proc_macro_attribute]
 pub fn flow_message(options: TokenStream, item: TokenStream) -> TokenStream {

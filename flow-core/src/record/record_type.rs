@@ -11,6 +11,8 @@ pub struct RecordType {
     pub location: &'static str,
     /// The streams that it claims.
     pub streams: &'static [&'static str],
+    /// The name that a data folder may have its one stream's positions under.
+    pub was: Option<&'static str>,
     /// Its columns; `None` for [`Row`](super::Row), which takes any.
     pub fields: Option<&'static [Field]>,
     /// The field that holds event time.

@@ -43,6 +43,7 @@ impl Record for Row {
         name: "Row",
         location: "",
         streams: &[],
+        was: None,
         fields: None,
         event_time: None,
         is_window_result: false,

@@ -35,6 +35,7 @@ macro_rules! record {
                 name: "DeadLetter",
                 location: "",
                 streams: &[],
+        was: None,
                 fields: Some(&[$(Field { name: stringify!($name), ty: <$ty>::column_type, kind: None, has_default: false, from: None, notation: || None }),*]),
                 event_time: None,
                 is_window_result: false,

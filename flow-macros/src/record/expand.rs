@@ -139,6 +139,7 @@ fn record(ty: &Type, fields: &[Field], streams: &[LitStr]) -> TokenStream {
     let tells_final = |field: &&Field| field.window.as_ref().is_some_and(|part| part == "is_final");
     let final_column = fields.iter().find(tells_final).and_then(|field| field.column.as_ref());
     let final_column = final_column.map_or(quote!(None), |column| quote!(Some(#column)));
+    let was = ty.was.as_ref().map_or(quote!(None), |was| quote!(Some(#was)));
     let label = name.to_string();
     let location = location(name);
     let nested = ty.flow_type(
@@ -158,6 +159,7 @@ fn record(ty: &Type, fields: &[Field], streams: &[LitStr]) -> TokenStream {
                 name: #label,
                 location: #location,
                 streams: &[#(#streams),*],
+                was: ::core::option::Option::#was,
                 fields: ::core::option::Option::Some(&[#(#columns),*]),
                 event_time: #event_time,
                 is_window_result: #is_window_result,
@@ -219,6 +221,7 @@ pub fn fallback(input: &DeriveInput, error: &Error) -> TokenStream {
         name: name.clone(),
         lifetime,
         runtime: quote!(::flow_runtime::__private),
+        was: None,
         shape: Shape::Enum(Vec::new()),
     };
     let own = &ty.lifetime;

@@ -53,8 +53,9 @@ fn derives(input: &DeriveInput, name: &str) -> bool {
 
 fn parse_message(options: TokenStream, input: &DeriveInput) -> Result<(Type, Vec<LitStr>)> {
     const EXAMPLE: &str = "streams = [\"name\"]";
-    let mut options = Options::new(options, Span::call_site(), &["streams", "crate"])?;
+    let mut options = Options::new(options, Span::call_site(), &["streams", "was", "crate"])?;
     let streams = options.list::<LitStr>("streams", "[\"name\"]")?;
+    let was = options.value::<LitStr>("was", "\"old\"")?;
     let runtime = options.runtime()?;
     options.finish(EXAMPLE)?;
     if streams.is_empty() {
@@ -64,18 +65,22 @@ fn parse_message(options: TokenStream, input: &DeriveInput) -> Result<(Type, Vec
         return Err(Error::new(Span::call_site(), fix));
     }
 
-    for stream in &streams {
+    for stream in streams.iter().chain(&was) {
         check_id(stream)?;
     }
 
-    check_distinct(&streams, "stream")?;
+    check_distinct(streams.iter().chain(&was), "stream")?;
+    if let Some(was) = was.as_ref().filter(|_| streams.len() > 1) {
+        let fix = "`was` renames one stream; give that stream a type of its own";
+        return Err(Error::new(was.span(), fix));
+    }
     if !matches!(&input.data, Data::Struct(data) if matches!(data.fields, syn::Fields::Named(_))) {
         return Err(Error::new(
             input.ident.span(),
             "a message is a struct with named fields, one per column; wrap this type in one",
         ));
     }
-    Ok((Type { runtime, ..Type::parse(input)? }, streams))
+    Ok((Type { runtime, was, ..Type::parse(input)? }, streams))
 }
 
 pub fn derive(item: TokenStream) -> TokenStream {

@@ -16,6 +16,8 @@ pub struct Type {
     pub name: Ident,
     pub lifetime: Option<Lifetime>,
     pub runtime: TokenStream,
+    /// Its stream's name before a rename.
+    pub was: Option<LitStr>,
     pub shape: Shape,
 }
 
@@ -111,7 +113,13 @@ impl Type {
         };
         let runtime = options.runtime()?;
         options.finish("rename_all = \"snake_case\"")?;
-        Ok(Self { name: input.ident.clone(), lifetime, runtime, shape: shape(input, case)? })
+        Ok(Self {
+            name: input.ident.clone(),
+            lifetime,
+            runtime,
+            was: None,
+            shape: shape(input, case)?,
+        })
     }
 }
 

@@ -84,6 +84,13 @@ pub enum Command {
         #[command(flatten)]
         folder: FolderFlag,
     },
+    /// Forget the positions of an input that the code no longer has
+    DropInput {
+        /// The input, as `status` names it
+        input: String,
+        #[command(flatten)]
+        folder: FolderFlag,
+    },
     /// Remove all keys of a state, or all timers of one name, from a data folder
     DropState {
         /// The computation's id

@@ -10,11 +10,13 @@ use flow_core::{Error, Result};
 use super::arguments::{Cli, Command, LocalFlags, Run};
 use super::logging::{self, LogFormat, LogOptions};
 #[cfg(not(feature = "engine"))]
-use super::no_engine::{backup, drop_state, print_state, print_status, rewind, run_here};
+use super::no_engine::{
+    backup, drop_input, drop_state, print_state, print_status, rewind, run_here,
+};
 use super::{check, deploy, graph, provision, serve, spec};
 #[cfg(feature = "engine")]
 use super::{
-    folder::{backup, drop_state, rewind},
+    folder::{backup, drop_input, drop_state, rewind},
     run::run_here,
     state::print_state,
     status::print_status,
@@ -108,6 +110,9 @@ fn configure_and_run(app: App, cli: Option<Cli>, log: &mut LogFormat) -> Result 
         Some(Command::Backup { target, folder }) => backup(&folder.or(options)?, &target),
         Some(Command::Rewind { input, to, folder }) => {
             rewind(&configured, &folder.or(options)?, &input, &to)
+        }
+        Some(Command::DropInput { input, folder }) => {
+            drop_input(&configured, &folder.or(options)?, &input)
         }
         Some(Command::DropState { computation, state, folder }) => {
             drop_state(&folder.or(options)?, &computation, &state)

@@ -1,4 +1,4 @@
-//! `backup`, `rewind` and `drop-state`: each does one thing to a data folder, and says what it did.
+//! `backup`, `rewind`, `drop-input` and `drop-state`: each does one thing to a data folder, and says what it did.
 
 use std::path::Path;
 
@@ -6,7 +6,7 @@ use flow_core::Result;
 
 use super::output::print;
 use crate::connectors::positions::Target;
-use crate::engine;
+use crate::engine::{self, Plan};
 use crate::pipeline::{Configured, Usage, plan};
 use crate::store::{self, Folder};
 
@@ -20,6 +20,17 @@ pub fn backup(folder: &Path, target: &Path) -> Result {
         target.display(),
         folder.display()
     ))
+}
+
+fn plan_of(configured: &Configured) -> Result<Plan> {
+    let pipeline = configured.assemble(configured.whose_code())?;
+    pipeline.problems.into_result()?;
+    plan(&pipeline.spec, &configured.app.registry, configured.schemas()?)
+}
+
+pub fn drop_input(configured: &Configured, folder: &Path, input: &str) -> Result {
+    engine::drop_input(&Folder::at(folder), &plan_of(configured)?, input)?;
+    print(&format!("dropped the positions of the input `{input}`"))
 }
 
 pub fn drop_state(folder: &Path, computation: &str, state: &str) -> Result {
@@ -40,9 +51,7 @@ pub fn rewind(configured: &Configured, folder: &Path, input: &str, to: &[String]
         moves.push((None, Target::Start));
     }
 
-    let pipeline = configured.assemble(configured.whose_code())?;
-    pipeline.problems.into_result()?;
-    let plan = plan(&pipeline.spec, &configured.app.registry, configured.schemas()?)?;
+    let plan = plan_of(configured)?;
     let mut lines = engine::rewind(&Folder::at(folder), &plan, input, &moves)?;
     if lines.len() > MOST_LINES {
         let more = lines.split_off(MOST_LINES).len();

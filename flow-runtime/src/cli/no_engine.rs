@@ -37,3 +37,7 @@ pub fn drop_state(_: &Path, _: &str, _: &str) -> Result {
 pub fn rewind(_: &Configured, _: &Path, _: &str, _: &[String]) -> Result {
     Err(ABSENT.into())
 }
+
+pub fn drop_input(_: &Configured, _: &Path, _: &str) -> Result {
+    Err(ABSENT.into())
+}

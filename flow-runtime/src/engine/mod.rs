@@ -27,7 +27,7 @@ mod state;
 mod time;
 
 pub use bell::Bell;
-pub use folder::{Fit, InputStatus, Remark, Status, drop_state, rewind};
+pub use folder::{Fit, InputStatus, Remark, Status, drop_input, drop_state, rewind};
 pub use ingest::SourceBinding;
 pub use letters::{LateRows, LetterColumns};
 pub use plan::{MissingSchema, Node, Owner, Plan, TablePlan};

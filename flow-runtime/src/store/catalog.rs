@@ -30,6 +30,9 @@ pub struct StateEntry {
     pub encoding: Encoding,
     /// The columns of a row. They are only ever added to, and an older row has nulls for the new ones.
     pub columns: Option<Schema>,
+    /// Whether a run has gone without it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_unused: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -85,6 +88,23 @@ impl Catalog {
         additions
     }
 
+    /// The first state, with its computation, that has keys and was in use, and that `wanted` lacks.
+    pub fn abandoned(
+        &self,
+        wanted: &BTreeMap<String, ComputationEntry>,
+        snapshot: &dyn Snapshot,
+    ) -> Result<Option<(&str, &str)>> {
+        for (id, stored) in &self.computations {
+            for (name, entry) in &stored.states {
+                let is_wanted = wanted.get(id).is_some_and(|own| own.states.contains_key(name));
+                if !is_wanted && !entry.is_unused && snapshot.len(&state_table(id, name))? > 0 {
+                    return Ok(Some((id, name)));
+                }
+            }
+        }
+        Ok(None)
+    }
+
     /// Takes in what the pipeline needs now, or refuses if stored data would be misread.
     ///
     /// Returns the stored states and timers that the pipeline no longer names.
@@ -96,12 +116,13 @@ impl Catalog {
         let mut orphans = Vec::new();
         for (id, stored) in &mut self.computations {
             let wanted = wanted.get(id);
-            for (name, entry) in std::mem::take(&mut stored.states) {
+            for (name, mut entry) in std::mem::take(&mut stored.states) {
                 let keys = snapshot.len(&state_table(id, &name))?;
                 if keys == 0 {
                     continue;
                 }
-                if wanted.is_none_or(|wanted| !wanted.states.contains_key(&name)) {
+                entry.is_unused = wanted.is_none_or(|wanted| !wanted.states.contains_key(&name));
+                if entry.is_unused {
                     orphans.push(format!("state `{name}` of `{id}` ({keys} keys)"));
                 }
                 stored.states.insert(name, entry);
@@ -142,7 +163,7 @@ fn holds_the_same(a: &Column, b: &Column) -> bool {
 impl ComputationEntry {
     fn merge(&mut self, id: &str, wanted: &Self, has_inbox: bool) -> Result {
         const FIX: &str =
-            "change the code back, give it a new name to start it empty, or use a new data folder";
+            "change the code back, start it empty with `drop-state`, or use a new data folder";
         let old = &self.key.columns;
         let new = &wanted.key.columns;
         let same_key =

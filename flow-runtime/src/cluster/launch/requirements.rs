@@ -45,8 +45,8 @@ fn check_renames(computation: &ComputationSpec, registry: &Registry, problems: &
     // An external state's rows are where its `path` says, whatever its name.
     let internal = code.states.iter().filter(|state| state.kind == StateKind::Internal);
     for old in code.was.into_iter().chain(internal.filter_map(|state| state.was)) {
-        problems.warning(computation.path(), format_args!(
-            "`was = \"{old}\"` moves data only in a data folder, so on a cluster the new name starts empty; keep the old name there"
+        problems.error(computation.path(), format_args!(
+            "`was = \"{old}\"` moves data only in a data folder, so on a cluster the new name would start empty; keep the old name, or take `was` out"
         ));
     }
 }

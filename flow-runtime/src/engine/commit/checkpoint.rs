@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -47,6 +47,24 @@ pub enum TimeHolder {
 impl Checkpoint {
     pub const NAME: &str = "checkpoint";
 
+    /// The inputs that it has positions of.
+    pub fn inputs(&self) -> BTreeSet<&str> {
+        self.sources.keys().map(|source| input_of(source)).collect()
+    }
+
+    /// The keys of an input's entries in `sources`.
+    pub fn sources_of(&self, input: &str) -> Vec<String> {
+        self.sources.keys().filter(|source| input_of(source) == input).cloned().collect()
+    }
+
+    /// Carries an input stream's entries over to its new name.
+    pub fn rename_input(&mut self, old: &str, new: &str) {
+        let rename = Rename { old, new };
+        rename.entry(&mut self.sources);
+        rename.own_streams(&mut self.sources);
+        rename.entry(&mut self.watermarks);
+    }
+
     /// Carries a computation's entries over to its new id.
     pub fn rename(&mut self, old: &str, new: &str, is_source: bool) {
         let rename = Rename { old, new };
@@ -60,6 +78,11 @@ impl Checkpoint {
             rename.own_streams(&mut self.sources);
         }
     }
+}
+
+/// A config's source has its own name after the input's.
+fn input_of(source: &str) -> &str {
+    source.split_once('/').map_or(source, |(input, _)| input)
 }
 
 struct Rename<'a> {

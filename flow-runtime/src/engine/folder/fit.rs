@@ -1,6 +1,8 @@
 //! Whether a plan fits what a store holds. A start and `check` both ask it, and it writes nothing.
 
-use flow_core::Result;
+use std::collections::BTreeSet;
+
+use flow_core::{Result, bail};
 
 use super::renames::Renames;
 use crate::engine::calls::StoredInboxes;
@@ -40,11 +42,18 @@ impl Fit {
 
         let mut remarks = Vec::from_iter(renamed.into_iter().map(Remark::Change));
         let wanted = plan.catalog_entries();
-        remarks.extend(catalog.additions(&wanted).into_iter().map(Remark::Change));
+        let additions = catalog.additions(&wanted);
+        if let Some((addition, (id, state))) =
+            additions.first().zip(catalog.abandoned(&wanted, snapshot)?)
+        {
+            bail!(
+                "{addition}, and the code no longer names the state `{state}` of `{id}`. If that is a rename, say `was`; \
+                 if not, remove the old one with `drop-state {id} {state}`"
+            );
+        }
+        remarks.extend(additions.into_iter().map(Remark::Change));
         let mut orphans = catalog.merge(&wanted, snapshot)?;
-        let is_named = |name: &&String| plan.source(name.split('/').next().unwrap_or(name)).is_ok();
-        let inputs = checkpoint.sources.keys().filter(|name| !is_named(name));
-        orphans.extend(inputs.map(|name| format!("the positions of the input `{name}`")));
+        orphans.extend(unnamed_inputs(plan, &checkpoint)?);
         remarks.extend(orphans.into_iter().map(|orphan| {
             Remark::Warning(format!(
                 "the data folder has {orphan}, which the code no longer names; it is kept"
@@ -58,4 +67,18 @@ impl Fit {
         let inboxes = StoredInboxes::load(plan, is_async, snapshot, &checkpoint.inboxes)?;
         Ok(Self { catalog, checkpoint, renames, inboxes, remarks })
     }
+}
+
+/// The inputs that the code no longer names, in words. Beside a new one, that is most likely a rename.
+fn unnamed_inputs(plan: &Plan, checkpoint: &Checkpoint) -> Result<Vec<String>> {
+    let stored = checkpoint.inputs();
+    let named = BTreeSet::from_iter(plan.source_names());
+    if let Some((old, new)) = stored.difference(&named).next().zip(named.difference(&stored).next())
+    {
+        bail!(
+            "the data folder has read the input `{old}`, and the code has `{new}`, which would be read from its start. \
+             If that is a rename, add `was = \"{old}\"` to its attribute; if not, forget the old one with `drop-input {old}`"
+        );
+    }
+    Ok(stored.difference(&named).map(|old| format!("the positions of the input `{old}`")).collect())
 }

@@ -49,6 +49,15 @@ impl Renames {
             }
             told.extend(renames.states(code, stored, catalog)?);
         }
+        for (node, old) in plan.nodes.iter().filter_map(|node| Some((node, node.input_was?))) {
+            let new = node.source_name();
+            if plan.source_names().any(|name| name == old) {
+                bail!(
+                    "`{new}` has `was = \"{old}\"`, and `{old}` is still an input; take `was` out"
+                );
+            }
+            told.extend(renames.input(old, new, checkpoint)?);
+        }
         renames.has_any = !told.is_empty();
         Ok((renames, told))
     }
@@ -90,6 +99,27 @@ impl Renames {
         catalog.computations.insert(new.clone(), entry);
         checkpoint.rename(old, new, node.spec.is_source());
         Ok(Some(format!("the computation `{old}` becomes `{new}`, with its state and timers")))
+    }
+
+    fn input(
+        &mut self,
+        old: &str,
+        new: &str,
+        checkpoint: &mut Checkpoint,
+    ) -> Result<Option<String>> {
+        let sources = checkpoint.sources_of(old);
+        if sources.is_empty() {
+            return Ok(None);
+        }
+        if !checkpoint.sources_of(new).is_empty() {
+            bail!(
+                "the data folder has positions of both `{new}` and `{old}`, which it was; forget the old one with `drop-input {old}`"
+            );
+        }
+        let tables = sources.iter().map(|source| partition_table(source));
+        self.tables.extend(tables.map(|table| (table.clone(), with_owner(&table, new))));
+        checkpoint.rename_input(old, new);
+        Ok(Some(format!("the input `{old}` becomes `{new}`, with its positions")))
     }
 
     fn states(

@@ -27,10 +27,8 @@ pub fn rewind(folder: &Folder, plan: &Plan, input: &str, moves: &[Move]) -> Resu
     folder.change(|stored, commit| {
         let mut checkpoint: Checkpoint = stored.document(Checkpoint::NAME)?;
         let mut sources = Vec::new();
-        for (source, mark) in &mut checkpoint.sources {
-            if source.split('/').next() != Some(name) {
-                continue;
-            }
+        let own = checkpoint.sources_of(name);
+        for (source, mark) in checkpoint.sources.iter_mut().filter(|(it, _)| own.contains(it)) {
             if mark.is_completed {
                 bail!("a run has ended the event time of `{name}` for good, so all its rows would be late; use a new data folder");
             }

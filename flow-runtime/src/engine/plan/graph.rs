@@ -98,10 +98,15 @@ impl Plan {
         found.ok_or_else(|| {
             format!(
                 "`{name}` is neither a source nor a stream that one feeds; {}",
-                choices(name, sources().map(Node::source_name))
+                choices(name, self.source_names())
             )
             .into()
         })
+    }
+
+    /// What the data folder calls the sources.
+    pub fn source_names(&self) -> impl Iterator<Item = &str> {
+        self.nodes.iter().filter(|node| node.spec.is_source()).map(Node::source_name)
     }
 
     pub fn node(&self, id: &str) -> Result<usize> {
@@ -148,7 +153,11 @@ impl Plan {
                     .map(|(state, table)| {
                         (
                             state.name.clone(),
-                            StateEntry { encoding: table.encoding, columns: table.columns.clone() },
+                            StateEntry {
+                                encoding: table.encoding,
+                                columns: table.columns.clone(),
+                                is_unused: false,
+                            },
                         )
                     })
                     .collect(),

@@ -29,6 +29,8 @@ pub struct Node {
     pub tables: Vec<TablePlan>,
     /// For a source, in seconds. No spec can say it, so it comes from the message's type.
     pub max_lead: u64,
+    /// For a source with no code, the name that its stream had before.
+    pub input_was: Option<&'static str>,
 }
 
 pub struct TablePlan {
@@ -96,7 +98,10 @@ impl Node {
         let mut records = computation.outputs.iter().filter_map(|id| registry.record_of(id));
         let event_time = records.find_map(|record| record.event_time.as_ref());
         let max_lead = event_time.and_then(|time| parse_duration(time.max_lead?));
+        let is_input = computation.is_source() && !computation.has_code();
+        let record = computation.outputs.first().and_then(|id| registry.record_of(id));
         Ok(Self {
+            input_was: record.filter(|_| is_input).and_then(|record| record.was),
             max_lead: max_lead.map_or(MAX_LEAD, |lead| lead.as_secs()),
             spec: computation.clone(),
             definition,

@@ -92,9 +92,8 @@ pub fn bind(
 }
 
 fn check_resync(binding: &Binding<'_>) -> Result {
-    let sources = binding.plan.nodes.iter().filter(|node| node.spec.is_source());
     let streams = sinks::streams(binding).map(String::as_str).chain([sinks::DEAD_LETTERS]);
-    let known = Vec::from_iter(sources.map(|node| node.source_name()).chain(streams));
+    let known = Vec::from_iter(binding.plan.source_names().chain(streams));
     match binding.options.resync.iter().find(|name| !known.contains(&name.as_str())) {
         Some(name) => Err(binding.usage(
             "resync",
