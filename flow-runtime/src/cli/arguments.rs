@@ -191,10 +191,10 @@ pub struct LocalFlags {
     /// Read the rest, and end event time for good
     #[arg(long)]
     finish: bool,
-    /// What to take an input file for that may or may not have been read [default: stop]
+    /// What to take an input file for that may or may not have been read, this once [default: stop]
     #[arg(long, value_name = "ANSWER")]
     if_unsure: Option<IfUnsure>,
-    /// Go on with this source or stream, though its server's history does not match the data folder's
+    /// Go on once with this source or stream, though its history does not match the data folder's
     #[arg(long, value_name = "NAME")]
     resync: Vec<String>,
     /// Jump the clock to the next timer whenever nothing else is left to do

@@ -14,6 +14,7 @@ pub(crate) mod http;
 #[cfg(feature = "kafka")]
 pub(crate) mod kafka;
 mod location;
+mod overrides;
 mod partition_kind;
 pub(crate) mod positions;
 #[cfg(feature = "postgres")]
@@ -33,6 +34,7 @@ pub use context::ConnectorContext;
 pub(crate) use context::{Part, Rejects, RunFacts};
 pub(crate) use drain::drain;
 pub(crate) use location::Location;
+pub(crate) use overrides::{Override, Overrides};
 pub(crate) use partition_kind::{FileFacts, PartitionKind, Peeked, Rest};
 pub use sink::Sink;
 pub use sink_batch::SinkBatch;

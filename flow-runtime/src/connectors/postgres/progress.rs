@@ -1,7 +1,7 @@
 //! A sink's mark, in the table `flow_progress` beside its own.
 
 use flow_core::Result;
-use postgres::Transaction;
+use postgres::{Row, Transaction};
 
 use super::catalog::Table;
 use super::database::classify;
@@ -52,19 +52,26 @@ impl Progress {
 
     /// Reads the mark, once any transaction that has it locked has ended, and locks it.
     pub fn lock(&self, transaction: &mut Transaction<'_>) -> Result<Option<Mark>> {
+        let row = self.select(transaction, &self.sink, "FOR UPDATE")?;
+        mark_in(&row.ok_or_else(|| format!("the sink's row in {} is gone", self.name))?)
+    }
+
+    /// The mark of another sink of the same table.
+    pub fn mark_of(&self, transaction: &mut Transaction<'_>, sink: &str) -> Result<Option<Mark>> {
+        self.select(transaction, sink, "")?.map_or(Ok(None), |row| mark_in(&row))
+    }
+
+    fn select(
+        &self,
+        transaction: &mut Transaction<'_>,
+        sink: &str,
+        locking: &str,
+    ) -> Result<Option<Row>> {
         let select = format!(
-            "SELECT folder_id, run_id, next_sequence, rejected FROM {} WHERE table_name = $1 AND sink = $2 FOR UPDATE",
+            "SELECT folder_id, run_id, next_sequence, rejected FROM {} WHERE table_name = $1 AND sink = $2 {locking}",
             self.name
         );
-        let row = transaction.query_opt(&select, &[&self.table, &self.sink]).map_err(classify)?;
-        let row = row.ok_or_else(|| format!("the sink's row in {} is gone", self.name))?;
-        let Some(next_sequence) = row.try_get::<_, Option<i64>>(2)? else { return Ok(None) };
-        Ok(Some(Mark {
-            folder_id: row.try_get(0)?,
-            run_id: row.try_get(1)?,
-            next_sequence: next_sequence.try_into()?,
-            rejected: row.try_get::<_, i64>(3)?.try_into()?,
-        }))
+        transaction.query_opt(&select, &[&self.table, &sink]).map_err(classify)
     }
 
     pub fn write(&self, transaction: &mut Transaction<'_>, mark: &Mark) -> Result {
@@ -89,4 +96,14 @@ impl Progress {
             .map_err(classify)?;
         Ok(())
     }
+}
+
+fn mark_in(row: &Row) -> Result<Option<Mark>> {
+    let Some(next_sequence) = row.try_get::<_, Option<i64>>(2)? else { return Ok(None) };
+    Ok(Some(Mark {
+        folder_id: row.try_get(0)?,
+        run_id: row.try_get(1)?,
+        next_sequence: next_sequence.try_into()?,
+        rejected: row.try_get::<_, i64>(3)?.try_into()?,
+    }))
 }

@@ -15,8 +15,8 @@ use super::database::{self, Database, classify};
 use super::progress::{Progress, lock_creation};
 use super::table_name::TableName;
 use super::target::{self, Target};
-use crate::connectors::server::{Ledger, Resync, await_server, endless_retries};
-use crate::connectors::{ConnectorContext, Sink, SinkBatch, Url};
+use crate::connectors::server::{Ledger, await_server, endless_retries};
+use crate::connectors::{ConnectorContext, Override, Sink, SinkBatch, Url};
 
 /// A large epoch is cut into transactions of this size, which bounds memory and the wait at a stop.
 const TRANSACTION_BYTES: usize = 8 << 20;
@@ -24,7 +24,7 @@ const PART_BYTES: usize = 64 << 10;
 
 pub struct PostgresSink {
     destination: Destination,
-    resync: Resync,
+    resync: Override,
     context: Option<ConnectorContext>,
     ledger: Option<Ledger>,
     /// `None` after a failure.
@@ -57,7 +57,7 @@ struct Pending {
 }
 
 impl PostgresSink {
-    pub fn new(url: &Url, schema: &Schema, resync: Resync) -> Result<Self> {
+    pub fn new(url: &Url, schema: &Schema, resync: Override) -> Result<Self> {
         url.expect_options(&[&["table", "key", "id"][..], &database::OPTIONS].concat())?;
         let key = url.option("key").into_iter().flat_map(|key| key.split(','));
         let key = Vec::from_iter(key.map(|name| name.trim().to_owned()));
@@ -96,6 +96,7 @@ impl Destination {
 
         let sink = Ledger::key(context, self.id(context));
         let progress = Progress::open(&mut transaction, &table.name, &sink, is_new)?;
+        ledger.check_is_alone(|| progress.mark_of(&mut transaction, self.id(context)))?;
         let found = progress.lock(&mut transaction)?;
         ledger.check(found.as_ref())?;
         transaction.commit().map_err(classify)?;

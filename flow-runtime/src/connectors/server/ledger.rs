@@ -6,7 +6,7 @@
 use flow_core::{Result, bail};
 use serde::{Deserialize, Serialize};
 
-use crate::connectors::ConnectorContext;
+use crate::connectors::{ConnectorContext, Override};
 
 /// What the server keeps.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -19,24 +19,8 @@ pub struct Mark {
     pub rejected: u64,
 }
 
-/// Whether a connector may go on with a history that does not match the data folder's.
-#[derive(Clone)]
-pub struct Resync {
-    pub is_allowed: bool,
-    /// How the user allows it.
-    pub option: String,
-}
-
-impl Resync {
-    /// Refuses to go on past `problem`, or warns of it.
-    pub fn allow(&self, problem: &str, way_on: &str) -> Result {
-        if !self.is_allowed {
-            bail!("{problem}; to {way_on}, run once with {}", self.option);
-        }
-        tracing::warn!("{problem}; going on");
-        Ok(())
-    }
-}
+/// What follows the id of a run that has `--resync`. A new or restored folder cannot know of that run.
+const RESYNCED: &str = "+resync";
 
 /// What the data folder keeps.
 #[derive(Serialize, Deserialize)]
@@ -61,7 +45,7 @@ pub struct Ledger {
     rejected: u64,
     /// How many rows the data folder has; `None` once this run has settled.
     committed_rows: Option<u64>,
-    resync: Resync,
+    resync: Override,
 }
 
 impl Ledger {
@@ -70,9 +54,10 @@ impl Ledger {
         context: &ConnectorContext,
         destination: &str,
         checkpoint: Option<&[u8]>,
-        resync: &Resync,
+        resync: &Override,
     ) -> Self {
-        let run_id = format!("{:016x}", fastrand::u64(..));
+        let run_id =
+            format!("{:016x}{}", fastrand::u64(..), if resync.is_given() { RESYNCED } else { "" });
         // Any other checkpoint is that of a sink which the stream had before.
         let kept = checkpoint.and_then(|kept| serde_json::from_slice::<Checkpoint>(kept).ok());
         let fresh = || Checkpoint {
@@ -124,11 +109,24 @@ impl Ledger {
         if self.committed_rows.is_none() {
             bail!("{difference}; this run is fenced, and stops so that no row is doubled");
         }
-        if self.context.is_durable() && !self.resync.is_allowed {
-            bail!(
+        let was_given = found.is_some_and(|mark| mark.run_id.ends_with(RESYNCED));
+        let resync = if was_given { self.resync.repeated() } else { self.resync.clone() };
+        if self.context.is_durable() && !resync.is_in_force() {
+            return Err(resync.refusal(format!(
                 "{difference}; to write on from where this folder stands, which may repeat rows, run once with {}",
-                self.resync.option
-            );
+                resync.option
+            )));
+        }
+        Ok(())
+    }
+
+    /// Refuses a run with no data folder where one with a folder writes, as it would repeat that
+    /// one's rows. `find` reads the mark that such a run would have.
+    pub fn check_is_alone(&self, find: impl FnOnce() -> Result<Option<Mark>>) -> Result {
+        let is_starting = self.committed_rows.is_some();
+        if is_starting && !self.context.is_durable() && find()?.is_some() {
+            let problem = "a pipeline with a data folder writes there, and this run has none; give it that folder";
+            self.resync.allow(problem, "write beside it, which may repeat rows")?;
         }
         Ok(())
     }
@@ -204,6 +202,7 @@ impl Ledger {
     pub fn delivered(&mut self) {
         self.checkpoint.next_sequence = self.pending.next_sequence;
         self.checkpoint.seen = Some(self.pending.clone());
+        self.resync = self.resync.spent();
     }
 
     pub fn end_epoch(&mut self) {

@@ -3,5 +3,5 @@
 mod ledger;
 mod outage;
 
-pub use ledger::{Ledger, Mark, Resync};
+pub use ledger::{Ledger, Mark};
 pub use outage::{Stopped, await_server, endless_retries};

@@ -80,7 +80,7 @@ fn assemble(mut configured: Configured, host: Host) -> Result<(Engine, Running)>
     let pipeline = checked_pipeline(&mut configured, &host)?;
     let spec = &pipeline.spec;
     let bell = Bell::default();
-    let Prepared { plan, until, bound, listen, threads } =
+    let Prepared { plan, until, bound, overrides, listen, threads } =
         prepare(&mut configured, spec, &host, &bell)?;
     let options = configured.options.clone();
 
@@ -143,6 +143,7 @@ fn assemble(mut configured: Configured, host: Host) -> Result<(Engine, Running)>
         watching.show_end(&opened);
     }
     let scheduler = opened?;
+    overrides.record_start()?;
     store.open(scheduler.store());
     watching.show_running();
     let running = Running {

@@ -90,14 +90,15 @@ impl Options {
         self
     }
 
-    /// Decides about an input file that may or may not have been read. Without it, one stops the pipeline.
+    /// Decides about an input file that may or may not have been read, which otherwise stops the
+    /// pipeline. It answers one start: left on, it has no effect.
     pub fn if_unsure(mut self, answer: IfUnsure) -> Self {
         self.run.if_unsure = Some(answer);
         self
     }
 
-    /// Lets a source or a stream go on, though its server's history does not match the data folder's.
-    /// Rows may then be missing or repeated. Without it, that stops the pipeline.
+    /// Lets a source or a stream go on, though its history does not match the data folder's. Rows
+    /// may then be missing or repeated. It answers one start: left on, it has no effect.
     pub fn resync(mut self, name: &str) -> Self {
         self.run.resync.push(name.into());
         self

@@ -10,8 +10,9 @@ use flow_core::error::Place;
 use flow_core::schema::{KeyHasher, Schema};
 use flow_core::spec::Spec;
 
-use super::binding::{Binding, Bound, bind, schema_of_class};
+use super::binding::{Binding, Bound, bind, read_overrides, schema_of_class};
 use super::host::Host;
+use crate::connectors::Overrides;
 use crate::engine::{Bell, MissingSchema, Plan, Until};
 use crate::pipeline::configured::Configured;
 use crate::pipeline::run_options::{RunOptions, Usage};
@@ -23,6 +24,7 @@ pub struct Prepared {
     pub plan: Plan,
     pub until: Until,
     pub bound: Bound,
+    pub overrides: Overrides,
     pub listen: Option<SocketAddr>,
     pub threads: usize,
 }
@@ -58,7 +60,9 @@ pub fn prepare(
         };
         Folder::at(options.data_dir.as_ref().ok_or_else(|| Usage(problem()))?).check_exists()?;
     }
-    let bound = bind(&Binding { plan: &plan, spec, options, host, bell }, connectors)?;
+    let overrides = read_overrides(options)?;
+    let binding = Binding { plan: &plan, spec, options, host, bell, overrides: &overrides };
+    let bound = bind(&binding, connectors)?;
     let listen = options.listen.as_deref().map(|text| address(text, host)).transpose()?;
     let threads =
         options.threads.or(std::thread::available_parallelism().ok()).map_or(1, usize::from);
@@ -66,7 +70,7 @@ pub fn prepare(
         let problem = format!("{}: the limit is {MOST_THREADS}", host.option("threads"));
         return Err(Usage(problem).into());
     }
-    Ok(Prepared { plan, until, bound, listen, threads })
+    Ok(Prepared { plan, until, bound, overrides, listen, threads })
 }
 
 /// A companion is sent each key with its computed columns.

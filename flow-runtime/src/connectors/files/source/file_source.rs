@@ -15,6 +15,7 @@ use super::known::Known;
 use super::mark::shown;
 use super::probe::Probe;
 use super::read::{LastRow, Request, Stop, Text, TextReader, pipe};
+use super::tracked::Whereabouts;
 use crate::connectors::context::ConnectorContext;
 use crate::connectors::formats::{Compression, Format};
 use crate::connectors::source::{Progress, Source};
@@ -57,7 +58,7 @@ impl FileSource {
 
     /// For reading from the start, which leaves no room for doubt about a file.
     pub fn of(path: &Path) -> Self {
-        Self::new(vec![path.to_owned()], false, Answers { given: None, new: "", same: "" })
+        Self::new(vec![path.to_owned()], false, Answers::default())
     }
 
     fn files(&mut self) -> Result<&mut Files> {
@@ -211,6 +212,7 @@ impl Source for FileSource {
             probe: Probe {
                 context: context.clone(),
                 schema: Arc::new(Schema::from_yson(&context.schema())?),
+                resync: self.answers.resync.clone(),
             },
             known: Known::new(inputs, self.answers.clone(), context.is_following()),
             open: Vec::new(),
@@ -245,6 +247,9 @@ impl Source for FileSource {
         } else {
             files.settle()?;
         }
+        for file in &mut files.known.files {
+            file.was_missing_at_start = file.whereabouts == Whereabouts::Missing;
+        }
         files.check_inputs_exist()
     }
 
@@ -266,7 +271,7 @@ impl Source for FileSource {
         let Some(((name, reader), files)) = self.pipes.get_mut(id).zip(self.files.as_ref()) else {
             return self.files()?.read(id, rows);
         };
-        let Probe { context, schema } = &files.probe;
+        let Probe { context, schema, .. } = &files.probe;
         let (block, stop) =
             reader.read(Request { name, schema, most: rows.room(), last_row: LastRow::Whole })?;
         if let Some(block) = block {

@@ -10,6 +10,7 @@ use flow_core::schema::Schema;
 use super::find::{Found, Stat};
 use super::mark::{Mark, shown};
 use super::read::{Content, LastRow, Request, Stop, Text, TextReader, Watched, has_changed};
+use crate::connectors::Override;
 use crate::connectors::context::ConnectorContext;
 use crate::connectors::files::cursor::Cursor;
 use crate::connectors::files::position::Position;
@@ -23,6 +24,8 @@ pub const PATIENCE: Duration = Duration::from_secs(60);
 pub struct Probe {
     pub context: ConnectorContext,
     pub schema: Arc<Schema>,
+    /// See [`Answers::resync`](super::Answers::resync).
+    pub resync: Override,
 }
 
 /// How a file that does not begin with what was read compares with that.

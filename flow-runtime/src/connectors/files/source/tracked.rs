@@ -44,6 +44,7 @@ pub struct Tracked {
     /// It changed while it was being read, so it must be identified again.
     pub is_suspect: bool,
     pub has_finished: bool,
+    pub was_missing_at_start: bool,
     has_warned: bool,
 }
 
@@ -78,6 +79,7 @@ impl Tracked {
             away_since: None,
             is_suspect: false,
             has_finished: false,
+            was_missing_at_start: false,
             has_warned: false,
         }
     }
@@ -291,7 +293,7 @@ impl Tracked {
         };
         Ok(match stop {
             Stop::Full => Progress::More,
-            _ if is_leaving => self.leave(),
+            _ if is_leaving => self.leave(probe)?,
             _ if self.away_since.is_some() => Progress::Waiting,
             _ => self.pause(stop, probe),
         })
@@ -374,18 +376,27 @@ impl Tracked {
     }
 
     /// At the end of a file that no input has any more.
-    fn leave(&mut self) -> Progress {
+    fn leave(&mut self, probe: &Probe) -> Result<Progress> {
         let notes = &self.mark.notes;
         if !notes.is_gone && !notes.is_read && notes.stat.is_some_and(|stat| stat.length > 0) {
-            tracing::warn!(
+            let problem = format!(
                 "{} was deleted or moved away with only its first {} read",
                 shown(self.mark.path()),
                 self.mark.extent()
             );
+            let resync = &probe.resync;
+            let resync = if self.was_missing_at_start { resync.clone() } else { resync.spent() };
+            match self.mark.has_rows() {
+                true => {
+                    resync.allow(&format!("{problem}; put it back"), "go on without the rest")?
+                }
+                // Other programs' temporary files come and go like this.
+                false => tracing::warn!("{problem}"),
+            }
         }
         self.close();
         self.edit(|mark| mark.notes.is_gone = true);
         self.whereabouts = Whereabouts::Missing;
-        Progress::Finished
+        Ok(Progress::Finished)
     }
 }

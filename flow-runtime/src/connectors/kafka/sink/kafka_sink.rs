@@ -13,8 +13,8 @@ use super::progress::ProgressTopic;
 use super::record::{Payload, Record};
 use super::transaction::Transactions;
 use crate::connectors::kafka::cluster::{Cluster, expect_topic, find_topic};
-use crate::connectors::server::{Ledger, Resync, await_server, endless_retries};
-use crate::connectors::{ConnectorContext, Sink, SinkBatch};
+use crate::connectors::server::{Ledger, await_server, endless_retries};
+use crate::connectors::{ConnectorContext, Override, Sink, SinkBatch};
 
 /// A large epoch is cut into transactions of this age, well within the brokers' limit.
 const TRANSACTION_TIME: Duration = Duration::from_secs(10);
@@ -34,7 +34,7 @@ pub struct SinkOptions {
 
 pub struct KafkaSink {
     options: SinkOptions,
-    resync: Resync,
+    resync: Override,
     context: Option<ConnectorContext>,
     writing: Option<Writing>,
 }
@@ -50,7 +50,7 @@ struct Writing {
 }
 
 impl KafkaSink {
-    pub fn new(options: SinkOptions, resync: Resync) -> Self {
+    pub fn new(options: SinkOptions, resync: Override) -> Self {
         Self { options, resync, context: None, writing: None }
     }
 
@@ -77,6 +77,7 @@ impl KafkaSink {
         })?;
         let destination = format!("the topic `{topic}`, as `{id}`");
         let ledger = Ledger::new(&context, &destination, checkpoint, &self.resync);
+        await_server(&context, || ledger.check_is_alone(|| progress.visible_mark_of(&id)))?;
         let mut writing =
             Writing { context: context.clone(), ledger, progress, limits, transactions: None };
         await_server(&context, || writing.connect(&self.options))?;

@@ -56,12 +56,17 @@ impl ProgressTopic {
 
     /// The last mark before any open transaction.
     pub fn visible_mark(&self) -> Result<Option<Mark>> {
+        self.visible_mark_of(&self.key)
+    }
+
+    /// The same under any key.
+    pub fn visible_mark_of(&self, key: &str) -> Result<Option<Mark>> {
         let beginning = self.offset(&self.consumer, Offset::Beginning)?;
         let mut end = self.offset(&self.consumer, Offset::End)?;
         let mut reach = FIRST_REACH;
         while end > beginning {
             let start = beginning.max(end - reach);
-            let found = self.last_between(start, end);
+            let found = self.last_between(key, start, end);
             self.consumer.unassign().map_err(classify)?;
             if let Some(value) = found? {
                 return serde_json::from_slice(&value).at(|| format!("the topic `{}`", self.name));
@@ -72,7 +77,7 @@ impl ProgressTopic {
         Ok(None)
     }
 
-    fn last_between(&self, start: i64, end: i64) -> Result<Option<Vec<u8>>> {
+    fn last_between(&self, key: &str, start: i64, end: i64) -> Result<Option<Vec<u8>>> {
         let mut assignment = TopicPartitionList::new();
         assignment.add_partition_offset(&self.name, 0, Offset::Offset(start))?;
         // What an earlier outage has left would fail this read.
@@ -87,7 +92,7 @@ impl ProgressTopic {
                 Some(Err(KafkaError::PartitionEOF(_))) => return Ok(last),
                 Some(Ok(record)) => {
                     heard_at = Instant::now();
-                    if record.key() == Some(self.key.as_bytes()) {
+                    if record.key() == Some(key.as_bytes()) {
                         last = Some(record.payload().unwrap_or(b"null").to_vec());
                     }
                 }

@@ -17,8 +17,8 @@ use super::transactions::await_open_transactions;
 use super::watcher::{Observer, View, Watcher};
 use crate::connectors::kafka::cluster::{Cluster, Consumer, REQUEST_TIME, explain};
 use crate::connectors::positions::EARLIEST;
-use crate::connectors::server::{Resync, await_server};
-use crate::connectors::{ConnectorContext, PartitionKind, Progress, Source, SourceBatch};
+use crate::connectors::server::await_server;
+use crate::connectors::{ConnectorContext, Override, PartitionKind, Progress, Source, SourceBatch};
 
 /// For the backlog, until records have been seen.
 const GUESSED_RECORD_BYTES: u64 = 100;
@@ -41,13 +41,13 @@ pub struct SourceOptions {
 pub enum Start {
     Earliest,
     Latest,
-    /// At the group's offset, as on a cluster, which also moves a position that is behind it.
+    /// As `Earliest`, where a cluster would start at the group's offset. So that must not be ahead.
     Group,
 }
 
 pub struct KafkaSource {
     options: SourceOptions,
-    resync: Resync,
+    resync: Override,
     context: Option<ConnectorContext>,
     reading: Option<Reading>,
 }
@@ -97,7 +97,7 @@ fn default_group(source: &str) -> String {
 }
 
 impl KafkaSource {
-    pub fn new(options: SourceOptions, resync: Resync) -> Self {
+    pub fn new(options: SourceOptions, resync: Override) -> Self {
         Self { options, resync, context: None, reading: None }
     }
 
@@ -152,14 +152,9 @@ impl KafkaSource {
             }
             let mut partition =
                 Partition::new(&options.topic, index, position, (!is_endless).then_some(end));
-            if let Some(&offset) = of_group.get(&index).filter(|&&offset| offset > position.offset)
-            {
-                tracing::warn!(
-                    "{}: skipping from offset {} to {offset}, where the group `{group}` is; `use_consumer_group_offset = %false` would not",
-                    partition.log,
-                    position.offset
-                );
-                partition.jump_to(offset);
+            if let Some(&offset) = of_group.get(&index) {
+                let is_new = !stored.contains_key(&index);
+                check_group(&mut partition, (&group, offset), is_new, &self.resync)?;
             }
             partitions.push(partition);
         }
@@ -194,27 +189,51 @@ fn group_offsets(consumer: &Consumer, topic: &str, partitions: i32) -> Result<BT
     Ok(offsets.collect())
 }
 
-impl Resync {
-    /// Moves a partition to its beginning, or refuses.
-    fn bridge(&self, gap: &Gap, partition: &mut Partition, beginning: i64) -> Result {
-        let Partition { log, position: Position { offset, .. }, .. } = &partition;
-        match gap {
-            Gap::Lost(to) => self.allow(
-                &format!("{log}: offsets {offset} to {} were deleted before they were read", to - 1),
-                "go on without them",
-            )?,
-            Gap::Replaced => self.allow(
-                &format!("{log}: it was read up to offset {offset}, and has been truncated or replaced since"),
-                "read it from its beginning",
-            )?,
-        }
-        partition.jump_to(beginning);
-        Ok(())
+/// Moves a partition to its beginning, or refuses.
+fn bridge(gap: &Gap, partition: &mut Partition, beginning: i64, resync: &Override) -> Result {
+    let resync = if partition.has_begun { resync.spent() } else { resync.clone() };
+    let Partition { log, position: Position { offset, .. }, .. } = &partition;
+    match gap {
+        Gap::Lost(to) => resync.allow(
+            &format!("{log}: offsets {offset} to {} were deleted before they were read", to - 1),
+            "go on without them",
+        )?,
+        Gap::Replaced => resync.allow(
+            &format!(
+                "{log}: it was read up to offset {offset}, and has been truncated or replaced since"
+            ),
+            "read it from its beginning",
+        )?,
     }
+    partition.jump_to(beginning);
+    Ok(())
+}
+
+/// Refuses a group that is ahead of the data folder: whatever has moved it has taken those records.
+fn check_group(
+    partition: &mut Partition,
+    (group, offset): (&str, i64),
+    is_new: bool,
+    resync: &Override,
+) -> Result {
+    let own = partition.position.offset;
+    if offset <= own {
+        return Ok(());
+    }
+    let problem = format!(
+        "{}: the group `{group}` is at offset {offset}, and this run would start at {own}. If another pipeline uses the group, give this one a `group_id` of its own",
+        partition.log
+    );
+    if is_new {
+        resync.allow(&problem, "skip to the group's offset")?;
+        partition.jump_to(offset);
+        return Ok(());
+    }
+    resync.allow(&problem, "read on from the data folder's offset, and move the group back")
 }
 
 impl Reading {
-    fn start_fetching(&mut self, options: &SourceOptions, resync: &Resync) -> Result {
+    fn start_fetching(&mut self, options: &SourceOptions, resync: &Override) -> Result {
         let mut offsets = Vec::new();
         for partition in &mut self.partitions {
             let index = partition.index as usize;
@@ -228,7 +247,7 @@ impl Reading {
                 );
             };
             if let Some(gap) = partition.gap(beginning, end) {
-                resync.bridge(&gap, partition, beginning)?;
+                bridge(&gap, partition, beginning, resync)?;
             }
             offsets.push((partition.index, partition.restart(beginning)));
         }
@@ -250,7 +269,7 @@ impl Reading {
     }
 
     /// After any failure the topic may be another, so fetching starts over, with its checks.
-    fn look_around(&mut self, options: &SourceOptions, resync: &Resync) -> Result {
+    fn look_around(&mut self, options: &SourceOptions, resync: &Override) -> Result {
         let (view, failed_at) = self.watcher.latest()?;
         self.view = view;
         match &self.fetcher {
@@ -278,7 +297,7 @@ impl Reading {
         &mut self,
         place: usize,
         options: &SourceOptions,
-        resync: &Resync,
+        resync: &Override,
         batch: &mut SourceBatch,
     ) -> Result<Progress> {
         self.look_around(options, resync)?;
@@ -321,7 +340,7 @@ impl Reading {
             Stop::Empty if is_caught_up => (Progress::Waiting, false),
             Stop::Empty => (Progress::Stalled, false),
             Stop::Replaced => {
-                resync.bridge(&Gap::Replaced, partition, beginning)?;
+                bridge(&Gap::Replaced, partition, beginning, resync)?;
                 (Progress::Stalled, true)
             }
             Stop::Failed(error) if error.kind() == ErrorKind::Permanent => {

@@ -38,6 +38,8 @@ pub struct Partition {
     unverified: Option<Witness>,
     /// Whether the brokers have said that no record follows those that were read.
     pub is_at_end: bool,
+    /// Whether this run has found it to go on from its position.
+    pub has_begun: bool,
     pub skipped_tombstones: u64,
 }
 
@@ -69,6 +71,7 @@ impl Partition {
             end,
             unverified: None,
             is_at_end: false,
+            has_begun: false,
             skipped_tombstones: 0,
         }
     }
@@ -146,6 +149,7 @@ impl Partition {
                 }
             }
         };
+        self.has_begun |= self.unverified.is_none() && matches!(stop, Stop::Full | Stop::Empty);
         block.push_to(batch)?;
         Ok(stop)
     }

@@ -6,8 +6,8 @@ use flow_core::spec::Spec;
 use flow_core::{Error, Result};
 
 use super::servers::Servers;
-use crate::connectors::Url;
 use crate::connectors::files::{Answers, Verdict};
+use crate::connectors::{Overrides, Url};
 use crate::engine::{Bell, Plan};
 use crate::pipeline::local::host::Host;
 use crate::pipeline::run_options::{IfUnsure, RunOptions, Usage};
@@ -22,6 +22,20 @@ pub struct Binding<'a> {
     pub options: &'a RunOptions,
     pub host: &'a Host,
     pub bell: &'a Bell,
+    pub overrides: &'a Overrides,
+}
+
+/// What a data folder calls the overrides.
+const IF_UNSURE: &str = "if-unsure";
+
+pub(super) fn resync_of(name: &str) -> String {
+    format!("resync {name}")
+}
+
+pub fn read_overrides(options: &RunOptions) -> Result<Overrides> {
+    let resyncs = options.resync.iter().map(|name| resync_of(name));
+    let given = resyncs.chain(options.if_unsure.map(|_| IF_UNSURE.to_owned()));
+    Overrides::read(options.data_dir.as_deref(), given.collect())
 }
 
 impl Binding<'_> {
@@ -30,7 +44,7 @@ impl Binding<'_> {
     }
 
     pub(super) fn servers(&self) -> Servers<'_> {
-        Servers { options: self.options, host: self.host }
+        Servers { options: self.options, host: self.host, overrides: self.overrides }
     }
 
     /// What `connect` makes of an option's URL; `None` if it is a path.
@@ -50,7 +64,8 @@ impl Binding<'_> {
         !matches!(self.host, Host::Test(_))
     }
 
-    pub(super) fn answers(&self) -> Answers {
+    /// For the files of the source with this name.
+    pub(super) fn answers(&self, source: &str) -> Answers {
         let given = self.options.if_unsure.map(|answer| match answer {
             IfUnsure::New => Verdict::New,
             IfUnsure::Same => Verdict::Same,
@@ -59,6 +74,7 @@ impl Binding<'_> {
             Host::Service(_) => ("`if_unsure(IfUnsure::New)`", "`if_unsure(IfUnsure::Same)`"),
             _ => ("`--if-unsure new`", "`--if-unsure same`"),
         };
-        Answers { given, new, same }
+        let if_unsure = self.overrides.get(IF_UNSURE, self.host.option("if_unsure"));
+        Answers { given, new, same, if_unsure, resync: self.servers().resync(source) }
     }
 }

@@ -12,5 +12,5 @@ mod tables;
 
 pub use bind::{Bound, bind};
 pub use cluster::schema as schema_of_class;
-pub use given::Binding;
+pub use given::{Binding, read_overrides};
 pub use memory_table::MemoryTable;

@@ -4,14 +4,13 @@ use flow_core::Result;
 use flow_core::schema::Schema;
 use flow_core::wording::choices;
 
+use super::given::resync_of;
 use crate::connectors::http::Listeners;
 #[cfg(feature = "kafka")]
 use crate::connectors::kafka::{self, KafkaSink, KafkaSource};
 #[cfg(feature = "postgres")]
 use crate::connectors::postgres::{LookupTable, PostgresSink};
-#[cfg(any(feature = "kafka", feature = "postgres"))]
-use crate::connectors::server::Resync;
-use crate::connectors::{Sink, Source, TimeCheck, Url};
+use crate::connectors::{Override, Overrides, Sink, Source, TimeCheck, Url};
 use crate::engine::{Node, TableSource};
 use crate::pipeline::local::host::Host;
 use crate::pipeline::local::values::source_schema;
@@ -19,8 +18,8 @@ use crate::pipeline::run_options::RunOptions;
 
 pub struct Servers<'a> {
     pub options: &'a RunOptions,
-    #[cfg_attr(not(any(feature = "kafka", feature = "postgres")), expect(dead_code))]
     pub host: &'a Host,
+    pub overrides: &'a Overrides,
 }
 
 /// Why a URL is of no use as `what`, which takes the schemes `taken`.
@@ -41,13 +40,12 @@ fn unusable(url: &Url, what: &str, taken: &[&str]) -> flow_core::Error {
 
 impl Servers<'_> {
     /// `name` is that of a source or a stream.
-    #[cfg(any(feature = "kafka", feature = "postgres"))]
-    pub fn resync(&self, name: &str) -> Resync {
+    pub fn resync(&self, name: &str) -> Override {
         let option = match self.host {
             Host::Service(_) => format!("`Options::resync({name:?})`"),
             _ => format!("--resync {name}"),
         };
-        Resync { is_allowed: self.options.resync.iter().any(|given| given == name), option }
+        self.overrides.get(&resync_of(name), option)
     }
 
     pub fn source(

@@ -74,7 +74,9 @@ pub fn given(
         let connect = |url: &_| binding.servers().source(url, node, &mut listeners);
         let of_url =
             paths.first().map(|path| binding.if_url("input", path, connect)).transpose()?;
-        let of_files = || Box::new(FileSource::new(paths, are_samples, binding.answers())) as _;
+        let of_files = || {
+            Box::new(FileSource::new(paths, are_samples, binding.answers(node.source_name()))) as _
+        };
         given.insert(id, of_url.flatten().unwrap_or_else(of_files));
     }
     Ok(given)
@@ -101,7 +103,7 @@ pub fn bind(
         }
         // Finishing needs no more input.
         if source.is_none() && !feeds_itself && binding.options.finish {
-            source = Some(Box::new(FileSource::new(Vec::new(), false, binding.answers())));
+            source = Some(Box::new(FileSource::new(Vec::new(), false, binding.answers(name))));
         }
 
         let mut streams = node.contract.streams_in(Role::Source).map(|(stream, _)| stream);

@@ -8,7 +8,7 @@ use flow_core::{Result, bail};
 use super::given::{Binding, Paths};
 use super::memory_table::MemoryTable;
 use crate::connectors::Source;
-use crate::connectors::files::{Answers, FileSource, Fingerprint, fingerprint};
+use crate::connectors::files::{FileSource, Fingerprint, fingerprint};
 use crate::engine::{Owner, TableBinding, TableSource};
 use crate::pipeline::local::host::Host;
 
@@ -62,21 +62,18 @@ pub fn bind(
 
 fn open(binding: &Binding<'_>, path: &Path) -> Result<Box<dyn TableSource>> {
     let of_url = binding.if_url("table", path, |url| binding.servers().table(url))?;
-    Ok(of_url.unwrap_or_else(|| {
-        Box::new(FileTable { path: path.into(), seen: None, answers: binding.answers() })
-    }))
+    Ok(of_url.unwrap_or_else(|| Box::new(FileTable { path: path.into(), seen: None })))
 }
 
 /// A table in a file, or in a folder of them.
 struct FileTable {
     path: PathBuf,
     seen: Option<Fingerprint>,
-    answers: Answers,
 }
 
 impl TableSource for FileTable {
     fn rows(&self) -> Box<dyn Source> {
-        Box::new(FileSource::new(vec![self.path.clone()], false, self.answers.clone()))
+        Box::new(FileSource::of(&self.path))
     }
 
     fn has_changed(&mut self) -> bool {
