@@ -1,5 +1,6 @@
 //! Files and the standard streams as sinks.
 
+mod claim;
 mod ledger;
 mod log;
 mod open;

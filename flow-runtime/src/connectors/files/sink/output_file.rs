@@ -9,6 +9,7 @@ use flow_core::error::Place;
 use flow_core::{Error, Result, bail};
 use same_file::Handle;
 
+use super::claim::{check_unclaimed, claim};
 use super::ledger::Ledger;
 use crate::connectors::files::cursor::Cursor;
 use crate::connectors::files::position::{Position, Stamp};
@@ -94,7 +95,7 @@ impl OutputFile {
         match saved {
             Some((saved, _)) => self.published = self.resume(saved)?,
             None if self.is_durable && length > 0 => return Err(not_ours(&self.path)),
-            None => {}
+            None => check_unclaimed(&self.path)?,
         }
         let file = self.create().at(|| cannot_write(&self.path))?;
         self.length = file.metadata()?.len();
@@ -127,6 +128,7 @@ impl OutputFile {
         }
         disk::create_folder(folder)?;
         let file = options.open(&self.path)?;
+        claim(&self.path);
         disk::sync_folder(folder)?;
         Ok(file)
     }

@@ -13,6 +13,7 @@ use flow_core::retry::RetryPolicy;
 use flow_core::schema::Schema;
 use flow_core::{Result, bail};
 
+use super::claim::{check_unclaimed, claim};
 use super::ledger::{Ledger, PartId};
 use super::output_file::{cannot_write, changed, folder_of, not_ours, other_columns};
 use super::staged_rows;
@@ -55,7 +56,7 @@ impl ReplacedSink {
                 Ok(found) if found.len() > 0 && self.staging.is_durable => {
                     Err(not_ours(&self.path))
                 }
-                _ => Ok(None),
+                _ => check_unclaimed(&self.path).map(|()| None),
             };
         }
         let file = match File::open(&self.path) {
@@ -82,6 +83,7 @@ impl ReplacedSink {
     fn replace_with(&self, file: &Path) -> Result {
         fs::rename(file, &self.path).at(|| cannot_write(&self.path))?;
         if self.staging.is_durable {
+            claim(&self.path);
             disk::sync_folder(folder_of(&self.path)).at(|| cannot_write(&self.path))?;
         }
         Ok(())
