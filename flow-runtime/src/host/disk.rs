@@ -1,7 +1,8 @@
-//! Folders that outlast a power cut.
+//! Folders that outlast a power cut, and that others cannot read.
 
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind};
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 /// Makes the names in a folder durable.
@@ -30,4 +31,22 @@ pub fn create_folder(path: &Path) -> io::Result<()> {
         }
     }
     Ok(())
+}
+
+/// Those of a folder that only its owner may open.
+pub fn owner_only() -> Permissions {
+    Permissions::from_mode(0o700)
+}
+
+/// Closes a folder to all but its owner. One that is another user's, or whose file system has no
+/// permissions, stays as it is.
+pub fn make_private(path: &Path) -> io::Result<()> {
+    match fs::set_permissions(path, owner_only()) {
+        Err(error)
+            if matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::Unsupported) =>
+        {
+            Ok(())
+        }
+        set => set,
+    }
 }

@@ -199,6 +199,10 @@ impl Folder {
 
     fn lock(&self) -> Result<File> {
         disk::create_folder(&self.path).at(|| self.cannot_open())?;
+        // One that has other things in it may be shared, so there only the store is closed.
+        if fs::read_dir(&self.path).at(|| self.cannot_open())?.next().is_none() {
+            disk::make_private(&self.path).at(|| self.cannot_open())?;
+        }
         let lock = File::options().append(true).create(true).open(self.path.join(LOCK_FILE));
         let lock = lock.at(|| self.cannot_open())?;
         let started = Instant::now();
@@ -223,7 +227,9 @@ impl Folder {
 
     fn inspect(&self) -> Result<Store> {
         remove_folder(&self.path.join(VIEW)).at(|| self.cannot_write())?;
-        let view = tempfile::Builder::new().prefix(VIEW).rand_bytes(0).tempdir_in(&self.path);
+        let mut view = tempfile::Builder::new();
+        let view =
+            view.prefix(VIEW).rand_bytes(0).permissions(disk::owner_only()).tempdir_in(&self.path);
         let view = view.at(|| self.cannot_write())?;
         Store::on(Tree::inspect(&self.store_path(), &self.name, view)?, None)
     }
@@ -235,7 +241,9 @@ impl Folder {
         for stale in [&new, &self.path.join(STORE)] {
             remove_folder(stale).at(|| self.cannot_write())?;
         }
-        let filled = fill(&Store::on(Tree::open(&new, &self.name)?, None)?)?;
+        let tree = Tree::open(&new, &self.name)?;
+        disk::make_private(&new).at(|| self.cannot_write())?;
+        let filled = fill(&Store::on(tree, None)?)?;
         self.write_format().at(|| self.cannot_write())?;
         Ok(filled)
     }

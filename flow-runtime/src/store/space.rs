@@ -13,6 +13,7 @@ use tempfile::TempDir;
 
 use super::snapshot::Visit;
 use super::tree::{Entry, Tree};
+use crate::host::disk::owner_only;
 
 /// A temporary map moves to disk at this size.
 const MEMORY_BYTES: u64 = 8 << 20;
@@ -122,7 +123,8 @@ fn temporary_folder() -> io::Result<(TempDir, File)> {
             tracing::debug!("cannot remove {}: {error}", entry.path().display());
         }
     }
-    let folder = tempfile::Builder::new().prefix(TEMPORARY_PREFIX).tempdir()?;
+    let folder =
+        tempfile::Builder::new().prefix(TEMPORARY_PREFIX).permissions(owner_only()).tempdir()?;
     let lock = File::create(folder.path().join("LOCK.new"))?;
     lock.lock()?;
     fs::rename(folder.path().join("LOCK.new"), folder.path().join("LOCK"))?;

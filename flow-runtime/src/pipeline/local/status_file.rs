@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
@@ -92,7 +93,10 @@ impl StatusFile {
 
     fn write(&self, report: &RunReport) -> Result {
         let new = self.path.with_extension("new");
-        fs::write(&new, serde_json::to_vec(report)?)?;
+        // A holdup may name a key.
+        let mut file =
+            fs::File::options().write(true).create(true).truncate(true).mode(0o600).open(&new)?;
+        file.write_all(&serde_json::to_vec(report)?)?;
         Ok(fs::rename(new, &self.path)?)
     }
 }

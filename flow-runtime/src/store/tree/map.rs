@@ -9,6 +9,7 @@ use tempfile::TempDir;
 use super::compaction::{Cancellation, Compactor};
 use super::files;
 use super::open::{cannot_read, cannot_write, open};
+use crate::host::disk::owner_only;
 
 /// A key, and its value or `None` to delete it.
 pub type Entry = (Slice, Option<Slice>);
@@ -47,7 +48,8 @@ impl Tree {
     pub fn snapshot(path: &Path, name: &str) -> Result<Self> {
         loop {
             let before = files::current(path).ok();
-            let view = tempfile::tempdir().at(|| files::cannot_write_to(&std::env::temp_dir()))?;
+            let view = tempfile::Builder::new().permissions(owner_only()).tempdir();
+            let view = view.at(|| files::cannot_write_to(&std::env::temp_dir()))?;
             let opened = files::link(path, view.path(), name)
                 .and_then(|()| open(view.path(), name, |config| config.use_descriptor_table(None)));
             match opened {
