@@ -209,7 +209,7 @@ pub struct LocalFlags {
     /// Write rows that fail to this file, and go on
     #[arg(long, value_name = "PATH")]
     dead_letter: Option<PathBuf>,
-    /// Serve health, metrics and the live page; a bare port is on loopback
+    /// Serve health, metrics and the live page; a bare port is on loopback, and elsewhere the page needs FLOW_RUN__LISTEN_TOKEN
     #[arg(long, value_name = "ADDR")]
     listen: Option<String>,
     /// Report what holds the pipeline back for this long [default: 10s]
@@ -285,6 +285,7 @@ impl LocalFlags {
             threads: self.threads,
             dead_letter: self.dead_letter,
             listen: self.listen,
+            listen_token: None,
             stuck_after: self.stuck_after,
             companion: self.companion,
             escape_formulas: self.escape_formulas,

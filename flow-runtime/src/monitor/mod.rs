@@ -1,5 +1,6 @@
 //! The figures of a run, what holds it back, and the routes that show both. Every route only reads.
 
+mod access;
 mod calls;
 mod connections;
 mod connector_figures;
@@ -13,6 +14,7 @@ mod routes;
 mod server;
 mod watch;
 
+pub use access::Access;
 #[cfg(feature = "engine")]
 pub use calls::Calls;
 pub use calls::FindKey;

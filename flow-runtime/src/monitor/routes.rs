@@ -1,13 +1,11 @@
 //! What the monitor answers.
 
 use std::collections::BTreeMap;
-use std::net::IpAddr;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use axum::Router;
 use axum::extract::{Query, Request, State};
-use axum::http::uri::Authority;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
@@ -15,6 +13,7 @@ use axum::routing::get;
 use flow_core::Result;
 use serde_json::{Value, json};
 
+use super::access::Access;
 use super::figures::Stats;
 use super::metrics;
 use crate::host::lock;
@@ -44,6 +43,7 @@ pub type Lookup = Box<dyn Fn(&str, &str, &str) -> Result<Option<String>> + Send 
 pub struct Content {
     graph: Value,
     stats: Stats,
+    access: Access,
     /// `None` in a companion, which holds no state.
     lookup: Option<Lookup>,
     /// Tells this run from the next on the same port.
@@ -54,9 +54,9 @@ pub struct Content {
 }
 
 impl Content {
-    pub fn new(graph: Value, stats: Stats, lookup: Option<Lookup>) -> Self {
+    pub fn new(graph: Value, stats: Stats, lookup: Option<Lookup>, access: Access) -> Self {
         let (run, started) = (fastrand::u32(..), Instant::now());
-        Self { graph, stats, lookup, run, started, last_asked: Mutex::default() }
+        Self { graph, stats, access, lookup, run, started, last_asked: Mutex::default() }
     }
 
     fn look_up(&self, query: &BTreeMap<String, String>) -> Result<Option<String>> {
@@ -66,33 +66,39 @@ impl Content {
     }
 }
 
-/// `host` is where the server listens.
-pub fn router(content: Arc<Content>, host: IpAddr) -> Router {
-    let mut data =
+pub fn router(content: Arc<Content>) -> Router {
+    let mut page =
         Router::new().route("/page/figures", get(figures)).route("/page/state", get(state));
-    if host.is_loopback() {
-        data = data.layer(middleware::from_fn(refuse_other_hosts));
-    }
-    let mut routes = data
-        .route("/health", get("ok\n"))
-        .route("/ready", get(ready))
-        .route("/metrics", get(metrics));
     for (path, kind, text) in FILES {
         let headers = [
             (header::CONTENT_TYPE, kind),
             (header::CONTENT_SECURITY_POLICY, POLICY),
             (header::CACHE_CONTROL, "no-cache"),
         ];
-        routes = routes.route(path, get(move || async move { (headers, text) }));
+        page = page.route(path, get(move || async move { (headers, text) }));
     }
-    routes.with_state(content)
+    page.route_layer(middleware::from_fn_with_state(Arc::clone(&content), guard))
+        .route("/health", get("ok\n"))
+        .route("/ready", get(ready))
+        .route("/metrics", get(metrics))
+        .with_state(content)
 }
 
-async fn ready(State(content): State<Arc<Content>>) -> Response {
-    match content.stats.lock().unreadiness().join("\n") {
-        none if none.is_empty() => "ready\n".into_response(),
-        reasons => (StatusCode::SERVICE_UNAVAILABLE, reasons + "\n").into_response(),
+async fn guard(State(content): State<Arc<Content>>, request: Request, next: Next) -> Response {
+    match content.access.refusal(request.headers()) {
+        Some(refusal) => refusal,
+        None => next.run(request).await,
     }
+}
+
+async fn ready(State(content): State<Arc<Content>>, headers: HeaderMap) -> Response {
+    let reasons = match content.stats.lock().unreadiness().join("\n") {
+        none if none.is_empty() => return "ready\n".into_response(),
+        // A reason may quote a key or a row.
+        _ if content.access.refusal(&headers).is_some() => "not ready".to_owned(),
+        reasons => reasons,
+    };
+    (StatusCode::SERVICE_UNAVAILABLE, reasons + "\n").into_response()
 }
 
 async fn metrics(State(content): State<Arc<Content>>, headers: HeaderMap) -> Response {
@@ -134,25 +140,4 @@ fn as_json(text: String) -> Response {
     let headers =
         [(header::CONTENT_TYPE, "application/json"), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")];
     (headers, text).into_response()
-}
-
-/// Another site could otherwise read state, by pointing its own name at loopback.
-async fn refuse_other_hosts(request: Request, next: Next) -> Response {
-    if authority(&request).is_none_or(|authority| is_local(authority.host())) {
-        next.run(request).await
-    } else {
-        (
-            StatusCode::FORBIDDEN,
-            "This server is on loopback, so open it as localhost or by its IP address.\n",
-        )
-            .into_response()
-    }
-}
-
-fn authority(request: &Request) -> Option<Authority> {
-    request.headers().get(header::HOST)?.to_str().ok()?.parse().ok()
-}
-
-fn is_local(host: &str) -> bool {
-    host == "localhost" || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
 }

@@ -11,6 +11,7 @@ use flow_core::error::Place;
 use flow_core::spec::Spec;
 use tokio::sync::oneshot;
 
+use super::access::Access;
 use super::figures::Stats;
 use super::routes::{self, Content, Lookup};
 use super::{connections, graph};
@@ -40,17 +41,19 @@ impl Address {
 
 impl Monitor {
     pub fn serve(
-        address: SocketAddr,
+        access: Access,
+        port: u16,
         spec: &Spec,
         stats: Stats,
         lookup: Option<Lookup>,
     ) -> Result<Self> {
+        let address = SocketAddr::new(access.host, port);
         let listener = TcpListener::bind(address).at(|| format!("cannot listen on {address}"))?;
         listener.set_nonblocking(true)?;
         let address = Arc::new(Address(listener.local_addr()?, Once::new()));
         let content =
-            Arc::new(Content::new(graph::describe(spec, lookup.is_some())?, stats, lookup));
-        let routes = routes::router(Arc::clone(&content), address.0.ip());
+            Arc::new(Content::new(graph::describe(spec, lookup.is_some())?, stats, lookup, access));
+        let routes = routes::router(Arc::clone(&content));
 
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let listener = {

@@ -31,6 +31,8 @@ pub struct RunOptions {
     pub threads: Option<NonZeroUsize>,
     pub dead_letter: Option<PathBuf>,
     pub listen: Option<String>,
+    /// No flag gives it, as other users can see those.
+    pub listen_token: Option<Secret>,
     pub stuck_after: Option<Duration>,
     pub companion: Option<String>,
     pub escape_formulas: bool,
@@ -58,6 +60,7 @@ impl RunOptions {
         self.threads = over.threads.or(self.threads);
         self.dead_letter = over.dead_letter.or(self.dead_letter.take());
         self.listen = over.listen.or(self.listen.take());
+        self.listen_token = over.listen_token.or(self.listen_token.take());
         self.stuck_after = over.stuck_after.or(self.stuck_after);
         self.replay = over.replay.or(self.replay.take());
         self.companion = over.companion.or(self.companion.take());

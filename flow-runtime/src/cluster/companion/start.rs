@@ -8,6 +8,7 @@ use std::time::Duration;
 use flow_core::assembly::{Code, Pipeline};
 use flow_core::definition::Registry;
 use flow_core::error::Place;
+use flow_core::settings::Secret;
 use flow_core::{Result, bail, yson};
 use serde::Deserialize;
 
@@ -15,7 +16,7 @@ use super::methods::Companion;
 use super::{server, transport};
 use crate::cluster::protocol::{CONFIG_VARIABLE, MODE_VARIABLE};
 use crate::host::Container;
-use crate::monitor::{Monitor, PATIENCE, Phase, Stats, Watch};
+use crate::monitor::{Access, Monitor, PATIENCE, Phase, Stats, Watch};
 
 /// The `companion` section of the configuration.
 #[derive(Deserialize)]
@@ -23,6 +24,8 @@ use crate::monitor::{Monitor, PATIENCE, Phase, Stats, Watch};
 pub struct Options {
     /// The worker dials 0.0.0.0, which Linux routes to loopback.
     host: IpAddr,
+    /// Opens the live page where `host` is not on loopback.
+    listen_token: Option<Secret>,
     /// How long a handler may keep its thread before it counts as stuck.
     stuck_after: Duration,
     #[serde(rename = "data_dir")]
@@ -33,6 +36,7 @@ impl Default for Options {
     fn default() -> Self {
         Self {
             host: Ipv4Addr::LOCALHOST.into(),
+            listen_token: None,
             stuck_after: PATIENCE,
             _read_by_its_component: None,
         }
@@ -83,8 +87,7 @@ pub fn serve(registry: Registry, container: Container, options: &Options) -> Res
     let ports = Ports::from_environment()?;
     let stats = Stats::default();
 
-    let monitor_address = SocketAddr::new(options.host, ports.monitoring_port);
-    let monitor = serve_monitor(&registry, &stats, monitor_address)?;
+    let monitor = serve_monitor(&registry, &stats, options, ports.monitoring_port)?;
     let _watch = Watch::start(stats.clone(), options.stuck_after, |_| {})?;
     stats.lock().phase = Phase::Running;
 
@@ -103,13 +106,16 @@ pub fn serve(registry: Registry, container: Container, options: &Options) -> Res
 fn serve_monitor(
     registry: &Registry,
     stats: &Stats,
-    address: SocketAddr,
+    options: &Options,
+    port: u16,
 ) -> Result<Option<Monitor>> {
-    if address.port() == 0 {
+    if port == 0 {
         return Ok(None);
     }
     let spec = Pipeline::assemble(None, registry, Code::Registered).spec;
-    let monitor = Monitor::serve(address, &spec, stats.clone(), None)?;
+    let token = options.listen_token.clone();
+    let access = Access { host: options.host, token, setting: "companion.listen_token" };
+    let monitor = Monitor::serve(access, port, &spec, stats.clone(), None)?;
     monitor.announce();
     Ok(Some(monitor))
 }

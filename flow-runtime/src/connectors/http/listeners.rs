@@ -26,13 +26,18 @@ impl Listeners {
         time: TimeCheck,
         is_finishing: bool,
     ) -> Result<Box<dyn Source>> {
-        url.expect_options(&["token_env", "cert", "key"])?;
+        url.expect_options(&["token_env", "auth", "cert", "key"])?;
         url.expect_no_credentials("name the variable that holds a token with `?token_env=NAME`")?;
         let address = address(&url.hosts)?;
         let identity = identity(url)?;
         let token = url.option("token_env").map(token).transpose()?;
-        if token.is_none() && !address.ip().is_loopback() {
-            tracing::warn!("anyone who can reach {url} can send rows; add `?token_env=NAME`");
+        match (&token, url.option("auth")) {
+            (None, Some("none")) | (Some(_), None) => {}
+            (None, None) if address.ip().is_loopback() => {}
+            (None, None) => bail!(
+                "anyone who can reach it could send rows; add `?token_env=NAME`, or `?auth=none` to allow that"
+            ),
+            (_, Some(_)) => bail!("`auth` can only be `none`, in place of `token_env`"),
         }
 
         let (shared_identity, server) = match self.0.entry(address) {

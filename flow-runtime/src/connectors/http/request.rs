@@ -8,11 +8,10 @@ use std::time::Duration;
 use axum::response::{IntoResponse, Response};
 use bytes::{Bytes, BytesMut};
 use hyper::body::{Body as _, Incoming};
-use hyper::header::{self, HeaderMap, HeaderName};
+use hyper::header::{self, HeaderName};
 use hyper::http::request::Parts;
 use hyper::{Method, Request, StatusCode};
 use serde_json::{Value, json};
-use subtle::ConstantTimeEq;
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 use tokio::time::timeout;
 use xxhash_rust::xxh3::xxh3_128;
@@ -20,6 +19,7 @@ use xxhash_rust::xxh3::xxh3_128;
 use super::body::{BadBody, Body};
 use super::queue::{Outcome, Receipt, Route, Submission};
 use crate::connectors::ConnectorContext;
+use crate::host::bears;
 
 const MOST_BODY_BYTES: usize = 16 << 20;
 /// Checking a larger body would keep the server's thread from other clients.
@@ -151,14 +151,6 @@ fn admit(route: &Route, Parts { method, headers, .. }: &Parts) -> Result<(), Ref
         return Err(Refusal::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "send the body unpacked"));
     }
     Ok(())
-}
-
-fn bears(headers: &HeaderMap, token: &str) -> bool {
-    let given = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
-    given.and_then(|given| given.split_once(' ')).is_some_and(|(scheme, given)| {
-        scheme.eq_ignore_ascii_case("bearer")
-            && given.trim().as_bytes().ct_eq(token.as_bytes()).into()
-    })
 }
 
 async fn next_part(body: &mut Incoming) -> Option<hyper::Result<Bytes>> {

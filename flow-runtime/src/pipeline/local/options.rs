@@ -129,6 +129,13 @@ impl Options {
         self
     }
 
+    /// The password of the live page, which shows state and rows. Off loopback, the page is closed
+    /// without one.
+    pub fn listen_token(mut self, token: impl Into<String>) -> Self {
+        self.run.listen_token = Some(token.into().into());
+        self
+    }
+
     /// How long something must hold the pipeline back to be a [`Holdup`](crate::Holdup). The default
     /// is ten seconds.
     pub fn stuck_after(mut self, time: Duration) -> Self {

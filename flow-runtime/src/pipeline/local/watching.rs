@@ -8,7 +8,7 @@ use flow_core::spec::Spec;
 use super::lookup::lookup;
 use super::running::SharedStore;
 use super::status_file::StatusFile;
-use crate::monitor::{Monitor, PATIENCE, Phase, Stats, Watch};
+use crate::monitor::{Access, Monitor, PATIENCE, Phase, Stats, Watch};
 use crate::pipeline::run_options::RunOptions;
 
 /// It starts before the store is opened, which may take long or wait for a server.
@@ -26,8 +26,11 @@ impl Watching {
         stats: &Stats,
         store: &SharedStore,
     ) -> Result<Self> {
-        let serve =
-            |address| Monitor::serve(address, spec, stats.clone(), Some(lookup(store.clone())));
+        let serve = |address: SocketAddr| {
+            let token = options.listen_token.clone();
+            let access = Access { host: address.ip(), token, setting: "run.listen_token" };
+            Monitor::serve(access, address.port(), spec, stats.clone(), Some(lookup(store.clone())))
+        };
         let monitor = listen.map(serve).transpose()?;
 
         let mut file =
