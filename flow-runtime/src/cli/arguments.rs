@@ -221,9 +221,9 @@ pub struct LocalFlags {
     /// The columns of a stream, a source or a table that has no Rust type, as a YSON list
     #[arg(long, value_name = "NAME=FILE", value_parser = pair::<PathBuf>)]
     schema: Vec<(String, PathBuf)>,
-    /// In CSV and TSV output, put ' before text that a spreadsheet would run as a formula
-    #[arg(long)]
-    escape_formulas: bool,
+    /// In CSV and TSV output, put ' before text that a spreadsheet would run as a formula; =false writes the exact bytes [default: true]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    escape_formulas: Option<bool>,
     /// End a part of a rolling output at this size, before packing [default: 64MiB]
     #[arg(long, value_name = "SIZE")]
     roll_size: Option<ByteSize>,

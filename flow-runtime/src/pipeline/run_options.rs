@@ -35,7 +35,7 @@ pub struct RunOptions {
     pub listen_token: Option<Secret>,
     pub stuck_after: Option<Duration>,
     pub companion: Option<String>,
-    pub escape_formulas: bool,
+    pub escape_formulas: Option<bool>,
     pub roll_size: Option<ByteSize>,
     pub roll_age: Option<Duration>,
     pub resync: Vec<String>,
@@ -72,7 +72,7 @@ impl RunOptions {
         }
         self.fast_forward |= over.fast_forward;
         self.as_live |= over.as_live;
-        self.escape_formulas |= over.escape_formulas;
+        self.escape_formulas = over.escape_formulas.or(self.escape_formulas);
         self.roll_size = over.roll_size.or(self.roll_size);
         self.roll_age = over.roll_age.or(self.roll_age);
     }

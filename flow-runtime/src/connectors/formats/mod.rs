@@ -37,4 +37,4 @@ pub use parser::RowParser;
 #[cfg(feature = "kafka")]
 pub use parser::write_column;
 pub use signature::check_is_text;
-pub use writer::RowWriter;
+pub use writer::{RowWriter, unescape_formula};

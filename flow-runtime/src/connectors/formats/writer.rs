@@ -86,8 +86,11 @@ impl RowWriter {
             && !matches!(column.hints.notation, Some(Notation::Unit(_) | Notation::Format(_)));
         Ok(Some(match cell {
             Cell::Null => return Ok(None),
-            Cell::String(bytes @ [b'=' | b'+' | b'-' | b'@' | b'\t' | b'\r', ..])
-                if self.escape_formulas && self.delimiter().is_some() && is_verbatim =>
+            Cell::String(bytes)
+                if self.escape_formulas
+                    && is_formula(bytes)
+                    && self.delimiter().is_some()
+                    && is_verbatim =>
             {
                 [b"'", bytes].concat().into()
             }
@@ -110,6 +113,15 @@ impl RowWriter {
             }
         }))
     }
+}
+
+fn is_formula(text: &[u8]) -> bool {
+    matches!(text, [b'=' | b'+' | b'-' | b'@' | b'\t' | b'\r', ..])
+}
+
+/// The text that a cell of our own output had before it was kept from running as a formula.
+pub fn unescape_formula(cell: &[u8]) -> &[u8] {
+    cell.strip_prefix(b"'").filter(|text| is_formula(text)).unwrap_or(cell)
 }
 
 /// Null is an empty cell, and empty text is `""`, a difference that the `csv` crate cannot write.

@@ -17,7 +17,7 @@ use xxhash_rust::xxh3::xxh3_128;
 use super::letter::Letter;
 use crate::FlowType;
 use crate::connectors::files::FileSource;
-use crate::connectors::formats::RowParser;
+use crate::connectors::formats::{Format, RowParser, unescape_formula};
 use crate::connectors::{Location, RunFacts, drain};
 use crate::engine::spool::Spool;
 use crate::store::Snapshot;
@@ -135,7 +135,12 @@ impl Unreplayed {
             let mut row = Vec::new();
             let parsed = drained.batch.parse(drained.index, &mut parser, &mut row);
             let either = parsed.and_then(|()| binding.decode::<Either>(&row));
-            let either = either.at(|| format!("{location}: this is no dead letter"))?;
+            let mut either = either.at(|| format!("{location}: this is no dead letter"))?;
+            if matches!(Format::of(Path::new(&location.file)), Format::Csv | Format::Tsv) {
+                for text in either.row.iter_mut().chain(&mut either.header) {
+                    *text = unescape_formula(text).to_vec();
+                }
+            }
             if either.row.is_none() && either.message.is_none() && either.key.is_none() {
                 bail!("{location}: this is no dead letter: it has neither `row` nor `message`");
             }

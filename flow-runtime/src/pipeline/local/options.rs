@@ -52,6 +52,13 @@ impl Options {
         self
     }
 
+    /// Whether CSV and TSV output has `'` before text that a spreadsheet would run as a formula. It
+    /// does by default; `false` writes the exact bytes.
+    pub fn escape_formulas(mut self, escapes: bool) -> Self {
+        self.run.escape_formulas = Some(escapes);
+        self
+    }
+
     /// Loads the rows of a file or a URL into an external or joined state.
     pub fn table(mut self, state: &str, path: impl Into<PathBuf>) -> Self {
         self.run.table.insert(state.into(), path.into());

@@ -138,5 +138,6 @@ fn open(
         size: options.roll_size.map_or(Roll::default().size, |size| size.0),
         age: options.roll_age.unwrap_or(Roll::default().age),
     };
-    open_sink(path, schema, OutputOptions { escape_formulas: options.escape_formulas, roll })
+    let escape_formulas = options.escape_formulas.unwrap_or(true);
+    open_sink(path, schema, OutputOptions { escape_formulas, roll })
 }
