@@ -22,7 +22,7 @@ use super::{
     status::print_status,
 };
 use crate::cluster::companion;
-use crate::pipeline::{App, Configured, RunOptions, Usage, settings};
+use crate::pipeline::{App, Configured, RunOptions, Usage, hide_passwords, settings};
 
 /// Runs everything that attributes have registered: `App::scan().run()`.
 pub fn run() -> ExitCode {
@@ -48,9 +48,10 @@ fn main(app: App) -> ExitCode {
     let cli = (!companion::is_wanted()).then(|| parse_arguments(&app));
     let mut log = LogFormat::Text;
     let Err(error) = configure_and_run(app, cli, &mut log) else { return ExitCode::SUCCESS };
+    let message = hide_passwords(error.to_string());
     match log {
-        LogFormat::Text => _ = writeln!(std::io::stderr(), "error: {error}"),
-        LogFormat::Json => tracing::error!("{error}"),
+        LogFormat::Text => _ = writeln!(std::io::stderr(), "error: {message}"),
+        LogFormat::Json => tracing::error!("{message}"),
     }
     ExitCode::from(status_of(&error))
 }
@@ -70,8 +71,18 @@ fn parse_arguments(app: &App) -> Cli {
     let runtime = concat!("flow-runtime ", env!("CARGO_PKG_VERSION"));
     let version =
         app.registry.version().map_or(format!("({runtime})"), |own| format!("{own} ({runtime})"));
-    let matches = Cli::command().name(name).version(version).get_matches();
-    Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
+    let matches = Cli::command().name(name).version(version).try_get_matches();
+    matches.and_then(|matches| Cli::from_arg_matches(&matches)).unwrap_or_else(|error| exit(&error))
+}
+
+/// Clap repeats an argument that it cannot use.
+fn exit(error: &clap::Error) -> ! {
+    let message = hide_passwords(error.to_string());
+    if message == error.to_string() {
+        error.exit();
+    }
+    _ = write!(std::io::stderr(), "{message}");
+    std::process::exit(error.exit_code())
 }
 
 /// `cli` is `None` in a companion. It sets `log` once logging has started.

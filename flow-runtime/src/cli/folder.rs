@@ -7,13 +7,14 @@ use flow_core::Result;
 use super::output::print;
 use crate::connectors::positions::Target;
 use crate::engine::{self, Plan};
-use crate::pipeline::{Configured, Usage, plan};
+use crate::pipeline::{Configured, Usage, check_is_path, plan};
 use crate::store::{self, Folder};
 
 /// Of more, one line gives the count.
 const MOST_LINES: usize = 20;
 
 pub fn backup(folder: &Path, target: &Path) -> Result {
+    check_is_path("backup", target)?;
     let entries = store::backup(folder, target)?;
     print(&format!(
         "{} is a backup of {}, with {entries} stored entries",

@@ -5,6 +5,7 @@ mod byte_size;
 mod configured;
 #[cfg(feature = "engine")]
 mod local;
+mod passwords;
 mod run_options;
 pub mod settings;
 
@@ -13,4 +14,7 @@ pub use byte_size::ByteSize;
 pub use configured::{Configured, report};
 #[cfg(feature = "engine")]
 pub use local::*;
+#[cfg(feature = "engine")]
+pub use passwords::check_is_path;
+pub use passwords::hide_passwords;
 pub use run_options::{IfUnsure, RunOptions, Usage};

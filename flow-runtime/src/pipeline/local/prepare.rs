@@ -13,8 +13,10 @@ use flow_core::spec::Spec;
 use super::binding::{Binding, Bound, bind, read_overrides, schema_of_class};
 use super::host::Host;
 use crate::connectors::Overrides;
+use crate::connectors::url::is_url;
 use crate::engine::{Bell, MissingSchema, Plan, Until};
 use crate::pipeline::configured::Configured;
+use crate::pipeline::passwords::check_is_path;
 use crate::pipeline::run_options::{RunOptions, Usage};
 use crate::store::Folder;
 
@@ -38,6 +40,7 @@ pub fn prepare(
 ) -> Result<Prepared> {
     let connectors = std::mem::take(&mut configured.app.connectors);
     let options = &configured.options;
+    check_paths(options, host)?;
     let plan = plan(spec, &configured.app.registry, configured.schemas()?)?;
     let is_foreign = configured.whose_code() == Code::Foreign;
     if options.companion.is_some() || is_foreign {
@@ -71,6 +74,18 @@ pub fn prepare(
         return Err(Usage(problem).into());
     }
     Ok(Prepared { plan, until, bound, overrides, listen, threads })
+}
+
+/// No message has named one of them yet, and no file has been made of one.
+fn check_paths(options: &RunOptions, host: &Host) -> Result<(), Usage> {
+    let inputs = options.input.values().flatten().map(|path| ("input", path));
+    let connectors = inputs
+        .chain(options.output.values().map(|path| ("output", path)))
+        .chain(options.table.values().map(|path| ("table", path)))
+        .chain(options.dead_letter.iter().map(|path| ("dead_letter", path)));
+    let folder = options.data_dir.iter().map(|path| ("data_dir", path));
+    let mut paths = connectors.filter(|(_, path)| !is_url(path)).chain(folder);
+    paths.try_for_each(|(option, path)| check_is_path(&host.option(option), path))
 }
 
 /// A companion is sent each key with its computed columns.
