@@ -2,6 +2,8 @@
 
 use flow_core::assembly::Pipeline;
 use flow_core::definition::{Registry, StateFormat};
+use flow_core::record::{Record, RecordType};
+use flow_core::retry::DeadLetter;
 use flow_core::seam::StateKind;
 use flow_core::spec::{ComputationSpec, Problems, Spec};
 use flow_core::yson::Yson;
@@ -19,7 +21,7 @@ pub fn check_for_cluster(pipeline: &mut Pipeline, registry: &Registry, environme
     for computation in spec.computations.values() {
         connectors::check(spec, computation, problems);
         check_tables(computation, registry, problems);
-        check_outputs(spec, computation, problems);
+        check_outputs(spec, computation, registry, problems);
         check_renames(computation, registry, problems);
         check_late_rows(computation, registry, problems);
     }
@@ -91,18 +93,28 @@ fn check_tables(computation: &ComputationSpec, registry: &Registry, problems: &m
     }
 }
 
-fn check_outputs(spec: &Spec, computation: &ComputationSpec, problems: &mut Problems) {
+fn check_outputs(
+    spec: &Spec,
+    computation: &ComputationSpec,
+    registry: &Registry,
+    problems: &mut Problems,
+) {
+    let code = registry.computations.get(computation.id.as_str());
     for output in &computation.outputs {
         let has_consumer = spec.consumers(output).next().is_some();
-        let has_sink = computation.sinks.iter().any(|sink| sink.inputs.contains(output));
-        if !has_consumer && !has_sink {
-            problems.warning(
-                format_args!("{}/sinks", computation.path()),
-                format_args!(
-                    "nothing takes `{output}`, so a cluster drops its messages; add a sink"
-                ),
-            );
+        if has_consumer || computation.sinks.iter().any(|sink| sink.inputs.contains(output)) {
+            continue;
         }
+        let path = format!("{}/sinks", computation.path());
+        let problem =
+            format!("nothing takes `{output}`, so a cluster drops its messages; add a sink");
+        // Such a stream is there to keep rows, and stays empty in any trial that goes well.
+        let keeps_rows = code.is_some_and(|code| {
+            let has_letters =
+                |(id, record): (_, &RecordType)| id == output && record.is(DeadLetter::TYPE);
+            code.is_late_output(output) || code.output_streams().any(has_letters)
+        });
+        if keeps_rows { problems.error(path, problem) } else { problems.warning(path, problem) }
     }
 }
 
