@@ -24,6 +24,7 @@ pub mod time;
 pub mod varint;
 pub mod wording;
 pub mod yson;
+pub mod zone;
 
 pub use error::{Error, ErrorKind, Result};
 pub use futures_util::future::BoxFuture;

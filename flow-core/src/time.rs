@@ -5,9 +5,11 @@ use std::ops::{Add, Sub};
 use std::str::FromStr;
 use std::time::{Duration, SystemTime};
 
+use jiff::civil::DateTime;
 use serde::{Deserialize, Serialize};
 
 use crate::wording::excerpt;
+use crate::zone::Zone;
 
 /// A moment in whole Unix seconds, the resolution of every event time, timer and watermark.
 ///
@@ -63,7 +65,7 @@ impl Sub for Timestamp {
     }
 }
 
-/// Reads an ISO 8601 date and time. One with no offset is UTC.
+/// Reads an ISO 8601 date and time. One that has neither an offset nor a zone is UTC.
 impl FromStr for Timestamp {
     type Err = crate::Error;
 
@@ -145,10 +147,19 @@ pub const fn parse_duration(text: &str) -> Option<Duration> {
     Some(Duration::from_micros(micros as u64))
 }
 
-/// Reads an ISO 8601 date and time. One with no offset is UTC.
+/// Reads an ISO 8601 date and time. One that has neither an offset nor a zone is UTC.
 pub fn parse_instant(text: &str) -> Option<jiff::Timestamp> {
-    text.parse().ok().or_else(|| {
-        let civil: jiff::civil::DateTime = text.parse().ok()?;
-        jiff::tz::Offset::UTC.to_timestamp(civil).ok()
-    })
+    parse_instant_in(text, None).ok().flatten()
+}
+
+/// The same, but one that has neither is in `zone`. `None` if the text is not ISO 8601.
+pub fn parse_instant_in(text: &str, zone: Option<&Zone>) -> crate::Result<Option<jiff::Timestamp>> {
+    if let Ok(instant) = text.parse() {
+        return Ok(Some(instant));
+    }
+    let Ok(local) = text.parse::<DateTime>() else { return Ok(None) };
+    // The other things that brackets may have are of the form `key=value`.
+    let mut notes = text.split('[').skip(1).map(|note| note.trim_matches(['!', ']']));
+    let named = notes.find(|note| !note.contains('=')).map(str::parse::<Zone>).transpose()?;
+    Zone::instant_of(local, named.as_ref().or(zone)).map(Some)
 }

@@ -40,11 +40,12 @@ fn beside(
 /// | `#[column(decimal(18, 2))]` | A `Decimal`'s digits in all, up to 38, and how many follow the point |
 /// | `#[column(unit = "ms")]` | Files have the time as a number of `s`, `ms`, `us` or `ns` |
 /// | `#[column(format = "%d.%m.%Y %H:%M")]` | Files have the time in this `strptime` format |
+/// | `#[column(zone = "Europe/Berlin")]` | A time that has no offset is in this zone, and not in that of `--zone` or UTC |
 /// | `#[column(from = "a.b")]` | Input has the value in a nested field |
 /// | `#[event_time]` | The field is the event time: Unix seconds, ISO 8601 text, or a time type |
 /// | `#[event_time(out_of_orderness = "10s", millis)]` | How late rows may come; an integer counts milliseconds |
-/// | `#[event_time(idle_after = "1m")]` | A partition that is silent for so long stops holding the watermark back |
-/// | `#[event_time(max_lead = "1h")]` | A row dated further ahead than this moves no watermark, unless the rows after it agree |
+/// | `#[event_time(idle_after = "1m")]` | A partition that is silent for so long stops holding the watermark back. For a file the default is a day |
+/// | `#[event_time(max_lead = "1h")]` | A row dated further ahead than this moves no watermark, unless the rows after it agree. The default is a day |
 /// | `#[window(key)]`, `start`, `end` or `is_final` | A closing window fills it: with the key's column of that name, or with its own bounds |
 ///
 /// After an input stream is renamed, `was = "old"` beside `streams` carries a data folder's

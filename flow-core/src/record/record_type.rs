@@ -38,6 +38,8 @@ pub struct Field {
     pub from: Option<&'static str>,
     /// See [`Hints::notation`].
     pub notation: fn() -> Option<Notation>,
+    /// See [`Hints::zone`]. The macro has checked it.
+    pub zone: Option<&'static str>,
 }
 
 /// A field marked `#[event_time]`.
@@ -61,7 +63,11 @@ impl Field {
         // YTsaurus has no required `any`.
         let nullable = self.has_default || ty == Type::Any;
         Column {
-            hints: Hints { from: self.from.map(str::to_owned), notation: (self.notation)() },
+            hints: Hints {
+                from: self.from.map(str::to_owned),
+                notation: (self.notation)(),
+                zone: self.zone.and_then(|name| name.parse().ok()),
+            },
             ..Column::new(self.name, if nullable { ty.nullable() } else { ty })
         }
     }

@@ -3,6 +3,7 @@
 use super::{Column, Notation, Schema, TimeUnit, Type};
 use crate::error::Place;
 use crate::yson::{Map, Yson};
+use crate::zone::Zone;
 use crate::{Result, bail};
 
 /// How files and other raw rows hold a column.
@@ -16,6 +17,8 @@ pub struct Hints {
     pub from: Option<String>,
     /// How its value is written; in a list or a dict, each value.
     pub notation: Option<Notation>,
+    /// Of its times that have no offset, if not UTC.
+    pub zone: Option<Zone>,
 }
 
 /// The notations that a single word names.
@@ -32,6 +35,12 @@ const NAMED: [(&str, Notation); 6] = [
 const KEY: &str = "hints";
 
 impl Hints {
+    /// Those of a value whose field declares nothing.
+    pub fn none() -> &'static Self {
+        static NONE: Hints = Hints { from: None, notation: None, zone: None };
+        &NONE
+    }
+
     /// Reads those of a column or a member.
     pub(super) fn from_yson(column: &Yson) -> Result<Self> {
         let text = |key| column.get(KEY)?.get(key)?.as_str();
@@ -43,7 +52,8 @@ impl Hints {
             },
             (None, None) => None,
         };
-        Ok(Self { from: text("from").map(str::to_owned), notation })
+        let zone = text("zone").map(str::parse).transpose()?;
+        Ok(Self { from: text("from").map(str::to_owned), notation, zone })
     }
 
     /// Adds them to the map of a column or a member.
@@ -58,6 +68,9 @@ impl Hints {
         if let Some((name, _)) = NAMED.iter().find(|(_, it)| Some(it) == self.notation.as_ref()) {
             map.insert("notation", *name);
         }
+        if let Some(zone) = &self.zone {
+            map.insert("zone", zone.name());
+        }
         if map.iter().len() > 0 {
             column.insert(KEY, map);
         }
@@ -70,6 +83,24 @@ impl Schema {
     /// One that cannot be followed is an error.
     pub fn adopt_hints(&mut self, fields: &Schema) -> Result {
         adopt(&mut self.columns, &fields.columns)
+    }
+
+    /// Gives `zone` to the columns that declare none, at any depth.
+    pub fn assume_zone(&mut self, zone: &Zone) {
+        assume_zone(&mut self.columns, zone);
+    }
+}
+
+fn assume_zone(columns: &mut [Column], zone: &Zone) {
+    for column in columns {
+        column.hints.zone.get_or_insert_with(|| zone.clone());
+        let mut ty = &mut column.ty;
+        while let Type::Optional(inner) | Type::List(inner) | Type::Dict(_, inner) = ty {
+            ty = inner;
+        }
+        if let Type::Struct(members) = ty {
+            assume_zone(members, zone);
+        }
     }
 }
 

@@ -7,6 +7,7 @@ use jiff::tz::Offset;
 
 use crate::decimal::Number;
 use crate::wording::excerpt;
+use crate::zone::Zone;
 use crate::{Result, bail};
 
 /// How files write a value, where the column's type does not tell.
@@ -30,7 +31,7 @@ impl Notation {
         let Self::Format(format) = self else { return Ok(()) };
 
         let written = strtime::format(format, SAMPLE).map_err(crate::Error::from);
-        if let Err(error) = written.and_then(|text| FormattedTime::parse_in(format, &text)) {
+        if let Err(error) = written.and_then(|text| FormattedTime::parse_in(format, &text, None)) {
             bail!(
                 "times cannot be read in the format {format:?} ({error}); give it a year, a month and a day, and `%z` for any zone"
             );
@@ -73,16 +74,16 @@ impl TimeUnit {
 
 /// A time that was read in a [`Notation::Format`].
 pub struct FormattedTime {
-    /// With no offset in the text, it is in UTC.
+    /// The moment.
     pub instant: Timestamp,
     /// The day as it is written, whatever the offset.
     pub date: Date,
 }
 
 impl FormattedTime {
-    /// Reads text in a `strptime` format.
-    pub fn parse(format: &str, text: &str) -> Result<Self> {
-        match Self::parse_in(format, text) {
+    /// Reads text in a `strptime` format. If it has neither an offset nor a zone, it is in `zone`.
+    pub fn parse(format: &str, text: &str, zone: Option<&Zone>) -> Result<Self> {
+        match Self::parse_in(format, text, zone) {
             Ok(time) => Ok(time),
             Err(error) => bail!(
                 "{} is not a time in the format {format:?} ({error}); mend it, or the field's `format`",
@@ -91,18 +92,18 @@ impl FormattedTime {
         }
     }
 
-    fn parse_in(format: &str, text: &str) -> Result<Self> {
+    fn parse_in(format: &str, text: &str, zone: Option<&Zone>) -> Result<Self> {
         let parts = BrokenDownTime::parse(format, text)?;
         if let Some(instant) = parts.timestamp() {
             return Ok(Self { instant, date: Offset::UTC.to_datetime(instant).date() });
         }
 
-        let offset = match (parts.offset(), parts.iana_time_zone()) {
-            (Some(offset), _) => offset,
-            (None, Some(zone)) => bail!("the zone `{zone}` has no offset beside it"),
-            (None, None) => Offset::UTC,
+        let local = parts.to_datetime()?;
+        let instant = match (parts.offset(), parts.iana_time_zone()) {
+            (Some(offset), _) => offset.to_timestamp(local)?,
+            (None, Some(name)) => Zone::instant_of(local, Some(&name.parse()?))?,
+            (None, None) => Zone::instant_of(local, zone)?,
         };
-        let civil = parts.to_datetime()?;
-        Ok(Self { instant: offset.to_timestamp(civil)?, date: civil.date() })
+        Ok(Self { instant, date: local.date() })
     }
 }

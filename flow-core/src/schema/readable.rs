@@ -5,7 +5,7 @@ use serde::ser::{Error as _, SerializeMap};
 use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
 
-use super::{Column, Notation, Schema, TimeScale, Type};
+use super::{Column, Hints, Notation, Schema, TimeScale, Type};
 use crate::decimal;
 use crate::row::{Cell, Cells};
 use crate::time::parse_instant;
@@ -36,7 +36,7 @@ struct Row<'a> {
 struct Value<'a> {
     ty: &'a Type,
     cell: Cell<'a>,
-    notation: Option<&'a Notation>,
+    hints: &'a Hints,
     exact: Exact,
 }
 
@@ -68,7 +68,8 @@ impl std::fmt::Display for ReadableRow<'_> {
 
 impl Serialize for ReadableCell<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        Value { ty: self.0, cell: self.1, notation: None, exact: Exact::Json }.serialize(serializer)
+        Value { ty: self.0, cell: self.1, hints: Hints::none(), exact: Exact::Json }
+            .serialize(serializer)
     }
 }
 
@@ -93,13 +94,18 @@ impl Serialize for Row<'_> {
 impl Serialize for Value<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let Self { ty, cell, .. } = *self;
-        match self.notation {
+        match &self.hints.notation {
             Some(Notation::Unit(unit)) if let Some(micros) = self.micros() => {
                 return self.exact.serialize(unit.count(micros).to_string(), serializer);
             }
             Some(Notation::Format(format)) if let Some(instant) = self.instant() => {
                 // Committed output must be written, and ISO 8601 is read under any format.
-                let text = strtime::format(format, instant).unwrap_or_else(|_| instant.to_string());
+                let is_date = ty.time_scale() == Some(TimeScale::Days);
+                let text = match self.hints.zone.as_ref().filter(|_| !is_date) {
+                    Some(zone) => strtime::format(format, &zone.local(instant)),
+                    None => strtime::format(format, instant),
+                };
+                let text = text.unwrap_or_else(|_| instant.to_string());
                 return serializer.serialize_str(&text);
             }
             _ => {}
@@ -139,7 +145,7 @@ impl Exact {
 
 impl<'a> Value<'a> {
     fn of(column: &'a Column, cell: Cell<'a>, exact: Exact) -> Self {
-        Self { ty: &column.ty, cell, notation: column.hints.notation.as_ref(), exact }
+        Self { ty: &column.ty, cell, hints: &column.hints, exact }
     }
 
     /// `None` unless it is one time.
@@ -209,7 +215,7 @@ impl<'a> Value<'a> {
                 for pair in items(raw)? {
                     let mut pair = items(pair.yson().unwrap_or_default())?;
                     let mut next = |ty| inner(ty, pair.next().unwrap_or(Cell::Null));
-                    pairs.push((Value { notation: None, ..next(key) }, next(value)));
+                    pairs.push((Value { hints: Hints::none(), ..next(key) }, next(value)));
                 }
                 // A JSON object takes only text and integers as keys.
                 if key.range().is_some() && !key.is_optional()

@@ -1,4 +1,5 @@
-//! The options of `#[column]` that say how a value is held: `decimal`, `unit`, `format` and `from`.
+//! The options of `#[column]` that say how a value is held: `decimal`, `unit`, `format`, `zone`
+//! and `from`.
 
 use proc_macro2::{Span, TokenStream};
 use quote::quote;
@@ -6,7 +7,7 @@ use syn::parse::{ParseStream, Parser};
 use syn::spanned::Spanned;
 use syn::{Error, Ident, LitInt, LitStr, Result, Token};
 
-use crate::options::{Options, const_assert};
+use crate::options::{Options, check_zone, const_assert};
 
 /// The most digits that the runtime reads from a decimal.
 const MOST_DIGITS: u8 = 38;
@@ -133,4 +134,20 @@ pub fn take_path(options: &mut Options) -> Result<Option<LitStr>> {
         }
         path => Ok(path),
     }
+}
+
+/// The name in `zone = "Europe/Berlin"`.
+pub fn take_zone(options: &mut Options) -> Result<Option<LitStr>> {
+    let zone = options.value::<LitStr>("zone", "\"Europe/Berlin\"")?;
+    zone.iter().try_for_each(check_zone)?;
+    Ok(zone)
+}
+
+/// A check that the field with this `zone` holds a time.
+pub fn check_has_time(zone: &LitStr, codec: &Ident) -> TokenStream {
+    const_assert(
+        zone.span(),
+        quote!(#codec().is_on_calendar()),
+        "`zone` is for a time; make the field one, such as `Timestamp`, or take it out",
+    )
 }

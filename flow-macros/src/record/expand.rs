@@ -5,7 +5,7 @@ use quote::{format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{DeriveInput, Error, Ident, Lifetime, LitStr};
 
-use super::column::Decimal;
+use super::column::{Decimal, check_has_time};
 use super::parse::{Field, Shape, Type};
 use super::window;
 use crate::options::{check_duration, const_assert, location, scoped};
@@ -106,6 +106,7 @@ fn record(ty: &Type, fields: &[Field], streams: &[LitStr]) -> TokenStream {
         items.push(ty.codec(&codec, field_type, field.as_yson));
         items.push(Decimal::check(field.decimal.as_ref(), &codec, field_type));
         items.extend(field.notation.as_ref().map(|notation| notation.check(&codec)));
+        items.extend(field.zone.as_ref().map(|zone| check_has_time(zone, &codec)));
         columns.push(description(field, column, &codec));
         encoders.push(quote!(#index => (#codec().encode)(&self.#ident, &__column.ty, __out)));
         let read = quote!(__fields.get(#index, #codec())?);
@@ -190,6 +191,7 @@ fn description(field: &Field, column: &LitStr, codec: &Ident) -> TokenStream {
     let column_type = Decimal::column_type(field.decimal.as_ref(), codec);
     let has_default = field.default.is_some();
     let from = field.from.as_ref().map_or(quote!(None), |path| quote!(Some(#path)));
+    let zone = field.zone.as_ref().map_or(quote!(None), |zone| quote!(Some(#zone)));
     let is_decimal = is_named(inside(&field.ty, "Option").unwrap_or(&field.ty), "Decimal");
     let notation = match field.notation.as_ref().map(|notation| notation.expression()) {
         Some(declared) => quote!(Some(#declared)),
@@ -204,6 +206,7 @@ fn description(field: &Field, column: &LitStr, codec: &Ident) -> TokenStream {
             has_default: #has_default,
             from: ::core::option::Option::#from,
             notation: || ::core::option::Option::#notation,
+            zone: ::core::option::Option::#zone,
         }
     }
 }

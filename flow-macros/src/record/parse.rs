@@ -9,7 +9,7 @@ use syn::{
     Attribute, Data, DeriveInput, Error, Fields, GenericParam, Ident, Lifetime, LitStr, Result,
 };
 
-use super::column::{Decimal, TimeNotation, take_path};
+use super::column::{Decimal, TimeNotation, take_path, take_zone};
 use crate::options::{Options, check_distinct};
 
 pub struct Type {
@@ -36,6 +36,7 @@ pub struct Field {
     pub as_yson: bool,
     pub decimal: Option<Decimal>,
     pub notation: Option<TimeNotation>,
+    pub zone: Option<LitStr>,
     pub from: Option<LitStr>,
     pub event_time: Option<EventTime>,
     /// What a window fills it with: `key`, `start`, `end` or `is_final`.
@@ -51,7 +52,7 @@ pub struct EventTime {
 }
 
 const FIELD_OPTIONS: &[&str] =
-    &["rename", "default", "skip", "yson", "decimal", "unit", "format", "from"];
+    &["rename", "default", "skip", "yson", "decimal", "unit", "format", "zone", "from"];
 
 type Case = fn(&str) -> String;
 
@@ -179,7 +180,9 @@ fn shape(input: &DeriveInput, case: Case) -> Result<Shape> {
 
 fn newtype(field: &syn::Field) -> Result<Shape> {
     let (mut options, _) = options(&field.attrs, "column", FIELD_OPTIONS)?;
-    if let Some((key, _)) = ["unit", "format", "from"].iter().find_map(|name| options.take(name)) {
+    if let Some((key, _)) =
+        ["unit", "format", "zone", "from"].iter().find_map(|name| options.take(name))
+    {
         let fix = format!("`{key}` belongs to a column; move it to the field that holds this type");
         return Err(Error::new(key.span(), fix));
     }
@@ -219,10 +222,14 @@ impl Field {
         let special = column.choice(&["yson", "skip"])?;
         let decimal = Decimal::take(&mut column)?;
         let notation = TimeNotation::take(&mut column)?;
+        let zone = take_zone(&mut column)?;
         let from = take_path(&mut column)?;
         column.finish("rename = \"name\"")?;
         if let Some(flag) = &special
-            && (decimal.is_some() || notation.is_some() || flag == "skip" && from.is_some())
+            && (decimal.is_some()
+                || notation.is_some()
+                || zone.is_some()
+                || flag == "skip" && from.is_some())
         {
             let fix = format!("`{flag}` leaves the other options with no effect; take it out");
             return Err(Error::new(flag.span(), fix));
@@ -274,6 +281,7 @@ impl Field {
             as_yson: is("yson"),
             decimal,
             notation,
+            zone,
             from,
             event_time: span.map(|span| EventTime {
                 span,

@@ -203,6 +203,9 @@ pub struct LocalFlags {
     /// Rehearse a stream: take the rows of files as they come, so that those out of order may be late
     #[arg(long)]
     as_live: bool,
+    /// The time zone of input times that have no offset, such as Europe/Berlin or +02:00 [default: UTC]
+    #[arg(long, value_name = "ZONE", allow_hyphen_values = true)]
+    zone: Option<String>,
     /// Threads for parsing and handlers [default: one per core]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
@@ -282,6 +285,7 @@ impl LocalFlags {
             if_unsure: self.if_unsure,
             fast_forward: self.fast_forward,
             as_live: self.as_live,
+            zone: self.zone,
             threads: self.threads,
             dead_letter: self.dead_letter,
             listen: self.listen,

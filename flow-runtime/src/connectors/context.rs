@@ -104,7 +104,7 @@ impl ConnectorContext {
     /// The rows' columns, as a YTsaurus table schema.
     ///
     /// A column whose field says how files hold it also has `hints`: a map with the path `from`,
-    /// and a time's `format`, or its unit as `notation`.
+    /// and a time's `zone` and `format`, or its unit as `notation`.
     pub fn schema(&self) -> Yson {
         self.schema.to_yson()
     }

@@ -28,6 +28,7 @@ pub struct RunOptions {
     pub if_unsure: Option<IfUnsure>,
     pub fast_forward: bool,
     pub as_live: bool,
+    pub zone: Option<String>,
     pub threads: Option<NonZeroUsize>,
     pub dead_letter: Option<PathBuf>,
     pub listen: Option<String>,
@@ -71,6 +72,7 @@ impl RunOptions {
             self.finish = over.finish;
         }
         self.fast_forward |= over.fast_forward;
+        self.zone = over.zone.or(self.zone.take());
         self.as_live |= over.as_live;
         self.escape_formulas = over.escape_formulas.or(self.escape_formulas);
         self.roll_size = over.roll_size.or(self.roll_size);

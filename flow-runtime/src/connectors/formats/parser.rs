@@ -211,7 +211,7 @@ pub fn write_column(
     decimal_comma: bool,
     out: &mut Encoder<'_>,
 ) -> Result {
-    write_text(text, &column.ty, column.hints.notation.as_ref(), decimal_comma, out)
+    write_text(text, &column.ty, &column.hints, decimal_comma, out)
         .at(|| format!("column `{}`", column.name))
 }
 

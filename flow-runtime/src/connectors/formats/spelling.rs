@@ -2,12 +2,12 @@
 
 use flow_core::decimal::Number;
 use flow_core::jiff::civil::{Date, Time};
-use flow_core::jiff::tz::Offset;
 use flow_core::record::{Encoder, FlowType};
 use flow_core::row::Cell;
 use flow_core::schema::{TimeScale, Type, Wire};
-use flow_core::time::{parse_duration, parse_instant};
+use flow_core::time::{parse_duration, parse_instant_in};
 use flow_core::wording::excerpt;
+use flow_core::zone::Zone;
 use flow_core::{Result, bail, jiff, uuid};
 
 use super::decimals::write_decimal;
@@ -24,6 +24,7 @@ const DATE_FORMATS: [&str; 7] =
 pub(super) fn write_spelled(
     text: &str,
     ty: &Type,
+    zone: Option<&Zone>,
     decimal_comma: bool,
     out: &mut Encoder<'_>,
 ) -> Result {
@@ -41,14 +42,14 @@ pub(super) fn write_spelled(
             duration(text).ok_or_else(|| unreadable("10s or PT1M30S"))?.encode(ty, out)
         }
         (_, Some(TimeScale::Days)) => {
-            let instant = instant(text)?.ok_or_else(|| unreadable("2024-03-31"))?;
+            let instant = instant(text, None)?.ok_or_else(|| unreadable("2024-03-31"))?;
             // A date is the one written, whatever the offset.
             match text.parse::<Date>() {
                 Ok(date) => date.encode(ty, out),
                 Err(_) => instant.encode(ty, out),
             }
         }
-        (_, Some(_)) => spelled_instant(text, ty)?.encode(ty, out),
+        (_, Some(_)) => spelled_instant(text, ty, zone)?.encode(ty, out),
         (Wire::Int | Wire::Uint, None) => {
             let number = integer(text, decimal_comma)?.ok_or_else(|| unreadable("1234"))?;
             write_integer(number, ty, out)
@@ -75,9 +76,13 @@ pub(super) fn write_spelled(
 }
 
 /// A date and a time, in any spelling that has one meaning.
-pub(super) fn spelled_instant(text: &str, ty: &Type) -> Result<jiff::Timestamp> {
+pub(super) fn spelled_instant(
+    text: &str,
+    ty: &Type,
+    zone: Option<&Zone>,
+) -> Result<jiff::Timestamp> {
     let example = "2024-03-31T09:30:00Z, or mark the field `#[column(format = \"...\")]`";
-    Ok(instant(text)?.ok_or_else(|| unreadable(text, ty, example))?)
+    Ok(instant(text, zone)?.ok_or_else(|| unreadable(text, ty, example))?)
 }
 
 fn unreadable(text: &str, ty: &Type, example: &str) -> String {
@@ -211,18 +216,21 @@ fn duration(text: &str) -> Option<jiff::SignedDuration> {
     text.parse().ok().or_else(|| parse_duration(text)?.try_into().ok())
 }
 
-/// A date with or without a time. One with no offset is UTC.
-fn instant(text: &str) -> Result<Option<jiff::Timestamp>> {
-    let text = text.strip_suffix("UTC").map_or(text, str::trim_end);
+/// A date with or without a time. One that has neither an offset nor a zone is in `zone`.
+fn instant(text: &str, zone: Option<&Zone>) -> Result<Option<jiff::Timestamp>> {
+    let (text, zone) = match text.strip_suffix("UTC") {
+        Some(before) => (before.trim_end(), None),
+        None => (text, zone),
+    };
     let as_in_mail = || jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text).ok();
-    if let Some(instant) = parse_instant(text).or_else(as_in_mail) {
+    if let Some(instant) = parse_instant_in(text, zone)?.or_else(as_in_mail) {
         return Ok(Some(instant));
     }
 
     let (day, clock) = split_clock(text).unwrap_or((text, "00:00"));
     let Some(date) = date(day)? else { return Ok(None) };
     let time = CLOCK_FORMATS.iter().find_map(|format| Time::strptime(format, clock).ok());
-    Ok(time.and_then(|time| Offset::UTC.to_timestamp(date.to_datetime(time)).ok()))
+    time.map(|time| Zone::instant_of(date.to_datetime(time), zone)).transpose()
 }
 
 /// The day and the time of day, if there is one.

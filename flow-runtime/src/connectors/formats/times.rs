@@ -5,6 +5,7 @@ use flow_core::record::{Encoder, FlowType};
 use flow_core::row::Cell;
 use flow_core::schema::{FormattedTime, Notation, TimeScale, TimeUnit, Type};
 use flow_core::time::parse_instant;
+use flow_core::zone::Zone;
 use flow_core::{Error, Result, bail, jiff};
 
 use super::spelling::{exact_number, spelled_instant, write_spelled};
@@ -14,27 +15,40 @@ pub(super) fn write_time(
     text: &str,
     ty: &Type,
     notation: &Notation,
+    zone: Option<&Zone>,
     decimal_comma: bool,
     out: &mut Encoder<'_>,
 ) -> Result {
     let is_text_column = ty.time_scale().is_none();
     match notation {
-        Notation::Format(format) => write_formatted(text.trim(), format, ty, out),
+        Notation::Format(format) => write_formatted(text.trim(), format, zone, ty, out),
         Notation::Unit(unit) if let Some(count) = exact_number(text.trim(), decimal_comma)? => {
             write_count(count, *unit, ty, out)
         }
-        Notation::Unit(_) if is_text_column => spelled_instant(text.trim(), ty)?.encode(ty, out),
+        Notation::Unit(_) if is_text_column => {
+            spelled_instant(text.trim(), ty, zone)?.encode(ty, out)
+        }
         _ if is_text_column => match Number::parse(text.trim()) {
             // ISO 8601 has dates that are all digits.
             Some(number) if parse_instant(text).is_none() => Err(unclear_unit(number, ty)),
+            // Whatever reads the text later would take it for UTC.
+            _ if zone.is_some() && text.parse::<jiff::Timestamp>().is_err() => {
+                spelled_instant(text.trim(), ty, zone)?.encode(ty, out)
+            }
             _ => out.scalar(Cell::String(text.as_bytes()), ty),
         },
-        _ => write_spelled(text.trim(), ty, decimal_comma, out),
+        _ => write_spelled(text.trim(), ty, zone, decimal_comma, out),
     }
 }
 
-fn write_formatted(text: &str, format: &str, ty: &Type, out: &mut Encoder<'_>) -> Result {
-    match FormattedTime::parse(format, text) {
+fn write_formatted(
+    text: &str,
+    format: &str,
+    zone: Option<&Zone>,
+    ty: &Type,
+    out: &mut Encoder<'_>,
+) -> Result {
+    match FormattedTime::parse(format, text, zone) {
         Ok(time) if ty.time_scale() == Some(TimeScale::Days) => time.date.encode(ty, out),
         Ok(time) => time.instant.encode(ty, out),
         // With its offset, ISO 8601 has one meaning, whatever the format.

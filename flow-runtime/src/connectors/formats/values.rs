@@ -6,7 +6,7 @@ use flow_core::decimal::Number;
 use flow_core::error::Place;
 use flow_core::record::{Encoder, FlowType};
 use flow_core::row::Cell;
-use flow_core::schema::{Column, Notation, TimeScale, Type, Wire};
+use flow_core::schema::{Column, Hints, Notation, TimeScale, Type, Wire};
 use flow_core::yson::{self, Yson};
 use flow_core::{Result, bail};
 use serde::Deserialize;
@@ -22,7 +22,7 @@ use super::times::{write_bare, write_time};
 /// Reads one value and writes it as `ty` holds it.
 pub(super) struct Value<'v, 'o> {
     pub ty: &'v Type,
-    pub notation: Option<&'v Notation>,
+    pub hints: &'v Hints,
     pub out: &'v mut Encoder<'o>,
     pub syntax: Syntax,
 }
@@ -39,11 +39,11 @@ pub(super) enum Syntax {
 pub(super) fn write_text(
     bytes: &[u8],
     ty: &Type,
-    notation: Option<&Notation>,
+    hints: &Hints,
     decimal_comma: bool,
     out: &mut Encoder<'_>,
 ) -> Result {
-    let time_notation = notation.filter(|_| ty.can_hold_time());
+    let time_notation = hints.notation.as_ref().filter(|_| ty.can_hold_time());
     if time_notation.is_none() && matches!(ty.required(), Type::String | Type::Utf8 | Type::Json) {
         return out.scalar(Cell::String(bytes), ty);
     }
@@ -51,17 +51,17 @@ pub(super) fn write_text(
     let text =
         str::from_utf8(bytes).map_err(|_| "the value is not UTF-8; save the file as UTF-8")?;
     if let Some(notation) = time_notation {
-        return write_time(text, ty, notation, decimal_comma, out);
+        return write_time(text, ty, notation, hints.zone.as_ref(), decimal_comma, out);
     }
 
     let text = text.trim();
     match ty.wire() {
         Wire::Any if serde_json::from_str::<IgnoredAny>(text).is_err() => text.encode(ty, out),
         Wire::Any | Wire::Composite => {
-            let value = Value { ty, notation, out, syntax: Syntax::Json };
+            let value = Value { ty, hints, out, syntax: Syntax::Json };
             value.read(text.as_bytes()).at(|| format!("expected {} as JSON", ty.required()))
         }
-        _ => write_spelled(text, ty, decimal_comma, out),
+        _ => write_spelled(text, ty, hints.zone.as_ref(), decimal_comma, out),
     }
 }
 
@@ -109,7 +109,7 @@ impl<'de> DeserializeSeed<'de> for Value<'_, '_> {
 impl<'v, 'o> Value<'v, 'o> {
     #[inline]
     pub fn of(column: &'v Column, out: &'v mut Encoder<'o>, syntax: Syntax) -> Self {
-        Self { ty: &column.ty, notation: column.hints.notation.as_ref(), out, syntax }
+        Self { ty: &column.ty, hints: &column.hints, out, syntax }
     }
 
     /// Reads text that is one whole value.
@@ -129,14 +129,14 @@ impl<'v, 'o> Value<'v, 'o> {
     /// Whether it is a time whose field says how files write it.
     #[inline]
     fn has_time_notation(&self) -> bool {
-        self.notation.is_some() && self.ty.can_hold_time()
+        self.hints.notation.is_some() && self.ty.can_hold_time()
     }
 
     /// Whether a JSON number must not pass through floating point.
     #[inline]
     fn needs_digits(&self) -> bool {
         self.syntax == Syntax::Json
-            && match (self.ty.required(), self.notation) {
+            && match (self.ty.required(), &self.hints.notation) {
                 (Type::Decimal { .. }, _) | (Type::Any, Some(Notation::Digits)) => true,
                 (_, Some(Notation::Unit(_))) => self.ty.can_hold_time(),
                 _ => false,
@@ -147,9 +147,9 @@ impl<'v, 'o> Value<'v, 'o> {
         let json = raw.get();
         match self.ty.required() {
             Type::Any if is_too_long_for_double(json) => json.encode(self.ty, self.out),
-            Type::Any => Self { notation: None, ..self }.read(json.as_bytes()),
+            Type::Any => Self { hints: Hints::none(), ..self }.read(json.as_bytes()),
             _ if json.starts_with(|first: char| first == '-' || first.is_ascii_digit()) => {
-                write_text(json.as_bytes(), self.ty, self.notation, false, self.out)
+                write_text(json.as_bytes(), self.ty, self.hints, false, self.out)
             }
             _ => Ok(raw.deserialize_any(self).map_err(|error| json_message(&error))?),
         }
@@ -199,19 +199,19 @@ impl<'v, 'o> Value<'v, 'o> {
     }
 
     fn spelled(self, number: impl fmt::Display) -> Result {
-        write_text(number.to_string().as_bytes(), self.ty, self.notation, false, self.out)
+        write_text(number.to_string().as_bytes(), self.ty, self.hints, false, self.out)
     }
 
     fn items<'de, 't, A: de::SeqAccess<'de>>(
         self,
         mut items: A,
-        types: impl IntoIterator<Item = (&'t Type, Option<&'t Notation>)>,
+        types: impl IntoIterator<Item = (&'t Type, &'t Hints)>,
     ) -> Result<(), A::Error> {
         let syntax = self.syntax;
         self.out.list(self.ty, |list| {
-            for (ty, notation) in types {
+            for (ty, hints) in types {
                 if list
-                    .item(|out| items.next_element_seed(Value { ty, notation, out, syntax }))?
+                    .item(|out| items.next_element_seed(Value { ty, hints, out, syntax }))?
                     .is_none()
                 {
                     break;
@@ -228,11 +228,11 @@ impl<'v, 'o> Value<'v, 'o> {
         key_type: &Type,
         ty: &Type,
     ) -> Result<(), A::Error> {
-        let Self { notation, syntax, .. } = self;
+        let Self { hints, syntax, .. } = self;
         let write_pair = |pair: &mut Encoder<'_>, key: &str, entries: &mut A| {
-            pair.item(|out| write_text(key.as_bytes(), key_type, None, false, out))
+            pair.item(|out| write_text(key.as_bytes(), key_type, Hints::none(), false, out))
                 .map_err(A::Error::custom)?;
-            pair.item(|out| entries.next_value_seed(Value { ty, notation, out, syntax }))
+            pair.item(|out| entries.next_value_seed(Value { ty, hints, out, syntax }))
         };
 
         self.out.list(self.ty, |list| {
@@ -273,9 +273,9 @@ impl<'de> de::Visitor<'de> for Value<'_, '_> {
     /// An option of an option is a list of one.
     fn visit_some<D: de::Deserializer<'de>>(self, inner: D) -> Result<(), D::Error> {
         let ty = self.ty.required();
-        let Self { notation, syntax, .. } = self;
+        let Self { hints, syntax, .. } = self;
         self.out.list(self.ty, |list| {
-            list.item(|out| Value { ty, notation, out, syntax }.deserialize(inner))
+            list.item(|out| Value { ty, hints, out, syntax }.deserialize(inner))
         })
     }
 
@@ -287,7 +287,7 @@ impl<'de> de::Visitor<'de> for Value<'_, '_> {
     #[inline]
     fn visit_bytes<E: de::Error>(self, bytes: &[u8]) -> Result<(), E> {
         match self.ty.required() {
-            Type::String | Type::Utf8 if self.notation.is_none() => {
+            Type::String | Type::Utf8 if self.hints.notation.is_none() => {
                 self.out.scalar(Cell::String(bytes), self.ty)
             }
             &Type::Decimal { precision, .. }
@@ -297,28 +297,27 @@ impl<'de> de::Visitor<'de> for Value<'_, '_> {
             }
             Type::Uuid if bytes.len() == 16 => self.out.scalar(Cell::String(bytes), self.ty),
             ty if ty.wire() == Wire::Composite => self.scalar(Cell::String(bytes)),
-            _ => write_text(bytes, self.ty, self.notation, false, self.out),
+            _ => write_text(bytes, self.ty, self.hints, false, self.out),
         }
         .map_err(E::custom)
     }
 
     fn visit_seq<A: de::SeqAccess<'de>>(self, items: A) -> Result<(), A::Error> {
-        let notation = self.notation;
+        let hints = self.hints;
         match self.ty.required() {
-            Type::List(item) => self.items(items, std::iter::repeat((&**item, notation))),
-            // Only the pair of a dict has a notation, which is for its value.
+            Type::List(item) => self.items(items, std::iter::repeat((&**item, hints))),
+            // Only the pair of a dict has hints, which are for its value.
             Type::Tuple(types) => {
-                let notations = std::iter::once(None).chain(std::iter::repeat(notation));
-                self.items(items, types.iter().zip(notations))
+                let hints = std::iter::once(Hints::none()).chain(std::iter::repeat(hints));
+                self.items(items, types.iter().zip(hints))
             }
             Type::Struct(members) => {
-                let types =
-                    members.iter().map(|member| (&member.ty, member.hints.notation.as_ref()));
+                let types = members.iter().map(|member| (&member.ty, &member.hints));
                 self.items(items, types)
             }
             Type::Dict(key, value) => {
                 let pair = Type::Tuple(vec![(**key).clone(), (**value).clone()]);
-                self.items(items, std::iter::repeat((&pair, notation)))
+                self.items(items, std::iter::repeat((&pair, hints)))
             }
             // How JSON holds bytes that are not text.
             Type::String | Type::Decimal { .. } => {

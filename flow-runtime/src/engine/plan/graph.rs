@@ -5,10 +5,11 @@ use flow_core::definition::Registry;
 use flow_core::error::Place;
 use flow_core::operators::is_operator_timer;
 use flow_core::row::Cells;
-use flow_core::schema::Schema;
+use flow_core::schema::{Notation, Schema};
 use flow_core::seam::Role;
-use flow_core::spec::{Graph, Spec, TimeKind};
+use flow_core::spec::{Graph, Spec, TimeFormat, TimeKind};
 use flow_core::wording::choices;
+use flow_core::zone::Zone;
 
 use super::node::{Node, Owner};
 use super::support::refuse_cluster_features;
@@ -24,6 +25,8 @@ pub struct Plan {
     /// Whether event time matters, so that sources must keep pace with each other.
     pub is_paced: bool,
     pub topology: Topology,
+    /// See [`assume_zone`](Self::assume_zone).
+    pub zone: Option<Zone>,
 }
 
 impl Plan {
@@ -70,7 +73,30 @@ impl Plan {
                 || node.spec.timers.iter().any(|timer| timer.kind == TimeKind::EventTime)
         };
         let topology = Topology::of(&nodes, &streams);
-        Ok(Self { is_paced: nodes.iter().any(uses_event_time), nodes, streams, topology })
+        Ok(Self {
+            is_paced: nodes.iter().any(uses_event_time),
+            nodes,
+            streams,
+            topology,
+            zone: None,
+        })
+    }
+
+    /// Has sources and tables read a time with no offset in `zone`, unless its field names another.
+    pub fn assume_zone(&mut self, zone: Zone) {
+        for node in &mut self.nodes {
+            let time = node.spec.assigner.as_ref().filter(|_| !node.spec.has_code());
+            let time = time.filter(|time| time.format == TimeFormat::Iso8601);
+            let sources = node.contract.streams.iter_mut().filter(|it| it.role == Role::Source);
+            for schema in sources.filter_map(|source| source.schema.as_mut()) {
+                schema.assume_zone(&zone);
+                // Event time may be plain text, which nothing else marks as a time.
+                if let Some(position) = time.and_then(|time| schema.position(&time.column)) {
+                    schema.columns[position].hints.notation.get_or_insert(Notation::Time);
+                }
+            }
+        }
+        self.zone = Some(zone);
     }
 
     /// Whether nothing happens between a source's bundles unless its watermark moves, and that can

@@ -182,6 +182,9 @@ impl Tables {
         if let Some(StateFormat::Row(record)) = declared.map(|state| state.format) {
             schema.adopt_hints(&record.field_schema().unwrap_or_default())?;
         }
+        if let Some(zone) = &self.plan.zone {
+            schema.assume_zone(zone);
+        }
         let schema = Arc::new(schema);
         let to_key = Projection::new(&schema, &table.key);
         let to_value = Projection::new(&schema, &columns);

@@ -124,6 +124,13 @@ impl Options {
         self
     }
 
+    /// The time zone of input times that have no offset: an IANA name, or an offset such as `+02:00`.
+    /// The default is UTC, and a field's own `zone` wins.
+    pub fn zone(mut self, name: impl Into<String>) -> Self {
+        self.run.zone = Some(name.into());
+        self
+    }
+
     /// How many threads parse rows and run handlers that do not await. With 0, one per core.
     pub fn threads(mut self, count: usize) -> Self {
         self.run.threads = NonZeroUsize::new(count);

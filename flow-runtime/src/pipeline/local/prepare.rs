@@ -41,7 +41,12 @@ pub fn prepare(
     let connectors = std::mem::take(&mut configured.app.connectors);
     let options = &configured.options;
     check_paths(options, host)?;
-    let plan = plan(spec, &configured.app.registry, configured.schemas()?)?;
+    let mut plan = plan(spec, &configured.app.registry, configured.schemas()?)?;
+    if let Some(name) = &options.zone {
+        let zone =
+            name.parse().map_err(|error| Usage(format!("{}: {error}", host.option("zone"))))?;
+        plan.assume_zone(zone);
+    }
     let is_foreign = configured.whose_code() == Code::Foreign;
     if options.companion.is_some() || is_foreign {
         check_keys_can_be_hashed(spec)?;

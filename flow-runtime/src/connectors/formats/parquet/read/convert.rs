@@ -3,11 +3,12 @@
 use flow_core::error::Place;
 use flow_core::record::Encoder;
 use flow_core::row::Cell;
-use flow_core::schema::{Column, Notation, TimeScale, Type, Wire};
+use flow_core::schema::{Column, Hints, TimeScale, Type, Wire};
+use flow_core::zone::Zone;
 use flow_core::{Result, bail};
 
 use super::field::{first_name, is_as_written};
-use super::value::Value;
+use super::value::{Value, local};
 use crate::connectors::formats::decimals::{from_double, write_decimal};
 use crate::connectors::formats::values::write_text;
 
@@ -16,31 +17,28 @@ use crate::connectors::formats::values::write_text;
 pub(super) fn convert(
     value: &Value<'_>,
     ty: &Type,
-    notation: Option<&Notation>,
+    hints: &Hints,
     out: &mut Encoder<'_>,
 ) -> Result {
     match (value, ty.required()) {
         (Value::Null, _) => out.scalar(Cell::Null, ty),
-        (Value::Bytes(bytes), Type::String | Type::Utf8 | Type::Any) if notation.is_none() => {
+        (Value::Bytes(bytes), Type::String | Type::Utf8 | Type::Any)
+            if hints.notation.is_none() =>
+        {
             out.scalar(Cell::String(bytes), ty)
         }
         // An option of an option is a list of one.
         (_, inner @ Type::Optional(_)) => {
-            out.list(ty, |list| list.item(|out| convert(value, inner, notation, out)))
+            out.list(ty, |list| list.item(|out| convert(value, inner, hints, out)))
         }
-        (Value::List(_) | Value::Map(_) | Value::Struct(..), _) => nested(value, ty, notation, out),
-        _ => single(value, ty, notation, out),
+        (Value::List(_) | Value::Map(_) | Value::Struct(..), _) => nested(value, ty, hints, out),
+        _ => single(value, ty, hints, out),
     }
 }
 
-fn single(
-    value: &Value<'_>,
-    ty: &Type,
-    notation: Option<&Notation>,
-    out: &mut Encoder<'_>,
-) -> Result {
+fn single(value: &Value<'_>, ty: &Type, hints: &Hints, out: &mut Encoder<'_>) -> Result {
     let scale = ty.time_scale();
-    let is_count = scale.is_none() && notation.is_none();
+    let is_count = scale.is_none() && hints.notation.is_none();
     match (value, ty.wire()) {
         (&Value::Bool(flag), Wire::Bool | Wire::Any) => out.scalar(Cell::Bool(flag), ty),
         (&Value::Integer(number), Wire::Int | Wire::Uint | Wire::Any) if is_count => {
@@ -61,6 +59,15 @@ fn single(
         (Value::Uuid(uuid), _) if *ty.required() == Type::Uuid => {
             out.scalar(Cell::String(uuid.as_bytes()), ty)
         }
+        (&Value::Local(nanos), _) => {
+            let is_time =
+                scale.is_some_and(|scale| scale != TimeScale::Days) || hints.notation.is_some();
+            let nanos = match hints.zone.as_ref().filter(|_| is_time) {
+                Some(zone) => Zone::instant_of(local(nanos)?, Some(zone))?.as_nanosecond(),
+                None => nanos,
+            };
+            single(&Value::Instant(nanos), ty, hints, out)
+        }
         (&Value::Date(nanos) | &Value::Instant(nanos), _)
             if let Some(scale) = scale.filter(|scale| *scale != TimeScale::Interval) =>
         {
@@ -77,31 +84,28 @@ fn single(
         (Value::Decimal { .. }, Wire::Any) => out.scalar(Cell::String(&value.text()?), ty),
         // The file says what these are, so a declared unit or format does not apply.
         (Value::Date(_) | Value::Instant(_) | Value::TimeOfDay(_) | Value::Duration(_), _) => {
-            write_text(&value.text()?, ty, None, false, out)
+            write_text(&value.text()?, ty, Hints::none(), false, out)
         }
-        _ => write_text(&value.text()?, ty, notation, false, out),
+        _ => write_text(&value.text()?, ty, hints, false, out),
     }
 }
 
-fn nested(
-    value: &Value<'_>,
-    ty: &Type,
-    notation: Option<&Notation>,
-    out: &mut Encoder<'_>,
-) -> Result {
+fn nested(value: &Value<'_>, ty: &Type, hints: &Hints, out: &mut Encoder<'_>) -> Result {
     match (value, ty.required()) {
         (_, Type::Json) => out.scalar(Cell::String(&serde_json::to_vec(value)?), ty),
         (Value::List(items), Type::Any) => {
-            each(items, ty, out, |item, out| convert(item, &Type::Any, notation, out))
+            each(items, ty, out, |item, out| convert(item, &Type::Any, hints, out))
         }
         (Value::List(items), Type::List(item_type)) => {
-            each(items, ty, out, |item, out| convert(item, item_type, notation, out))
+            each(items, ty, out, |item, out| convert(item, item_type, hints, out))
         }
         (Value::List(items) | Value::Struct(_, items), Type::Tuple(types)) => {
             if items.len() != types.len() {
                 bail!("expected {}, found {} items", ty.required(), items.len());
             }
-            each(items.iter().zip(types), ty, out, |(item, ty), out| convert(item, ty, None, out))
+            each(items.iter().zip(types), ty, out, |(item, ty), out| {
+                convert(item, ty, Hints::none(), out)
+            })
         }
         (Value::Map(_) | Value::Struct(..), Type::Struct(members)) => {
             each(members, ty, out, |member, out| {
@@ -111,14 +115,14 @@ fn nested(
         (_, Type::Dict(key_type, value_type)) => {
             each(entries(value)?, ty, out, |(key, value), out| {
                 out.list(ty, |pair| {
-                    pair.item(|out| convert(key.value(), key_type, None, out))?;
-                    pair.item(|out| convert(value, value_type, notation, out))
+                    pair.item(|out| convert(key.value(), key_type, Hints::none(), out))?;
+                    pair.item(|out| convert(value, value_type, hints, out))
                 })
             })
         }
         (_, Type::Any) => out.map(ty, |map| {
             for (key, value) in entries(value)? {
-                map.entry(&key.value().text()?, |out| convert(value, &Type::Any, notation, out))?;
+                map.entry(&key.value().text()?, |out| convert(value, &Type::Any, hints, out))?;
             }
             Ok(())
         }),
@@ -154,7 +158,7 @@ fn member_of(parent: &Value<'_>, member: &Column, all: &[Column], out: &mut Enco
     if matches!(value, Value::Null) && !member.ty.is_optional() {
         bail!("a value is required");
     }
-    convert(value, &member.ty, member.hints.notation.as_ref(), out)
+    convert(value, &member.ty, &member.hints, out)
 }
 
 enum Key<'v> {

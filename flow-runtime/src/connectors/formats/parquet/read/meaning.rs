@@ -23,6 +23,7 @@ pub(super) enum Meaning {
     },
     Date,
     Instant(TimeUnit),
+    Local(TimeUnit),
     TimeOfDay(TimeUnit),
     Duration(TimeUnit),
     /// Months, days and milliseconds.
@@ -39,6 +40,9 @@ impl Meaning {
         };
         // The crate fills in the older kind of annotation wherever there is one.
         match (column.logical_type_ref(), column.converted_type()) {
+            (Some(LogicalType::Timestamp(time)), _) if !time.is_adjusted_to_u_t_c => {
+                Self::Local(unit(&time.unit))
+            }
             (Some(LogicalType::Timestamp(time)), _) => Self::Instant(unit(&time.unit)),
             (Some(LogicalType::Time(time)), _) => Self::TimeOfDay(unit(&time.unit)),
             (Some(LogicalType::Uuid), _) => Self::Uuid,
@@ -73,6 +77,7 @@ impl Meaning {
             Self::Decimal { scale } => decimal(Some(number.into()), scale),
             Self::Date => Value::Date(i128::from(number) * DAY_NANOS),
             Self::Instant(unit) => Value::Instant(nanos(unit)),
+            Self::Local(unit) => Value::Local(nanos(unit)),
             Self::TimeOfDay(unit) => Value::TimeOfDay(nanos(unit)),
             Self::Duration(unit) => Value::Duration(nanos(unit)),
             _ => Value::Integer(number),

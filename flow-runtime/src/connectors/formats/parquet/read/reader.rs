@@ -230,8 +230,7 @@ impl ParquetReader {
             let mut write = || {
                 let keys = field.as_ref().and_then(|field| field.keys.as_ref());
                 let value = keys.map_or(value, |keys| value.at(keys).unwrap_or(&Value::Null));
-                let notation = column.hints.notation.as_ref();
-                convert(value, &column.ty, notation, &mut Encoder::new(out, id))
+                convert(value, &column.ty, &column.hints, &mut Encoder::new(out, id))
             };
             write().at(|| format!("column `{}`", column.name))?;
         }

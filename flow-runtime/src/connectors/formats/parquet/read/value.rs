@@ -25,9 +25,11 @@ pub(super) enum Value<'a> {
         unscaled: i128,
         scale: u8,
     },
-    /// This and the next three count nanoseconds.
+    /// This and the next four count nanoseconds.
     Date(i128),
     Instant(i128),
+    /// What the clocks of some zone showed.
+    Local(i128),
     TimeOfDay(i128),
     Duration(i128),
     /// With the reason.
@@ -36,6 +38,14 @@ pub(super) enum Value<'a> {
     /// Each entry is a struct of a key and a value.
     Map(Vec<Value<'a>>),
     Struct(&'a [Member], Vec<Value<'a>>),
+}
+
+fn instant(nanos: i128) -> Result<jiff::Timestamp> {
+    Ok(jiff::Timestamp::from_nanosecond(nanos).map_err(|_| "the time is past the year 9999")?)
+}
+
+pub(super) fn local(nanos: i128) -> Result<jiff::civil::DateTime> {
+    Ok(Offset::UTC.to_datetime(instant(nanos)?))
 }
 
 impl Value<'_> {
@@ -78,9 +88,6 @@ impl Value<'_> {
 
     /// A single value as a text file would have it.
     pub fn text(&self) -> Result<Cow<'_, [u8]>> {
-        let instant = |nanos| {
-            jiff::Timestamp::from_nanosecond(nanos).map_err(|_| "the time is past the year 9999")
-        };
         let text = match *self {
             Self::Bytes(bytes) | Self::Json(bytes) => return Ok(bytes.into()),
             Self::Bool(flag) => flag.to_string(),
@@ -90,12 +97,11 @@ impl Value<'_> {
             Self::Double(number) => format!("{number:?}"),
             Self::Uuid(uuid) => uuid.to_string(),
             Self::Decimal { unscaled, scale } => decimal::to_text(unscaled, scale),
-            Self::Date(nanos) => Offset::UTC.to_datetime(instant(nanos)?).date().to_string(),
+            Self::Date(nanos) => local(nanos)?.date().to_string(),
             Self::Instant(nanos) => instant(nanos)?.to_string(),
+            Self::Local(nanos) => local(nanos)?.to_string(),
             Self::TimeOfDay(DAY_NANOS) => "24:00:00".to_owned(),
-            Self::TimeOfDay(nanos @ 0..DAY_NANOS) => {
-                Offset::UTC.to_datetime(instant(nanos)?).time().to_string()
-            }
+            Self::TimeOfDay(nanos @ 0..DAY_NANOS) => local(nanos)?.time().to_string(),
             Self::TimeOfDay(_) => bail!("the time of day is out of range"),
             Self::Duration(nanos) => {
                 let micros = i64::try_from(nanos / 1000).map_err(|_| "the duration is too long")?;
