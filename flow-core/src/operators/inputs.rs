@@ -1,13 +1,12 @@
 //! What time operators need to know of their inputs.
 
-use super::micros::{self, Micros, SECOND};
-use super::{Late, Site};
+use super::micros::{self, Micros};
+use super::{FineTime, Late, Site};
 use crate::function::{Context, EachFn, Output};
 use crate::record::Binding;
 use crate::row::{Cell, Cells};
-use crate::schema::{Projection, Schema, TimeScale, Wire};
+use crate::schema::{Projection, Schema};
 use crate::seam::{Input, LateRow, Role};
-use crate::time::parse_instant;
 use crate::{Error, ErrorKind, Result};
 
 /// By stream of the contract.
@@ -18,8 +17,7 @@ pub(super) struct InputStream {
     pub declared: usize,
     pub handler: Option<EachFn>,
     check: fn(&Binding, &[u8]) -> Result,
-    /// The column of event time, if that can be finer than seconds.
-    fine_time: Option<usize>,
+    fine_time: FineTime,
     /// The column that tells a window's final results from its early ones.
     is_final: Option<usize>,
     late: LateRoute,
@@ -40,17 +38,11 @@ impl Inputs {
             let schema = stream.schema.as_ref().filter(|_| stream.role == Role::Input)?;
             let mut types = site.inputs.iter().enumerate();
             let (declared, input) = types.find(|(_, ty)| ty.streams.contains(&&*stream.id))?;
-            let fine_time = input.record.event_time.as_ref().and_then(|time| {
-                let position = schema.position(time.column)?;
-                let ty = &schema.columns[position].ty;
-                let is_millis = time.millis && ty.time_scale() != Some(TimeScale::Seconds);
-                (is_millis || ty.wire() == Wire::String).then_some(position)
-            });
             Some(InputStream {
                 declared,
                 handler: input.handler,
                 check: input.check,
-                fine_time,
+                fine_time: FineTime::of(input.record, schema),
                 is_final: input.record.final_column.and_then(|name| schema.position(name)),
                 late: match late.get(declared) {
                     Some(Late::Stream) => LateRoute::Output(Late::streams_among(&late[..declared])),
@@ -73,16 +65,7 @@ impl InputStream {
     /// The message's event time, with the fraction of a second that its column has.
     #[inline]
     pub fn time_of(&self, input: &Input<'_>) -> Result<Micros> {
-        let whole = micros::from_secs(input.event_time);
-        let Some(position) = self.fine_time else { return Ok(whole) };
-        let fine = match Cells::at(input.payload, position)? {
-            Cell::String(text) => {
-                str::from_utf8(text).ok().and_then(parse_instant).map(|time| time.as_microsecond())
-            }
-            cell => cell.integer().and_then(|millis| Micros::try_from(millis * 1000).ok()),
-        };
-        // A config may take event time from another column, and watermarks then follow that one.
-        Ok(fine.filter(|fine| (whole..whole + SECOND).contains(fine)).unwrap_or(whole))
+        self.fine_time.read(input.payload, input.event_time)
     }
 
     /// Whether the message is a window's result so far, which its final one will repeat.

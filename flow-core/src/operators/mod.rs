@@ -6,6 +6,7 @@
 
 mod alarm;
 mod dedupe;
+mod fine_time;
 mod inputs;
 mod join;
 mod late;
@@ -22,6 +23,7 @@ mod waiting;
 mod window;
 
 pub use dedupe::{Dedupe, Sightings};
+pub use fine_time::FineTime;
 pub use join::{AsOfJoin, IntervalJoin, Pair, PairFunction};
 pub use late::Late;
 pub use micros::parse_micros;

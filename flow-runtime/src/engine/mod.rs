@@ -24,6 +24,7 @@ mod publish;
 mod scheduler;
 mod spool;
 mod state;
+mod stored_streams;
 mod time;
 
 pub use bell::Bell;

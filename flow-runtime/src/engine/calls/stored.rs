@@ -4,16 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use flow_core::error::Place;
-use flow_core::schema::Projection;
-use flow_core::schema::Schema;
-use flow_core::seam::Role;
-use flow_core::{Result, bail, yson};
+use flow_core::{Result, yson};
 use serde::{Deserialize, Serialize};
 
 use crate::connectors::Location;
 use crate::engine::ids::Id;
 use crate::engine::messages::Header;
 use crate::engine::plan::Node;
+use crate::engine::stored_streams::{StreamMark, convert, streams_of};
 use crate::store::{Changes, Commit, Snapshot, inbox_table};
 
 /// A message, timer or visit that waits for its call to take effect.
@@ -54,12 +52,6 @@ pub struct InboxMark {
     streams: Vec<StreamMark>,
 }
 
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-struct StreamMark {
-    id: String,
-    schema: Option<Schema>,
-}
-
 /// Stored under its big-endian sequence number.
 #[derive(Serialize, Deserialize)]
 struct Entry<'a> {
@@ -83,13 +75,6 @@ pub struct Ledger {
     unsaved_from: u64,
     deletions: Changes,
     pub bytes: usize,
-}
-
-fn streams_of(node: &Node) -> Vec<StreamMark> {
-    let streams = node.contract.streams.iter();
-    streams
-        .map(|stream| StreamMark { id: stream.id.clone(), schema: stream.schema.clone() })
-        .collect()
 }
 
 impl Ledger {
@@ -188,36 +173,4 @@ impl Ledger {
         let first = self.inputs.keys().next().copied().unwrap_or(self.next_sequence);
         Ok(InboxMark { first, next: self.next_sequence, streams: streams_of(node) })
     }
-}
-
-/// A stored input's stream and payload, as the code has them now.
-fn convert(node: &Node, old: &StreamMark, payload: &[u8]) -> Result<(usize, Box<[u8]>)> {
-    let streams = &node.contract.streams;
-    let index = node.contract.stream(&old.id).filter(|&index| {
-        streams[index].role != Role::Output
-            && streams[index].schema.is_some() == old.schema.is_some()
-    });
-    let index = index.ok_or("it no longer reads that stream")?;
-    let (Some(from), Some(to)) = (&old.schema, &streams[index].schema) else {
-        return Ok((index, payload.into()));
-    };
-    if from == to {
-        return Ok((index, payload.into()));
-    }
-    for column in &to.columns {
-        if let Some(stored) =
-            from.column(&column.name).filter(|stored| stored.ty.required() != column.ty.required())
-        {
-            bail!(
-                "their column `{}` is {}, and not {}",
-                column.name,
-                stored.ty.required(),
-                column.ty.required()
-            );
-        }
-    }
-    let mut row = Vec::new();
-    Projection::new(from, to).apply(payload, &mut row)?;
-    to.check_row(&row)?;
-    Ok((index, row.into()))
 }
