@@ -22,6 +22,7 @@ mod plan;
 mod processor;
 mod publish;
 mod scheduler;
+mod sort;
 mod spool;
 mod state;
 mod stored_streams;

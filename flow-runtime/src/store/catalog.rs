@@ -7,7 +7,7 @@ use flow_core::wording::choices;
 use flow_core::{Result, bail};
 use serde::{Deserialize, Serialize};
 
-use super::names::{inbox_table, state_table, timer_table};
+use super::names::{inbox_table, sorting_table, state_table, timer_table};
 use super::snapshot::Snapshot;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -137,7 +137,7 @@ impl Catalog {
                 }
                 stored.timers.insert(name);
             }
-            let waiting = snapshot.len(&inbox_table(id))?;
+            let waiting = snapshot.len(&inbox_table(id))? + snapshot.len(&sorting_table(id))?;
             if waiting > 0 && wanted.is_none() {
                 orphans.push(format!("{waiting} messages that wait for `{id}`"));
             }

@@ -23,6 +23,10 @@ pub fn inbox_table(computation: &str) -> String {
     format!("inbox/{computation}")
 }
 
+pub fn sorting_table(computation: &str) -> String {
+    format!("sorting/{computation}")
+}
+
 pub fn outbox_table(stream: &str) -> String {
     format!("outbox/{stream}")
 }
@@ -40,10 +44,10 @@ pub(super) fn is_discarded(table: &str) -> bool {
     table.starts_with("discarded/")
 }
 
-/// Whether a table has a computation's state, timers or inbox.
+/// Whether a table has a computation's state, timers or waiting messages.
 pub fn belongs_to(table: &str, computation: &str) -> bool {
     let mut parts = table.split('/');
-    matches!(parts.next(), Some("state" | "joined" | "timers" | "holds" | "inbox"))
+    matches!(parts.next(), Some("state" | "joined" | "timers" | "holds" | "inbox" | "sorting"))
         && parts.next() == Some(computation)
 }
 

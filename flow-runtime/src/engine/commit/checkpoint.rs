@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::engine::calls::InboxMark;
 use crate::engine::ingest::FeedMark;
 use crate::engine::letters::LateCount;
+use crate::engine::sort::SortMark;
 use crate::engine::time::{TimersMark, VisitorMark};
 
 /// All progress that is in no table. Entries that the code no longer names are kept.
@@ -24,6 +25,7 @@ pub struct Checkpoint {
     pub visitors: BTreeMap<String, VisitorMark>,
     pub timers: TimersMark,
     pub inboxes: BTreeMap<String, InboxMark>,
+    pub sorters: BTreeMap<String, SortMark>,
     /// By stream, where its rows are kept.
     pub outputs: BTreeMap<String, String>,
     /// By sink, the number of its next row.
@@ -73,6 +75,7 @@ impl Checkpoint {
         rename.own_streams(&mut self.timers.first);
         rename.entry(&mut self.timers.bundles);
         rename.entry(&mut self.inboxes);
+        rename.entry(&mut self.sorters);
         if is_source {
             rename.entry(&mut self.sources);
             rename.own_streams(&mut self.sources);

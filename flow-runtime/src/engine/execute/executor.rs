@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
 use flow_core::Result;
+use flow_core::seam::Role;
 use rayon::prelude::*;
 
 use super::collector::Collector;
@@ -119,6 +120,11 @@ impl Executor {
                 continue;
             }
             let taken = std::mem::take(&mut inputs[node]);
+            let is_message = plan.nodes[node].contract.streams[local].role == Role::Input;
+            if is_message && round.sorted_nodes.contains(&node) && round.only_reader != Some(node) {
+                output.unsorted.push((node, taken));
+                continue;
+            }
             let before = output.emitted.len();
             match self.processors[node].clone() {
                 None => passthrough::run(round, node, &taken, output)?,

@@ -27,6 +27,8 @@ pub struct Round<'a> {
     pub stretch: Option<Stretch>,
     /// The node that alone is given the first messages, if not all that read them are.
     pub only_reader: Option<usize>,
+    /// The nodes whose messages wait to be sorted, unless the round begins with them.
+    pub sorted_nodes: &'a [usize],
     /// Whether a failed message is set aside, and does not stop the round.
     pub skips_failures: bool,
     /// The same for a late row that its computation leaves to the engine.
@@ -41,6 +43,8 @@ pub struct RoundOutput {
     pub emitted: Vec<Delivery>,
     /// By async node, the inputs for its inbox.
     pub deferred: Vec<(usize, Vec<Delivery>)>,
+    /// By node, the messages for its sorter.
+    pub unsorted: Vec<(usize, Vec<Delivery>)>,
     pub timers: Vec<TimerRequest>,
     pub rejects: Vec<Reject>,
     pub late: Vec<Late>,

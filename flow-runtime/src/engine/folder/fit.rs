@@ -8,6 +8,7 @@ use super::renames::Renames;
 use crate::engine::calls::StoredInboxes;
 use crate::engine::commit::Checkpoint;
 use crate::engine::plan::{Node, Plan};
+use crate::engine::sort::Sorters;
 use crate::engine::state::{Verification, verify};
 use crate::store::{Catalog, Snapshot};
 
@@ -17,6 +18,7 @@ pub struct Fit {
     pub checkpoint: Checkpoint,
     pub renames: Renames,
     pub inboxes: StoredInboxes,
+    pub sorters: Sorters,
     pub remarks: Vec<Remark>,
 }
 
@@ -65,7 +67,8 @@ impl Fit {
             verify(plan, &mut catalog, snapshot, verification)?.into_iter().map(Remark::Warning),
         );
         let inboxes = StoredInboxes::load(plan, is_async, snapshot, &checkpoint.inboxes)?;
-        Ok(Self { catalog, checkpoint, renames, inboxes, remarks })
+        let sorters = Sorters::open(plan, snapshot, &checkpoint.sorters)?;
+        Ok(Self { catalog, checkpoint, renames, inboxes, sorters, remarks })
     }
 }
 

@@ -302,6 +302,13 @@ impl Feed {
         }
     }
 
+    /// If it looks ahead in files, the least event time of the rows that it has yet to give of them.
+    pub fn least_unread(&self) -> Option<u64> {
+        let has_files = self.time.as_ref().is_some_and(SourceTime::has_had_a_file);
+        let looks_ahead = has_files && self.foresight != Foresight::None;
+        looks_ahead.then(|| self.partitions.least_unread().unwrap_or(u64::MAX))
+    }
+
     pub fn watermark(&self, now: u64) -> u64 {
         self.time.as_ref().filter(|_| !self.has_ended()).map_or(now, |time| time.mark.watermark)
     }

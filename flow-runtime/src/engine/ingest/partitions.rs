@@ -36,7 +36,9 @@ pub struct Partitions {
     ready: BTreeSet<Turn>,
     /// Those that hold the source's watermark back, each after the time that it holds it at.
     holding: BTreeSet<(u64, usize)>,
-    /// How many more would, if they were not idle.
+    /// Those that have rows which are not handled, each after the least time of those.
+    unread: BTreeSet<(u64, usize)>,
+    /// How many would hold it, if they were not idle.
     idle: usize,
     succession: Succession,
     /// The source's, in seconds.
@@ -69,6 +71,7 @@ impl Partitions {
             by_name: HashMap::new(),
             ready: BTreeSet::new(),
             holding: BTreeSet::new(),
+            unread: BTreeSet::new(),
             idle: 0,
             succession: Succession::default(),
             out_of_orderness,
@@ -108,6 +111,10 @@ impl Partitions {
     /// The watermarks that count, from the least, each with its partition.
     pub fn holding(&self) -> impl ExactSizeIterator<Item = (u64, usize)> {
         self.holding.iter().copied()
+    }
+
+    pub fn least_unread(&self) -> Option<u64> {
+        self.unread.first().map(|&(time, _)| time)
     }
 
     pub fn idle(&self) -> usize {
@@ -160,6 +167,9 @@ impl Partitions {
         if let Some(time) = partition.hold() {
             self.holding.remove(&(time, index));
         }
+        if let Some(time) = partition.least_unread() {
+            self.unread.remove(&(time, index));
+        }
         let span = partition.span(self.out_of_orderness);
         self.idle -= usize::from(is_idle(partition));
         self.live -= usize::from(partition.is_live());
@@ -169,6 +179,7 @@ impl Partitions {
         let result = change(partition);
 
         self.holding.extend(partition.hold().map(|time| (time, index)));
+        self.unread.extend(partition.least_unread().map(|time| (time, index)));
         self.succession.replace(index, span, partition.span(self.out_of_orderness));
         self.idle += usize::from(is_idle(partition));
         if partition.is_live() {

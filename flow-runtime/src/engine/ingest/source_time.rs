@@ -75,6 +75,10 @@ impl SourceTime {
         self.mark.furthest = self.mark.furthest.max(reached);
     }
 
+    pub fn has_had_a_file(&self) -> bool {
+        self.mark.written_at.is_some()
+    }
+
     pub fn is_idle(&self) -> bool {
         self.idle_at.is_some()
     }

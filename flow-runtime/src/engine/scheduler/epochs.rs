@@ -14,7 +14,7 @@ use crate::store::{Commit, Store};
 const INTERVAL: Duration = Duration::from_millis(600);
 /// Rounds wait for a commit that takes longer, so a kill never costs more than two of these.
 const LONGEST: Duration = Duration::from_millis(750);
-/// They also wait when output and timers that are not yet sent take more than this.
+/// They also wait when output, timers and messages that are not yet sent take more than this.
 const UNSAVED_BYTES: usize = 16 << 20;
 /// Or when the inputs of values that are not yet encoded do.
 const JOURNAL_BYTES: usize = 64 << 20;
@@ -56,10 +56,20 @@ impl Epochs {
         Ok(())
     }
 
+    /// Loads the next messages of a sorter that has none left in memory.
+    pub fn refill_sorter(&mut self, stages: &mut Stages, index: usize) -> Result {
+        self.flush(stages)?;
+        let sorter = &mut stages.sorters.all[index];
+        let refilled = sorter.queue.refill(&stages.plan.nodes[sorter.node], self.store.read());
+        refilled.inspect_err(|_| stages.epoch = Epoch::Void)
+    }
+
     /// Commits overlap with rounds, one at a time. `is_idle` says that waiting would add nothing.
     pub fn commit_if_due(&mut self, stages: &mut Stages, is_idle: bool) -> Result {
         let states = &stages.executor.states;
-        let unsaved = stages.outputs.unsaved_bytes() + stages.time.timers.unsaved_bytes();
+        let unsaved = stages.outputs.unsaved_bytes()
+            + stages.time.timers.unsaved_bytes()
+            + stages.sorters.unsaved_bytes();
         let is_full = unsaved > UNSAVED_BYTES
             || stages.executor.journal_bytes() > JOURNAL_BYTES
             || states.is_full();
@@ -108,7 +118,8 @@ impl Epochs {
             });
             checkpoint.holders = holders.collect();
         }
-        let Stages { plan, feeds, executor, inboxes, time, outputs, replayed, .. } = stages;
+        let Stages { plan, feeds, executor, inboxes, sorters, time, outputs, replayed, .. } =
+            stages;
         let name = |stream: usize| plan.streams[stream].name.clone();
 
         for letter in replayed.drain(..) {
@@ -117,6 +128,7 @@ impl Epochs {
         executor.save(&mut commit)?;
         feeds.save(&mut commit, &mut checkpoint.sources)?;
         inboxes.save(&mut commit, &mut checkpoint.inboxes)?;
+        sorters.save(plan, &mut commit, &mut checkpoint.sorters)?;
         outputs.save(&mut commit, checkpoint)?;
         time.timers.save(plan, &mut commit, &mut checkpoint.timers);
         checkpoint.clock_offset = time.clock.offset();

@@ -10,6 +10,7 @@ mod run;
 mod setup;
 mod shares;
 mod shutdown;
+mod sorted;
 mod stages;
 
 pub use run::{Scheduler, Step};

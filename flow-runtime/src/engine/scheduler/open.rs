@@ -18,6 +18,7 @@ use crate::engine::ingest::{Feeds, Opening};
 use crate::engine::letters::Unreplayed;
 use crate::engine::plan::{Node, Plan};
 use crate::engine::publish::Outputs;
+use crate::engine::sort::Sorters;
 use crate::engine::state::{States, Tables, Verification};
 use crate::engine::time::{Clock, Timers, Visitor, Watermarks};
 use crate::monitor::{Stats, Tally};
@@ -45,6 +46,7 @@ struct Accepted {
     run: RunFacts,
     feeds: Feeds,
     inboxes: StoredInboxes,
+    sorters: Sorters,
 }
 
 pub fn open(mut plan: Plan, mut setup: Setup) -> Result<Opened> {
@@ -70,6 +72,7 @@ pub fn open(mut plan: Plan, mut setup: Setup) -> Result<Opened> {
         run,
         feeds,
         inboxes,
+        sorters,
     } = accepted;
     let Setup { processors, clock, mode, stats, stop, bell, .. } = setup;
     let plan = Arc::new(plan);
@@ -117,6 +120,7 @@ pub fn open(mut plan: Plan, mut setup: Setup) -> Result<Opened> {
     let mut stages = Stages {
         feeds,
         inboxes: Inboxes::new(inboxes, &processors, host, &setup.reactor)?,
+        sorters,
         executor: Executor::new(
             processors,
             States::open(&plan, &store, setup.threads)?,
@@ -150,7 +154,7 @@ fn accept(
 ) -> Result<Accepted> {
     let is_async =
         |node: usize, _: &Node| setup.processors[node].as_ref().is_some_and(|code| code.is_async());
-    let Fit { catalog, mut checkpoint, renames, inboxes, remarks } =
+    let Fit { catalog, mut checkpoint, renames, inboxes, sorters, remarks } =
         Fit::of(plan, snapshot, &is_async, Verification::Once)?;
     for remark in remarks {
         match remark {
@@ -202,6 +206,7 @@ fn accept(
         run,
         feeds,
         inboxes,
+        sorters,
     })
 }
 

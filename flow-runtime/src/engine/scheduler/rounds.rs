@@ -68,6 +68,7 @@ macro_rules! round {
             partition: &[],
             stretch: None,
             only_reader: None,
+            sorted_nodes: &$stages.sorters.engaged,
             skips_failures: $stages.outputs.takes_dead_letters(),
             keeps_late_rows: $stages.outputs.takes_late_rows(),
             limit: $limit,

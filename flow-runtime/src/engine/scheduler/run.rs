@@ -17,6 +17,7 @@ use super::rounds::{self, Attempt};
 use super::setup::{Mode, Setup, Storage, Until};
 use super::shares::Shares;
 use super::shutdown::{Shutdown, receive_calls};
+use super::sorted::sorted;
 use super::stages::{Epoch, Stages};
 use crate::engine::bell::Bell;
 use crate::engine::letters::{LateRows, Unreplayed};
@@ -276,7 +277,12 @@ impl Scheduler {
             (held, Work::ClockTimers(_)) => {
                 Ok(held.max(rounds::clock_timers(stages, branch, now)?))
             }
-            (Attempt::Nothing, Work::Rows(_)) => rounds::rows(stages, branch, now),
+            (Attempt::Nothing, Work::Rows(_)) => {
+                match sorted(stages, &mut self.epochs, branch, self.is_durable, now)? {
+                    Attempt::Nothing => rounds::rows(stages, branch, now),
+                    attempt => Ok(attempt),
+                }
+            }
             (Attempt::Nothing, _) => rounds::visits(stages, &mut self.epochs, branch, now),
             (held, _) => Ok(held),
         }

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use flow_core::{Error, Result};
+use flow_core::Result;
 
 use super::epochs::Epochs;
 use super::rounds::{self, Attempt};
@@ -29,11 +29,7 @@ pub fn receive_calls(stages: &mut Stages, is_durable: bool) -> Result {
         stages.epoch = Epoch::Void;
         return Err(error);
     }
-    let advice = &stages.advice.dead_letter;
-    let fix = format!(
-        "it waits in the data folder; mend the code or the service, or set it aside with {advice}"
-    );
-    Err(Error::new(error.kind(), format!("{error} ({fix})")))
+    Err(stages.advice.about_stored_input(&error))
 }
 
 pub struct Shutdown<'s> {

@@ -13,6 +13,7 @@ use crate::engine::ingest::{Feeds, Rows};
 use crate::engine::letters::{LateCount, Letter, Posted};
 use crate::engine::plan::Plan;
 use crate::engine::publish::Outputs;
+use crate::engine::sort::{Queued, Sorters};
 use crate::engine::time::{Clock, Frontier, TimerQueue, Timers, Visitor, Watermarks};
 use crate::monitor::{Incident, Stats};
 
@@ -21,6 +22,7 @@ pub struct Stages {
     pub feeds: Feeds,
     pub executor: Executor,
     pub inboxes: Inboxes,
+    pub sorters: Sorters,
     pub time: Time,
     pub outputs: Outputs,
     pub stats: Stats,
@@ -63,6 +65,7 @@ pub enum Origins<'a> {
         letters: &'a [&'a Posted],
         stream: usize,
     },
+    Sorted(&'a [Queued]),
     EventTimers,
     /// Its timers, or visits.
     Clock,
@@ -80,6 +83,9 @@ impl Origins<'_> {
             Self::Letters { letters, .. } => {
                 Cause { location: Some(letters[origin].location.clone()), is_in_order: true }
             }
+            Self::Sorted(messages) => {
+                Cause { location: messages[origin].location.clone(), is_in_order: true }
+            }
             Self::EventTimers => Cause { location: None, is_in_order: true },
             Self::Clock => Cause::default(),
         }
@@ -94,9 +100,10 @@ pub fn reached(watermarks: &Watermarks, inboxes: &Inboxes, queue: &TimerQueue, n
 impl Stages {
     /// Moves the watermarks of all branches that are not in a bundle of timers, and returns the clock.
     pub fn advance(&mut self) -> u64 {
-        let Self { plan, feeds, inboxes, time, .. } = self;
+        let Self { plan, feeds, inboxes, sorters, time, .. } = self;
         let now = time.clock.now();
         feeds.advance(plan, now);
+        sorters.advance(plan, feeds, inboxes);
         for (index, stream) in plan.streams.iter().enumerate() {
             if time.timers.in_bundle(plan, plan.topology.branch_of(stream.writer)).is_some() {
                 continue;
@@ -118,6 +125,7 @@ impl Stages {
             } else {
                 Frontier::END
             };
+            let own = own.meet(sorters.frontier(index));
             let waiting =
                 stream.parents.iter().map(|&parent| inboxes.frontier(stream.writer, parent));
             time.watermarks.advance(plan, index, now, waiting.fold(own, Frontier::meet));
@@ -141,6 +149,11 @@ impl Stages {
             };
             let cause_of = |origin| origins.cause(origin);
             inbox.push(&self.plan.nodes[*node], inputs, &self.time.watermarks.times, &cause_of)?;
+        }
+        for (node, inputs) in &output.unsorted {
+            for sorter in self.sorters.all.iter_mut().filter(|sorter| sorter.node == *node) {
+                sorter.push(inputs, |origin| origins.location(origin))?;
+            }
         }
         for delivery in &output.emitted {
             self.outputs.push(delivery);
