@@ -34,7 +34,9 @@ impl Lead {
                 continue;
             }
             if ahead.len() == AGREEING {
-                ahead.remove(0);
+                // The greatest stays, or a leap to rows that are newest first would fall short.
+                let is_greatest = ahead[1..].iter().all(|&later| later < ahead[0]);
+                ahead.remove(usize::from(is_greatest));
             }
             ahead.push(time);
         }
