@@ -42,7 +42,7 @@ struct TopPage<'a> {
     views: u64,
 }
 
-#[flow_computation(id = "dedupe", key = ["event_id"], dedupe = "1h")]
+#[flow_computation(id = "dedupe", key = ["event_id"], dedupe = "1h", late = "stale_views")]
 fn dedupe(
     #[input("views")] view: View<'_>,
     #[output("unique_views")] unique: Stream<View<'_>>,
@@ -57,7 +57,8 @@ fn minutes(#[input("unique_views")] view: View<'_>, #[window("per_minute")] traf
     traffic.users.insert(view.user);
 }
 
-#[flow_computation(id = "five_minutes", key = ["page"], window = sliding("5m", every = "1m"))]
+// A view that is late for a longer window is late for its minute too, so `late_views` has it.
+#[flow_computation(id = "five_minutes", key = ["page"], window = sliding("5m", every = "1m"), late = drop)]
 fn five_minutes(
     #[input("unique_views")] view: View<'_>,
     #[window("per_five_minutes")] traffic: &mut Traffic,
@@ -66,7 +67,7 @@ fn five_minutes(
     traffic.users.insert(view.user);
 }
 
-#[flow_computation(id = "hours", key = ["page"], window = tumbling("1h"))]
+#[flow_computation(id = "hours", key = ["page"], window = tumbling("1h"), late = drop)]
 fn hours(#[input("unique_views")] _: View<'_>, #[window] hourly: &mut Hourly) {
     hourly.views += 1;
 }
@@ -74,7 +75,7 @@ fn hours(#[input("unique_views")] _: View<'_>, #[window] hourly: &mut Hourly) {
 type Podium = Top<(u64, Reverse<String>), 3>;
 
 /// All pages meet under one key, but only once an hour each.
-#[flow_computation(id = "ranking", key = [], window = tumbling("1h"))]
+#[flow_computation(id = "ranking", key = [], window = tumbling("1h"), late = drop)]
 struct Ranking {
     #[window]
     podium: Accumulator<Podium>,

@@ -59,13 +59,13 @@ struct Unpaid {
     amount: Decimal,
 }
 
-#[flow_computation(id = "pricing", key = ["currency"], join = as_of)]
+#[flow_computation(id = "pricing", key = ["currency"], join = as_of, late = ["unpriced_orders", "late_rates"])]
 fn price(order: Order<'_>, rate: Option<Rate<'_>>, priced: Stream<Priced>, out: &mut Output) {
     let Order { order_id, amount, time, .. } = order;
     out.emit(priced, &Priced { order_id, amount, rate: rate.map(|rate| rate.rate), time });
 }
 
-#[flow_computation(id = "settling", key = ["order_id"], join = interval("0s", "15m"))]
+#[flow_computation(id = "settling", key = ["order_id"], join = interval("0s", "15m"), late = ["late_orders", "late_payments"])]
 fn settle(
     order: Priced,
     payment: Option<Payment>,
