@@ -25,7 +25,7 @@ impl Event {
         self.time >= self.watermark
     }
 
-    fn joins(&self, other: &Self) -> bool {
+    pub fn joins(&self, other: &Self) -> bool {
         self.key.is_some() && self.key == other.key
     }
 }

@@ -1,25 +1,17 @@
 //! Every operator against its model: on random rows, batch sizes and threads, through kills, and
-//! in a companion. `FLOW_TEST_SEEDS` sets how many histories are run.
+//! in a companion.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
 
 use fastrand::Rng;
-use flow_runtime::jiff;
-use flow_tests::{Sandbox, json_lines};
+use flow_tests::json_lines;
 use serde_json::Value;
 
+use super::histories::{moments, run_somehow, seeds, sorted};
 use super::model::{self, Event};
 use crate::sandbox;
 
 const OUT_OF_ORDERNESS: i64 = 2000;
-const HOUR: i64 = 3_600_000;
-
-/// In Havana the middle day has no midnight in spring and 23 hours, and two in autumn and 25.
-const MIDNIGHTS: [[&str; 4]; 2] = [
-    ["2024-03-09T05:00Z", "2024-03-10T05:00Z", "2024-03-11T04:00Z", "2024-03-12T04:00Z"],
-    ["2024-11-02T04:00Z", "2024-11-03T04:00Z", "2024-11-04T05:00Z", "2024-11-05T05:00Z"],
-];
 
 /// Each state of an operator, with the computations that have it.
 const STATES: [(&str, &[&str]); 7] = [
@@ -61,35 +53,6 @@ fn events(random: &mut Rng, moments: &[i64], turn: usize) -> Vec<Event> {
     events
 }
 
-/// Neither the order of rows nor that of a window's ids is promised.
-fn sorted(rows: Vec<Value>) -> Vec<String> {
-    let mut lines = Vec::from_iter(rows.into_iter().map(|mut row| {
-        if let Some(Value::Array(ids)) = row.get_mut("ids") {
-            ids.sort_by_key(Value::as_u64);
-        }
-        row.sort_all_objects();
-        row.to_string()
-    }));
-    lines.sort();
-    lines
-}
-
-/// Runs to the end, perhaps after some kills, each time in another way.
-fn run_somehow(run: &Sandbox, arguments: &str, random: &mut Rng) {
-    for kills_left in (0..random.usize(1..4)).rev() {
-        let companion = if random.u8(..3) == 0 { "--companion SELF" } else { "" };
-        let arguments = format!("{arguments} --threads {} {companion}", random.usize(1..6));
-        if kills_left == 0 {
-            run.ok(&arguments);
-        } else {
-            let running = run.start(&arguments);
-            std::thread::sleep(Duration::from_millis(random.u64(..900)));
-            let ended = running.stop("KILL");
-            assert!(matches!(ended.code, None | Some(0)), "{}", ended.err);
-        }
-    }
-}
-
 /// An early result has the first rows of the final one, which is the plain window's. Returns how
 /// many there were.
 fn check_early(rows: &[Value], plain: &[Value]) -> usize {
@@ -109,9 +72,7 @@ fn check_early(rows: &[Value], plain: &[Value]) -> usize {
 /// Returns the streams that had rows.
 fn check_history(seed: u64) -> BTreeSet<&'static str> {
     let mut random = Rng::with_seed(seed);
-    let midnights = MIDNIGHTS[seed as usize % 2]
-        .map(|text| text.parse::<jiff::Timestamp>().unwrap().as_millisecond());
-    let moments = [midnights[1], midnights[1] + HOUR, midnights[2] - HOUR, midnights[2]];
+    let (midnights, moments) = moments(seed);
     let turn = [random.usize(1..10), random.usize(10..300)][seed as usize / 2 % 2];
     let events = events(&mut random, &moments, turn);
     let expected = model::outputs(&events, &midnights);
@@ -137,7 +98,7 @@ fn check_history(seed: u64) -> BTreeSet<&'static str> {
         let lines = events[written..end].iter().map(|event| format!("{}\n", event.row()));
         run.append("in.jsonl", &String::from_iter(lines));
         written = end;
-        run_somehow(&run, &format!("{arguments} {ending}"), &mut random);
+        run_somehow(&run, &format!("{arguments} {ending}"), &mut random, true);
     }
 
     let read = |stream: &str| json_lines(&run.read(&format!("{stream}.jsonl")));
@@ -160,11 +121,7 @@ fn check_history(seed: u64) -> BTreeSet<&'static str> {
 
 #[test]
 fn every_operator_agrees_with_its_model_and_leaves_nothing_behind() {
-    let variable =
-        |name, default| std::env::var(name).map_or(default, |text| text.parse().unwrap());
-    let first: u64 = variable("FLOW_TEST_SEED", 0);
-    let seeds = first..first + variable("FLOW_TEST_SEEDS", 4);
-    let filled = BTreeSet::from_iter(seeds.flat_map(check_history));
+    let filled = BTreeSet::from_iter(seeds().flat_map(check_history));
     let unfilled = model::outputs(&[], &[])
         .into_keys()
         .chain(["early"])
