@@ -4,6 +4,7 @@ import random
 import re
 import subprocess
 import sys
+import time
 from collections import Counter
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
@@ -11,7 +12,7 @@ from pathlib import Path
 
 from contenders import WORK, Cost, measure
 from figures import Figure
-from rig import DURABLE, Rig
+from rig import DURABLE, Input, Rig
 from workloads import write
 
 # A midnight, in seconds.
@@ -35,10 +36,10 @@ def _run(rig: Rig, pipeline: str, *arguments: str) -> Cost:
     return measure([rig.build / "bench_operators", *arguments, *DURABLE], rig.folder, PIPELINE=pipeline)
 
 
-def _count(rig: Rig, pipeline: str, path: Path) -> tuple[Cost, Counter[str], int]:
+def _count(rig: Rig, pipeline: str, path: Path, *flags: str) -> tuple[Cost, Counter[str], int]:
     """Also gives the sum of each word's results, and the number of results."""
     inner = rig.within(pipeline)
-    cost = _run(inner, pipeline, "--input", f"words={path}", "--output", "counts=out.csv")
+    cost = _run(inner, pipeline, "--input", f"words={path}", "--output", "counts=out.csv", *flags)
     sums: Counter[str] = Counter()
     lines = inner.read("out.csv").splitlines()[1:]
     for line in lines:
@@ -47,23 +48,73 @@ def _count(rig: Rig, pipeline: str, path: Path) -> tuple[Cost, Counter[str], int
     return cost, sums, len(lines)
 
 
-def tumbling(rig: Rig) -> list[Figure]:
-    """Zipf words, 10,000 to a second of event time, by the minute."""
-    data = rig.input("words", 5_000_000)
+def _timed(data: Input) -> Path:
+    """Zipf words, 10,000 to a second of event time."""
 
     def timed() -> Iterable[str]:
         with data.path.open() as lines:
             yield from (f'{line[:-2]},"time":{START + number // 10_000}}}\n' for number, line in enumerate(lines))
 
-    path = _cached(f"timed-{data.rows}.jsonl", timed)
-    plain = rig.word_count(path)
-    rig.verify_word_count(data.expected)
-    cost, sums, results = _count(rig, "minutes", path)
+    return _cached(f"timed-{data.rows}.jsonl", timed)
+
+
+def _by_minute(rig: Rig, data: Input, path: Path, *flags: str) -> tuple[Cost, int]:
+    cost, sums, results = _count(rig, "minutes", path, *flags)
     write(rig.folder / "sums.csv", (f"{word},{count}\n" for word, count in sums.items()))
     rig.verify_file("sums.csv", data.expected)
+    return cost, results
+
+
+def tumbling(rig: Rig) -> list[Figure]:
+    data = rig.input("words", 5_000_000)
+    plain = rig.word_count(_timed(data))
+    rig.verify_word_count(data.expected)
+    cost, results = _by_minute(rig, data, _timed(data))
     return [
         Figure(f"seconds for {data.rows:,} rows and {results:,} results", cost.seconds),
         Figure("speed against the word count", plain.seconds / cost.seconds, "at least 0.6"),
+    ]
+
+
+def _read_at_first_result(rig: Rig, path: Path) -> int:
+    """At most how many rows had been read when the first window came out."""
+    with rig.running("minutes", "--input", f"words={path}", "--output", "counts=out.csv", program="bench_operators") as process:
+        out = rig.folder / "out.csv"
+        while process.poll() is None and not (out.exists() and out.read_bytes().count(b"\n") > 1):
+            time.sleep(0.005)
+    status = subprocess.check_output([rig.build / "bench_operators", "status", *DURABLE], cwd=rig.folder, text=True)
+    [rows] = re.findall(r"input `words`: ([\d,]+) rows read", status)
+    return int(rows.replace(",", ""))
+
+
+def look_ahead(rig: Rig) -> list[Figure]:
+    """What it costs on a sorted file, where it is not needed."""
+    data = rig.input("words", 5_000_000)
+    live, _ = _by_minute(rig.within("live"), data, _timed(data), "--as-live")
+    ahead, _ = _by_minute(rig.within("ahead"), data, _timed(data))
+    read = _read_at_first_result(rig.within("first"), _timed(data))
+    return [
+        Figure("speed against --as-live", live.seconds / ahead.seconds, "at least 0.8"),
+        Figure("share of the rows that were read at the first result", read / data.rows, "under 1"),
+    ]
+
+
+def shuffled(rig: Rig) -> list[Figure]:
+    """Every window stays open until the end of the file."""
+    data = rig.input("words", 10_000_000)
+
+    def lines() -> Iterable[str]:
+        rows = _timed(data).read_text().splitlines(keepends=True)
+        random.Random(1).shuffle(rows)
+        return rows
+
+    paths = {"sorted": _timed(data), "shuffled": _cached(f"timed-shuffled-{data.rows}.jsonl", lines)}
+    costs = {name: _by_minute(rig.within(name), data, path)[0] for name, path in paths.items()}
+    if sorted(rig.read("shuffled/minutes/out.csv").splitlines()) != sorted(rig.read("sorted/minutes/out.csv").splitlines()):
+        sys.exit(f"{rig.build} gave another result for the shuffled file")
+    return [
+        Figure(f"peak MiB for {data.rows:,} rows", costs["shuffled"].mebibytes, "at most 512"),
+        Figure("speed against the sorted file", costs["sorted"].seconds / costs["shuffled"].seconds),
     ]
 
 
@@ -105,7 +156,7 @@ def sliding_results(rig: Rig) -> list[Figure]:
 def _wait(rig: Rig, pipeline: str, rows: int) -> float:
     """Each side of a join has all the rows, and each has one match."""
     times = range(START * 1000, START * 1000 + rows)
-    path = _cached(f"shuffled-{rows}.jsonl", lambda: (f'{{"time":{time}}}\n' for time in random.Random(1).sample(times, rows)))
+    path = _cached(f"shuffled-{rows}.jsonl", lambda: (f'{{"time":{tick}}}\n' for tick in random.Random(1).sample(times, rows)))
     inputs = ["--input", f"lefts={path}"] + ([] if pipeline == "in-order" else ["--input", f"rights={path}"])
     inner = rig.within(f"{pipeline}-{rows}")
     cost = _run(inner, pipeline, *inputs, "--output", "times=out.csv")
@@ -134,8 +185,8 @@ def _footprint(rig: Rig, hours: int) -> dict[str, float]:
         rng = random.Random(1)
         yield "event_id,user,page,time\n"
         for number in range(rows):
-            time = datetime.fromtimestamp(START + number * hours * 3600 // rows, UTC)
-            yield f"e{number},u{rng.randrange(10_000)},/{rng.randrange(200)},{time.isoformat()}\n"
+            moment = datetime.fromtimestamp(START + number * hours * 3600 // rows, UTC)
+            yield f"e{number},u{rng.randrange(10_000)},/{rng.randrange(200)},{moment.isoformat()}\n"
 
     inner = rig.within(str(hours))
     program = inner.build / "page_stats"
@@ -163,6 +214,8 @@ def long_run(rig: Rig) -> list[Figure]:
 
 WORKLOADS: dict[str, Callable[[Rig], list[Figure]]] = {
     "tumbling": tumbling,
+    "look-ahead": look_ahead,
+    "shuffled": shuffled,
     "sliding-rows": sliding_rows,
     "sliding-results": sliding_results,
     "hot-key": hot_key,
