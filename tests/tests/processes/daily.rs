@@ -100,20 +100,6 @@ fn catching_up_leaves_a_half_written_line() {
 }
 
 #[test]
-fn a_plain_run_after_following_only_catches_up() {
-    let run = sandbox("windows");
-    run.write_rows("in/1.jsonl", [reading("a", 1001), reading("a", 1021)]);
-    let running = run.start(&format!("{WINDOWS} --follow"));
-    wait_for_rows(&run, 1);
-    running.stop("TERM");
-    assert!(run.ok(WINDOWS).err.contains("catches up and stops"));
-
-    run.append("in/1.jsonl", &format!("{}\n{}\n", reading("a", 1022), reading("a", 1041)));
-    let _running = run.start(&format!("{WINDOWS} --follow"));
-    assert_eq!(wait_for_rows(&run, 2)[1], json!({"key": "a", "end": 1030, "count": 2}));
-}
-
-#[test]
 fn finishing_with_no_input_is_refused_while_a_file_has_unread_rows() {
     let run = sandbox("windows");
     run.write_rows("in/1.jsonl", [reading("a", 1001)]);
@@ -165,6 +151,8 @@ fn files_of_one_row_agree_on_a_leap_among_them() {
     let run = sandbox("leading");
     for day in 0..5 {
         run.write_rows(&format!("in/{day}.jsonl"), [reading("a", START + day * DAY)]);
+        let file = std::fs::File::open(run.path(format!("in/{day}.jsonl"))).unwrap();
+        file.set_modified(std::time::SystemTime::now() - Duration::from_secs(60)).unwrap();
         run.ok(&format!("{VERDICTS} --until-caught-up"));
     }
     run.write_rows("in/5.jsonl", [reading("straggler", START)]);

@@ -88,13 +88,13 @@ fn a_waiting_retry_that_no_longer_fits_is_refused() {
 }
 
 #[test]
-fn fields_computations_and_sinks_can_be_added_and_unnamed_state_is_kept() {
+fn fields_computations_and_sinks_can_be_added_and_a_state_is_not_swapped_unsaid() {
     let mut run = after_one_run();
     run.set("PIPELINE", "renamed");
-    assert!(
-        run.ok("--input items=in.jsonl --data-dir data")
-            .err
-            .contains("state `sums` of `sum` (1 keys)")
+    run.fails(
+        "--input items=in.jsonl --data-dir data",
+        1,
+        &["state `sums` of `sum`", "say `was`", "drop-state sum sums"],
     );
     run.set("PIPELINE", "grown");
     run.append("in.jsonl", &line("a", 4));
@@ -160,7 +160,10 @@ fn a_signal_commits_and_is_not_the_end_of_input() {
         let ended = running.stop(name);
         assert_eq!((ended.code, ended.out.as_str()), (Some(0), ""));
         run.append("in.jsonl", "{\"key\":\"a\",\"time\":1002}\n");
-        assert_eq!(run.ok(arguments).out, "{\"key\":\"a\",\"end\":1010,\"count\":2}\n");
+        assert_eq!(
+            run.ok(&format!("{arguments} --finish")).out,
+            "{\"key\":\"a\",\"end\":1010,\"count\":2}\n"
+        );
     }
 }
 

@@ -7,6 +7,7 @@ mod configuration;
 mod crashes;
 mod daily;
 mod data_folder;
+mod defaults;
 mod follow;
 mod formats;
 mod http;

@@ -51,7 +51,9 @@ fn the_engine_agrees_with_a_simple_model() {
             (random.usize(1..120), random.usize(1..300), random.usize(1..6), random.u64(1..40));
         let files = Vec::from_iter((0..random.usize(1..4)).map(|_| {
             Vec::from_iter((0..random.u64(0..600)).map(|row| {
-                (format!("k{}", random.u8(..9)), 1000 + row / 3 + random.u64(..disorder))
+                // All files begin together, so none carries on from another.
+                let delay = if row == 0 { 0 } else { random.u64(..disorder) };
+                (format!("k{}", random.u8(..9)), 1000 + row / 3 + delay)
             }))
         }));
         for (number, rows) in files.iter().enumerate() {

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Instant;
 
-use flow_tests::{Running, Sandbox, eventually};
+use flow_tests::{Running, Sandbox};
 
 use super::model::{assert_echoes, assert_sums, assert_tallies, numbers};
 use super::{random, wanted_kills};
@@ -66,17 +66,13 @@ fn it_finishes_from_where_it_was() {
 }
 
 #[test]
-fn it_reads_no_row_twice_though_a_pipeline_without_its_source_ran_first() {
+fn it_reads_no_row_twice_though_another_pipeline_was_tried_on_it_first() {
     for archive in ARCHIVES {
         let run = unpacked(archive);
         run.write("items.jsonl", line("a", 1));
-        let mut other = run.command(
-            "--input items=items.jsonl --output totals=sums.jsonl --data-dir data --follow",
-        );
-        let mut running = Running::of(other.env("PIPELINE", "sums"));
-        eventually(|| (running.has_ended() || !run.read("sums.jsonl").is_empty()).then_some(()));
-        let ended = running.stop("TERM");
-        assert_eq!(ended.code, Some(0), "{archive}: {}", ended.err);
+        let mut other = run.command("--input items=items.jsonl --data-dir data");
+        let ended = Running::of(other.env("PIPELINE", "sums")).wait();
+        assert!(ended.code == Some(1) && ended.err.contains("say `was`"), "{archive}: {ended:?}");
 
         let log = run.ok(ARGUMENTS).err;
         assert!(log.contains(&format!("read {} rows", ROWS / 2)), "{archive}: {log}");

@@ -27,17 +27,9 @@ fn was_carries_state_over_and_check_says_so_first() {
     assert_eq!(values(&run, "adder", "totals")[0]["total"], 3);
     assert!(status(&run)["computations"].get("sum").is_none());
 
-    // The old binary has run again meanwhile.
+    // The old binary would count from nothing.
     run.set("PIPELINE", "sums");
-    run.append("in.jsonl", &line("a", 4));
-    run.ok(FLAGS);
-    run.set("PIPELINE", "moved");
-    for command in [FLAGS, "check --data-dir data"] {
-        run.fails(command, 1, &["data of both `adder` and `sum`", "drop-state"]);
-    }
-    run.ok("drop-state sum sums --data-dir data");
-    run.ok(FLAGS);
-    assert_eq!(values(&run, "adder", "totals")[0]["total"], 3);
+    run.fails(FLAGS, 1, &["no longer names the state `totals` of `adder`"]);
 }
 
 #[test]
@@ -65,8 +57,11 @@ fn check_and_a_run_report_what_the_code_would_not_read() {
     run.set("PIPELINE", "retyped");
     run.fails("check --data-dir data", 1, &["a run would not open data", "state `sums`"]);
     run.set("PIPELINE", "renamed");
-    let ended = run.fails("check --strict --data-dir data", 1, &["state `sums` of `sum` (2 keys)"]);
-    assert_has(&ended.out, &["the state `other` of `sum` starts empty"]);
+    run.fails(
+        "check --data-dir data",
+        1,
+        &["`other` of `sum` starts empty", "state `sums` of `sum`"],
+    );
 
     run.set("PIPELINE", "forgetful");
     let warning =

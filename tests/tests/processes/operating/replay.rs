@@ -152,5 +152,9 @@ fn a_replay_refuses_what_is_no_letter_and_a_folder_that_is_missing_or_in_use() {
         run.fails(&format!("{command} --data-dir data"), 1, &["another process is using"]);
     }
     running.stop("TERM");
-    run.fails("replay in.jsonl --data-dir data", 1, &["in.jsonl, line 1: this is no dead letter"]);
+    run.fails(
+        &format!("replay in.jsonl {DURABLE}"),
+        1,
+        &["in.jsonl, line 1: this is no dead letter"],
+    );
 }

@@ -23,6 +23,10 @@ fn later_runs_add_to_a_packed_file() {
         }
         assert_eq!(unpacked(&run.path(name)), "key,total\na,1\na,3\n");
 
+        // A run with no data folder replaces a file.
+        let packed = std::fs::read(run.path(name)).unwrap();
+        let name = &name.replace("out", "copy");
+        run.write(name, packed);
         run.ok(&format!("--input items=in.jsonl --output totals={name}"));
         assert_eq!(unpacked(&run.path(name)), "key,total\na,1\na,3\n");
     }

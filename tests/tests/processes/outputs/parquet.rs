@@ -54,8 +54,9 @@ fn later_runs_add_to_one_file() {
     run.ok(&SINGLE.replace("out.parquet", "new.parquet"));
     assert_eq!(totals(&totals_in(&run, "new.parquet")), [6]);
 
-    run.ok("--input items=in.jsonl --output totals=new.parquet");
-    assert_eq!(totals(&totals_in(&run, "new.parquet")), [1, 3, 6]);
+    run.write("copy.parquet", fs::read(run.path("new.parquet")).unwrap());
+    run.ok("--input items=in.jsonl --output totals=copy.parquet");
+    assert_eq!(totals(&totals_in(&run, "copy.parquet")), [1, 3, 6]);
 }
 
 #[test]
