@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use flow_core::error::Place;
-use flow_core::{Error, Result};
+use flow_core::{Error, ErrorKind, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::host::lock;
@@ -132,16 +132,17 @@ impl Override {
 
     /// The error for a `message` that names the option as the way on.
     pub fn refusal(&self, message: String) -> Error {
-        if self.state == State::LeftOn {
-            const LEFT_ON: &str = "That option was left on, and answers only once: take it out and run, then give it again";
-            return format!("{message}. {LEFT_ON}").into();
-        }
-        if self.is_given() {
-            return message.into();
-        }
-        match self.all.change(|entries| _ = entries.insert(self.name.clone(), Entry::Asked)) {
-            Ok(()) => message.into(),
-            Err(error) => format!("{message} ({error})").into(),
-        }
+        const LEFT_ON: &str = "That option was left on, and answers only once: take it out and run, then give it again";
+        let note =
+            |entries: &mut BTreeMap<_, _>| _ = entries.insert(self.name.clone(), Entry::Asked);
+        let message = match self.state {
+            State::LeftOn => format!("{message}. {LEFT_ON}"),
+            State::Asked | State::Unasked => message,
+            State::Absent => match self.all.change(note) {
+                Ok(()) => message,
+                Err(error) => format!("{message} ({error})"),
+            },
+        };
+        Error::new(ErrorKind::Permanent, message)
     }
 }

@@ -39,8 +39,10 @@ pub struct View {
 impl View {
     pub fn take(Observer { committed, uncommitted }: &Observer, topic: &str) -> Result<Self> {
         let asked_at = Instant::now();
-        let partitions = expect_topic(committed, topic)?.partitions;
         serve_events(uncommitted);
+        // Each client must learn of a new partition for itself.
+        let partitions = expect_topic(committed, topic)?.partitions;
+        let partitions = expect_topic(uncommitted, topic)?.partitions.min(partitions);
         let high_watermarks = offsets(uncommitted, topic, partitions, Offset::End)?;
         Ok(Self {
             asked_at,
