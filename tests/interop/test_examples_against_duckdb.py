@@ -1,22 +1,21 @@
 """`page_stats` and `payments` give what SQL does: unbroken, through kills, and in a companion.
 
-`FLOW_TEST_ROWS` sets the size, and `FLOW_TEST_PROFILE=release` takes the programs from that build.
+`FLOW_TEST_ROWS` sets the size.
 """
 
 import os
-import random
 import subprocess
 import time
 from dataclasses import dataclass
 
 import duckdb
 import pytest
-from programs import BUILT
+from against_sql import PROGRAMS, assert_same_rows, run_through_kills
 
 ROWS = int(os.environ.get("FLOW_TEST_ROWS", 6000))
-PROGRAMS = BUILT.parent / os.environ.get("FLOW_TEST_PROFILE", "debug")
 
-# Times are milliseconds. The rows span four hours, and half of them are up to 29 s out of order.
+# Times are milliseconds. The rows span four hours, half of them are up to 29 s out of order, and a few
+# views are two hours.
 COMMON = f"""
 create macro pick(i, salt, choices) as (hash(i || salt) % choices)::bigint;
 create macro due(i) as 1714557600000 + i * 14400000 // {ROWS};
@@ -51,7 +50,7 @@ PAGE_STATS = Example(
     from range({ROWS}) rows(i);
 
     create table sightings as
-        select *, row_number() over (partition by event_id order by i) as n from views where not is_stale;
+        select *, row_number() over (partition by event_id order by ms, i) as n from views;
     create table counted as with recursive walk as (
         select event_id, n, i, true as is_kept, [ms] as kept from sightings where n = 1
         union all
@@ -73,10 +72,6 @@ PAGE_STATS = Example(
             """select start, row_number() over (partition by start order by views desc, page) as rank, page, views
             from (select ms // 3600000 * 3600000 as start, page, count(*) as views from counted group by all)
             qualify rank <= 3""",
-        ),
-        "late_views": (
-            'event_id, "user", page, epoch_ms(time::timestamp)',
-            'select event_id, "user", page, ms from views where is_stale',
         ),
     },
     states=[
@@ -128,22 +123,6 @@ PAYMENTS = Example(
 )
 
 
-def run_through_kills(command, folder, whole_run):
-    rng, kills = random.Random(1), 0
-    while True:
-        threads = ["--threads", str(rng.randint(1, 4))]
-        with subprocess.Popen(command + threads, cwd=folder, stderr=subprocess.PIPE, text=True) as process:
-            try:
-                # Later attempts get longer, so that a slow machine gets to the end too.
-                errors = process.communicate(timeout=whole_run * (0.05 + rng.uniform(0.05, 0.1) * kills))[1]
-            except subprocess.TimeoutExpired:
-                process.kill()
-                kills += 1
-            else:
-                assert process.returncode == 0 and kills > 0, errors
-                return kills
-
-
 @pytest.mark.parametrize(
     ("name", "example"), [("page_stats", PAGE_STATS), ("payments", PAYMENTS)], ids=["page_stats", "payments"]
 )
@@ -170,11 +149,7 @@ def test_it_agrees_with_sql_and_leaves_no_state(name, example, tmp_path):
         whole_run = time.monotonic() - started
 
         for stream, (columns, expected) in example.outputs.items():
-            found = f"select {columns} from read_csv('{folder}/{stream}.csv', header = true, all_varchar = true)"
-            for more, fewer in [(found, expected), (expected, found)]:
-                assert sql.sql(f"({more}) except all ({fewer}) limit 3").fetchall() == [], f"{stream}, {way}"
-            [(rows,)] = sql.sql(f"select count(*) from ({found})").fetchall()
-            assert rows > 0
+            rows = assert_same_rows(sql, folder / f"{stream}.csv", columns, expected)
             print(f"{name}, {way}, {whole_run:.1f} s: {rows} rows of {stream}")
         for state in example.states:
             assert subprocess.check_output([program, "state", *state, "--data-dir", "data"], cwd=folder) == b""
