@@ -90,13 +90,13 @@ def test_a_new_folder_is_refused_until_told_to_append(sums, output):
     assert keys(output) == "aabb"
 
 
-def test_runs_with_no_folder_or_another_id_write_beside_the_owner(sums, output):
+def test_a_run_with_no_folder_needs_another_id_to_write_beside_the_owner(sums, output):
     sums.write("in.jsonl", items("a"))
     sums.run(*flags(output, *DURABLE))
-    sums.run(*flags(output))
-    sums.run(*flags(output))
+    sums.start(*flags(output)).ended(1, "data folder")
     named = f"totals={output.url}{'&' if '?' in output.url else '?'}id={unique('id')}"
-    sums.run("--input", "items=in.jsonl", "--output", named, "--data-dir", "other")
+    for folder in [[], [], ["--data-dir", "other"]]:
+        sums.run("--input", "items=in.jsonl", "--output", named, *folder)
     sums.write("in.jsonl", items("b"))
     sums.run(*flags(output, *DURABLE))
     assert keys(output) == "aaaab"

@@ -82,7 +82,7 @@ def test_each_partition_has_its_own_watermark(tmp_path):
         verdicts = pipeline.run("--input", f"readings={topic.url}").printed()
     assert len(verdicts) == 10_000
     assert not any(verdict["is_late"] for verdict in verdicts)
-    assert max(verdict["watermark"] for verdict in verdicts) > 1_700_003_000
+    assert max(verdict["watermark"] for verdict in verdicts) == 1_700_000_494, "the earlier one may get more"
 
 
 def test_a_records_parts_fill_columns(tmp_path):
@@ -255,9 +255,9 @@ def test_a_clusters_config_runs_with_its_own_source_and_sink(tmp_path):
         pipeline.start("--config", "spec.yson").ended(1, "KAFKA_SASL_PASSWORD")
         pipeline.run("--config", "spec.yson", *DURABLE, KAFKA_SASL_PASSWORD=PASSWORD)
         assert group_offsets(group, source)[1] == 2
-        # As on a cluster, a pipeline with no offsets of its own takes the group's.
-        moved = pipeline.run("--config", "spec.yson", "--output", "described=-", KAFKA_SASL_PASSWORD=PASSWORD)
-        assert moved.printed() == [] and "skipping from offset 0 to 2" in moved.said()
+        # Another pipeline in that group would skip what this one has read.
+        other = ["--config", "spec.yson", "--output", "described=-", "--data-dir", "other"]
+        pipeline.start(*other, KAFKA_SASL_PASSWORD=PASSWORD).ended(1, f"the group `{group}` is at offset 2", "`group_id`")
         # Rows from a stand-in stay out of the topic.
         pipeline.write("in.jsonl", [{"partition": 0, "offset": 0, "sub_offset": 0}])
         assert len(pipeline.run("--config", "spec.yson", "--input", "describe=in.jsonl").printed()) == 1

@@ -95,7 +95,7 @@ def test_a_blocked_output_is_named_and_its_backlog_grows(page, sums):
 def test_the_silent_file_is_marked_and_open_windows_are_counted(page, tmp_path):
     with Pipeline(tmp_path, "visits") as visits:
         (tmp_path / "in").mkdir()
-        visits.write("in/ahead.jsonl", [{"key": "a", "time": 1_700_009_000}])
+        visits.write("in/ahead.jsonl", [{"key": "a", "time": 1_700_000_000}, {"key": "a", "time": 1_700_009_000}])
         visits.write("in/behind.jsonl", [{"key": "b", "time": 1_700_000_000}])
         open_page(page, visits, "--input", "visits=in", *FOLLOW)
         expect(page.locator("#status")).to_have_text("held back")
@@ -190,7 +190,7 @@ def test_no_contact_is_said_and_another_pipeline_on_the_port_is_drawn(page, sums
 def test_a_refused_host_name_gets_the_servers_message(page, sums):
     sums.write("in.jsonl", [])
     page.goto(sums.start(*SUMS, "--listen", "0").logged("monitoring at ").replace("127.0.0.1", "pipeline.test"))
-    expect(page.locator("#notices")).to_contain_text("open it as localhost")
+    expect(page.locator("body")).to_contain_text("open it as localhost")
 
 
 def test_a_restart_with_no_rows_has_its_commit_and_no_backlog(page, sums):

@@ -120,7 +120,7 @@ def test_a_value_that_the_table_cannot_hold_is_a_dead_letter(sums, table):
     assert sql(f"SELECT key FROM {table}") == [("a",), ("b",)]
     assert [json.loads(letter["row"])["key"] for letter in sums.read("dead.jsonl")] == ["\0", "long", "big"]
 
-    assert "3 failed" in sums.run(*writing(table), "--dead-letter", f"{DATABASE}?table={table}_dead").said()
+    assert "3 failed" in sums.run(*writing(table, "&id=other"), "--dead-letter", f"{DATABASE}?table={table}_dead").said()
     assert sql(f"SELECT line FROM {table}_dead") == [(1,), (2,), (3,)]
 
 
