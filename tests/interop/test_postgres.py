@@ -172,7 +172,7 @@ def test_tls_and_passwords(sums, table):
 
     verified = f"&sslmode=verify-full&sslrootcert={CERTIFICATE}"
     sums.run(*flags("guarded", verified), *DURABLE, PGPASSWORD=PASSWORD)
-    sums.run(*flags(f"guarded:{PASSWORD}"))
+    sums.run(*flags(f"guarded:{PASSWORD}", "&id=other"))
     assert sql(f"SELECT count(*) FROM {table}") == [(2,)]
 
     sums.start(*flags(f"guarded:not-{PASSWORD}"), "--follow").ended(1, "password authentication failed", "PGPASSWORD")
