@@ -35,7 +35,6 @@ mod cluster;
 pub mod connectors;
 #[cfg(feature = "engine")]
 mod engine;
-mod host;
 mod monitor;
 mod pipeline;
 pub mod steps;
@@ -66,12 +65,12 @@ pub use flow_core::time::Timestamp;
 pub use flow_core::{Error, ErrorKind, Result};
 #[doc(no_inline)]
 pub use flow_core::{jiff, rust_decimal, uuid};
+pub use flow_host::DataDir;
+#[cfg(feature = "engine")]
+pub use flow_host::metrics::Holdup;
 pub use flow_macros::{
     FlowType, Merge, flow_component, flow_computation, flow_config, flow_message, flow_resource,
 };
-pub use host::DataDir;
-#[cfg(feature = "engine")]
-pub use monitor::Holdup;
 pub use pipeline::App;
 #[cfg(feature = "engine")]
 pub use pipeline::{Handle, IfUnsure, Options, Sender, Subscription};

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use indicatif::{HumanCount, ProgressBar, ProgressStyle};
 
 use super::logging::LogFormat;
-use crate::monitor::Stats;
+use flow_host::metrics::Stats;
 
 pub struct Report {
     stats: Stats,

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use flow_core::Result;
 
 use crate::cluster::companion;
-use crate::host::{Container, Reactor};
 use crate::pipeline::Configured;
+use flow_host::{Container, Reactor};
 
 pub fn serve(Configured { app, mut settings, .. }: Configured) -> Result {
     if let Some(conflict) = app.registry.conflicts.first() {

@@ -11,9 +11,9 @@ use serde::Serialize;
 
 use super::output::print;
 use crate::engine::{InputStatus, Status};
-use crate::monitor::Holdup;
 use crate::pipeline::RunReport;
 use crate::store::{Folder, LATE_FILE};
+use flow_host::metrics::Holdup;
 
 /// Of an input's partitions, the text has this many. JSON has all.
 const MOST_PARTITIONS: usize = 20;

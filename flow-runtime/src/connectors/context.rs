@@ -9,8 +9,8 @@ use flow_core::seam::catch_panic;
 use flow_core::yson::Yson;
 use flow_core::{Error, Result, bail};
 
-use crate::host::lock;
-use crate::monitor::Stats;
+use flow_host::lock;
+use flow_host::metrics::Stats;
 
 /// What a [`Source`](super::Source) or a [`Sink`](super::Sink) is told of the run.
 #[derive(Clone)]

@@ -12,7 +12,7 @@ use flow_core::error::Place;
 use flow_core::{Error, ErrorKind, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::host::lock;
+use flow_host::lock;
 
 const FILE: &str = "OVERRIDES";
 

@@ -2,7 +2,7 @@ use std::sync::{Arc, Condvar, Mutex};
 use std::task::{Wake, Waker};
 use std::time::Duration;
 
-use crate::host::lock;
+use flow_host::lock;
 
 /// Wakes the scheduler. A ring is not lost if it comes before the wait.
 #[derive(Clone, Default)]

@@ -11,9 +11,9 @@ use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::registry::Registry;
 
-use super::connector_figures::SinkFigures;
-use super::figures::{ComputationFigures, Figures, Stats};
-use super::histogram::Histogram;
+use flow_host::metrics::Histogram;
+use flow_host::metrics::SinkFigures;
+use flow_host::metrics::{ComputationFigures, Figures, Stats};
 
 pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -154,7 +154,7 @@ fn encode_computations(out: &mut DescriptorEncoder<'_>, figures: &Figures) -> fm
     let seconds = labelled()
         .map(|(label, own)| ([label], ConstCounter::new(own.batches.total.as_secs_f64())));
     family(out, "flow_batch_seconds", Counter, "Time spent in batches.", seconds)?;
-    let times = labelled().map(|(label, own)| ([label], &own.batches));
+    let times = labelled().map(|(label, own)| ([label], Buckets(&own.batches)));
     family(
         out,
         "flow_handler_duration_seconds",
@@ -260,15 +260,17 @@ fn encode_commits(out: &mut DescriptorEncoder<'_>, figures: &Figures) -> fmt::Re
 
     let name = "flow_commit_duration_seconds";
     let times = out.encode_descriptor(name, "The time per commit.", None, MetricType::Histogram)?;
-    (&figures.commits).encode(times)
+    Buckets(&figures.commits).encode(times)
 }
 
-impl EncodeMetric for &Histogram {
+struct Buckets<'a>(&'a Histogram);
+
+impl EncodeMetric for Buckets<'_> {
     fn encode(&self, mut out: MetricEncoder<'_>) -> fmt::Result {
         out.encode_histogram::<NoLabelSet>(
-            self.total.as_secs_f64(),
-            self.count(),
-            &self.buckets(),
+            self.0.total.as_secs_f64(),
+            self.0.count(),
+            &self.0.buckets(),
             None,
         )
     }

@@ -14,9 +14,9 @@ use flow_core::Result;
 use serde_json::{Value, json};
 
 use super::access::Access;
-use super::figures::Stats;
 use super::metrics;
-use crate::host::lock;
+use flow_host::lock;
+use flow_host::metrics::Stats;
 
 /// The page's files, each with its route and its type.
 const FILES: [(&str, &str, &str); 11] = [

@@ -12,10 +12,10 @@ use flow_core::spec::Spec;
 use tokio::sync::oneshot;
 
 use super::access::Access;
-use super::figures::Stats;
 use super::routes::{self, Content, Lookup};
 use super::{connections, graph};
-use crate::host::lock;
+use flow_host::lock;
+use flow_host::metrics::Stats;
 
 /// How long a start may take before the address is given out all the same.
 const QUICK_START: Duration = Duration::from_secs(1);

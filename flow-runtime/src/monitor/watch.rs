@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 
 use flow_core::Result;
 
-use super::figures::Stats;
-use super::holdups::{self, Holdup, Kind};
+use flow_host::metrics::Stats;
+use flow_host::metrics::holdups::{self, Holdup, Kind};
 
 /// How long something must last to be a holdup, unless the user says otherwise.
 pub const PATIENCE: Duration = Duration::from_secs(10);

@@ -79,7 +79,7 @@ impl App {
             #[cfg(feature = "engine")]
             connectors: Connectors::default(),
         };
-        app.component::<crate::host::DataDir>()
+        app.component::<flow_host::DataDir>()
     }
 
     fn with(mut self, registration: Registration) -> Self {

@@ -13,7 +13,7 @@ use super::app::App;
 use super::run_options::{RunOptions, Usage};
 use super::settings;
 use crate::cluster::companion;
-use crate::host::check_components;
+use flow_host::check_components;
 
 /// An application with its configuration.
 pub struct Configured {

@@ -12,7 +12,7 @@ use tokio::runtime::Handle;
 use super::event::FlowEvent;
 use super::handle::FlowRegistry;
 use super::store::FlowStore;
-use crate::host::Reactor;
+use flow_host::Reactor;
 
 /// How the stages of a flow's steps interleave. Steps never run side by side.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

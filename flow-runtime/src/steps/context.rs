@@ -10,7 +10,7 @@ use flow_core::yson::Yson;
 use flow_core::{Error, ErrorKind, Result, bail};
 use serde::de::DeserializeOwned;
 
-use crate::host::lock;
+use flow_host::lock;
 
 /// What a [`Step`](super::Step) knows of its flow.
 pub struct StepContext {

@@ -8,7 +8,7 @@ use flow_core::{BoxFuture, Error, ErrorKind, Result};
 use tokio::sync::watch;
 
 use super::result::{FlowResult, FlowStatus};
-use crate::host::lock;
+use flow_host::lock;
 
 #[derive(Debug)]
 pub(super) struct Progress {

@@ -10,7 +10,7 @@ use flow_core::error::Place;
 use flow_core::row::{Cell, farm_hash};
 use flow_core::{Result, bail};
 
-use crate::host::lock;
+use flow_host::lock;
 
 /// Keeps a record per flow. The executor calls it on a thread where it may block.
 pub trait FlowStore: Send + Sync + 'static {

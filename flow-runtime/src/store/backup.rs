@@ -10,7 +10,7 @@ use flow_core::{Result, bail};
 
 use super::copy::copy;
 use super::folder::{APP, Folder, LATE_FILE, remove_folder};
-use crate::host::disk;
+use flow_host::disk;
 
 /// It is safe beside a run. `target` appears only once it is whole. Returns how many entries it has.
 pub fn backup(folder: &Path, target: &Path) -> Result<u64> {

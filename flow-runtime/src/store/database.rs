@@ -17,7 +17,7 @@ use super::names::{discarded_table, is_discarded};
 use super::snapshot::{Snapshot, Visit};
 use super::space::KeySpace;
 use super::tree::Tree;
-use crate::host::lock;
+use flow_host::lock;
 
 /// Where the directory is kept. Tables are numbered from 1.
 const DIRECTORY_KEY: &[u8] = &[0, 0];

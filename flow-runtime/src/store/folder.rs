@@ -15,7 +15,7 @@ use super::database::Store;
 use super::format1;
 use super::snapshot::Snapshot;
 use super::tree::Tree;
-use crate::host::disk;
+use flow_host::disk;
 
 const FORMAT_PREFIX: &str = "flow data folder, format ";
 const FORMAT_FILE: &str = "FORMAT";

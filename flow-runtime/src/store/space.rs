@@ -13,7 +13,7 @@ use tempfile::TempDir;
 
 use super::snapshot::Visit;
 use super::tree::{Entry, Tree};
-use crate::host::disk::owner_only;
+use flow_host::disk::owner_only;
 
 /// A temporary map moves to disk at this size.
 const MEMORY_BYTES: u64 = 8 << 20;

@@ -16,8 +16,8 @@ use super::rig::{self, COMPONENTS_HINT, START};
 use super::twice;
 use crate::App;
 use crate::engine::{Node, Plan, Processor};
-use crate::host::Container;
 use crate::pipeline::{self, Binder, Configured, values};
+use flow_host::Container;
 
 /// One computation, with its state in memory. Each call is one batch, and timers fire only when told.
 ///

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use flow_core::Result;
 
 use crate::connectors::{Progress, Sink, SinkBatch, Source, SourceBatch};
-use crate::host::lock;
+use flow_host::lock;
 
 #[derive(Clone, Default)]
 pub struct Queue(Arc<Mutex<Log>>);

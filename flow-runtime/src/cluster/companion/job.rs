@@ -11,7 +11,7 @@ use flow_core::spec::ComputationSpec;
 use flow_core::{Result, bail, yson};
 
 use crate::cluster::protocol::{JobInfo, Reference, Stream};
-use crate::host::{Loaded, lock};
+use flow_host::{Loaded, lock};
 
 pub struct Hosted {
     pub definition: &'static Definition,

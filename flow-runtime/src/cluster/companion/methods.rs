@@ -20,8 +20,8 @@ use super::request::Request;
 use super::resends::Resends;
 use super::resources::Resources;
 use crate::cluster::protocol::*;
-use crate::host::{Loaded, Reactor, lock};
-use crate::monitor::{FindKey, Incident, Stats, Tally};
+use flow_host::metrics::{FindKey, Incident, Stats, Tally};
+use flow_host::{Loaded, Reactor, lock};
 
 /// What the transport knows of one call.
 pub struct Call<'a> {

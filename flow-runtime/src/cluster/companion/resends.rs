@@ -11,7 +11,7 @@ use flow_core::{Result, bail};
 
 use super::methods::Call;
 use crate::cluster::protocol::Guid;
-use crate::host::lock;
+use flow_host::lock;
 
 /// By default a worker waits up to 10 s before it sends again.
 const GRACE: Duration = Duration::from_secs(30);

@@ -12,7 +12,7 @@ use crate::cluster::protocol::{
     ErrorInfo, Reference, ResourceArgument, ResourceCommand, ResourceReply, ResourceRequest,
     ResourceStatus,
 };
-use crate::host::{Loaded, lock};
+use flow_host::{Loaded, lock};
 
 /// YTsaurus's code for an error of no special kind.
 const GENERIC_ERROR: i32 = 1;

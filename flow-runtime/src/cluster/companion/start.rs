@@ -15,8 +15,9 @@ use serde::Deserialize;
 use super::methods::Companion;
 use super::{server, transport};
 use crate::cluster::protocol::{CONFIG_VARIABLE, MODE_VARIABLE};
-use crate::host::Container;
-use crate::monitor::{Access, Monitor, PATIENCE, Phase, Stats, Watch};
+use crate::monitor::{Access, Monitor, PATIENCE, Watch};
+use flow_host::Container;
+use flow_host::metrics::{Phase, Stats};
 
 /// The `companion` section of the configuration.
 #[derive(Deserialize)]

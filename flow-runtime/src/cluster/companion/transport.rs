@@ -13,7 +13,7 @@ use flow_core::Result;
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
-use crate::host::lock;
+use flow_host::lock;
 
 /// A call that takes longer is slow.
 const QUICK: Duration = Duration::from_millis(5);

@@ -22,7 +22,7 @@ use crate::cluster::protocol::{
     CLOCK_HEADER, CONFIG_VARIABLE, MAX_MESSAGE_BYTES, MODE_VARIABLE, Raw, SERVICE, WINDOW_BYTES,
 };
 use crate::engine::Unavailable;
-use crate::host::lock;
+use flow_host::lock;
 
 const STARTUP: Duration = Duration::from_secs(60);
 /// As a worker's default `backoff`, which waits longer between them.

@@ -17,7 +17,7 @@ use super::request::Requests;
 use super::resources::Incarnations;
 use crate::cluster::protocol::*;
 use crate::engine::{Node, Plan, Processor, Unavailable};
-use crate::host::lock;
+use flow_host::lock;
 
 /// Each restart of the companion loses its jobs and its resources anew.
 const ATTEMPTS: usize = 10;

@@ -10,7 +10,7 @@ use super::document::entry;
 use super::guid::new_guid;
 use super::process::Process;
 use crate::cluster::protocol::*;
-use crate::host::lock;
+use flow_host::lock;
 
 pub struct Incarnations {
     pub process: Process,

@@ -13,7 +13,7 @@ use super::server::Server;
 use super::source::HttpSource;
 use super::tls::{Acceptor, Identity};
 use crate::connectors::{Source, TimeCheck, Url};
-use crate::host::lock;
+use flow_host::lock;
 
 #[derive(Default)]
 pub struct Listeners(BTreeMap<SocketAddr, (Option<Identity>, Arc<Server>)>);

@@ -9,7 +9,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 use super::body::Body;
 use super::keys::KeyHash;
 use crate::connectors::{ConnectorContext, TimeCheck};
-use crate::host::lock;
+use flow_host::lock;
 
 /// Requests are turned away while this much is received and not committed.
 const MOST_BYTES: usize = 64 << 20;

@@ -19,7 +19,7 @@ use xxhash_rust::xxh3::xxh3_128;
 use super::body::{BadBody, Body};
 use super::queue::{Outcome, Receipt, Route, Submission};
 use crate::connectors::ConnectorContext;
-use crate::host::bears;
+use flow_host::bears;
 
 const MOST_BODY_BYTES: usize = 16 << 20;
 /// Checking a larger body would keep the server's thread from other clients.

@@ -21,7 +21,7 @@ use tokio::time::timeout;
 use super::queue::Route;
 use super::request;
 use super::tls::Acceptor;
-use crate::host::lock;
+use flow_host::lock;
 
 /// More wait to be accepted. It is half of the usual limit on open files, which the store needs too.
 const MOST_CONNECTIONS: usize = 512;

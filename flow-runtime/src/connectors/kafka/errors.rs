@@ -10,7 +10,7 @@ use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::producer::{DeliveryResult, ProducerContext};
 use rdkafka::topic_partition_list::TopicPartitionList;
 
-use crate::host::lock;
+use flow_host::lock;
 
 /// What a client's own threads have met. A call that fails because of it says only that it timed out.
 #[derive(Default)]

@@ -19,7 +19,7 @@ use super::database::{self, Database, classify};
 use super::table_name::{TableName, quoted};
 use crate::connectors::server::await_server;
 use crate::connectors::{ConnectorContext, Decoder, Progress, Source, SourceBatch, Url};
-use crate::host::lock;
+use flow_host::lock;
 
 /// The first read is made at the start. Later ones are made on a thread of their own, so that a slow
 /// or absent server holds nothing up.

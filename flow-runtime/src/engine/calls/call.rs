@@ -14,7 +14,7 @@ use crate::engine::messages::Key;
 use crate::engine::plan::Plan;
 use crate::engine::processor::{Processor, Unavailable};
 use crate::engine::time::Clock;
-use crate::monitor::{Calls, Tally};
+use flow_host::metrics::{Calls, Tally};
 
 /// A task hands back the inputs that it has not begun by then, so that its results can be committed.
 const MOST_TIME: Duration = Duration::from_millis(200);

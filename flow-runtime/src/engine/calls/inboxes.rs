@@ -14,8 +14,8 @@ use crate::engine::plan::{Node, Plan};
 use crate::engine::processor::Processor;
 use crate::engine::state::States;
 use crate::engine::time::Frontier;
-use crate::host::Reactor;
 use crate::store::{Commit, Snapshot, inbox_table};
+use flow_host::Reactor;
 
 /// What is stored for each async node, by its index.
 pub struct StoredInboxes(Vec<(usize, Ledger)>);

@@ -10,7 +10,7 @@ use super::stored::{Cause, Waiting};
 use crate::engine::execute::{Collector, Halt, Parent, Reject, Round, RoundOutput};
 use crate::engine::messages::{Header, Key};
 use crate::engine::state::States;
-use crate::monitor::Tally;
+use flow_host::metrics::Tally;
 
 /// How long finished calls wait for an earlier one.
 const PATIENCE: Duration = Duration::from_millis(500);

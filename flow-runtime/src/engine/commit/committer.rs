@@ -7,8 +7,8 @@ use flow_core::Result;
 use flow_core::seam::catch_panic;
 
 use crate::engine::bell::Bell;
-use crate::monitor::Stats;
 use crate::store::{Commit, Store};
+use flow_host::metrics::Stats;
 
 pub struct Committer {
     commits: Option<Sender<Commit>>,

@@ -7,7 +7,7 @@ use super::round::{Halt, Late, Reject, Round, RoundOutput, TimerRequest};
 use crate::engine::ids::child_id;
 use crate::engine::messages::{CHUNK, Header, Key, Messages};
 use crate::engine::plan::Node;
-use crate::monitor::Tally;
+use flow_host::metrics::Tally;
 
 /// What one thread has made of a node's inputs.
 pub struct Collector<'a> {

@@ -13,8 +13,8 @@ use super::{passthrough, route};
 use crate::engine::messages::Delivery;
 use crate::engine::processor::Processor;
 use crate::engine::state::States;
-use crate::monitor::Calls;
 use crate::store::Commit;
+use flow_host::metrics::Calls;
 
 /// Runs rounds on the current rayon pool.
 pub struct Executor {

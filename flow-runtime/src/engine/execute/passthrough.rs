@@ -13,7 +13,7 @@ use super::round::{Halt, Reject, Round, RoundOutput, earliest};
 use crate::engine::ids::child_id;
 use crate::engine::messages::{Delivery, Header, Messages};
 use crate::engine::plan::Node;
-use crate::monitor::Tally;
+use flow_host::metrics::Tally;
 
 struct Passthrough<'a> {
     round: Round<'a>,

@@ -12,7 +12,7 @@ use super::stretch::Stretch;
 use crate::engine::ids::{Id, parse_id};
 use crate::engine::messages::{Delivery, Header, Key};
 use crate::engine::plan::Plan;
-use crate::monitor::Tally;
+use flow_host::metrics::Tally;
 
 /// What stays the same throughout a round.
 #[derive(Clone, Copy)]

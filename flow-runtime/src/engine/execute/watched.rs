@@ -6,7 +6,7 @@ use flow_core::seam::{MessageId, Role};
 
 use crate::engine::messages::Delivery;
 use crate::engine::plan::Plan;
-use crate::monitor::FindKey;
+use flow_host::metrics::FindKey;
 
 /// `inputs` are all that the node has in a round.
 pub fn key_finder(plan: Arc<Plan>, node: usize, inputs: Arc<[Delivery]>) -> FindKey {

@@ -24,8 +24,8 @@ use crate::engine::bell::Bell;
 use crate::engine::budget::Budget;
 use crate::engine::execute::RoundOutput;
 use crate::engine::plan::Plan;
-use crate::monitor::SourceFigures;
 use crate::store::{Blob, Commit, Snapshot};
+use flow_host::metrics::SourceFigures;
 
 /// How a source keeps its watermark from passing a row that is already in a file.
 #[derive(Clone, Copy, PartialEq)]

@@ -14,7 +14,7 @@ use super::unread::Unread;
 use crate::connectors::formats::ColumnParser;
 use crate::connectors::{ConnectorContext, Peeked, Rest, Source, SourceBatch};
 use crate::engine::budget::Budget;
-use crate::host::lock;
+use flow_host::lock;
 
 /// A run that shows no progress for longer would look hung.
 const PATIENCE: Duration = Duration::from_secs(5);

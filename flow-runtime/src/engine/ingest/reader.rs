@@ -17,7 +17,7 @@ use super::parsed::ParsedBatch;
 use super::standing;
 use crate::connectors::{ConnectorContext, PartitionKind, Progress, Source, SourceBatch};
 use crate::engine::bell::Bell;
-use crate::monitor::Stats;
+use flow_host::metrics::Stats;
 
 const POLL: Duration = Duration::from_millis(20);
 const RELIST: Duration = Duration::from_millis(40);

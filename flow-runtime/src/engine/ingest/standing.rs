@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use super::partitions::Partitions;
 use crate::connectors::{Source, positions};
-use crate::monitor::{Holder, PartitionFigures, SourceFigures, Stats};
+use flow_host::metrics::{Holder, PartitionFigures, SourceFigures, Stats};
 
 /// Of thousands, those that are furthest behind say enough.
 const MOST_SHOWN: usize = 50;

@@ -19,8 +19,8 @@ use super::publisher::{IdleWaker, Published, Publisher, Request};
 use crate::connectors::{ConnectorContext, Part, Rejects, RunFacts, Sink, SinkBatch};
 use crate::engine::bell::Bell;
 use crate::engine::letters::Letter;
-use crate::monitor::SinkFigures;
 use crate::store::{Commit, Snapshot, outbox_table};
+use flow_host::metrics::SinkFigures;
 
 /// Past this, whatever feeds the sink waits for it.
 const MOST_BYTES: usize = 48 << 20;

@@ -16,8 +16,8 @@ use crate::engine::commit::Checkpoint;
 use crate::engine::letters::{Letter, LetterColumns};
 use crate::engine::messages::Delivery;
 use crate::engine::plan::Plan;
-use crate::monitor::Figures;
 use crate::store::{Blob, Commit, Snapshot, outbox_table};
+use flow_host::metrics::Figures;
 
 /// The name of the dead letters' sink, which no stream can have.
 pub const DEAD_LETTERS: &str = "dead letters";

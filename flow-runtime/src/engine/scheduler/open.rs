@@ -21,8 +21,8 @@ use crate::engine::publish::Outputs;
 use crate::engine::sort::Sorters;
 use crate::engine::state::{States, Tables, Verification};
 use crate::engine::time::{Clock, Timers, Visitor, Watermarks};
-use crate::monitor::{Stats, Tally};
 use crate::store::{Catalog, Commit, Folder, Snapshot, Store};
+use flow_host::metrics::{Stats, Tally};
 
 pub struct Opened {
     pub store: Arc<Store>,

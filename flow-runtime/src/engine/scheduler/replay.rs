@@ -8,7 +8,7 @@ use crate::engine::budget::Budget;
 use crate::engine::execute::{Halt, Round, RoundLimit};
 use crate::engine::letters::{Addressee, Letter, Posted, Restored, restore};
 use crate::engine::messages::{Header, Messages};
-use crate::monitor::Incident;
+use flow_host::metrics::Incident;
 
 /// What the figures call the letters' source.
 const SOURCE: &str = "dead letters";

@@ -10,9 +10,9 @@ use crate::engine::processor::Processor;
 use crate::engine::publish::Destinations;
 use crate::engine::state::TableBinding;
 use crate::engine::time::Clock;
-use crate::host::Reactor;
-use crate::monitor::Stats;
 use crate::store::Store;
+use flow_host::Reactor;
+use flow_host::metrics::Stats;
 
 pub struct Setup {
     /// By node; `None` for a passthrough.

@@ -15,7 +15,7 @@ use crate::engine::plan::Plan;
 use crate::engine::publish::Outputs;
 use crate::engine::sort::{Queued, Sorters};
 use crate::engine::time::{Clock, Frontier, TimerQueue, Timers, Visitor, Watermarks};
-use crate::monitor::{Incident, Stats};
+use flow_host::metrics::{Incident, Stats};
 
 pub struct Stages {
     pub plan: Arc<Plan>,

@@ -13,11 +13,11 @@ use super::running::{Command, Ending, Running, SharedStore};
 use super::watching::Watching;
 use crate::cluster::{launch as cluster_launch, worker};
 use crate::engine::{Bell, Clock, Mode, Plan, Processor, Scheduler, Setup, Storage};
-use crate::host::{Container, DataDir, Reactor};
-use crate::monitor::Stats;
 use crate::pipeline::configured::{Configured, report};
 use crate::pipeline::settings;
 use crate::store::APP;
+use flow_host::metrics::Stats;
+use flow_host::{Container, DataDir, Reactor};
 
 const STACK_BYTES: usize = 8 << 20;
 

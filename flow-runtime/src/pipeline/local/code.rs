@@ -11,7 +11,7 @@ use flow_core::seam::{Batch, Effects, Failure, Wiring};
 use flow_core::spec::{ResourceReference, Spec};
 
 use crate::engine::{Node, Processor};
-use crate::host::{Container, Loaded, Reactor};
+use flow_host::{Container, Loaded, Reactor};
 
 /// Code in this process.
 pub struct Local {

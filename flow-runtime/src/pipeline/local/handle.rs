@@ -11,8 +11,8 @@ use super::running::Running;
 use super::sender::Sender;
 use super::subscription::Subscription;
 use super::values;
-use crate::monitor::Holdup;
 use crate::store;
+use flow_host::metrics::Holdup;
 
 /// A pipeline that runs inside this program. [`App::start`](crate::App::start) gives it.
 ///

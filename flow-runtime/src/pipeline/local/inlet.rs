@@ -8,7 +8,7 @@ use flow_core::Result;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
 use crate::connectors::{ConnectorContext, Progress, Source, SourceBatch};
-use crate::host::lock;
+use flow_host::lock;
 
 /// Senders wait while this much is sent and not committed.
 const MOST_BYTES: usize = 16 << 20;

@@ -17,9 +17,9 @@ use super::inlet::Inlet;
 use super::topic::Topic;
 use super::values;
 use crate::engine::{Bell, Plan, Scheduler};
-use crate::host::lock;
-use crate::monitor::Stats;
 use crate::store::{Snapshot, Store};
+use flow_host::lock;
+use flow_host::metrics::Stats;
 
 /// What a stepped pipeline is told to do.
 pub type Command = Box<dyn FnOnce(&mut Scheduler) + Send>;

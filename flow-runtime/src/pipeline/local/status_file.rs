@@ -12,7 +12,7 @@ use flow_core::time::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::running::SharedStore;
-use crate::monitor::{Figures, Holdup, Stats};
+use flow_host::metrics::{Figures, Holdup, Stats};
 
 const NAME: &str = "STATUS";
 /// It is written as often as this, and whenever a holdup comes or goes.

@@ -8,7 +8,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use crate::connectors::SinkBatch;
 use crate::engine::Tap;
-use crate::host::lock;
+use flow_host::lock;
 
 /// Whatever feeds the stream waits while a subscription has this much to read.
 const MOST_BYTES: usize = 16 << 20;

@@ -21,7 +21,7 @@ use lsm_tree::compaction::{CompactionFilter, Factory, ItemAccessor, MoveDown, Pu
 use lsm_tree::{AbstractTree, AnyTree, SeqNo};
 
 use super::open::cannot_write;
-use crate::host::lock;
+use flow_host::lock;
 
 /// Past this many times its live data, and [`SLACK_BYTES`] more, the whole tree is merged.
 const MOST_SPACE: u64 = 3;

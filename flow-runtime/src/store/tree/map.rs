@@ -9,7 +9,7 @@ use tempfile::TempDir;
 use super::compaction::{Cancellation, Compactor};
 use super::files;
 use super::open::{cannot_read, cannot_write, open};
-use crate::host::disk::owner_only;
+use flow_host::disk::owner_only;
 
 /// A key, and its value or `None` to delete it.
 pub type Entry = (Slice, Option<Slice>);

@@ -13,7 +13,7 @@ use super::pipe::render;
 use crate::connectors::codec::Encoder;
 use crate::connectors::sink::Sink;
 use crate::connectors::sink_batch::SinkBatch;
-use crate::host::disk;
+use flow_host::disk;
 
 /// Each row is written once through kills, unless the file is also changed between two runs.
 pub struct LogSink {

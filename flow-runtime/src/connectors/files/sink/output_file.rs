@@ -13,7 +13,7 @@ use super::claim::{check_unclaimed, claim};
 use super::ledger::Ledger;
 use crate::connectors::files::cursor::Cursor;
 use crate::connectors::files::position::{Position, Stamp};
-use crate::host::disk;
+use flow_host::disk;
 
 pub struct OutputFile {
     path: PathBuf,

@@ -22,7 +22,7 @@ use crate::connectors::context::ConnectorContext;
 use crate::connectors::formats::parquet::{ParquetFile, check_rows};
 use crate::connectors::sink::Sink;
 use crate::connectors::sink_batch::SinkBatch;
-use crate::host::disk;
+use flow_host::disk;
 
 /// The footer's key for who wrote the file, and of how many parts.
 const ORIGIN: &str = "flow.origin";

@@ -17,7 +17,7 @@ use super::ledger::{Ledger, Part, PartId};
 use super::output_file::cannot_write;
 use super::template::Day;
 use crate::connectors::context::ConnectorContext;
-use crate::host::disk;
+use flow_host::disk;
 
 const DURABLE: &str = ".flow-parts-";
 /// Without a data folder nothing can finish a killed run's parts, so the next run removes them.

@@ -14,7 +14,7 @@ use rdkafka::{Offset, TopicPartitionList};
 
 use crate::connectors::ConnectorContext;
 use crate::connectors::kafka::cluster::{Consumer, expect_topic, offsets, serve_events};
-use crate::host::lock;
+use flow_host::lock;
 
 const PERIOD: Duration = Duration::from_secs(1);
 /// How long the end of a run waits for the group to take its last offsets.

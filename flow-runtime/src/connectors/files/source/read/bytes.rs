@@ -10,7 +10,7 @@ use std::time::Duration;
 use super::unpack::{Fork, Unpacked};
 use crate::connectors::context::ConnectorContext;
 use crate::connectors::formats::Compression;
-use crate::host::lock;
+use flow_host::lock;
 
 pub type Text = Box<dyn Read + Send>;
 

@@ -2,7 +2,7 @@
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
-use hyper::{HeaderMap, header};
+use http::{HeaderMap, header};
 use subtle::ConstantTimeEq;
 
 /// Whether a request has the token: as a bearer's, or as the password that a browser asks for.

@@ -15,10 +15,13 @@ use super::figures::{ComputationFigures, Figures};
 /// Something that holds a pipeline back. It displays as a sentence that names it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Holdup {
-    pub(crate) kind: Kind,
+    #[doc(hidden)]
+    pub kind: Kind,
     /// A computation's id, or the name of a source, a sink's stream or a table.
-    pub(crate) name: String,
-    pub(crate) seconds: u64,
+    #[doc(hidden)]
+    pub name: String,
+    #[doc(hidden)]
+    pub seconds: u64,
     is_stuck: bool,
     message: String,
 }

@@ -9,7 +9,8 @@ pub struct DataDir(Option<PathBuf>);
 
 impl DataDir {
     /// The setting that carries it, so that it reaches `--companion` too.
-    pub(crate) const KEY: &str = "companion.data_dir";
+    #[doc(hidden)]
+    pub const KEY: &str = "companion.data_dir";
 
     /// The folder, which may not exist yet. There is none on a cluster, or without `--data-dir`.
     pub fn path(&self) -> Option<&Path> {

@@ -21,7 +21,6 @@ pub struct Reactor {
 }
 
 impl Reactor {
-    #[cfg(feature = "engine")]
     pub fn on(runtime: Handle) -> Self {
         Self { given: Some(runtime), own: OnceLock::new(), threads: None }
     }

@@ -74,7 +74,6 @@ pub struct SinkFigures {
 
 impl ConnectorFigures {
     /// Returns how many there have been in a row.
-    #[cfg(feature = "engine")]
     pub fn record_failure(&mut self, cause: &flow_core::Error) -> u64 {
         self.outage =
             Some(flow_core::wording::shorten(cause.to_string(), super::figures::ERROR_LENGTH));
@@ -85,7 +84,6 @@ impl ConnectorFigures {
     }
 
     /// Returns whether it was failing.
-    #[cfg(feature = "engine")]
     pub fn record_success(&mut self) -> bool {
         self.outage = None;
         self.failing_since = None;

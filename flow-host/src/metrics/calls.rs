@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use flow_core::seam::Busy;
 
-use crate::host::lock;
+use crate::lock;
 
 /// From the mark of an input to its key, as people read it.
 pub type FindKey = Box<dyn Fn(u64) -> Option<String> + Send + Sync>;

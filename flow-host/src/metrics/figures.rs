@@ -14,10 +14,10 @@ use super::calls::Calls;
 use super::connector_figures::{ConnectorFigures, SinkFigures, SourceFigures, as_age};
 use super::histogram::Histogram;
 use super::holdups::Holdup;
-use crate::host::lock;
+use crate::lock;
 
 const RECENT_ERRORS: usize = 5;
-pub(super) const ERROR_LENGTH: usize = 500;
+pub const ERROR_LENGTH: usize = 500;
 
 /// The figures of one process, shared between the threads that work and those that report.
 #[derive(Clone, Default)]
@@ -57,7 +57,6 @@ pub struct Figures {
 
 #[derive(Clone, Default, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case", tag = "name", content = "cause")]
-#[cfg_attr(not(feature = "engine"), expect(dead_code, reason = "a companion ends by SIGKILL"))]
 pub enum Phase {
     #[default]
     Starting,
@@ -81,7 +80,6 @@ impl Incident {
         Self { at: SystemTime::now().into(), place: None, key: None, cause }
     }
 
-    #[cfg(feature = "engine")]
     pub fn of(self, place: Option<String>, key: Option<String>) -> Self {
         Self { place, key: key.map(|key| shorten(key, ERROR_LENGTH)), ..self }
     }
@@ -172,7 +170,6 @@ impl Tally {
         self.counts.merge(&effects.counts);
     }
 
-    #[cfg(feature = "engine")]
     pub fn merge(&mut self, later: &Self) {
         self.messages_in += later.messages_in;
         self.messages_out += later.messages_out;
@@ -207,7 +204,6 @@ impl Figures {
         self.computations.entry(id.to_owned()).or_insert_with(new)
     }
 
-    #[cfg(feature = "engine")]
     pub fn connector(&mut self, role: &'static str, name: &str) -> &mut ConnectorFigures {
         self.connectors.entry(role).or_default().entry(name.to_owned()).or_default()
     }
@@ -264,7 +260,6 @@ impl ComputationFigures {
     }
 
     /// A late row has been kept at `place`.
-    #[cfg(feature = "engine")]
     pub fn record_late(&mut self, incident: Incident, place: &str) {
         if let Some(total) = gains_a_digit(self.kept_late_messages, 1) {
             tracing::warn!("late row {total} of `{}` is kept in {place}: {incident}", self.id);
@@ -274,7 +269,6 @@ impl ComputationFigures {
     }
 
     /// A row has gone to the run's dead letters.
-    #[cfg(feature = "engine")]
     pub fn record_set_aside(&mut self, incident: Incident) {
         if let Some(total) = gains_a_digit(self.errors, 1) {
             tracing::warn!("dead letter {total} of `{}`: {incident}", self.id);

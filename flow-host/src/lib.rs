@@ -1,9 +1,13 @@
-//! What user code is given wherever it runs: a reactor, components and resources.
+//! What surrounds user code wherever it runs: a reactor, components, resources and metrics.
+//!
+//! It is not a stable interface. Depend on `flow-runtime`.
+
+#![expect(missing_docs, reason = "its only users are the crates beside it")]
 
 mod components;
 mod data_dir;
-#[cfg(feature = "engine")]
 pub mod disk;
+pub mod metrics;
 mod mutex;
 mod reactor;
 mod resources;
