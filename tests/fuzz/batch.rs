@@ -14,15 +14,13 @@ mod protocol;
 mod reply;
 #[path = "../../flow-runtime/src/cluster/companion/request.rs"]
 mod request;
-#[path = "../../flow-runtime/src/host/resources.rs"]
-mod resources;
 
 mod cluster {
     pub(crate) use crate::protocol;
 }
 
 mod host {
-    pub use crate::resources::Loaded;
+    pub use flow_host::Loaded;
 
     pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
         mutex.lock().unwrap()

@@ -2,13 +2,10 @@
 //! record.
 #![no_main]
 
-#[expect(dead_code, unused_imports, reason = "only two of the formats are taken")]
-#[path = "../../flow-runtime/src/connectors/formats/mod.rs"]
-mod formats;
 mod records;
 
 use flow_core::schema::Schema;
-use formats::{Dialect, Format, Header, RowParser, RowWriter};
+use flow_connectors::formats::{Dialect, Format, Header, RowParser, RowWriter};
 use records::{outcome, records};
 
 fn read(format: Format, schema: &Schema, text: &[u8]) {

@@ -2,12 +2,9 @@
 //! of objects gives the same objects as `serde_json` finds in it.
 #![no_main]
 
-#[expect(dead_code, unused_imports, reason = "only reading is taken")]
-#[path = "../../flow-runtime/src/connectors/formats/mod.rs"]
-mod formats;
 mod records;
 
-use formats::{Dialect, RowParser, begins_array, check_is_text};
+use flow_connectors::formats::{Dialect, RowParser, begins_array, check_is_text};
 use records::{outcome, records};
 use serde_json::value::RawValue;
 

@@ -1,12 +1,9 @@
 //! Each line is refused or gives a row that fits, and the shortcut for flat JSON changes neither.
 #![no_main]
 
-#[expect(dead_code, unused_imports, reason = "only the reading of one format is taken")]
-#[path = "../../flow-runtime/src/connectors/formats/mod.rs"]
-mod formats;
 mod records;
 
-use formats::{Dialect, RowParser};
+use flow_connectors::formats::{Dialect, RowParser};
 use records::{outcome, records};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {

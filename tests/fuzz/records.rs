@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use flow_core::schema::{Column, Notation, Schema, TimeUnit, Type};
 
-use crate::formats::{Dialect, Frame};
+use flow_connectors::formats::{Dialect, Frame};
 
 /// Columns are named `a`, `b` and so on, which the fuzzer can guess.
 static SCHEMAS: LazyLock<Vec<Schema>> = LazyLock::new(|| {

@@ -5,10 +5,10 @@ use std::path::Path;
 use flow_core::Result;
 
 use super::output::print;
-use crate::connectors::positions::Target;
 use crate::engine::{self, Plan};
 use crate::pipeline::{Configured, Usage, check_is_path, plan};
 use crate::store::{self, Folder};
+use flow_connectors::positions::Target;
 
 /// Of more, one line gives the count.
 const MOST_LINES: usize = 20;

@@ -10,16 +10,14 @@ use super::logging::LogFormat;
 use super::output::unless_closed_pipe;
 use super::report::Report;
 use super::state::print_first_rows;
-use crate::connectors::url::shown;
 use crate::engine::LateRows;
 use crate::pipeline::{Configured, Host, launch};
+use flow_connectors::url::shown;
 
 pub fn run_here(configured: Configured, log: LogFormat) -> Result {
     match run(configured, log) {
         #[cfg(any(feature = "kafka", feature = "postgres"))]
-        Err(error) if error.downcast_ref::<crate::connectors::server::Stopped>().is_some() => {
-            Ok(())
-        }
+        Err(error) if error.downcast_ref::<flow_connectors::server::Stopped>().is_some() => Ok(()),
         outcome => unless_closed_pipe(outcome),
     }
 }

@@ -7,9 +7,9 @@ use flow_core::Result;
 use flow_core::operators::is_operator_state;
 
 use super::output::unless_closed_pipe;
-use crate::connectors::files::ClosedPipe;
 use crate::engine::Plan;
 use crate::store::{Catalog, Folder, Snapshot, StateLine, state_table};
+use flow_connectors::files::ClosedPipe;
 
 const FIRST_ROWS: u64 = 20;
 

@@ -11,7 +11,7 @@ use flow_core::record::Record;
 #[cfg(feature = "engine")]
 use super::local::MemoryTable;
 #[cfg(feature = "engine")]
-use crate::connectors::{Sink, Source};
+use flow_connectors::{Sink, Source};
 
 /// A pipeline's code, and whatever the attributes cannot say about it.
 ///

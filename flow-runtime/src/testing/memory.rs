@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use flow_core::Result;
 
-use crate::connectors::{Progress, Sink, SinkBatch, Source, SourceBatch};
+use flow_connectors::{Progress, Sink, SinkBatch, Source, SourceBatch};
 use flow_host::lock;
 
 #[derive(Clone, Default)]

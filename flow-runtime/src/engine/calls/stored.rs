@@ -7,12 +7,12 @@ use flow_core::error::Place;
 use flow_core::{Result, yson};
 use serde::{Deserialize, Serialize};
 
-use crate::connectors::Location;
 use crate::engine::ids::Id;
 use crate::engine::messages::Header;
 use crate::engine::plan::Node;
 use crate::engine::stored_streams::{StreamMark, convert, streams_of};
 use crate::store::{Changes, Commit, Snapshot, inbox_table};
+use flow_connectors::Location;
 
 /// A message, timer or visit that waits for its call to take effect.
 pub struct Waiting {

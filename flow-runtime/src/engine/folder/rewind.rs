@@ -6,11 +6,11 @@ use flow_core::seam::Role;
 use flow_core::wording::choices;
 use flow_core::{Result, bail};
 
-use crate::connectors::positions::{self, Target};
 use crate::engine::commit::Checkpoint;
 use crate::engine::ingest::{PartitionMark, StoredMarks};
 use crate::engine::plan::Plan;
 use crate::store::{Blob, Folder};
+use flow_connectors::positions::{self, Target};
 
 /// A target, for the partition that the user has named, or else for all.
 pub type Move = (Option<String>, Target);

@@ -6,11 +6,11 @@ use flow_core::Result;
 use flow_core::time::Timestamp;
 use serde::Serialize;
 
-use crate::connectors::positions;
 use crate::engine::commit::{Checkpoint, TimeHolder};
 use crate::engine::ingest::{FeedMark, StoredMarks};
 use crate::engine::publish::LATE_ROWS;
 use crate::store::{Catalog, ComputationEntry, Snapshot, inbox_table, state_table, timer_table};
+use flow_connectors::positions;
 
 /// All are by name.
 #[derive(Serialize)]

@@ -19,12 +19,12 @@ use super::reader::{self, Listed, Reader, Reading, Report, Request};
 use super::source_time::SourceTime;
 use super::standing;
 use super::stride::Stride;
-use crate::connectors::{ConnectorContext, Part, PartitionKind, Progress, RunFacts, Source};
 use crate::engine::bell::Bell;
 use crate::engine::budget::Budget;
 use crate::engine::execute::RoundOutput;
 use crate::engine::plan::Plan;
 use crate::store::{Blob, Commit, Snapshot};
+use flow_connectors::{ConnectorContext, Part, PartitionKind, Progress, RunFacts, Source};
 use flow_host::metrics::SourceFigures;
 
 /// How a source keeps its watermark from passing a row that is already in a file.

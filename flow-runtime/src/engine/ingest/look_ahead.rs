@@ -11,9 +11,9 @@ use flow_core::schema::Schema;
 use flow_core::spec::Assigner;
 
 use super::unread::Unread;
-use crate::connectors::formats::ColumnParser;
-use crate::connectors::{ConnectorContext, Peeked, Rest, Source, SourceBatch};
 use crate::engine::budget::Budget;
+use flow_connectors::formats::ColumnParser;
+use flow_connectors::{ConnectorContext, Peeked, Rest, Source, SourceBatch};
 use flow_host::lock;
 
 /// A run that shows no progress for longer would look hung.

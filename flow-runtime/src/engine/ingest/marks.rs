@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 use super::partition::PartitionMark;
 use super::partitions::Partitions;
 use super::source_time::TimeMark;
-use crate::connectors::{Note, Source};
 use crate::store::{Commit, Snapshot, partition_table};
+use flow_connectors::{Note, Source};
 
 type ByName = BTreeMap<String, PartitionMark>;
 

@@ -8,10 +8,10 @@ use rayon::prelude::*;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::parsed::ParsedBatch;
-use crate::connectors::Location;
 use crate::engine::execute::{Halt, Reject, Round, Stretch, earliest};
 use crate::engine::ids::{Id, name_hash};
 use crate::engine::messages::{CHUNK, Delivery, Header, Messages};
+use flow_connectors::Location;
 
 /// The rows that a partition offers next.
 pub struct Rows {

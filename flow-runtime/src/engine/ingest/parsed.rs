@@ -8,9 +8,9 @@ use std::sync::{Arc, OnceLock};
 use flow_core::Error;
 use flow_core::seam::catch_panic;
 
-use crate::connectors::SourceBatch;
-use crate::connectors::formats::RowParser;
 use crate::engine::messages::CHUNK;
+use flow_connectors::SourceBatch;
+use flow_connectors::formats::RowParser;
 
 pub struct ParsedBatch {
     pub raw: SourceBatch,

@@ -10,8 +10,8 @@ use super::look_ahead::Foreseen;
 use super::reader::Chunk;
 use super::succession::{MOMENT, Span};
 use super::unread::Unread;
-use crate::connectors::{PartitionKind, Progress};
 use crate::store::Blob;
+use flow_connectors::{PartitionKind, Progress};
 
 /// A partition's progress, as the data folder keeps it.
 #[derive(Clone, Default, Serialize, Deserialize)]

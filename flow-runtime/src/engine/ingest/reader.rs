@@ -15,8 +15,8 @@ use flow_core::{Error, Result};
 use super::look_ahead::{Foreseen, LookAhead};
 use super::parsed::ParsedBatch;
 use super::standing;
-use crate::connectors::{ConnectorContext, PartitionKind, Progress, Source, SourceBatch};
 use crate::engine::bell::Bell;
+use flow_connectors::{ConnectorContext, PartitionKind, Progress, Source, SourceBatch};
 use flow_host::metrics::Stats;
 
 const POLL: Duration = Duration::from_millis(20);

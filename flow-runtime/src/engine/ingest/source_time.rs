@@ -7,7 +7,7 @@ use super::lead::{Lead, Reach};
 use super::partition::{PartitionMark, Release};
 use super::partitions::Partitions;
 use super::succession::MOMENT;
-use crate::connectors::{FileFacts, PartitionKind};
+use flow_connectors::{FileFacts, PartitionKind};
 
 /// For how many seconds a file that does not change is waited for, unless `idle_after` says.
 const FILE_IDLE_AFTER: u64 = 86_400;

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::Instant;
 
 use super::partitions::Partitions;
-use crate::connectors::{Source, positions};
+use flow_connectors::{Source, positions};
 use flow_host::metrics::{Holder, PartitionFigures, SourceFigures, Stats};
 
 /// Of thousands, those that are furthest behind say enough.

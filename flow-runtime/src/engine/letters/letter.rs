@@ -5,10 +5,10 @@ use flow_core::schema::{Column, ReadableRow, Schema, Type};
 use flow_core::seam::MessageId;
 use serde::{Deserialize, Serialize};
 
-use crate::connectors::Location;
 use crate::engine::execute::Reject;
 use crate::engine::ingest::Rows;
 use crate::engine::plan::Plan;
+use flow_connectors::Location;
 
 /// An input that has failed, or a row that a sink cannot deliver.
 #[derive(Clone, Default, Serialize, Deserialize)]

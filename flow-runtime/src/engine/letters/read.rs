@@ -16,11 +16,11 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::letter::Letter;
 use crate::FlowType;
-use crate::connectors::files::FileSource;
-use crate::connectors::formats::{Format, RowParser, unescape_formula};
-use crate::connectors::{Location, RunFacts, drain};
 use crate::engine::spool::Spool;
 use crate::store::Snapshot;
+use flow_connectors::files::FileSource;
+use flow_connectors::formats::{Format, RowParser, unescape_formula};
+use flow_connectors::{Location, RunFacts, drain};
 
 /// The table that has the identity of each letter that has been replayed.
 pub const REPLAYED: &str = "replayed";

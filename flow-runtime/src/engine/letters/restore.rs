@@ -13,10 +13,10 @@ use flow_core::{Result, bail};
 
 use super::letter::Letter;
 use super::read::Posted;
-use crate::connectors::formats::{Dialect, Format, Header as FileHeader, RowParser};
 use crate::engine::ids::parse_id;
 use crate::engine::messages::Header;
 use crate::engine::plan::{Node, Plan};
+use flow_connectors::formats::{Dialect, Format, Header as FileHeader, RowParser};
 
 /// Who alone is given a letter. Streams are by their index in the plan.
 #[derive(Clone, PartialEq)]

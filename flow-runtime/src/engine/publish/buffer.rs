@@ -3,8 +3,8 @@ use std::sync::Arc;
 use flow_core::schema::Schema;
 use flow_core::time::Timestamp;
 
-use crate::connectors::SinkBatch;
 use crate::engine::messages::Messages;
+use flow_connectors::SinkBatch;
 
 const BATCH_BYTES: usize = 250 << 10;
 

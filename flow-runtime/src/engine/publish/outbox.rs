@@ -16,10 +16,10 @@ use serde::{Deserialize, Serialize};
 
 use super::buffer::RowBuffer;
 use super::publisher::{IdleWaker, Published, Publisher, Request};
-use crate::connectors::{ConnectorContext, Part, Rejects, RunFacts, Sink, SinkBatch};
 use crate::engine::bell::Bell;
 use crate::engine::letters::Letter;
 use crate::store::{Commit, Snapshot, outbox_table};
+use flow_connectors::{ConnectorContext, Part, Rejects, RunFacts, Sink, SinkBatch};
 use flow_host::metrics::SinkFigures;
 
 /// Past this, whatever feeds the sink waits for it.

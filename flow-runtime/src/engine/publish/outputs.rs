@@ -10,13 +10,13 @@ use flow_core::{Result, bail};
 
 use super::buffer::RowBuffer;
 use super::outbox::{Opening, Outbox, Resumed};
-use crate::connectors::{Rejects, RunFacts, Sink, SinkBatch};
 use crate::engine::bell::Bell;
 use crate::engine::commit::Checkpoint;
 use crate::engine::letters::{Letter, LetterColumns};
 use crate::engine::messages::Delivery;
 use crate::engine::plan::Plan;
 use crate::store::{Blob, Commit, Snapshot, outbox_table};
+use flow_connectors::{Rejects, RunFacts, Sink, SinkBatch};
 use flow_host::metrics::Figures;
 
 /// The name of the dead letters' sink, which no stream can have.

@@ -11,9 +11,9 @@ use flow_core::Result;
 use flow_core::retry::RetryPolicy;
 use flow_core::schema::ReadableRow;
 
-use crate::connectors::{ConnectorContext, Sink, SinkBatch};
 use crate::engine::bell::Bell;
 use crate::engine::letters::Letter;
+use flow_connectors::{ConnectorContext, Sink, SinkBatch};
 
 const IDLE: Duration = Duration::from_millis(500);
 /// How long publishing goes on after a stop, where the rest can wait for the next run.

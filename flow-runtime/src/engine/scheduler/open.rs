@@ -9,7 +9,6 @@ use flow_core::seam::Role;
 use super::epochs::Epochs;
 use super::setup::{Advice, Mode, Setup, Storage, Until};
 use super::stages::{Epoch, Stages, Time};
-use crate::connectors::RunFacts;
 use crate::engine::calls::{Host, Inboxes, StoredInboxes};
 use crate::engine::commit::{Checkpoint, Committer};
 use crate::engine::execute::Executor;
@@ -22,6 +21,7 @@ use crate::engine::sort::Sorters;
 use crate::engine::state::{States, Tables, Verification};
 use crate::engine::time::{Clock, Timers, Visitor, Watermarks};
 use crate::store::{Catalog, Commit, Folder, Snapshot, Store};
+use flow_connectors::RunFacts;
 use flow_host::metrics::{Stats, Tally};
 
 pub struct Opened {

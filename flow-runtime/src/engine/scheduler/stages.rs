@@ -6,7 +6,6 @@ use std::sync::atomic::AtomicBool;
 use flow_core::Result;
 
 use super::setup::Advice;
-use crate::connectors::Location;
 use crate::engine::calls::{Cause, Inboxes};
 use crate::engine::execute::{Executor, Late, Reject, RoundOutput};
 use crate::engine::ingest::{Feeds, Rows};
@@ -15,6 +14,7 @@ use crate::engine::plan::Plan;
 use crate::engine::publish::Outputs;
 use crate::engine::sort::{Queued, Sorters};
 use crate::engine::time::{Clock, Frontier, TimerQueue, Timers, Visitor, Watermarks};
+use flow_connectors::Location;
 use flow_host::metrics::{Incident, Stats};
 
 pub struct Stages {

@@ -6,11 +6,11 @@ use flow_core::error::Place;
 use flow_core::{Result, yson};
 use serde::{Deserialize, Serialize};
 
-use crate::connectors::Location;
 use crate::engine::ids::Id;
 use crate::engine::plan::Node;
 use crate::engine::stored_streams::{StreamMark, convert, streams_of};
 use crate::store::{Changes, Commit, Snapshot, sorting_table};
+use flow_connectors::Location;
 
 const BYTES_IN_MEMORY: usize = 16 << 20;
 

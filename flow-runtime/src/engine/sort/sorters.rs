@@ -7,7 +7,6 @@ use flow_core::operators::{FineTime, names};
 use flow_core::seam::Role;
 
 use super::queue::{Queue, Queued, SortMark};
-use crate::connectors::Location;
 use crate::engine::budget::Budget;
 use crate::engine::calls::Inboxes;
 use crate::engine::ingest::Feeds;
@@ -15,6 +14,7 @@ use crate::engine::messages::Delivery;
 use crate::engine::plan::{Node, Plan};
 use crate::engine::time::Frontier;
 use crate::store::{Commit, Snapshot, sorting_table};
+use flow_connectors::Location;
 
 pub struct Sorters {
     pub all: Vec<Sorter>,

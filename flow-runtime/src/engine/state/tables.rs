@@ -14,11 +14,11 @@ use flow_core::schema::Projection;
 use flow_core::schema::Schema;
 
 use super::states::States;
-use crate::connectors::formats::RowParser;
-use crate::connectors::{Location, RunFacts, Source, drain};
 use crate::engine::plan::{Node, Owner, Plan, TablePlan};
 use crate::engine::spool::Spool;
 use crate::store::{Commit, Store};
+use flow_connectors::formats::RowParser;
+use flow_connectors::{Location, RunFacts, Source, drain};
 
 /// The stored document that has, by table, the checksum of the rows last loaded into it.
 pub const LOADED: &str = "tables";

@@ -7,7 +7,7 @@ use std::task::Waker;
 use flow_core::Result;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
-use crate::connectors::{ConnectorContext, Progress, Source, SourceBatch};
+use flow_connectors::{ConnectorContext, Progress, Source, SourceBatch};
 use flow_host::lock;
 
 /// Senders wait while this much is sent and not committed.

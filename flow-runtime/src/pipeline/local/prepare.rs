@@ -12,13 +12,13 @@ use flow_core::spec::Spec;
 
 use super::binding::{Binding, Bound, bind, read_overrides, schema_of_class};
 use super::host::Host;
-use crate::connectors::Overrides;
-use crate::connectors::url::is_url;
 use crate::engine::{Bell, MissingSchema, Plan, Until};
 use crate::pipeline::configured::Configured;
 use crate::pipeline::passwords::check_is_path;
 use crate::pipeline::run_options::{RunOptions, Usage};
 use crate::store::Folder;
+use flow_connectors::Overrides;
+use flow_connectors::url::is_url;
 
 const MOST_THREADS: usize = 1024;
 

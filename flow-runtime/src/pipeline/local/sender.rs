@@ -9,8 +9,8 @@ use flow_core::{Error, ErrorKind, Result};
 use super::inlet::Inlet;
 use super::running::Running;
 use super::values;
-use crate::connectors::TimeCheck;
 use crate::engine::Node;
+use flow_connectors::TimeCheck;
 
 /// Sends messages `M` into a pipeline. [`Handle::sender`](crate::Handle::sender) gives it.
 ///

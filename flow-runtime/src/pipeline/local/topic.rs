@@ -6,8 +6,8 @@ use std::task::{Context, Poll, Waker, ready};
 
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
-use crate::connectors::SinkBatch;
 use crate::engine::Tap;
+use flow_connectors::SinkBatch;
 use flow_host::lock;
 
 /// Whatever feeds the stream waits while a subscription has this much to read.

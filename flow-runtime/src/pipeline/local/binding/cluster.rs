@@ -5,11 +5,11 @@ use flow_core::schema::Schema;
 use flow_core::spec::{Connector, Spec};
 
 use super::servers::Servers;
-#[cfg(feature = "kafka")]
-use crate::connectors::kafka::{KafkaSink, KafkaSource, upstream};
-use crate::connectors::random::{self, RandomSource};
-use crate::connectors::{Sink, Source};
 use crate::engine::Node;
+#[cfg(feature = "kafka")]
+use flow_connectors::kafka::{KafkaSink, KafkaSource, upstream};
+use flow_connectors::random::{self, RandomSource};
+use flow_connectors::{Sink, Source};
 
 pub const KAFKA_SOURCE: &str = "NYT::NFlow::TKafkaSource";
 const KAFKA_SINKS: [&str; 2] = ["NYT::NFlow::TKafkaSink", "NYT::NFlow::TAtLeastOnceKafkaSink"];

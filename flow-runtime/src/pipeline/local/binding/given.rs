@@ -6,11 +6,11 @@ use flow_core::spec::Spec;
 use flow_core::{Error, Result};
 
 use super::servers::Servers;
-use crate::connectors::files::{Answers, Verdict};
-use crate::connectors::{Overrides, Url};
 use crate::engine::{Bell, Plan};
 use crate::pipeline::local::host::Host;
 use crate::pipeline::run_options::{IfUnsure, RunOptions, Usage};
+use flow_connectors::files::{Answers, Verdict};
+use flow_connectors::{Overrides, Url};
 
 /// By name. Any of them may be a URL.
 pub type Paths = BTreeMap<String, PathBuf>;

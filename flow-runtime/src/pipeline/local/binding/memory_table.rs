@@ -5,8 +5,8 @@ use std::sync::Arc;
 use flow_core::Result;
 use flow_core::record::Record;
 
-use crate::connectors::{Progress, Source, SourceBatch};
 use crate::engine::TableSource;
+use flow_connectors::{Progress, Source, SourceBatch};
 
 type Push = dyn Fn(&mut SourceBatch) -> Result + Send + Sync;
 

@@ -5,16 +5,16 @@ use flow_core::schema::Schema;
 use flow_core::wording::choices;
 
 use super::given::resync_of;
-use crate::connectors::http::Listeners;
-#[cfg(feature = "kafka")]
-use crate::connectors::kafka::{self, KafkaSink, KafkaSource};
-#[cfg(feature = "postgres")]
-use crate::connectors::postgres::{LookupTable, PostgresSink};
-use crate::connectors::{Override, Overrides, Sink, Source, TimeCheck, Url};
 use crate::engine::{Node, TableSource};
 use crate::pipeline::local::host::Host;
 use crate::pipeline::local::values::source_schema;
 use crate::pipeline::run_options::RunOptions;
+use flow_connectors::http::Listeners;
+#[cfg(feature = "kafka")]
+use flow_connectors::kafka::{self, KafkaSink, KafkaSource};
+#[cfg(feature = "postgres")]
+use flow_connectors::postgres::{LookupTable, PostgresSink};
+use flow_connectors::{Override, Overrides, Sink, Source, TimeCheck, Url};
 
 pub struct Servers<'a> {
     pub options: &'a RunOptions,

@@ -10,14 +10,14 @@ use flow_core::{Result, bail};
 use super::cluster;
 use super::given::{Binding, Paths};
 use super::paths::is_standard;
-use crate::connectors::Sink;
-use crate::connectors::files::{LogSink, OutputOptions, Roll, has_columns, open_sink};
-use crate::connectors::url::shown;
 pub use crate::engine::DEAD_LETTERS;
 use crate::engine::{Destinations, LetterColumns, LetterSink};
 use crate::pipeline::local::host::Host;
 use crate::pipeline::local::topic::Topic;
 use crate::store::LATE_FILE;
+use flow_connectors::Sink;
+use flow_connectors::files::{LogSink, OutputOptions, Roll, has_columns, open_sink};
+use flow_connectors::url::shown;
 
 pub fn streams<'b>(binding: &Binding<'b>) -> impl Iterator<Item = &'b String> + use<'b> {
     binding.spec.computations.values().flat_map(|computation| &computation.outputs)

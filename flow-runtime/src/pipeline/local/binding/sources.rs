@@ -10,13 +10,13 @@ use flow_core::spec::Connector;
 use super::cluster;
 use super::given::{Binding, Paths};
 use super::paths::is_standard;
-use crate::connectors::files::FileSource;
-use crate::connectors::http::Listeners;
-use crate::connectors::url::is_url;
-use crate::connectors::{Source, random};
 use crate::engine::{Node, SourceBinding};
 use crate::pipeline::local::host::Host;
 use crate::pipeline::local::inlet::{Inlet, InletSource};
+use flow_connectors::files::FileSource;
+use flow_connectors::http::Listeners;
+use flow_connectors::url::is_url;
+use flow_connectors::{Source, random};
 
 /// By source computation.
 type Given = BTreeMap<String, Box<dyn Source>>;

@@ -7,10 +7,10 @@ use flow_core::{Result, bail};
 
 use super::given::{Binding, Paths};
 use super::memory_table::MemoryTable;
-use crate::connectors::Source;
-use crate::connectors::files::{FileSource, Fingerprint, fingerprint};
 use crate::engine::{Owner, TableBinding, TableSource};
 use crate::pipeline::local::host::Host;
+use flow_connectors::Source;
+use flow_connectors::files::{FileSource, Fingerprint, fingerprint};
 
 /// Both are by state, each name with its `/`, and a path wins. A joined table that nothing fills is refused.
 pub fn bind(

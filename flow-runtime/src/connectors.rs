@@ -1,0 +1,10 @@
+//! Where the embedded engine's rows come from and go to.
+//!
+//! Files, the standard streams, HTTP, Kafka and PostgreSQL are built in.
+//! Implement [`Source`] or [`Sink`] for anything else, and hand it to
+//! [`App::source`](crate::App::source) or [`App::sink`](crate::App::sink).
+//! On a cluster the config's connectors take their place.
+
+pub use flow_connectors::{
+    ConnectorContext, Decoder, Encoder, Progress, RawRows, Sink, SinkBatch, Source, SourceBatch,
+};
