@@ -8,7 +8,6 @@ use flow_core::schema::Schema;
 use flow_core::seam::catch_panic;
 use flow_core::yson::Yson;
 use flow_core::{Error, Result, bail};
-
 use flow_host::lock;
 use flow_host::metrics::Stats;
 

@@ -10,9 +10,8 @@ use std::sync::{Arc, Mutex};
 
 use flow_core::error::Place;
 use flow_core::{Error, ErrorKind, Result};
-use serde::{Deserialize, Serialize};
-
 use flow_host::lock;
+use serde::{Deserialize, Serialize};
 
 const FILE: &str = "OVERRIDES";
 

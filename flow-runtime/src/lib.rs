@@ -33,13 +33,9 @@ mod cli;
 mod cluster;
 #[cfg(feature = "engine")]
 pub mod connectors;
-#[cfg(feature = "engine")]
-mod engine;
 mod monitor;
 mod pipeline;
 pub mod steps;
-#[cfg(feature = "engine")]
-mod store;
 #[cfg(feature = "engine")]
 pub mod testing;
 

@@ -7,13 +7,13 @@ use std::sync::Arc;
 
 use flow_core::settings::Secret;
 use flow_core::{Result, bail};
+use flow_host::lock;
 
 use super::queue::Route;
 use super::server::Server;
 use super::source::HttpSource;
 use super::tls::{Acceptor, Identity};
 use crate::{Source, TimeCheck, Url};
-use flow_host::lock;
 
 #[derive(Default)]
 pub struct Listeners(BTreeMap<SocketAddr, (Option<Identity>, Arc<Server>)>);

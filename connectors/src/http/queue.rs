@@ -4,12 +4,12 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use flow_core::settings::Secret;
+use flow_host::lock;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
 use super::body::Body;
 use super::keys::KeyHash;
 use crate::{ConnectorContext, TimeCheck};
-use flow_host::lock;
 
 /// Requests are turned away while this much is received and not committed.
 const MOST_BYTES: usize = 64 << 20;

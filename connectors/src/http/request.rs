@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use axum::response::{IntoResponse, Response};
 use bytes::{Bytes, BytesMut};
+use flow_host::bears;
 use hyper::body::{Body as _, Incoming};
 use hyper::header::{self, HeaderName};
 use hyper::http::request::Parts;
@@ -19,7 +20,6 @@ use xxhash_rust::xxh3::xxh3_128;
 use super::body::{BadBody, Body};
 use super::queue::{Outcome, Receipt, Route, Submission};
 use crate::ConnectorContext;
-use flow_host::bears;
 
 const MOST_BODY_BYTES: usize = 16 << 20;
 /// Checking a larger body would keep the server's thread from other clients.

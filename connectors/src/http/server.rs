@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use flow_core::Result;
 use flow_core::error::Place;
+use flow_host::lock;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -21,7 +22,6 @@ use tokio::time::timeout;
 use super::queue::Route;
 use super::request;
 use super::tls::Acceptor;
-use flow_host::lock;
 
 /// More wait to be accepted. It is half of the usual limit on open files, which the store needs too.
 const MOST_CONNECTIONS: usize = 512;

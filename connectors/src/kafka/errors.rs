@@ -3,14 +3,13 @@
 use std::sync::Mutex;
 
 use flow_core::{Error, ErrorKind};
+use flow_host::lock;
 use rdkafka::ClientContext;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::ConsumerContext;
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::producer::{DeliveryResult, ProducerContext};
 use rdkafka::topic_partition_list::TopicPartitionList;
-
-use flow_host::lock;
 
 /// What a client's own threads have met. A call that fails because of it says only that it timed out.
 #[derive(Default)]

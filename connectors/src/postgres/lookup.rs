@@ -10,6 +10,7 @@ use flow_core::error::Place;
 use flow_core::schema::{Column, Type};
 use flow_core::time::parse_duration;
 use flow_core::{Result, bail};
+use flow_host::lock;
 use postgres::fallible_iterator::FallibleIterator;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -19,7 +20,6 @@ use super::database::{self, Database, classify};
 use super::table_name::{TableName, quoted};
 use crate::server::await_server;
 use crate::{ConnectorContext, Decoder, Progress, Source, SourceBatch, Url};
-use flow_host::lock;
 
 /// The first read is made at the start. Later ones are made on a thread of their own, so that a slow
 /// or absent server holds nothing up.

@@ -10,13 +10,12 @@ mod operator;
 mod parts;
 mod time_options;
 
-use proc_macro2::{Span, TokenStream};
-use quote::quote;
-use syn::{Error, Fields, Item, ItemStruct, Result};
-
 use attribute::Settings;
 use declaration::Computation;
 use field::Field;
+use proc_macro2::{Span, TokenStream};
+use quote::quote;
+use syn::{Error, Fields, Item, ItemStruct, Result};
 
 pub fn expand(options: TokenStream, item: TokenStream) -> TokenStream {
     let mut item = match syn::parse2::<Item>(item) {

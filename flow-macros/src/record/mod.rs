@@ -5,13 +5,13 @@ mod expand;
 mod parse;
 mod window;
 
+use parse::Type;
 use proc_macro2::{Span, TokenStream};
 use quote::quote;
 use syn::punctuated::Punctuated;
 use syn::{Data, DeriveInput, Error, LitStr, Result, Token};
 
 use crate::options::{Options, check_distinct, check_id};
-use parse::Type;
 
 pub fn message(options: TokenStream, item: TokenStream) -> TokenStream {
     let Ok(mut input) = syn::parse2::<DeriveInput>(item.clone()) else {

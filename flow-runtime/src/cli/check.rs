@@ -4,6 +4,8 @@ use flow_core::assembly::Pipeline;
 use flow_core::settings::variable_of;
 use flow_core::wording::counted;
 use flow_core::{Result, bail};
+#[cfg(feature = "engine")]
+use flow_engine::{Remark, store::Folder};
 
 use super::deploy::{names_a_cluster, preview};
 #[cfg(not(feature = "engine"))]
@@ -11,11 +13,7 @@ use super::no_engine::rehearse;
 use super::output::print;
 use crate::pipeline::{Configured, report};
 #[cfg(feature = "engine")]
-use crate::{
-    engine::Remark,
-    pipeline::{rehearse, try_folder},
-    store::Folder,
-};
+use crate::pipeline::{rehearse, try_folder};
 
 pub fn check(mut configured: Configured, is_strict: bool) -> Result {
     let mut pipeline = preview(&mut configured)?;

@@ -58,7 +58,7 @@ fn main(app: App) -> ExitCode {
 
 fn status_of(error: &Error) -> u8 {
     #[cfg(feature = "engine")]
-    if error.downcast_ref::<crate::engine::LateRows>().is_some() {
+    if error.downcast_ref::<flow_engine::LateRows>().is_some() {
         return 3;
     }
     if error.downcast_ref::<Usage>().is_some() { 2 } else { 1 }

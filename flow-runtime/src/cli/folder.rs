@@ -2,13 +2,13 @@
 
 use std::path::Path;
 
+use flow_connectors::positions::Target;
 use flow_core::Result;
+use flow_engine::Plan;
+use flow_engine::store::{self, Folder};
 
 use super::output::print;
-use crate::engine::{self, Plan};
 use crate::pipeline::{Configured, Usage, check_is_path, plan};
-use crate::store::{self, Folder};
-use flow_connectors::positions::Target;
 
 /// Of more, one line gives the count.
 const MOST_LINES: usize = 20;
@@ -30,12 +30,12 @@ fn plan_of(configured: &Configured) -> Result<Plan> {
 }
 
 pub fn drop_input(configured: &Configured, folder: &Path, input: &str) -> Result {
-    engine::drop_input(&Folder::at(folder), &plan_of(configured)?, input)?;
+    flow_engine::drop_input(&Folder::at(folder), &plan_of(configured)?, input)?;
     print(&format!("dropped the positions of the input `{input}`"))
 }
 
 pub fn drop_state(folder: &Path, computation: &str, state: &str) -> Result {
-    let dropped = engine::drop_state(&Folder::at(folder), computation, state)?;
+    let dropped = flow_engine::drop_state(&Folder::at(folder), computation, state)?;
     print(&Vec::from_iter(dropped.iter().map(|what| format!("dropped {what}"))).join("\n"))
 }
 
@@ -53,7 +53,7 @@ pub fn rewind(configured: &Configured, folder: &Path, input: &str, to: &[String]
     }
 
     let plan = plan_of(configured)?;
-    let mut lines = engine::rewind(&Folder::at(folder), &plan, input, &moves)?;
+    let mut lines = flow_engine::rewind(&Folder::at(folder), &plan, input, &moves)?;
     if lines.len() > MOST_LINES {
         let more = lines.split_off(MOST_LINES).len();
         lines.push(format!("and {more} more partitions are moved"));

@@ -6,10 +6,10 @@ use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
+use flow_host::metrics::Stats;
 use indicatif::{HumanCount, ProgressBar, ProgressStyle};
 
 use super::logging::LogFormat;
-use flow_host::metrics::Stats;
 
 pub struct Report {
     stats: Stats,

@@ -3,16 +3,16 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
+use flow_connectors::url::shown;
 use flow_core::Result;
+use flow_engine::LateRows;
 use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 
 use super::logging::LogFormat;
 use super::output::unless_closed_pipe;
 use super::report::Report;
 use super::state::print_first_rows;
-use crate::engine::LateRows;
 use crate::pipeline::{Configured, Host, launch};
-use flow_connectors::url::shown;
 
 pub fn run_here(configured: Configured, log: LogFormat) -> Result {
     match run(configured, log) {

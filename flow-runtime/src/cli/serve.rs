@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use flow_core::Result;
+use flow_host::{Container, Reactor};
 
 use crate::cluster::companion;
 use crate::pipeline::Configured;
-use flow_host::{Container, Reactor};
 
 pub fn serve(Configured { app, mut settings, .. }: Configured) -> Result {
     if let Some(conflict) = app.registry.conflicts.first() {

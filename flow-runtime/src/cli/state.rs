@@ -3,13 +3,13 @@
 use std::io::{BufWriter, Write};
 use std::path::Path;
 
+use flow_connectors::files::ClosedPipe;
 use flow_core::Result;
 use flow_core::operators::is_operator_state;
+use flow_engine::Plan;
+use flow_engine::store::{Catalog, Folder, Snapshot, StateLine, state_table};
 
 use super::output::unless_closed_pipe;
-use crate::engine::Plan;
-use crate::store::{Catalog, Folder, Snapshot, StateLine, state_table};
-use flow_connectors::files::ClosedPipe;
 
 const FIRST_ROWS: u64 = 20;
 

@@ -7,13 +7,13 @@ use std::time::SystemTime;
 use flow_core::Result;
 use flow_core::time::Timestamp;
 use flow_core::wording::counted;
+use flow_engine::store::{Folder, LATE_FILE};
+use flow_engine::{InputStatus, Status};
+use flow_host::metrics::Holdup;
 use serde::Serialize;
 
 use super::output::print;
-use crate::engine::{InputStatus, Status};
 use crate::pipeline::RunReport;
-use crate::store::{Folder, LATE_FILE};
-use flow_host::metrics::Holdup;
 
 /// Of an input's partitions, the text has this many. JSON has all.
 const MOST_PARTITIONS: usize = 20;

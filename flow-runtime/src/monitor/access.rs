@@ -6,7 +6,6 @@ use axum::http::uri::Authority;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use flow_core::settings::{Secret, variable_of};
-
 use flow_host::bears;
 
 /// On loopback anyone may, unless there is a token. Elsewhere only those who have it.

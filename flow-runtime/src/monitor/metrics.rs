@@ -2,6 +2,9 @@
 
 use std::fmt;
 
+use flow_host::metrics::Histogram;
+use flow_host::metrics::SinkFigures;
+use flow_host::metrics::{ComputationFigures, Figures, Stats};
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{
     DescriptorEncoder, EncodeMetric, MetricEncoder, NoLabelSet, text,
@@ -10,10 +13,6 @@ use prometheus_client::metrics::MetricType::{self, Counter, Gauge};
 use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::registry::Registry;
-
-use flow_host::metrics::Histogram;
-use flow_host::metrics::SinkFigures;
-use flow_host::metrics::{ComputationFigures, Figures, Stats};
 
 pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 

@@ -11,12 +11,12 @@ use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use flow_core::Result;
+use flow_host::lock;
+use flow_host::metrics::Stats;
 use serde_json::{Value, json};
 
 use super::access::Access;
 use super::metrics;
-use flow_host::lock;
-use flow_host::metrics::Stats;
 
 /// The page's files, each with its route and its type.
 const FILES: [(&str, &str, &str); 11] = [

@@ -9,13 +9,13 @@ use std::time::{Duration, Instant};
 use flow_core::Result;
 use flow_core::error::Place;
 use flow_core::spec::Spec;
+use flow_host::lock;
+use flow_host::metrics::Stats;
 use tokio::sync::oneshot;
 
 use super::access::Access;
 use super::routes::{self, Content, Lookup};
 use super::{connections, graph};
-use flow_host::lock;
-use flow_host::metrics::Stats;
 
 /// How long a start may take before the address is given out all the same.
 const QUICK_START: Duration = Duration::from_secs(1);

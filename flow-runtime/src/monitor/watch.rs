@@ -7,7 +7,6 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use flow_core::Result;
-
 use flow_host::metrics::Stats;
 use flow_host::metrics::holdups::{self, Holdup, Kind};
 

@@ -3,6 +3,8 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+#[cfg(feature = "engine")]
+use flow_connectors::{Sink, Source};
 use flow_core::definition::{
     Component, Components, Computation, Passthrough, RegisteredResource, Registration, Registry,
 };
@@ -10,8 +12,6 @@ use flow_core::record::Record;
 
 #[cfg(feature = "engine")]
 use super::local::MemoryTable;
-#[cfg(feature = "engine")]
-use flow_connectors::{Sink, Source};
 
 /// A pipeline's code, and whatever the attributes cannot say about it.
 ///

@@ -8,12 +8,12 @@ use flow_core::settings::Settings;
 use flow_core::spec::section;
 use flow_core::yson::Yson;
 use flow_core::{Result, yson};
+use flow_host::check_components;
 
 use super::app::App;
 use super::run_options::{RunOptions, Usage};
 use super::settings;
 use crate::cluster::companion;
-use flow_host::check_components;
 
 /// An application with its configuration.
 pub struct Configured {

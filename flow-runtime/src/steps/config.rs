@@ -7,12 +7,12 @@ use std::time::Duration;
 use flow_core::definition::Instance;
 use flow_core::retry::RetryPolicy;
 use flow_core::yson::Yson;
+use flow_host::Reactor;
 use tokio::runtime::Handle;
 
 use super::event::FlowEvent;
 use super::handle::FlowRegistry;
 use super::store::FlowStore;
-use flow_host::Reactor;
 
 /// How the stages of a flow's steps interleave. Steps never run side by side.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

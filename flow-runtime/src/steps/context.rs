@@ -8,9 +8,8 @@ use flow_core::error::Place;
 use flow_core::wording::choices;
 use flow_core::yson::Yson;
 use flow_core::{Error, ErrorKind, Result, bail};
-use serde::de::DeserializeOwned;
-
 use flow_host::lock;
+use serde::de::DeserializeOwned;
 
 /// What a [`Step`](super::Step) knows of its flow.
 pub struct StepContext {

@@ -5,10 +5,10 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use flow_core::{BoxFuture, Error, ErrorKind, Result};
+use flow_host::lock;
 use tokio::sync::watch;
 
 use super::result::{FlowResult, FlowStatus};
-use flow_host::lock;
 
 #[derive(Debug)]
 pub(super) struct Progress {

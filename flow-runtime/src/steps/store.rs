@@ -9,7 +9,6 @@ use std::sync::Mutex;
 use flow_core::error::Place;
 use flow_core::row::{Cell, farm_hash};
 use flow_core::{Result, bail};
-
 use flow_host::lock;
 
 /// Keeps a record per flow. The executor calls it on a thread where it may block.

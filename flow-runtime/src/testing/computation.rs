@@ -10,14 +10,14 @@ use flow_core::row::Cells;
 use flow_core::seam::{Batch, Contract, Effects, Input, MessageId, Role, StateRows};
 use flow_core::time::Timestamp;
 use flow_core::wording::choices;
+use flow_engine::{Node, Plan, Processor};
+use flow_host::Container;
 use serde::Serialize;
 
 use super::rig::{self, COMPONENTS_HINT, START};
 use super::twice;
 use crate::App;
-use crate::engine::{Node, Plan, Processor};
 use crate::pipeline::{self, Binder, Configured, values};
-use flow_host::Container;
 
 /// One computation, with its state in memory. Each call is one batch, and timers fire only when told.
 ///

@@ -2,9 +2,8 @@
 
 use std::sync::{Arc, Mutex};
 
-use flow_core::Result;
-
 use flow_connectors::{Progress, Sink, SinkBatch, Source, SourceBatch};
+use flow_core::Result;
 use flow_host::lock;
 
 #[derive(Clone, Default)]

@@ -8,15 +8,15 @@ use flow_core::spec::Spec;
 use flow_core::time::Timestamp;
 use flow_core::wording::choices;
 use flow_core::{Result, bail};
+use flow_engine::store::Store;
+use flow_engine::{Clock, Scheduler, Step};
 use serde::Serialize;
 
 use super::memory::Queue;
 use super::rig::{self, COMPONENTS_HINT, START};
 use super::twice;
 use crate::App;
-use crate::engine::{Clock, Scheduler, Step};
 use crate::pipeline::{Host, Running, TestRig, launch, plan, values};
-use crate::store::Store;
 
 /// How often [`TestPipeline::finish`] moves the clock before it takes a timer to be endless.
 const MOST_JUMPS: usize = 10_000;

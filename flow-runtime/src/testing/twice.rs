@@ -1,8 +1,8 @@
 use std::sync::Arc;
 
 use flow_core::seam::{Batch, Effects, Failure};
+use flow_engine::{Node, Processor};
 
-use crate::engine::{Node, Processor};
 use crate::pipeline::Local;
 
 /// A cluster recomputes a Swift computation's output, so it must come out the same every time.
@@ -49,7 +49,7 @@ impl Processor for Twice {
             "computation `{}` is `swift`, but two runs of one batch gave different output; make it deterministic, or take `swift` out",
             self.id
         );
-        Err(Failure { input: None, error: crate::engine::Unavailable(error).into() })
+        Err(Failure { input: None, error: flow_engine::Unavailable(error).into() })
     }
 
     fn is_rowwise(&self) -> bool {

@@ -7,13 +7,13 @@ use std::path::PathBuf;
 
 use flow_core::Result;
 use flow_core::error::Place;
+use flow_host::disk;
 
 use super::output_file::{cannot_write, folder_of};
 use super::pipe::render;
 use crate::codec::Encoder;
 use crate::sink::Sink;
 use crate::sink_batch::SinkBatch;
-use flow_host::disk;
 
 /// Each row is written once through kills, unless the file is also changed between two runs.
 pub struct LogSink {

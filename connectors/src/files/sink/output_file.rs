@@ -7,13 +7,13 @@ use std::path::{Path, PathBuf};
 
 use flow_core::error::Place;
 use flow_core::{Error, Result, bail};
+use flow_host::disk;
 use same_file::Handle;
 
 use super::claim::{check_unclaimed, claim};
 use super::ledger::Ledger;
 use crate::files::cursor::Cursor;
 use crate::files::position::{Position, Stamp};
-use flow_host::disk;
 
 pub struct OutputFile {
     path: PathBuf,

@@ -12,6 +12,7 @@ use flow_core::error::Place;
 use flow_core::retry::RetryPolicy;
 use flow_core::schema::Schema;
 use flow_core::{Result, bail};
+use flow_host::disk;
 
 use super::claim::{check_unclaimed, claim};
 use super::ledger::{Ledger, PartId};
@@ -22,7 +23,6 @@ use crate::context::ConnectorContext;
 use crate::formats::parquet::{ParquetFile, check_rows};
 use crate::sink::Sink;
 use crate::sink_batch::SinkBatch;
-use flow_host::disk;
 
 /// The footer's key for who wrote the file, and of how many parts.
 const ORIGIN: &str = "flow.origin";

@@ -11,13 +11,13 @@ use std::path::{Path, PathBuf};
 
 use flow_core::error::Place;
 use flow_core::{Error, Result};
+use flow_host::disk;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::ledger::{Ledger, Part, PartId};
 use super::output_file::cannot_write;
 use super::template::Day;
 use crate::context::ConnectorContext;
-use flow_host::disk;
 
 const DURABLE: &str = ".flow-parts-";
 /// Without a data folder nothing can finish a killed run's parts, so the next run removes them.

@@ -8,13 +8,13 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use flow_core::{Error, ErrorKind, Result};
+use flow_host::lock;
 use rdkafka::consumer::{CommitMode, Consumer as _};
 use rdkafka::error::KafkaResult;
 use rdkafka::{Offset, TopicPartitionList};
 
 use crate::ConnectorContext;
 use crate::kafka::cluster::{Consumer, expect_topic, offsets, serve_events};
-use flow_host::lock;
 
 const PERIOD: Duration = Duration::from_secs(1);
 /// How long the end of a run waits for the group to take its last offsets.

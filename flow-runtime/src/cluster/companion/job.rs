@@ -9,9 +9,9 @@ use flow_core::schema::Schema;
 use flow_core::seam::{Contract, Wiring};
 use flow_core::spec::ComputationSpec;
 use flow_core::{Result, bail, yson};
+use flow_host::{Loaded, lock};
 
 use crate::cluster::protocol::{JobInfo, Reference, Stream};
-use flow_host::{Loaded, lock};
 
 pub struct Hosted {
     pub definition: &'static Definition,

@@ -12,6 +12,8 @@ use flow_core::error::Place;
 use flow_core::seam::{Effects, Limit, Role, StateKind, Wiring};
 use flow_core::time::Timestamp;
 use flow_core::yson::{self, Map, Yson};
+use flow_host::metrics::{FindKey, Incident, Stats, Tally};
+use flow_host::{Loaded, Reactor, lock};
 use prost::Message;
 
 use super::job::{Bound, Hosted};
@@ -20,8 +22,6 @@ use super::request::Request;
 use super::resends::Resends;
 use super::resources::Resources;
 use crate::cluster::protocol::*;
-use flow_host::metrics::{FindKey, Incident, Stats, Tally};
-use flow_host::{Loaded, Reactor, lock};
 
 /// What the transport knows of one call.
 pub struct Call<'a> {

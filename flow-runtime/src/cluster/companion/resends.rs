@@ -8,10 +8,10 @@ use std::time::{Duration, Instant};
 
 use flow_core::seam::Limit;
 use flow_core::{Result, bail};
+use flow_host::lock;
 
 use super::methods::Call;
 use crate::cluster::protocol::Guid;
-use flow_host::lock;
 
 /// By default a worker waits up to 10 s before it sends again.
 const GRACE: Duration = Duration::from_secs(30);

@@ -7,12 +7,12 @@ use std::sync::{Arc, Mutex};
 use flow_core::definition::Registry;
 use flow_core::wording::choices;
 use flow_core::yson::{self, Map, Yson};
+use flow_host::{Loaded, lock};
 
 use crate::cluster::protocol::{
     ErrorInfo, Reference, ResourceArgument, ResourceCommand, ResourceReply, ResourceRequest,
     ResourceStatus,
 };
-use flow_host::{Loaded, lock};
 
 /// YTsaurus's code for an error of no special kind.
 const GENERIC_ERROR: i32 = 1;

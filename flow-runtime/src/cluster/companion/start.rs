@@ -10,14 +10,14 @@ use flow_core::definition::Registry;
 use flow_core::error::Place;
 use flow_core::settings::Secret;
 use flow_core::{Result, bail, yson};
+use flow_host::Container;
+use flow_host::metrics::{Phase, Stats};
 use serde::Deserialize;
 
 use super::methods::Companion;
 use super::{server, transport};
 use crate::cluster::protocol::{CONFIG_VARIABLE, MODE_VARIABLE};
 use crate::monitor::{Access, Monitor, PATIENCE, Watch};
-use flow_host::Container;
-use flow_host::metrics::{Phase, Stats};
 
 /// The `companion` section of the configuration.
 #[derive(Deserialize)]

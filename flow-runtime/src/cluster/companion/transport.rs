@@ -10,10 +10,9 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use flow_core::Result;
+use flow_host::lock;
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
-
-use flow_host::lock;
 
 /// A call that takes longer is slow.
 const QUICK: Duration = Duration::from_millis(5);

@@ -12,6 +12,8 @@ use flow_core::assembly::Pipeline;
 use flow_core::error::Place;
 use flow_core::yson::{Map, Yson};
 use flow_core::{Error, Result, bail};
+use flow_engine::Unavailable;
+use flow_host::lock;
 use tokio::runtime::Handle;
 use tonic::transport::{Channel, Endpoint};
 use tonic::{Code, Request, Status};
@@ -21,8 +23,6 @@ use crate::cluster::launch::call_timeout;
 use crate::cluster::protocol::{
     CLOCK_HEADER, CONFIG_VARIABLE, MAX_MESSAGE_BYTES, MODE_VARIABLE, Raw, SERVICE, WINDOW_BYTES,
 };
-use crate::engine::Unavailable;
-use flow_host::lock;
 
 const STARTUP: Duration = Duration::from_secs(60);
 /// As a worker's default `backoff`, which waits longer between them.

@@ -9,6 +9,8 @@ use flow_core::spec::ComputationSpec;
 use flow_core::wording::choices;
 use flow_core::yson::{self, Map, Yson};
 use flow_core::{Error, Result, bail};
+use flow_engine::{Node, Plan, Processor, Unavailable};
+use flow_host::lock;
 
 use super::guid::new_guid;
 use super::process::{Process, unavailable};
@@ -16,8 +18,6 @@ use super::reply;
 use super::request::Requests;
 use super::resources::Incarnations;
 use crate::cluster::protocol::*;
-use crate::engine::{Node, Plan, Processor, Unavailable};
-use flow_host::lock;
 
 /// Each restart of the companion loses its jobs and its resources anew.
 const ATTEMPTS: usize = 10;

@@ -8,11 +8,11 @@ use flow_core::schema::{KeyHasher, Projection, Schema};
 use flow_core::seam::{Batch, Contract, Input, Role, StateKind};
 use flow_core::spec::section;
 use flow_core::yson::{self, Yson};
+use flow_engine::Node;
 use foldhash::{HashMap, HashSet};
 
 use super::document::entry;
 use crate::cluster::protocol::*;
-use crate::engine::Node;
 
 /// [`State::format`] of a table whose rows are protobuf messages.
 const PROTO_FORMAT: i32 = 1;

@@ -5,12 +5,12 @@ use std::sync::Mutex;
 use flow_core::assembly::Pipeline;
 use flow_core::spec::{self, ResourceSpec};
 use flow_core::{Result, bail, yson};
+use flow_host::lock;
 
 use super::document::entry;
 use super::guid::new_guid;
 use super::process::Process;
 use crate::cluster::protocol::*;
-use flow_host::lock;
 
 pub struct Incarnations {
     pub process: Process,

@@ -5,6 +5,10 @@ use std::sync::{Arc, mpsc};
 use flow_core::Result;
 use flow_core::assembly::{Code, Pipeline};
 use flow_core::seam::catch_panic;
+use flow_engine::store::APP;
+use flow_engine::{Bell, Clock, Mode, Plan, Processor, Scheduler, Setup, Storage};
+use flow_host::metrics::Stats;
+use flow_host::{Container, DataDir, Reactor};
 
 use super::code::Binder;
 use super::host::Host;
@@ -12,12 +16,8 @@ use super::prepare::{Prepared, prepare};
 use super::running::{Command, Ending, Running, SharedStore};
 use super::watching::Watching;
 use crate::cluster::{launch as cluster_launch, worker};
-use crate::engine::{Bell, Clock, Mode, Plan, Processor, Scheduler, Setup, Storage};
 use crate::pipeline::configured::{Configured, report};
 use crate::pipeline::settings;
-use crate::store::APP;
-use flow_host::metrics::Stats;
-use flow_host::{Container, DataDir, Reactor};
 
 const STACK_BYTES: usize = 8 << 20;
 

@@ -9,8 +9,7 @@ use flow_core::error::Place;
 use flow_core::job::Job;
 use flow_core::seam::{Batch, Effects, Failure, Wiring};
 use flow_core::spec::{ResourceReference, Spec};
-
-use crate::engine::{Node, Processor};
+use flow_engine::{Node, Processor};
 use flow_host::{Container, Loaded, Reactor};
 
 /// Code in this process.

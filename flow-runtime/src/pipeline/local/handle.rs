@@ -5,14 +5,14 @@ use std::sync::Arc;
 use flow_core::record::Record;
 use flow_core::wording::choices;
 use flow_core::{Result, bail};
+use flow_engine::store;
+use flow_host::metrics::Holdup;
 use serde::Serialize;
 
 use super::running::Running;
 use super::sender::Sender;
 use super::subscription::Subscription;
 use super::values;
-use crate::store;
-use flow_host::metrics::Holdup;
 
 /// A pipeline that runs inside this program. [`App::start`](crate::App::start) gives it.
 ///

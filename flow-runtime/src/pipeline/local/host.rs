@@ -6,10 +6,10 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use flow_core::Result;
+use flow_engine::store::{LATE_FILE, Store};
+use flow_engine::{Advice, Clock, Node, Processor};
 
 use super::code::Local;
-use crate::engine::{Advice, Clock, Node, Processor};
-use crate::store::{LATE_FILE, Store};
 
 pub enum Host {
     /// The process is ours. Samples are read, and streams that nothing takes go to standard output.

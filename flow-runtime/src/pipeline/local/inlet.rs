@@ -4,11 +4,10 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Mutex};
 use std::task::Waker;
 
-use flow_core::Result;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
-
 use flow_connectors::{ConnectorContext, Progress, Source, SourceBatch};
+use flow_core::Result;
 use flow_host::lock;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
 /// Senders wait while this much is sent and not committed.
 const MOST_BYTES: usize = 16 << 20;

@@ -1,7 +1,8 @@
+use flow_connectors::formats::{Dialect, RowParser};
+use flow_engine::store::{Catalog, StateLine, state_table};
+
 use super::running::SharedStore;
 use crate::monitor::Lookup;
-use crate::store::{Catalog, StateLine, state_table};
-use flow_connectors::formats::{Dialect, RowParser};
 
 /// One key's state, for the live page.
 pub fn lookup(store: SharedStore) -> Lookup {

@@ -3,22 +3,22 @@
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 
+use flow_connectors::Overrides;
+use flow_connectors::url::is_url;
 use flow_core::Result;
 use flow_core::assembly::Code;
 use flow_core::definition::Registry;
 use flow_core::error::Place;
 use flow_core::schema::{KeyHasher, Schema};
 use flow_core::spec::Spec;
+use flow_engine::store::Folder;
+use flow_engine::{Bell, MissingSchema, Plan, Until};
 
 use super::binding::{Binding, Bound, bind, read_overrides, schema_of_class};
 use super::host::Host;
-use crate::engine::{Bell, MissingSchema, Plan, Until};
 use crate::pipeline::configured::Configured;
 use crate::pipeline::passwords::check_is_path;
 use crate::pipeline::run_options::{RunOptions, Usage};
-use crate::store::Folder;
-use flow_connectors::Overrides;
-use flow_connectors::url::is_url;
 
 const MOST_THREADS: usize = 1024;
 

@@ -2,12 +2,12 @@
 
 use flow_core::Result;
 use flow_core::spec::Spec;
+use flow_engine::store::Folder;
+use flow_engine::{Bell, Fit, Node, Remark, Verification};
 
 use super::host::Host;
 use super::prepare::{plan, prepare};
-use crate::engine::{Bell, Fit, Node, Remark, Verification};
 use crate::pipeline::configured::Configured;
-use crate::store::Folder;
 
 /// What a run would still have to be given, and whether it would then start.
 pub fn rehearse(configured: &mut Configured, spec: &Spec) -> (Vec<String>, Result) {

@@ -10,16 +10,16 @@ use flow_core::definition::StateDefinition;
 use flow_core::schema::Schema;
 use flow_core::seam::catch_panic;
 use flow_core::{Error, Result};
+use flow_engine::store::{Snapshot, Store};
+use flow_engine::{Bell, Plan, Scheduler};
+use flow_host::lock;
+use flow_host::metrics::Stats;
 use serde::Serialize;
 use tokio::sync::watch;
 
 use super::inlet::Inlet;
 use super::topic::Topic;
 use super::values;
-use crate::engine::{Bell, Plan, Scheduler};
-use crate::store::{Snapshot, Store};
-use flow_host::lock;
-use flow_host::metrics::Stats;
 
 /// What a stepped pipeline is told to do.
 pub type Command = Box<dyn FnOnce(&mut Scheduler) + Send>;

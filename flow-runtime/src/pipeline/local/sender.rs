@@ -2,15 +2,15 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
+use flow_connectors::TimeCheck;
 use flow_core::record::{Binding, Record};
 use flow_core::schema::Schema;
 use flow_core::{Error, ErrorKind, Result};
+use flow_engine::Node;
 
 use super::inlet::Inlet;
 use super::running::Running;
 use super::values;
-use crate::engine::Node;
-use flow_connectors::TimeCheck;
 
 /// Sends messages `M` into a pipeline. [`Handle::sender`](crate::Handle::sender) gives it.
 ///

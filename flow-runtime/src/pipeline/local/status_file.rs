@@ -9,10 +9,10 @@ use std::time::{Duration, Instant, SystemTime};
 
 use flow_core::Result;
 use flow_core::time::Timestamp;
+use flow_host::metrics::{Figures, Holdup, Stats};
 use serde::{Deserialize, Serialize};
 
 use super::running::SharedStore;
-use flow_host::metrics::{Figures, Holdup, Stats};
 
 const NAME: &str = "STATUS";
 /// It is written as often as this, and whenever a holdup comes or goes.

@@ -4,11 +4,10 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Waker, ready};
 
-use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
-
-use crate::engine::Tap;
 use flow_connectors::SinkBatch;
+use flow_engine::Tap;
 use flow_host::lock;
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 /// Whatever feeds the stream waits while a subscription has this much to read.
 const MOST_BYTES: usize = 16 << 20;

@@ -9,9 +9,8 @@ use flow_core::seam::Role;
 use flow_core::wording::choices;
 use flow_core::yson::{self, Yson};
 use flow_core::{Result, bail};
+use flow_engine::{Node, TablePlan};
 use serde::Serialize;
-
-use crate::engine::{Node, TablePlan};
 
 pub fn encode<M: Record>(schema: &Schema, message: &M) -> Result<Vec<u8>> {
     let mut row = Vec::new();

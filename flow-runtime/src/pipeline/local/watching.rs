@@ -4,13 +4,13 @@ use std::net::SocketAddr;
 
 use flow_core::Result;
 use flow_core::spec::Spec;
+use flow_host::metrics::{Phase, Stats};
 
 use super::lookup::lookup;
 use super::running::SharedStore;
 use super::status_file::StatusFile;
 use crate::monitor::{Access, Monitor, PATIENCE, Watch};
 use crate::pipeline::run_options::RunOptions;
-use flow_host::metrics::{Phase, Stats};
 
 /// It starts before the store is opened, which may take long or wait for a server.
 pub struct Watching {

@@ -7,10 +7,11 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use flow_host::lock;
+
 use super::unpack::{Fork, Unpacked};
 use crate::context::ConnectorContext;
 use crate::formats::Compression;
-use flow_host::lock;
 
 pub type Text = Box<dyn Read + Send>;
 

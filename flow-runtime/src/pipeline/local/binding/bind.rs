@@ -1,18 +1,18 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use flow_connectors::url::is_url;
 use flow_core::Result;
 use flow_core::wording::choices;
+use flow_engine::{Destinations, SourceBinding, TableBinding};
 
 use super::given::{Binding, Paths};
 use super::paths::{check_grows, check_is_text, check_overlap, is_missing, is_standard};
 use super::{sinks, sources, tables};
-use crate::engine::{Destinations, SourceBinding, TableBinding};
 use crate::pipeline::app::Connectors;
 use crate::pipeline::local::host::Host;
 use crate::pipeline::local::inlet::Inlet;
 use crate::pipeline::local::topic::Topic;
-use flow_connectors::url::is_url;
 
 pub struct Bound {
     pub sources: Vec<SourceBinding>,

@@ -1,15 +1,15 @@
 //! The sources and sinks of a cluster's config that also run here.
 
-use flow_core::Result;
-use flow_core::schema::Schema;
-use flow_core::spec::{Connector, Spec};
-
-use super::servers::Servers;
-use crate::engine::Node;
 #[cfg(feature = "kafka")]
 use flow_connectors::kafka::{KafkaSink, KafkaSource, upstream};
 use flow_connectors::random::{self, RandomSource};
 use flow_connectors::{Sink, Source};
+use flow_core::Result;
+use flow_core::schema::Schema;
+use flow_core::spec::{Connector, Spec};
+use flow_engine::Node;
+
+use super::servers::Servers;
 
 pub const KAFKA_SOURCE: &str = "NYT::NFlow::TKafkaSource";
 const KAFKA_SINKS: [&str; 2] = ["NYT::NFlow::TKafkaSink", "NYT::NFlow::TAtLeastOnceKafkaSink"];

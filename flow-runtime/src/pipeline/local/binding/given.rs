@@ -2,15 +2,15 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
-use flow_core::spec::Spec;
-use flow_core::{Error, Result};
-
-use super::servers::Servers;
-use crate::engine::{Bell, Plan};
-use crate::pipeline::local::host::Host;
-use crate::pipeline::run_options::{IfUnsure, RunOptions, Usage};
 use flow_connectors::files::{Answers, Verdict};
 use flow_connectors::{Overrides, Url};
+use flow_core::spec::Spec;
+use flow_core::{Error, Result};
+use flow_engine::{Bell, Plan};
+
+use super::servers::Servers;
+use crate::pipeline::local::host::Host;
+use crate::pipeline::run_options::{IfUnsure, RunOptions, Usage};
 
 /// By name. Any of them may be a URL.
 pub type Paths = BTreeMap<String, PathBuf>;

@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
+use flow_connectors::{Progress, Source, SourceBatch};
 use flow_core::Result;
 use flow_core::record::Record;
-
-use crate::engine::TableSource;
-use flow_connectors::{Progress, Source, SourceBatch};
+use flow_engine::TableSource;
 
 type Push = dyn Fn(&mut SourceBatch) -> Result + Send + Sync;
 

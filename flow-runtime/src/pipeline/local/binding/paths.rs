@@ -2,11 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
+use flow_connectors::files::Template;
+use flow_connectors::formats::{Compression, NO_PARQUET, is_parquet};
 use glob::Pattern;
 
 use crate::pipeline::run_options::Usage;
-use flow_connectors::files::Template;
-use flow_connectors::formats::{Compression, NO_PARQUET, is_parquet};
 
 pub fn is_standard(path: &Path) -> bool {
     path.as_os_str() == "-"

@@ -1,20 +1,20 @@
 //! The connectors that URLs name.
 
-use flow_core::Result;
-use flow_core::schema::Schema;
-use flow_core::wording::choices;
-
-use super::given::resync_of;
-use crate::engine::{Node, TableSource};
-use crate::pipeline::local::host::Host;
-use crate::pipeline::local::values::source_schema;
-use crate::pipeline::run_options::RunOptions;
 use flow_connectors::http::Listeners;
 #[cfg(feature = "kafka")]
 use flow_connectors::kafka::{self, KafkaSink, KafkaSource};
 #[cfg(feature = "postgres")]
 use flow_connectors::postgres::{LookupTable, PostgresSink};
 use flow_connectors::{Override, Overrides, Sink, Source, TimeCheck, Url};
+use flow_core::Result;
+use flow_core::schema::Schema;
+use flow_core::wording::choices;
+use flow_engine::{Node, TableSource};
+
+use super::given::resync_of;
+use crate::pipeline::local::host::Host;
+use crate::pipeline::local::values::source_schema;
+use crate::pipeline::run_options::RunOptions;
 
 pub struct Servers<'a> {
     pub options: &'a RunOptions,
@@ -87,20 +87,23 @@ impl Servers<'_> {
     pub fn table(&self, url: &Url) -> Result<Box<dyn TableSource>> {
         match url.scheme.as_str() {
             #[cfg(feature = "postgres")]
-            "postgres" | "postgresql" => Ok(Box::new(LookupTable::new(url)?)),
+            "postgres" | "postgresql" => Ok(Box::new(PostgresTable(LookupTable::new(url)?))),
             _ => Err(unusable(url, "a table", &["postgres"])),
         }
     }
 }
 
 #[cfg(feature = "postgres")]
-impl TableSource for LookupTable {
+struct PostgresTable(LookupTable);
+
+#[cfg(feature = "postgres")]
+impl TableSource for PostgresTable {
     fn rows(&self) -> Box<dyn Source> {
-        LookupTable::rows(self)
+        self.0.rows()
     }
 
     fn has_changed(&mut self) -> bool {
-        self.has_fresh_rows()
+        self.0.has_fresh_rows()
     }
 
     fn is_always_watched(&self) -> bool {

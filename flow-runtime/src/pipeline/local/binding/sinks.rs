@@ -2,6 +2,9 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
+use flow_connectors::Sink;
+use flow_connectors::files::{LogSink, OutputOptions, Roll, has_columns, open_sink};
+use flow_connectors::url::shown;
 use flow_core::error::Place;
 use flow_core::schema::Schema;
 use flow_core::wording::choices;
@@ -10,14 +13,11 @@ use flow_core::{Result, bail};
 use super::cluster;
 use super::given::{Binding, Paths};
 use super::paths::is_standard;
-pub use crate::engine::DEAD_LETTERS;
-use crate::engine::{Destinations, LetterColumns, LetterSink};
 use crate::pipeline::local::host::Host;
 use crate::pipeline::local::topic::Topic;
-use crate::store::LATE_FILE;
-use flow_connectors::Sink;
-use flow_connectors::files::{LogSink, OutputOptions, Roll, has_columns, open_sink};
-use flow_connectors::url::shown;
+pub use flow_engine::DEAD_LETTERS;
+use flow_engine::store::LATE_FILE;
+use flow_engine::{Destinations, LetterColumns, LetterSink};
 
 pub fn streams<'b>(binding: &Binding<'b>) -> impl Iterator<Item = &'b String> + use<'b> {
     binding.spec.computations.values().flat_map(|computation| &computation.outputs)

@@ -1,16 +1,16 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use flow_connectors::Source;
+use flow_connectors::files::{FileSource, Fingerprint, fingerprint};
 use flow_core::seam::StateKind;
 use flow_core::wording::choices;
 use flow_core::{Result, bail};
+use flow_engine::{Owner, TableBinding, TableSource};
 
 use super::given::{Binding, Paths};
 use super::memory_table::MemoryTable;
-use crate::engine::{Owner, TableBinding, TableSource};
 use crate::pipeline::local::host::Host;
-use flow_connectors::Source;
-use flow_connectors::files::{FileSource, Fingerprint, fingerprint};
 
 /// Both are by state, each name with its `/`, and a path wins. A joined table that nothing fills is refused.
 pub fn bind(

@@ -1,0 +1,110 @@
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::calls::InboxMark;
+use crate::ingest::FeedMark;
+use crate::letters::LateCount;
+use crate::sort::SortMark;
+use crate::time::{TimersMark, VisitorMark};
+
+/// All progress that is in no table. Entries that the code no longer names are kept.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Checkpoint {
+    /// The data folder's id, which makes its message ids differ from any other's.
+    pub salt: Option<u64>,
+    pub clock_offset: u64,
+    /// Whether any run has only caught up, and whether any has followed its input.
+    pub has_caught_up: bool,
+    pub was_following: bool,
+    pub sources: BTreeMap<String, FeedMark>,
+    pub watermarks: BTreeMap<String, u64>,
+    /// By stream, for `status`.
+    pub holders: BTreeMap<String, TimeHolder>,
+    pub visitors: BTreeMap<String, VisitorMark>,
+    pub timers: TimersMark,
+    pub inboxes: BTreeMap<String, InboxMark>,
+    pub sorters: BTreeMap<String, SortMark>,
+    /// By stream, where its rows are kept.
+    pub outputs: BTreeMap<String, String>,
+    /// By sink, the number of its next row.
+    pub sequences: BTreeMap<String, u64>,
+    /// By sink, the number of its first row that may be unpublished.
+    pub cursors: BTreeMap<String, u64>,
+    pub untold_late: LateCount,
+}
+
+/// What a watermark waits for.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TimeHolder {
+    Input(String),
+    /// Of this stream.
+    Timers(String),
+    /// Of this computation.
+    Inbox(String),
+}
+
+impl Checkpoint {
+    pub const NAME: &str = "checkpoint";
+
+    /// The inputs that it has positions of.
+    pub fn inputs(&self) -> BTreeSet<&str> {
+        self.sources.keys().map(|source| input_of(source)).collect()
+    }
+
+    /// The keys of an input's entries in `sources`.
+    pub fn sources_of(&self, input: &str) -> Vec<String> {
+        self.sources.keys().filter(|source| input_of(source) == input).cloned().collect()
+    }
+
+    /// Carries an input stream's entries over to its new name.
+    pub fn rename_input(&mut self, old: &str, new: &str) {
+        let rename = Rename { old, new };
+        rename.entry(&mut self.sources);
+        rename.own_streams(&mut self.sources);
+        rename.entry(&mut self.watermarks);
+    }
+
+    /// Carries a computation's entries over to its new id.
+    pub fn rename(&mut self, old: &str, new: &str, is_source: bool) {
+        let rename = Rename { old, new };
+        rename.own_streams(&mut self.watermarks);
+        rename.own_streams(&mut self.visitors);
+        rename.own_streams(&mut self.timers.first);
+        rename.entry(&mut self.timers.bundles);
+        rename.entry(&mut self.inboxes);
+        rename.entry(&mut self.sorters);
+        if is_source {
+            rename.entry(&mut self.sources);
+            rename.own_streams(&mut self.sources);
+        }
+    }
+}
+
+/// A config's source has its own name after the input's.
+fn input_of(source: &str) -> &str {
+    source.split_once('/').map_or(source, |(input, _)| input)
+}
+
+struct Rename<'a> {
+    old: &'a str,
+    new: &'a str,
+}
+
+impl Rename<'_> {
+    fn entry<T>(&self, by_id: &mut BTreeMap<String, T>) {
+        let moved = by_id.remove(self.old);
+        by_id.extend(moved.map(|value| (self.new.to_owned(), value)));
+    }
+
+    /// Their names are the computation's, `/`, and their own.
+    fn own_streams<T>(&self, by_stream: &mut BTreeMap<String, T>) {
+        let prefix = format!("{}/", self.old);
+        let moved = Vec::from_iter(by_stream.extract_if(.., |name, _| name.starts_with(&prefix)));
+        by_stream.extend(
+            moved.into_iter().map(|(name, value)| (name.replacen(self.old, self.new, 1), value)),
+        );
+    }
+}

@@ -1,0 +1,327 @@
+//! One thread's share of a node's inputs: cut into batches, processed, and applied.
+
+use std::time::Instant;
+
+use flow_core::job::Job;
+use flow_core::seam::{Batch, Busy, Failure, Input, MessageId, StateRows};
+
+use super::collector::{Collector, Parent};
+use super::limit::ShardLimit;
+use super::resident::{LARGE_BYTES, Residents};
+use super::round::{Halt, Reject, Round};
+use super::route::Routed;
+use crate::messages::Header;
+use crate::plan::{Node, Owner};
+use crate::processor::{Processor, Unavailable};
+use crate::state::{Cache, Guess, Stored};
+
+/// A cluster's defaults, for code that can tell where batches end.
+const BATCH_ROWS: usize = 1000;
+const BATCH_BYTES: usize = 10 << 20;
+
+/// An input, and its key's entry in the cache.
+#[derive(Clone, Copy)]
+struct Item<'a> {
+    from: &'a Routed<'a>,
+    index: u32,
+    entry: u32,
+}
+
+impl<'a> Item<'a> {
+    fn header(self) -> &'a Header {
+        &self.from.messages.headers[self.index as usize]
+    }
+
+    fn payload(self) -> &'a [u8] {
+        self.from.messages.payload(self.index as usize)
+    }
+
+    fn joined(self, state: usize) -> Option<&'a [u8]> {
+        self.from.joined[state][self.index as usize].clone().map(|range| &self.from.bytes[range])
+    }
+}
+
+/// The key of an item that has no entry yet, as the store must be asked.
+struct Unread<'a> {
+    key: &'a [u8],
+    hash: u64,
+    item: usize,
+}
+
+/// How a batch ended.
+enum Outcome {
+    /// With the failures that it skipped.
+    Done(Vec<Failure>),
+    Failed(Failure),
+    Halted(Halt),
+}
+
+pub struct Shard<'a, 'c> {
+    round: Round<'a>,
+    index: usize,
+    node: &'a Node,
+    processor: &'c dyn Processor,
+    cache: &'c mut Cache,
+    residents: &'c mut Residents,
+    busy: &'c Busy,
+    /// The code, while the batches are of keys that stay decoded.
+    decoding: Option<&'c Job>,
+    /// By stream of the contract.
+    watermarks: Vec<u64>,
+    limit: ShardLimit<'a>,
+    collector: Collector<'a>,
+}
+
+impl<'a, 'c> Shard<'a, 'c> {
+    pub fn new(
+        round: Round<'a>,
+        index: usize,
+        processor: &'c dyn Processor,
+        cache: &'c mut Cache,
+        residents: &'c mut Residents,
+        busy: &'c Busy,
+    ) -> Self {
+        let node = &round.plan.nodes[index];
+        Self {
+            round,
+            index,
+            node,
+            processor,
+            cache,
+            residents,
+            busy,
+            decoding: None,
+            watermarks: node.global.iter().map(|&stream| round.watermarks[stream]).collect(),
+            limit: ShardLimit::new(round.limit),
+            collector: Collector::new(round, index, processor.is_rowwise()),
+        }
+    }
+
+    /// Handles share `number` of `routed`.
+    pub fn run(
+        mut self,
+        number: usize,
+        stored: Stored<'_>,
+        routed: &[Routed<'_>],
+    ) -> Result<Collector<'a>, Halt> {
+        let mut items = self.load(number, stored, routed)?;
+        // Undoing a failure would take far longer for a decoded value, so where failures are
+        // routine none is kept.
+        let may_decode = self.cache.most_weight() >= LARGE_BYTES && !self.round.skips_failures;
+        let job = self.processor.job().filter(|job| may_decode && job.can_keep_decoded());
+        let mut large = Vec::new();
+        if job.is_some() {
+            large.extend(items.extract_if(.., |item| self.residents.admit(self.cache, item.entry)));
+        }
+        self.run_batches(&items)?;
+
+        self.decoding = job;
+        large.sort_by_key(|item| item.entry);
+        for of_one_key in large.chunk_by(|a, b| a.entry == b.entry) {
+            self.run_batches(of_one_key)?;
+        }
+        Ok(self.collector)
+    }
+
+    fn load<'r>(
+        &mut self,
+        number: usize,
+        stored: Stored<'_>,
+        routed: &'r [Routed<'r>],
+    ) -> Result<Vec<Item<'r>>, Halt> {
+        let mut items =
+            Vec::with_capacity(routed.iter().map(|from| from.shares[number].len()).sum());
+        let mut guesses = Vec::new();
+        let mut unread = Vec::new();
+        for from in routed {
+            let share = &from.shares[number];
+            guesses.extend(share.iter().map(|keyed| self.cache.guess(keyed.hash, stored)));
+            for (keyed, guess) in share.iter().zip(guesses.drain(..)) {
+                let key = &from.bytes[keyed.key.clone()];
+                let mut entry = 0;
+                if guess == Guess::Stored {
+                    unread.push(Unread { key, hash: keyed.hash, item: items.len() });
+                } else {
+                    entry = self.load_key(guess, keyed.hash, key, stored)?;
+                }
+                items.push(Item { from, index: keyed.index, entry });
+            }
+        }
+        // Neighbouring keys share the store's filters and blocks.
+        unread.sort_unstable_by_key(|unread| unread.key);
+        for Unread { key, hash, item } in unread {
+            items[item].entry = self.load_key(Guess::Stored, hash, key, stored)?;
+        }
+        Ok(items)
+    }
+
+    #[inline(always)]
+    fn load_key(
+        &mut self,
+        guess: Guess,
+        hash: u64,
+        key: &[u8],
+        stored: Stored<'_>,
+    ) -> Result<u32, Halt> {
+        let before = self.cache.spilled();
+        let entry = self.cache.load(guess, hash, key, stored)?;
+        if self.round.limit.count_large(self.cache.spilled().saturating_sub(before)) {
+            return Err(Halt::Overran);
+        }
+        Ok(entry)
+    }
+
+    /// A failed batch leaves no trace, so it is run again in smaller parts until the culprit is first.
+    fn run_batches(&mut self, mut items: &[Item<'_>]) -> Result<(), Halt> {
+        let usual = if self.processor.is_rowwise() { usize::MAX } else { BATCH_ROWS };
+        let most = self.node.spec.limits.rows.unwrap_or(usual).max(1);
+        let mut size = most;
+        while !items.is_empty() {
+            if self.round.limit.is_reached() || self.limit.lap() {
+                return Err(Halt::Overran);
+            }
+            let (count, outcome) = self.run_batch(&items[..size.min(items.len())]);
+            match outcome {
+                Outcome::Halted(halt) => return Err(halt),
+                Outcome::Done(failures) => {
+                    for failure in failures {
+                        self.reject(items, failure)?;
+                    }
+                    items = &items[count..];
+                    size = size.saturating_mul(2).min(most);
+                }
+                Outcome::Failed(failure)
+                    if failure.error.downcast_ref::<Unavailable>().is_some() =>
+                {
+                    return Err(Halt::Broken(failure.error));
+                }
+                Outcome::Failed(failure @ Failure { input: Some(_), .. })
+                    if self.node.calls_out() && !self.round.skips_failures =>
+                {
+                    self.reject(items, failure)?
+                }
+                Outcome::Failed(failure) if count == 1 || failure.input == Some(0) => {
+                    self.reject(items, failure)?;
+                    items = &items[1..];
+                    // Building a large batch for each of many bad rows would take quadratic time.
+                    size = size.min(count / 2).max(1);
+                }
+                Outcome::Failed(failure) => {
+                    size = failure.input.map_or(count / 2, |culprit| culprit as usize);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn reject(&mut self, items: &[Item<'_>], failure: Failure) -> Result<(), Halt> {
+        let item = items[failure.input.unwrap_or(0) as usize];
+        let reject = Reject::of_input(
+            self.round.plan,
+            (self.index, item.from.stream),
+            self.cache.key(item.entry),
+            (item.payload(), item.header()),
+            failure.error,
+        );
+        self.round.reject(reject, &mut self.collector.rejects)
+    }
+
+    /// As many of `items` as the limits on a batch allow, and the first item of each of their keys.
+    fn fill_batch<'r>(&mut self, items: &[Item<'r>]) -> (Vec<Input<'r>>, Vec<Item<'r>>) {
+        let limits = self.node.spec.limits;
+        let most_keys = limits.keys.unwrap_or(usize::MAX).min(Cache::BATCH_KEYS);
+        let mut bytes_left = limits.bytes.unwrap_or(BATCH_BYTES);
+        let mut inputs = Vec::with_capacity(items.len());
+        let mut keys = Vec::new();
+        // Writing hot values again takes no more memory than the cache has given them, and a
+        // smaller round would only write them more often.
+        let mut hot_bytes = 0;
+        let has_weights = self.cache.spilled() > 0;
+        self.cache.begin_batch();
+        for &item in items {
+            let header = item.header();
+            let payload = item.payload();
+            let was_hot = self.cache.is_hot(item.entry);
+            let key = self.cache.slot(item.entry, keys.len());
+            if !inputs.is_empty() && (key >= most_keys || payload.len() > bytes_left) {
+                break;
+            }
+            bytes_left = bytes_left.saturating_sub(payload.len());
+            if key == keys.len() {
+                keys.push(item);
+                hot_bytes += if was_hot && has_weights { self.cache.weight(item.entry) } else { 0 };
+            }
+            inputs.push(Input {
+                stream: item.from.stream as u32,
+                key: key as u32,
+                id: MessageId::Number(header.id),
+                event_time: header.event_time,
+                system_time: self.round.now,
+                trigger: header.trigger,
+                payload,
+            });
+        }
+        self.limit.begin_batch(hot_bytes);
+        (inputs, keys)
+    }
+
+    /// Runs a batch from the start of `items`, and says how many it had.
+    fn run_batch(&mut self, items: &[Item<'_>]) -> (usize, Outcome) {
+        let (inputs, keys) = self.fill_batch(items);
+        let items = &items[..inputs.len()];
+        let states = self.node.tables.iter().enumerate().map(|(state, table)| StateRows {
+            schema: table.columns.as_ref(),
+            values: match (table.owner, &table.lookups) {
+                (Owner::Itself, _) => {
+                    keys.iter().map(|item| self.cache.value(item.entry, state)).collect()
+                }
+                (_, None) => keys.iter().map(|item| item.joined(state)).collect(),
+                (_, Some(_)) => items.iter().map(|item| item.joined(state)).collect(),
+            },
+        });
+        let batch = Batch {
+            keys: keys.iter().map(|item| self.cache.key(item.entry)).collect(),
+            inputs,
+            states: states.collect(),
+            watermarks: &self.watermarks,
+            now: self.round.now,
+            budget: None,
+            skips_failures: self.round.skips_failures,
+            limit: Some(&self.limit),
+            busy: Some(self.busy),
+        };
+
+        let started = Instant::now();
+        // Code in another process does not say where it is.
+        self.busy.enter(batch.inputs[0].id);
+        let outcome = match self.decoding.map(|job| self.residents.process(job, &batch)) {
+            None => self.processor.process(&batch),
+            Some(Ok(outcome)) => outcome,
+            Some(Err(error)) => return (0, Outcome::Halted(Halt::Broken(error))),
+        };
+        self.busy.leave();
+        let effects = match outcome {
+            Ok(effects) if effects.unhandled.is_some() => {
+                return (0, Outcome::Halted(Halt::Overran));
+            }
+            Ok(effects) => effects,
+            Err(failure) => return (items.len(), Outcome::Failed(failure)),
+        };
+        self.collector.tally.add(&self.node.contract, &batch, &effects, started.elapsed());
+        self.limit.end_batch(effects.size());
+
+        let collected = self.collector.collect(&effects, items.len(), |index| Parent {
+            header: *items[index].header(),
+            order: items[index].from.first + items[index].index,
+            key: self.cache.key(items[index].entry),
+        });
+        if let Err(halt) = collected {
+            return (0, Outcome::Halted(halt));
+        }
+        for change in &effects.states {
+            let value = change.value.clone().map(|range| &effects.bytes[range]);
+            self.cache.write(keys[change.key as usize].entry, change.state as usize, value);
+        }
+        (items.len(), Outcome::Done(effects.failures))
+    }
+}

@@ -1,0 +1,107 @@
+//! Moving an input's stored positions.
+
+use flow_connectors::positions::{self, Target};
+use flow_core::error::Place;
+use flow_core::schema::Schema;
+use flow_core::seam::Role;
+use flow_core::wording::choices;
+use flow_core::{Result, bail};
+
+use crate::commit::Checkpoint;
+use crate::ingest::{PartitionMark, StoredMarks};
+use crate::plan::Plan;
+use crate::store::{Blob, Folder};
+
+/// A target, for the partition that the user has named, or else for all.
+pub type Move = (Option<String>, Target);
+
+/// Says what it has moved. Either all moves are made, or none.
+pub fn rewind(folder: &Folder, plan: &Plan, input: &str, moves: &[Move]) -> Result<Vec<String>> {
+    let node = plan.source(input)?;
+    let name = node.source_name();
+    let mut streams = node.contract.streams_in(Role::Source);
+    let schema = streams
+        .find_map(|(_, source)| source.schema.as_ref())
+        .ok_or("the source has no columns")?;
+
+    folder.change(|stored, commit| {
+        let mut checkpoint: Checkpoint = stored.document(Checkpoint::NAME)?;
+        let mut sources = Vec::new();
+        let own = checkpoint.sources_of(name);
+        for (source, mark) in checkpoint.sources.iter_mut().filter(|(it, _)| own.contains(it)) {
+            if mark.is_completed {
+                bail!("a run has ended the event time of `{name}` for good, so all its rows would be late; use a new data folder");
+            }
+            sources.push(StoredMarks::take(source, mark, stored)?);
+        }
+
+        let mut partitions = Vec::from_iter(sources.iter_mut().flat_map(|source| &mut source.marks));
+        if partitions.is_empty() {
+            bail!("nothing of `{name}` has been read, so there is nothing to rewind");
+        }
+        let mut told = Vec::new();
+        for (partition, target) in moves {
+            for index in chosen(&partitions, partition.as_deref(), target)? {
+                let (id, mark) = &mut partitions[index];
+                told.push(move_to(id, mark, target, schema)?);
+            }
+        }
+        for source in &sources {
+            source.save(commit)?;
+        }
+        commit.put_document(Checkpoint::NAME, &checkpoint)?;
+        Ok(told)
+    })
+}
+
+fn describe(id: &str, mark: &PartitionMark) -> positions::Described {
+    positions::describe(id, mark.position.as_ref().map(|position| &position.0[..]))
+}
+
+/// A partition goes by the name that `status` shows, by a file's path, or by the number in a topic.
+fn chosen(
+    partitions: &[(&String, &mut PartitionMark)],
+    wanted: Option<&str>,
+    target: &Target,
+) -> Result<Vec<usize>> {
+    let names = Vec::from_iter(partitions.iter().map(|(id, mark)| describe(id, mark).name));
+    let Some(wanted) = wanted else {
+        if partitions.len() > 1 && *target != Target::Start {
+            bail!(
+                "the input has {} partitions; name one, as in --to '{}=POSITION'",
+                names.len(),
+                names[0]
+            );
+        }
+        return Ok((0..partitions.len()).collect());
+    };
+    let path = std::path::absolute(wanted).ok();
+    let is_it = |&index: &usize| {
+        let (id, name) = (partitions[index].0, &names[index]);
+        let is_in_topic = !id.starts_with('/') && id.rsplit('/').next() == Some(wanted);
+        id == wanted || is_in_topic || std::path::absolute(name).ok() == path
+    };
+    match Vec::from_iter((0..partitions.len()).filter(is_it))[..] {
+        [] => bail!(
+            "there is no partition `{wanted}`; {}",
+            choices(wanted, names.iter().take(20).map(String::as_str))
+        ),
+        [only] => Ok(vec![only]),
+        _ => bail!(
+            "several partitions are called `{wanted}`; give the `id` that `status --json` shows"
+        ),
+    }
+}
+
+fn move_to(id: &str, mark: &mut PartitionMark, target: &Target, schema: &Schema) -> Result<String> {
+    let before = describe(id, mark);
+    if positions::is_pushed(id) {
+        bail!("{} gives its rows only once; send them again", before.name);
+    }
+    let old = mark.position.clone().unwrap_or_default();
+    mark.position = positions::moved(id, &old.0, target, schema).at(|| &before.name)?.map(Blob);
+    // Its count of rows goes on, so that rows which are read again have ids of their own.
+    mark.is_in_bundle = false;
+    mark.was_finished = false;
+    Ok(format!("{} was {}, and is {}", before.name, before.position, describe(id, mark).position))
+}

@@ -1,0 +1,167 @@
+//! How a data folder stands at its last commit. It needs none of the code that wrote it.
+
+use std::collections::BTreeMap;
+
+use flow_connectors::positions;
+use flow_core::Result;
+use flow_core::time::Timestamp;
+use serde::Serialize;
+
+use crate::commit::{Checkpoint, TimeHolder};
+use crate::ingest::{FeedMark, StoredMarks};
+use crate::publish::LATE_ROWS;
+use crate::store::{Catalog, ComputationEntry, Snapshot, inbox_table, state_table, timer_table};
+
+/// All are by name.
+#[derive(Serialize)]
+pub struct Status {
+    pub inputs: BTreeMap<String, InputStatus>,
+    pub watermarks: BTreeMap<String, Watermark>,
+    pub computations: BTreeMap<String, ComputationStatus>,
+    pub outputs: BTreeMap<String, OutputStatus>,
+    /// How many have ever gone to the folder's own file.
+    pub late_rows: u64,
+}
+
+#[derive(Serialize)]
+pub struct InputStatus {
+    /// Only a run knows it.
+    pub backlog_bytes: Option<u64>,
+    /// Those that event time waits for come first.
+    pub partitions: Vec<PartitionStatus>,
+}
+
+#[derive(Serialize)]
+pub struct PartitionStatus {
+    pub id: String,
+    pub name: String,
+    pub position: String,
+    pub rows: u64,
+    pub latest_event_time: Option<Timestamp>,
+    pub backlog_bytes: Option<u64>,
+}
+
+#[derive(Serialize)]
+pub struct Watermark {
+    pub time: Option<Timestamp>,
+    pub held_by: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct ComputationStatus {
+    /// Each with its number of keys.
+    pub states: BTreeMap<String, u64>,
+    pub timers: BTreeMap<String, TimerStatus>,
+    pub inbox_messages: u64,
+}
+
+#[derive(Serialize)]
+pub struct TimerStatus {
+    pub pending: u64,
+    pub next: Option<Timestamp>,
+}
+
+#[derive(Serialize)]
+pub struct OutputStatus {
+    pub rows: u64,
+    /// The sink may have had them since the commit.
+    pub unpublished_rows: u64,
+}
+
+fn time(seconds: u64) -> Option<Timestamp> {
+    (seconds > 0).then(|| Timestamp::from_secs(seconds))
+}
+
+impl Status {
+    pub fn read(stored: &dyn Snapshot) -> Result<Self> {
+        let catalog: Catalog = stored.document(Catalog::NAME)?;
+        let mut checkpoint: Checkpoint = stored.document(Checkpoint::NAME)?;
+        let inputs = checkpoint
+            .sources
+            .iter_mut()
+            .map(|(name, mark)| Ok((name.clone(), input(name, mark, stored)?)));
+        let computations = catalog
+            .computations
+            .iter()
+            .map(|(id, entry)| Ok((id.clone(), computation(id, entry, stored)?)));
+        let inputs = inputs.collect::<Result<_>>()?;
+
+        // A name with `/` is of a computation's own stream, such as its timers.
+        let streams = checkpoint.watermarks.iter().filter(|(stream, _)| !stream.contains('/'));
+        let watermarks = streams.map(|(stream, &seconds)| {
+            let held_by = checkpoint.holders.get(stream).map(|holder| describe(holder, &inputs));
+            (stream.clone(), Watermark { time: time(seconds), held_by })
+        });
+        let late_rows = checkpoint.sequences.remove(LATE_ROWS).unwrap_or(0);
+        let outputs = checkpoint.sequences.iter().map(|(stream, &rows)| {
+            let published = checkpoint.cursors.get(stream).copied().unwrap_or(rows);
+            (
+                stream.clone(),
+                OutputStatus { rows, unpublished_rows: rows.saturating_sub(published) },
+            )
+        });
+        Ok(Self {
+            watermarks: watermarks.collect(),
+            outputs: outputs.collect(),
+            computations: computations.collect::<Result<_>>()?,
+            inputs,
+            late_rows,
+        })
+    }
+}
+
+fn describe(holder: &TimeHolder, inputs: &BTreeMap<String, InputStatus>) -> String {
+    match holder {
+        TimeHolder::Input(name) => {
+            match inputs.get(name).and_then(|input| input.partitions.first()) {
+                Some(least) => format!("{} of `{name}`", least.name),
+                None => format!("`{name}`, which has had no row"),
+            }
+        }
+        TimeHolder::Timers(stream) => format!("the timers `{stream}`"),
+        TimeHolder::Inbox(id) => format!("the inbox of `{id}`"),
+    }
+}
+
+fn input(name: &str, mark: &mut FeedMark, stored: &dyn Snapshot) -> Result<InputStatus> {
+    let mut marks = Vec::from_iter(StoredMarks::take(name, mark, stored)?.marks);
+    let holder = mark.holder.as_ref();
+    marks.sort_by_key(|(id, own)| (Some(id) != holder, own.was_finished, own.watermark));
+    let partitions = marks.into_iter().map(|(id, mark)| {
+        let positions::Described { name, position } =
+            positions::describe(&id, mark.position.as_ref().map(|at| &at.0[..]));
+        PartitionStatus {
+            id,
+            name,
+            position,
+            rows: mark.rows,
+            latest_event_time: time(mark.latest),
+            backlog_bytes: None,
+        }
+    });
+    Ok(InputStatus { backlog_bytes: None, partitions: partitions.collect() })
+}
+
+fn computation(
+    id: &str,
+    entry: &ComputationEntry,
+    stored: &dyn Snapshot,
+) -> Result<ComputationStatus> {
+    let states =
+        entry.states.keys().map(|name| Ok((name.clone(), stored.len(&state_table(id, name))?)));
+    let timers = entry.timers.iter().map(|name| {
+        let table = timer_table(id, name);
+        let mut next = None;
+        stored.scan(&table, &[], &mut |key, _| {
+            next =
+                key.first_chunk().map(|trigger| Timestamp::from_secs(u64::from_be_bytes(*trigger)));
+            Ok(false)
+        })?;
+        Ok((name.clone(), TimerStatus { pending: stored.len(&table)?, next }))
+    });
+    Ok(ComputationStatus {
+        states: states.collect::<Result<_>>()?,
+        timers: timers.collect::<Result<_>>()?,
+        inbox_messages: stored.len(&inbox_table(id))?,
+    })
+}

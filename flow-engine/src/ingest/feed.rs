@@ -1,0 +1,542 @@
+//! One source, with the progress and the watermark of each of its partitions.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use flow_connectors::{ConnectorContext, Part, PartitionKind, Progress, RunFacts, Source};
+use flow_core::Result;
+use flow_core::schema::Schema;
+use flow_core::seam::catch_panic;
+use flow_core::spec::Alignment;
+use flow_host::metrics::SourceFigures;
+
+use super::lead::Lead;
+use super::look_ahead::LookAhead;
+use super::marks::{FeedMark, Marks};
+use super::parse::Rows;
+use super::partition::PartitionMark;
+use super::partitions::{Order, Partitions, Turn};
+use super::reader::{self, Listed, Reader, Reading, Report, Request};
+use super::source_time::SourceTime;
+use super::standing;
+use super::stride::Stride;
+use crate::bell::Bell;
+use crate::budget::Budget;
+use crate::execute::RoundOutput;
+use crate::plan::Plan;
+use crate::store::{Blob, Commit, Snapshot};
+
+/// How a source keeps its watermark from passing a row that is already in a file.
+#[derive(Clone, Copy, PartialEq)]
+enum Foresight {
+    /// It does not, or has no event time.
+    None,
+    /// It looks ahead at the column of event time.
+    Column,
+    /// Code makes the time, so the watermark waits for the end of what is there.
+    EndOfFile,
+}
+
+/// A source stream, by its node and its index in that node's contract, and what feeds it.
+pub struct SourceBinding {
+    /// What the data folder calls it.
+    pub name: String,
+    pub node: usize,
+    pub stream: usize,
+    pub source: Box<dyn Source>,
+}
+
+pub struct Feed {
+    pub name: Arc<str>,
+    pub node: usize,
+    /// Its index in the plan.
+    pub stream: usize,
+    pub alignment: Option<Alignment>,
+    pub budget: Budget,
+    /// Files are read one after another; whatever may never end takes turns.
+    pub takes_turns: bool,
+    /// With event time, the rows between two moves of a watermark. It is a fixed count so that what
+    /// is late depends on the data alone, and not on speed, threads or restarts.
+    pub bundle_rows: Option<u64>,
+    /// An earlier or the present run reached its end, and moved event time to the present.
+    pub is_completed: bool,
+    /// Whether all its partitions can be read again.
+    pub replays: bool,
+    /// `None` if its rows have no time but that of reading.
+    pub time: Option<SourceTime>,
+    max_lead: u64,
+    foresight: Foresight,
+    /// What its source is told.
+    pub is_held_back: Arc<AtomicBool>,
+    /// Present where a round may take several bundles.
+    stride: Option<Stride>,
+    run: RunFacts,
+    partitions: Partitions,
+    marks: Marks,
+    reader: Reader,
+    /// Until the reader starts.
+    unstarted: Option<Reading>,
+    is_halted: bool,
+    /// In any run.
+    has_had_rows: bool,
+}
+
+/// What all sources are opened with.
+pub struct Opening<'a> {
+    pub plan: &'a Plan,
+    pub snapshot: &'a dyn Snapshot,
+    pub run: &'a RunFacts,
+    /// See [`Reading::polls`].
+    pub polls: bool,
+    /// Whether the watermark may pass rows of files that it has not come to.
+    pub as_live: bool,
+    pub threads: usize,
+    pub bell: &'a Bell,
+}
+
+/// A round of a source's rows that has been kept.
+pub struct Handled<'a> {
+    pub plan: &'a Plan,
+    pub output: &'a RoundOutput,
+    /// Its number among all such rounds.
+    pub tick: u64,
+    pub now: u64,
+}
+
+impl Feed {
+    /// Opens the source, and reads nothing yet.
+    pub fn open(binding: SourceBinding, mark: FeedMark, opening: &Opening<'_>) -> Result<Self> {
+        let SourceBinding { name, node: index, stream, mut source } = binding;
+        let node = &opening.plan.nodes[index];
+        let reader = Reader::new();
+        let schema: Arc<Schema> =
+            Arc::new(node.contract.streams[stream].schema.clone().unwrap_or_default());
+        let is_held_back = Arc::<AtomicBool>::default();
+        let part = Part::Source { is_held_back: Arc::clone(&is_held_back) };
+        let context = ConnectorContext::new(opening.run, part, &name, &schema, reader.waker());
+        catch_panic(|| source.attach(&context))?;
+
+        let (marks, saved) = Marks::load(&name, &mut *source, mark.partitions, opening.snapshot)?;
+        let positions = BTreeMap::from_iter(
+            saved.iter().filter_map(|(name, mark)| Some((name.clone(), mark.position.clone()?.0))),
+        );
+        catch_panic(|| source.open(&positions))?;
+        let listed = reader::list(&mut *source)?;
+        let is_endless = catch_panic(|| Ok(source.backlog().is_none()))?;
+
+        let is_timed = node.spec.assigner.is_some() || node.spec.has_code();
+        let sees_batches = opening
+            .plan
+            .nodes
+            .iter()
+            .filter_map(|node| node.definition)
+            .any(|code| code.sees_batches());
+        let takes_turns = opening.run.is_following || is_endless;
+        let bundle_rows = (is_timed && opening.plan.is_paced)
+            .then(|| node.spec.limits.rows.unwrap_or(1000).max(1) as u64);
+        let order = match bundle_rows {
+            Some(_) => Order::ByWatermark,
+            None if takes_turns => Order::InTurns,
+            None => Order::AsListed,
+        };
+        let mut time = mark.time;
+        time.furthest = saved.values().map(|mark| mark.watermark).fold(time.furthest, u64::max);
+        let generator = is_timed.then(|| node.spec.generator.clone().unwrap_or_default());
+        let lag = generator.as_ref().map(|own| own.out_of_orderness);
+        let stride = bundle_rows.zip(lag).filter(|_| opening.plan.may_join_bundles(node));
+        let foreseen_bundle = bundle_rows.filter(|_| !opening.as_live);
+        let column = node.spec.assigner.as_ref().filter(|_| !node.spec.has_code());
+        let look_ahead = column.zip(foreseen_bundle).and_then(|(assigner, bundle_rows)| {
+            let rows = saved.iter().map(|(name, mark)| (name.as_str().into(), mark.rows));
+            LookAhead::new(assigner, &schema, bundle_rows, opening.threads, rows)
+        });
+        let mut feed = Self {
+            name: name.as_str().into(),
+            node: index,
+            stream: node.global[stream],
+            alignment: node.spec.alignment.clone(),
+            budget: Budget::first(sees_batches),
+            takes_turns,
+            bundle_rows,
+            is_completed: mark.is_completed,
+            replays: true,
+            time: generator.map(|own| SourceTime::new(own, time)),
+            max_lead: node.max_lead,
+            foresight: match (&look_ahead, foreseen_bundle) {
+                (Some(_), _) => Foresight::Column,
+                (None, Some(_)) => Foresight::EndOfFile,
+                (None, None) => Foresight::None,
+            },
+            is_held_back,
+            stride: stride.map(|(rows, lag)| Stride::new(rows, lag)),
+            run: opening.run.clone(),
+            partitions: Partitions::new(order, lag.unwrap_or(0)),
+            marks,
+            reader,
+            unstarted: Some(Reading {
+                context,
+                source,
+                schema,
+                positions: positions.into_iter().map(|(name, at)| (name.into(), at)).collect(),
+                listed: listed.clone(),
+                look_ahead,
+                relists: opening.run.is_following,
+                polls: opening.polls,
+                is_catching_up: opening.run.is_catching_up,
+                stats: opening.run.stats.clone(),
+                bell: opening.bell.clone(),
+            }),
+            is_halted: false,
+            has_had_rows: saved.values().any(|mark| mark.rows > 0),
+        };
+        for (name, mark) in saved {
+            feed.partitions.add(name.into(), mark);
+        }
+        feed.relist(listed);
+        Ok(feed)
+    }
+
+    pub fn start(&mut self) -> Result {
+        self.unstarted.take().map_or(Ok(()), |reading| self.reader.start(reading))
+    }
+
+    fn relist(&mut self, listed: Vec<Listed>) {
+        self.replays &= listed.iter().all(|partition| partition.replays);
+        if let Some(time) = &mut self.time {
+            listed.iter().for_each(|partition| time.note(partition.kind));
+        }
+        self.partitions.relist(listed, self.foresight != Foresight::None);
+    }
+
+    /// Takes in what the reader has sent.
+    pub fn receive(&mut self) -> Result {
+        while let Some(report) = self.reader.next_report() {
+            match report {
+                Report::Listed(listed) => self.relist(listed),
+                Report::Forgotten(names) => {
+                    let known = names.iter().filter_map(|name| self.partitions.named(name));
+                    self.marks.forgotten.extend(known);
+                }
+                Report::Foreseen(name, foreseen) => {
+                    if let Some(index) = self.partitions.named(&name) {
+                        self.partitions.update(index, |partition| partition.foresee(foreseen));
+                    }
+                }
+                Report::Read(name, chunk, kind) => {
+                    if let Some(index) = self.partitions.named(&name) {
+                        self.take_chunk(index, chunk, kind);
+                    }
+                }
+                Report::Halted => self.is_halted = true,
+                Report::Failed(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+
+    fn take_chunk(&mut self, index: usize, chunk: reader::Chunk, kind: PartitionKind) {
+        chunk.batch.parse_ahead();
+        if let Some(time) = &mut self.time {
+            time.note(kind);
+        }
+        let waits_for_end = self.foresight == Foresight::EndOfFile && kind.file().is_some();
+        self.partitions.update(index, |partition| {
+            partition.set_kind(kind);
+            partition.has_unseen_rows |= waits_for_end && chunk.batch.raw.len() > 0;
+            partition.is_asked = chunk.is_pause();
+            partition.is_polled = chunk.is_pause();
+            partition.chunks.push_back(chunk);
+        });
+    }
+
+    /// Whether it has given its last row ever.
+    pub fn has_ended(&self) -> bool {
+        let is_last_run = !self.run.is_following && (!self.run.is_catching_up || self.is_completed);
+        is_last_run && self.partitions.live() == 0
+    }
+
+    /// Whether it has given its last row of this run.
+    pub fn is_read(&self) -> bool {
+        !self.run.is_following && self.partitions.have_caught_up()
+    }
+
+    /// Whether some partition has nothing for now, so that its last rows are waited for.
+    pub fn has_paused(&self) -> bool {
+        self.partitions.ready().len() < self.partitions.live()
+            || self.run.is_following && self.partitions.live() == 0
+    }
+
+    /// The partition whose bundle is under way.
+    pub fn in_bundle(&self) -> Option<usize> {
+        self.partitions.in_bundle()
+    }
+
+    /// The first partition that is ready, and that holds the watermark no later than `furthest`.
+    pub fn next_turn(&self, now: u64, furthest: u64) -> Option<Turn> {
+        let is_near = |turn: &Turn| {
+            let partition = &self.partitions[turn.partition];
+            partition.hold().unwrap_or(partition.mark.watermark).min(now) <= furthest
+        };
+        let turn = self.partitions.ready().find(is_near)?;
+        Some(Turn { tick: self.partitions[turn.partition].last_tick, ..turn })
+    }
+
+    /// A partition with rows in hand that could not be read again.
+    pub fn irreplaceable(&self) -> Option<usize> {
+        if self.replays {
+            return None;
+        }
+        let mut ready = self.partitions.ready().map(|turn| turn.partition);
+        ready.find(|&index| {
+            let partition = &self.partitions[index];
+            !partition.replays && partition.chunks.iter().any(|chunk| chunk.end.is_some())
+        })
+    }
+
+    /// Moves its watermark.
+    pub fn advance(&mut self, now: u64) {
+        self.is_completed |= self.has_ended() && self.bundle_rows.is_some();
+        if let Some(time) = &mut self.time {
+            time.advance(&mut self.partitions, now, !self.run.is_catching_up);
+        }
+    }
+
+    /// If it looks ahead in files, the least event time of the rows that it has yet to give of them.
+    pub fn least_unread(&self) -> Option<u64> {
+        let has_files = self.time.as_ref().is_some_and(SourceTime::has_had_a_file);
+        let looks_ahead = has_files && self.foresight != Foresight::None;
+        looks_ahead.then(|| self.partitions.least_unread().unwrap_or(u64::MAX))
+    }
+
+    pub fn watermark(&self, now: u64) -> u64 {
+        self.time.as_ref().filter(|_| !self.has_ended()).map_or(now, |time| time.mark.watermark)
+    }
+
+    /// Has the reader fetch a partition's next chunk, unless that is under way or too far ahead.
+    fn ask(&mut self, index: usize) {
+        let partition = &self.partitions[index];
+        let is_last = |chunk: &reader::Chunk| match chunk.progress {
+            Ok(Progress::More) => false,
+            Ok(Progress::Waiting) => self.run.is_catching_up,
+            _ => true,
+        };
+        let is_ahead = partition.chunks.len() > 1 || !self.reader.has_room();
+        if partition.is_asked
+            || !partition.is_listed
+            || partition.chunks.back().is_some_and(|chunk| is_last(chunk) || is_ahead)
+        {
+            return;
+        }
+        // Rows that cannot be read again are handled before a stop, so few of them are held.
+        let rows = match (partition.replays, self.bundle_rows) {
+            // Rows past its turn would be held for each of any number of partitions.
+            (_, Some(bundle)) if !self.reader.has_room() => {
+                (bundle - partition.mark.rows % bundle) as usize
+            }
+            (true, Some(bundle)) => {
+                (Budget::MOST / self.partitions.live().max(1)).max(bundle as usize)
+            }
+            (true, None) if !self.takes_turns => Budget::MOST,
+            _ => self.budget.get(),
+        };
+        self.reader.set_rows_per_read(rows.min(Budget::MOST));
+        self.reader.request(Request::Read(Arc::clone(&partition.name)));
+        self.partitions.update(index, |partition| partition.is_asked = true);
+    }
+
+    /// Has each paused partition asked once more, and waited for.
+    pub fn ask_again(&mut self) {
+        for index in 0..self.partitions.len() {
+            if self.partitions[index].is_paused() {
+                self.partitions.update(index, |partition| {
+                    partition.is_asked = false;
+                    partition.is_polled = false;
+                });
+            }
+        }
+    }
+
+    /// The partition's next rows, of which there may be none; `None` while they are being read.
+    pub fn rows(&mut self, index: usize) -> Option<Rows> {
+        self.ask(index);
+        let partition = &self.partitions[index];
+        let batch = Arc::clone(&partition.chunks.front()?.batch);
+        let in_bundle = self.bundle_rows.map_or(u64::MAX, |rows| rows - partition.mark.rows % rows);
+        let (most, stretch) =
+            self.stride.as_ref().and_then(|stride| stride.next(partition)).unzip();
+        let most = most.unwrap_or(in_bundle as usize).min(self.budget.get());
+        Some(Rows {
+            count: most.min(batch.raw.len() - partition.handled),
+            stretch,
+            batch,
+            start: partition.handled,
+            before: partition.mark.rows,
+            source: Arc::clone(&self.name),
+            partition: Arc::clone(&partition.name),
+            replays: partition.replays,
+            stream: self.stream,
+        })
+    }
+
+    /// Notes that `count` rows have taken effect, in a round that gave `output`.
+    pub fn handled(&mut self, index: usize, count: usize, round: Handled<'_>) {
+        let Handled { plan, output, tick, now } = round;
+        let bundle_rows = self.bundle_rows;
+        let lead = self.lead(now);
+        let span = output.source_times;
+        let is_usual = |time: &SourceTime| {
+            time.is_within_lead(&self.partitions[index].mark, lead, span.latest)
+        };
+        let times = &match self.time.as_ref().is_none_or(is_usual) {
+            true => vec![span.latest],
+            false => output.event_times_of(plan, self.node),
+        };
+        self.has_had_rows = true;
+        self.marks.changed.insert(index);
+        self.partitions.update(index, |partition| {
+            if let Some(chunk) = partition.chunks.front() {
+                self.marks
+                    .note(chunk.batch.raw.notes_of(partition.handled..partition.handled + count));
+            }
+            partition.handled += count;
+            partition.last_tick = tick;
+            partition.stir();
+            let mark = &mut partition.mark;
+            // Of a file that an earlier release began, it stays unknown.
+            if mark.earliest.is_some() || mark.latest == 0 {
+                mark.earliest = mark.earliest.into_iter().chain(span.earliest).min();
+            }
+            mark.rows += count as u64;
+            if let Some(unread) = &mut partition.unread {
+                unread.pass(mark.rows);
+            }
+            mark.was_finished = false;
+            mark.is_in_bundle = bundle_rows.is_some_and(|rows| !mark.rows.is_multiple_of(rows));
+            lead.observe(mark.reach(), times);
+        });
+        if let Some(time) = &mut self.time {
+            lead.observe(time.mark.reach(), times);
+        }
+        let before = self.partitions[index].mark.watermark;
+        if !self.partitions[index].mark.is_in_bundle {
+            self.move_watermark(index, now);
+        }
+        if let Some(stride) = &mut self.stride {
+            stride.observe(count, self.partitions[index].mark.watermark != before);
+        }
+    }
+
+    fn lead(&self, now: u64) -> Lead {
+        let start = self.time.as_ref().map_or(0, |time| time.mark.watermark);
+        Lead { most: self.max_lead, start, now }
+    }
+
+    fn move_watermark(&mut self, index: usize, now: u64) {
+        let lead = self.lead(now);
+        let Some(time) = &mut self.time else { return };
+        self.partitions.update(index, |partition| time.move_partition(&mut partition.mark, lead));
+    }
+
+    /// Acts on what the first chunk said of the rows after it, if all of its own are handled.
+    ///
+    /// After a whole bundle, a pause or an end waits for the partition's next turn, as it would have
+    /// if the chunk had ended there.
+    pub fn end_chunk(&mut self, index: usize, after_rows: bool, now: u64) -> Result {
+        let partition = &self.partitions[index];
+        let ends_bundle = after_rows && self.bundle_rows.is_some() && !partition.mark.is_in_bundle;
+        let must_wait = |chunk: &reader::Chunk| {
+            partition.handled < chunk.batch.raw.len()
+                || ends_bundle && !matches!(chunk.progress, Ok(Progress::More))
+        };
+        if partition.chunks.front().is_some_and(must_wait) {
+            return Ok(());
+        }
+        let Some(chunk) = self.partitions.update(index, |partition| partition.chunks.pop_front())
+        else {
+            return Ok(());
+        };
+        self.reader.handled(&chunk);
+        let is_pause = chunk.is_pause();
+        let progress = chunk.progress?;
+
+        // A run that follows its input would otherwise commit once more after each pause.
+        let keeps_silence = !self.run.is_following;
+        let standing = |mark: &PartitionMark| {
+            let silent_since = mark.silent_since.filter(|_| keeps_silence);
+            (mark.watermark, mark.is_in_bundle, mark.was_finished, silent_since)
+        };
+        let before = standing(&self.partitions[index].mark);
+        let has_moved = chunk.end.is_some();
+        if progress != Progress::More {
+            self.move_watermark(index, now);
+        }
+        self.partitions.update(index, |partition| {
+            let mark = &mut partition.mark;
+            mark.is_in_bundle &= progress == Progress::More && !is_pause;
+            mark.was_finished |= progress == Progress::Finished;
+            mark.position = chunk.end.map(Blob).or(mark.position.take());
+
+            partition.handled = 0;
+            partition.was_read |= progress != Progress::More;
+            partition.has_finished = progress == Progress::Finished;
+            partition.has_caught_up = self.run.is_catching_up && progress == Progress::Waiting;
+            if chunk.is_stalled {
+                partition.stir();
+            } else if progress != Progress::More || chunk.batch.raw.len() == 0 {
+                partition.fall_silent(now);
+            }
+            if self.foresight == Foresight::EndOfFile && progress != Progress::More {
+                let has_rows = |chunk: &reader::Chunk| chunk.batch.raw.len() > 0;
+                partition.has_unseen_rows &= partition.chunks.iter().any(has_rows);
+            }
+        });
+        if has_moved || before != standing(&self.partitions[index].mark) {
+            self.marks.changed.insert(index);
+        }
+        Ok(())
+    }
+
+    /// `holds_time` says whether the pipeline waits for its watermark.
+    pub fn show(&self, figures: &mut SourceFigures, holds_time: bool, now: u64) {
+        let may_idle = self.time.as_ref().is_some_and(|time| time.generator.idle.is_some());
+        standing::show(&self.partitions, figures, holds_time && !may_idle, now);
+        standing::show_if_empty(figures, !self.has_had_rows && !self.is_read());
+    }
+
+    pub fn has_unsaved(&self) -> bool {
+        self.marks.has_unsaved(&self.partitions)
+    }
+
+    /// Adds the marks that have changed.
+    pub fn save(&mut self, commit: &mut Commit) -> Result<FeedMark> {
+        self.marks.save(&mut self.partitions, commit)?;
+        let time = self.time.as_ref().map(|time| time.mark.clone()).unwrap_or_default();
+        let least = self.partitions.holding().next();
+        let holder = least.map(|(_, index)| self.partitions[index].name.to_string());
+        Ok(FeedMark { partitions: BTreeMap::new(), is_completed: self.is_completed, time, holder })
+    }
+
+    pub fn committed(&mut self) {
+        let positions = self.marks.take_committed();
+        if !positions.is_empty() {
+            self.reader.request(Request::Committed(positions));
+        }
+    }
+
+    pub fn halt(&self) {
+        self.run.is_halted.store(true, Ordering::Relaxed);
+        self.reader.request(Request::Halt);
+    }
+
+    /// Whether all that was read before [`halt`](Self::halt) has been received.
+    pub fn is_halted(&self) -> bool {
+        self.is_halted
+    }
+
+    /// Waits until the source has been told of the last commit.
+    pub fn close(&mut self) -> Result {
+        self.reader.end();
+        self.receive()
+    }
+}

@@ -1,0 +1,320 @@
+//! The rows on their way to one sink.
+
+use std::borrow::Cow;
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::mpsc::{Receiver, Sender, channel};
+use std::thread::JoinHandle;
+use std::time::Instant;
+
+use flow_connectors::{ConnectorContext, Part, Rejects, RunFacts, Sink, SinkBatch};
+use flow_core::schema::Schema;
+use flow_core::seam::catch_panic;
+use flow_core::time::Timestamp;
+use flow_core::{Result, yson};
+use flow_host::metrics::SinkFigures;
+use serde::{Deserialize, Serialize};
+
+use super::buffer::RowBuffer;
+use super::publisher::{IdleWaker, Published, Publisher, Request};
+use crate::bell::Bell;
+use crate::letters::Letter;
+use crate::store::{Commit, Snapshot, outbox_table};
+
+/// Past this, whatever feeds the sink waits for it.
+const MOST_BYTES: usize = 48 << 20;
+
+/// Stored under the big-endian number of its first row. The schema may change before it is published.
+#[derive(Serialize, Deserialize)]
+struct Entry<'a> {
+    schema: Schema,
+    #[serde(with = "serde_bytes")]
+    rows: &'a [u8],
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+    event_times: Cow<'a, [Timestamp]>,
+}
+
+/// A batch that has been sealed, and not yet forgotten.
+struct Unpublished {
+    first_sequence: u64,
+    bytes: usize,
+    /// The length of its entry, if it has one.
+    stored_length: Option<usize>,
+    /// Or when this run found it.
+    sealed_at: Instant,
+}
+
+pub struct Outbox {
+    /// Its stream's.
+    pub name: String,
+    description: String,
+    pub buffer: RowBuffer,
+    /// The sink's, as of the last batch that it has published.
+    pub checkpoint: Vec<u8>,
+    pub has_unsaved_progress: bool,
+    /// For the rows that the sink has rejected. They must be in the commit that forgets those rows.
+    pub dead_letters: Vec<Letter>,
+    /// The one in the latest commit that was begun.
+    saved_checkpoint: Option<Vec<u8>>,
+    /// Whether the sink has been told that it is kept.
+    is_announced: bool,
+    is_durable: bool,
+    /// In order. The first `published` of them wait only for a commit to forget them.
+    batches: VecDeque<Unpublished>,
+    published: usize,
+    unpublished_bytes: usize,
+    requests: Sender<Request>,
+    reports: Receiver<Result<Published>>,
+    /// Until its thread starts.
+    publisher: Option<Publisher>,
+    thread: Option<JoinHandle<()>>,
+}
+
+/// What all sinks are opened with.
+pub struct Opening<'a> {
+    pub snapshot: &'a dyn Snapshot,
+    pub run: &'a RunFacts,
+    pub bell: &'a Bell,
+}
+
+/// Where an earlier run left a sink.
+pub struct Resumed<'a> {
+    pub checkpoint: Option<&'a [u8]>,
+    /// The number of the first row that may be unpublished.
+    pub cursor: u64,
+    pub next_sequence: u64,
+}
+
+impl Outbox {
+    /// Opens the sink, and queues what an earlier run committed and did not publish.
+    pub fn open(
+        name: &str,
+        schema: Arc<Schema>,
+        mut sink: Box<dyn Sink>,
+        resumed: Resumed<'_>,
+        rejects: Rejects,
+        opening: &Opening<'_>,
+    ) -> Result<Self> {
+        let (requests, their_requests) = channel();
+        let (their_reports, reports) = channel();
+        let is_woken = Arc::<AtomicBool>::default();
+        let waker =
+            Arc::new(IdleWaker { is_woken: Arc::clone(&is_woken), requests: requests.clone() });
+        let part = Part::Sink { committed_rows: resumed.next_sequence, rejects };
+        let context = ConnectorContext::new(opening.run, part, name, &schema, waker.into());
+        let mut wants_event_times = false;
+        let mut description = String::new();
+        let publisher = catch_panic(|| {
+            sink.attach(&context)?;
+            sink.open(resumed.checkpoint)?;
+            wants_event_times = sink.wants_event_times();
+            description = sink.describe();
+            Ok(Publisher {
+                name: format!("the sink of `{name}` ({description})"),
+                policy: sink.retry_policy()?,
+                checkpoint: sink.checkpoint()?,
+                has_published: false,
+                sink,
+                context,
+                stop: opening.run.is_durable.then(|| Arc::clone(&opening.run.stop)),
+                is_woken,
+                requests: their_requests,
+                reports: their_reports,
+                bell: opening.bell.clone(),
+                grace: None,
+            })
+        })?;
+        let mut outbox = Self {
+            name: name.to_owned(),
+            description,
+            buffer: RowBuffer::new(schema, resumed.next_sequence, wants_event_times),
+            checkpoint: publisher.checkpoint.clone(),
+            has_unsaved_progress: false,
+            dead_letters: Vec::new(),
+            saved_checkpoint: None,
+            is_announced: true,
+            is_durable: opening.run.is_durable,
+            batches: VecDeque::new(),
+            published: 0,
+            unpublished_bytes: 0,
+            requests,
+            reports,
+            publisher: Some(publisher),
+            thread: None,
+        };
+
+        let mut backlog = Vec::new();
+        let after = resumed.cursor.checked_sub(1).map(u64::to_be_bytes);
+        opening.snapshot.scan(
+            &outbox_table(name),
+            after.as_ref().map_or(&[], |after| after),
+            &mut |key, value| {
+                let entry: Entry<'_> = yson::from_slice(value)?;
+                let first_sequence = u64::from_be_bytes(key.try_into()?);
+                let bytes = entry.rows.len();
+                outbox.batches.push_back(Unpublished {
+                    first_sequence,
+                    bytes,
+                    stored_length: Some(value.len()),
+                    sealed_at: Instant::now(),
+                });
+                outbox.unpublished_bytes += bytes;
+                backlog.push(SinkBatch {
+                    schema: Arc::new(entry.schema),
+                    first_sequence,
+                    bytes: entry.rows.to_vec(),
+                    event_times: entry.event_times.into_owned(),
+                });
+                Ok(true)
+            },
+        )?;
+        outbox.send(backlog);
+        Ok(outbox)
+    }
+
+    pub fn start(&mut self) -> Result {
+        if let Some(publisher) = self.publisher.take() {
+            let thread =
+                std::thread::Builder::new().name("flow-publish".into()).stack_size(8 << 20);
+            self.thread = Some(thread.spawn(|| publisher.run())?);
+        }
+        Ok(())
+    }
+
+    fn request(&self, request: Request) {
+        // If the thread has ended, its reason waits among the reports.
+        let _ = self.requests.send(request);
+    }
+
+    fn send(&self, batches: Vec<SinkBatch>) {
+        if !batches.is_empty() {
+            self.request(Request::Publish(batches));
+        }
+    }
+
+    pub fn unpublished_bytes(&self) -> usize {
+        self.unpublished_bytes + self.buffer.open_bytes
+    }
+
+    pub fn figures(&self) -> SinkFigures {
+        let oldest = self.batches.get(self.published);
+        SinkFigures {
+            description: self.description.clone(),
+            unpublished_rows: oldest
+                .map_or(0, |oldest| self.buffer.next_sequence - oldest.first_sequence),
+            unpublished_bytes: self.unpublished_bytes() as u64,
+            oldest_unpublished: oldest.map(|oldest| oldest.sealed_at),
+        }
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.unpublished_bytes() > MOST_BYTES
+    }
+
+    /// Takes in what the sink has published.
+    pub fn receive(&mut self) -> Result {
+        while let Ok(report) = self.reports.try_recv() {
+            let Published { batches, checkpoint, dead_letters } = report?;
+            let done = self.batches.range(self.published..self.published + batches);
+            self.unpublished_bytes -= done.map(|batch| batch.bytes).sum::<usize>();
+            self.published += batches;
+            self.checkpoint = checkpoint;
+            self.has_unsaved_progress |= self.is_durable || !dead_letters.is_empty();
+            self.dead_letters.extend(dead_letters);
+            if !self.is_durable {
+                self.save_checkpoint();
+                self.announce_checkpoint();
+            }
+        }
+        Ok(())
+    }
+
+    fn save_checkpoint(&mut self) {
+        if self.saved_checkpoint.as_ref() != Some(&self.checkpoint) {
+            self.saved_checkpoint = Some(self.checkpoint.clone());
+            self.is_announced = false;
+        }
+    }
+
+    fn announce_checkpoint(&mut self) {
+        if !std::mem::replace(&mut self.is_announced, true) {
+            self.request(Request::Committed(self.saved_checkpoint.clone().unwrap_or_default()));
+        }
+    }
+
+    /// Adds the epoch's rows, and forgets those that are published. Returns the cursor.
+    pub fn save(&mut self, commit: &mut Commit) -> Result<u64> {
+        let table = commit.table(&outbox_table(&self.name));
+        for batch in self.batches.drain(..std::mem::take(&mut self.published)) {
+            if batch.stored_length.is_some() {
+                table.replace(&batch.first_sequence.to_be_bytes(), batch.stored_length, None);
+            }
+        }
+        self.has_unsaved_progress = false;
+        self.save_checkpoint();
+        if self.is_durable {
+            table.reserve(self.buffer.open_bytes);
+        }
+        let mut encoded = Vec::new();
+        for SinkBatch { schema, first_sequence, bytes, event_times } in self.buffer.seal() {
+            let mut stored_length = None;
+            if self.is_durable {
+                let entry = Entry {
+                    schema: (**schema).clone(),
+                    rows: bytes,
+                    event_times: event_times.into(),
+                };
+                encoded.clear();
+                yson::append(&mut encoded, &entry, yson::Format::Binary)?;
+                table.replace(&first_sequence.to_be_bytes(), None, Some(&encoded));
+                stored_length = Some(encoded.len());
+            }
+            self.batches.push_back(Unpublished {
+                first_sequence: *first_sequence,
+                bytes: bytes.len(),
+                stored_length,
+                sealed_at: Instant::now(),
+            });
+            self.unpublished_bytes += bytes.len();
+        }
+        Ok(self.batches.front().map_or(self.buffer.next_sequence, |first| first.first_sequence))
+    }
+
+    pub fn committed(&mut self) {
+        self.announce_checkpoint();
+        let batches = self.buffer.take_committed();
+        self.send(batches);
+    }
+
+    /// Has the sink closed, once it has published what it was sent.
+    pub fn begin_closing(&self) {
+        self.request(Request::Close);
+    }
+
+    /// Waits until a sink that is closing has done all that it was asked to.
+    pub fn wait(&mut self) -> Result {
+        let (done, is_done) = channel();
+        self.request(Request::Confirm(done));
+        // No answer means that the thread has ended.
+        let _ = is_done.recv();
+        self.receive()
+    }
+
+    /// Ends its thread, with whatever that has not begun left undone.
+    pub fn end(&mut self) -> Result {
+        self.request(Request::Abandon);
+        if let Some(Err(_)) = self.thread.take().map(JoinHandle::join) {
+            return Err(format!("the sink of `{}` panicked as it was dropped", self.name).into());
+        }
+        self.receive()
+    }
+}
+
+impl Drop for Outbox {
+    fn drop(&mut self) {
+        if let Err(error) = self.end() {
+            tracing::error!("{error}");
+        }
+    }
+}

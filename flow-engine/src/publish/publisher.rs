@@ -1,0 +1,268 @@
+//! The thread that has a sink to itself.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender};
+use std::task::Wake;
+use std::time::{Duration, Instant};
+
+use flow_connectors::{ConnectorContext, Sink, SinkBatch};
+use flow_core::Result;
+use flow_core::retry::RetryPolicy;
+use flow_core::schema::ReadableRow;
+
+use crate::bell::Bell;
+use crate::letters::Letter;
+
+const IDLE: Duration = Duration::from_millis(500);
+/// How long publishing goes on after a stop, where the rest can wait for the next run.
+const GRACE: Duration = Duration::from_secs(1);
+
+pub enum Request {
+    /// The batches of an epoch.
+    Publish(Vec<SinkBatch>),
+    /// The sink's waker was woken.
+    Idle,
+    /// This checkpoint of the sink's is kept.
+    Committed(Vec<u8>),
+    /// Publish what has come, and close the sink.
+    Close,
+    /// After `Close`: answer once all earlier requests are done.
+    Confirm(Sender<()>),
+    /// End as a killed process would.
+    Abandon,
+}
+
+/// The oldest `batches` that were sent are now published.
+pub struct Published {
+    pub batches: usize,
+    pub checkpoint: Vec<u8>,
+    /// For those of their rows that the sink has rejected.
+    pub dead_letters: Vec<Letter>,
+}
+
+pub struct IdleWaker {
+    pub is_woken: Arc<AtomicBool>,
+    pub requests: Sender<Request>,
+}
+
+impl Wake for IdleWaker {
+    fn wake(self: Arc<Self>) {
+        if !self.is_woken.swap(true, Ordering::SeqCst) {
+            // A sink may outlive its thread, and then there is nothing to wake.
+            let _ = self.requests.send(Request::Idle);
+        }
+    }
+}
+
+pub struct Publisher {
+    pub sink: Box<dyn Sink>,
+    pub context: ConnectorContext,
+    /// What errors call it.
+    pub name: String,
+    pub policy: RetryPolicy,
+    pub checkpoint: Vec<u8>,
+    /// In this run.
+    pub has_published: bool,
+    /// Set when the run is to stop; `None` if all must be published even so.
+    pub stop: Option<Arc<AtomicBool>>,
+    pub is_woken: Arc<AtomicBool>,
+    pub requests: Receiver<Request>,
+    pub reports: Sender<Result<Published>>,
+    pub bell: Bell,
+    /// What is left of [`GRACE`].
+    pub grace: Option<Duration>,
+}
+
+impl Publisher {
+    pub fn run(mut self) {
+        if let Err(error) = self.serve() {
+            self.report(Err(error.context(&self.name)));
+        }
+    }
+
+    fn report(&self, report: Result<Published>) {
+        // The scheduler waits for this thread before it lets go of its end.
+        let _ = self.reports.send(report);
+        self.bell.ring();
+    }
+
+    fn serve(&mut self) -> Result {
+        let mut waiting = VecDeque::new();
+        let mut is_closing = false;
+        while !is_closing {
+            let first = match self.requests.recv_timeout(IDLE) {
+                Ok(request) => request,
+                Err(RecvTimeoutError::Timeout) => Request::Idle,
+                Err(RecvTimeoutError::Disconnected) => return Ok(()),
+            };
+            let mut is_idle = false;
+            let mut kept = None;
+            for request in std::iter::once(first).chain(self.requests.try_iter()) {
+                match request {
+                    Request::Publish(batches) => waiting.extend(batches),
+                    Request::Idle => {
+                        self.is_woken.store(false, Ordering::SeqCst);
+                        is_idle = true;
+                    }
+                    Request::Committed(checkpoint) => kept = Some(checkpoint),
+                    // Confirmations follow this, and are left for `serve_closed`.
+                    Request::Close | Request::Confirm(_) => {
+                        is_closing = true;
+                        break;
+                    }
+                    Request::Abandon => return Ok(()),
+                }
+            }
+            if let Some(checkpoint) = kept {
+                self.context.call(|| self.sink.committed(&checkpoint))?;
+                self.acknowledge(&[])?;
+            }
+            let has_work = !waiting.is_empty() || is_idle && !is_closing;
+            if has_work && !self.is_out_of_time() {
+                let Some(batches) = self.deliver(waiting.make_contiguous())? else {
+                    // The sink is broken, so it is not closed, and what it was given stays stored.
+                    return Ok(());
+                };
+                self.acknowledge(&Vec::from_iter(waiting.drain(..batches)))?;
+            }
+        }
+        self.context.call(|| self.sink.close())?;
+        self.serve_closed(waiting.is_empty())
+    }
+
+    /// Tells a closed sink of the last commits. Its checkpoints count only if it has had all rows.
+    fn serve_closed(&mut self, has_had_all: bool) -> Result {
+        loop {
+            match self.requests.recv() {
+                Ok(Request::Committed(checkpoint)) => {
+                    self.context.call(|| self.sink.committed(&checkpoint))?;
+                }
+                Ok(Request::Confirm(done)) => {
+                    if has_had_all {
+                        self.acknowledge(&[])?;
+                    }
+                    // Whoever has asked waits for this.
+                    let _ = done.send(());
+                }
+                Ok(Request::Publish(_) | Request::Idle | Request::Close) => {}
+                Ok(Request::Abandon) | Err(_) => return Ok(()),
+            }
+        }
+    }
+
+    fn acknowledge(&mut self, batches: &[SinkBatch]) -> Result {
+        let checkpoint = self.context.call(|| self.sink.checkpoint())?;
+        if !batches.is_empty() || checkpoint != self.checkpoint {
+            self.checkpoint.clone_from(&checkpoint);
+            let dead_letters = self.dead_letters(batches)?;
+            self.report(Ok(Published { batches: batches.len(), checkpoint, dead_letters }));
+        }
+        Ok(())
+    }
+
+    fn dead_letters(&self, batches: &[SinkBatch]) -> Result<Vec<Letter>> {
+        let causes = self.context.take_rejects();
+        let mut letters = Vec::new();
+        if causes.is_empty() {
+            return Ok(letters);
+        }
+        let sink = self.sink.describe();
+        for batch in batches {
+            for (sequence, row) in (batch.first_sequence..).zip(batch.encoded()) {
+                if let Some(cause) = causes.get(&sequence) {
+                    let row = ReadableRow(&batch.schema, row?).to_string();
+                    let index = (sequence - batch.first_sequence) as usize;
+                    letters.push(Letter {
+                        file: Some(sink.clone()),
+                        line: Some(sequence),
+                        stream: self.context.name().to_owned(),
+                        row: Some(row.into_bytes()),
+                        cause: cause.clone(),
+                        message_id: Some(format!("{}-{sequence:016x}", self.context.folder_id())),
+                        event_time: batch.event_times.get(index).map(|time| time.as_secs()),
+                        ..Letter::default()
+                    });
+                }
+            }
+        }
+        Ok(letters)
+    }
+
+    fn is_stopping(&self) -> bool {
+        self.stop.as_ref().is_some_and(|stop| stop.load(Ordering::Relaxed))
+    }
+
+    fn is_out_of_time(&self) -> bool {
+        self.grace.is_some_and(|grace| grace.is_zero())
+    }
+
+    /// Publishes `batches` as one epoch, or with none calls the sink as idle. Returns how many it
+    /// has published; `None` if the run was stopped while the sink was failing.
+    fn deliver(&mut self, batches: &[SinkBatch]) -> Result<Option<usize>> {
+        let mut attempts = 0;
+        loop {
+            let error = match self.attempt(batches, attempts > 0) {
+                Ok(done) => {
+                    self.context.report_recovery();
+                    return Ok(Some(done));
+                }
+                Err(error) => error,
+            };
+            attempts += 1;
+            self.context.count_failure(&error);
+            // The next attempt may deliver them.
+            self.context.take_rejects();
+            if !self.policy.should_retry(&error, attempts) {
+                return Err(match attempts {
+                    1 => error,
+                    _ => error.context(format!("gave up after {attempts} attempts")),
+                });
+            }
+            let delay = self.policy.delay_after(attempts);
+            tracing::warn!(
+                "{}: attempt {attempts} failed, and the next is in {delay:?}: {error}",
+                self.name
+            );
+            if !self.sleep(delay) {
+                return Ok(None);
+            }
+        }
+    }
+
+    /// Each attempt offers the whole epoch, as a failure may have rolled back any of it.
+    fn attempt(&mut self, batches: &[SinkBatch], is_retry: bool) -> Result<usize> {
+        // With no checkpoint, `open` may start afresh, which must not undo what was published.
+        if is_retry && (!self.checkpoint.is_empty() || !self.has_published) {
+            self.context.call(|| self.sink.open(Some(&self.checkpoint)))?;
+        }
+        if batches.is_empty() {
+            return self.context.call(|| self.sink.idle()).map(|()| 0);
+        }
+        let mut done = 0;
+        while done < batches.len() && !self.is_out_of_time() {
+            let started = Instant::now();
+            self.context.call(|| self.sink.publish(&batches[done]))?;
+            done += 1;
+            if self.is_stopping() {
+                self.grace = Some(self.grace.unwrap_or(GRACE).saturating_sub(started.elapsed()));
+            }
+        }
+        self.context.call(|| self.sink.end_epoch())?;
+        self.has_published = true;
+        Ok(done)
+    }
+
+    /// Whether it slept to the end.
+    fn sleep(&self, time: Duration) -> bool {
+        let started = Instant::now();
+        while let Some(left) = time.checked_sub(started.elapsed()) {
+            if self.is_stopping() {
+                return false;
+            }
+            std::thread::sleep(left.min(Duration::from_millis(20)));
+        }
+        true
+    }
+}

@@ -1,0 +1,160 @@
+//! When to commit, and what each stage adds to a commit and learns from it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use flow_core::Result;
+
+use super::holders::holder_of;
+use super::stages::{Epoch, Stages};
+use crate::commit::{Checkpoint, Committer};
+use crate::letters::REPLAYED;
+use crate::store::{Commit, Store};
+
+const INTERVAL: Duration = Duration::from_millis(600);
+/// Rounds wait for a commit that takes longer, so a kill never costs more than two of these.
+const LONGEST: Duration = Duration::from_millis(750);
+/// They also wait when output, timers and messages that are not yet sent take more than this.
+const UNSAVED_BYTES: usize = 16 << 20;
+/// Or when the inputs of values that are not yet encoded do.
+const JOURNAL_BYTES: usize = 64 << 20;
+/// While rows of a live source wait for a commit, commits may take one part in this many of the time.
+const PROMPT_SHARE: u32 = 8;
+
+pub struct Epochs {
+    store: Arc<Store>,
+    committer: Committer,
+    /// As of the last commit that was begun.
+    checkpoint: Checkpoint,
+    /// Whether time alone causes commits.
+    is_timed: bool,
+}
+
+fn is_dirty(stages: &Stages) -> bool {
+    stages.epoch == Epoch::Dirty || stages.feeds.all.iter().any(|feed| feed.has_unsaved())
+}
+
+impl Epochs {
+    pub fn new(
+        store: Arc<Store>,
+        committer: Committer,
+        checkpoint: Checkpoint,
+        is_timed: bool,
+    ) -> Self {
+        Self { store, committer, checkpoint, is_timed }
+    }
+
+    /// Loads the next timers where few are left in memory.
+    pub fn refill_timers(&mut self, stages: &mut Stages) -> Result {
+        if stages.time.timers.running_low().any(|queue| queue.is_ahead_of_store()) {
+            self.flush(stages)?;
+        }
+        for queue in stages.time.timers.running_low() {
+            // One that fails half-way has lost track of its timers.
+            queue.refill(self.store.read()).inspect_err(|_| stages.epoch = Epoch::Void)?;
+        }
+        Ok(())
+    }
+
+    /// Loads the next messages of a sorter that has none left in memory.
+    pub fn refill_sorter(&mut self, stages: &mut Stages, index: usize) -> Result {
+        self.flush(stages)?;
+        let sorter = &mut stages.sorters.all[index];
+        let refilled = sorter.queue.refill(&stages.plan.nodes[sorter.node], self.store.read());
+        refilled.inspect_err(|_| stages.epoch = Epoch::Void)
+    }
+
+    /// Commits overlap with rounds, one at a time. `is_idle` says that waiting would add nothing.
+    pub fn commit_if_due(&mut self, stages: &mut Stages, is_idle: bool) -> Result {
+        let states = &stages.executor.states;
+        let unsaved = stages.outputs.unsaved_bytes()
+            + stages.time.timers.unsaved_bytes()
+            + stages.sorters.unsaved_bytes();
+        let is_full = unsaved > UNSAVED_BYTES
+            || stages.executor.journal_bytes() > JOURNAL_BYTES
+            || states.is_full();
+        let is_filling = states.is_filling();
+        let is_dirty = is_dirty(stages);
+        let age = if self.is_timed { self.committer.epoch_age() } else { Duration::ZERO };
+
+        self.finish(stages, is_full || is_dirty && age > LONGEST)?;
+        if self.committer.is_busy() {
+            return Ok(());
+        }
+        let is_awaited =
+            stages.feeds.all.iter().any(|feed| feed.has_unsaved() && feed.has_paused())
+                && age > self.committer.last_time * PROMPT_SHARE;
+        let is_due = match is_dirty {
+            true => is_full || is_filling || is_idle || is_awaited || age > INTERVAL,
+            false => stages.outputs.has_unsaved_progress() && age > INTERVAL,
+        };
+        if is_due { self.begin(stages, Commit::default()) } else { Ok(()) }
+    }
+
+    /// Commits everything so far, and waits for that.
+    pub fn flush(&mut self, stages: &mut Stages) -> Result {
+        self.finish(stages, true)?;
+        if is_dirty(stages) || stages.outputs.has_unsaved_progress() {
+            self.begin(stages, Commit::default())?;
+            self.finish(stages, true)?;
+        }
+        stages.time.timers.flushed();
+        Ok(())
+    }
+
+    /// Begins a commit of the epoch, and of what `commit` already has.
+    pub fn begin(&mut self, stages: &mut Stages, mut commit: Commit) -> Result {
+        if std::mem::replace(&mut stages.epoch, Epoch::Void) == Epoch::Void {
+            return Err("the pipeline has failed".into());
+        }
+        stages.advance();
+        stages.set_undelivered_aside();
+        let checkpoint = &mut self.checkpoint;
+        checkpoint.untold_late = stages.untold_late;
+        if stages.plan.is_paced && !stages.feeds.are_paused {
+            let streams = stages.plan.streams.iter().enumerate();
+            let holders = streams.filter_map(|(index, stream)| {
+                Some((stream.name.clone(), holder_of(stages, index)?))
+            });
+            checkpoint.holders = holders.collect();
+        }
+        let Stages { plan, feeds, executor, inboxes, sorters, time, outputs, replayed, .. } =
+            stages;
+        let name = |stream: usize| plan.streams[stream].name.clone();
+
+        for letter in replayed.drain(..) {
+            commit.table(REPLAYED).replace(&letter, None, Some(&[]));
+        }
+        executor.save(&mut commit)?;
+        feeds.save(&mut commit, &mut checkpoint.sources)?;
+        inboxes.save(&mut commit, &mut checkpoint.inboxes)?;
+        sorters.save(plan, &mut commit, &mut checkpoint.sorters)?;
+        outputs.save(&mut commit, checkpoint)?;
+        time.timers.save(plan, &mut commit, &mut checkpoint.timers);
+        checkpoint.clock_offset = time.clock.offset();
+        for visitor in &time.visitors {
+            checkpoint.visitors.insert(name(visitor.stream), visitor.mark.clone());
+        }
+        if plan.is_paced {
+            let times = time.watermarks.times.iter().enumerate();
+            checkpoint.watermarks.extend(times.map(|(stream, &time)| (name(stream), time)));
+        }
+        commit.put_document(Checkpoint::NAME, checkpoint)?;
+
+        self.committer.begin(commit);
+        stages.epoch = Epoch::Empty;
+        Ok(())
+    }
+
+    /// Tells the stages of a commit that has ended.
+    pub fn finish(&mut self, stages: &mut Stages, wait: bool) -> Result {
+        if self.committer.finish(wait).inspect_err(|_| stages.epoch = Epoch::Void)? {
+            stages.outputs.committed();
+            for feed in &mut stages.feeds.all {
+                feed.committed();
+            }
+            stages.executor.states.committed();
+        }
+        Ok(())
+    }
+}
