@@ -71,11 +71,6 @@ impl Messages {
         self.headers.iter().enumerate().map(|(index, header)| (self.payload(index), header))
     }
 
-    pub fn truncate(&mut self, count: usize) {
-        self.headers.truncate(count);
-        self.bytes.truncate(self.headers.last().map_or(0, |last| last.end));
-    }
-
     pub fn deliver_to(self, stream: usize) -> Delivery {
         Delivery { stream, messages: Arc::new(self) }
     }

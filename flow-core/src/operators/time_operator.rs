@@ -24,6 +24,11 @@ pub trait TimeOperator: Sync {
         false
     }
 
+    /// Whether it gives results so far, at steps of the watermark.
+    fn gives_early_results(&self) -> bool {
+        false
+    }
+
     /// How often its visitor passes, if it has one.
     fn visit_period(&self) -> Option<Duration> {
         None

@@ -8,11 +8,9 @@ mod resident;
 mod round;
 mod route;
 mod shard;
-mod stretch;
 mod watched;
 
 pub use collector::{Collector, Parent};
 pub use executor::Executor;
 pub use limit::RoundLimit;
 pub use round::{Halt, Late, Reject, Round, RoundOutput, TimerRequest, earliest};
-pub use stretch::Stretch;

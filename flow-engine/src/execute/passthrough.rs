@@ -46,13 +46,7 @@ pub fn run(
         Passthrough { round, index, node, stream: node.global[local], schema, assigner };
 
     let converted = inputs.par_iter().map(|delivery| passthrough.convert(delivery));
-    let mut converted = earliest(converted.collect())?;
-    if let Some(stretch) = round.stretch.filter(|_| node.spec.is_source())
-        && let Some(end) = stretch.cut(&mut converted)
-    {
-        output.rejects.retain(|reject| (reject.header.origin as usize) < end);
-        output.cut = Some(end);
-    }
+    let converted = earliest(converted.collect())?;
 
     let mut tally = Tally::default();
     for (delivery, rejects) in converted {

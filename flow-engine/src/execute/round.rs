@@ -9,7 +9,6 @@ use flow_host::metrics::Tally;
 
 use super::collector::Parent;
 use super::limit::RoundLimit;
-use super::stretch::Stretch;
 use crate::ids::{Id, parse_id};
 use crate::messages::{Delivery, Header, Key};
 use crate::plan::Plan;
@@ -23,8 +22,6 @@ pub struct Round<'a> {
     pub now: u64,
     /// The key of a source's rows.
     pub partition: &'a [u8],
-    /// Present if those are of several bundles.
-    pub stretch: Option<Stretch>,
     /// The node that alone is given the first messages, if not all that read them are.
     pub only_reader: Option<usize>,
     /// The nodes whose messages wait to be sorted, unless the round begins with them.
@@ -54,8 +51,6 @@ pub struct RoundOutput {
     pub source_times: TimeRange,
     /// The origin and the event time of each message that it left undistributed.
     pub undistributed: Vec<(u32, u64)>,
-    /// Where a [`Stretch`] has ended the round. The rows from there on have had no effect.
-    pub cut: Option<usize>,
 }
 
 /// The least and the greatest of some event times.

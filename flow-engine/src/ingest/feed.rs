@@ -11,6 +11,7 @@ use flow_core::seam::catch_panic;
 use flow_core::spec::Alignment;
 use flow_host::metrics::SourceFigures;
 
+use super::bundles::Bundles;
 use super::lead::Lead;
 use super::look_ahead::LookAhead;
 use super::marks::{FeedMark, Marks};
@@ -20,7 +21,6 @@ use super::partitions::{Order, Partitions, Turn};
 use super::reader::{self, Listed, Reader, Reading, Report, Request};
 use super::source_time::SourceTime;
 use super::standing;
-use super::stride::Stride;
 use crate::bell::Bell;
 use crate::budget::Budget;
 use crate::execute::RoundOutput;
@@ -56,9 +56,8 @@ pub struct Feed {
     pub budget: Budget,
     /// Files are read one after another; whatever may never end takes turns.
     pub takes_turns: bool,
-    /// With event time, the rows between two moves of a watermark. It is a fixed count so that what
-    /// is late depends on the data alone, and not on speed, threads or restarts.
-    pub bundle_rows: Option<u64>,
+    /// Present where event time matters.
+    pub bundles: Option<Bundles>,
     /// An earlier or the present run reached its end, and moved event time to the present.
     pub is_completed: bool,
     /// Whether all its partitions can be read again.
@@ -69,8 +68,6 @@ pub struct Feed {
     foresight: Foresight,
     /// What its source is told.
     pub is_held_back: Arc<AtomicBool>,
-    /// Present where a round may take several bundles.
-    stride: Option<Stride>,
     run: RunFacts,
     partitions: Partitions,
     marks: Marks,
@@ -133,9 +130,10 @@ impl Feed {
             .filter_map(|node| node.definition)
             .any(|code| code.sees_batches());
         let takes_turns = opening.run.is_following || is_endless;
-        let bundle_rows = (is_timed && opening.plan.is_paced)
-            .then(|| node.spec.limits.rows.unwrap_or(1000).max(1) as u64);
-        let order = match bundle_rows {
+        let may_be_long = !opening.as_live && !opening.plan.minds_watermark_steps();
+        let bundles = (is_timed && opening.plan.is_paced)
+            .then(|| Bundles::new(node.spec.limits.rows, may_be_long));
+        let order = match bundles {
             Some(_) => Order::ByWatermark,
             None if takes_turns => Order::InTurns,
             None => Order::AsListed,
@@ -144,8 +142,7 @@ impl Feed {
         time.furthest = saved.values().map(|mark| mark.watermark).fold(time.furthest, u64::max);
         let generator = is_timed.then(|| node.spec.generator.clone().unwrap_or_default());
         let lag = generator.as_ref().map(|own| own.out_of_orderness);
-        let stride = bundle_rows.zip(lag).filter(|_| opening.plan.may_join_bundles(node));
-        let foreseen_bundle = bundle_rows.filter(|_| !opening.as_live);
+        let foreseen_bundle = bundles.filter(|_| !opening.as_live).map(|own| own.least_rows);
         let column = node.spec.assigner.as_ref().filter(|_| !node.spec.has_code());
         let look_ahead = column.zip(foreseen_bundle).and_then(|(assigner, bundle_rows)| {
             let rows = saved.iter().map(|(name, mark)| (name.as_str().into(), mark.rows));
@@ -158,7 +155,7 @@ impl Feed {
             alignment: node.spec.alignment.clone(),
             budget: Budget::first(sees_batches),
             takes_turns,
-            bundle_rows,
+            bundles,
             is_completed: mark.is_completed,
             replays: true,
             time: generator.map(|own| SourceTime::new(own, time)),
@@ -169,7 +166,6 @@ impl Feed {
                 (None, None) => Foresight::None,
             },
             is_held_back,
-            stride: stride.map(|(rows, lag)| Stride::new(rows, lag)),
             run: opening.run.clone(),
             partitions: Partitions::new(order, lag.unwrap_or(0)),
             marks,
@@ -296,7 +292,7 @@ impl Feed {
 
     /// Moves its watermark.
     pub fn advance(&mut self, now: u64) {
-        self.is_completed |= self.has_ended() && self.bundle_rows.is_some();
+        self.is_completed |= self.has_ended() && self.bundles.is_some();
         if let Some(time) = &mut self.time {
             time.advance(&mut self.partitions, now, !self.run.is_catching_up);
         }
@@ -329,13 +325,13 @@ impl Feed {
             return;
         }
         // Rows that cannot be read again are handled before a stop, so few of them are held.
-        let rows = match (partition.replays, self.bundle_rows) {
+        let rows = match (partition.replays, self.bundles) {
             // Rows past its turn would be held for each of any number of partitions.
-            (_, Some(bundle)) if !self.reader.has_room() => {
-                (bundle - partition.mark.rows % bundle) as usize
+            (_, Some(bundles)) if !self.reader.has_room() => {
+                bundles.left_after(partition.mark.rows) as usize
             }
-            (true, Some(bundle)) => {
-                (Budget::MOST / self.partitions.live().max(1)).max(bundle as usize)
+            (true, Some(bundles)) => {
+                (Budget::MOST / self.partitions.live().max(1)).max(bundles.least_rows as usize)
             }
             (true, None) if !self.takes_turns => Budget::MOST,
             _ => self.budget.get(),
@@ -362,13 +358,10 @@ impl Feed {
         self.ask(index);
         let partition = &self.partitions[index];
         let batch = Arc::clone(&partition.chunks.front()?.batch);
-        let in_bundle = self.bundle_rows.map_or(u64::MAX, |rows| rows - partition.mark.rows % rows);
-        let (most, stretch) =
-            self.stride.as_ref().and_then(|stride| stride.next(partition)).unzip();
-        let most = most.unwrap_or(in_bundle as usize).min(self.budget.get());
+        let in_bundle = self.bundles.map_or(u64::MAX, |own| own.left_after(partition.mark.rows));
+        let most = (in_bundle as usize).min(self.budget.get());
         Some(Rows {
             count: most.min(batch.raw.len() - partition.handled),
-            stretch,
             batch,
             start: partition.handled,
             before: partition.mark.rows,
@@ -382,7 +375,7 @@ impl Feed {
     /// Notes that `count` rows have taken effect, in a round that gave `output`.
     pub fn handled(&mut self, index: usize, count: usize, round: Handled<'_>) {
         let Handled { plan, output, tick, now } = round;
-        let bundle_rows = self.bundle_rows;
+        let bundles = self.bundles;
         let lead = self.lead(now);
         let span = output.source_times;
         let is_usual = |time: &SourceTime| {
@@ -412,18 +405,14 @@ impl Feed {
                 unread.pass(mark.rows);
             }
             mark.was_finished = false;
-            mark.is_in_bundle = bundle_rows.is_some_and(|rows| !mark.rows.is_multiple_of(rows));
+            mark.is_in_bundle = bundles.is_some_and(|own| !own.ends_after(mark.rows));
             lead.observe(mark.reach(), times);
         });
         if let Some(time) = &mut self.time {
             lead.observe(time.mark.reach(), times);
         }
-        let before = self.partitions[index].mark.watermark;
         if !self.partitions[index].mark.is_in_bundle {
             self.move_watermark(index, now);
-        }
-        if let Some(stride) = &mut self.stride {
-            stride.observe(count, self.partitions[index].mark.watermark != before);
         }
     }
 
@@ -444,7 +433,7 @@ impl Feed {
     /// if the chunk had ended there.
     pub fn end_chunk(&mut self, index: usize, after_rows: bool, now: u64) -> Result {
         let partition = &self.partitions[index];
-        let ends_bundle = after_rows && self.bundle_rows.is_some() && !partition.mark.is_in_bundle;
+        let ends_bundle = after_rows && self.bundles.is_some() && !partition.mark.is_in_bundle;
         let must_wait = |chunk: &reader::Chunk| {
             partition.handled < chunk.batch.raw.len()
                 || ends_bundle && !matches!(chunk.progress, Ok(Progress::More))

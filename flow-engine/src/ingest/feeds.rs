@@ -131,7 +131,7 @@ impl Feeds {
         let candidates = self.of_branch(plan, branch).filter(|(_, feed)| !passed_over(feed));
         let ranked = candidates.filter_map(|(index, feed)| {
             let turn = feed.next_turn(now, self.furthest(feed, now))?;
-            let time = match feed.bundle_rows {
+            let time = match feed.bundles {
                 Some(_) => turn.time.min(now),
                 None if feed.takes_turns => now,
                 None => 0,

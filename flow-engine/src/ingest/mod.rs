@@ -1,5 +1,6 @@
 //! Sources: each is read ahead on a thread of its own, and one partition is chosen for each round.
 
+mod bundles;
 mod feed;
 mod feeds;
 mod lead;
@@ -12,7 +13,6 @@ mod partitions;
 mod reader;
 mod source_time;
 mod standing;
-mod stride;
 mod succession;
 mod unread;
 

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::parsed::ParsedBatch;
-use crate::execute::{Halt, Reject, Round, Stretch, earliest};
+use crate::execute::{Halt, Reject, Round, earliest};
 use crate::ids::{Id, name_hash};
 use crate::messages::{CHUNK, Delivery, Header, Messages};
 
@@ -19,7 +19,6 @@ pub struct Rows {
     /// Where they begin in the batch.
     pub(super) start: usize,
     pub count: usize,
-    pub stretch: Option<Stretch>,
     /// How many rows the partition had before them.
     pub(super) before: u64,
     pub(super) source: Arc<str>,

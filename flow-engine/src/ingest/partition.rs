@@ -129,12 +129,6 @@ impl Partition {
         own.into_iter().chain(self.least_unread()).min()
     }
 
-    /// If an unread row is what it holds the watermark at, after how many rows that changes.
-    pub fn held_until_row(&self) -> Option<u64> {
-        let unread = self.unread.as_ref().filter(|_| self.hold() < Some(self.mark.watermark))?;
-        unread.rises_after()
-    }
-
     /// Since when it has had no row, if all that it has has been handled.
     pub fn quiet_since(&self) -> Option<u64> {
         let is_at_end = self.chunks.is_empty() && self.least_unread().is_none();

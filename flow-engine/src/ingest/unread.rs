@@ -61,11 +61,6 @@ impl Unread {
     pub fn least(&self) -> Option<u64> {
         self.steps.values().next().copied()
     }
-
-    /// After how many of the file's rows [`least`](Self::least) rises.
-    pub fn rises_after(&self) -> Option<u64> {
-        Some((self.steps.keys().next()? + 1) * self.bundle_rows)
-    }
 }
 
 #[cfg(test)]

@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use flow_core::Result;
 use flow_core::definition::Registry;
 use flow_core::error::Place;
-use flow_core::operators::is_operator_timer;
+use flow_core::operators::{TimeOperator, waits_for_rows};
 use flow_core::row::Cells;
 use flow_core::schema::{Notation, Schema};
 use flow_core::seam::Role;
@@ -99,14 +99,16 @@ impl Plan {
         self.zone = Some(zone);
     }
 
-    /// Whether nothing happens between a source's bundles unless its watermark moves, and that can
-    /// be told before any handler runs. Only an operator is sure to set no timer that is already due.
-    pub fn may_join_bundles(&self, source: &Node) -> bool {
-        let is_steady = |node: &Node| {
+    /// Whether results may depend on how often watermarks move. Those of operators do not, unless
+    /// they are early or expire state.
+    pub fn minds_watermark_steps(&self) -> bool {
+        self.nodes.iter().any(|node| {
+            let operator = node.definition.and_then(|code| code.time_operator);
             let mut timers = node.contract.streams_in(Role::Timer);
-            !node.calls_out() && timers.all(|(_, timer)| is_operator_timer(timer))
-        };
-        !source.spec.has_code() && self.nodes.iter().all(is_steady)
+            node.calls_out()
+                || timers.any(|(_, timer)| !waits_for_rows(&timer.id))
+                || operator.is_some_and(TimeOperator::gives_early_results)
+        })
     }
 
     /// The source computation that `name` stands for: its id, a stream that it feeds, or a source

@@ -49,14 +49,10 @@ pub fn update(stages: &Stages) -> Result {
 fn holds_time_back(Stages { plan, feeds, time, .. }: &Stages, feed: &Feed, now: u64) -> bool {
     let branch = plan.topology.branch_of(feed.node);
     let is_in_branch = |node| plan.topology.branch_of(node) == branch;
-    let paced =
-        feeds.all.iter().filter(|peer| is_in_branch(peer.node) && peer.bundle_rows.is_some());
+    let paced = feeds.all.iter().filter(|peer| is_in_branch(peer.node) && peer.bundles.is_some());
     let least = paced.map(|peer| peer.watermark(now)).min();
 
     let mut queues = time.timers.queues.iter().filter(|queue| is_in_branch(queue.node));
     let is_awaited = queues.any(|queue| queue.kind == TimeKind::EventTime && !queue.is_empty());
-    is_awaited
-        && feed.bundle_rows.is_some()
-        && !feed.has_ended()
-        && least == Some(feed.watermark(now))
+    is_awaited && feed.bundles.is_some() && !feed.has_ended() && least == Some(feed.watermark(now))
 }

@@ -7,7 +7,7 @@ use crate::commit::TimeHolder;
 pub fn holder_of(stages: &Stages, stream: usize) -> Option<TimeHolder> {
     let Stages { plan, feeds, inboxes, time, .. } = stages;
     if let Some(feed) = feeds.all.iter().find(|feed| feed.stream == stream) {
-        let is_awaited = feed.bundle_rows.is_some() && !feed.has_ended();
+        let is_awaited = feed.bundles.is_some() && !feed.has_ended();
         return is_awaited.then(|| TimeHolder::Input(feed.name.to_string()));
     }
     let own = &plan.streams[stream];

@@ -66,7 +66,6 @@ macro_rules! round {
             watermarks: &$stages.time.watermarks.times,
             now: $now,
             partition: &[],
-            stretch: None,
             only_reader: None,
             sorted_nodes: &$stages.sorters.engaged,
             skips_failures: $stages.outputs.takes_dead_letters(),
@@ -131,13 +130,6 @@ pub fn rows_of(stages: &mut Stages, pick: Pick, now: u64) -> Result<Attempt> {
             rows.count = if calls_out { 0 } else { reject.header.origin as usize };
             continue;
         }
-        if let Ok(RoundOutput { cut: Some(end), .. }) = ran
-            && end <= rows.count
-        {
-            rows.count = end;
-            // It comes up again after the timers that are due before it.
-            failure = None;
-        }
         let budget = &mut stages.feeds.all[pick.feed].budget;
         match cost.charge(budget, rows.count, ran, Origins::Rows(&rows))? {
             Some(output) => keep_rows(stages, pick, &rows, output, now)?,
@@ -156,8 +148,7 @@ fn run_rows(stages: &mut Stages, rows: &Rows, now: u64) -> (Result<RoundOutput, 
     // Rows that cannot be read again are handled before the stop anyway.
     let limit = RoundLimit::new(stages.stop.as_deref().filter(|_| rows.replays), rows.count);
     let partition = rows.partition_key();
-    let round =
-        Round { partition: &partition, stretch: rows.stretch, ..round!(stages, now, &limit) };
+    let round = Round { partition: &partition, ..round!(stages, now, &limit) };
     let ran =
         stages.executor.run(round, |_, output| rows.parse(round, stages.salt, &mut output.rejects));
     (ran, Cost::of(&limit))

@@ -47,6 +47,10 @@ impl<A: Accumulate> TimeOperator for Windowing<A> {
         (self.clock == TimeKind::EventTime).then_some(self.late)
     }
 
+    fn gives_early_results(&self) -> bool {
+        self.early.is_some()
+    }
+
     fn check_state(&self, _: &Site<'_>, stored: &[u8]) -> Result {
         shape::check(&yson::from_slice::<Windows<IgnoredAny>>(stored)?.shape, &self.describe())
     }
