@@ -49,6 +49,11 @@ pub fn is_operator_timer(stream: &LocalStream) -> bool {
     stream.role == Role::Timer && [WINDOW, DEDUPE, ORDER, JOIN, TTL].contains(&stream.id.as_str())
 }
 
+/// Whether a timer of this name is a time operator's, or stands for retries.
+pub fn is_reserved_timer(name: &str) -> bool {
+    waits_for_rows(name) || name == TTL || name.starts_with(&retry::timer_of(""))
+}
+
 /// Whether the timer is an operator's that waits only for rows. That of `ttl` must keep its order
 /// with the computation's own timers.
 pub fn waits_for_rows(timer: &str) -> bool {

@@ -156,6 +156,11 @@ impl Inbox {
         self.arrivals.keep_from(self.ledger.iter().next().map(|oldest| oldest.sequence));
     }
 
+    /// The stream of each input, by index in the contract, from the newest.
+    pub fn waiting_streams(&self) -> impl Iterator<Item = usize> {
+        self.ledger.iter().rev().map(|waiting| waiting.stream)
+    }
+
     /// How far the node has come on one of its streams, by index in the contract.
     pub fn frontier(&self, stream: usize) -> Frontier {
         let oldest = self.ledger.iter().next();

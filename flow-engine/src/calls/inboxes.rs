@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use flow_core::seam::Role;
+use flow_core::spec::TimeKind;
 use flow_core::{Result, bail};
 use flow_host::Reactor;
 
@@ -68,6 +69,13 @@ impl Inboxes {
 
     pub fn of(&self, node: usize) -> Option<&Inbox> {
         self.all.iter().find(|inbox| inbox.node == node)
+    }
+
+    /// Whether timers of a node have fired, and wait for their calls.
+    pub fn has_timers_of(&self, node: usize) -> bool {
+        let streams = &self.host.plan.nodes[node].contract.streams;
+        let mut waiting = self.of(node).into_iter().flat_map(Inbox::waiting_streams);
+        waiting.any(|stream| streams[stream].clock == Some(TimeKind::EventTime))
     }
 
     pub fn are_empty(&self) -> bool {

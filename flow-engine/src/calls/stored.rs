@@ -127,7 +127,7 @@ impl Ledger {
         self.inputs.len()
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &Arc<Waiting>> {
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = &Arc<Waiting>> {
         self.inputs.values().map(|(waiting, _)| waiting)
     }
 

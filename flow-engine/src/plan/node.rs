@@ -29,6 +29,8 @@ pub struct Node {
     pub tables: Vec<TablePlan>,
     /// For a source, in seconds. No spec can say it, so it comes from the message's type.
     pub max_lead: u64,
+    /// Whether a timer of the user's may set a timer. An operator keeps the order of its own.
+    pub chains_timers: bool,
     /// For a source with no code, the name that its stream had before.
     pub input_was: Option<&'static str>,
 }
@@ -103,6 +105,7 @@ impl Node {
         Ok(Self {
             input_was: record.filter(|_| is_input).and_then(|record| record.was),
             max_lead: max_lead.map_or(MAX_LEAD, |lead| lead.as_secs()),
+            chains_timers: chains_timers(computation),
             spec: computation.clone(),
             definition,
             contract,
@@ -172,6 +175,13 @@ impl Node {
     pub fn is_stateful(&self) -> bool {
         self.tables.iter().any(|table| table.owner == Owner::Itself)
     }
+}
+
+fn chains_timers(computation: &ComputationSpec) -> bool {
+    let is_users = |id: &&str| {
+        computation.role_of(id) == Some(Role::Timer) && !operators::is_reserved_timer(id)
+    };
+    computation.timers.iter().any(|timer| computation.causes_of(&timer.id).iter().any(is_users))
 }
 
 fn source_schema(

@@ -203,7 +203,12 @@ pub fn event_timers(stages: &mut Stages, branch: usize, now: u64) -> Result<Atte
             let Some((group, _)) = first_due(stages, branch, true, now) else {
                 return Ok(Attempt::Nothing);
             };
-            stages.time.timers.begin_bundle(group.node);
+            let Stages { plan, time, inboxes, .. } = stages;
+            if plan.nodes[group.node].chains_timers && inboxes.has_timers_of(group.node) {
+                return Ok(Attempt::HeldBack);
+            }
+            let reached = |queue: &_| reached(&time.watermarks, inboxes, queue, now);
+            time.timers.begin_bundle(plan, group, reached);
             group.node
         }
     };

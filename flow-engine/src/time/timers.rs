@@ -67,6 +67,9 @@ pub struct Firing {
     pub deliveries: Vec<Delivery>,
 }
 
+/// A timer with the index of its queue.
+type Due<'q> = (usize, &'q TimerKey, &'q Pending);
+
 impl Firing {
     pub fn len(&self) -> usize {
         self.timers.len()
@@ -122,8 +125,63 @@ impl Timers {
         self.bundles.keys().copied().find(|&node| plan.topology.branch_of(node) == branch)
     }
 
-    pub fn begin_bundle(&mut self, node: usize) {
-        self.bundles.insert(node, Bundle { before_serial: self.next_serial, left: BUNDLE_TIMERS });
+    /// `reached` gives the time up to which a queue's timers are due.
+    pub fn begin_bundle(
+        &mut self,
+        plan: &Plan,
+        group: Group,
+        reached: impl Fn(&TimerQueue) -> u64,
+    ) {
+        let left = match plan.nodes[group.node].chains_timers {
+            true => self.first_of_each_key(group, BUNDLE_TIMERS, u64::MAX, reached).len(),
+            false => BUNDLE_TIMERS,
+        };
+        self.bundles.insert(group.node, Bundle { before_serial: self.next_serial, left });
+    }
+
+    /// Up to `most` timers of a group that were set before a serial, in the order of firing.
+    fn first_due(
+        &self,
+        group: Group,
+        most: usize,
+        before_serial: u64,
+        reached: impl Fn(&TimerQueue) -> u64,
+    ) -> Vec<Due<'_>> {
+        let queues = || {
+            let all = self.queues.iter().enumerate();
+            all.filter(|(_, queue)| Group::of(queue) == group)
+        };
+        let mut due = Vec::new();
+        for (index, queue) in queues() {
+            let timers =
+                queue.due(reached(queue)).filter(|(_, pending)| pending.serial < before_serial);
+            due.extend(timers.take(most).map(|(timer, pending)| (index, timer, pending)));
+        }
+        due.sort_by_key(|(_, timer, _)| timer.trigger);
+        // Each queue has only a bundle in memory for sure, and the rest may come before another's.
+        due.truncate(if queues().count() > 1 { most.min(BUNDLE_TIMERS) } else { most });
+        due
+    }
+
+    /// The same, up to the first whose key repeats: a timer may set one that comes before that.
+    fn first_of_each_key(
+        &self,
+        group: Group,
+        most: usize,
+        before_serial: u64,
+        reached: impl Fn(&TimerQueue) -> u64,
+    ) -> Vec<Due<'_>> {
+        // Where keys repeat soon, looking at `most` each time would cost far more than firing.
+        let mut tried = most.min(8);
+        loop {
+            let mut due = self.first_due(group, tried, before_serial, &reached);
+            let mut keys = foldhash::HashSet::default();
+            due.truncate(due.iter().take_while(|(_, timer, _)| keys.insert(&timer.key)).count());
+            if due.len() < tried || tried == most {
+                return due;
+            }
+            tried = most.min(tried * 8);
+        }
     }
 
     /// The queues that have a timer due. `reached` gives the time up to which theirs are.
@@ -152,19 +210,10 @@ impl Timers {
         let bundle = self.bundles.get(&node).filter(|_| by_event_time);
         let most = bundle.map_or(most, |bundle| bundle.left.min(most));
         let before_serial = bundle.map_or(u64::MAX, |bundle| bundle.before_serial);
-        let queues = || {
-            let all = self.queues.iter().enumerate();
-            all.filter(|(_, queue)| Group::of(queue) == group)
+        let due = match plan.nodes[node].chains_timers {
+            true => self.first_of_each_key(group, most, before_serial, reached),
+            false => self.first_due(group, most, before_serial, reached),
         };
-        let mut due = Vec::new();
-        for (index, queue) in queues() {
-            let timers =
-                queue.due(reached(queue)).filter(|(_, pending)| pending.serial < before_serial);
-            due.extend(timers.take(most).map(|(timer, pending)| (index, timer, pending)));
-        }
-        due.sort_by_key(|(_, timer, _)| timer.trigger);
-        // Each queue has only a bundle in memory for sure, and the rest may come before another's.
-        due.truncate(if queues().count() > 1 { most.min(BUNDLE_TIMERS) } else { most });
 
         let mut deliveries = Vec::new();
         let mut origin = 0;
