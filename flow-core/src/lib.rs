@@ -7,6 +7,7 @@ pub mod accumulators;
 pub mod assembly;
 pub mod bytes;
 mod calls;
+pub mod collections;
 pub mod decimal;
 pub mod definition;
 pub mod error;

@@ -12,7 +12,9 @@ use flow_core::function::Message;
 use flow_core::job::{Decoded, Job};
 use flow_core::record::{Binding, Record};
 use flow_core::retry::RetryPolicy;
-use flow_core::seam::{Batch, Contract, Effects, Input, Limit, MessageId, StateRows, Wiring};
+use flow_core::seam::{
+    Batch, Contract, Effects, Input, Limit, MessageId, StateRows, WholeValues, Wiring,
+};
 use flow_core::yson;
 use flow_macros::{flow_computation, flow_message};
 
@@ -151,7 +153,9 @@ fn with_batch<T>(job: &Job, items: &[(u32, u32)], run: impl FnOnce(Batch<'_>) ->
     run(Batch {
         keys: vec![&[]; keys],
         inputs: inputs.collect(),
-        states: contract.states.iter().map(|_| StateRows::default()).collect(),
+        state: Box::new(WholeValues(
+            contract.states.iter().map(|_| StateRows::default()).collect(),
+        )),
         watermarks: &vec![0; contract.streams.len()],
         now: 1,
         budget: None,
@@ -245,25 +249,36 @@ fn a_stop_ends_the_wait_for_the_rate() -> Result {
 fn a_decoded_state_lasts_over_batches_and_is_encoded_on_request() -> Result {
     let job = job::<plain>()?;
     let stored = yson::to_binary(&[7u32])?;
-    let run = |decoded: &mut Decoded, items: &[(u32, u32)]| {
+    let with_stored = |items: &[(u32, u32)], act: &mut dyn FnMut(&Batch<'_>)| {
         with_batch(&job, items, |batch| {
             let states = vec![StateRows { schema: None, values: vec![Some(&stored[..])] }];
-            let batch = Batch { states, ..batch };
-            job.process_decoded(&batch, decoded).map(|effects| effects.states.len()).ok()
-        })
+            act(&Batch { state: Box::new(WholeValues(states)), ..batch });
+        });
+    };
+    let run = |decoded: &mut Decoded, items: &[(u32, u32)]| {
+        let mut changes = None;
+        with_stored(items, &mut |batch| {
+            changes = job.process_decoded(batch, decoded).map(|effects| effects.states.len()).ok();
+        });
+        changes
+    };
+    let encode = |decoded: &mut Decoded| {
+        let mut effects = Effects::default();
+        with_stored(&[(0, 1)], &mut |batch| effects = job.encode_decoded(batch, decoded).unwrap());
+        effects
     };
 
     let mut decoded = Decoded::default();
-    assert_eq!(job.encode_decoded(&mut decoded)?, []);
+    assert!(encode(&mut decoded).states.is_empty());
     assert_eq!(run(&mut decoded, &[(0, 1), (0, 2)]), Some(0));
     assert_eq!(run(&mut decoded, &[(0, 3)]), Some(0));
-    assert_eq!(job.encode_decoded(&mut decoded)?, [(0, Some(yson::to_binary(&[7u32, 1, 2, 3])?))]);
-    assert_eq!(job.encode_decoded(&mut decoded)?, []);
+    assert_eq!(lists(&encode(&mut decoded)), [(0, vec![7, 1, 2, 3])]);
+    assert!(encode(&mut decoded).states.is_empty());
 
     run(&mut decoded, &[(0, 0)]);
-    assert_eq!(job.encode_decoded(&mut decoded)?, [(0, None)]);
+    assert_eq!(encode(&mut decoded).states[0].value, None);
     run(&mut decoded, &[(0, 4)]);
-    assert_eq!(job.encode_decoded(&mut decoded)?, [(0, Some(yson::to_binary(&[4u32])?))]);
+    assert_eq!(lists(&encode(&mut decoded)), [(0, vec![4])]);
 
     assert_eq!(run(&mut decoded, &[(0, 1), (1, 1)]), None);
     Ok(())

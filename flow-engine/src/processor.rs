@@ -26,6 +26,11 @@ pub trait Processor: Send + Sync {
         None
     }
 
+    /// Whether it reads and writes its collections a page at a time.
+    fn takes_pages(&self) -> bool {
+        self.job().is_some_and(|job| !job.runs_by_key())
+    }
+
     /// Whether its calls are made outside rounds, from an inbox.
     fn is_async(&self) -> bool {
         self.job().is_some_and(|job| job.definition().awaits.is_some())

@@ -27,6 +27,19 @@ pub fn inside<'t>(ty: &'t Type, name: &str) -> Option<&'t Type> {
     }
 }
 
+/// The `K` and `V` of `Name<'_, K, V>`.
+pub fn type_arguments(ty: &Type) -> Vec<&Type> {
+    let Some(PathArguments::AngleBracketed(all)) = last_segment(ty).map(|last| &last.arguments)
+    else {
+        return Vec::new();
+    };
+    let types = all.args.iter().filter_map(|argument| match argument {
+        GenericArgument::Type(ty) => Some(ty),
+        _ => None,
+    });
+    types.collect()
+}
+
 /// The `T` of `&mut T` if `mutable`, or else of `&T`.
 pub fn behind(ty: &Type, mutable: bool) -> Option<&Type> {
     match ty {

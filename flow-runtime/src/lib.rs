@@ -43,12 +43,13 @@ pub use cli::run;
 pub use flow_core::accumulators::{
     ApproxDistinct, Distinct, Max, Mean, Merge, Min, Percentile, Top,
 };
+pub use flow_core::collections::{Element, ListMut, ListState, MapMut, MapState, SetMut, SetState};
 pub use flow_core::definition::{Component, Computation, RegisteredResource};
 pub use flow_core::function::{
-    AsyncRowFunction, AsyncTimerFunction, BatchFunction, Cause, Context, Counter, Emit, Fired,
-    Joined, Message, Output, PerKeyFunction, Resource, ResourceContext, RowFunction, SetTimer,
-    SourceFunction, SourceOutput, State, StateMut, StateRef, Stream, Timer, TimerBatchFunction,
-    TimerFunction, Visit, VisitFunction, Visitor,
+    AsyncRowFunction, AsyncTimerFunction, BatchFunction, Cause, Context, Counter, Deadline, Emit,
+    Fired, Joined, Message, Output, PerKeyFunction, Resource, ResourceContext, RowFunction,
+    SetTimer, SourceFunction, SourceOutput, State, StateMut, StateRef, Stream, Timer,
+    TimerBatchFunction, TimerFunction, Visit, VisitFunction, Visitor,
 };
 pub use flow_core::operators::{Accumulator, AsyncWindowFunction, Window, WindowFunction};
 pub use flow_core::record::{FlowType, Record, Row};
@@ -84,12 +85,13 @@ pub mod prelude {
     #[doc(no_inline)]
     pub use crate::{
         Accumulator, App, ApproxDistinct, AsyncRowFunction, AsyncTimerFunction,
-        AsyncWindowFunction, Backoff, BatchFunction, Context, Counter, DeadLetter, Decimal,
-        Distinct, Error, ErrorKind, Fired, FlowType, Joined, Max, Mean, Merge, Message, Min,
-        Output, PerKeyFunction, Percentile, Resource, ResourceContext, Result, RetryPolicy, Row,
-        RowFunction, Secret, SourceFunction, SourceOutput, State, Stream, Timer,
-        TimerBatchFunction, TimerFunction, Timestamp, Top, Visit, VisitFunction, Visitor, Window,
-        WindowFunction, flow_component, flow_computation, flow_config, flow_message, flow_resource,
+        AsyncWindowFunction, Backoff, BatchFunction, Context, Counter, DeadLetter, Deadline,
+        Decimal, Distinct, Error, ErrorKind, Fired, FlowType, Joined, ListMut, ListState, MapMut,
+        MapState, Max, Mean, Merge, Message, Min, Output, PerKeyFunction, Percentile, Resource,
+        ResourceContext, Result, RetryPolicy, Row, RowFunction, Secret, SetMut, SetState,
+        SourceFunction, SourceOutput, State, Stream, Timer, TimerBatchFunction, TimerFunction,
+        Timestamp, Top, Visit, VisitFunction, Visitor, Window, WindowFunction, flow_component,
+        flow_computation, flow_config, flow_message, flow_resource,
     };
 }
 
@@ -99,11 +101,12 @@ pub mod __private {
     pub use std::{boxed::Box, sync::Arc, vec::Vec};
 
     pub use flow_core::accumulators::Merge;
+    pub use flow_core::collections::{CollectionField, ListState, MapState, SetState};
     pub use flow_core::definition::*;
     pub use flow_core::function::*;
     pub use flow_core::operators::{
-        Accumulator, AsOfJoin, Dedupe, InOrder, IntervalJoin, Late, Layout, Pair, Retries, Ttl,
-        Window, WindowResult, Windowing, names, parse_micros,
+        Accumulator, AsOfJoin, CalendarUnit, Dedupe, InOrder, IntervalJoin, Late, Layout, Pair,
+        Retries, Ttl, Window, WindowResult, Windowing, names, parse_micros,
     };
     pub use flow_core::record::*;
     pub use flow_core::retry::DeadLetter;

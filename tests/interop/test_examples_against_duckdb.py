@@ -119,7 +119,7 @@ PAYMENTS = Example(
         ),
         "unpaid": ("order_id::bigint, amount::decimal(18, 2)", "select order_id, amount from settled where paid_at is null"),
     },
-    states=[(join, state) for join in ("pricing", "settling") for state in ("flow-join", "flow-page-1", "flow-page-2")],
+    states=[(join, "flow-join") for join in ("pricing", "settling")],
 )
 
 

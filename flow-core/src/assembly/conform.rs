@@ -3,6 +3,7 @@
 use super::Code;
 use crate::definition::{Definition, Origin, Registry, StateFormat};
 use crate::operators::is_operator_state;
+use crate::operators::released;
 use crate::record::Binding;
 use crate::spec::{ComputationSpec, OPERATOR_PARAMETER, Problems, Role, Spec};
 use crate::wording::{choices, list, nearest};
@@ -245,7 +246,8 @@ fn check_timers(computation: &ComputationSpec, definition: &Definition, problems
 }
 
 fn check_states(computation: &ComputationSpec, definition: &Definition, problems: &mut Problems) {
-    for state in computation.states.iter().filter(|state| !is_operator_state(&state.name)) {
+    let is_reserved = |name: &str| is_operator_state(name) || released::PAGES.contains(&name);
+    for state in computation.states.iter().filter(|state| !is_reserved(&state.name)) {
         let declared = definition.states.iter().filter(|declared| declared.kind == state.kind);
         let names = declared.clone().map(|declared| declared.name);
         let Some(declared) = declared.clone().find(|declared| declared.name == state.name) else {

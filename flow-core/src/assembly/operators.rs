@@ -2,7 +2,7 @@
 
 use super::entry::{Entry, set_default};
 use crate::definition::Definition;
-use crate::operators::{Operator, TimeOperator};
+use crate::operators::{Operator, TimeOperator, released};
 use crate::spec::{ComputationSpec, OPERATOR_PARAMETER, TimeKind};
 
 /// Adds an operator's states and timers. A timer may cause what the input that it defers may.
@@ -59,6 +59,9 @@ pub fn declare_time_operator(
     operator: &dyn TimeOperator,
 ) {
     entry.edit(&["parameters"], |map| map.insert(OPERATOR_PARAMETER, operator.describe()));
+    if operator.had_pages() {
+        entry.include(&["parameters"], "internal_states", released::PAGES);
+    }
 
     if let (Some(period), Some(name)) = (operator.visit_period(), definition.visitors.first()) {
         let Entry(document, id) = entry;

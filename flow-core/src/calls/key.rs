@@ -191,7 +191,7 @@ impl<'a> KeyCalls<'a> {
 
     /// What the batch brought for the key, of a state of the contract.
     pub(crate) fn read_state(&self, state: usize) -> Option<&'a [u8]> {
-        self.batch().states[state].get(self.key as usize)
+        self.batch().state.value(state, self.key as usize)
     }
 
     /// Gives a state of the contract its final value for this batch.

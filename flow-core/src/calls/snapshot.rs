@@ -3,9 +3,11 @@
 use std::time::{Duration, Instant};
 
 use crate::Result;
+use crate::collections::PageWriter;
 use crate::function::Scope;
 use crate::seam::catch_panic;
-use crate::seam::slots::{Outcome, Stored};
+use crate::seam::codec::Stored;
+use crate::seam::slots::Outcome;
 
 /// Values smaller than this, together, are encoded after every call.
 const LARGE: usize = 4096;
@@ -73,10 +75,11 @@ impl<'a> Snapshot<'a> {
         let mut changes = Vec::new();
         for state in self.scope.bindings.own_states() {
             let mut bytes = Vec::new();
-            match catch_panic(|| self.scope.save(state, self.key, &mut bytes))? {
+            let mut out = PageWriter::whole(&mut bytes);
+            match catch_panic(|| self.scope.encode(state, self.key, &mut out))? {
                 Outcome::Untouched => {}
                 Outcome::Cleared => changes.push((state, None)),
-                Outcome::Written => changes.push((state, Some(bytes))),
+                Outcome::Written(_) => changes.push((state, Some(bytes))),
             }
         }
         for (state, bytes) in changes {

@@ -94,6 +94,8 @@ pub struct TimerDefinition {
     pub rearms: bool,
     /// What may set it; empty for the cluster's default.
     pub from: &'static [Origin],
+    /// For a `Deadline`, the declared state that has its time.
+    pub deadline: Option<usize>,
 }
 
 impl Definition {

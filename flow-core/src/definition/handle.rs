@@ -2,7 +2,8 @@
 
 use std::marker::PhantomData;
 
-use crate::function::{Counter, Joined, State, Stream, Timer, Visitor};
+use crate::collections::{ListState, MapState, SetState};
+use crate::function::{Counter, Deadline, Joined, State, Stream, Timer, Visitor};
 use crate::operators::Accumulator;
 
 /// A field that stands for the n-th declaration of its kind.
@@ -22,3 +23,10 @@ macro_rules! handles {
 }
 
 handles!(Stream<M>, State<T>, Joined<T>, Timer, Visitor, Counter, Accumulator<A>);
+handles!(Deadline, SetState<T>, ListState<T>);
+
+impl<K, V> Handle for MapState<K, V> {
+    fn nth(index: usize) -> Self {
+        Self(index, PhantomData)
+    }
+}

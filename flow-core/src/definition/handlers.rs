@@ -144,13 +144,17 @@ impl Handler {
 
     /// A [`TimerFunction`].
     pub const fn timer<C: TimerFunction + 'static>() -> Self {
-        Self::Each(|instance, out, cx| this::<C>(instance)?.on_timer(cx.fired()?, out, cx))
+        Self::Each(|instance, out, cx| match Deadline::is_reached(out, cx)? {
+            true => this::<C>(instance)?.on_timer(cx.fired()?, out, cx),
+            false => Ok(()),
+        })
     }
 
     /// An [`AsyncTimerFunction`].
     pub const fn timer_awaited<C: AsyncTimerFunction + 'static>() -> Self {
-        Self::Async(|instance, out, cx| {
-            Ok(Box::pin(this::<C>(instance)?.on_timer(cx.fired()?, out, cx)))
+        Self::Async(|instance, out, cx| match Deadline::is_reached(out, cx)? {
+            true => Ok(Box::pin(this::<C>(instance)?.on_timer(cx.fired()?, out, cx))),
+            false => Ok(Box::pin(std::future::ready(Ok(())))),
         })
     }
 

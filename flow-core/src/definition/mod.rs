@@ -21,5 +21,5 @@ pub use resource::{RegisteredResource, ResourceDefinition};
 pub use state::StateDefinition;
 
 pub use crate::calls::{Awaits, Rate};
-pub use crate::seam::slots::{StateCodec, StateFormat};
+pub use crate::seam::codec::{StateCodec, StateFormat};
 pub use crate::seam::{Components, Instance};

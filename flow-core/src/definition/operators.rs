@@ -6,11 +6,11 @@ use serde::de::DeserializeOwned;
 use super::{
     Handle, Handler, Only, Reads, StateCodec, StateDefinition, StateFormat, TimerDefinition, this,
 };
-use crate::function::{Context, Output};
-use crate::operators::names::{self, PAGES};
+use crate::collections::Collection;
+use crate::function::{Context, DeadlineState, Output};
 use crate::operators::{
-    Accumulate, AsyncWindowFunction, Expiries, Run, Sealed, Sightings, WaitingRows, WindowFunction,
-    WindowResult, Windows,
+    self, Accumulate, AsyncWindowFunction, Expiries, Sealed, Sightings, WaitingRows,
+    WindowFunction, WindowResult, Windows, names,
 };
 use crate::record::{Binding, Record, RecordType, is_among};
 use crate::seam::{Instance, StateKind};
@@ -24,18 +24,25 @@ impl StateDefinition {
     /// Of `ttl`.
     pub const TTL: [Self; 1] = [Self::of::<Expiries>(names::TTL)];
     /// Of `in_order`.
-    pub const ORDER: [Self; 4] = Self::paged(Self::of::<WaitingRows>(names::ORDER));
+    pub const ORDER: [Self; 1] = [Self::paged::<WaitingRows>(names::ORDER)];
     /// Of a join.
-    pub const JOIN: [Self; 4] = Self::paged(Self::of::<WaitingRows>(names::JOIN));
+    pub const JOIN: [Self; 1] = [Self::paged::<WaitingRows>(names::JOIN)];
 
     /// Of a sliding window. Any other has only the first.
-    pub const fn window<A: Accumulate>() -> [Self; 5] {
-        let [open, first, second, third] = Self::paged(Self::of::<Windows<A>>(names::WINDOW));
-        [open, first, second, third, Self::of::<Sealed<A>>(names::SEALED)]
+    pub const fn window<A: Accumulate>() -> [Self; 2] {
+        [Self::paged::<Windows<A>>(names::WINDOW), Self::paged::<Sealed<A>>(names::SEALED)]
     }
 
-    const fn paged(own: Self) -> [Self; 4] {
-        [own, Self::of::<Run>(PAGES[0]), Self::of::<Run>(PAGES[1]), Self::of::<Run>(PAGES[2])]
+    /// Of a `Deadline`.
+    pub const fn deadline(name: &'static str) -> Self {
+        Self::of::<DeadlineState>(name)
+    }
+
+    const fn paged<T>(name: &'static str) -> Self
+    where
+        T: Collection + Default + DeserializeOwned + Send + Sync + 'static,
+    {
+        Self { slots: |count| StateCodec::<T>::collection().slots(count), ..Self::of::<()>(name) }
     }
 
     const fn of<T>(name: &'static str) -> Self
@@ -56,7 +63,7 @@ impl StateDefinition {
 impl TimerDefinition {
     /// An operator's timer.
     pub const fn of_operator(name: &'static str, kind: TimeKind) -> Self {
-        Self { name, kind, rearms: true, from: &[] }
+        Self { name, kind, rearms: true, from: &[], deadline: None }
     }
 }
 
@@ -67,9 +74,9 @@ fn await_close<'c, 'b, C, A>(
 ) -> Result<BoxFuture<'c, Result>>
 where
     C: AsyncWindowFunction<A> + Sync + 'static,
-    A: Send + Sync + 'static,
+    A: Accumulate,
 {
-    Ok(Box::pin(Windows::close_awaited(this::<C>(instance)?, out, cx)))
+    Ok(Box::pin(operators::close_awaited(this::<C>(instance)?, out, cx)))
 }
 
 impl Handler {
@@ -77,15 +84,15 @@ impl Handler {
     pub(crate) const NONE: Self = Self::Each(|_, _, _| Ok(()));
 
     /// A [`WindowFunction`].
-    pub const fn close<C: WindowFunction<A> + 'static, A: Send + Sync + 'static>() -> Self {
-        Self::Each(|instance, out, cx| Windows::close(this::<C>(instance)?, out, cx))
+    pub const fn close<C: WindowFunction<A> + 'static, A: Accumulate>() -> Self {
+        Self::Each(|instance, out, cx| operators::close(this::<C>(instance)?, out, cx))
     }
 
     /// An [`AsyncWindowFunction`].
     pub const fn close_awaited<C, A>() -> Self
     where
         C: AsyncWindowFunction<A> + Sync + 'static,
-        A: Send + Sync + 'static,
+        A: Accumulate,
     {
         Self::Async(await_close::<C, A>)
     }
@@ -107,8 +114,8 @@ pub struct ResultType {
 
 impl ResultType {
     /// For the declared output with the index `OUTPUT`.
-    pub const fn of<A: WindowResult + Send + Sync + 'static, const OUTPUT: usize>() -> Self {
-        let emit = Handler::Each(|_, out, cx| Windows::<A>::emit(Handle::nth(OUTPUT), out, cx));
+    pub const fn of<A: WindowResult + Accumulate, const OUTPUT: usize>() -> Self {
+        let emit = Handler::Each(|_, out, cx| operators::emit::<A>(Handle::nth(OUTPUT), out, cx));
         Self { record: A::TYPE, key: A::KEY, tells_final: A::TELLS_FINAL, emit }
     }
 

@@ -1,13 +1,13 @@
 //! A declared state, and its values outside a batch.
 
-use std::any::Any;
-
-use crate::Result;
+use crate::collections::PageWriter;
 use crate::error::Place;
 use crate::record::Binding;
 use crate::schema::Schema;
-use crate::seam::slots::{AnySlots, Outcome, Slots, StateFormat, Stored};
+use crate::seam::codec::{StateFormat, Stored};
+use crate::seam::slots::{AnySlots, Outcome};
 use crate::seam::{StateKind, catch_panic};
+use crate::{Error, Result};
 
 /// A state.
 #[derive(Clone, Copy)]
@@ -36,41 +36,41 @@ impl StateDefinition {
         bind(record, schema).map(Some).at(|| format!("state `{}`", self.name))
     }
 
-    /// Reads a stored value as the state's own type, which `T` must be.
+    /// Reads a whole stored value as the state's own type, which `T` must be. For a collection that
+    /// is a `BTreeMap`, a `BTreeSet` or a `Vec`.
     pub fn decode<T: 'static>(
         &self,
         schema: Option<&Schema>,
         bytes: Option<&[u8]>,
     ) -> Result<Option<T>> {
-        self.with_slot(schema, bytes, |slots: &Slots<T>, _, stored| {
-            Ok(slots.write(0, stored)?.value.take())
-        })
+        let binding = schema.map_or(Ok(None), |schema| self.bind(schema))?;
+        let stored = Stored { binding: binding.as_ref(), bytes, ..Stored::default() };
+        let value = (self.slots)(1).take_plain(stored)?.map(|value| value.downcast());
+        Ok(value.transpose().map_err(|_| self.is_not::<T>())?.map(|value| *value))
     }
 
-    /// The bytes that `value` is stored as; `None` if that makes it absent.
+    /// The bytes that such a value is stored as; `None` if that makes it absent.
     pub fn encode<T: 'static>(&self, schema: Option<&Schema>, value: T) -> Result<Option<Vec<u8>>> {
-        self.with_slot(schema, None, |slots: &Slots<T>, untyped, stored| {
-            let mut slot = slots.write(0, stored)?;
-            slot.value = Some(value);
-            slot.changed = true;
-            drop(slot);
-            let mut bytes = Vec::new();
-            Ok(matches!(untyped.save(0, stored, &mut bytes)?, Outcome::Written).then_some(bytes))
-        })
-    }
-
-    fn with_slot<T: 'static, R>(
-        &self,
-        schema: Option<&Schema>,
-        bytes: Option<&[u8]>,
-        open: impl FnOnce(&Slots<T>, &dyn AnySlots, Stored<'_>) -> Result<R>,
-    ) -> Result<R> {
         let binding = schema.map_or(Ok(None), |schema| self.bind(schema))?;
         let slots = (self.slots)(1);
-        let typed = (&*slots as &dyn Any).downcast_ref().ok_or_else(|| {
-            format!("state `{}` is not a `{}`", self.name, std::any::type_name::<T>())
-        })?;
-        open(typed, &*slots, Stored { binding: binding.as_ref(), bytes })
+        if !slots.put_plain(Box::new(value))? {
+            return Err(self.is_not::<T>());
+        }
+        let mut bytes = Vec::new();
+        let stored = Stored { binding: binding.as_ref(), ..Stored::default() };
+        Ok(match slots.save(0, stored, &mut PageWriter::whole(&mut bytes))? {
+            Outcome::Written(range) => Some(bytes[range].to_vec()),
+            Outcome::Cleared | Outcome::Untouched => None,
+        })
+    }
+
+    fn is_not<T>(&self) -> Error {
+        format!("state `{}` is not a `{}`", self.name, std::any::type_name::<T>()).into()
+    }
+
+    /// As [`checker`](Self::checker) does for a value, for a page of a collection.
+    pub fn check_page(&self, page: &[u8]) -> Result<Vec<String>> {
+        catch_panic(|| (self.slots)(0).check_page(page))
     }
 
     /// A check that stored values still fit the state's type. It names the fields that the type drops.
@@ -81,7 +81,13 @@ impl StateDefinition {
         let binding = schema.map_or(Ok(None), |schema| self.bind(schema))?;
         let slots = (self.slots)(1);
         Ok(move |bytes: &[u8]| {
-            catch_panic(|| slots.check(Stored { binding: binding.as_ref(), bytes: Some(bytes) }))
+            catch_panic(|| {
+                slots.check(Stored {
+                    binding: binding.as_ref(),
+                    bytes: Some(bytes),
+                    ..Stored::default()
+                })
+            })
         })
     }
 }

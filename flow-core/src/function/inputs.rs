@@ -56,8 +56,8 @@ pub struct Fired {
 
 impl Fired {
     /// Whether it was set on `timer`, for a computation with several.
-    pub fn is(&self, timer: Timer) -> bool {
-        self.timer == Some(timer)
+    pub fn is(&self, timer: impl Into<Timer>) -> bool {
+        self.timer == Some(timer.into())
     }
 
     /// The time that it was set for.

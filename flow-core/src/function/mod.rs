@@ -1,6 +1,7 @@
 //! What a user's handlers are given, and the traits that they implement.
 
 mod context;
+mod deadline;
 mod handler;
 mod handles;
 mod inputs;
@@ -12,6 +13,7 @@ mod state;
 mod traits;
 
 pub use context::Context;
+pub use deadline::{Deadline, DeadlineState};
 pub(crate) use handler::{AsyncFn, EachFn, GroupFn};
 pub use handles::{Counter, Stream, Timer, Visitor};
 pub use inputs::{Cause, Fired, Message, Visit};
@@ -19,7 +21,7 @@ pub use interceptor::Interceptor;
 pub use output::{Emit, Output, SetTimer, SourceOutput};
 pub use resource::{Resource, ResourceContext};
 pub(crate) use scope::{Bindings, Scope};
-pub(crate) use state::Peeked;
+pub(crate) use state::collection;
 pub use state::{Joined, State, StateMut, StateRef};
 pub use traits::{
     AsyncRowFunction, AsyncTimerFunction, BatchFunction, PerKeyFunction, RowFunction,

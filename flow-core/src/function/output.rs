@@ -100,6 +100,21 @@ impl<'a> Output<'a> {
         }
     }
 
+    /// Fails if a message could not be encoded.
+    pub(crate) fn check(&mut self) -> Result {
+        self.error.take().map_or(Ok(()), Err)
+    }
+
+    /// The number that the next timer will have.
+    pub(crate) fn timers_set(&self) -> usize {
+        self.effects.timers.len()
+    }
+
+    /// Takes back the timers from number `first` on.
+    pub(crate) fn take_timers(&mut self, first: usize) -> impl Iterator<Item = NewTimer> {
+        self.effects.timers.drain(first..)
+    }
+
     pub(crate) fn count_dropped(&mut self) {
         self.effects.counts.dropped += 1;
     }

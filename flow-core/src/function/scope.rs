@@ -2,10 +2,12 @@
 
 use super::Interceptor;
 use crate::Result;
+use crate::collections::{PageReader, PageWriter};
 use crate::error::Place;
 use crate::record::Binding;
-use crate::seam::slots::{AnySlots, Outcome, Stored};
-use crate::seam::{Batch, Contract, StateKind, StateTable};
+use crate::seam::codec::Stored;
+use crate::seam::slots::{AnySlots, Outcome};
+use crate::seam::{Batch, Contract, Effects, StateChange, StateKind, StateTable};
 
 /// What the code declares, resolved to indexes in its contract.
 pub(crate) struct Bindings {
@@ -19,6 +21,8 @@ pub(crate) struct Bindings {
     pub timers: Vec<u32>,
     pub visitors: Vec<u32>,
     pub states: Vec<usize>,
+    /// By declared timer, the declared state that has its time, if it is a `Deadline`.
+    pub deadlines: Vec<Option<usize>>,
     pub interceptor: Option<Box<dyn Interceptor>>,
 }
 
@@ -32,28 +36,6 @@ impl Bindings {
     /// The declared states that handlers may change.
     pub fn own_states(&self) -> impl Iterator<Item = usize> {
         (0..self.states.len()).filter(|&state| self.table(state).kind != StateKind::Joined)
-    }
-
-    /// Appends a declared state's value at `index`, if it has changed.
-    #[inline]
-    pub fn save(
-        &self,
-        state: usize,
-        slots: &dyn AnySlots,
-        index: usize,
-        stored: Stored<'_>,
-        out: &mut Vec<u8>,
-    ) -> Result<Outcome> {
-        let table = self.table(state);
-        let start = out.len();
-        let outcome = slots.save(index, stored, out).at(|| format!("state `{}`", table.name))?;
-
-        // The protocol has no empty internal state.
-        let is_empty = out.len() == start && table.kind == StateKind::Internal;
-        Ok(match outcome {
-            Outcome::Written if is_empty => Outcome::Cleared,
-            outcome => outcome,
-        })
     }
 }
 
@@ -71,15 +53,44 @@ impl Scope<'_> {
     /// The value that the batch brought for a declared state.
     #[inline]
     pub fn stored(&self, state: usize, index: usize) -> Stored<'_> {
+        let backend = &*self.batch.state;
+        let table = self.bindings.states[state];
         Stored {
             binding: self.rows[state].as_ref(),
-            bytes: self.batch.states[self.bindings.states[state]].get(index),
+            bytes: backend.value(table, index),
+            pages: PageReader::new(backend, table, index),
         }
     }
 
     /// Appends a key's value of a declared state, if it has changed.
     #[inline]
-    pub fn save(&self, state: usize, key: usize, out: &mut Vec<u8>) -> Result<Outcome> {
-        self.bindings.save(state, &*self.slots[state], key, self.stored(state, key), out)
+    pub fn encode(&self, state: usize, key: usize, out: &mut PageWriter<'_>) -> Result<Outcome> {
+        let outcome = match self.slots[state].save(key, self.stored(state, key), out) {
+            Ok(Outcome::Written(value)) if u32::try_from(value.len()).is_err() => {
+                Err("a value is over 4 GiB; keep it in a `MapState`, a `SetState` or a `ListState`"
+                    .into())
+            }
+            outcome => outcome,
+        };
+        outcome.at(|| format!("state `{}`", self.bindings.table(state).name))
+    }
+
+    /// Adds that to the effects, with its pages.
+    #[inline]
+    pub fn save(&self, state: usize, key: usize, effects: &mut Effects) -> Result {
+        let table = self.bindings.states[state];
+        let Effects { bytes, pages, states, .. } = effects;
+        let mut out = PageWriter::new(bytes, pages, (&*self.batch.state, table, key));
+        let value = match self.encode(state, key, &mut out)? {
+            Outcome::Untouched => return Ok(()),
+            Outcome::Cleared => None,
+            Outcome::Written(range) => Some(range),
+        };
+        if value.clone().map(|range| &bytes[range]) != self.batch.state.value(table, key) {
+            states.push(StateChange { state: table as u32, key: key as u32, value });
+        } else if let Some(range) = value {
+            bytes.truncate(range.start);
+        }
+        Ok(())
     }
 }

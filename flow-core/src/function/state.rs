@@ -9,8 +9,10 @@ use atomic_refcell::{AtomicRef, AtomicRefMut};
 
 use super::Context;
 use crate::Result;
+use crate::collections::PageReader;
 use crate::error::Place;
-use crate::seam::slots::{Slot, Slots, Stored};
+use crate::seam::codec::Stored;
+use crate::seam::slots::{Slot, Slots};
 
 /// A field that declares a value per key: `#[state("name")]` or `#[external_state("/name")]`.
 ///
@@ -61,33 +63,19 @@ pub struct StateMut<'cx, T>(AtomicRefMut<'cx, Slot<T>>);
 /// One key's [`Joined`] row. It dereferences to `Option<T>`.
 pub struct StateRef<'cx, T>(AtomicRef<'cx, Slot<T>>);
 
-/// One key's value for reading, in whichever form it has at present.
-pub(crate) enum Peeked<'cx, T> {
-    Stored(Option<&'cx [u8]>),
-    Decoded(AtomicRef<'cx, Option<T>>),
-}
-
-impl<'cx, T: 'static> Peeked<'cx, T> {
-    /// The value of the declared state with this index.
-    pub fn of(state: usize, cx: &Context<'cx>) -> Result<Self> {
-        with_slot(cx, state, |slots: &'cx Slots<T>, index, stored| {
-            Ok(slots.loaded(index)?.map_or(Self::Stored(stored.bytes), Self::Decoded))
-        })
-    }
-}
-
-impl<'cx, T> StateMut<'cx, T> {
-    /// A guard on a part of the value, which counts as changed.
-    #[inline]
-    pub(crate) fn narrow<U>(
-        self,
-        part: fn(&mut T) -> Option<&mut U>,
-    ) -> Option<AtomicRefMut<'cx, U>> {
-        AtomicRefMut::filter_map(self.0, |slot| {
+/// The current key's collection in the declared state with this index. It counts as changed.
+#[inline]
+pub(crate) fn collection<'cx, T: Default + 'static>(
+    state: usize,
+    cx: &Context<'cx>,
+) -> Result<(AtomicRefMut<'cx, T>, PageReader<'cx>)> {
+    with_slot(cx, state, |slots: &'cx Slots<T>, index, stored| {
+        let root = AtomicRefMut::map(slots.write(index, stored)?, |slot| {
             slot.changed = true;
-            slot.value.as_mut().and_then(part)
-        })
-    }
+            slot.value.get_or_insert_default()
+        });
+        Ok((root, stored.pages))
+    })
 }
 
 impl<T> DerefMut for StateMut<'_, T> {

@@ -41,6 +41,7 @@ pub(super) fn bindings(definition: &Definition, contract: Contract) -> Result<Bi
         timers: timers.collect::<Result<_>>()?,
         visitors: visitors.collect::<Result<_>>()?,
         states: states.collect::<Result<_>>()?,
+        deadlines: definition.timers.iter().map(|timer| timer.deadline).collect(),
         interceptor: interceptor.transpose()?,
         contract,
     })

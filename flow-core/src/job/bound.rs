@@ -8,7 +8,7 @@ use crate::definition::Definition;
 use crate::error::Place;
 use crate::function::{Bindings, Scope};
 use crate::operators::BoundOperator;
-use crate::seam::slots::{AnySlots, Outcome, Stored};
+use crate::seam::slots::AnySlots;
 use crate::seam::{Batch, Contract, Effects, Failure, StateKind, Wiring, catch_panic};
 use crate::{Result, bail};
 
@@ -108,30 +108,17 @@ impl Job {
         Ok(effects)
     }
 
-    /// Encodes the states that have changed since this was last called. They stay decoded.
+    /// The changes of the states since this was last called. They stay decoded.
     ///
-    /// Each is its index in the contract and its bytes, or `None` if it was deleted. After an error
-    /// `decoded` must be dropped.
-    pub fn encode_decoded(&self, decoded: &mut Decoded) -> Result<Vec<(usize, Option<Vec<u8>>)>> {
-        let mut changes = Vec::new();
-        if decoded.slots.is_empty() {
-            return Ok(changes);
+    /// `batch` has that key alone, and needs no input. After an error `decoded` must be dropped.
+    pub fn encode_decoded(&self, batch: &Batch<'_>, decoded: &mut Decoded) -> Result<Effects> {
+        let mut effects = Effects::default();
+        let scope = self.scope(batch, &decoded.slots).map_err(|failure| failure.error)?;
+        for state in 0..decoded.slots.len() {
+            catch_panic(|| scope.save(state, 0, &mut effects))
+                .at(|| format!("computation `{}`", self.contract().id))?;
         }
-        self.check_decoded(decoded)?;
-
-        for (state, slots) in decoded.slots.iter().enumerate() {
-            let mut bytes = Vec::new();
-            let stored = Stored { binding: None, bytes: None };
-            let outcome =
-                catch_panic(|| self.bindings.save(state, &**slots, 0, stored, &mut bytes));
-            let value = match outcome.at(|| format!("computation `{}`", self.contract().id))? {
-                Outcome::Untouched => continue,
-                Outcome::Cleared => None,
-                Outcome::Written => Some(bytes),
-            };
-            changes.push((self.bindings.states[state], value));
-        }
-        Ok(changes)
+        Ok(effects)
     }
 
     fn check_decoded(&self, decoded: &Decoded) -> Result {
@@ -155,7 +142,8 @@ impl Job {
         in_order::run(&scope, &*self.handlers.instance, &self.routes, saving)
     }
 
-    fn runs_by_key(&self) -> bool {
+    /// Whether each call can be undone alone, which takes whole values.
+    pub fn runs_by_key(&self) -> bool {
         self.handlers.awaits.is_some() || self.operator.is_some()
     }
 
@@ -175,7 +163,7 @@ impl Job {
     ) -> Result<Scope<'a>, Failure> {
         let states = self.definition.states.iter().zip(&self.bindings.states);
         let rows = states.map(|(declared, &index)| {
-            batch.states[index].schema.map_or(Ok(None), |schema| declared.bind(schema))
+            batch.state.columns(index).map_or(Ok(None), |schema| declared.bind(schema))
         });
         let rows = rows.collect::<Result<_>>();
         let rows = rows.map_err(|error| self.contract().blame(batch, None, error))?;

@@ -3,8 +3,7 @@
 use super::route::{Group, Route};
 use crate::definition::Handler;
 use crate::function::{Context, GroupFn, Output, Scope};
-use crate::seam::slots::Outcome;
-use crate::seam::{Batch, Effects, Failure, Instance, Lineage, StateChange, catch_panic};
+use crate::seam::{Batch, Effects, Failure, Instance, Lineage, catch_panic};
 use crate::{Result, bail};
 
 struct Run<'a> {
@@ -186,7 +185,7 @@ impl Run<'_> {
         // Any of the key's inputs may have left a value that cannot be encoded.
         self.current = None;
         for state in self.scope.bindings.own_states() {
-            self.save_state(state, key)?;
+            self.scope.save(state, key, &mut self.effects)?;
             self.scope.slots[state].unload(key)?;
         }
         Ok(())
@@ -196,27 +195,8 @@ impl Run<'_> {
         self.current = None;
         for state in self.scope.bindings.own_states() {
             for key in 0..self.scope.batch.keys.len() {
-                self.save_state(state, key)?;
+                self.scope.save(state, key, &mut self.effects)?;
             }
-        }
-        Ok(())
-    }
-
-    #[inline]
-    fn save_state(&mut self, state: usize, key: usize) -> Result {
-        let bytes = &mut self.effects.bytes;
-        let start = bytes.len();
-        let value = match self.scope.save(state, key, bytes)? {
-            Outcome::Untouched => return Ok(()),
-            Outcome::Cleared => None,
-            Outcome::Written => Some(start..bytes.len()),
-        };
-
-        if value.clone().map(|range| &bytes[range]) == self.scope.stored(state, key).bytes {
-            bytes.truncate(start);
-        } else {
-            let state = self.scope.bindings.states[state] as u32;
-            self.effects.states.push(StateChange { state, key: key as u32, value });
         }
         Ok(())
     }

@@ -6,6 +6,7 @@
 
 mod alarm;
 mod dedupe;
+mod deliveries;
 mod fine_time;
 mod inputs;
 mod join;
@@ -14,6 +15,7 @@ mod micros;
 mod operator;
 mod order;
 mod readable;
+pub mod released;
 mod reserved;
 mod retry;
 mod shape;
@@ -37,8 +39,9 @@ pub use reserved::{
 pub use retry::Retries;
 pub use time_operator::{Site, TimeOperator};
 pub use ttl::{Expiries, Ttl};
-pub use waiting::{Run, WaitingRows};
+pub use waiting::WaitingRows;
 pub use window::{
-    Accumulate, Accumulator, AsyncWindowFunction, Layout, Sealed, Window, WindowFunction,
-    WindowResult, Windowing, Windows,
+    Accumulate, Accumulator, AsyncWindowFunction, CalendarUnit, Layout, Sealed, Window,
+    WindowFunction, WindowResult, Windowing, Windows,
 };
+pub(crate) use window::{close, close_awaited, emit};

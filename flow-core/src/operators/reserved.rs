@@ -19,16 +19,13 @@ pub mod names {
     pub const JOIN_END: &str = "flow-join-end";
     /// The state of `ttl`, and its timer or visitor.
     pub const TTL: &str = "flow-ttl";
-    /// The states that take what outgrows an operator's own.
-    pub const PAGES: [&str; 3] = ["flow-page-1", "flow-page-2", "flow-page-3"];
 }
 
-use names::{DEDUPE, JOIN, JOIN_END, ORDER, PAGES, SEALED, TTL, WINDOW};
+use names::{DEDUPE, JOIN, JOIN_END, ORDER, SEALED, TTL, WINDOW};
 
 /// Whether an internal state of this name is an operator's, and so holds YSON.
 pub fn is_operator_state(name: &str) -> bool {
     [retry::STATE, WINDOW, SEALED, DEDUPE, ORDER, JOIN, TTL].contains(&name)
-        || PAGES.contains(&name)
 }
 
 /// Whether two states or timers of one computation belong to the same operator.
@@ -36,7 +33,7 @@ pub fn is_part_of_operator(a: &str, b: &str) -> bool {
     let operator = |name: &str| match name {
         _ if name == retry::STATE || name.starts_with(&retry::timer_of("")) => Some(retry::STATE),
         TTL => Some(TTL),
-        // A computation has one of the rest at most, and they share the names of pages.
+        // A computation has one of the rest at most.
         _ => is_operator_state(name).then_some(WINDOW),
     };
     operator(a).is_some() && operator(a) == operator(b)

@@ -24,3 +24,17 @@ pub(super) fn check_stored(stored: &[u8], declared: &str) -> Result {
 
     check(&yson::from_slice::<Stored>(stored)?.shape, declared)
 }
+
+/// The same for the root of a collection, whose header begins with its shape.
+pub(super) fn check_root(root: &[u8], declared: &str) -> Result {
+    check(&yson::from_slice::<String>(first_item(first_item(root)?)?)?, declared)
+}
+
+pub(super) fn first_item(list: &[u8]) -> Result<&[u8]> {
+    let mut first = None;
+    yson::for_each_item(list, |item| {
+        first.get_or_insert(item);
+        Ok(())
+    })?;
+    Ok(first.ok_or("its state is damaged")?)
+}

@@ -34,6 +34,11 @@ pub trait TimeOperator: Sync {
         None
     }
 
+    /// Whether a release has kept some of its state in [pages of an older kind](super::released).
+    fn had_pages(&self) -> bool {
+        false
+    }
+
     /// Checks that a stored value of its first state still means the same. An error gives the fix.
     fn check_state(&self, site: &Site<'_>, stored: &[u8]) -> Result;
 

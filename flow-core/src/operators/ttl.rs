@@ -24,6 +24,8 @@ const LONGEST_PERIOD: Duration = Duration::from_secs(86_400);
 /// from ending until all had expired.
 #[derive(Clone, Copy)]
 pub struct Ttl {
+    /// The index of its own state among the declared ones.
+    pub own: usize,
     /// The index of each such state among the declared ones, and how long a write lasts.
     pub states: &'static [(usize, Micros)],
     /// The old name and the new one of each that has `was`.
@@ -44,6 +46,65 @@ pub struct Expiries {
 impl Ttl {
     fn shape(&self) -> &'static str {
         if self.clock == TimeKind::EventTime { "ttl, event_time" } else { "ttl" }
+    }
+
+    /// The first multiple of the shortest length that is not before `time`.
+    pub(super) fn round_up(&self, time: Micros) -> Micros {
+        let length = self.states.iter().map(|&(_, ttl)| ttl).min().unwrap_or(1);
+        (time + length - 1) / length * length
+    }
+
+    /// Deletes the values that have expired by `time`.
+    pub(super) fn hide_expired(&self, time: Micros, cx: &Context<'_>) -> Result {
+        let mut state = state::<Expiries>(self.own, cx)?;
+        for &(old, new) in self.renamed {
+            if let Some(&at) = state.as_ref().and_then(|expiries| expiries.at.get(old))
+                && let Some(expiries) = &mut *state
+            {
+                expiries.at.remove(old);
+                expiries.at.insert(new.to_owned(), at);
+            }
+        }
+        let Some(expiries) = &*state else { return Ok(()) };
+        shape::check(&expiries.shape, self.shape())?;
+
+        let key = cx.input()?.1.key as usize;
+        for &(index, _) in self.states {
+            if expiries.at.get(&cx.scope.bindings.table(index).name).is_some_and(|&at| at <= time) {
+                cx.scope.slots[index].clear(key, cx.scope.stored(index, key))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Dates the values that were written, and those from before the state had a `ttl`. Returns
+    /// when a timer is next needed.
+    pub(super) fn renew(&self, time: Micros, cx: &Context<'_>) -> Result<Option<Micros>> {
+        let key = cx.input()?.1.key as usize;
+        let mut state = state::<Expiries>(self.own, cx)?;
+        let expiries = state.get_or_insert_with(|| Expiries {
+            shape: self.shape().to_owned(),
+            at: BTreeMap::new(),
+            alarm: Alarm::default(),
+        });
+
+        let name_of = |index| &cx.scope.bindings.table(index).name;
+        expiries.at.retain(|name, _| self.states.iter().any(|own| name_of(own.0) == name));
+        for &(index, ttl) in self.states {
+            let slots = &cx.scope.slots[index];
+            let is_written = slots.note_change(key)?;
+            if !slots.is_present(key, cx.scope.stored(index, key))? {
+                expiries.at.remove(name_of(index));
+            } else if let Some(at) = expiries.at.get_mut(name_of(index)) {
+                *at = if is_written { (time + ttl).max(*at) } else { *at };
+            } else {
+                expiries.at.insert(name_of(index).clone(), time + ttl);
+            }
+        }
+
+        let first = expiries.at.values().min().copied();
+        state.take_if(|_| first.is_none());
+        Ok(first.filter(|_| self.clock == TimeKind::EventTime))
     }
 }
 
@@ -99,60 +160,11 @@ impl Expirer {
         })
     }
 
-    fn hide_expired(&self, cx: &Context<'_>) -> Result {
-        let mut state = state::<Expiries>(0, cx)?;
-        for &(old, new) in self.ttl.renamed {
-            if let Some(&at) = state.as_ref().and_then(|expiries| expiries.at.get(old))
-                && let Some(expiries) = &mut *state
-            {
-                expiries.at.remove(old);
-                expiries.at.insert(new.to_owned(), at);
-            }
-        }
-        let Some(expiries) = &*state else { return Ok(()) };
-        shape::check(&expiries.shape, self.ttl.shape())?;
-
-        let time = self.time(cx)?;
-        let key = cx.input()?.1.key as usize;
-        for &(index, _) in self.ttl.states {
-            if expiries.at.get(&cx.scope.bindings.table(index).name).is_some_and(|&at| at <= time) {
-                cx.scope.slots[index].clear(key)?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Dates the values that were written, and those from before the state had a `ttl`.
     fn renew(&self, out: &mut Output<'_>, cx: &Context<'_>) -> Result {
-        let time = self.time(cx)?;
-        let key = cx.input()?.1.key as usize;
-        let mut state = state::<Expiries>(0, cx)?;
-        let expiries = state.get_or_insert_with(|| Expiries {
-            shape: self.ttl.shape().to_owned(),
-            at: BTreeMap::new(),
-            alarm: Alarm::default(),
-        });
-
-        let name_of = |index| &cx.scope.bindings.table(index).name;
-        expiries.at.retain(|name, _| self.ttl.states.iter().any(|own| name_of(own.0) == name));
-        for &(index, ttl) in self.ttl.states {
-            let slots = &cx.scope.slots[index];
-            let is_written = slots.note_change(key)?;
-            if !slots.is_present(key, cx.scope.stored(index, key))? {
-                expiries.at.remove(name_of(index));
-            } else if let Some(at) = expiries.at.get_mut(name_of(index)) {
-                *at = if is_written { (time + ttl).max(*at) } else { *at };
-            } else {
-                expiries.at.insert(name_of(index).clone(), time + ttl);
-            }
-        }
-
-        match expiries.at.values().min() {
-            Some(&due) if self.ttl.clock == TimeKind::EventTime => {
-                expiries.alarm.set(due, due, out);
-            }
-            Some(_) => {}
-            None => *state = None,
+        if let Some(due) = self.ttl.renew(self.time(cx)?, cx)?
+            && let Some(expiries) = &mut *state::<Expiries>(self.ttl.own, cx)?
+        {
+            expiries.alarm.set(due, due, out);
         }
         Ok(())
     }
@@ -160,11 +172,11 @@ impl Expirer {
 
 impl Interceptor for Expirer {
     fn before(&self, _: &Instance, out: &mut Output<'_>, cx: &Context<'_>) -> Result<bool> {
-        self.hide_expired(cx)?;
+        self.ttl.hide_expired(self.time(cx)?, cx)?;
         if self.own_stream != Some(cx.input()?.1.stream as usize) {
             return Ok(true);
         }
-        if let Some(expiries) = &mut *state::<Expiries>(0, cx)? {
+        if let Some(expiries) = &mut *state::<Expiries>(self.ttl.own, cx)? {
             expiries.alarm.ring(cx)?;
         }
         self.renew(out, cx)?;

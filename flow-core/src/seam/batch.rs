@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::schema::Schema;
+use super::Backend;
 
 /// Messages, timers and visits of any keys, with the state of those keys.
 pub struct Batch<'a> {
@@ -10,8 +10,8 @@ pub struct Batch<'a> {
     pub keys: Vec<&'a [u8]>,
     /// Timers, then messages, then visits, which is the order of handling.
     pub inputs: Vec<Input<'a>>,
-    /// One per state of the contract.
-    pub states: Vec<StateRows<'a>>,
+    /// The state of those keys.
+    pub state: Box<dyn Backend + 'a>,
     /// One per stream of the contract; 0 where there is none.
     pub watermarks: &'a [u64],
     /// The clock, in Unix seconds.
@@ -72,22 +72,5 @@ impl fmt::Display for MessageId<'_> {
             Self::Text(text) => f.write_str(&String::from_utf8_lossy(text)),
             Self::Number([root, path]) => write!(f, "{root:016x}-{path:016x}"),
         }
-    }
-}
-
-/// The stored values of one state.
-#[derive(Default)]
-pub struct StateRows<'a> {
-    /// The table's columns, for state that is a row.
-    pub schema: Option<&'a Schema>,
-    /// One per key, or one per input where the state has a key of its own. May be cut short.
-    pub values: Vec<Option<&'a [u8]>>,
-}
-
-impl<'a> StateRows<'a> {
-    /// The value at `index`.
-    #[inline]
-    pub fn get(&self, index: usize) -> Option<&'a [u8]> {
-        self.values.get(index).copied().flatten()
     }
 }

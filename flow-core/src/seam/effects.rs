@@ -16,6 +16,8 @@ pub struct Effects {
     pub timers: Vec<NewTimer>,
     /// At most one per state and key.
     pub states: Vec<StateChange>,
+    /// The pages of collections that have changed, if the host keeps those apart.
+    pub pages: Vec<PageChange>,
     /// The parents of everything that has several.
     pub parents: Vec<u32>,
     /// Messages, by index, whose id suffix is not the default.
@@ -130,6 +132,20 @@ pub struct StateChange {
     pub value: Option<Range<usize>>,
 }
 
+/// A new value for a page of one key's collection.
+pub struct PageChange {
+    /// Index into the contract's states.
+    pub state: u32,
+    /// Index into the batch's keys.
+    pub key: u32,
+    /// Which of the collection's pages it is.
+    pub number: u64,
+    /// That of the page which it replaces.
+    pub old_length: Option<usize>,
+    /// In [`Effects::bytes`]; `None` deletes.
+    pub value: Option<Range<usize>>,
+}
+
 /// What tells apart the outputs of one message in a Swift computation, in place of their order.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -224,6 +240,8 @@ impl Effects {
                 .into_iter()
                 .map(|change| StateChange { value: change.value.map(range), ..change }),
         );
+        let pages = other.pages.into_iter();
+        self.pages.extend(pages.map(|page| PageChange { value: page.value.map(range), ..page }));
         self.suffixes
             .extend(other.suffixes.into_iter().map(|(index, suffix)| (index + messages, suffix)));
         self.failures.extend(other.failures);

@@ -3,9 +3,12 @@
 //! The embedded engine and the gRPC companion both call [`Job::process`](crate::job::Job::process),
 //! and every reply, from this process or another, passes [`Contract::settle`].
 
+mod backend;
 mod batch;
 mod busy;
+pub(crate) mod codec;
 mod contract;
+mod delivery;
 mod effects;
 mod late;
 mod panic;
@@ -13,12 +16,15 @@ mod rules;
 pub(crate) mod slots;
 mod wiring;
 
-pub use batch::{Batch, Input, Limit, MessageId, StateRows};
+pub use backend::{Backend, StateRows, WholeValues};
+pub use batch::{Batch, Input, Limit, MessageId};
 pub use busy::Busy;
 pub use contract::{Contract, LocalStream, MAX_STATE_BYTES, StateTable};
+pub use delivery::{Delivered, DeliveryFailure};
 pub(crate) use effects::EffectsMark;
 pub use effects::{
-    Counts, Effects, Emitted, Failure, IdSuffix, Lineage, NewTimer, Settled, StateChange,
+    Counts, Effects, Emitted, Failure, IdSuffix, Lineage, NewTimer, PageChange, Settled,
+    StateChange,
 };
 pub use late::LateRow;
 pub use panic::{catch_panic, install_panic_hook};

@@ -209,7 +209,7 @@ impl Contract {
         match (
             self.states[change.state as usize].kind,
             value,
-            batch.states[change.state as usize].schema,
+            batch.state.columns(change.state as usize),
         ) {
             (StateKind::Joined, ..) => bail!("joined state is read-only"),
             (StateKind::Internal, Some([]), _) => bail!("a value must not be empty"),

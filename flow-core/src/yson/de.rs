@@ -37,13 +37,14 @@ pub(super) fn read<'de, S: DeserializeSeed<'de>>(
     input: &'de [u8],
     seed: S,
 ) -> Result<(S::Value, Vec<&'de [u8]>)> {
-    let mut deserializer = Deserializer(Reader::new(input), Vec::new());
+    let mut deserializer = Deserializer(Reader::new(input), Vec::new(), 0);
     let value = deserializer.placed(|inner| seed.deserialize(inner))?;
     deserializer.0.finish()?;
     Ok((value, deserializer.1))
 }
 
-struct Deserializer<'de>(Reader<'de>, Vec<&'de [u8]>);
+/// With the values that were passed over, and how many `Some`s the null that comes next is inside.
+struct Deserializer<'de>(Reader<'de>, Vec<&'de [u8]>, u8);
 
 impl<'de> Deserializer<'de> {
     /// Gives an error that has no place yet the start of the value that `read` reads.
@@ -180,6 +181,12 @@ impl<'de> de::Deserializer<'de> for &mut Deserializer<'de> {
 
     #[inline]
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        if let Some(left) = self.0.somes().unwrap_or(self.2).checked_sub(1) {
+            self.2 = left;
+            let value = visitor.visit_some(&mut *self);
+            self.2 = 0;
+            return value;
+        }
         if self.0.eat(b'#') { visitor.visit_none() } else { visitor.visit_some(self) }
     }
 

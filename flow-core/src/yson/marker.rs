@@ -9,3 +9,6 @@ pub const UINT64: u8 = 6;
 
 /// The name by which [`Yson`](super::Yson) asks our serializer and deserializer to mind attributes.
 pub const ATTRIBUTED: &str = "$flow::yson::Attributed";
+
+/// What begins a null that is inside one or more `Some`s. Their number follows.
+pub const SOME: &[u8] = b"<some=";

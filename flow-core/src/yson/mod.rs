@@ -15,6 +15,7 @@ mod writer;
 pub use de::{from_slice, from_slice_seed};
 pub use error::{Error, MAX_DEPTH};
 pub use reader::{Scalar, for_each_entry, for_each_item, scalar, value_end};
+pub(crate) use ser::append_exactly;
 pub use ser::{append, to_binary, to_text};
 pub(crate) use unread::unread_fields;
 pub use value::{Map, Yson};

@@ -101,6 +101,16 @@ impl<'a> Reader<'a> {
         Self { input, rest: input, depth: 0 }
     }
 
+    /// Reads the attribute that says how many `Some`s a null is inside, if that comes next.
+    #[inline]
+    pub fn somes(&mut self) -> Option<u8> {
+        let [marker::UINT64, count, b'>', rest @ ..] = self.rest.strip_prefix(marker::SOME)? else {
+            return None;
+        };
+        self.rest = rest;
+        Some(*count)
+    }
+
     /// What has been read so far, which is where an error is placed.
     #[inline(always)]
     pub fn consumed(&self) -> &'a [u8] {

@@ -23,15 +23,27 @@ pub fn to_text<T: Serialize + ?Sized>(value: &T) -> Result<String> {
 
 /// Writes a value at the end of `out`.
 pub fn append<T: Serialize + ?Sized>(out: &mut Vec<u8>, value: &T, format: Format) -> Result {
-    value.serialize(&mut Serializer { writer: Writer::new(out, format), map_is_attributes: false })
+    value.serialize(&mut Serializer::new(out, format, None))
+}
+
+/// The same for state, which must read back as it was: a `Some` around a null is marked.
+pub(crate) fn append_exactly<T: Serialize + ?Sized>(out: &mut Vec<u8>, value: &T) -> Result {
+    value.serialize(&mut Serializer::new(out, Format::Binary, Some((0, 0))))
 }
 
 struct Serializer<'o> {
     writer: Writer<'o>,
     map_is_attributes: bool,
+    /// If they are to be marked: where the last `Some` began, and how many began there.
+    somes: Option<(usize, u8)>,
 }
 
 impl<'o> Serializer<'o> {
+    #[inline]
+    fn new(out: &'o mut Vec<u8>, format: Format, somes: Option<(usize, u8)>) -> Self {
+        Self { writer: Writer::new(out, format), map_is_attributes: false, somes }
+    }
+
     #[inline]
     fn open<'s>(&'s mut self, opener: u8, variant: Option<&str>) -> Result<Compound<'s, 'o>> {
         if let Some(variant) = variant {
@@ -95,12 +107,21 @@ impl<'s, 'o> ser::Serializer for &'s mut Serializer<'o> {
 
     #[inline]
     fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Result {
+        if let Some((start, count)) = &mut self.somes {
+            let is_nested = std::mem::replace(start, self.writer.position()) == *start;
+            *count = if is_nested { count.saturating_add(1) } else { 1 };
+        }
         value.serialize(self)
     }
 
     #[inline]
     fn serialize_unit(self) -> Result {
-        self.writer.entity();
+        match self.somes {
+            Some((start, count @ 1..)) if start == self.writer.position() => {
+                self.writer.some_entity(count);
+            }
+            _ => self.writer.entity(),
+        }
         Ok(())
     }
 

@@ -35,6 +35,17 @@ impl<'o> Writer<'o> {
         let _ = self.out.write_fmt(text);
     }
 
+    #[inline]
+    pub(super) fn position(&self) -> usize {
+        self.out.len()
+    }
+
+    /// Writes a `#` that is inside so many `Some`s. A reader that does not look for that sees a null.
+    pub(super) fn some_entity(&mut self, count: u8) {
+        self.out.extend_from_slice(marker::SOME);
+        self.out.extend([marker::UINT64, count.min(127), b'>', b'#']);
+    }
+
     /// Writes `#`.
     #[inline]
     pub fn entity(&mut self) {

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 
-use flow_core::seam::{Batch, Effects, Failure, Input, Limit, MessageId, StateRows};
+use flow_core::seam::{Batch, Effects, Failure, Input, Limit, MessageId, StateRows, WholeValues};
 use flow_host::metrics::{Calls, Tally};
 use tokio::sync::Semaphore;
 
@@ -126,7 +126,7 @@ impl Task {
         let mut batch = Batch {
             keys: vec![&self.call.key],
             inputs: inputs.collect(),
-            states: states.collect(),
+            state: Box::new(WholeValues(states.collect())),
             watermarks: &self.call.inputs[0].watermarks,
             now,
             budget: None,

@@ -117,13 +117,9 @@ impl Results {
                     error,
                 ));
             }
-            for change in &effects.states {
+            if !effects.states.is_empty() {
                 let (cache, entry) = states.load(node, key)?;
-                cache.write(
-                    entry,
-                    change.state as usize,
-                    change.value.clone().map(|range| &effects.bytes[range]),
-                );
+                cache.apply(effects, |_| entry);
             }
             collector.tally.merge(tally);
             first_origin += inputs.len();

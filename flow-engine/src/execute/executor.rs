@@ -1,3 +1,4 @@
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use flow_core::Result;
@@ -5,13 +6,16 @@ use flow_core::seam::Role;
 use flow_host::metrics::Calls;
 use rayon::prelude::*;
 
+use super::backend::ShardBackend;
 use super::collector::Collector;
-use super::resident::Residents;
+use super::decoded::DecodedKeys;
+use super::limit::RoundLimit;
 use super::round::{Halt, Round, RoundOutput, earliest};
 use super::shard::Shard;
 use super::watched::key_finder;
 use super::{passthrough, route};
 use crate::messages::Delivery;
+use crate::plan::{Node, Plan};
 use crate::processor::Processor;
 use crate::state::States;
 use crate::store::Commit;
@@ -22,7 +26,7 @@ pub struct Executor {
     processors: Vec<Option<Arc<dyn Processor>>>,
     pub states: States,
     /// By node, then by shard.
-    residents: Vec<Vec<Residents>>,
+    decoded: Vec<Vec<DecodedKeys>>,
     calls: Calls,
 }
 
@@ -30,14 +34,17 @@ impl Executor {
     pub fn new(processors: Vec<Option<Arc<dyn Processor>>>, states: States, calls: Calls) -> Self {
         let shards = |node| {
             let count = states.shard_count(node);
-            (0..count).map(|_| Residents::one_of(count)).collect()
+            (0..count).map(|_| DecodedKeys::one_of(count)).collect()
         };
-        Self { residents: (0..processors.len()).map(shards).collect(), processors, states, calls }
+        Self { decoded: (0..processors.len()).map(shards).collect(), processors, states, calls }
     }
 
     /// Adds all state that has changed since the last call.
-    pub fn save(&mut self, commit: &mut Commit) -> Result {
-        self.encode_residents(true)?;
+    pub fn save(&mut self, plan: &Plan, commit: &mut Commit) -> Result {
+        for (index, node) in plan.nodes.iter().enumerate() {
+            self.encode_decoded(index, node)?;
+        }
+        self.states.keep_round();
         self.states.save(commit);
         Ok(())
     }
@@ -46,29 +53,41 @@ impl Executor {
         self.processors[node].as_deref()
     }
 
-    /// The memory that only a commit frees, besides the caches.
-    pub fn journal_bytes(&self) -> usize {
-        self.residents.iter().flatten().map(Residents::journal_bytes).sum()
-    }
-
-    /// The round that has just run will not be undone. After an error, the epoch must not be committed.
-    pub fn keep_round(&mut self) -> Result {
-        self.encode_residents(false)
-    }
-
-    fn encode_residents(&mut self, is_commit: bool) -> Result {
-        for (node, (processor, shards)) in
-            self.processors.iter().zip(&mut self.residents).enumerate()
-        {
-            let Some(job) = processor.as_ref().and_then(|processor| processor.job()) else {
-                continue;
-            };
-            for residents in shards {
-                residents.encode(job, node, &mut self.states, is_commit)?;
-            }
-        }
+    /// The round that has just run will not be undone.
+    pub fn keep_round(&mut self) {
+        self.decoded.iter_mut().flatten().for_each(DecodedKeys::keep_round);
         self.states.keep_round();
-        Ok(())
+    }
+
+    /// Brings the caches of a node up to its decoded values.
+    fn encode_decoded(&mut self, index: usize, node: &Node) -> Result {
+        let Some(job) = self.processors[index].as_ref().and_then(|code| code.job()) else {
+            return Ok(());
+        };
+        let hasher = self.states.hasher();
+        let (caches, stored) = self.states.shards(index);
+        caches.par_iter_mut().zip(&mut self.decoded[index]).try_for_each(|(cache, decoded)| {
+            for key in decoded.unencoded() {
+                let hash = hasher.hash_one(&key[..]);
+                let entry = cache.load(cache.guess(hash, stored), hash, &key, stored)?;
+                let backend = ShardBackend {
+                    node,
+                    cache,
+                    stored,
+                    entries: &[entry],
+                    items: &[],
+                    firsts: &[],
+                    keeps_pages: true,
+                    set_aside: &Default::default(),
+                    read_bytes: &Default::default(),
+                    limit: &RoundLimit::new(None, 0),
+                };
+                let changes = decoded.encode(job, &key, backend)?;
+                cache.apply(&changes, |_| entry);
+            }
+            decoded.committed();
+            Ok(())
+        })
     }
 
     /// Runs a round. If it halts, it has left no trace; if not, it must be kept.
@@ -84,9 +103,7 @@ impl Executor {
             return Ok(output);
         };
         self.states.undo_round();
-        for residents in self.residents.iter_mut().flatten() {
-            residents.undo_round();
-        }
+        self.decoded.iter_mut().flatten().for_each(DecodedKeys::undo_round);
         Err(halt)
     }
 
@@ -146,14 +163,14 @@ impl Executor {
     ) -> Result<(), Halt> {
         let routed = route::route(round, node, &self.states, inputs)?;
         let (caches, stored) = self.states.shards(node);
-        let shards = caches.par_iter_mut().zip(&mut self.residents[node]).enumerate();
+        let shards = caches.par_iter_mut().zip(&mut self.decoded[node]).enumerate();
         // Code that is given whole batches is not known to be at any one key.
         let named = Arc::<[Delivery]>::from(if processor.is_rowwise() { inputs } else { &[] });
-        let shards = shards.map(|(number, (cache, residents))| {
+        let shards = shards.map(|(number, (cache, decoded))| {
             let find_key = key_finder(Arc::clone(round.plan), node, Arc::clone(&named));
             let watched = self.calls.watch(&round.plan.nodes[node].spec.id, find_key);
-            Shard::new(round, node, processor, cache, residents, watched.busy())
-                .run(number, stored, &routed)
+            Shard::new(round, node, processor, (cache, stored), decoded, watched.busy())
+                .run(number, &routed)
         });
         Collector::merge(earliest(shards.collect())?, node, output);
         Ok(())

@@ -1,10 +1,11 @@
 //! Rounds: some first messages, and all that they cause, through the graph.
 
+mod backend;
 mod collector;
+mod decoded;
 mod executor;
 mod limit;
 mod passthrough;
-mod resident;
 mod round;
 mod route;
 mod shard;

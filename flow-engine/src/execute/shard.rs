@@ -1,45 +1,26 @@
 //! One thread's share of a node's inputs: cut into batches, processed, and applied.
 
+use std::sync::atomic::AtomicUsize;
 use std::time::Instant;
 
 use flow_core::job::Job;
-use flow_core::seam::{Batch, Busy, Failure, Input, MessageId, StateRows};
+use flow_core::seam::{Batch, Busy, DeliveryFailure, Failure, Input, MessageId};
 
+use super::backend::{Item, ShardBackend};
 use super::collector::{Collector, Parent};
+use super::decoded::DecodedKeys;
 use super::limit::ShardLimit;
-use super::resident::{LARGE_BYTES, Residents};
 use super::round::{Halt, Reject, Round};
 use super::route::Routed;
+use crate::ids::{Id, child_id, parse_id};
 use crate::messages::Header;
-use crate::plan::{Node, Owner};
+use crate::plan::Node;
 use crate::processor::{Processor, Unavailable};
 use crate::state::{Cache, Guess, Stored};
 
 /// A cluster's defaults, for code that can tell where batches end.
 const BATCH_ROWS: usize = 1000;
 const BATCH_BYTES: usize = 10 << 20;
-
-/// An input, and its key's entry in the cache.
-#[derive(Clone, Copy)]
-struct Item<'a> {
-    from: &'a Routed<'a>,
-    index: u32,
-    entry: u32,
-}
-
-impl<'a> Item<'a> {
-    fn header(self) -> &'a Header {
-        &self.from.messages.headers[self.index as usize]
-    }
-
-    fn payload(self) -> &'a [u8] {
-        self.from.messages.payload(self.index as usize)
-    }
-
-    fn joined(self, state: usize) -> Option<&'a [u8]> {
-        self.from.joined[state][self.index as usize].clone().map(|range| &self.from.bytes[range])
-    }
-}
 
 /// The key of an item that has no entry yet, as the store must be asked.
 struct Unread<'a> {
@@ -62,13 +43,16 @@ pub struct Shard<'a, 'c> {
     node: &'a Node,
     processor: &'c dyn Processor,
     cache: &'c mut Cache,
-    residents: &'c mut Residents,
+    stored: Stored<'c>,
+    decoded: &'c mut DecodedKeys,
     busy: &'c Busy,
     /// The code, while the batches are of keys that stay decoded.
     decoding: Option<&'c Job>,
     /// By stream of the contract.
     watermarks: Vec<u64>,
     limit: ShardLimit<'a>,
+    /// See [`ShardBackend::set_aside`].
+    set_aside: foldhash::HashSet<(Id, u32)>,
     collector: Collector<'a>,
 }
 
@@ -77,8 +61,8 @@ impl<'a, 'c> Shard<'a, 'c> {
         round: Round<'a>,
         index: usize,
         processor: &'c dyn Processor,
-        cache: &'c mut Cache,
-        residents: &'c mut Residents,
+        (cache, stored): (&'c mut Cache, Stored<'c>),
+        decoded: &'c mut DecodedKeys,
         busy: &'c Busy,
     ) -> Self {
         let node = &round.plan.nodes[index];
@@ -88,30 +72,25 @@ impl<'a, 'c> Shard<'a, 'c> {
             node,
             processor,
             cache,
-            residents,
+            stored,
+            decoded,
             busy,
             decoding: None,
             watermarks: node.global.iter().map(|&stream| round.watermarks[stream]).collect(),
             limit: ShardLimit::new(round.limit),
+            set_aside: Default::default(),
             collector: Collector::new(round, index, processor.is_rowwise()),
         }
     }
 
     /// Handles share `number` of `routed`.
-    pub fn run(
-        mut self,
-        number: usize,
-        stored: Stored<'_>,
-        routed: &[Routed<'_>],
-    ) -> Result<Collector<'a>, Halt> {
-        let mut items = self.load(number, stored, routed)?;
-        // Undoing a failure would take far longer for a decoded value, so where failures are
-        // routine none is kept.
-        let may_decode = self.cache.most_weight() >= LARGE_BYTES && !self.round.skips_failures;
+    pub fn run(mut self, number: usize, routed: &[Routed<'_>]) -> Result<Collector<'a>, Halt> {
+        let mut items = self.load(number, self.stored, routed)?;
+        let may_decode = self.decoded.may_admit(self.cache);
         let job = self.processor.job().filter(|job| may_decode && job.can_keep_decoded());
         let mut large = Vec::new();
         if job.is_some() {
-            large.extend(items.extract_if(.., |item| self.residents.admit(self.cache, item.entry)));
+            large.extend(items.extract_if(.., |item| self.decoded.admit(self.cache, item.entry)));
         }
         self.run_batches(&items)?;
 
@@ -195,6 +174,13 @@ impl<'a, 'c> Shard<'a, 'c> {
                 {
                     return Err(Halt::Broken(failure.error));
                 }
+                Outcome::Failed(Failure { input: Some(timer), ref error })
+                    if self.round.skips_failures
+                        && let Some(failure) = error.downcast_ref::<DeliveryFailure>() =>
+                {
+                    self.set_delivery_aside(items[timer as usize], failure, error.to_string());
+                    size = (timer as usize).max(1);
+                }
                 Outcome::Failed(failure @ Failure { input: Some(_), .. })
                     if self.node.calls_out() && !self.round.skips_failures =>
                 {
@@ -224,6 +210,23 @@ impl<'a, 'c> Shard<'a, 'c> {
             failure.error,
         );
         self.round.reject(reject, &mut self.collector.rejects)
+    }
+
+    /// Makes a dead letter of one thing that a timer delivers, which the timer then skips.
+    fn set_delivery_aside(&mut self, timer: Item<'_>, failure: &DeliveryFailure, cause: String) {
+        let DeliveryFailure { number, delivered, .. } = failure;
+        let header = timer.header();
+        self.set_aside.insert((header.id, *number));
+        let derived = || child_id(header.id, 0, (*number).into());
+        let id = delivered.id.as_deref().map_or_else(derived, parse_id);
+        self.collector.rejects.push(Reject {
+            header: Header { id, event_time: delivered.event_time, ..*header },
+            stream: self.node.global[delivered.stream as usize],
+            node: self.index,
+            key: Some(self.node.contract.key_json(self.cache.key(timer.entry))),
+            row: Some(delivered.row.clone()),
+            error: cause.into(),
+        });
     }
 
     /// As many of `items` as the limits on a batch allow, and the first item of each of their keys.
@@ -269,20 +272,23 @@ impl<'a, 'c> Shard<'a, 'c> {
     fn run_batch(&mut self, items: &[Item<'_>]) -> (usize, Outcome) {
         let (inputs, keys) = self.fill_batch(items);
         let items = &items[..inputs.len()];
-        let states = self.node.tables.iter().enumerate().map(|(state, table)| StateRows {
-            schema: table.columns.as_ref(),
-            values: match (table.owner, &table.lookups) {
-                (Owner::Itself, _) => {
-                    keys.iter().map(|item| self.cache.value(item.entry, state)).collect()
-                }
-                (_, None) => keys.iter().map(|item| item.joined(state)).collect(),
-                (_, Some(_)) => items.iter().map(|item| item.joined(state)).collect(),
-            },
-        });
+        let entries = Vec::from_iter(keys.iter().map(|item| item.entry));
+        let backend = ShardBackend {
+            node: self.node,
+            cache: self.cache,
+            stored: self.stored,
+            entries: &entries,
+            items,
+            firsts: &keys,
+            keeps_pages: self.processor.takes_pages(),
+            set_aside: &self.set_aside,
+            read_bytes: &AtomicUsize::new(0),
+            limit: self.round.limit,
+        };
         let batch = Batch {
             keys: keys.iter().map(|item| self.cache.key(item.entry)).collect(),
             inputs,
-            states: states.collect(),
+            state: Box::new(backend),
             watermarks: &self.watermarks,
             now: self.round.now,
             budget: None,
@@ -294,7 +300,7 @@ impl<'a, 'c> Shard<'a, 'c> {
         let started = Instant::now();
         // Code in another process does not say where it is.
         self.busy.enter(batch.inputs[0].id);
-        let outcome = match self.decoding.map(|job| self.residents.process(job, &batch)) {
+        let outcome = match self.decoding.map(|job| self.decoded.process(job, &batch, backend)) {
             None => self.processor.process(&batch),
             Some(Ok(outcome)) => outcome,
             Some(Err(error)) => return (0, Outcome::Halted(Halt::Broken(error))),
@@ -318,10 +324,8 @@ impl<'a, 'c> Shard<'a, 'c> {
         if let Err(halt) = collected {
             return (0, Outcome::Halted(halt));
         }
-        for change in &effects.states {
-            let value = change.value.clone().map(|range| &effects.bytes[range]);
-            self.cache.write(keys[change.key as usize].entry, change.state as usize, value);
-        }
+        drop(batch);
+        self.cache.apply(&effects, |key| entries[key]);
         (items.len(), Outcome::Done(effects.failures))
     }
 }

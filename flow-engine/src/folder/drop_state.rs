@@ -8,7 +8,7 @@ use flow_core::{Result, bail};
 
 use crate::commit::Checkpoint;
 use crate::state::{Checksums, LOADED};
-use crate::store::{Catalog, Commit, Folder, hold_table, state_table, timer_table};
+use crate::store::{Catalog, Commit, Folder, hold_table, page_table, state_table, timer_table};
 
 /// Says what it has dropped. An operator's states and timers go together, as each needs the others.
 pub fn drop_state(folder: &Folder, id: &str, name: &str) -> Result<Vec<String>> {
@@ -43,6 +43,7 @@ pub fn drop_state(folder: &Folder, id: &str, name: &str) -> Result<Vec<String>> 
                 counted(stored.len(&table)?, "key")
             ));
             loaded.remove(&table);
+            commit.discard(&page_table(&table));
             commit.discard(&table);
         }
         let mut checkpoint: Checkpoint = stored.document(Checkpoint::NAME)?;

@@ -9,7 +9,8 @@ use crate::commit::Checkpoint;
 use crate::plan::{Node, Plan};
 use crate::state::{Checksums, LOADED};
 use crate::store::{
-    Catalog, Commit, Snapshot, Visit, belongs_to, partition_table, state_table, with_owner,
+    Catalog, Commit, Snapshot, Visit, belongs_to, page_table, partition_table, state_table,
+    with_owner,
 };
 
 #[derive(Default)]
@@ -149,6 +150,7 @@ impl Renames {
                 );
             }
             states.insert(new.to_owned(), entry);
+            self.tables.push((page_table(&from), page_table(&to)));
             self.tables.push((from, to));
             told.push(format!(
                 "the state `{old}` of `{id}` becomes `{new}`, with {}",

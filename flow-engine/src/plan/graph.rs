@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use flow_core::Result;
 use flow_core::definition::Registry;
 use flow_core::error::Place;
-use flow_core::operators::{TimeOperator, waits_for_rows};
+use flow_core::operators::{TimeOperator, released, waits_for_rows};
 use flow_core::row::Cells;
 use flow_core::schema::{Notation, Schema};
 use flow_core::seam::Role;
@@ -51,6 +51,9 @@ impl Plan {
         }));
         let mut nodes = Vec::new();
         for computation in spec.computations.values() {
+            // Only a cluster may still have something in these.
+            let computation = &mut computation.clone();
+            computation.states.retain(|state| !released::PAGES.contains(&state.name.as_str()));
             let global = Vec::from_iter(
                 computation.streams().map(|(id, _)| index(&computation.global_name(id))),
             );

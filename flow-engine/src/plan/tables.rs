@@ -106,6 +106,7 @@ fn format(
     let declared = node.definition.and_then(|code| code.state(&state.name, state.kind));
     let inferred = match (declared.map(|declared| declared.format), state.kind) {
         (Some(StateFormat::Yson), _) => return Ok((Encoding::Yson, None)),
+        (Some(StateFormat::Collection), _) => return Ok((Encoding::Collection, None)),
         (Some(StateFormat::Protobuf), _) => return Ok((Encoding::Protobuf, None)),
         (Some(StateFormat::Raw), _) => return Ok((Encoding::Raw, None)),
         (None, StateKind::Internal) if node.is_operator_state(&state.name) => {

@@ -16,8 +16,6 @@ const INTERVAL: Duration = Duration::from_millis(600);
 const LONGEST: Duration = Duration::from_millis(750);
 /// They also wait when output, timers and messages that are not yet sent take more than this.
 const UNSAVED_BYTES: usize = 16 << 20;
-/// Or when the inputs of values that are not yet encoded do.
-const JOURNAL_BYTES: usize = 64 << 20;
 /// While rows of a live source wait for a commit, commits may take one part in this many of the time.
 const PROMPT_SHARE: u32 = 8;
 
@@ -70,9 +68,7 @@ impl Epochs {
         let unsaved = stages.outputs.unsaved_bytes()
             + stages.time.timers.unsaved_bytes()
             + stages.sorters.unsaved_bytes();
-        let is_full = unsaved > UNSAVED_BYTES
-            || stages.executor.journal_bytes() > JOURNAL_BYTES
-            || states.is_full();
+        let is_full = unsaved > UNSAVED_BYTES || states.is_full();
         let is_filling = states.is_filling();
         let is_dirty = is_dirty(stages);
         let age = if self.is_timed { self.committer.epoch_age() } else { Duration::ZERO };
@@ -125,7 +121,7 @@ impl Epochs {
         for letter in replayed.drain(..) {
             commit.table(REPLAYED).replace(&letter, None, Some(&[]));
         }
-        executor.save(&mut commit)?;
+        executor.save(plan, &mut commit)?;
         feeds.save(&mut commit, &mut checkpoint.sources)?;
         inboxes.save(&mut commit, &mut checkpoint.inboxes)?;
         sorters.save(plan, &mut commit, &mut checkpoint.sorters)?;

@@ -20,7 +20,7 @@ use crate::letters::Unreplayed;
 use crate::plan::{Node, Plan};
 use crate::publish::Outputs;
 use crate::sort::Sorters;
-use crate::state::{States, Tables, Verification};
+use crate::state::{States, Tables, Verification, make_values_whole};
 use crate::store::{Catalog, Commit, Folder, Snapshot, Store};
 use crate::time::{Clock, Timers, Visitor, Watermarks};
 
@@ -102,6 +102,11 @@ pub fn open(mut plan: Plan, mut setup: Setup) -> Result<Opened> {
     )?;
     if !renames.is_empty() {
         store.commit(std::mem::take(&mut first))?;
+    }
+    for (node, processor) in plan.nodes.iter().zip(&processors) {
+        if processor.as_ref().is_some_and(|processor| !processor.takes_pages()) {
+            make_values_whole(node, &store)?;
+        }
     }
     let time = open_time(&plan, store.read(), &checkpoint, clock)?;
     let host = Host {

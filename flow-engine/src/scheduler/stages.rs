@@ -142,7 +142,7 @@ impl Stages {
     /// Makes a round part of the epoch, but for its timers, which the caller has set.
     pub fn keep(&mut self, mut output: RoundOutput, origins: Origins<'_>) -> Result {
         self.epoch = Epoch::Void;
-        self.executor.keep_round()?;
+        self.executor.keep_round();
         for (node, inputs) in &output.deferred {
             let Some(inbox) = self.inboxes.all.iter_mut().find(|inbox| inbox.node == *node) else {
                 continue;

@@ -1,13 +1,17 @@
 //! The keys of one shard that are in memory, with a way to take a round back.
 
+use std::ops::Range;
+
 use flow_core::Result;
 use flow_core::bytes::is_same;
+use flow_core::seam::Effects;
 use hashbrown::HashTable;
 use smallvec::SmallVec;
 
 use super::filter::KeyFilter;
+use super::pages::Pages;
 use crate::messages::Key;
-use crate::store::{Changes, Table};
+use crate::store::{Changes, Table, page_key};
 
 /// So many keys with no value are not worth a pass over the cache.
 const FEW_DELETED: usize = 8 << 10;
@@ -18,6 +22,7 @@ pub struct Stored<'a> {
     pub(super) node: usize,
     /// By state.
     pub(super) tables: &'a [Table],
+    pub(super) page_tables: &'a [Table],
     /// Whether each stored key is in a cache or in `filter`.
     pub(super) is_covered: bool,
     pub(super) filter: Option<&'a KeyFilter>,
@@ -42,6 +47,9 @@ pub struct Cache {
     dirty: Vec<u32>,
     /// What this round has overwritten.
     undo: Vec<(u32, Value)>,
+    pub(super) pages: Pages,
+    /// Whether any key has written a page.
+    has_pages: bool,
     /// The bytes of keys and values that did not fit in place.
     spilled: usize,
     /// The most of them that one value has ever had.
@@ -61,6 +69,8 @@ struct Entry {
     slot: u16,
     /// Whether a second batch has had it since it was loaded or last spared.
     is_hot: bool,
+    /// Whether it has written a page since it was loaded.
+    has_pages: bool,
 }
 
 #[derive(Default)]
@@ -111,6 +121,8 @@ impl Cache {
             is_own,
             dirty: Vec::new(),
             undo: Vec::new(),
+            pages: Pages::default(),
+            has_pages: false,
             spilled: 0,
             largest: 0,
             batch: 0,
@@ -125,7 +137,7 @@ impl Cache {
 
     /// The memory that it takes.
     pub fn size(&self) -> usize {
-        self.entries.len() * self.entry_size() + self.spilled
+        self.entries.len() * self.entry_size() + self.spilled + self.pages.size()
     }
 
     /// The part of that which keys and values too large for an entry take.
@@ -145,9 +157,15 @@ impl Cache {
         self.values[entry as usize * width..][..width].iter().map(Value::spilled).sum()
     }
 
-    /// No key's [weight](Self::weight) is greater.
-    pub fn most_weight(&self) -> usize {
-        self.spilled.min(self.largest * self.is_own.len())
+    /// Whether a key has pages, or weighs at least so much.
+    #[inline]
+    pub fn is_large(&self, entry: u32, bytes: usize) -> bool {
+        self.entries[entry as usize].has_pages || self.weight(entry) >= bytes
+    }
+
+    /// Whether any key may be [that large](Self::is_large).
+    pub fn may_have_large(&self, bytes: usize) -> bool {
+        self.has_pages || self.spilled.min(self.largest * self.is_own.len()) >= bytes
     }
 
     #[inline]
@@ -200,7 +218,14 @@ impl Cache {
         self.wasted_reads += u64::from(reads && !is_found);
 
         let number = self.entries.len() as u32;
-        let entry = Entry { hash, key: Key::from_slice(key), batch: 0, slot: 0, is_hot: false };
+        let entry = Entry {
+            hash,
+            key: Key::from_slice(key),
+            batch: 0,
+            slot: 0,
+            is_hot: false,
+            has_pages: false,
+        };
         self.spilled += entry.spilled();
         self.entries.push(entry);
         self.index.insert_unique(hash, number, |&entry| self.entries[entry as usize].hash);
@@ -215,6 +240,34 @@ impl Cache {
     #[inline]
     pub fn value(&self, entry: u32, state: usize) -> Option<&[u8]> {
         self.values[entry as usize * self.is_own.len() + state].get()
+    }
+
+    pub fn page(
+        &self,
+        (entry, state): (u32, usize),
+        number: u64,
+        stored: Stored<'_>,
+    ) -> Result<Option<Vec<u8>>> {
+        let id = (state, page_key(self.key(entry), number));
+        match self.pages.get(&id) {
+            Some(page) => Ok(page.map(<[u8]>::to_vec)),
+            None => stored.page_tables[state].get(&id.1, <[u8]>::to_vec),
+        }
+    }
+
+    /// Writes the values and the pages that have changed. `entry_of` is given a key of the batch.
+    pub fn apply(&mut self, effects: &Effects, entry_of: impl Fn(usize) -> u32) {
+        let bytes = |range: &Option<Range<usize>>| range.clone().map(|range| &effects.bytes[range]);
+        for change in &effects.states {
+            self.write(entry_of(change.key as usize), change.state as usize, bytes(&change.value));
+        }
+        for page in &effects.pages {
+            let entry = &mut self.entries[entry_of(page.key as usize) as usize];
+            entry.has_pages = true;
+            self.has_pages = true;
+            let id = (page.state as usize, page_key(&entry.key, page.number));
+            self.pages.write(id, page.old_length, bytes(&page.value));
+        }
     }
 
     pub fn begin_batch(&mut self) {
@@ -264,12 +317,14 @@ impl Cache {
 
     pub(super) fn keep_round(&mut self) {
         self.undo.clear();
+        self.pages.keep_round();
         if !self.is_own.contains(&true) {
             self.evict(0);
         }
     }
 
     pub(super) fn undo_round(&mut self) {
+        self.pages.undo_round();
         while let Some((index, old)) = self.undo.pop() {
             self.replace(index as usize, old);
         }

@@ -8,7 +8,7 @@ use super::cache::{Cache, Stored};
 use super::filter::{Coverage, KeyFilter};
 use super::small_table::SmallTable;
 use crate::plan::{Node, Owner, Plan};
-use crate::store::{Changes, Commit, Snapshot, Store, Table};
+use crate::store::{Changes, Commit, Snapshot, Store, Table, page_table};
 
 /// Rounds wait for a commit while the caches take more than this.
 const CACHE_BYTES: usize = 128 << 20;
@@ -33,6 +33,7 @@ struct NodeState {
     caches: Vec<Cache>,
     /// By state.
     tables: Vec<Table>,
+    page_tables: Vec<Table>,
     coverage: Coverage,
     /// By state. Present for some of those that are filled from outside.
     small_tables: Vec<Option<SmallTable>>,
@@ -75,6 +76,11 @@ impl States {
                     .iter()
                     .map(|table| store.table(&table.name))
                     .collect::<Result<_>>()?,
+                page_tables: node
+                    .tables
+                    .iter()
+                    .map(|table| store.table(&page_table(&table.name)))
+                    .collect::<Result<_>>()?,
                 coverage: if is_empty { Coverage::Complete } else { Coverage::Unknown },
                 small_tables: small_tables(node, store)?,
             })
@@ -100,16 +106,21 @@ impl States {
         self.hasher.hash_one(key)
     }
 
+    /// What [`hash`](Self::hash) uses.
+    pub fn hasher(&self) -> foldhash::quality::RandomState {
+        self.hasher.clone()
+    }
+
     pub fn shard_count(&self, node: usize) -> usize {
         self.nodes[node].caches.len()
     }
 
     /// A node's caches, and what they load from.
     pub fn shards(&mut self, node: usize) -> (&mut [Cache], Stored<'_>) {
-        let NodeState { caches, tables, coverage, .. } = &mut self.nodes[node];
+        let NodeState { caches, tables, page_tables, coverage, .. } = &mut self.nodes[node];
         let is_covered = *coverage == Coverage::Complete;
         let filter = self.filter.as_ref().filter(|_| self.plan.nodes[node].is_stateful());
-        (caches, Stored { node, tables, is_covered, filter })
+        (caches, Stored { node, tables, page_tables, is_covered, filter })
     }
 
     /// The cache that has a key, and the key's entry there.
@@ -146,13 +157,14 @@ impl States {
             Owner::Outside => return Some(self.nodes[node].small_tables[state].as_ref()?.get(key)),
         };
         let hash = self.hash(key);
-        let NodeState { caches, tables, coverage, .. } = &self.nodes[writer];
+        let NodeState { caches, tables, page_tables, coverage, .. } = &self.nodes[writer];
         let cache = &caches[shard_of(hash, caches.len())];
         if let Some(entry) = cache.find(hash, key) {
             return Some(cache.value(entry, written));
         }
         let is_covered = *coverage == Coverage::Complete;
-        let stored = Stored { node: writer, tables, is_covered, filter: self.filter.as_ref() };
+        let stored =
+            Stored { node: writer, tables, page_tables, is_covered, filter: self.filter.as_ref() };
         (!stored.may_have(hash)).then_some(None)
     }
 
@@ -212,13 +224,19 @@ impl States {
     /// Adds all that changed since the last call.
     pub fn save(&mut self, commit: &mut Commit) {
         for (node, state) in self.plan.nodes.iter().zip(&mut self.nodes) {
-            let mut changes = Vec::from_iter(node.tables.iter().map(|_| Changes::default()));
+            let by_state = || Vec::from_iter(node.tables.iter().map(|_| Changes::default()));
+            let mut values = by_state();
+            let mut pages = by_state();
             for cache in &mut state.caches {
-                cache.take_changes(&mut changes);
+                cache.take_changes(&mut values);
+                cache.pages.send(&mut pages);
             }
-            for (table, changes) in node.tables.iter().zip(changes) {
-                if !changes.is_empty() {
-                    *commit.table(&table.name) = changes;
+            for ((table, values), pages) in node.tables.iter().zip(values).zip(pages) {
+                if !values.is_empty() {
+                    *commit.table(&table.name) = values;
+                }
+                if !pages.is_empty() {
+                    *commit.table(&page_table(&table.name)) = pages;
                 }
             }
         }
@@ -229,7 +247,10 @@ impl States {
     pub fn committed(&mut self) {
         let before = self.size();
         for node in &mut self.nodes {
-            node.caches.par_iter_mut().for_each(Cache::drop_deleted);
+            node.caches.par_iter_mut().for_each(|cache| {
+                cache.pages.committed();
+                cache.drop_deleted();
+            });
         }
         self.evict();
         self.sent_bytes = self.sent_bytes.saturating_sub(before - self.size());

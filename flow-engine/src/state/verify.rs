@@ -10,7 +10,7 @@ use flow_core::seam::StateKind;
 use flow_core::wording::counted;
 
 use crate::plan::{Node, Owner, Plan, TablePlan};
-use crate::store::{Catalog, Snapshot};
+use crate::store::{Catalog, Snapshot, page_table};
 
 /// No more dropped fields of one state are named.
 const MOST_FIELDS: usize = 20;
@@ -72,16 +72,19 @@ fn verify_declared(
     let place = format!("computation `{}`, state `{}`", node.spec.id, declared.name);
     let check = declared.checker(table.columns.as_ref())?;
     let mut dropped = BTreeMap::<String, u64>::new();
-    snapshot.scan(&table.name, &[], &mut |key, value| {
-        let fields = check(value).map_err(|error| format!("{error}; {FIX}"));
-        for field in BTreeSet::from_iter(
-            fields.at(|| format!("{place}, key {}", node.contract.show_key(key)))?,
-        ) {
+    let mut note = |key: &[u8], fields: Result<Vec<String>>| {
+        let fields = fields.map_err(|error| format!("{error}; {FIX}"));
+        let fields = fields.at(|| format!("{place}, key {}", node.contract.show_key(key)))?;
+        for field in BTreeSet::from_iter(fields) {
             if dropped.len() < MOST_FIELDS || dropped.contains_key(&field) {
                 *dropped.entry(field).or_default() += 1;
             }
         }
         Ok(true)
+    };
+    snapshot.scan(&table.name, &[], &mut |key, value| note(key, check(value)))?;
+    snapshot.scan(&page_table(&table.name), &[], &mut |key, page| {
+        note(&key[..key.len().saturating_sub(size_of::<u64>())], declared.check_page(page))
     })?;
 
     let mut warnings = Vec::from_iter(dropped.into_iter().map(|(field, keys)| format!(

@@ -39,6 +39,7 @@ pub struct StateEntry {
 #[serde(rename_all = "lowercase")]
 pub enum Encoding {
     Yson,
+    Collection,
     Protobuf,
     Raw,
     Row,

@@ -1,4 +1,4 @@
-//! All of one store into an empty one: for a backup, and from format 1 to format 2. Keys and values
+//! All of one store into an empty one: for a backup, and from format 1. Keys and values
 //! stay as they are, and the engine reads both kinds.
 
 use flow_core::Result;

@@ -184,19 +184,30 @@ impl Store {
 
     /// Empties a table, in as many commits as that takes.
     pub fn clear(&self, table: &str) -> Result {
-        let mut last = Vec::new();
-        while self.len(table)? > 0 {
+        self.rewrite(table, |key, value, commit| {
+            commit.table(table).replace(key, Some(value.len()), None);
+            Ok(())
+        })
+    }
+
+    /// Passes over a table, and commits the changes that its entries lead to. Those of one entry
+    /// take effect together.
+    pub fn rewrite(
+        &self,
+        table: &str,
+        mut change: impl FnMut(&[u8], &[u8], &mut Commit) -> Result,
+    ) -> Result {
+        let mut last = Some(Vec::new());
+        while let Some(after) = last.take() {
             let mut commit = Commit::default();
-            let changes = commit.table(table);
-            self.scan(table, &last.clone(), &mut |key, value| {
-                changes.replace(key, Some(value.len()), None);
-                key.clone_into(&mut last);
-                Ok(changes.size() < BULK_BYTES)
+            self.scan(table, &after, &mut |key, value| {
+                change(key, value, &mut commit)?;
+                last = (commit.size() >= BULK_BYTES).then(|| key.to_vec());
+                Ok(last.is_none())
             })?;
-            if changes.is_empty() {
-                break;
+            if commit.size() > 0 {
+                self.commit(commit)?;
             }
-            self.commit(commit)?;
         }
         Ok(())
     }

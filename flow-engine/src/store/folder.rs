@@ -14,6 +14,7 @@ use super::copy::copy;
 use super::damage::damaged;
 use super::database::Store;
 use super::format1;
+use super::format2::{self, Converted};
 use super::snapshot::Snapshot;
 use super::tree::Tree;
 
@@ -36,6 +37,7 @@ const LOCK_PATIENCE: Duration = Duration::from_millis(100);
 enum Format {
     One,
     Two,
+    Three,
 }
 
 /// A data folder, or the place for one.
@@ -56,7 +58,8 @@ impl Folder {
         // What is no data folder of ours gets no lock file either.
         self.format()?;
         let lock = self.lock()?;
-        let accepted = match self.format()? {
+        let format = self.format()?;
+        let accepted = match format {
             None => {
                 let accepted = accept(&Store::temporary())?;
                 self.create(|_| Ok(()))?;
@@ -68,18 +71,22 @@ impl Folder {
                 || Ok(()),
                 |old| {
                     let accepted = accept(old)?;
-                    tracing::info!(
-                        "converting {} to format 2, which older builds cannot read",
-                        self.name
-                    );
+                    tracing::info!("{}", self.conversion());
                     self.create(|new| copy(old, new))?;
                     Ok(accepted)
                 },
             )?,
-            Some(Format::Two) => accept(&self.inspect()?)?,
+            Some(Format::Two) => accept(&Converted(&self.inspect()?))?,
+            Some(Format::Three) => accept(&self.inspect()?)?,
         };
         self.finish_creating().at(|| self.cannot_write())?;
         let store = Store::on(Tree::open(&self.path.join(STORE), &self.name)?, Some(lock))?;
+        if format == Some(Format::Two) {
+            tracing::info!("{}", self.conversion());
+            format2::convert(&store)?;
+            let written = self.write_format().and_then(|()| disk::sync_folder(&self.path));
+            written.at(|| self.cannot_write())?;
+        }
         store.reclaim()?;
         Ok((accepted, store))
     }
@@ -126,12 +133,13 @@ impl Folder {
     pub fn first_change(&self) -> Result<Option<String>> {
         Ok(match self.format()? {
             None => Some(format!("{} is made", self.name)),
-            Some(Format::One) => Some(format!(
-                "{} is converted to format 2, which older builds cannot read",
-                self.name
-            )),
-            Some(Format::Two) => None,
+            Some(Format::One | Format::Two) => Some(self.conversion()),
+            Some(Format::Three) => None,
         })
+    }
+
+    fn conversion(&self) -> String {
+        format!("{} is converted to format 3, which older builds cannot read", self.name)
     }
 
     /// Whether a process has it open.
@@ -153,7 +161,7 @@ impl Folder {
             Some(Format::One) => {
                 format1::read(&self.path, &self.name, || self.lock(), |old| read(old))
             }
-            Some(Format::Two) => {
+            Some(format) => {
                 let path = self.store_path();
                 let tree = match Tree::snapshot(&path, &self.name) {
                     // A run has just given the store its name.
@@ -162,7 +170,8 @@ impl Folder {
                     }
                     tree => tree,
                 };
-                read(&Store::on(tree?, None)?)
+                let store = Store::on(tree?, None)?;
+                if format == Format::Two { read(&Converted(&store)) } else { read(&store) }
             }
         }
     }
@@ -189,8 +198,9 @@ impl Folder {
         match text.trim().strip_prefix(FORMAT_PREFIX).and_then(|number| number.parse().ok()) {
             Some(1u32) => Ok(Some(Format::One)),
             Some(2) => Ok(Some(Format::Two)),
-            Some(newer @ 3..) => bail!(
-                "{} has format {newer}, and this build reads formats 1 and 2; use a newer build",
+            Some(3) => Ok(Some(Format::Three)),
+            Some(newer @ 4..) => bail!(
+                "{} has format {newer}, and this build reads formats 1 to 3; use a newer build",
                 self.name
             ),
             _ => Err(damaged(&self.name, "its FORMAT file is unreadable")),
@@ -251,7 +261,7 @@ impl Folder {
     fn write_format(&self) -> io::Result<()> {
         let new = self.path.join("FORMAT.new");
         let mut file = File::create(&new)?;
-        writeln!(file, "{FORMAT_PREFIX}2")?;
+        writeln!(file, "{FORMAT_PREFIX}3")?;
         file.sync_all()?;
         disk::sync_folder(&self.path)?;
         fs::rename(new, self.path.join(FORMAT_FILE))

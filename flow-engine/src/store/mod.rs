@@ -8,6 +8,7 @@ mod damage;
 mod database;
 mod folder;
 mod format1;
+mod format2;
 mod lengths;
 mod listing;
 mod long_keys;

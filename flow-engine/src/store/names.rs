@@ -7,6 +7,15 @@ pub fn state_table(computation: &str, state: &str) -> String {
     format!("state/{computation}/{state}")
 }
 
+/// The pages of the collections in a state's table.
+pub fn page_table(state_table: &str) -> String {
+    state_table.replacen("state/", "pages/", 1)
+}
+
+pub fn page_key(key: &[u8], number: u64) -> Vec<u8> {
+    [key, &number.to_be_bytes()].concat()
+}
+
 pub fn joined_table(computation: &str, state: &str) -> String {
     format!("joined/{computation}/{state}")
 }
@@ -47,8 +56,10 @@ pub(super) fn is_discarded(table: &str) -> bool {
 /// Whether a table has a computation's state, timers or waiting messages.
 pub fn belongs_to(table: &str, computation: &str) -> bool {
     let mut parts = table.split('/');
-    matches!(parts.next(), Some("state" | "joined" | "timers" | "holds" | "inbox" | "sorting"))
-        && parts.next() == Some(computation)
+    matches!(
+        parts.next(),
+        Some("state" | "pages" | "joined" | "timers" | "holds" | "inbox" | "sorting")
+    ) && parts.next() == Some(computation)
 }
 
 /// The same table of another computation or source.

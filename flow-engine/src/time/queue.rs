@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
 use flow_core::Result;
+use flow_core::operators::names::ORDER;
 use flow_core::operators::waits_for_rows;
 use flow_core::spec::{TimeKind, TimerSpec};
 
@@ -64,8 +65,10 @@ impl TimerQueue {
             stream: global(&spec.id),
             kind: spec.kind,
             watches: watches.map(|(id, delay)| (global(id), delay)).collect(),
-            // A failed call sets its timer again to wait for a retry.
-            ends_with_input: waits_for_rows(&spec.id) && !node.calls_out(),
+            // It is set again to wait for a retry, and under `in_order` for the user's timers.
+            ends_with_input: waits_for_rows(&spec.id)
+                && !node.calls_out()
+                && (spec.id != ORDER || node.spec.timers.len() == 1),
             merges: spec.deduplicates,
             table: timer_table(&node.spec.id, &spec.id),
             hold_table: hold_table(&node.spec.id, &spec.id),

@@ -100,6 +100,9 @@ pub fn check(computation @ Computation { settings, fields, .. }: &Computation) -
                     "a `swift` computation is recomputed, so it has no state, timers or visitors; take `swift` out",
                 )
             }
+            Role::Timer { is_deadline: true, .. } if settings.timer_batch.is_some() => {
+                Some("a `Deadline` fires alone; take `timer_batch` out, or make this a `Timer`")
+            }
             Role::Timer { .. } | Role::Visitor(_) if is_source => {
                 Some("a source has no timers or visitors; move this to a keyed computation")
             }

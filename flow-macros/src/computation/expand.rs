@@ -250,7 +250,12 @@ impl Parts {
                     quote!(__flow::Writes { record: #constant, named: #stream, from: &[#(#from),*] }),
                 )
             }
-            Role::Timer { name, kind, rearms, from } => {
+            Role::Timer { name, kind, rearms, from, is_deadline } => {
+                let deadline = option(is_deadline.then(|| {
+                    let state = format!("flow-deadline-{}", name.value());
+                    self.states.push(quote!(__flow::StateDefinition::deadline(#state)));
+                    self.states.len() - 1
+                }));
                 let handler =
                     match (&computation.settings.timer_batch, computation.settings.asyncness) {
                         (Some(_), _) => "timer_batch",
@@ -271,7 +276,7 @@ impl Parts {
                 let from = origins(from);
                 (
                     &mut self.timers,
-                    quote!(__flow::TimerDefinition { name: #name, kind: __flow::TimeKind::#kind, rearms: #rearms, from: &[#(#from),*] }),
+                    quote!(__flow::TimerDefinition { name: #name, kind: __flow::TimeKind::#kind, rearms: #rearms, from: &[#(#from),*], deadline: #deadline }),
                 )
             }
             Role::Visitor(name) => {
@@ -308,12 +313,18 @@ impl Parts {
 
     fn state(
         &mut self,
-        State { name, was, owner, format, key, .. }: &State,
+        State { name, was, owner, format, key, is_collection, .. }: &State,
         ty: &Type,
     ) -> TokenStream {
         let constant = format_ident!("__STATE_{}", self.states.len());
         let span = ty.span();
-        let default = if *owner == Owner::Internal { "yson" } else { "row" };
+        let (ty, default) = match owner {
+            _ if *is_collection => {
+                (quote_spanned!(span=> <#ty as __flow::CollectionField>::Root), "collection")
+            }
+            Owner::Internal => (ty.to_token_stream(), "yson"),
+            Owner::External | Owner::Joined => (ty.to_token_stream(), "row"),
+        };
         let codec = format
             .clone()
             .map_or_else(|| Ident::new(default, span), |format| respan(&format, span));

@@ -22,6 +22,10 @@ const ATTRIBUTES: [&str; 11] = [
     "window",
 ];
 
+/// Each collection as a field, and as a function's argument.
+pub const COLLECTIONS: [(&str, &str); 3] =
+    [("MapState", "MapMut"), ("SetState", "SetMut"), ("ListState", "ListMut")];
+
 pub struct Field {
     pub name: Ident,
     /// The type that the user chose: of the state, the message, the parameter or the resource.
@@ -39,6 +43,7 @@ pub enum Role {
         name: LitStr,
         kind: Option<Ident>,
         rearms: bool,
+        is_deadline: bool,
         from: Vec<Origin>,
     },
     Visitor(LitStr),
@@ -68,6 +73,8 @@ pub struct State {
     pub format: Option<Ident>,
     pub key: Vec<LitStr>,
     pub ttl: Option<Ttl>,
+    /// Whether the field is a `MapState`, a `SetState` or a `ListState`.
+    pub is_collection: bool,
 }
 
 pub struct Ttl {
@@ -126,15 +133,24 @@ impl Field {
                 return Err(Error::new(stream.span(), fix));
             }
             Role::Window { .. } => Role::Window { result: None },
+            Role::State(state) if COLLECTIONS.iter().any(|(field, _)| is_named(ty, field)) => {
+                return Ok(Self::new(name, ty, Role::State(state.into_collection(ty)?)));
+            }
             role => role,
         };
         let (inner, expected) = match &role {
             Role::State(State { owner: Owner::Joined, .. }) => {
                 (inside(ty, "Joined"), "joined state is read-only; make the field `Joined<T>`")
             }
-            Role::State(_) => (inside(ty, "State"), "make the field `State<T>`"),
+            Role::State(_) => (
+                inside(ty, "State"),
+                "make the field `State<T>`, `MapState<K, V>`, `SetState<T>` or `ListState<T>`",
+            ),
             Role::Output { .. } => (inside(ty, "Stream"), "make the field `Stream<YourMessage>`"),
-            Role::Timer { .. } => (is_named(ty, "Timer").then_some(ty), "make the field a `Timer`"),
+            Role::Timer { is_deadline, .. } => (
+                (*is_deadline || is_named(ty, "Timer")).then_some(ty),
+                "make the field a `Timer` or a `Deadline`",
+            ),
             Role::Visitor(_) => {
                 (is_named(ty, "Visitor").then_some(ty), "make the field a `Visitor`")
             }
@@ -192,7 +208,8 @@ impl Role {
             "timer" => Self::Timer {
                 name: id()?,
                 kind: options.choice(&["event_time", "system_time", "current_time"])?,
-                rearms: options.flag("rearms")?.is_some(),
+                rearms: options.flag("rearms")?.is_some() || is_named(ty, "Deadline"),
+                is_deadline: is_named(ty, "Deadline"),
                 from,
             },
             "output" => Self::Output { stream: options.name(), from },
@@ -231,6 +248,10 @@ impl Role {
         let needs = [
             ("Counter", "#[counter(\"name\")]"),
             ("State", "#[state(\"name\")]"),
+            ("MapState", "#[state(\"name\")]"),
+            ("SetState", "#[state(\"name\")]"),
+            ("ListState", "#[state(\"name\")]"),
+            ("Deadline", "#[timer(\"name\", event_time)]"),
             ("Joined", "#[joined_state(\"/name\")]"),
             ("Timer", "#[timer(\"name\", current_time)]"),
             ("Visitor", "#[visitor(\"name\")]"),
@@ -277,9 +298,24 @@ impl State {
             was,
             owner,
             ttl,
+            is_collection: false,
             format: options.choice(&["protobuf", "raw"])?,
             key: options.list("key", "[\"column\"]")?,
         })
+    }
+
+    pub fn into_collection(self, ty: &Type) -> Result<Self> {
+        match (self.owner, &self.format) {
+            (Owner::Internal, None) => Ok(Self { is_collection: true, ..self }),
+            (Owner::Internal, Some(format)) => Err(Error::new(
+                format.span(),
+                "a collection is stored through serde; take this out",
+            )),
+            _ => Err(Error::new_spanned(
+                ty,
+                "a collection is internal; mark it `#[state(\"name\")]`",
+            )),
+        }
     }
 
     fn check_name(name: &LitStr, owner: Owner) -> Result<()> {

@@ -8,10 +8,10 @@ use syn::{Error, FnArg, Ident, ItemFn, LitStr, Pat, PatType, Result};
 use super::attribute::{Input, Settings};
 use super::check;
 use super::declaration::Computation;
-use super::field::{Field, Owner, Role, only_attribute};
+use super::field::{COLLECTIONS, Field, Owner, Role, only_attribute};
 use super::time_options::{Kind, Operator};
 use crate::options::{Options, scoped};
-use crate::types::{behind, inside, is_named, with_lifetime};
+use crate::types::{behind, inside, is_named, type_arguments, with_lifetime};
 
 /// The handler that a kind of function becomes.
 struct Signature {
@@ -192,6 +192,14 @@ fn message(argument: &PatType, settings: &Settings) -> Result<(Input, TokenStrea
     Ok((Input { ty: with_lifetime(inner, "'static"), streams }, passed))
 }
 
+/// The field that stands for an argument such as `MapMut<'_, K, V>`.
+fn collection_field(ty: &syn::Type, runtime: &impl ToTokens) -> Option<syn::Type> {
+    let (field, _) = COLLECTIONS.iter().find(|(_, guard)| is_named(ty, guard))?;
+    let field = Ident::new(field, ty.span());
+    let types = type_arguments(ty);
+    Some(syn::parse_quote_spanned!(ty.span()=> #runtime::#field<#(#types),*>))
+}
+
 #[derive(Default)]
 struct Call {
     fields: Vec<Field>,
@@ -253,7 +261,13 @@ impl Call {
             Pat::Ident(pattern) => pattern.ident.clone(),
             other => format_ident!("argument_{}", self.passed.len(), span = other.span()),
         };
-        let role = Role::parse(&name, ty, &argument.attrs)?;
+        let mut role = Role::parse(&name, ty, &argument.attrs)?;
+        let collection = collection_field(bare, &settings.runtime);
+        if collection.is_some()
+            && let Role::State(state) = role
+        {
+            role = Role::State(state.into_collection(ty)?);
+        }
         let refuse = |fix: &str| Error::new_spanned(ty, fix);
         let guard = Ident::new(&format!("__guard_{}", self.passed.len()), Span::call_site());
         let (wrapper, inner, passed) = match &role {
@@ -268,6 +282,20 @@ impl Call {
                     name.span(),
                     "a batch mixes keys; use `per_key`, or a struct with `state.get(&cx.of(&message))`",
                 ));
+            }
+            Role::State(_)
+                if let Some((field, _)) =
+                    COLLECTIONS.iter().find(|(field, _)| is_named(bare, field)) =>
+            {
+                return Err(refuse(&format!(
+                    "a function takes its key's collection: `&mut {}<..>`",
+                    field.replace("State", "Mut")
+                )));
+            }
+            Role::State(_) if let Some(field) = &collection => {
+                behind(ty, true).ok_or_else(|| refuse("take a collection by `&mut`"))?;
+                self.guards.push(quote!(let mut #guard = self.#name.get(__cx)?;));
+                (None, field, quote!(&mut #guard))
             }
             Role::State(state) if state.owner == Owner::Joined => {
                 let inner = inside(ty, "Option").and_then(|inner| behind(inner, false));

@@ -6,7 +6,7 @@ use syn::{Error, Ident, LitStr, Result};
 
 use crate::options::{Options, check_zone};
 
-const WINDOWS: &str = "`tumbling(\"1m\")`, `sliding(\"5m\", every = \"1m\")`, `daily(\"Europe/Berlin\")` or `session(\"30m\")`";
+const WINDOWS: &str = "`tumbling(\"1m\")`, `sliding(\"5m\", every = \"1m\")`, `daily(\"Europe/Berlin\")`, `weekly(\"UTC\")`, `monthly(\"UTC\")` or `session(\"30m\")`";
 const JOINS: &str = "`interval(\"0s\", \"15m\")`, `as_of` or `as_of(within = \"1d\")`";
 
 pub struct Operator {
@@ -31,8 +31,12 @@ pub struct Window {
 
 pub enum Layout {
     Tumbling(LitStr),
-    Sliding { size: LitStr, every: LitStr },
-    Daily(LitStr),
+    Sliding {
+        size: LitStr,
+        every: LitStr,
+    },
+    /// With the name of the runtime's `CalendarUnit`.
+    Calendar(&'static str, LitStr),
     Session(LitStr),
 }
 
@@ -117,6 +121,8 @@ impl Window {
                 (&["every", "offset", "early", "current_time"], "sliding(\"5m\", every = \"1m\")")
             }
             "daily" => (&["early", "current_time"], "daily(\"Europe/Berlin\")"),
+            "weekly" => (&["early", "current_time"], "weekly(\"Europe/Berlin\")"),
+            "monthly" => (&["early", "current_time"], "monthly(\"Europe/Berlin\")"),
             "session" => (&["early", "current_time"], "session(\"30m\")"),
             _ => {
                 return Err(
@@ -134,7 +140,10 @@ impl Window {
                 let every = options.value("every", "\"1m\"")?.ok_or_else(incomplete)?;
                 Layout::Sliding { size: first, every }
             }
-            "daily" => check_zone(&first).map(|()| Layout::Daily(first))?,
+            "daily" => check_zone(&first).map(|()| Layout::Calendar("Day", first))?,
+            "weekly" => check_zone(&first).map(|()| Layout::Calendar("Week", first))?,
+            "monthly" => check_zone(&first).map(|()| Layout::Calendar("Month", first))?,
+
             _ => Layout::Session(first),
         };
         let window = Self {

@@ -20,7 +20,17 @@ fn print(snapshot: &dyn Snapshot, computation: &str, state: &str, mut limit: u64
     let table = state_table(computation, name);
     let mut out = BufWriter::new(std::io::stdout().lock());
     snapshot.scan(&table, &[], &mut |key, value| {
-        let line = serde_json::to_string(&StateLine { key_schema, name, entry, key, value })?;
+        let line = StateLine {
+            snapshot,
+            table: &table,
+            most_pages: u64::MAX,
+            key_schema,
+            name,
+            entry,
+            key,
+            value,
+        };
+        let line = serde_json::to_string(&line)?;
         writeln!(out, "{line}").map_err(ClosedPipe::or)?;
         limit -= 1;
         Ok(limit > 0)

@@ -7,7 +7,7 @@ use flow_core::definition::Computation;
 use flow_core::operators::is_operator_timer;
 use flow_core::record::{Binding, Record};
 use flow_core::row::Cells;
-use flow_core::seam::{Batch, Contract, Effects, Input, MessageId, Role, StateRows};
+use flow_core::seam::{Batch, Contract, Effects, Input, MessageId, Role, StateRows, WholeValues};
 use flow_core::time::Timestamp;
 use flow_core::wording::choices;
 use flow_engine::{Node, Plan, Processor};
@@ -305,7 +305,7 @@ impl TestComputation {
             StateRows { schema: table.columns.as_ref(), values }
         });
         let batch = Batch {
-            states: states.collect(),
+            state: Box::new(WholeValues(states.collect())),
             keys: keys.clone(),
             inputs,
             watermarks: &self.watermarks,
@@ -320,6 +320,7 @@ impl TestComputation {
             self.pool.install(|| code.process(&batch)).map_err(|failure| failure.error)?;
         let contract = node.contract.clone();
         contract.refuse_late_rows(&batch, &effects).map_err(|failure| failure.error)?;
+        drop(batch);
         for change in &effects.states {
             self.store(
                 change.state as usize,

@@ -51,8 +51,8 @@ fn a_newer_or_damaged_folder_is_left_alone() {
     let format = run.read("data/FORMAT");
     let has_state = |bytes: &[u8]| bytes.windows(5).any(|name| name == b"total");
     let (path, store) = contents(&run).into_iter().find(|(_, bytes)| has_state(bytes)).unwrap();
-    run.write("data/FORMAT", "flow data folder, format 3\n");
-    refuses_untouched(&run, &["format 3", "newer build"]);
+    run.write("data/FORMAT", "flow data folder, format 4\n");
+    refuses_untouched(&run, &["format 4", "newer build"]);
     run.write("data/FORMAT", format);
     fs::write(&path, &store[..store.len() / 3]).unwrap();
     refuses_untouched(&run, &["damaged"]);

@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod checks;
+mod collections;
 mod commands;
 mod configuration;
 mod crashes;
@@ -20,6 +21,7 @@ mod outputs;
 mod running;
 mod strains;
 mod time;
+mod timers;
 mod urls;
 mod values;
 

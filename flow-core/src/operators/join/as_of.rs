@@ -5,9 +5,10 @@ use std::time::Duration;
 use super::pair::{LEFT, Pair, PairFunction, RIGHT, shape};
 use crate::Result;
 use crate::function::{Context, Interceptor, Output};
+use crate::operators::deliveries::Deliveries;
 use crate::operators::inputs::{InputStream, has_null_key, watermark};
 use crate::operators::micros::{self, END_OF_TIME, Micros};
-use crate::operators::waiting::{Reader, Row, Waiting, WaitingRows};
+use crate::operators::waiting::{Row, Timeline, Waiting};
 use crate::operators::{Late, Site, TimeOperator};
 use crate::seam::{Instance, Role};
 use crate::time::MAX_EVENT_TIME;
@@ -55,6 +56,10 @@ impl TimeOperator for AsOfJoin {
         self.within.is_none().then_some(VISIT_PERIOD)
     }
 
+    fn had_pages(&self) -> bool {
+        true
+    }
+
     fn check_state(&self, site: &Site<'_>, stored: &[u8]) -> Result {
         self.waiting(site)?.check_state(stored)
     }
@@ -93,19 +98,18 @@ impl Joiner {
     ) -> Result {
         let (_, input) = cx.input()?;
         let time = stream.time_of(input)?;
-        let mut state = self.waiting.open(cx)?;
-        let released = state.as_ref().map_or(0, |waiting| waiting.rows.floor(LEFT));
-        if time < watermark(cx).max(released) {
+        let mut rows = self.waiting.open(cx)?;
+        if time < watermark(cx).max(rows.head().floors[LEFT]) {
             return stream.set_aside(input, out, cx);
         }
         stream.check(input, cx)?;
-        if has_null_key(input, cx)? {
-            return self.deliver(Row::of(input), None, time, instance, out, cx);
+        if !has_null_key(input, cx)? {
+            self.waiting.keep(&mut rows, (LEFT, time), &[], cx)?;
+            rows.head().alarm.set(time + 1, time, out);
+        } else if self.join.keeps_unmatched {
+            let alone = Pair::new(LEFT, Row::of(input), None);
+            alone.deliver(self.join.function, time, instance, out, cx)?;
         }
-
-        let waiting = state.get_or_insert_with(|| self.waiting.empty());
-        self.waiting.keep(&mut waiting.rows, (LEFT, time), &[], cx)?;
-        waiting.alarm.set(time + 1, time, out);
         Ok(())
     }
 
@@ -118,39 +122,42 @@ impl Joiner {
         if time < watermark(cx) {
             stream.set_aside(input, out, cx)?;
         }
-        let mut state = self.waiting.open(cx)?;
-        let is_superseded = state.as_ref().is_some_and(|waiting| time < waiting.rows.floor(RIGHT));
+        let mut rows = self.waiting.open(cx)?;
+        let is_superseded = time < rows.head().floors[RIGHT];
         if is_superseded || has_null_key(input, cx)? {
             return Ok(());
         }
 
-        let waiting = state.get_or_insert_with(|| self.waiting.empty());
-        self.waiting.keep(&mut waiting.rows, (RIGHT, time), &[], cx)?;
-        if let Some(due) = self.next_removal(&waiting.rows.read(cx)?)? {
-            waiting.alarm.set(due, due.max(watermark(cx)), out);
+        self.waiting.keep(&mut rows, (RIGHT, time), &[], cx)?;
+        if let Some(due) = self.next_removal(&rows)? {
+            rows.head().alarm.set(due, due.max(watermark(cx)), out);
         }
         Ok(())
     }
 
     fn release(&self, instance: &Instance, out: &mut Output<'_>, cx: &Context<'_>) -> Result {
-        let mut state = self.waiting.open(cx)?;
-        let Some(waiting) = &mut *state else { return Ok(()) };
-        let reached = waiting.alarm.ring(cx)?.max(watermark(cx));
+        let join = &self.join;
+        let mut rows = self.waiting.open(cx)?;
+        let reached = rows.head().alarm.ring(cx)?.max(watermark(cx));
 
-        let rows = waiting.rows.read(cx)?;
-        let end = reached.min(rows.end_of_share(LEFT, 0)?);
-        for entry in rows.range(LEFT, 0..end)? {
+        let end = rows.end_of_share(LEFT, 0..reached)?;
+        let mut deliveries = Deliveries::default();
+        for entry in rows.between(LEFT, 0..end) {
             let (time, value) = entry?;
-            let right = rows.last(RIGHT, self.join.oldest_for(time)..time + 1)?;
+            let left = self.waiting.row(value)?;
+            let right = rows.last(RIGHT, join.oldest_for(time)..time + 1)?;
             let right = right.map(|(_, value)| self.waiting.row(value)).transpose()?;
-            self.deliver(self.waiting.row(value)?, right, time, instance, out, cx)?;
+            if right.is_some() || join.keeps_unmatched {
+                let pair = Pair::new(LEFT, left, right);
+                let handle = |out: &mut Output<'_>| (join.function)(instance, pair, out, cx);
+                deliveries.call(time, (out, cx), handle, || left.describe(time, cx))?;
+            }
         }
         let latest = rows.last(RIGHT, 0..end)?.map_or(0, |(time, _)| time);
-        drop(rows);
 
-        waiting.rows.remove_before([end, latest.max(self.join.oldest_for(end))], cx)?;
-        self.arm(waiting, out, cx)?;
-        Self::reclaim(&mut state, cx)
+        rows.remove_before([end, latest.max(join.oldest_for(end))])?;
+        self.arm(&mut rows, out)?;
+        Self::reclaim(&mut rows)
     }
 
     /// A host that knows that the input has ended says so by the time of its last visits.
@@ -158,55 +165,33 @@ impl Joiner {
         if cx.input()?.1.event_time < MAX_EVENT_TIME {
             return Ok(());
         }
-        let mut state = self.waiting.open(cx)?;
-        if let Some(waiting) = &mut *state {
-            waiting.has_ended = true;
-        }
-        Self::reclaim(&mut state, cx)
+        let mut rows = self.waiting.open(cx)?;
+        rows.head().has_ended = true;
+        Self::reclaim(&mut rows)
     }
 
-    fn reclaim(state: &mut Option<WaitingRows>, cx: &Context<'_>) -> Result {
-        if let Some(waiting) = state
-            && waiting.has_ended
-            && waiting.rows.read(cx)?.first(LEFT, 0)?.is_none()
-        {
-            waiting.rows.clear(cx)?;
+    fn reclaim(rows: &mut Timeline<'_>) -> Result {
+        if rows.head().has_ended && rows.first(LEFT, 0)?.is_none() {
+            rows.clear()?;
         }
-        state.take_if(|waiting| waiting.rows.is_empty());
+        rows.forget_if_empty();
         Ok(())
     }
 
-    fn arm(&self, waiting: &mut WaitingRows, out: &mut Output<'_>, cx: &Context<'_>) -> Result {
-        let rows = waiting.rows.read(cx)?;
+    fn arm(&self, rows: &mut Timeline<'_>, out: &mut Output<'_>) -> Result {
         let first_left = rows.first(LEFT, 0)?;
-        let due =
-            first_left.map(|time| time + 1).into_iter().chain(self.next_removal(&rows)?).min();
+        let due = first_left.map(|time| time + 1).into_iter().chain(self.next_removal(rows)?).min();
         if let Some(due) = due {
-            waiting.alarm.set(due, due.min(first_left.unwrap_or(END_OF_TIME)), out);
+            rows.head().alarm.set(due, due.min(first_left.unwrap_or(END_OF_TIME)), out);
         }
         Ok(())
     }
 
     /// When the first right row is superseded, or too old.
-    fn next_removal(&self, rows: &Reader<'_>) -> Result<Option<Micros>> {
+    fn next_removal(&self, rows: &Timeline<'_>) -> Result<Option<Micros>> {
         let Some(first) = rows.first(RIGHT, 0)? else { return Ok(None) };
         // Rounded up, or each right row would leave a timer behind when the next overtakes it.
         let too_old = self.join.within.map(|within| (first / within + 2) * within);
         Ok(rows.first(RIGHT, first + 1)?.into_iter().chain(too_old).min().map(|time| time + 1))
-    }
-
-    fn deliver(
-        &self,
-        left: Row<'_>,
-        right: Option<Row<'_>>,
-        time: Micros,
-        instance: &Instance,
-        out: &mut Output<'_>,
-        cx: &Context<'_>,
-    ) -> Result {
-        if right.is_none() && !self.join.keeps_unmatched {
-            return Ok(());
-        }
-        Pair::new(LEFT, left, right).deliver(self.join.function, time, instance, out, cx)
     }
 }

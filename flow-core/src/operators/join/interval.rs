@@ -8,9 +8,10 @@ use std::ops::Range;
 use super::pair::{LEFT, Pair, PairFunction, RIGHT, shape};
 use crate::Result;
 use crate::function::{Context, Interceptor, Output};
+use crate::operators::deliveries::Deliveries;
 use crate::operators::inputs::{InputStream, has_null_key, watermark};
 use crate::operators::micros::{self, Micros};
-use crate::operators::waiting::{Lane, Row, Waiting, WaitingRows};
+use crate::operators::waiting::{Lane, Row, Timeline, Waiting};
 use crate::operators::{Late, Site, TimeOperator};
 use crate::seam::Instance;
 
@@ -70,6 +71,10 @@ impl TimeOperator for IntervalJoin {
         Some(self.late)
     }
 
+    fn had_pages(&self) -> bool {
+        true
+    }
+
     fn check_state(&self, site: &Site<'_>, stored: &[u8]) -> Result {
         self.waiting(site)?.check_state(stored)
     }
@@ -108,9 +113,8 @@ impl Joiner {
         let time = stream.time_of(input)?;
         let row = Row::of(input);
 
-        let mut state = self.waiting.open(cx)?;
-        let settled = state.as_ref().map_or(0, |waiting| waiting.settled[side]);
-        if time < watermark(cx).max(settled) {
+        let mut rows = self.waiting.open(cx)?;
+        if time < watermark(cx).max(rows.head().settled[side]) {
             return stream.set_aside(input, out, cx);
         }
         stream.check(input, cx)?;
@@ -121,57 +125,57 @@ impl Joiner {
             return Ok(());
         }
 
-        let waiting = state.get_or_insert_with(|| self.waiting.empty());
-        for entry in waiting.rows.read(cx)?.range(other(side), join.partner_times(side, time))? {
+        for entry in rows.between(other(side), join.partner_times(side, time)) {
             let (partner_time, value) = entry?;
             let pair = Pair::new(side, row, Some(self.waiting.row(value)?));
             pair.deliver(join.function, time.max(partner_time), instance, out, cx)?;
         }
-        self.waiting.keep(&mut waiting.rows, (side, time), &[], cx)?;
-        waiting.alarm.set(time + join.wait(side) + 1, time, out);
+        self.waiting.keep(&mut rows, (side, time), &[], cx)?;
+        rows.head().alarm.set(time + join.wait(side) + 1, time, out);
         Ok(())
     }
 
     fn settle(&self, instance: &Instance, out: &mut Output<'_>, cx: &Context<'_>) -> Result {
         let join = &self.join;
-        let mut state = self.waiting.open(cx)?;
-        let Some(waiting) = &mut *state else { return Ok(()) };
-        let mut reached = waiting.alarm.ring(cx)?.max(watermark(cx));
+        let mut rows = self.waiting.open(cx)?;
+        let mut reached = rows.head().alarm.ring(cx)?.max(watermark(cx));
+        let settled = rows.head().settled;
 
-        let rows = waiting.rows.read(cx)?;
         let outer_sides = || [LEFT, RIGHT].into_iter().filter(|&side| join.keeps_unmatched[side]);
         for side in outer_sides() {
-            reached =
-                reached.min(rows.end_of_share(side, waiting.settled[side])? + join.wait(side));
+            let wait = join.wait(side);
+            reached = rows.end_of_share(side, settled[side]..reached - wait)? + wait;
         }
+        let mut deliveries = Deliveries::default();
         for side in outer_sides() {
-            for entry in rows.range(side, waiting.settled[side]..reached - join.wait(side))? {
+            for entry in rows.between(side, settled[side]..reached - join.wait(side)) {
                 let (time, value) = entry?;
                 if rows.last(other(side), join.partner_times(side, time))?.is_none() {
-                    let alone = Pair::new(side, self.waiting.row(value)?, None);
-                    alone.deliver(join.function, time, instance, out, cx)?;
+                    let row = self.waiting.row(value)?;
+                    let alone = Pair::new(side, row, None);
+                    let handle = |out: &mut Output<'_>| (join.function)(instance, alone, out, cx);
+                    deliveries.call(time, (out, cx), handle, || row.describe(time, cx))?;
                 }
             }
         }
-        drop(rows);
 
         let sides = [LEFT, RIGHT];
-        waiting.settled = sides.map(|side| waiting.settled[side].max(reached - join.wait(side)));
-        waiting.rows.remove_before(sides.map(|side| reached - join.retention(side)), cx)?;
-        self.arm(waiting, out, cx)?;
-        state.take_if(|waiting| waiting.rows.is_empty());
+        rows.head().settled = sides.map(|side| settled[side].max(reached - join.wait(side)));
+        rows.remove_before(sides.map(|side| reached - join.retention(side)))?;
+        self.arm(&mut rows, out)?;
+        rows.forget_if_empty();
         Ok(())
     }
 
     /// The timer holds the watermark at the first row that may yet be in a result.
-    fn arm(&self, waiting: &mut WaitingRows, out: &mut Output<'_>, cx: &Context<'_>) -> Result {
-        let rows = waiting.rows.read(cx)?;
+    fn arm(&self, rows: &mut Timeline<'_>, out: &mut Output<'_>) -> Result {
+        let settled = rows.head().settled;
         let mut next: Option<(Micros, Micros)> = None;
         let mut note = |due: Micros, hold: Micros| {
             next = Some(next.map_or((due, hold), |first| (first.0.min(due), first.1.min(hold))));
         };
         for side in [LEFT, RIGHT] {
-            if let Some(time) = rows.first(side, waiting.settled[side])? {
+            if let Some(time) = rows.first(side, settled[side])? {
                 note(time + self.join.wait(side) + 1, time);
             }
             if let Some(time) = rows.first(side, 0)? {
@@ -180,7 +184,7 @@ impl Joiner {
             }
         }
         if let Some((due, hold)) = next {
-            waiting.alarm.set(due, hold, out);
+            rows.head().alarm.set(due, hold, out);
         }
         Ok(())
     }

@@ -36,7 +36,7 @@ impl<'a> Pair<'a> {
         Ok(self.optional::<M>(side, cx)?.ok_or("a side of the join has no row")?)
     }
 
-    /// Calls `function`, whose output gets the event time `time`.
+    /// Calls `function` for a row that has just come. Its output gets the event time `time`.
     pub(super) fn deliver(
         self,
         function: PairFunction,

@@ -2,10 +2,8 @@
 
 mod columns;
 mod rows;
-mod run;
 mod timeline;
 
-pub use rows::WaitingRows;
-pub(super) use rows::{Row, Waiting};
-pub use run::Run;
-pub(super) use timeline::{Lane, Reader, Timeline};
+pub(super) use rows::{Row, Waiting, readable};
+pub use timeline::WaitingRows;
+pub(super) use timeline::{Head, Lane, Timeline};

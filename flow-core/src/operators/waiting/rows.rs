@@ -1,59 +1,43 @@
 //! Messages that wait for the watermark, as ordering and joins keep them.
 
-use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::columns::{Columns, untyped_inputs};
-use super::{Lane, Timeline};
-use crate::function::{Context, StateMut};
-use crate::operators::alarm::Alarm;
-use crate::operators::inputs::Inputs;
+use super::{Head, Lane, Timeline};
+use crate::collections::Untyped;
+use crate::function::Context;
+use crate::operators::inputs::{Inputs, schema_of};
 use crate::operators::micros::{Micros, SECOND};
 use crate::operators::readable::instant;
-use crate::operators::time_operator::state;
 use crate::operators::{Late, Site, shape};
 use crate::schema::ReadableRow;
-use crate::seam::{Input, MessageId};
+use crate::seam::{Delivered, Input, MessageId};
 use crate::yson::{self, Map, Yson};
 use crate::{Result, varint};
 
-/// One key's waiting messages.
-#[derive(Serialize, Deserialize)]
-pub struct WaitingRows {
-    shape: String,
-    columns: String,
-    pub(in crate::operators) alarm: Alarm,
-    /// By lane, the time before which rows have had all their results, though they may be kept.
-    pub(in crate::operators) settled: [Micros; 2],
-    /// No more input will come.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub(in crate::operators) has_ended: bool,
-    pub(in crate::operators) rows: Timeline,
-}
-
-impl WaitingRows {
-    pub(in crate::operators) fn readable(&self) -> Result<Map> {
-        let inputs = untyped_inputs(&self.columns)?;
-        let mut waiting = Vec::new();
-        for entry in self.rows.recent()? {
-            let (time, value) = entry?;
-            let (place, _, payload) = split_parts(value)?;
+pub(in crate::operators) fn readable(stored: Untyped) -> Result<Map> {
+    let head: Head = stored.header.parse()?;
+    let inputs = untyped_inputs(&head.columns)?;
+    let mut waiting = Vec::new();
+    for (place, value) in stored.entries {
+        let (_, time, _): (Lane, Micros, u64) = place.parse()?;
+        let mut entry = Map::from_iter([("time", instant(time))]);
+        // A timer of `in_order` has no value.
+        if let Yson::String(value) = value
+            && !value.is_empty()
+        {
+            let (place, _, payload) = split_parts(&value)?;
             let (stream, schema) = inputs.get(place).ok_or("a waiting row is of no input")?;
-            let row =
-                yson::from_slice(&yson::to_binary(&ReadableRow(schema, payload).for_yson())?)?;
-            let stream = Yson::from(stream.as_str());
-            waiting.push(Map::from_iter([
-                ("stream", stream),
-                ("time", instant(time)),
-                ("row", row),
-            ]));
+            let row = yson::to_binary(&ReadableRow(schema, payload).for_yson())?;
+            entry.insert("stream", stream.as_str());
+            entry.insert("row", yson::from_slice::<Yson>(&row)?);
         }
-        Ok(Map::from_iter([
-            ("operator", Yson::from(self.shape.as_str())),
-            ("waiting", waiting.into_iter().collect()),
-            ("more_in", self.rows.pages().collect()),
-        ]))
+        waiting.push(entry);
     }
+    Ok(Map::from_iter([
+        ("operator", Yson::from(head.shape.as_str())),
+        ("waiting", waiting.into_iter().collect()),
+    ]))
 }
 
 /// How one job keeps them.
@@ -98,6 +82,16 @@ const TEXT_ID: u8 = 1;
 impl<'a> Row<'a> {
     pub fn of(input: &Input<'a>) -> Self {
         Self { stream: input.stream, payload: input.payload, header: &[] }
+    }
+
+    /// What a dead letter needs of it.
+    pub fn describe(&self, time: Micros, cx: &Context<'_>) -> Result<Delivered> {
+        Ok(Delivered {
+            stream: self.stream,
+            id: self.as_input(0, time).ok().map(|input| input.id.to_string()),
+            event_time: (time / SECOND) as u64,
+            row: ReadableRow(schema_of(self.stream, cx)?, self.payload).to_string(),
+        })
     }
 
     /// A header that [`as_input`](Self::as_input) reads.
@@ -148,48 +142,40 @@ impl Waiting {
 
     /// Checks that the code can go on from a stored value.
     pub fn check_state(&self, stored: &[u8]) -> Result {
-        shape::check_stored(stored, &self.shape)?;
-        let stored: WaitingRows = yson::from_slice(stored)?;
-        if stored.columns != self.columns.text {
-            self.columns.conversions_from(&stored.columns)?;
+        shape::check_root(stored, &self.shape)?;
+        let head: Head = yson::from_slice(shape::first_item(stored)?)?;
+        if head.columns != self.columns.text {
+            self.columns.conversions_from(&head.columns)?;
         }
         Ok(())
     }
 
     /// The current key's state, with its rows in the present columns.
-    pub fn open<'cx>(&self, cx: &Context<'cx>) -> Result<StateMut<'cx, WaitingRows>> {
-        let mut state = state::<WaitingRows>(0, cx)?;
-        if let Some(waiting) = &mut *state {
-            shape::check(&waiting.shape, &self.shape)?;
-            if waiting.columns != self.columns.text {
-                self.convert(waiting, cx)?;
-            }
+    pub(in crate::operators) fn open<'cx>(&self, cx: &Context<'cx>) -> Result<Timeline<'cx>> {
+        let mut timeline = Timeline::open(0, cx)?;
+        let head = timeline.head();
+        if head.shape.is_empty() {
+            head.shape.clone_from(&self.shape);
+            head.columns.clone_from(&self.columns.text);
         }
-        Ok(state)
-    }
-
-    pub fn empty(&self) -> WaitingRows {
-        WaitingRows {
-            shape: self.shape.clone(),
-            columns: self.columns.text.clone(),
-            alarm: Alarm::default(),
-            settled: [0; 2],
-            has_ended: false,
-            rows: Timeline::default(),
+        shape::check(&head.shape, &self.shape)?;
+        if head.columns != self.columns.text {
+            self.convert(&mut timeline)?;
         }
+        Ok(timeline)
     }
 
     /// Keeps the current message.
-    pub fn keep(
+    pub(in crate::operators) fn keep(
         &self,
-        rows: &mut Timeline,
+        timeline: &mut Timeline<'_>,
         (lane, time): (Lane, Micros),
         header: &[u8],
         cx: &Context<'_>,
     ) -> Result {
         let (_, input) = cx.input()?;
         let value = join_parts(self.columns.place_of(input.stream)?, header, input.payload);
-        rows.insert(lane, time, &value, cx)
+        timeline.push(lane, time, value)
     }
 
     pub fn row<'a>(&self, value: &'a [u8]) -> Result<Row<'a>> {
@@ -198,17 +184,19 @@ impl Waiting {
     }
 
     #[cold]
-    fn convert(&self, waiting: &mut WaitingRows, cx: &Context<'_>) -> Result {
-        let conversions = self.columns.conversions_from(&waiting.columns)?;
-        let convert = |value: &[u8]| {
-            let (place, header, old) = split_parts(value)?;
-            let conversion = conversions.get(place).ok_or("a waiting row is of no input")?;
-            let mut payload = Vec::new();
-            conversion.projection.apply(old, &mut payload)?;
-            Ok(join_parts(conversion.place, header, &payload))
-        };
-        waiting.rows.rewrite(convert, cx)?;
-        waiting.columns.clone_from(&self.columns.text);
+    fn convert(&self, timeline: &mut Timeline<'_>) -> Result {
+        let conversions = self.columns.conversions_from(&timeline.head().columns)?;
+        for (at, mut value) in timeline.take_all()? {
+            if !value.is_empty() {
+                let (place, header, old) = split_parts(&value)?;
+                let conversion = conversions.get(place).ok_or("a waiting row is of no input")?;
+                let mut payload = Vec::new();
+                conversion.projection.apply(old, &mut payload)?;
+                value = join_parts(conversion.place, header, &payload).into();
+            }
+            timeline.insert(at, value)?;
+        }
+        timeline.head().columns.clone_from(&self.columns.text);
         Ok(())
     }
 }

@@ -4,14 +4,13 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::ops::DerefMut;
 
-use super::state::Windows;
+use atomic_refcell::AtomicRefMut;
+
+use super::state::{OpenWindows, Windows};
 use super::{AsyncWindowFunction, WindowFunction, WindowResult};
 use crate::function::{Context, Output, Stream};
-use crate::operators::time_operator::state;
 use crate::seam::Role;
 use crate::{Result, bail};
-
-const NOT_CLOSING: &str = "no window is closing";
 
 /// A type that a window can gather rows in.
 #[diagnostic::on_unimplemented(
@@ -35,7 +34,7 @@ impl<A> Accumulate for A where
 /// Implement [`WindowFunction`] for what is to happen when the window closes.
 pub struct Accumulator<A>(pub(crate) usize, pub(crate) PhantomData<fn() -> A>);
 
-impl<A: 'static> Accumulator<A> {
+impl<A: Accumulate> Accumulator<A> {
     /// What the current message's window has gathered. It starts at its default.
     ///
     /// In a sliding window or a session it is only a part, which is merged with the others later.
@@ -45,7 +44,11 @@ impl<A: 'static> Accumulator<A> {
         if cx.scope.bindings.contract.streams[stream].role != Role::Input {
             bail!("only a message has a window; `close` is given what was gathered");
         }
-        let current = state::<Windows<A>>(self.0, cx)?.narrow(Windows::current);
+        let windows = OpenWindows::<A>::open(self.0, cx)?.tree;
+        let current = AtomicRefMut::filter_map(windows, |windows: &mut Windows<A>| {
+            let end = windows.header.current;
+            windows.reached_mut(&end).map(|slice| &mut slice.value)
+        });
         Ok(current.ok_or("the message has no window")?)
     }
 }
@@ -56,36 +59,35 @@ impl<A> fmt::Debug for Accumulator<A> {
     }
 }
 
-/// The ways to handle the window that is closing.
-impl<A: Send + Sync + 'static> Windows<A> {
-    pub(crate) fn close(
-        function: &impl WindowFunction<A>,
-        out: &mut Output<'_>,
-        cx: &Context<'_>,
-    ) -> Result {
-        let mut state = state::<Self>(0, cx)?;
-        let (window, gathered) = state.as_mut().and_then(Self::closing).ok_or(NOT_CLOSING)?;
-        function.close(window, gathered, out, cx)
-    }
+pub(crate) fn close<A: Accumulate>(
+    function: &impl WindowFunction<A>,
+    out: &mut Output<'_>,
+    cx: &Context<'_>,
+) -> Result {
+    let mut windows = OpenWindows::<A>::open(0, cx)?;
+    let (window, gathered) = windows.closing()?;
+    function.close(window, gathered, out, cx)
+}
 
-    pub(crate) async fn close_awaited(
-        function: &impl AsyncWindowFunction<A>,
-        out: &mut Output<'_>,
-        cx: &Context<'_>,
-    ) -> Result {
-        let mut state = state::<Self>(0, cx)?;
-        let (window, gathered) = state.as_mut().and_then(Self::closing).ok_or(NOT_CLOSING)?;
-        function.close(window, gathered, out, cx).await
-    }
+pub(crate) async fn close_awaited<A: Accumulate>(
+    function: &impl AsyncWindowFunction<A>,
+    out: &mut Output<'_>,
+    cx: &Context<'_>,
+) -> Result {
+    let mut windows = OpenWindows::<A>::open(0, cx)?;
+    let (window, gathered) = windows.closing()?;
+    function.close(window, gathered, out, cx).await
+}
 
-    pub(crate) fn emit(stream: Stream<A>, out: &mut Output<'_>, cx: &Context<'_>) -> Result
-    where
-        A: WindowResult,
-    {
-        let mut state = state::<Self>(0, cx)?;
-        let (window, result) = state.as_mut().and_then(Self::closing).ok_or(NOT_CLOSING)?;
-        result.fill(window, cx)?;
-        out.emit_record(stream.0, result);
-        Ok(())
-    }
+/// Closes a function's window, whose accumulator is its result.
+pub(crate) fn emit<A: Accumulate + WindowResult>(
+    stream: Stream<A>,
+    out: &mut Output<'_>,
+    cx: &Context<'_>,
+) -> Result {
+    let mut windows = OpenWindows::<A>::open(0, cx)?;
+    let (window, result) = windows.closing()?;
+    result.fill(window, cx)?;
+    out.emit_record(stream.0, result);
+    Ok(())
 }

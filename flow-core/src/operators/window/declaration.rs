@@ -1,10 +1,9 @@
 //! What `window = ...` declares.
 
-use serde::de::IgnoredAny;
-
 use super::sliding::Sliding;
 use super::windower::{Assigner, Windower};
-use super::{Accumulate, Layout, Windows};
+use super::{Accumulate, Layout};
+use crate::Result;
 use crate::accumulators::Merge;
 use crate::error::Place;
 use crate::function::Interceptor;
@@ -12,7 +11,6 @@ use crate::operators::inputs::Inputs;
 use crate::operators::micros::Micros;
 use crate::operators::{Late, Site, TimeOperator, shape};
 use crate::spec::TimeKind;
-use crate::{Result, yson};
 
 /// How a computation gathers rows in accumulators of type `A`.
 pub struct Windowing<A> {
@@ -51,8 +49,12 @@ impl<A: Accumulate> TimeOperator for Windowing<A> {
         self.early.is_some()
     }
 
+    fn had_pages(&self) -> bool {
+        matches!(self.layout, Layout::Sliding { .. })
+    }
+
     fn check_state(&self, _: &Site<'_>, stored: &[u8]) -> Result {
-        shape::check(&yson::from_slice::<Windows<IgnoredAny>>(stored)?.shape, &self.describe())
+        shape::check_root(stored, &self.describe())
     }
 
     fn bind(&self, site: &Site<'_>) -> Result<Box<dyn Interceptor>> {
@@ -62,8 +64,8 @@ impl<A: Accumulate> TimeOperator for Windowing<A> {
             Layout::Sliding { size, every, offset } => {
                 Assigner::Sliding(Sliding::new(size, every, offset, merge()?))
             }
-            Layout::Daily { zone } => {
-                Assigner::Daily(jiff::tz::TimeZone::get(zone).at(|| "`window`")?)
+            Layout::Calendar { unit, zone } => {
+                Assigner::Calendar(unit, jiff::tz::TimeZone::get(zone).at(|| "`window`")?)
             }
             Layout::Session { gap } => Assigner::Session { gap, merge: merge()? },
         };

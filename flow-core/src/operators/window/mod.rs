@@ -9,8 +9,11 @@ mod traits;
 mod windower;
 
 pub use accumulator::{Accumulate, Accumulator};
+pub(crate) use accumulator::{close, close_awaited, emit};
 pub use declaration::Windowing;
-pub use layout::Layout;
+pub use layout::{CalendarUnit, Layout};
 pub use sliding::Sealed;
+pub(super) use sliding::{Stacks, readable as readable_sealed};
 pub use state::Windows;
+pub(super) use state::{Head, Slice, readable as readable_windows};
 pub use traits::{AsyncWindowFunction, Window, WindowFunction, WindowResult};

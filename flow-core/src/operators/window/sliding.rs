@@ -11,41 +11,41 @@ use serde::{Deserialize, Serialize};
 
 use super::Accumulate;
 use super::layout::span_at;
-use super::state::{Closing, Gathered, Windows};
+use super::state::{Closing, Gathered, OpenWindows};
 use crate::Result;
-use crate::error::Place;
+use crate::collections::{Header, Paged, Tree, Untyped};
 use crate::function::Context;
-use crate::operators::micros::{END_OF_TIME, Micros};
-use crate::operators::names::PAGES;
+use crate::operators::micros::Micros;
 use crate::operators::readable::instant;
-use crate::operators::time_operator::state;
-use crate::operators::waiting::{Lane, Timeline};
-use crate::yson::{self, Map, Yson};
+use crate::yson::{Map, Yson};
 
-/// Among the declared states, it follows the open windows and the pages.
-const SEALED: usize = 1 + PAGES.len();
-const FRONT: Lane = 0;
-const BACK: Lane = 1;
+/// Among the declared states, it follows the open windows.
+const SEALED: usize = 1;
 /// Up to this many slices of a closed window stay open. Each row decodes them, so they must be few.
 const FEW_SLICES: usize = 2;
 
+/// The end of a slice, and a number: one that gets rows after it is sealed is sealed again.
+type Place = (Micros, u32);
+
 /// The slices that were in a closed window and will be in another.
+pub type Sealed<A> = Tree<Place, A, Stacks<A>>;
+type Queue<'cx, A> = Paged<'cx, Place, A, Stacks<A>>;
+
 #[derive(Default, Serialize, Deserialize)]
-pub struct Sealed<A> {
+pub struct Stacks<A> {
     /// The front has the slices that end by this time.
-    pivot: Micros,
-    /// The end of the last slice.
-    newest: Micros,
+    pub(in crate::operators) pivot: Micros,
+    /// The end of the last slice; 0 if there is none.
+    pub(in crate::operators) newest: Micros,
     /// The merge of the back.
-    back: A,
-    /// Each value under the end of its slice.
-    stacks: Timeline,
+    pub(in crate::operators) back: A,
 }
 
-impl Sealed<Yson> {
-    pub(in crate::operators) fn readable(self) -> Map {
-        Map::from_iter([("until", instant(self.newest)), ("newest_slices", self.back)])
-    }
+impl<A: Accumulate> Header<Place, A> for Stacks<A> {}
+
+pub(in crate::operators) fn readable(stored: Untyped) -> Result<Map> {
+    let Stacks::<Yson> { newest, back, .. } = stored.header.parse()?;
+    Ok(Map::from_iter([("until", instant(newest)), ("newest_slices", back)]))
 }
 
 pub(super) struct Sliding<A> {
@@ -59,10 +59,6 @@ pub(super) struct Sliding<A> {
 
 fn greatest_common_divisor(a: Micros, b: Micros) -> Micros {
     if b == 0 { a } else { greatest_common_divisor(b, a % b) }
-}
-
-fn decode<A: Accumulate>(value: &[u8]) -> Result<A> {
-    yson::from_slice(value).at(|| "a stored slice does not fit its type")
 }
 
 impl<A: Accumulate> Sliding<A> {
@@ -96,97 +92,90 @@ impl<A: Accumulate> Sliding<A> {
     /// Takes out the window that ends at `end`, and finds the next.
     pub fn close(
         &self,
-        windows: &mut Windows<A>,
+        windows: &mut OpenWindows<'_, A>,
         end: Micros,
         cx: &Context<'_>,
     ) -> Result<Closing<A>> {
         let start = end - self.size;
-        let mut state = state::<Sealed<A>>(SEALED, cx)?;
-        let has_few = windows.open.get(FEW_SLICES).is_none_or(|slice| slice.end > end);
-        let mut gathered = if has_few && state.is_none() {
-            A::default()
-        } else {
-            let sealed = state.get_or_insert_default();
-            self.seal(windows, sealed, end, cx)?;
-            self.merge_sealed(sealed, start..end, cx)?
-        };
+        let mut queue = Queue::<A>::open(SEALED, cx)?;
+        let has_few = windows.range(..=end).nth(FEW_SLICES).transpose()?.is_none();
+        let mut gathered = A::default();
+        if !has_few || queue.len() > 0 {
+            self.seal(windows, &mut queue, end)?;
+            self.merge_sealed(&mut queue, start..end, &mut gathered)?;
+        }
         // Rows that came behind the watermark cannot join the front, so their slices stay open too.
-        for slice in windows.open.iter().filter(|slice| start < slice.end && slice.end <= end) {
-            (self.merge)(&mut gathered, &slice.value);
+        for entry in windows.range(start + 1..=end) {
+            (self.merge)(&mut gathered, &entry?.1.value);
         }
 
         let next_start = start + self.every;
-        windows.open.retain(|slice| slice.end > next_start);
-        if let Some(sealed) = state.as_mut().filter(|sealed| sealed.newest > next_start) {
-            sealed.stacks.remove_before([next_start + 1, 0], cx)?;
-            windows.next = Some(end + self.every);
+        while windows.pop_from(|_| false, |&end| end <= next_start)?.is_some() {}
+        let Stacks { pivot, newest, .. } = queue.tree.header;
+        windows.tree.header.next = if queue.len() > 0 && newest > next_start {
+            while queue.pop_from(|_| false, |&(end, _)| end <= next_start.min(pivot))?.is_some() {}
+            Some(end + self.every)
         } else {
-            if let Some(mut sealed) = state.take() {
-                sealed.stacks.clear(cx)?;
-            }
-            windows.next = windows.open.first().map(|slice| self.end_after(slice.start.max(end)));
-        }
+            queue.clear()?;
+            queue.tree.header = Stacks::default();
+            windows.first_slice()?.map(|(_, slice)| self.end_after(slice.start.max(end)))
+        };
         Closing::new(start..end, Gathered::Final(gathered), end - 1)
     }
 
     fn merge_sealed(
         &self,
-        sealed: &mut Sealed<A>,
+        queue: &mut Queue<'_, A>,
         window: Range<Micros>,
-        cx: &Context<'_>,
-    ) -> Result<A> {
-        let Range { start, end } = window;
-        if sealed.stacks.read(cx)?.first(BACK, 0)?.is_some_and(|oldest| oldest <= start) {
-            self.turn_over(sealed, window, cx)?;
+        into: &mut A,
+    ) -> Result {
+        let pivot = queue.tree.header.pivot;
+        let oldest_in_back = queue.first_from(|&(end, _)| end <= pivot)?;
+        if oldest_in_back.is_some_and(|(&(end, _), _)| end <= window.start) {
+            self.turn_over(queue, window.clone())?;
         }
-        let mut merged = match sealed.stacks.read(cx)?.range(FRONT, start + 1..end + 1)?.next() {
-            Some(entry) => decode(entry?.1)?,
-            None => A::default(),
-        };
-        (self.merge)(&mut merged, &sealed.back);
-        Ok(merged)
+        let Stacks { pivot, back, .. } = &queue.tree.header;
+        let first = queue.first_from(|&(end, _)| end <= window.start)?;
+        if let Some((_, front)) = first.filter(|((end, _), _)| end <= pivot) {
+            (self.merge)(into, front);
+        }
+        (self.merge)(into, back);
+        Ok(())
     }
 
     /// Moves to the back the open slices that are after the front and end by `end`.
     fn seal(
         &self,
-        windows: &mut Windows<A>,
-        sealed: &mut Sealed<A>,
+        windows: &mut OpenWindows<'_, A>,
+        queue: &mut Queue<'_, A>,
         end: Micros,
-        cx: &Context<'_>,
     ) -> Result {
-        let first = windows.open.partition_point(|slice| slice.end <= sealed.pivot);
-        let last = windows.open.partition_point(|slice| slice.end <= end);
-        for slice in windows.open.drain(first.min(last)..last) {
-            sealed.stacks.insert(BACK, slice.end, &yson::to_binary(&slice.value)?, cx)?;
-            (self.merge)(&mut sealed.back, &slice.value);
-            sealed.newest = sealed.newest.max(slice.end);
+        let pivot = queue.tree.header.pivot;
+        while let Some((end, slice)) = windows.pop_from(|&own| own <= pivot, |&own| own <= end)? {
+            let stacks = &mut queue.tree.header;
+            (self.merge)(&mut stacks.back, &slice.value);
+            stacks.newest = stacks.newest.max(end);
+            let last = queue.last_before(|&(own, _)| own <= end)?.map(|(&place, _)| place);
+            let number = last.filter(|&(own, _)| own == end).map_or(0, |(_, last)| last + 1);
+            queue.insert((end, number), slice.value)?;
         }
         Ok(())
     }
 
     /// Makes a new front of the back's slices in `window`. The old front is all before those.
-    fn turn_over(&self, sealed: &mut Sealed<A>, window: Range<Micros>, cx: &Context<'_>) -> Result {
-        let stacks = sealed.stacks.read(cx)?;
-        let back = stacks.range(BACK, window.start + 1..END_OF_TIME)?;
-        let back = back.collect::<Result<Vec<_>>>()?;
-
-        let mut front = Vec::with_capacity(back.len());
-        let mut merged = A::default();
-        for of_one_slice in back.chunk_by(|a, b| a.0 == b.0).rev() {
-            for (_, value) in of_one_slice {
-                (self.merge)(&mut merged, &decode(value)?);
-            }
-            front.push((of_one_slice[0].0, yson::to_binary(&merged)?));
+    fn turn_over(&self, queue: &mut Queue<'_, A>, window: Range<Micros>) -> Result {
+        let mut slices = queue.take_all()?;
+        slices.retain(|&((end, _), _)| end > window.start);
+        for later in (1..slices.len()).rev() {
+            let (before, after) = slices.split_at_mut(later);
+            (self.merge)(&mut before[later - 1].1, &after[0].1);
         }
-        drop(stacks);
-
-        sealed.stacks.clear(cx)?;
-        for (end, value) in front.iter().rev() {
-            sealed.stacks.insert(FRONT, *end, value, cx)?;
+        for (place, merged) in slices {
+            queue.insert(place, merged)?;
         }
-        sealed.pivot = window.end;
-        sealed.back = A::default();
+        let stacks = &mut queue.tree.header;
+        stacks.pivot = window.end;
+        stacks.back = A::default();
         Ok(())
     }
 }

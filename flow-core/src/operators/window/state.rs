@@ -5,39 +5,43 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize, Serializer};
 use smallvec::SmallVec;
 
-use super::Window;
+use super::{Accumulate, Window};
 use crate::Result;
+use crate::collections::{Header, Paged, Tree, Untyped};
 use crate::operators::alarm::Alarm;
 use crate::operators::micros::Micros;
 use crate::operators::readable::instant;
 use crate::yson::{Map, Yson};
 
-/// What a key has gathered in windows that have not closed.
-#[derive(Deserialize)]
-pub struct Windows<A> {
-    pub(super) shape: Box<str>,
-    pub(super) alarm: Alarm,
+/// What a key has gathered in windows that have not closed. Each slice is under its end, and no two
+/// overlap.
+pub type Windows<A> = Tree<Micros, Slice<A>, Head<A>>;
+pub(super) type OpenWindows<'cx, A> = Paged<'cx, Micros, Slice<A>, Head<A>>;
+
+#[derive(Default, Deserialize)]
+#[serde(bound = "")]
+pub struct Head<A> {
+    /// Empty while the key has nothing to keep.
+    pub(in crate::operators) shape: Box<str>,
+    pub(in crate::operators) alarm: Alarm,
     /// Where windows slide, the end of the next one that has a row.
-    pub(super) next: Option<Micros>,
+    pub(in crate::operators) next: Option<Micros>,
     /// The end of the last session that has closed. A row that would have joined it is late.
-    pub(super) closed: Option<Micros>,
-    /// In order of time, and not overlapping.
-    pub(super) open: SmallVec<[Slice<A>; 1]>,
-    /// Which of them the message that is being handled falls in.
+    pub(in crate::operators) closed: Option<Micros>,
+    /// The end of the slice that the message which is being handled falls in.
     #[serde(skip)]
-    pub(super) current: usize,
-    #[serde(skip, default = "Option::default")]
+    pub(super) current: Micros,
+    #[serde(skip)]
     pub(super) closing: Option<Box<Closing<A>>>,
 }
 
 /// A window, a session, or the part of a sliding window that no other begins or ends in.
 #[derive(Deserialize)]
-pub(super) struct Slice<A> {
-    pub start: Micros,
-    pub end: Micros,
+pub struct Slice<A> {
+    pub(in crate::operators) start: Micros,
     /// When an early result is due, if it has had a row since the last.
-    pub early: Option<Micros>,
-    pub value: A,
+    pub(in crate::operators) early: Option<Micros>,
+    pub(in crate::operators) value: A,
 }
 
 /// The window that a timer's call is for.
@@ -50,26 +54,32 @@ pub(super) struct Closing<A> {
 
 pub(super) enum Gathered<A> {
     Final(A),
-    /// It stays in the open slice with this index.
-    SoFar(usize),
+    /// It stays in the open slice with this end.
+    SoFar(Micros),
 }
 
 /// The fields' names would take more time and room than most accumulators.
-impl<A: Serialize> Serialize for Windows<A> {
+impl<A> Serialize for Head<A> {
     fn serialize<S: Serializer>(&self, to: S) -> std::result::Result<S::Ok, S::Error> {
-        (&self.shape, self.alarm, self.next, self.closed, &self.open).serialize(to)
+        (&self.shape, self.alarm, self.next, self.closed).serialize(to)
     }
 }
 
 impl<A: Serialize> Serialize for Slice<A> {
     fn serialize<S: Serializer>(&self, to: S) -> std::result::Result<S::Ok, S::Error> {
-        (self.start, self.end, self.early, &self.value).serialize(to)
+        (self.start, self.early, &self.value).serialize(to)
+    }
+}
+
+impl<A: Accumulate> Header<Micros, Slice<A>> for Head<A> {
+    fn is_vacant(&self) -> bool {
+        self.shape.is_empty()
     }
 }
 
 impl<A: Default> Slice<A> {
-    pub fn new(span: Range<Micros>) -> Self {
-        Self { start: span.start, end: span.end, early: None, value: A::default() }
+    fn new(start: Micros) -> Self {
+        Self { start, early: None, value: A::default() }
     }
 }
 
@@ -84,98 +94,97 @@ impl<A> Closing<A> {
     }
 }
 
-impl Windows<Yson> {
-    pub(in crate::operators) fn readable(self) -> Map {
-        let open = self.open.into_iter().map(|Slice { start, end, value, .. }| {
-            Map::from_iter([("start", instant(start)), ("end", instant(end)), ("value", value)])
-        });
-        Map::from_iter([("window", Yson::from(&*self.shape)), ("open", open.collect())])
-    }
+pub(in crate::operators) fn readable(stored: Untyped) -> Result<Map> {
+    let head: Head<Yson> = stored.header.parse()?;
+    let open = stored.entries.into_iter().map(|(end, slice)| {
+        let Slice::<Yson> { start, value, .. } = slice.parse()?;
+        let span = [("start", instant(start)), ("end", instant(end.parse()?))];
+        Ok(Map::from_iter(span.into_iter().chain([("value", value)])))
+    });
+    let open = open.collect::<Result<Yson>>()?;
+    Ok(Map::from_iter([("window", Yson::from(&*head.shape)), ("open", open)]))
 }
 
-impl<A> Windows<A> {
-    pub(super) fn new(shape: &str) -> Self {
-        Self {
-            shape: shape.into(),
-            alarm: Alarm::default(),
-            next: None,
-            closed: None,
-            open: SmallVec::new(),
-            current: 0,
-            closing: None,
-        }
-    }
-
+impl<A: Accumulate> OpenWindows<'_, A> {
     #[inline]
-    pub(super) fn current(&mut self) -> Option<&mut A> {
-        self.open.get_mut(self.current).map(|slice| &mut slice.value)
+    pub(super) fn first_slice(&self) -> Result<Option<(Micros, &Slice<A>)>> {
+        Ok(self.first_from(|_| false)?.map(|(&end, slice)| (end, slice)))
     }
 
-    pub(super) fn closing(&mut self) -> Option<(Window, &mut A)> {
-        let closing = self.closing.as_mut()?;
-        let gathered = match &mut closing.gathered {
-            Gathered::Final(value) => value,
-            Gathered::SoFar(index) => &mut self.open.get_mut(*index)?.value,
+    /// The window that is closing, with what it has gathered.
+    pub(super) fn closing(&mut self) -> Result<(Window, &mut A)> {
+        const NONE: &str = "no window is closing";
+        let closing = self.tree.header.closing.as_ref().ok_or(NONE)?;
+        let window = closing.window;
+        let gathered = match closing.gathered {
+            Gathered::SoFar(end) => self.get_mut(&end)?.map(|slice| &mut slice.value),
+            Gathered::Final(_) => match self.tree.header.closing.as_deref_mut() {
+                Some(Closing { gathered: Gathered::Final(value), .. }) => Some(value),
+                _ => None,
+            },
         };
-        Some((closing.window, gathered))
+        Ok((window, gathered.ok_or(NONE)?))
     }
 
     /// The span of the open slice that has `time`, if there is one.
     #[inline]
-    pub(super) fn span_at(&self, time: Micros) -> Option<Range<Micros>> {
-        let slice = self.open.get(self.open.partition_point(|slice| slice.end <= time))?;
-        (slice.start <= time).then_some(slice.start..slice.end)
+    pub(super) fn span_at(&self, time: Micros) -> Result<Option<Range<Micros>>> {
+        let first = self.first_from(|&end| end <= time)?;
+        Ok(first.map(|(&end, slice)| slice.start..end).filter(|span| span.start <= time))
     }
 
     /// Makes the slice of this span the current one.
     #[inline]
-    pub(super) fn enter(&mut self, span: Range<Micros>)
-    where
-        A: Default,
-    {
-        self.current = self.open.partition_point(|slice| slice.end <= span.start);
-        if self.open.get(self.current).is_none_or(|slice| slice.start >= span.end) {
-            self.open.insert(self.current, Slice::new(span));
-        }
+    pub(super) fn enter(&mut self, span: Range<Micros>) -> Result<&mut Slice<A>> {
+        self.tree.header.current = span.end;
+        self.get_or_insert_with(span.end, || Slice::new(span.start))
     }
 
-    /// The sessions that a row at `time` is at most `gap` from.
-    fn sessions_near(&self, time: Micros, gap: Micros) -> Range<usize> {
-        let first = self.open.partition_point(|session| session.end < time);
-        first..self.open.partition_point(|session| session.start <= time + gap)
+    /// The spans of the sessions that a row at `time` is at most `gap` from.
+    fn sessions_near(&self, time: Micros, gap: Micros) -> Result<SmallVec<[Range<Micros>; 2]>> {
+        let mut near = SmallVec::new();
+        for entry in self.iter_from(|&end| end < time) {
+            let (&end, session) = entry?;
+            if session.start > time + gap {
+                break;
+            }
+            near.push(session.start..end);
+        }
+        Ok(near)
     }
 
     /// The end of the session that a row would be in; `None` if that may be one that has closed.
     ///
     /// A closed session is remembered for a gap, so an older row must lie within an open one.
-    pub(super) fn session_end(&self, time: Micros, gap: Micros, reached: Micros) -> Option<Micros> {
-        let near = &self.open[self.sessions_near(time, gap)];
+    pub(super) fn session_end(
+        &self,
+        time: Micros,
+        gap: Micros,
+        reached: Micros,
+    ) -> Result<Option<Micros>> {
+        let near = self.sessions_near(time, gap)?;
         let is_within = near.first().is_some_and(|session| session.start <= time);
-        let is_clear = time + gap >= reached && self.closed.is_none_or(|closed| closed < time);
+        let closed = self.tree.header.closed;
+        let is_clear = time + gap >= reached && closed.is_none_or(|closed| closed < time);
         let last = near.last().map_or(0, |session| session.end);
-        (is_within || is_clear).then(|| last.max(time + gap))
+        Ok((is_within || is_clear).then(|| last.max(time + gap)))
     }
 
-    /// Makes one session of a row and those near it, and makes that the current one.
-    pub(super) fn enter_session(&mut self, time: Micros, gap: Micros, merge: fn(&mut A, &A))
-    where
-        A: Default,
-    {
-        let near = self.sessions_near(time, gap);
-        self.current = near.start;
-        if near.is_empty() {
-            return self.open.insert(near.start, Slice::new(time..time + gap));
-        }
-
-        let (session, bridged) = self.open[near.clone()].split_at_mut(1);
-        let session = &mut session[0];
-        for later in bridged {
+    /// Makes one session of a row and those that end from `span.start` to `span.end`, and makes that
+    /// the current one.
+    pub(super) fn enter_session(
+        &mut self,
+        span: Range<Micros>,
+        merge: fn(&mut A, &A),
+    ) -> Result<&mut Slice<A>> {
+        let mut pop_near = || self.pop_from(|&end| end < span.start, |&end| end <= span.end);
+        let mut session = pop_near()?.map_or_else(|| Slice::new(span.start), |(_, first)| first);
+        while let Some((_, later)) = pop_near()? {
             merge(&mut session.value, &later.value);
-            session.end = later.end;
             session.early = session.early.into_iter().chain(later.early).min();
         }
-        session.start = session.start.min(time);
-        session.end = session.end.max(time + gap);
-        self.open.drain(near.start + 1..near.end);
+        session.start = session.start.min(span.start);
+        self.tree.header.current = span.end;
+        self.get_or_insert_with(span.end, || session)
     }
 }

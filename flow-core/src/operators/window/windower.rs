@@ -4,23 +4,24 @@ use std::ops::Range;
 
 use jiff::tz::TimeZone;
 
-use super::Accumulate;
-use super::layout::{day_at, span_at};
+use super::layout::{calendar_span_at, span_at};
 use super::sliding::Sliding;
-use super::state::{Closing, Gathered, Windows};
+use super::state::{Closing, Gathered, Head, OpenWindows};
+use super::{Accumulate, CalendarUnit};
 use crate::Result;
-use crate::function::{Context, EachFn, Interceptor, Output, StateMut};
+use crate::function::{Context, EachFn, Interceptor, Output};
+use crate::operators::deliveries::{self, Deliveries};
 use crate::operators::inputs::{InputStream, Inputs, watermark};
 use crate::operators::micros::{self, Micros};
 use crate::operators::shape;
-use crate::operators::time_operator::state;
-use crate::seam::Instance;
+use crate::seam::{Delivered, Instance};
+use crate::yson::{self, Yson};
 
 /// A [`Layout`](super::Layout) in one job.
 pub(super) enum Assigner<A> {
     Tumbling { size: Micros, offset: Micros },
     Sliding(Sliding<A>),
-    Daily(TimeZone),
+    Calendar(CalendarUnit, TimeZone),
     Session { gap: Micros, merge: fn(&mut A, &A) },
 }
 
@@ -52,7 +53,9 @@ impl<A: Accumulate> Interceptor for Windower<A> {
 
     fn after(&self, out: &mut Output<'_>, cx: &Context<'_>) -> Result {
         if self.inputs.get(cx.input()?.1.stream).is_none() {
-            self.end_closing(0, out, cx)?;
+            if let Some(closing) = self.open(cx)?.tree.header.closing.take() {
+                out.date_from(0, micros::event_time_of(closing.time));
+            }
             self.arm(self.reached(cx), out, cx)?;
         }
         Ok(())
@@ -61,12 +64,12 @@ impl<A: Accumulate> Interceptor for Windower<A> {
 
 impl<A: Accumulate> Windower<A> {
     #[inline]
-    fn open<'cx>(&self, cx: &Context<'cx>) -> Result<StateMut<'cx, Windows<A>>> {
-        let state = state::<Windows<A>>(0, cx)?;
-        if let Some(windows) = &*state {
-            shape::check(&windows.shape, &self.shape)?;
+    fn open<'cx>(&self, cx: &Context<'cx>) -> Result<OpenWindows<'cx, A>> {
+        let windows = OpenWindows::open(0, cx)?;
+        if !windows.tree.header.shape.is_empty() {
+            shape::check(&windows.tree.header.shape, &self.shape)?;
         }
-        Ok(state)
+        Ok(windows)
     }
 
     /// The time that windows close by.
@@ -93,28 +96,27 @@ impl<A: Accumulate> Windower<A> {
     fn assign(&self, stream: &InputStream, out: &mut Output<'_>, cx: &Context<'_>) -> Result<bool> {
         let reached = self.reached(cx);
         let time = if self.follows_clock { reached } else { stream.time_of(cx.input()?.1)? };
-        let mut state = self.open(cx)?;
-        let Some((span, mut due)) = self.place(stream, state.as_ref(), time, reached)? else {
+        let mut windows = self.open(cx)?;
+        let Some((span, mut due)) = self.place(stream, &windows, time, reached)? else {
             return Ok(false);
         };
-        let windows = state.get_or_insert_with(|| Windows::new(&self.shape));
-        match self.assigner {
-            Assigner::Session { gap, merge } => windows.enter_session(time, gap, merge),
-            Assigner::Sliding(_) => {
-                windows.enter(span);
-                windows.next = Some(windows.next.map_or(due, |next| next.min(due)));
-            }
-            Assigner::Tumbling { .. } | Assigner::Daily(_) => windows.enter(span),
+        let slice = match self.assigner {
+            Assigner::Session { merge, .. } => windows.enter_session(span, merge)?,
+            _ => windows.enter(span)?,
+        };
+        if let Some(period) = self.early {
+            let tick = span_at(time.max(reached), period, 0).end;
+            due = due.min(*slice.early.insert(slice.early.map_or(tick, |early| early.min(tick))));
         }
 
-        if let Some(period) = self.early {
-            let slice = &mut windows.open[windows.current];
-            let tick = span_at(time.max(reached), period, 0).end;
-            let early = slice.early.map_or(tick, |early| early.min(tick));
-            slice.early = Some(early);
-            due = due.min(early);
+        let head = &mut windows.tree.header;
+        if head.shape.is_empty() {
+            head.shape = self.shape.as_str().into();
         }
-        windows.alarm.set(due, due - 1, out);
+        if let Assigner::Sliding(_) = self.assigner {
+            head.next = Some(head.next.map_or(due, |next| next.min(due)));
+        }
+        head.alarm.set(due, due - 1, out);
         Ok(true)
     }
 
@@ -123,11 +125,11 @@ impl<A: Accumulate> Windower<A> {
     fn place(
         &self,
         stream: &InputStream,
-        windows: Option<&Windows<A>>,
+        windows: &OpenWindows<'_, A>,
         time: Micros,
         reached: Micros,
     ) -> Result<Option<(Range<Micros>, Micros)>> {
-        let known = windows.and_then(|windows| windows.span_at(time));
+        let known = windows.span_at(time)?;
         let span = match (&self.assigner, known) {
             (Assigner::Sliding(sliding), known) => {
                 let slice = known.unwrap_or_else(|| sliding.slice_at(time));
@@ -137,14 +139,12 @@ impl<A: Accumulate> Windower<A> {
                 return Ok(end.map(|end| (slice, end)));
             }
             (&Assigner::Session { gap, .. }, _) => {
-                let end =
-                    windows.map_or(Some(time + gap), |own| own.session_end(time, gap, reached));
-                let Some(end) = end else { return Ok(None) };
+                let Some(end) = windows.session_end(time, gap, reached)? else { return Ok(None) };
                 time..end
             }
             (_, Some(known)) => known,
             (&Assigner::Tumbling { size, offset }, None) => span_at(time, size, offset),
-            (Assigner::Daily(zone), None) => day_at(time, zone)?,
+            (Assigner::Calendar(unit, zone), None) => calendar_span_at(time, *unit, zone)?,
         };
         let due = self.closes_at(span.end);
         Ok((due > reached).then_some((span, due)))
@@ -156,83 +156,86 @@ impl<A: Accumulate> Windower<A> {
         out: &mut Output<'_>,
         cx: &Context<'_>,
     ) -> Result<bool> {
-        let Some(trigger) = self.open(cx)?.as_mut().map(|windows| windows.alarm.ring(cx)) else {
-            return Ok(false);
-        };
-        let reached = trigger?.max(self.reached(cx));
-        while self.begin_closing(reached, cx)? {
+        let reached = self.open(cx)?.tree.header.alarm.ring(cx)?.max(self.reached(cx));
+        let mut deliveries = Deliveries::default();
+        while (deliveries.count as usize) < deliveries::MOST
+            && let Some(time) = self.begin_closing(reached, cx)?
+        {
             let Some(handler) = self.on_timer else { return Ok(true) };
-            let first = out.emitted();
-            handler(instance, out, cx)?;
-            self.end_closing(first, out, cx)?;
+            let handle = |out: &mut Output<'_>| handler(instance, out, cx);
+            deliveries.call(time, (out, cx), handle, || self.describe_closing(time, cx))?;
+            self.open(cx)?.tree.header.closing = None;
         }
         self.arm(reached, out, cx)?;
         Ok(false)
     }
 
-    /// When the next result is due, and the slice that it is of if it is an early one.
-    fn next_result(&self, windows: &Windows<A>) -> Option<(Micros, Option<usize>)> {
-        let end = match self.assigner {
-            Assigner::Sliding(_) => windows.next,
-            _ => windows.open.first().map(|slice| self.closes_at(slice.end)),
-        };
-        let slices = if self.early.is_some() { &windows.open[..] } else { &[] };
-        let early = slices.iter().enumerate();
-        let early = early.filter_map(|(index, slice)| Some((slice.early?, Some(index))));
-        end.map(|end| (end, None)).into_iter().chain(early).min()
+    #[cold]
+    fn describe_closing(&self, time: Micros, cx: &Context<'_>) -> Result<Delivered> {
+        let mut windows = self.open(cx)?;
+        let (window, gathered) = windows.closing()?;
+        let value: Yson = yson::from_slice(&yson::to_binary(gathered)?)?;
+        let row = serde_json::json!({ "start": window.start, "end": window.end, "value": value });
+        Ok(Delivered {
+            stream: cx.input()?.1.stream,
+            id: None,
+            event_time: micros::event_time_of(time),
+            row: row.to_string(),
+        })
     }
 
-    /// Makes the next window that is due the closing one, if any is.
-    fn begin_closing(&self, reached: Micros, cx: &Context<'_>) -> Result<bool> {
-        let mut state = state::<Windows<A>>(0, cx)?;
-        let Some(windows) = &mut *state else { return Ok(false) };
-        let closing = loop {
-            match (self.next_result(windows), &self.assigner) {
-                (None, _) => return Ok(false),
-                (Some((due, _)), _) if due > reached => return Ok(false),
-                (Some((_, Some(index))), _) => {
-                    let slice = &mut windows.open[index];
-                    slice.early = None;
-                    let closes_at = self.closes_at(slice.end);
-                    // An early result is of no use beside the final one.
-                    if closes_at > reached {
-                        let span = slice.start..slice.end;
-                        break Closing::new(span, Gathered::SoFar(index), closes_at - 1)?;
-                    }
-                }
-                (Some((end, None)), Assigner::Sliding(sliding)) => {
-                    break sliding.close(windows, end, cx)?;
-                }
-                (Some((due, None)), _) => {
-                    let slice = windows.open.remove(0);
-                    windows.closed = self.memory().map(|_| slice.end);
-                    let gathered = Gathered::Final(slice.value);
-                    break Closing::new(slice.start..slice.end, gathered, due - 1)?;
-                }
-            }
-        };
-        windows.closing = Some(Box::new(closing));
-        Ok(true)
-    }
-
-    /// Dates the messages from number `first` on, which the closing window has led to.
-    fn end_closing(&self, first: usize, out: &mut Output<'_>, cx: &Context<'_>) -> Result {
-        let mut state = state::<Windows<A>>(0, cx)?;
-        if let Some(closing) = state.as_mut().and_then(|windows| windows.closing.take()) {
-            out.date_from(first, micros::event_time_of(closing.time));
+    /// When the next result is due. Slices do not overlap, so a later
+    /// one can have none before the first has closed.
+    fn next_result(&self, windows: &OpenWindows<'_, A>) -> Result<Option<Micros>> {
+        if let Assigner::Sliding(_) = self.assigner {
+            return Ok(windows.tree.header.next);
         }
-        Ok(())
+        let first = windows.first_slice()?;
+        Ok(first.map(|(end, slice)| self.closes_at(end).min(slice.early.unwrap_or(Micros::MAX))))
+    }
+
+    /// Makes the next window that is due the closing one, and gives the time of its result.
+    fn begin_closing(&self, reached: Micros, cx: &Context<'_>) -> Result<Option<Micros>> {
+        let mut windows = self.open(cx)?;
+        let Some(due) = self.next_result(&windows)?.filter(|&due| due <= reached) else {
+            return Ok(None);
+        };
+        let closing = match (&self.assigner, windows.first_slice()?) {
+            (Assigner::Sliding(sliding), _) => sliding.close(&mut windows, due, cx)?,
+            (_, Some((end, _))) => self.close_first(&mut windows, end, reached)?,
+            (_, None) => return Ok(None),
+        };
+        Ok(Some(windows.tree.header.closing.insert(Box::new(closing)).time))
+    }
+
+    /// The result of the slice that ends at `end`. An early one is of no use beside the final one.
+    fn close_first(
+        &self,
+        windows: &mut OpenWindows<'_, A>,
+        end: Micros,
+        reached: Micros,
+    ) -> Result<Closing<A>> {
+        const GONE: &str = "an open window is missing";
+        let time = self.closes_at(end) - 1;
+        if time >= reached {
+            let slice = windows.get_mut(&end)?.ok_or(GONE)?;
+            slice.early = None;
+            return Closing::new(slice.start..end, Gathered::SoFar(end), time);
+        }
+        let slice = windows.remove(&end)?.ok_or(GONE)?;
+        windows.tree.header.closed = self.memory().map(|_| end);
+        Closing::new(slice.start..end, Gathered::Final(slice.value), time)
     }
 
     /// Sets the timer for the next result, or removes a key that has nothing left to keep.
     fn arm(&self, reached: Micros, out: &mut Output<'_>, cx: &Context<'_>) -> Result {
-        let mut state = state::<Windows<A>>(0, cx)?;
-        let Some(windows) = &mut *state else { return Ok(()) };
-        let forgotten_at = windows.closed.zip(self.memory()).map(|(end, memory)| end + memory);
-        let next = self.next_result(windows).map(|(due, _)| due);
+        let mut windows = self.open(cx)?;
+        let next = self.next_result(&windows)?;
+        let head = &mut windows.tree.header;
+        let forgotten_at = head.closed.zip(self.memory()).map(|(end, memory)| end + memory);
         match next.or(forgotten_at.filter(|&time| time > reached)) {
-            Some(due) => windows.alarm.set(due, due - 1, out),
-            None => *state = None,
+            Some(due) => head.alarm.set(due, due - 1, out),
+            None => *head = Head::default(),
         }
         Ok(())
     }

@@ -78,7 +78,8 @@ fn check_ttl(settings: &Settings, fields: &[Field]) -> Result<()> {
     });
     let Some(first) = all.next() else { return Ok(()) };
     check_kind(settings, "ttl")?;
-    if let Some(Operator { word, .. }) = &settings.operator {
+    let operator = settings.operator.as_ref();
+    if let Some(Operator { word, .. }) = operator.filter(|own| !matches!(own.kind, Kind::InOrder)) {
         let fix = format!("`ttl` excludes `{word}`; keep this state in the next computation");
         return Err(Error::new(first.length.span(), fix));
     }
@@ -129,6 +130,18 @@ fn check_join(computation: &Computation, word: &Ident, join: &Join) -> Result<()
 /// The operator's timer calls the handlers, so it is the only one, and may cause any output.
 fn check_field(field: &Field, Operator { word, kind }: &Operator) -> Result<()> {
     let fix = match &field.role {
+        Role::Timer { kind: clock, from, .. } if matches!(kind, Kind::InOrder) => {
+            match clock.as_ref().filter(|clock| *clock != "event_time") {
+                Some(clock) => format!(
+                    "under `{word}` timers go by event time; move this `{clock}` one to the next computation"
+                ),
+                None if from.is_empty() => return Ok(()),
+                None => format!("under `{word}` any input may set any timer; take `from` out"),
+            }
+        }
+        Role::Visitor(_) if matches!(kind, Kind::InOrder) => {
+            format!("`{word}` excludes visitors of your own; move this to the next computation")
+        }
         Role::Timer { .. } | Role::Visitor(_) => {
             format!(
                 "`{word}` excludes timers and visitors of your own; move this to the next computation"

@@ -36,7 +36,9 @@ pub fn expand(
 
     let late = &late_entries(&settings.late, inputs.len());
     let mut expansion = Expansion { computation, inputs, parts };
-    let Some(operator) = &settings.operator else { return expansion.ttl() };
+    let Some(operator) = &settings.operator else {
+        return expansion.ttl().map(|ttl| quote!(&#ttl));
+    };
     let span = operator.word.span();
     if !matches!(&operator.kind, Kind::Window(window) if window.current_time.is_some()) {
         expansion.need_event_time(span);
@@ -51,9 +53,10 @@ pub fn expand(
             quote!(&__flow::Dedupe { bound: #bound, late: #late })
         }
         Kind::InOrder => {
-            expansion.states(quote!(ORDER), 4);
+            expansion.states(quote!(ORDER), 1);
             expansion.timer(quote!(ORDER), quote!(EventTime));
-            quote!(&__flow::InOrder { late: #late })
+            let ttl = option(expansion.ttl());
+            quote!(&__flow::InOrder { late: #late, ttl: #ttl })
         }
     })
 }
@@ -148,7 +151,7 @@ impl Expansion<'_> {
             Layout::Sliding { .. } | Layout::Session(_) => {
                 quote_spanned!(span=> __flow::Windowing::<#ty>::merge())
             }
-            Layout::Tumbling(_) | Layout::Daily(_) => quote!(::core::option::Option::None),
+            Layout::Tumbling(_) | Layout::Calendar(..) => quote!(::core::option::Option::None),
         };
         self.parts.items.push(quote!(const __WINDOW: __flow::Windowing<#ty> = __flow::Windowing {
             layout: __flow::Layout::#layout,
@@ -158,7 +161,7 @@ impl Expansion<'_> {
             late: #late,
         };));
 
-        let count = if matches!(window.layout, Layout::Sliding { .. }) { 5 } else { 1 };
+        let count = if matches!(window.layout, Layout::Sliding { .. }) { 2 } else { 1 };
         self.states(quote_spanned!(span=> window::<#ty>()), count);
         self.timer(quote!(WINDOW), clock);
 
@@ -193,7 +196,10 @@ impl Expansion<'_> {
                 self.assert(text.span(), quote!(#every <= #size), fix);
                 quote!(Sliding { size: #size, every: #every, offset: #offset })
             }
-            Layout::Daily(zone) => quote!(Daily { zone: #zone }),
+            Layout::Calendar(unit, zone) => {
+                let unit = format_ident!("{unit}");
+                quote!(Calendar { unit: __flow::CalendarUnit::#unit, zone: #zone })
+            }
             Layout::Session(gap) => {
                 let gap = self.length(gap);
                 quote!(Session { gap: #gap })
@@ -255,7 +261,7 @@ impl Expansion<'_> {
                 );
             }
         }
-        self.states(quote!(JOIN), 4);
+        self.states(quote!(JOIN), 1);
         self.timer(quote!(JOIN), quote!(EventTime));
 
         let function = quote!(|__instance, __pair, __out, __cx| {
@@ -297,23 +303,24 @@ impl Expansion<'_> {
 
     fn ttl(&mut self) -> Option<TokenStream> {
         let states = self.computation.fields.iter().filter_map(|field| match &field.role {
-            Role::State(state) => Some(state),
+            Role::State(state) => Some(state.ttl.as_ref()),
+            Role::Timer { is_deadline: true, .. } => Some(None),
             _ => None,
         });
-        // The operator's own state comes before these.
-        let expiring =
-            (1usize..).zip(states).filter_map(|(index, state)| Some((index, state.ttl.as_ref()?)));
+        // Its own state comes before these, and after that of `in_order`.
+        let own = self.parts.states.len();
+        let expiring = (own + 1..).zip(states).filter_map(|(index, ttl)| Some((index, ttl?)));
         let expiring = Vec::from_iter(expiring);
         let (_, first) = expiring.first()?;
 
-        self.states(quote!(TTL), 1);
+        self.parts.states.push(quote!(__flow::StateDefinition::TTL[0]));
         let clock =
             format_ident!("{}", if first.by_event_time { "EventTime" } else { "CurrentTime" });
-        if first.by_event_time {
+        if !first.by_event_time {
+            self.parts.visitors.push(quote!(__flow::names::TTL));
+        } else if own == 0 {
             self.need_event_time(first.length.span());
             self.timer(quote!(TTL), quote!(EventTime));
-        } else {
-            self.parts.visitors.push(quote!(__flow::names::TTL));
         }
         let states = Vec::from_iter(expiring.iter().map(|(index, ttl)| {
             let length = self.length(&ttl.length);
@@ -326,7 +333,7 @@ impl Expansion<'_> {
             _ => None,
         });
         Some(
-            quote!(&__flow::Ttl { states: &[#(#states),*], renamed: &[#(#renamed),*], clock: __flow::TimeKind::#clock }),
+            quote!(__flow::Ttl { own: #own, states: &[#(#states),*], renamed: &[#(#renamed),*], clock: __flow::TimeKind::#clock }),
         )
     }
 }

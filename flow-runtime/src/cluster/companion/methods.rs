@@ -9,6 +9,7 @@ use cpu_time::ThreadTime;
 use flow_core::Result;
 use flow_core::definition::{Definition, Registry, StateFormat};
 use flow_core::error::Place;
+use flow_core::operators::released::Upgrades;
 use flow_core::seam::{Effects, Limit, Role, StateKind, Wiring};
 use flow_core::time::Timestamp;
 use flow_core::yson::{self, Map, Yson};
@@ -209,16 +210,21 @@ impl Companion {
 
         let watermarks = request.watermarks(contract);
         let now = call.now.unwrap_or_else(|| Timestamp::from(SystemTime::now()).as_secs());
-        let mut batch = request
+        let batch = request
             .batch(&bound, &watermarks, now)
             .at(|| format!("computation `{}`", contract.id))?;
+        let watched =
+            self.stats.calls.watch(&contract.id, key_finder(encoded.clone(), Arc::clone(&bound)));
+        let upgrades =
+            Upgrades::find(contract, &batch).at(|| format!("computation `{}`", contract.id))?;
+        let mut batch = upgrades.over(batch);
         batch.budget = Some(call.deadline / 5 * 4);
         batch.limit = job.definition.calls_out().then_some(limit);
 
-        let watched =
-            self.stats.calls.watch(&contract.id, key_finder(encoded.clone(), Arc::clone(&bound)));
         batch.busy = Some(watched.busy());
-        let effects = self.reactor.process(&bound.job, &batch).map_err(|failure| failure.error)?;
+        let mut effects =
+            self.reactor.process(&bound.job, &batch).map_err(|failure| failure.error)?;
+        upgrades.add_to(&mut effects);
         contract.refuse_late_rows(&batch, &effects).map_err(|failure| failure.error)?;
         contract.refuse_time_zero(&batch, &effects).map_err(|failure| failure.error)?;
         check_state_sizes(contract, &batch, &effects)?;

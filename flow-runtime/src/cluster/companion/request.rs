@@ -2,7 +2,9 @@
 
 use flow_core::error::Place;
 use flow_core::schema::{Projection, Schema};
-use flow_core::seam::{Batch, Contract, Input, MessageId, Role, StateKind, StateRows, StateTable};
+use flow_core::seam::{
+    Batch, Contract, Input, MessageId, Role, StateKind, StateRows, StateTable, WholeValues,
+};
 use flow_core::{Result, bail, yson};
 use foldhash::{HashMap, HashMapExt};
 use prost::Message;
@@ -233,7 +235,7 @@ impl<'r> Request<'r> {
         Ok(Batch {
             keys: keys.keys,
             inputs,
-            states,
+            state: Box::new(WholeValues(states)),
             watermarks,
             now,
             budget: None,

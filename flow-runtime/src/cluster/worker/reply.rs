@@ -115,7 +115,7 @@ fn read_state(
         let key = *sent.keys.get(&item.key).ok_or("a changed key is not in the batch")?;
         let bytes = item.state.as_deref().unwrap_or_default();
         let is_absent = item.reset
-            || batch.states[index].schema.is_some()
+            || batch.state.columns(index).is_some()
                 && Cells::collect(bytes, 0)?.iter().all(|cell| *cell == Cell::Null);
         let value = (!is_absent).then(|| effects.store(bytes));
         effects.states.push(StateChange { state: index as u32, key, value });

@@ -222,7 +222,7 @@ impl Requests {
         keys: &[Bytes],
     ) -> Result<State> {
         let table = &contract.states[index];
-        let rows = &batch.states[index];
+        let columns = batch.state.columns(index);
         let wanted = match &self.join_keys[index] {
             Some(join_key) => join_key.keys(&batch.inputs)?,
             None => keys.iter().cloned().enumerate().collect(),
@@ -234,7 +234,7 @@ impl Requests {
             if !seen.insert(key.clone()) {
                 continue;
             }
-            let value = match (rows.schema, rows.get(position)) {
+            let value = match (columns, batch.state.value(index, position)) {
                 (Some(schema), value) => full_row(schema, value)?,
                 (None, Some(value)) => value.to_vec(),
                 (None, None) => continue,
@@ -243,10 +243,10 @@ impl Requests {
         }
 
         let format =
-            (table.kind != StateKind::Internal && rows.schema.is_none()).then_some(PROTO_FORMAT);
+            (table.kind != StateKind::Internal && columns.is_none()).then_some(PROTO_FORMAT);
         Ok(State {
             name: table.name.clone(),
-            schema: rows.schema.map(encoded).transpose()?.map(Bytes::from),
+            schema: columns.map(encoded).transpose()?.map(Bytes::from),
             items,
             format,
             proto_type: None,

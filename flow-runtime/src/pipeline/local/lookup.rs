@@ -4,6 +4,9 @@ use flow_engine::store::{Catalog, StateLine, state_table};
 use super::running::SharedStore;
 use crate::monitor::Lookup;
 
+/// Of a collection. That is a megabyte or two.
+const MOST_PAGES: u64 = 256;
+
 /// One key's state, for the live page.
 pub fn lookup(store: SharedStore) -> Lookup {
     Box::new(move |computation, state, json| {
@@ -13,10 +16,20 @@ pub fn lookup(store: SharedStore) -> Lookup {
             let mut key = Vec::new();
             RowParser::new(key_schema).parse(&Dialect::JsonLines, json.as_bytes(), &mut key)?;
 
-            let Some(value) = snapshot.get(&state_table(computation, name), &key)? else {
+            let table = &state_table(computation, name);
+            let Some(value) = snapshot.get(table, &key)? else {
                 return Ok(None);
             };
-            let line = StateLine { key_schema, name, entry, key: &key, value: &value };
+            let line = StateLine {
+                snapshot,
+                table,
+                most_pages: MOST_PAGES,
+                key_schema,
+                name,
+                entry,
+                key: &key,
+                value: &value,
+            };
             Ok(Some(serde_json::to_string_pretty(&line)?))
         })
     })

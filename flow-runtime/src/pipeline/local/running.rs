@@ -6,11 +6,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock, mpsc};
 use std::thread::JoinHandle;
 
-use flow_core::definition::StateDefinition;
+use flow_core::collections::fold;
+use flow_core::definition::{StateDefinition, StateFormat};
 use flow_core::schema::Schema;
 use flow_core::seam::catch_panic;
 use flow_core::{Error, Result};
 use flow_engine::store::{Snapshot, Store};
+use flow_engine::store::{page_key, page_table};
 use flow_engine::{Bell, Plan, Scheduler};
 use flow_host::lock;
 use flow_host::metrics::Stats;
@@ -158,7 +160,14 @@ pub struct StateRead {
 impl StateRead {
     /// Its value at the last commit.
     pub fn get<T: 'static>(&self) -> Result<Option<T>> {
-        let value = self.store.read(|snapshot| snapshot.get(&self.table, &self.key))?;
+        let value = self.store.read(|snapshot| {
+            let value = snapshot.get(&self.table, &self.key)?;
+            let (Some(root), StateFormat::Collection) = (&value, self.declared.format) else {
+                return Ok(value);
+            };
+            let pages = page_table(&self.table);
+            fold(root, &mut |number| snapshot.get(&pages, &page_key(&self.key, number))).map(Some)
+        })?;
         catch_panic(|| self.declared.decode(self.columns.as_ref(), value.as_deref()))
     }
 }

@@ -5,3 +5,4 @@ mod histories;
 mod model;
 mod random;
 mod single;
+mod upgrade;

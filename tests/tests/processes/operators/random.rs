@@ -14,13 +14,12 @@ use crate::sandbox;
 const OUT_OF_ORDERNESS: i64 = 2000;
 
 /// Each state of an operator, with the computations that have it.
-const STATES: [(&str, &[&str]); 7] = [
+const STATES: [(&str, &[&str]); 6] = [
     (
         "flow-window",
         &["tumbling", "sliding", "uneven", "daily", "session", "early", "after_window"],
     ),
     ("flow-window-sealed", &["sliding", "uneven"]),
-    ("flow-page-1", &["sliding", "in_order", "full", "as_of"]),
     ("flow-join", &["inner", "left", "full", "as_of", "within"]),
     ("flow-dedupe", &["dedupe"]),
     ("flow-order", &["in_order"]),

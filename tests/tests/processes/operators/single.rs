@@ -110,30 +110,28 @@ fn the_commands_show_an_operator_and_what_it_holds() {
 fn a_failure_at_release_stops_the_run_and_loses_no_waiting_row() {
     let mut run = sandbox("sorted");
     run.write_rows("in.jsonl", [line("c", 3), line("poison", 2), line("a", 1)]);
-    let arguments = format!("{TEXTS} --dead-letter dead.jsonl");
-    run.fails(&arguments, 1, &["`sorter`", "\"poison\"", "it cannot be handled"]);
+    run.fails(TEXTS, 1, &["`sorter`", "\"poison\"", "it cannot be handled"]);
 
     run.set("PIPELINE", "sorted_wider");
-    run.ok(&arguments);
+    run.ok(TEXTS);
     assert_eq!(texts(&run), ["a", "poison", "c"]);
 }
 
 #[test]
-fn a_hot_key_fills_every_page_and_comes_out_in_order() {
+fn a_hot_key_fills_many_pages_and_comes_out_in_order() {
     let mut random = fastrand::Rng::with_seed(1);
     let mut rows =
         Vec::from_iter((0..30_000).map(|number| (random.u64(..3000), format!("{number:060}"))));
     let run = sandbox("sorted");
     run.write_rows("in.jsonl", rows.iter().map(|(seconds, text)| line(text, *seconds)));
     run.ok(&format!("{TEXTS} --until-caught-up"));
-    assert_eq!(run.state("sorter", "flow-page-3").len(), 1);
+    let waiting = &run.state("sorter", "flow-order")[0]["value"]["waiting"];
+    assert_eq!(waiting.as_array().unwrap().len(), 30_000);
 
     run.ok(&format!("{TEXTS} --finish"));
     rows.sort();
     assert!(texts(&run).iter().eq(rows.iter().map(|(_, text)| text)));
-    for state in ["flow-order", "flow-page-1", "flow-page-2", "flow-page-3"] {
-        assert!(run.state("sorter", state).is_empty());
-    }
+    assert!(run.state("sorter", "flow-order").is_empty());
 }
 
 #[test]
