@@ -41,7 +41,7 @@ pub mod testing;
 
 pub use cli::run;
 pub use flow_core::accumulators::{
-    ApproxDistinct, Distinct, Max, Mean, Merge, Min, Percentile, Top,
+    ApproxDistinct, Distinct, Max, Mean, Merge, Min, Percentile, StableHash, Top,
 };
 pub use flow_core::collections::{Element, ListMut, ListState, MapMut, MapState, SetMut, SetState};
 pub use flow_core::definition::{Component, Computation, RegisteredResource};

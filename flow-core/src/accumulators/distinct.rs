@@ -1,23 +1,28 @@
-//! How many different values there are.
+//! Exactly how many different values there are.
 
+use std::any::{Any, TypeId};
 use std::borrow::Borrow;
 use std::collections::BTreeSet;
-use std::hash::Hash;
 
-use datasketches::hll::{HllSketch, HllType, HllUnion};
-use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use serde_bytes::ByteBuf;
 
 use super::Merge;
 use super::summary::{Summary, written_as};
+use super::text_set::TextSet;
 
 /// The exact number of different values, all of which it keeps. Its column is that number.
 ///
 /// One that is read from a stream has only its [`count`](Self::count); any other use fails the call.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(transparent, bound(deserialize = "T: Ord + Deserialize<'de>"))]
-pub struct Distinct<T>(Summary<BTreeSet<T>, u64>);
+#[serde(transparent, bound(deserialize = "T: Ord + Deserialize<'de> + 'static"))]
+pub struct Distinct<T>(Summary<Values<T>, u64>);
+
+/// A set of `String`s, which is the usual case, has only the first. Either is stored as a list.
+#[derive(Clone, Debug)]
+struct Values<T> {
+    texts: TextSet,
+    others: BTreeSet<T>,
+}
 
 impl<T> Default for Distinct<T> {
     fn default() -> Self {
@@ -25,82 +30,73 @@ impl<T> Default for Distinct<T> {
     }
 }
 
+impl<T> Default for Values<T> {
+    fn default() -> Self {
+        Self { texts: TextSet::default(), others: BTreeSet::new() }
+    }
+}
+
+/// The value as a `To`, if that is its type. The compiler leaves nothing of it but the answer.
+#[inline]
+fn cast<From: 'static, To: Copy + 'static>(value: From) -> Option<To> {
+    (&value as &dyn Any).downcast_ref().copied()
+}
+
 impl<T> Distinct<T> {
     /// Adds a value, which is copied only if it is new.
+    #[inline]
     pub fn insert<Q>(&mut self, value: &Q)
     where
-        T: Ord + Borrow<Q>,
-        Q: Ord + ToOwned<Owned = T> + ?Sized,
+        T: Ord + Borrow<Q> + 'static,
+        Q: Ord + ToOwned<Owned = T> + ?Sized + 'static,
     {
+        type AsText<Q> = fn(&Q) -> &str;
+        let of_str = cast::<AsText<str>, AsText<Q>>(|text| text);
         let values = self.0.whole_mut();
-        if !values.contains(value) {
-            values.insert(value.to_owned());
+        match of_str.or_else(|| cast::<AsText<String>, _>(|text| text)) {
+            Some(as_text) => values.texts.insert(as_text(value)),
+            None if values.others.contains(value) => {}
+            None => _ = values.others.insert(value.to_owned()),
         }
     }
 
     /// How many different values were added.
     pub fn count(&self) -> u64 {
-        self.0.result(|values| values.len() as u64)
+        self.0.result(|values| (values.texts.len() + values.others.len()) as u64)
     }
 }
 
 impl<T: Ord + Clone> Merge for Distinct<T> {
     fn merge(&mut self, other: &Self) {
-        self.0.whole_mut().merge(other.0.whole());
+        let values = self.0.whole_mut();
+        values.texts.merge(&other.0.whole().texts);
+        values.others.merge(&other.0.whole().others);
     }
 }
 
 written_as!([T] Distinct<T>, u64, count);
 
-/// About the number of different values, in at most 4 KiB. Its column is that number.
-///
-/// It is a HyperLogLog sketch with a standard error of 1.6%. One that is read from a stream has
-/// only its [`count`](Self::count); any other use fails the call.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct ApproxDistinct(Summary<Sketch, u64>);
-
-impl ApproxDistinct {
-    /// Adds a value.
-    pub fn insert(&mut self, value: impl Hash) {
-        self.0.whole_mut().0.update_value(value);
-    }
-
-    /// The estimate, which does not depend on the order of adding.
-    pub fn count(&self) -> u64 {
-        self.0.result(|sketch| sketch.0.composite_estimate().round() as u64)
+impl<T: PartialEq> PartialEq for Values<T> {
+    fn eq(&self, other: &Self) -> bool {
+        self.others == other.others
+            && BTreeSet::from_iter(self.texts.iter()) == BTreeSet::from_iter(other.texts.iter())
     }
 }
 
-impl Merge for ApproxDistinct {
-    fn merge(&mut self, other: &Self) {
-        self.0.whole_mut().0.update(&other.0.whole().0.to_sketch(HllType::Hll8));
+impl<T: Serialize> Serialize for Values<T> {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        match self.others.is_empty() {
+            true => to.collect_seq(self.texts.iter()),
+            false => self.others.serialize(to),
+        }
     }
 }
 
-written_as!([] ApproxDistinct, u64, count);
-
-#[derive(Clone, Debug)]
-struct Sketch(HllUnion);
-
-impl Default for Sketch {
-    fn default() -> Self {
-        const LOG_BUCKETS: u8 = 12;
-        Self(HllUnion::new(LOG_BUCKETS).expect("the size is one that the sketch allows"))
-    }
-}
-
-impl Serialize for Sketch {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_bytes(&self.0.serialize(HllType::Hll8))
-    }
-}
-
-impl<'de> Deserialize<'de> for Sketch {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let bytes = ByteBuf::deserialize(deserializer)?;
-        let mut sketch = Self::default();
-        sketch.0.update(&HllSketch::deserialize(&bytes).map_err(D::Error::custom)?);
-        Ok(sketch)
+impl<'de, T: Ord + Deserialize<'de> + 'static> Deserialize<'de> for Values<T> {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        if TypeId::of::<T>() == TypeId::of::<String>() {
+            return Ok(Self { texts: TextSet::deserialize(from)?, ..Self::default() });
+        }
+        Ok(Self { others: BTreeSet::deserialize(from)?, ..Self::default() })
     }
 }
