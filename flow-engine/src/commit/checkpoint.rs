@@ -15,6 +15,8 @@ pub struct Checkpoint {
     /// The data folder's id, which makes its message ids differ from any other's.
     pub salt: Option<u64>,
     pub clock_offset: u64,
+    /// What the clock showed.
+    pub clock: u64,
     /// Whether any run has only caught up, and whether any has followed its input.
     pub has_caught_up: bool,
     pub was_following: bool,

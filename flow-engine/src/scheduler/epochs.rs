@@ -127,6 +127,7 @@ impl Epochs {
         sorters.save(plan, &mut commit, &mut checkpoint.sorters)?;
         outputs.save(&mut commit, checkpoint)?;
         time.timers.save(plan, &mut commit, &mut checkpoint.timers);
+        checkpoint.clock = time.clock.now();
         checkpoint.clock_offset = time.clock.offset();
         for visitor in &time.visitors {
             checkpoint.visitors.insert(name(visitor.stream), visitor.mark.clone());

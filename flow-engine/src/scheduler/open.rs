@@ -240,7 +240,7 @@ fn open_time(
     checkpoint: &Checkpoint,
     clock: Clock,
 ) -> Result<Time> {
-    clock.restore(checkpoint.clock_offset);
+    clock.restore(checkpoint.clock_offset, checkpoint.clock);
     let mut visitors = Vec::new();
     for (index, node) in plan.nodes.iter().enumerate() {
         for visitor in &node.spec.visitors {

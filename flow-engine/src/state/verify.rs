@@ -8,12 +8,15 @@ use flow_core::definition::{Definition, StateDefinition, StateFormat};
 use flow_core::error::Place;
 use flow_core::seam::StateKind;
 use flow_core::wording::counted;
+use rayon::prelude::*;
 
 use crate::plan::{Node, Owner, Plan, TablePlan};
 use crate::store::{Catalog, Snapshot, page_table};
 
 /// No more dropped fields of one state are named.
 const MOST_FIELDS: usize = 20;
+/// How much of a table is read before it is checked.
+const BLOCK_BYTES: usize = 2 << 20;
 
 /// Tells this executable, with this choice of computations, from any other.
 fn executable(plan: &Plan) -> Option<String> {
@@ -70,7 +73,6 @@ fn verify_declared(
     const FIX: &str =
         "give new fields a default, or change the type back; a new name starts the state empty";
     let place = format!("computation `{}`, state `{}`", node.spec.id, declared.name);
-    let check = declared.checker(table.columns.as_ref())?;
     let mut dropped = BTreeMap::<String, u64>::new();
     let mut note = |key: &[u8], fields: Result<Vec<String>>| {
         let fields = fields.map_err(|error| format!("{error}; {FIX}"));
@@ -80,11 +82,13 @@ fn verify_declared(
                 *dropped.entry(field).or_default() += 1;
             }
         }
-        Ok(true)
+        Ok(())
     };
-    snapshot.scan(&table.name, &[], &mut |key, value| note(key, check(value)))?;
-    snapshot.scan(&page_table(&table.name), &[], &mut |key, page| {
-        note(&key[..key.len().saturating_sub(size_of::<u64>())], declared.check_page(page))
+    let checker = || declared.checker(table.columns.as_ref());
+    check_all(snapshot, &table.name, checker, &mut note)?;
+    let checker = || Ok(|page: &[u8]| declared.check_page(page));
+    check_all(snapshot, &page_table(&table.name), checker, |key, fields| {
+        note(&key[..key.len().saturating_sub(size_of::<u64>())], fields)
     })?;
 
     let mut warnings = Vec::from_iter(dropped.into_iter().map(|(field, keys)| format!(
@@ -108,12 +112,41 @@ fn verify_declared(
 fn verify_operators(node: &Node, code: &Definition, snapshot: &dyn Snapshot) -> Result {
     for name in code.operator_states() {
         let Some(state) = node.contract.state(name, StateKind::Internal) else { continue };
-        snapshot.scan(&node.tables[state].name, &[], &mut |key, value| {
-            code.check_operator_state(name, &node.contract, value).at(|| {
+        let checker = || Ok(|value: &[u8]| code.check_operator_state(name, &node.contract, value));
+        check_all(snapshot, &node.tables[state].name, checker, |key, outcome| {
+            outcome.at(|| {
                 format!("computation `{}`, key {}", node.spec.id, node.contract.show_key(key))
-            })?;
-            Ok(true)
+            })
         })?;
+    }
+    Ok(())
+}
+
+/// Checks a table's values on all threads, and gives `note` each key with its outcome, in order.
+fn check_all<T: Send, C: Fn(&[u8]) -> Result<T>>(
+    snapshot: &dyn Snapshot,
+    table: &str,
+    checker: impl Fn() -> Result<C> + Sync,
+    mut note: impl FnMut(&[u8], Result<T>) -> Result,
+) -> Result {
+    let mut last = Some(Vec::new());
+    while let Some(after) = last.take() {
+        let mut entries = Vec::new();
+        let mut bytes = 0;
+        snapshot.scan(table, &after, &mut |key, value| {
+            entries.push((key.to_vec(), value.to_vec()));
+            bytes += key.len() + value.len();
+            last = (bytes > BLOCK_BYTES).then(|| key.to_vec());
+            Ok(last.is_none())
+        })?;
+        let parts = entries.par_chunks(256).map(|part| {
+            let check = checker()?;
+            Ok(Vec::from_iter(part.iter().map(|(_, value)| check(value))))
+        });
+        let outcomes = parts.collect::<Result<Vec<_>>>()?.into_iter().flatten();
+        for ((key, _), outcome) in entries.iter().zip(outcomes) {
+            note(key, outcome)?;
+        }
     }
     Ok(())
 }
