@@ -94,7 +94,7 @@ mod tests {
     /// They are what `Hash` gave when the first sketches were stored.
     #[test]
     fn the_bytes_never_change() {
-        let mut bytes = Vec::new();
+        let mut bytes = Vec::<u8>::new();
         ("ab", -2i16, Some(true), &[7u8][..]).write_bytes(&mut |part| bytes.extend(part));
         let expected = b"ab\xff\xfe\xff\x01\0\0\0\0\0\0\0\x01\x01\0\0\0\0\0\0\0\x07";
         assert_eq!(bytes, expected);

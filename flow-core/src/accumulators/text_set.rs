@@ -61,7 +61,8 @@ impl TextSet {
     #[inline]
     fn insert_hashed(&mut self, value: &str, hash: u32) {
         let span = Span { start: self.text.len(), length: value.len() as u32, hash };
-        let matches = |own: &Span| own.hash == hash && is_same(own.of(&self.text), value.as_bytes());
+        let matches =
+            |own: &Span| own.hash == hash && is_same(own.of(&self.text), value.as_bytes());
         if self.index.find(span.wide_hash(), matches).is_none() {
             self.index.insert_unique(span.wide_hash(), span, Span::wide_hash);
             self.spans.push(span);
