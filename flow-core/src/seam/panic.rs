@@ -22,6 +22,7 @@ pub fn install_panic_hook() {
         panic::set_hook(Box::new(move |info| {
             LOCATION.set(info.location().map(|at| format!(" at {}:{}", at.file(), at.line())));
             if !CATCHING.get()
+                || cfg!(panic = "abort")
                 || std::env::var_os("RUST_BACKTRACE").is_some_and(|value| value != "0")
             {
                 previous(info);

@@ -6,7 +6,7 @@ use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 
 use flow_core::seam::{Batch, Effects, Failure, Input, Limit, MessageId, StateRows, WholeValues};
-use flow_host::metrics::{Calls, Tally};
+use flow_host::metrics::{Calls, FoundInput, Tally};
 use tokio::sync::Semaphore;
 
 use super::stored::Waiting;
@@ -99,7 +99,10 @@ impl Task {
     async fn run(&mut self) {
         let Caller { host, node, processor, permits, .. } = &*self.caller;
         let (plan, index, key) = (Arc::clone(&host.plan), *node, self.call.key.clone());
-        let show_key = move |_| Some(plan.nodes[index].contract.show_key(&key));
+        let show_key = move |_| {
+            let key = Some(plan.nodes[index].contract.show_key(&key));
+            Some(FoundInput { key, ..FoundInput::default() })
+        };
         let node = &host.plan.nodes[index];
         let (Some(job), Ok(_permit)) = (processor.job(), permits.acquire().await) else { return };
         let limit = CallLimit { started: Instant::now(), stop: &host.stop };

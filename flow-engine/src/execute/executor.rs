@@ -12,7 +12,7 @@ use super::decoded::DecodedKeys;
 use super::limit::RoundLimit;
 use super::round::{Halt, Round, RoundOutput, earliest};
 use super::shard::Shard;
-use super::watched::key_finder;
+use super::watched::input_finder;
 use super::{passthrough, route};
 use crate::messages::Delivery;
 use crate::plan::{Node, Plan};
@@ -167,8 +167,8 @@ impl Executor {
         // Code that is given whole batches is not known to be at any one key.
         let named = Arc::<[Delivery]>::from(if processor.is_rowwise() { inputs } else { &[] });
         let shards = shards.map(|(number, (cache, decoded))| {
-            let find_key = key_finder(Arc::clone(round.plan), node, Arc::clone(&named));
-            let watched = self.calls.watch(&round.plan.nodes[node].spec.id, find_key);
+            let find_input = input_finder(round, node, Arc::clone(&named));
+            let watched = self.calls.watch(&round.plan.nodes[node].spec.id, find_input);
             Shard::new(round, node, processor, (cache, stored), decoded, watched.busy())
                 .run(number, &routed)
         });

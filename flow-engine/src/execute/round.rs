@@ -10,6 +10,7 @@ use flow_host::metrics::Tally;
 use super::collector::Parent;
 use super::limit::RoundLimit;
 use crate::ids::{Id, parse_id};
+use crate::ingest::Rows;
 use crate::messages::{Delivery, Header, Key};
 use crate::plan::Plan;
 
@@ -22,6 +23,8 @@ pub struct Round<'a> {
     pub now: u64,
     /// The key of a source's rows.
     pub partition: &'a [u8],
+    /// Those rows, if the round begins with some.
+    pub rows: Option<&'a Rows>,
     /// The node that alone is given the first messages, if not all that read them are.
     pub only_reader: Option<usize>,
     /// The nodes whose messages wait to be sorted, unless the round begins with them.

@@ -1,25 +1,37 @@
-//! Naming the key at which a handler is stuck. That is rare, so nothing is prepared for it.
+//! Naming the input at which a handler is stuck, or has aborted. That is rare, so nothing is prepared
+//! for it.
 
 use std::sync::Arc;
 
+use flow_core::schema::ReadableRow;
 use flow_core::seam::{MessageId, Role};
-use flow_host::metrics::FindKey;
+use flow_core::wording::shorten;
+use flow_host::metrics::{FindInput, FoundInput};
 
+use super::round::Round;
 use crate::messages::Delivery;
-use crate::plan::Plan;
 
-/// `inputs` are all that the node has in a round.
-pub fn key_finder(plan: Arc<Plan>, node: usize, inputs: Arc<[Delivery]>) -> FindKey {
+/// `inputs` are all that the node has in the round.
+pub fn input_finder(round: Round<'_>, node: usize, inputs: Arc<[Delivery]>) -> FindInput {
+    let plan = Arc::clone(round.plan);
+    let rows = round.rows.cloned();
     Box::new(move |mark| {
         let node = &plan.nodes[node];
-        let (stream, payload) = inputs.iter().find_map(|Delivery { stream, messages }| {
-            let mut all = messages.iter();
-            let (payload, _) =
-                all.find(|(_, header)| MessageId::Number(header.id).mark() == mark)?;
-            Some((*stream, payload))
-        })?;
-        let has_key = node.contract.streams[stream].role != Role::Source;
-        let key = node.key_of(stream, payload).ok().filter(|_| has_key)?;
-        Some(node.contract.show_key(&key))
+        let (stream, (payload, header)) =
+            inputs.iter().find_map(|Delivery { stream, messages }| {
+                let mut all = messages.iter();
+                Some((
+                    *stream,
+                    all.find(|(_, header)| MessageId::Number(header.id).mark() == mark)?,
+                ))
+            })?;
+        let input = &node.contract.streams[stream];
+        let key = node.key_of(stream, payload).ok().filter(|_| input.role != Role::Source);
+        let row = input.schema.as_ref().map(|schema| ReadableRow(schema, payload).to_string());
+        Some(FoundInput {
+            key: key.map(|key| node.contract.show_key(&key)),
+            row: row.map(|row| shorten(row, 200)),
+            location: rows.as_ref().map(|rows| rows.location(header.origin as usize).to_string()),
+        })
     })
 }

@@ -14,6 +14,7 @@ use crate::ids::{Id, name_hash};
 use crate::messages::{CHUNK, Delivery, Header, Messages};
 
 /// The rows that a partition offers next.
+#[derive(Clone)]
 pub struct Rows {
     pub(super) batch: Arc<ParsedBatch>,
     /// Where they begin in the batch.

@@ -66,6 +66,7 @@ macro_rules! round {
             watermarks: &$stages.time.watermarks.times,
             now: $now,
             partition: &[],
+            rows: None,
             only_reader: None,
             sorted_nodes: &$stages.sorters.engaged,
             skips_failures: $stages.outputs.takes_dead_letters(),
@@ -148,7 +149,7 @@ fn run_rows(stages: &mut Stages, rows: &Rows, now: u64) -> (Result<RoundOutput, 
     // Rows that cannot be read again are handled before the stop anyway.
     let limit = RoundLimit::new(stages.stop.as_deref().filter(|_| rows.replays), rows.count);
     let partition = rows.partition_key();
-    let round = Round { partition: &partition, ..round!(stages, now, &limit) };
+    let round = Round { partition: &partition, rows: Some(rows), ..round!(stages, now, &limit) };
     let ran =
         stages.executor.run(round, |_, output| rows.parse(round, stages.salt, &mut output.rejects));
     (ran, Cost::of(&limit))

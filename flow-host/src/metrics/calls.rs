@@ -2,14 +2,24 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
+use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
 use flow_core::seam::Busy;
 
 use crate::lock;
 
-/// From the mark of an input to its key, as people read it.
-pub type FindKey = Box<dyn Fn(u64) -> Option<String> + Send + Sync>;
+/// From the mark of an input to what is known of it.
+pub type FindInput = Box<dyn Fn(u64) -> Option<FoundInput> + Send + Sync>;
+
+/// All are as people read them.
+#[derive(Default)]
+pub struct FoundInput {
+    pub key: Option<String>,
+    pub row: Option<String>,
+    /// Of the source's row that it comes of.
+    pub location: Option<String>,
+}
 
 #[derive(Clone, Default)]
 pub struct Calls(Arc<Mutex<HashMap<usize, Entry>>>);
@@ -23,7 +33,9 @@ struct Entry {
 struct Batch {
     computation: String,
     busy: Busy,
-    find_key: FindKey,
+    /// Where it began. Async calls may move on.
+    thread: ThreadId,
+    find_input: FindInput,
 }
 
 /// A batch is watched until this is dropped.
@@ -40,15 +52,52 @@ pub struct LongCall {
 }
 
 impl Calls {
-    pub fn watch(&self, computation: &str, find_key: FindKey) -> Watched<'_> {
+    pub fn watch(&self, computation: &str, find_input: FindInput) -> Watched<'_> {
         let batch = Arc::new(Batch {
             computation: computation.to_owned(),
             busy: Busy::default(),
-            find_key,
+            find_input,
+            thread: thread::current().id(),
         });
         let entry = Entry { batch: Arc::clone(&batch), seen: None };
         lock(&self.0).insert(Arc::as_ptr(&batch).addr(), entry);
         Watched { calls: self, batch }
+    }
+
+    /// Under `panic = "abort"` no panic can be caught, so this has each name its row as the process ends.
+    pub fn name_the_row_of_an_abort(&self) {
+        if cfg!(panic = "abort") {
+            let calls = self.clone();
+            let previous = std::panic::take_hook();
+            std::panic::set_hook(Box::new(move |info| {
+                previous(info);
+                for call in calls.describe_own() {
+                    tracing::error!(
+                        "{call}; the build has `panic = \"abort\"`, so it cannot be set aside: fix the row or the code"
+                    );
+                }
+            }));
+        }
+    }
+
+    /// The call that this thread is in; or if it began on another, all that are under way.
+    fn describe_own(&self) -> Vec<String> {
+        let mut batches = Vec::from_iter(lock(&self.0).values().map(|it| Arc::clone(&it.batch)));
+        batches.retain(|batch| batch.busy.mark().is_some());
+        let is_own = |batch: &Arc<Batch>| batch.thread == thread::current().id();
+        if batches.iter().any(is_own) {
+            batches.retain(is_own);
+        }
+        Vec::from_iter(batches.iter().map(|batch| {
+            let input = batch.busy.mark().and_then(&batch.find_input).unwrap_or_default();
+            let parts = [
+                input.location,
+                Some(format!("computation `{}` has panicked", batch.computation)),
+                input.key.map(|key| format!("key {key}")),
+                input.row.map(|row| format!("row {row}")),
+            ];
+            Vec::from_iter(parts.into_iter().flatten()).join(": ")
+        }))
     }
 
     /// The calls that earlier looks have seen under way for at least `patience`, the longest first.
@@ -65,7 +114,7 @@ impl Calls {
         long.sort_by_key(|&(since, mark, _)| (since, mark));
         let describe = |(since, mark, batch): (Instant, u64, Arc<Batch>)| LongCall {
             computation: batch.computation.clone(),
-            key: (batch.find_key)(mark),
+            key: (batch.find_input)(mark).and_then(|input| input.key),
             time: since.elapsed(),
         };
         long.into_iter().map(describe).collect()
@@ -81,5 +130,26 @@ impl Watched<'_> {
 impl Drop for Watched<'_> {
     fn drop(&mut self) {
         lock(&self.calls.0).remove(&Arc::as_ptr(&self.batch).addr());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use flow_core::seam::MessageId;
+
+    use super::*;
+
+    #[test]
+    fn a_thread_describes_the_input_that_it_is_at() {
+        let calls = Calls::default();
+        let found = |_| {
+            let [key, row, location] = ["1", "{}", "in.csv, line 7"].map(|it| Some(it.to_owned()));
+            Some(FoundInput { key, row, location })
+        };
+        let _idle = calls.watch("idle", Box::new(found));
+        let watched = calls.watch("sum", Box::new(found));
+        watched.busy().enter(MessageId::Number([1, 2]));
+        let expected = "in.csv, line 7: computation `sum` has panicked: key 1: row {}";
+        assert_eq!(calls.describe_own(), [expected]);
     }
 }

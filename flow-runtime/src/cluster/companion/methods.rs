@@ -13,7 +13,7 @@ use flow_core::operators::released::Upgrades;
 use flow_core::seam::{Effects, Limit, Role, StateKind, Wiring};
 use flow_core::time::Timestamp;
 use flow_core::yson::{self, Map, Yson};
-use flow_host::metrics::{FindKey, Incident, Stats, Tally};
+use flow_host::metrics::{FindInput, FoundInput, Incident, Stats, Tally};
 use flow_host::{Loaded, Reactor, lock};
 use prost::Message;
 
@@ -254,12 +254,13 @@ impl Companion {
 }
 
 /// A stuck handler is rare, so the request is read again to name its key.
-fn key_finder(encoded: Bytes, bound: Arc<Bound>) -> FindKey {
+fn key_finder(encoded: Bytes, bound: Arc<Bound>) -> FindInput {
     Box::new(move |mark| {
         let request = Request::read(&encoded).ok()?;
         let batch = request.batch(&bound, &[], 0).ok()?;
         let input = batch.inputs.iter().find(|input| input.id.mark() == mark)?;
-        Some(bound.job.contract().show_key(batch.keys[input.key as usize]))
+        let key = Some(bound.job.contract().show_key(batch.keys[input.key as usize]));
+        Some(FoundInput { key, ..FoundInput::default() })
     })
 }
 

@@ -87,6 +87,7 @@ pub fn cpu_limit() -> Option<NonZeroUsize> {
 pub fn serve(registry: Registry, container: Container, options: &Options) -> Result {
     let ports = Ports::from_environment()?;
     let stats = Stats::default();
+    stats.calls.name_the_row_of_an_abort();
 
     let monitor = serve_monitor(&registry, &stats, options, ports.monitoring_port)?;
     let _watch = Watch::start(stats.clone(), options.stuck_after, |_| {})?;

@@ -124,7 +124,10 @@ fn assemble(mut configured: Configured, host: Host) -> Result<(Engine, Running)>
         bell: bell.clone(),
     };
     match host {
-        Host::CommandLine { stop } => setup.stop = stop,
+        Host::CommandLine { stop } => {
+            setup.stop = stop;
+            stats.calls.name_the_row_of_an_abort();
+        }
         Host::Service(_) | Host::Check { .. } => {}
         Host::Test(rig) => {
             setup.storage = Storage::Open(rig.store);
