@@ -69,6 +69,11 @@ impl<T: Element> ListMut<'_, T> {
         Ok(self.0.pop_from(|_| false, |_| true)?.map(|(_, item)| item))
     }
 
+    /// Takes out all items.
+    pub fn take_all(&mut self) -> Result<Vec<T>> {
+        Ok(self.0.take_all()?.into_iter().map(|(_, item)| item).collect())
+    }
+
     /// All items, from the first.
     pub fn iter(&self) -> impl Iterator<Item = Result<&T>> {
         self.0.range(..).map(|entry| entry.map(|(_, item)| item))

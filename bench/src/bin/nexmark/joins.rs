@@ -20,7 +20,7 @@ pub struct Q3 {
     #[state("seller")]
     seller: State<[String; 3]>,
     #[state("early")]
-    early: State<Vec<u64>>,
+    early: ListState<u64>,
     results: Stream<LocalItem<'static>>,
 }
 
@@ -28,7 +28,7 @@ impl RowFunction<Person<'_>> for Q3 {
     fn on_message(&self, person: Message<Person<'_>>, out: &mut Output, cx: &Context) -> Result {
         let Person { name, city, state, .. } = *person;
         if ["or", "id", "ca"].contains(&state) {
-            for auction in self.early.get(cx)?.take().unwrap_or_default() {
+            for auction in self.early.get(cx)?.take_all()? {
                 out.emit(self.results, &LocalItem { name, city, state, auction });
             }
             *self.seller.get(cx)? = Some([name, city, state].map(String::from));
@@ -44,7 +44,7 @@ impl RowFunction<Lot> for Q3 {
             Some([name, city, state]) => {
                 out.emit(self.results, &LocalItem { name, city, state, auction: lot.auction });
             }
-            None => self.early.get(cx)?.get_or_insert_default().push(lot.auction),
+            None => self.early.get(cx)?.push(lot.auction)?,
         }
         Ok(())
     }
@@ -63,7 +63,7 @@ pub struct Q4Prices {
     #[state("lot")]
     lot: State<(Lot, u64)>,
     #[state("early")]
-    early: State<Vec<Offer>>,
+    early: ListState<Offer>,
     raises: Stream<Raise>,
 }
 
@@ -82,7 +82,7 @@ impl Q4Prices {
                 *state = Some((lot, offer.price));
             }
             Some(_) => {}
-            None => self.early.get(cx)?.get_or_insert_default().push(offer),
+            None => self.early.get(cx)?.push(offer)?,
         }
         Ok(())
     }
@@ -91,8 +91,8 @@ impl Q4Prices {
 impl RowFunction<Lot> for Q4Prices {
     fn on_message(&self, lot: Message<Lot>, out: &mut Output, cx: &Context) -> Result {
         *self.lot.get(cx)? = Some((*lot, 0));
-        let early = self.early.get(cx)?.take();
-        early.into_iter().flatten().try_for_each(|offer| self.bid(offer, out, cx))
+        let early = self.early.get(cx)?.take_all()?;
+        early.into_iter().try_for_each(|offer| self.bid(offer, out, cx))
     }
 }
 
@@ -147,7 +147,7 @@ pub struct Q9 {
     #[state("best")]
     best: State<(u64, u64, u64)>,
     #[state("early")]
-    early: State<Vec<Kept>>,
+    early: ListState<Kept>,
     results: Stream<Winner<'static>>,
 }
 
@@ -194,7 +194,7 @@ impl Q9 {
                 );
             }
             Some(_) => {}
-            None => self.early.get(cx)?.get_or_insert_default().push(bid.into()),
+            None => self.early.get(cx)?.push(bid.into())?,
         }
         Ok(())
     }
@@ -204,8 +204,8 @@ impl RowFunction<Auction> for Q9 {
     fn on_message(&self, lot: Message<Auction>, out: &mut Output, cx: &Context) -> Result {
         let auction = lot.auction;
         *self.lot.get(cx)? = Some(lot.into_inner());
-        let early = self.early.get(cx)?.take();
-        for Kept { bidder, price, date_time, extra } in early.unwrap_or_default() {
+        let early = self.early.get(cx)?.take_all()?;
+        for Kept { bidder, price, date_time, extra } in early {
             self.bid(&Remarked { auction, bidder, price, date_time, extra: &extra }, out, cx)?;
         }
         Ok(())
@@ -286,7 +286,7 @@ pub struct Q20 {
     #[state("lot")]
     lot: State<Vec<Auction>>,
     #[state("early")]
-    early: State<Vec<Bid>>,
+    early: ListState<Bid>,
     results: Stream<Expanded<'static>>,
 }
 
@@ -330,8 +330,8 @@ impl Q20 {
 impl RowFunction<Auction> for Q20 {
     fn on_message(&self, lot: Message<Auction>, out: &mut Output, cx: &Context) -> Result {
         let wanted = (lot.category == CATEGORY).then(|| lot.into_inner());
-        let early = self.early.get(cx)?.take();
-        for (bid, lot) in early.iter().flatten().filter_map(|bid| Some((bid, wanted.as_ref()?))) {
+        let early = self.early.get(cx)?.take_all()?;
+        for (bid, lot) in early.iter().filter_map(|bid| Some((bid, wanted.as_ref()?))) {
             self.expand(bid, lot, out);
         }
         *self.lot.get(cx)? = Some(Vec::from_iter(wanted));
@@ -343,7 +343,7 @@ impl RowFunction<Bid> for Q20 {
     fn on_message(&self, bid: Message<Bid>, out: &mut Output, cx: &Context) -> Result {
         match &*self.lot.get(cx)? {
             Some(lots) => lots.iter().for_each(|lot| self.expand(&bid, lot, out)),
-            None => self.early.get(cx)?.get_or_insert_default().push(bid.into_inner()),
+            None => self.early.get(cx)?.push(bid.into_inner())?,
         }
         Ok(())
     }
