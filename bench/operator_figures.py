@@ -23,7 +23,7 @@ VIEWS_A_SECOND = 50
 PAGE_STATS_STATES = [("dedupe", "flow-dedupe"), *((id, "flow-window") for id in ("minutes", "five_minutes", "hours", "ranking"))]
 
 
-def _cached(name: str, lines: Callable[[], Iterable[str]]) -> Path:
+def cached(name: str, lines: Callable[[], Iterable[str]]) -> Path:
     path = WORK / "inputs" / name
     if not path.exists():
         unfinished = path.with_suffix(".part")
@@ -32,14 +32,14 @@ def _cached(name: str, lines: Callable[[], Iterable[str]]) -> Path:
     return path
 
 
-def _run(rig: Rig, pipeline: str, *arguments: str) -> Cost:
+def run_operators(rig: Rig, pipeline: str, *arguments: str) -> Cost:
     return measure([rig.build / "bench_operators", *arguments, *DURABLE], rig.folder, PIPELINE=pipeline)
 
 
 def _count(rig: Rig, pipeline: str, path: Path, *flags: str) -> tuple[Cost, Counter[str], int]:
     """Also gives the sum of each word's results, and the number of results."""
     inner = rig.within(pipeline)
-    cost = _run(inner, pipeline, "--input", f"words={path}", "--output", "counts=out.csv", *flags)
+    cost = run_operators(inner, pipeline, "--input", f"words={path}", "--output", "counts=out.csv", *flags)
     sums: Counter[str] = Counter()
     lines = inner.read("out.csv").splitlines()[1:]
     for line in lines:
@@ -55,7 +55,7 @@ def _timed(data: Input) -> Path:
         with data.path.open() as lines:
             yield from (f'{line[:-2]},"time":{START + number // 10_000}}}\n' for number, line in enumerate(lines))
 
-    return _cached(f"timed-{data.rows}.jsonl", timed)
+    return cached(f"timed-{data.rows}.jsonl", timed)
 
 
 def _by_minute(rig: Rig, data: Input, path: Path, *flags: str) -> tuple[Cost, int]:
@@ -108,7 +108,7 @@ def shuffled(rig: Rig) -> list[Figure]:
         random.Random(1).shuffle(rows)
         return rows
 
-    paths = {"sorted": _timed(data), "shuffled": _cached(f"timed-shuffled-{data.rows}.jsonl", lines)}
+    paths = {"sorted": _timed(data), "shuffled": cached(f"timed-shuffled-{data.rows}.jsonl", lines)}
     costs = {name: _by_minute(rig.within(name), data, path)[0] for name, path in paths.items()}
     if sorted(rig.read("shuffled/minutes/out.csv").splitlines()) != sorted(rig.read("sorted/minutes/out.csv").splitlines()):
         sys.exit(f"{rig.build} gave another result for the shuffled file")
@@ -125,7 +125,7 @@ def _slide(rig: Rig, pipeline: str, keys: int, slides: int, rows_per_slice: int)
         for slide in range(slides):
             yield "".join(f'{{"word":"w{key}","time":{START + slide * SLIDE}}}\n' for key in range(keys)) * rows_per_slice
 
-    cost, sums, results = _count(rig, pipeline, _cached(f"even-{keys}-{slides}-{rows_per_slice}.jsonl", lines))
+    cost, sums, results = _count(rig, pipeline, cached(f"even-{keys}-{slides}-{rows_per_slice}.jsonl", lines))
     slices = SLICES[pipeline]
     if [*sums.values()] != [slides * rows_per_slice * slices] * keys or results != keys * (slides + slices - 1):
         sys.exit(f"{rig.build} gave a wrong result for {pipeline}")
@@ -156,10 +156,10 @@ def sliding_results(rig: Rig) -> list[Figure]:
 def _wait(rig: Rig, pipeline: str, rows: int) -> float:
     """Each side of a join has all the rows, and each has one match."""
     times = range(START * 1000, START * 1000 + rows)
-    path = _cached(f"shuffled-{rows}.jsonl", lambda: (f'{{"time":{tick}}}\n' for tick in random.Random(1).sample(times, rows)))
+    path = cached(f"shuffled-{rows}.jsonl", lambda: (f'{{"time":{tick}}}\n' for tick in random.Random(1).sample(times, rows)))
     inputs = ["--input", f"lefts={path}"] + ([] if pipeline == "in-order" else ["--input", f"rights={path}"])
     inner = rig.within(f"{pipeline}-{rows}")
-    cost = _run(inner, pipeline, *inputs, "--output", "times=out.csv")
+    cost = run_operators(inner, pipeline, *inputs, "--output", "times=out.csv")
     found = [*map(int, inner.read("out.csv").splitlines()[1:])]
     if (sorted(found) if pipeline == "interval" else found) != [*times]:
         sys.exit(f"{rig.build} gave a wrong result for {pipeline}")
@@ -190,7 +190,7 @@ def _footprint(rig: Rig, hours: int) -> dict[str, float]:
 
     inner = rig.within(str(hours))
     program = inner.build / "page_stats"
-    arguments = ["--input", f"views={_cached(f'views-{hours}-{rows}.csv', lines)}", "--output", "per_minute=out.csv", *DURABLE]
+    arguments = ["--input", f"views={cached(f'views-{hours}-{rows}.csv', lines)}", "--output", "per_minute=out.csv", *DURABLE]
     cost = measure([program, *arguments, "--until-caught-up"], inner.folder)
     [timers] = re.findall(r"caught up; (\d+) timers", inner.read("stderr"))
     listings = (subprocess.check_output([program, "state", *state, *DURABLE], cwd=inner.folder) for state in PAGE_STATS_STATES)

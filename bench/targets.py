@@ -11,12 +11,13 @@ import figures
 import file_figures
 import kafka_figures
 import operator_figures
+import state_figures
 from contenders import BUILT, ROOT, WORK
 from figures import Figure
 from rig import Rig
 
 WORKLOADS = figures.WORKLOADS | file_figures.WORKLOADS | operator_figures.WORKLOADS | connector_figures.WORKLOADS
-WORKLOADS |= kafka_figures.WORKLOADS
+WORKLOADS |= kafka_figures.WORKLOADS | state_figures.WORKLOADS
 PROGRAMS = [
     "word_count",
     "page_stats",

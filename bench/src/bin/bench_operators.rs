@@ -38,6 +38,40 @@ counters! {
     last_day: sliding("1d", every = "10s");
 }
 
+#[flow_message(streams = ["entries"])]
+struct Entry {
+    number: u64,
+}
+
+/// All entries are under one key. The number 0 asks for a report.
+#[flow_computation(id = "map", key = [])]
+fn one_map(
+    entry: Entry,
+    #[state("map")] map: &mut MapMut<u64, u64>,
+    sizes: Stream<Size>,
+    out: &mut Output,
+) -> Result {
+    if entry.number == 0 {
+        let sum =
+            map.iter().map(|entry| entry.map(|(_, value)| *value)).take(1000).sum::<Result<_>>()?;
+        out.emit(sizes, &Size { entries: map.len(), sum_of_first: sum });
+    } else {
+        map.insert(entry.number, entry.number)?;
+    }
+    Ok(())
+}
+
+#[flow_message(streams = ["sizes"])]
+struct Size {
+    entries: u64,
+    sum_of_first: u64,
+}
+
+#[flow_computation(id = "set", key = [])]
+fn one_set(entry: Entry, #[state("set")] set: &mut std::collections::HashSet<u64>) {
+    set.insert(entry.number);
+}
+
 /// All rows wait until the input ends.
 #[flow_message(streams = ["lefts", "rights"])]
 struct Tick {
@@ -78,6 +112,8 @@ fn as_of(
 fn main() -> ExitCode {
     let app = App::new();
     let app = match std::env::var("PIPELINE").unwrap_or_default().as_str() {
+        "map" => app.computation::<one_map>(),
+        "set" => app.computation::<one_set>(),
         "minutes" => app.computation::<minutes>(),
         "ten-seconds" => app.computation::<ten_seconds>(),
         "last-minute" => app.computation::<last_minute>(),
