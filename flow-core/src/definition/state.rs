@@ -45,8 +45,11 @@ impl StateDefinition {
     ) -> Result<Option<T>> {
         let binding = schema.map_or(Ok(None), |schema| self.bind(schema))?;
         let stored = Stored { binding: binding.as_ref(), bytes, ..Stored::default() };
-        let value = (self.slots)(1).take_plain(stored)?.map(|value| value.downcast());
-        Ok(value.transpose().map_err(|_| self.is_not::<T>())?.map(|value| *value))
+        let slots = (self.slots)(1);
+        if slots.plain_type()? != std::any::TypeId::of::<T>() {
+            return Err(self.is_not::<T>());
+        }
+        Ok(slots.take_plain(stored)?.and_then(|value| value.downcast().ok()).map(|value| *value))
     }
 
     /// The bytes that such a value is stored as; `None` if that makes it absent.

@@ -1,6 +1,6 @@
 //! The typed values of one state during one batch: decoded on first use, encoded once at the end.
 
-use std::any::Any;
+use std::any::{Any, TypeId};
 
 use atomic_refcell::{AtomicRef, AtomicRefCell, AtomicRefMut};
 
@@ -99,6 +99,9 @@ pub trait AnySlots: Any + Send + Sync {
     /// Sets the first slot to a value of that type; `false` if it is of another.
     fn put_plain(&self, value: Box<dyn Any>) -> Result<bool>;
 
+    /// The type that those two take and put.
+    fn plain_type(&self) -> Result<TypeId>;
+
     /// As [`check`](Self::check), for a page of a collection.
     fn check_page(&self, page: &[u8]) -> Result<Vec<String>>;
 }
@@ -170,6 +173,12 @@ impl<T: Send + Sync + 'static> AnySlots for Slots<T> {
             return Ok(slot.value.is_some());
         };
         (kind.open)(slot.value.insert((kind.empty)())).put_plain(value)
+    }
+
+    fn plain_type(&self) -> Result<TypeId> {
+        let Some(kind) = self.codec.collection else { return Ok(TypeId::of::<T>()) };
+        let empty = (kind.open)(&mut (kind.empty)()).take_plain(Default::default())?;
+        Ok(empty.as_ref().type_id())
     }
 
     fn check_page(&self, page: &[u8]) -> Result<Vec<String>> {
