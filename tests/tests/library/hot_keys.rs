@@ -1,4 +1,4 @@
-//! A large value that stays decoded between commits.
+//! A large value that stays decoded between batches.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -26,7 +26,7 @@ fn hoard(item: Item, #[state("all")] all: &mut Numbers) {
 }
 
 #[test]
-fn it_is_encoded_once_per_commit() -> Result {
+fn it_is_encoded_only_when_its_inputs_outweigh_it() -> Result {
     let config = "{dynamic_spec={computations={hoard={max_rows_per_batch=500}}}}";
     let mut pipeline = TestPipeline::new(App::new().computation::<hoard>().config(config))?;
     let mut sent = 0;
@@ -40,7 +40,8 @@ fn it_is_encoded_once_per_commit() -> Result {
     let before = ENCODINGS.load(Ordering::Relaxed);
     send(&mut pipeline, 60_000)?;
     pipeline.advance(Duration::ZERO)?;
-    assert_eq!(ENCODINGS.load(Ordering::Relaxed) - before, 1);
+    let encodings = ENCODINGS.load(Ordering::Relaxed) - before;
+    assert!((1..=20).contains(&encodings), "{encodings} encodings in 120 batches");
     let all = pipeline.state::<Numbers>("hoard", "all", "a")?.unwrap_or_default();
     assert!(all.0.into_iter().eq(1..=90_000));
     Ok(())
