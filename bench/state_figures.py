@@ -98,7 +98,7 @@ def _page_stats(rate: int) -> Callable[[Rig], list[Figure]]:
 
         for stream in WINDOWS:
             tables = (f"read_csv('{rig.folder}/{name}.csv', types = {{start: 'timestamp'}})" for name in (stream, f"their_{stream}"))
-            digests = {sql.sql(f"select count(*), sum(hash(t)) from {table} t").fetchone() for table in tables}
+            digests = {sql.sql(f"select count(*), sum(hash(t)) from {table} t").fetchall()[0] for table in tables}
             if len(digests) > 1:
                 sys.exit(f"{rig.build} and DuckDB differ on {stream}")
         return [
