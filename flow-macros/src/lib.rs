@@ -90,10 +90,10 @@ pub fn merge(item: TokenStream) -> TokenStream {
 /// | `rate = "20/s"` | How often an async call may start; also `"100/m"`, `"5/10s"`. Waiting is outside the `timeout` |
 /// | `retry = policy` | Failed calls are retried durably. The expression sees the fields by name |
 /// | `dead_letters = "stream"`, `max_parked = 1000` | Where messages go that are given up on; how many may wait per key |
-/// | `window = tumbling("1m")`, `sliding("5m", every = "1m")`, `daily("Europe/Berlin")`, `session("30m")` | Rows are gathered in a `#[window]`. Inside go `offset = "15m"`, `early = "10s"` and `current_time` |
+/// | `window = tumbling("1m")`, `sliding("5m", every = "1m")`, `daily("Europe/Berlin")`, `weekly(..)`, `monthly(..)`, `session("30m")` | Rows are gathered in a `#[window]`. Inside go `offset = "15m"`, `early = "10s"` and `current_time` |
 /// | `join = interval("0s", "15m")`, `as_of`, `as_of(within = "1d")` | A function's first two arguments are a pair. One that is an `Option` may be missing |
 /// | `dedupe = "1h"` | A key's repeats within that time are dropped |
-/// | `in_order` | A key's messages come in the order of event time |
+/// | `in_order` | A key's messages and timers come in the order of event time |
 /// | `late = "stream"`, `late = drop`, or a list with one per input type | Where rows go that are too late for any of these four. Without it they are dead letters |
 /// | `crate = path` | Where `flow_runtime` is, if the dependency is renamed |
 ///
@@ -102,13 +102,14 @@ pub fn merge(item: TokenStream) -> TokenStream {
 /// | Attribute | Field | Argument |
 /// |---|---|---|
 /// | `#[state("name")]`, with `protobuf` or `raw` if not YSON | `State<T>` | `&mut T`, `&mut Option<T>` |
-/// | `#[state("name", ttl = "1h")]`, perhaps with `event_time` | `State<T>` | the same |
+/// | `#[state("name")]` | `MapState<K, V>`, `SetState<T>`, `ListState<T>` | `&mut MapMut<K, V>`, `&mut SetMut<T>`, `&mut ListMut<T>` |
+/// | `#[state("name", ttl = "1h")]`, perhaps with `event_time` | any of those | the same |
 /// | `#[state("name", was = "old")]`, also on external state, after a rename | `State<T>` | the same |
 /// | `#[external_state("/name")]`, perhaps with `protobuf` | `State<T>` | the same |
 /// | `#[window]`; on an argument perhaps with the result's `"stream"` | `Accumulator<T>` | `&mut T` |
 /// | `#[joined_state("/name")]`, perhaps with `key = [...]`, `protobuf` | `Joined<T>` | `Option<&T>` |
 /// | none, or `#[output("stream", from = [Input, "timer"])]` | `Stream<M>` | the same |
-/// | `#[timer("name", current_time, rearms, from = [...])]`; or `event_time`, `system_time` | `Timer` | |
+/// | `#[timer("name", current_time, rearms, from = [...])]`; or `event_time`, `system_time` | `Timer`, `Deadline` | |
 /// | `#[visitor("name")]` | `Visitor` | |
 /// | `#[parameter]`, perhaps with `"name"`, `default`, `default = expr`, `dynamic` | `T` | `&T`, `T` |
 /// | `#[resource("id")]` | `Arc<R>` | `&R` |
