@@ -1,31 +1,30 @@
 //! One source, with the progress and the watermark of each of its partitions.
 
+mod open;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use flow_connectors::{ConnectorContext, Part, PartitionKind, Progress, RunFacts, Source};
+use flow_connectors::{PartitionKind, Progress, RunFacts};
 use flow_core::Result;
-use flow_core::schema::Schema;
-use flow_core::seam::catch_panic;
 use flow_core::spec::Alignment;
 use flow_host::metrics::SourceFigures;
 
+pub use self::open::{Opening, SourceBinding};
 use super::bundles::Bundles;
 use super::lead::Lead;
-use super::look_ahead::LookAhead;
 use super::marks::{FeedMark, Marks};
 use super::parse::Rows;
 use super::partition::PartitionMark;
-use super::partitions::{Order, Partitions, Turn};
+use super::partitions::{Partitions, Turn};
 use super::reader::{self, Listed, Reader, Reading, Report, Request};
 use super::source_time::SourceTime;
 use super::standing;
-use crate::bell::Bell;
 use crate::budget::Budget;
 use crate::execute::RoundOutput;
 use crate::plan::Plan;
-use crate::store::{Blob, Commit, Snapshot};
+use crate::store::{Blob, Commit};
 
 /// How a source keeps its watermark from passing a row that is already in a file.
 #[derive(Clone, Copy, PartialEq)]
@@ -36,15 +35,6 @@ enum Foresight {
     Column,
     /// Code makes the time, so the watermark waits for the end of what is there.
     EndOfFile,
-}
-
-/// A source stream, by its node and its index in that node's contract, and what feeds it.
-pub struct SourceBinding {
-    /// What the data folder calls it.
-    pub name: String,
-    pub node: usize,
-    pub stream: usize,
-    pub source: Box<dyn Source>,
 }
 
 pub struct Feed {
@@ -79,19 +69,6 @@ pub struct Feed {
     has_had_rows: bool,
 }
 
-/// What all sources are opened with.
-pub struct Opening<'a> {
-    pub plan: &'a Plan,
-    pub snapshot: &'a dyn Snapshot,
-    pub run: &'a RunFacts,
-    /// See [`Reading::polls`].
-    pub polls: bool,
-    /// Whether the watermark may pass rows of files that it has not come to.
-    pub as_live: bool,
-    pub threads: usize,
-    pub bell: &'a Bell,
-}
-
 /// A round of a source's rows that has been kept.
 pub struct Handled<'a> {
     pub plan: &'a Plan,
@@ -102,97 +79,6 @@ pub struct Handled<'a> {
 }
 
 impl Feed {
-    /// Opens the source, and reads nothing yet.
-    pub fn open(binding: SourceBinding, mark: FeedMark, opening: &Opening<'_>) -> Result<Self> {
-        let SourceBinding { name, node: index, stream, mut source } = binding;
-        let node = &opening.plan.nodes[index];
-        let reader = Reader::new();
-        let schema: Arc<Schema> =
-            Arc::new(node.contract.streams[stream].schema.clone().unwrap_or_default());
-        let is_held_back = Arc::<AtomicBool>::default();
-        let part = Part::Source { is_held_back: Arc::clone(&is_held_back) };
-        let context = ConnectorContext::new(opening.run, part, &name, &schema, reader.waker());
-        catch_panic(|| source.attach(&context))?;
-
-        let (marks, saved) = Marks::load(&name, &mut *source, mark.partitions, opening.snapshot)?;
-        let positions = BTreeMap::from_iter(
-            saved.iter().filter_map(|(name, mark)| Some((name.clone(), mark.position.clone()?.0))),
-        );
-        catch_panic(|| source.open(&positions))?;
-        let listed = reader::list(&mut *source)?;
-        let is_endless = catch_panic(|| Ok(source.backlog().is_none()))?;
-
-        let is_timed = node.spec.assigner.is_some() || node.spec.has_code();
-        let sees_batches = opening
-            .plan
-            .nodes
-            .iter()
-            .filter_map(|node| node.definition)
-            .any(|code| code.sees_batches());
-        let takes_turns = opening.run.is_following || is_endless;
-        let may_be_long = !opening.as_live && !opening.plan.minds_watermark_steps();
-        let bundles = (is_timed && opening.plan.is_paced)
-            .then(|| Bundles::new(node.spec.limits.rows, may_be_long));
-        let order = match bundles {
-            Some(_) => Order::ByWatermark,
-            None if takes_turns => Order::InTurns,
-            None => Order::AsListed,
-        };
-        let mut time = mark.time;
-        time.furthest = saved.values().map(|mark| mark.watermark).fold(time.furthest, u64::max);
-        let generator = is_timed.then(|| node.spec.generator.clone().unwrap_or_default());
-        let lag = generator.as_ref().map(|own| own.out_of_orderness);
-        let foreseen_bundle = bundles.filter(|_| !opening.as_live).map(|own| own.least_rows);
-        let column = node.spec.assigner.as_ref().filter(|_| !node.spec.has_code());
-        let look_ahead = column.zip(foreseen_bundle).and_then(|(assigner, bundle_rows)| {
-            let rows = saved.iter().map(|(name, mark)| (name.as_str().into(), mark.rows));
-            LookAhead::new(assigner, &schema, bundle_rows, opening.threads, rows)
-        });
-        let mut feed = Self {
-            name: name.as_str().into(),
-            node: index,
-            stream: node.global[stream],
-            alignment: node.spec.alignment.clone(),
-            budget: Budget::first(sees_batches),
-            takes_turns,
-            bundles,
-            is_completed: mark.is_completed,
-            replays: true,
-            time: generator.map(|own| SourceTime::new(own, time)),
-            max_lead: node.max_lead,
-            foresight: match (&look_ahead, foreseen_bundle) {
-                (Some(_), _) => Foresight::Column,
-                (None, Some(_)) => Foresight::EndOfFile,
-                (None, None) => Foresight::None,
-            },
-            is_held_back,
-            run: opening.run.clone(),
-            partitions: Partitions::new(order, lag.unwrap_or(0)),
-            marks,
-            reader,
-            unstarted: Some(Reading {
-                context,
-                source,
-                schema,
-                positions: positions.into_iter().map(|(name, at)| (name.into(), at)).collect(),
-                listed: listed.clone(),
-                look_ahead,
-                relists: opening.run.is_following,
-                polls: opening.polls,
-                is_catching_up: opening.run.is_catching_up,
-                stats: opening.run.stats.clone(),
-                bell: opening.bell.clone(),
-            }),
-            is_halted: false,
-            has_had_rows: saved.values().any(|mark| mark.rows > 0),
-        };
-        for (name, mark) in saved {
-            feed.partitions.add(name.into(), mark);
-        }
-        feed.relist(listed);
-        Ok(feed)
-    }
-
     pub fn start(&mut self) -> Result {
         self.unstarted.take().map_or(Ok(()), |reading| self.reader.start(reading))
     }
