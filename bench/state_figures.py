@@ -13,8 +13,8 @@ from operator_figures import START, cached, run_operators
 from rig import DURABLE, Rig
 
 WINDOWS = {
-    "per_minute": """select page, time_bucket(interval 1 minute, time) as start, count(*) as views, count(distinct "user") as users
-        from kept group by all""",
+    "per_minute": """select page, time_bucket(interval 1 minute, time) as start, count(*) as views,
+        count(distinct "user") as users from kept group by all""",
     "per_five_minutes": """select page, time_bucket(interval 1 minute, time) - to_minutes(back) as start,
         count(*) as views, count(distinct "user") as users from kept, range(5) minutes(back) group by all""",
     "top_pages": """select start, row_number() over (partition by start order by views desc, page) as rank, page, views
@@ -91,13 +91,17 @@ def _page_stats(rate: int) -> Callable[[Rig], list[Figure]]:
 
         sql = duckdb.connect(config={"threads": 2})
         started = time.monotonic()
-        sql.execute(f"create table kept as select distinct on (event_id) * from read_csv('{path}', types = {{time: 'timestamp'}})")
+        sql.execute(
+            f"create table kept as select distinct on (event_id) * from read_csv('{path}', types = {{time: 'timestamp'}})"
+        )
         for stream, query in WINDOWS.items():
             sql.execute(f"copy ({query}) to '{rig.folder}/their_{stream}.csv'")
         theirs = time.monotonic() - started
 
         for stream in WINDOWS:
-            tables = (f"read_csv('{rig.folder}/{name}.csv', types = {{start: 'timestamp'}})" for name in (stream, f"their_{stream}"))
+            tables = (
+                f"read_csv('{rig.folder}/{name}.csv', types = {{start: 'timestamp'}})" for name in (stream, f"their_{stream}")
+            )
             digests = {sql.sql(f"select count(*), sum(hash(t)) from {table} t").fetchall()[0] for table in tables}
             if len(digests) > 1:
                 sys.exit(f"{rig.build} and DuckDB differ on {stream}")

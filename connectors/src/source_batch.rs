@@ -225,6 +225,7 @@ impl SourceBatch {
     }
 
     #[doc(hidden)]
+    #[expect(clippy::len_without_is_empty, reason = "only the engine counts rows")]
     pub fn len(&self) -> usize {
         self.block.as_ref().map_or(self.rows.len(), |block| block.count())
     }

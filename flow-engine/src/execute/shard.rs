@@ -217,7 +217,7 @@ impl<'a, 'c> Shard<'a, 'c> {
         let DeliveryFailure { number, delivered, .. } = failure;
         let header = timer.header();
         self.set_aside.insert((header.id, *number));
-        let derived = || child_id(header.id, 0, (*number).into());
+        let derived = || child_id(header.id, 0, *number);
         let id = delivered.id.as_deref().map_or_else(derived, parse_id);
         self.collector.rejects.push(Reject {
             header: Header { id, event_time: delivered.event_time, ..*header },
