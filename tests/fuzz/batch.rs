@@ -20,7 +20,6 @@ mod cluster {
 }
 
 mod host {
-    pub use flow_host::Loaded;
 
     pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
         mutex.lock().unwrap()

@@ -57,7 +57,7 @@ enum Work {
     Results(usize),
 }
 
-/// What one [`Scheduler::step`] found to do.
+/// What one `Scheduler::step` found to do.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Step {
     Worked,
