@@ -5,7 +5,8 @@
 //! handling. So a key is encoded after a batch in which it emits or sets a timer, once those inputs
 //! outweigh its value, and at a commit. A small value is outweighed at once, and is not kept here.
 
-use std::sync::atomic::Ordering;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use flow_core::error::Place;
 use flow_core::job::{Decoded, Job};
@@ -20,6 +21,8 @@ use crate::state::Cache;
 pub const LARGE_BYTES: usize = 1 << 10;
 /// How much one computation keeps decoded, by encoded size. A shard may always keep one key.
 const MOST_BYTES: usize = 32 << 20;
+/// How far the collections of those keys may take that. All shards share it, as a hot key is in one.
+const MOST_BYTES_WITH_PAGES: usize = 96 << 20;
 
 /// The cache has the last encoding of each.
 pub struct DecodedKeys {
@@ -28,6 +31,8 @@ pub struct DecodedKeys {
     touched: Vec<Key>,
     bytes: usize,
     most_bytes: usize,
+    /// The sum of `bytes` over the computation's shards.
+    all_bytes: Arc<AtomicUsize>,
 }
 
 #[derive(Default)]
@@ -61,9 +66,21 @@ fn is_observed(effects: &Effects) -> bool {
 }
 
 impl DecodedKeys {
-    pub fn one_of(shards: usize) -> Self {
-        let most_bytes = MOST_BYTES / shards;
-        Self { keys: Default::default(), touched: Vec::new(), bytes: 0, most_bytes }
+    /// One for each of a computation's shards.
+    pub fn for_shards(shards: usize) -> Vec<Self> {
+        let all_bytes = Arc::default();
+        Vec::from_iter((0..shards).map(|_| Self {
+            keys: Default::default(),
+            touched: Vec::new(),
+            bytes: 0,
+            most_bytes: MOST_BYTES / shards,
+            all_bytes: Arc::clone(&all_bytes),
+        }))
+    }
+
+    fn set_bytes(&mut self, bytes: usize) {
+        self.all_bytes.fetch_add(bytes, Ordering::Relaxed);
+        self.all_bytes.fetch_sub(std::mem::replace(&mut self.bytes, bytes), Ordering::Relaxed);
     }
 
     /// Whether any key of the cache may be admitted, or has been.
@@ -83,7 +100,7 @@ impl DecodedKeys {
             && self.bytes < self.most_bytes;
         if is_admitted {
             let value_bytes = cache.weight(entry);
-            self.bytes += value_bytes;
+            self.set_bytes(self.bytes + value_bytes);
             self.keys
                 .insert(Key::from_slice(key), DecodedKey { value_bytes, ..Default::default() });
         }
@@ -100,9 +117,12 @@ impl DecodedKeys {
         let key = self.keys.get_mut(batch.keys[0]).ok_or("the key is not kept decoded")?;
         self.touched.push(Key::from_slice(batch.keys[0]));
         key.is_used = true;
-        self.bytes -= key.size();
-        let outcome = key.process(job, batch, backend, self.most_bytes.saturating_sub(self.bytes));
-        self.bytes += key.size();
+        let before = key.size();
+        let of_others = self.all_bytes.load(Ordering::Relaxed).saturating_sub(before);
+        let outcome =
+            key.process(job, batch, backend, MOST_BYTES_WITH_PAGES.saturating_sub(of_others));
+        let after = key.size();
+        self.set_bytes((self.bytes + after).saturating_sub(before));
         outcome
     }
 
@@ -151,7 +171,7 @@ impl DecodedKeys {
             key.has_failed = false;
             std::mem::take(&mut key.is_used) && key.size() >= LARGE_BYTES
         });
-        self.bytes = self.keys.values().map(DecodedKey::size).sum();
+        self.set_bytes(self.keys.values().map(DecodedKey::size).sum());
     }
 }
 

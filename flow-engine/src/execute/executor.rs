@@ -32,10 +32,7 @@ pub struct Executor {
 
 impl Executor {
     pub fn new(processors: Vec<Option<Arc<dyn Processor>>>, states: States, calls: Calls) -> Self {
-        let shards = |node| {
-            let count = states.shard_count(node);
-            (0..count).map(|_| DecodedKeys::one_of(count)).collect()
-        };
+        let shards = |node| DecodedKeys::for_shards(states.shard_count(node));
         Self { decoded: (0..processors.len()).map(shards).collect(), processors, states, calls }
     }
 
