@@ -72,7 +72,7 @@ def tumbling(rig: Rig) -> list[Figure]:
     cost, results = _by_minute(rig, data, _timed(data))
     return [
         Figure(f"seconds for {data.rows:,} rows and {results:,} results", cost.seconds),
-        Figure("speed against the word count", plain.seconds / cost.seconds, "at least 0.6"),
+        Figure("speed against the word count", plain.seconds / cost.seconds, "at least 0.7"),
     ]
 
 
