@@ -22,6 +22,7 @@ pub mod seam;
 pub mod settings;
 pub mod spec;
 pub mod time;
+mod utc_text;
 pub mod varint;
 pub mod wording;
 pub mod yson;

@@ -8,6 +8,7 @@ use std::time::{Duration, SystemTime};
 use jiff::civil::DateTime;
 use serde::{Deserialize, Serialize};
 
+use crate::utc_text;
 use crate::wording::excerpt;
 use crate::zone::Zone;
 
@@ -148,13 +149,15 @@ pub const fn parse_duration(text: &str) -> Option<Duration> {
 }
 
 /// Reads an ISO 8601 date and time. One that has neither an offset nor a zone is UTC.
-pub fn parse_instant(text: &str) -> Option<jiff::Timestamp> {
-    parse_instant_in(text, None).ok().flatten()
+#[inline]
+pub fn parse_instant(text: impl AsRef<[u8]>) -> Option<jiff::Timestamp> {
+    let text = text.as_ref();
+    utc_text::parse(text).or_else(|| parse_instant_in(str::from_utf8(text).ok()?, None).ok()?)
 }
 
 /// The same, but one that has neither is in `zone`. `None` if the text is not ISO 8601.
 pub fn parse_instant_in(text: &str, zone: Option<&Zone>) -> crate::Result<Option<jiff::Timestamp>> {
-    if let Ok(instant) = text.parse() {
+    if let Some(instant) = utc_text::parse(text.as_bytes()).or_else(|| text.parse().ok()) {
         return Ok(Some(instant));
     }
     let Ok(local) = text.parse::<DateTime>() else { return Ok(None) };

@@ -28,9 +28,7 @@ impl FineTime {
         let whole = micros::from_secs(event_time);
         let Some(position) = self.0 else { return Ok(whole) };
         let fine = match Cells::at(payload, position)? {
-            Cell::String(text) => {
-                str::from_utf8(text).ok().and_then(parse_instant).map(|time| time.as_microsecond())
-            }
+            Cell::String(text) => parse_instant(text).map(|time| time.as_microsecond()),
             cell => cell.integer().and_then(|millis| Micros::try_from(millis * 1000).ok()),
         };
         // A config may take event time from another column, and watermarks then follow that one.

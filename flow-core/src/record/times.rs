@@ -2,6 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
+use jiff::fmt::temporal::DateTimePrinter;
 use jiff::tz::Offset;
 
 use super::scalars::{mismatch, scalar_of};
@@ -16,12 +17,9 @@ use crate::yson::Scalar;
 /// Microseconds, from a column that counts in its own unit, or else in `own`.
 fn read_micros(cell: Cell<'_>, ty: &Type, own: TimeScale) -> Result<i64> {
     match scalar_of(cell)? {
-        Scalar::String(text) if own != TimeScale::Interval => {
-            let instant = str::from_utf8(&text).ok().and_then(parse_instant);
-            Ok(instant
-                .ok_or_else(|| format!("{} is not an ISO 8601 date and time", excerpt(&text)))?
-                .as_microsecond())
-        }
+        Scalar::String(text) if own != TimeScale::Interval => Ok(parse_instant(&text)
+            .ok_or_else(|| format!("{} is not an ISO 8601 date and time", excerpt(&text)))?
+            .as_microsecond()),
         other => {
             let cell = Cell::from(&other);
             let number = cell.integer().ok_or_else(|| mismatch("a time", cell))?;
@@ -35,12 +33,15 @@ fn write_micros(micros: i128, ty: &Type, own: TimeScale, out: &mut Encoder<'_>) 
         return out.integer(micros.div_euclid(ty.time_scale().unwrap_or(own).micros()), true, ty);
     }
     let instant = jiff::Timestamp::from_microsecond(micros.try_into()?)?;
-    let text = if own == TimeScale::Days {
-        Offset::UTC.to_datetime(instant).date().to_string()
-    } else {
-        instant.to_string()
-    };
-    out.scalar(Cell::String(text.as_bytes()), ty)
+    let printer = DateTimePrinter::new();
+    let mut text = String::with_capacity(32);
+    match own {
+        TimeScale::Days => {
+            printer.print_date(&Offset::UTC.to_datetime(instant).date(), &mut text)?
+        }
+        _ => printer.print_timestamp(&instant, &mut text)?,
+    }
+    out.text(&text, ty)
 }
 
 macro_rules! times {

@@ -235,12 +235,10 @@ impl Assigner {
         let seconds = match (self.format, cell, cell.integer()) {
             (TimeFormat::Seconds, _, Some(number)) => number,
             (TimeFormat::Millis, _, Some(number)) => number / 1000,
-            (TimeFormat::Iso8601, Cell::String(text), _) => {
-                match str::from_utf8(text).ok().and_then(parse_instant) {
-                    Some(instant) => instant.as_second().into(),
-                    None => bail!("{} is not an ISO 8601 date and time", excerpt(text)),
-                }
-            }
+            (TimeFormat::Iso8601, Cell::String(text), _) => match parse_instant(text) {
+                Some(instant) => instant.as_second().into(),
+                None => bail!("{} is not an ISO 8601 date and time", excerpt(text)),
+            },
             _ => bail!("expected an event time, found {cell}"),
         };
         checked_event_time(if self.limit_by_system_time {
