@@ -14,6 +14,10 @@ use crate::time::Timestamp;
 pub(super) struct Alarm(u64, u64);
 
 impl Alarm {
+    pub fn is_set(self) -> bool {
+        self.0 > 0
+    }
+
     /// Sees to it that a timer fires once time reaches `due`, and holds the watermark at `hold`.
     #[inline]
     pub fn set(&mut self, due: Micros, hold: Micros, out: &mut Output<'_>) {

@@ -37,7 +37,7 @@ pub use reserved::{
     is_reserved_timer, names, possible_deferring_timers, visits_at_the_end_of_time, waits_for_rows,
 };
 pub use retry::Retries;
-pub use time_operator::{Site, TimeOperator};
+pub use time_operator::{Expiry, Site, TimeOperator};
 pub use ttl::{Expiries, Ttl};
 pub use waiting::WaitingRows;
 pub use window::{

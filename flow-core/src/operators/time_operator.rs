@@ -3,6 +3,7 @@
 use std::marker::PhantomData;
 use std::time::Duration;
 
+use super::micros::{self, Micros};
 use super::{InputType, Late};
 use crate::Result;
 use crate::function::{Context, EachFn, Interceptor, State, StateMut};
@@ -34,6 +35,11 @@ pub trait TimeOperator: Sync {
         None
     }
 
+    /// Present if its timer does nothing but remove values of its first state that are of no more use.
+    fn expiry(&self) -> Option<Expiry> {
+        None
+    }
+
     /// Whether a release has kept some of its state in [pages of an older kind](super::released).
     fn had_pages(&self) -> bool {
         false
@@ -44,6 +50,27 @@ pub trait TimeOperator: Sync {
 
     /// Resolves what it needs for one job.
     fn bind(&self, site: &Site<'_>) -> Result<Box<dyn Interceptor>>;
+}
+
+/// When a stored value can affect no result any more. A host may remove it at any time from then on.
+#[derive(Clone, Copy)]
+pub struct Expiry {
+    pub(super) lifetime: Micros,
+    /// The time that a stored value's life counts from.
+    pub(super) last_use: fn(&[u8]) -> Result<Micros>,
+}
+
+impl Expiry {
+    /// For how many seconds of event time a value is of use.
+    pub fn lifetime(self) -> u64 {
+        micros::trigger_for(self.lifetime)
+    }
+
+    /// Whether a stored value has expired once the operator's timers are due up to `reached`.
+    #[inline]
+    pub fn has_passed(self, stored: &[u8], reached: u64) -> Result<bool> {
+        Ok(micros::trigger_for((self.last_use)(stored)? + self.lifetime) <= reached)
+    }
 }
 
 /// The computation that an operator is in.

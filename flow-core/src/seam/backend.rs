@@ -24,6 +24,12 @@ pub trait Backend: Send + Sync {
         Ok(None)
     }
 
+    /// Whether it removes values at their [`Expiry`](crate::operators::Expiry), so that they need no
+    /// timer for that.
+    fn removes_expired_values(&self) -> bool {
+        false
+    }
+
     /// Whether it has set aside what a timer's call delivers at this place in its order, after a
     /// [`DeliveryFailure`](super::DeliveryFailure).
     fn has_set_aside(&self, _timer: &Input<'_>, _delivery: u32) -> bool {

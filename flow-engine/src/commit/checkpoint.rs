@@ -6,6 +6,7 @@ use crate::calls::InboxMark;
 use crate::ingest::FeedMark;
 use crate::letters::LateCount;
 use crate::sort::SortMark;
+use crate::state::SweepMark;
 use crate::time::{TimersMark, VisitorMark};
 
 /// All progress that is in no table. Entries that the code no longer names are kept.
@@ -28,6 +29,7 @@ pub struct Checkpoint {
     pub timers: TimersMark,
     pub inboxes: BTreeMap<String, InboxMark>,
     pub sorters: BTreeMap<String, SortMark>,
+    pub sweeps: BTreeMap<String, SweepMark>,
     /// By stream, where its rows are kept.
     pub outputs: BTreeMap<String, String>,
     /// By sink, the number of its next row.
@@ -78,6 +80,7 @@ impl Checkpoint {
         rename.entry(&mut self.timers.bundles);
         rename.entry(&mut self.inboxes);
         rename.entry(&mut self.sorters);
+        rename.entry(&mut self.sweeps);
         if is_source {
             rename.entry(&mut self.sources);
             rename.own_streams(&mut self.sources);

@@ -80,6 +80,10 @@ impl Backend for ShardBackend<'_> {
         Ok(page)
     }
 
+    fn removes_expired_values(&self) -> bool {
+        true
+    }
+
     fn has_set_aside(&self, timer: &Input<'_>, delivery: u32) -> bool {
         let MessageId::Number(id) = timer.id else { return false };
         !self.set_aside.is_empty() && self.set_aside.contains(&(id, delivery))

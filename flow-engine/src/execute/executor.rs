@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
@@ -17,7 +18,7 @@ use super::{passthrough, route};
 use crate::messages::Delivery;
 use crate::plan::{Node, Plan};
 use crate::processor::Processor;
-use crate::state::States;
+use crate::state::{States, SweepMark};
 use crate::store::Commit;
 
 /// Runs rounds on the current rayon pool.
@@ -37,13 +38,17 @@ impl Executor {
     }
 
     /// Adds all state that has changed since the last call.
-    pub fn save(&mut self, plan: &Plan, commit: &mut Commit) -> Result {
+    pub fn save(
+        &mut self,
+        plan: &Plan,
+        commit: &mut Commit,
+        sweeps: &mut BTreeMap<String, SweepMark>,
+    ) -> Result {
         for (index, node) in plan.nodes.iter().enumerate() {
             self.encode_decoded(index, node)?;
         }
         self.states.keep_round();
-        self.states.save(commit);
-        Ok(())
+        self.states.save(commit, sweeps)
     }
 
     pub fn processor(&self, node: usize) -> Option<&dyn Processor> {

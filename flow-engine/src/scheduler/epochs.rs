@@ -29,7 +29,9 @@ pub struct Epochs {
 }
 
 fn is_dirty(stages: &Stages) -> bool {
-    stages.epoch == Epoch::Dirty || stages.feeds.all.iter().any(|feed| feed.has_unsaved())
+    stages.epoch == Epoch::Dirty
+        || stages.feeds.all.iter().any(|feed| feed.has_unsaved())
+        || stages.executor.states.is_sweep_due()
 }
 
 impl Epochs {
@@ -121,7 +123,7 @@ impl Epochs {
         for letter in replayed.drain(..) {
             commit.table(REPLAYED).replace(&letter, None, Some(&[]));
         }
-        executor.save(plan, &mut commit)?;
+        executor.save(plan, &mut commit, &mut checkpoint.sweeps)?;
         feeds.save(&mut commit, &mut checkpoint.sources)?;
         inboxes.save(&mut commit, &mut checkpoint.inboxes)?;
         sorters.save(plan, &mut commit, &mut checkpoint.sorters)?;

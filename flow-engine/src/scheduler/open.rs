@@ -120,17 +120,14 @@ pub fn open(mut plan: Plan, mut setup: Setup) -> Result<Opened> {
     list_figures(&plan, &stats);
 
     let untold_late = checkpoint.untold_late;
+    let states = States::open(&plan, &store, setup.threads, &checkpoint.sweeps)?;
     let committer = Committer::start(Arc::clone(&store), stats.clone(), bell)?;
     let mut epochs = Epochs::new(Arc::clone(&store), committer, checkpoint, !mode.is_stepped);
     let mut stages = Stages {
         feeds,
         inboxes: Inboxes::new(inboxes, &processors, host, &setup.reactor)?,
         sorters,
-        executor: Executor::new(
-            processors,
-            States::open(&plan, &store, setup.threads)?,
-            stats.calls.clone(),
-        ),
+        executor: Executor::new(processors, states, stats.calls.clone()),
         plan,
         time,
         outputs,

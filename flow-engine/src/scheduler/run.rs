@@ -239,7 +239,7 @@ impl Scheduler {
         }
         match attempt {
             Attempt::Worked => Ok(Step::Worked),
-            Attempt::Nothing if !self.stages.inboxes.are_busy() => Ok(self.rest()),
+            Attempt::Nothing if !self.stages.inboxes.are_busy() => self.rest(),
             _ => Ok(Step::Waiting),
         }
     }
@@ -303,24 +303,28 @@ impl Scheduler {
     }
 
     /// There is nothing to do at present.
-    fn rest(&mut self) -> Step {
+    fn rest(&mut self) -> Result<Step> {
         self.stages.advance();
+        if self.stages.executor.states.is_sweep_due() {
+            self.epochs.flush(&mut self.stages)?;
+            return Ok(Step::Worked);
+        }
         let has_ended = self.stages.time.watermarks.ended.iter().all(|&ended| ended);
         let until = self.mode.until;
         let is_read = self.stages.feeds.are_read() && self.stages.inboxes.are_empty();
         if is_read && has_ended && until != Until::Stopped {
-            return Step::Done;
+            return Ok(Step::Done);
         }
         let may_jump =
             self.mode.fast_forward && (until == Until::Stopped || self.stages.feeds.are_read());
-        match self.next_wake().filter(|_| may_jump) {
+        Ok(match self.next_wake().filter(|_| may_jump) {
             Some(time) => {
                 self.clock().jump_to(time);
                 Step::Worked
             }
             None if is_read && until == Until::CaughtUp => Step::Done,
             None => Step::Idle,
-        }
+        })
     }
 
     /// The next time at which the clock alone makes a timer due.

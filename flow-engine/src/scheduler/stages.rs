@@ -100,7 +100,7 @@ pub fn reached(watermarks: &Watermarks, inboxes: &Inboxes, queue: &TimerQueue, n
 impl Stages {
     /// Moves the watermarks of all branches that are not in a bundle of timers, and returns the clock.
     pub fn advance(&mut self) -> u64 {
-        let Self { plan, feeds, inboxes, sorters, time, .. } = self;
+        let Self { plan, feeds, executor, inboxes, sorters, time, .. } = self;
         let now = time.clock.now();
         feeds.advance(plan, now);
         sorters.advance(plan, feeds, inboxes);
@@ -129,6 +129,9 @@ impl Stages {
             let waiting =
                 stream.parents.iter().map(|&parent| inboxes.frontier(stream.writer, parent));
             time.watermarks.advance(plan, index, now, waiting.fold(own, Frontier::meet));
+        }
+        for queue in time.timers.queues.iter().filter(|queue| queue.is_operators) {
+            executor.states.advance(queue.node, reached(&time.watermarks, inboxes, queue, now));
         }
         now
     }

@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 
 use super::filter::KeyFilter;
 use super::pages::Pages;
+use super::sweep::Sweep;
 use crate::messages::Key;
 use crate::store::{Changes, Table, page_key};
 
@@ -26,6 +27,7 @@ pub struct Stored<'a> {
     /// Whether each stored key is in a cache or in `filter`.
     pub(super) is_covered: bool,
     pub(super) filter: Option<&'a KeyFilter>,
+    pub(super) sweep: Option<&'a Sweep>,
 }
 
 impl Stored<'_> {
@@ -33,6 +35,15 @@ impl Stored<'_> {
     #[inline]
     pub fn may_have(self, hash: u64) -> bool {
         !self.is_covered || self.filter.is_some_and(|filter| filter.may_have(self.node, hash))
+    }
+
+    fn read(self, state: usize, key: &[u8]) -> Result<Value> {
+        let value = self.tables[state].get(key, Value::read)?.unwrap_or_default();
+        let is_deleted = match self.sweep.filter(|sweep| sweep.state == state).zip(value.get()) {
+            Some((sweep, bytes)) => sweep.is_deleting(key, bytes)?,
+            None => false,
+        };
+        Ok(if is_deleted { Value::default() } else { value })
     }
 }
 
@@ -207,9 +218,8 @@ impl Cache {
         // A failed read may have left some values of a key that was never added.
         self.values.truncate(self.entries.len() * self.is_own.len());
         let mut is_found = false;
-        for (table, &is_own) in stored.tables.iter().zip(&self.is_own) {
-            let found = if is_own && reads { table.get(key, Value::read)? } else { None };
-            let value = found.unwrap_or_default();
+        for (state, &is_own) in self.is_own.iter().enumerate() {
+            let value = if is_own && reads { stored.read(state, key)? } else { Value::default() };
             is_found |= value.is_stored;
             self.spilled += value.spilled();
             self.largest = self.largest.max(value.spilled());
@@ -328,6 +338,25 @@ impl Cache {
         while let Some((index, old)) = self.undo.pop() {
             self.replace(index as usize, old);
         }
+    }
+
+    /// About how many values have changed since the last commit.
+    pub(super) fn changed(&self) -> usize {
+        self.dirty.len()
+    }
+
+    /// Deletes a key's value if it has expired.
+    pub(super) fn expire(&mut self, entry: u32, sweep: &Sweep) -> Result {
+        if self.value(entry, sweep.state).map_or(Ok(false), |value| sweep.has_expired(value))? {
+            self.write(entry, sweep.state, None);
+        }
+        Ok(())
+    }
+
+    /// The same for all that have changed, which the store does not show.
+    pub(super) fn expire_changed(&mut self, sweep: &Sweep) -> Result {
+        let width = self.is_own.len() as u32;
+        (0..self.dirty.len()).try_for_each(|place| self.expire(self.dirty[place] / width, sweep))
     }
 
     /// Adds what changed to `changes`, which has one per state.

@@ -5,12 +5,14 @@ mod filter;
 mod pages;
 mod small_table;
 mod states;
+mod sweep;
 mod tables;
 mod verify;
 mod whole;
 
 pub use cache::{Cache, Guess, Stored};
 pub use states::{Joining, States, shard_of};
+pub use sweep::SweepMark;
 pub use tables::{Checksums, LOADED, TableBinding, TableSource, Tables};
 pub use verify::{Verification, verify};
 pub use whole::make_values_whole;

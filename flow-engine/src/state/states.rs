@@ -1,12 +1,15 @@
+use std::collections::BTreeMap;
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use flow_core::Result;
+use flow_core::seam::StateKind;
 use rayon::prelude::*;
 
 use super::cache::{Cache, Stored};
 use super::filter::{Coverage, KeyFilter};
 use super::small_table::SmallTable;
+use super::sweep::{Sweep, SweepMark};
 use crate::plan::{Node, Owner, Plan};
 use crate::store::{Changes, Commit, Snapshot, Store, Table, page_table};
 
@@ -37,6 +40,39 @@ struct NodeState {
     coverage: Coverage,
     /// By state. Present for some of those that are filled from outside.
     small_tables: Vec<Option<SmallTable>>,
+    sweep: Option<Sweep>,
+    /// Whether the commit that is under way has values of it.
+    is_committing: bool,
+}
+
+impl NodeState {
+    fn changed(&self) -> usize {
+        self.caches.iter().map(Cache::changed).sum()
+    }
+
+    /// Deletes the expired values of a slice of the store, and those that it does not show yet.
+    fn sweep(&mut self, hasher: &impl BuildHasher, changes: &mut [Changes]) -> Result {
+        let changed = self.changed();
+        let Self { caches, tables, sweep: Some(sweep), .. } = self else { return Ok(()) };
+        caches.par_iter_mut().try_for_each(|cache| cache.expire_changed(sweep))?;
+        let state = sweep.state;
+        sweep.next_slice(&tables[state], changed, &mut changes[state], |sweep, key| {
+            let hash = hasher.hash_one(key);
+            let shard = shard_of(hash, caches.len());
+            let cache = &mut caches[shard];
+            let Some(entry) = cache.find(hash, key) else { return Ok(false) };
+            cache.expire(entry, sweep).map(|()| true)
+        })?;
+        caches.iter_mut().for_each(Cache::keep_round);
+        Ok(())
+    }
+}
+
+fn sweep_of(node: &Node, marks: &BTreeMap<String, SweepMark>) -> Option<Sweep> {
+    let code = node.definition?;
+    let expiry = code.time_operator?.expiry()?;
+    let state = node.contract.state(code.states.first()?.name, StateKind::Internal)?;
+    Some(Sweep::new(state, expiry, marks.get(&node.spec.id).cloned().unwrap_or_default()))
 }
 
 /// The shard of a key. The caches index by the hash's lowest and highest bits, so this takes others.
@@ -61,7 +97,12 @@ fn small_tables(node: &Node, store: &Store) -> Result<Vec<Option<SmallTable>>> {
 }
 
 impl States {
-    pub fn open(plan: &Arc<Plan>, store: &Arc<Store>, threads: usize) -> Result<Self> {
+    pub fn open(
+        plan: &Arc<Plan>,
+        store: &Arc<Store>,
+        threads: usize,
+        sweeps: &BTreeMap<String, SweepMark>,
+    ) -> Result<Self> {
         let open = |node: &Node| {
             let is_own =
                 Vec::from_iter(node.tables.iter().map(|table| table.owner == Owner::Itself));
@@ -83,6 +124,8 @@ impl States {
                     .collect::<Result<_>>()?,
                 coverage: if is_empty { Coverage::Complete } else { Coverage::Unknown },
                 small_tables: small_tables(node, store)?,
+                sweep: sweep_of(node, sweeps),
+                is_committing: false,
             })
         };
         Ok(Self {
@@ -117,10 +160,10 @@ impl States {
 
     /// A node's caches, and what they load from.
     pub fn shards(&mut self, node: usize) -> (&mut [Cache], Stored<'_>) {
-        let NodeState { caches, tables, page_tables, coverage, .. } = &mut self.nodes[node];
+        let NodeState { caches, tables, page_tables, coverage, sweep, .. } = &mut self.nodes[node];
         let is_covered = *coverage == Coverage::Complete;
         let filter = self.filter.as_ref().filter(|_| self.plan.nodes[node].is_stateful());
-        (caches, Stored { node, tables, page_tables, is_covered, filter })
+        (caches, Stored { node, tables, page_tables, is_covered, filter, sweep: sweep.as_ref() })
     }
 
     /// The cache that has a key, and the key's entry there.
@@ -163,8 +206,8 @@ impl States {
             return Some(cache.value(entry, written));
         }
         let is_covered = *coverage == Coverage::Complete;
-        let stored =
-            Stored { node: writer, tables, page_tables, is_covered, filter: self.filter.as_ref() };
+        let filter = self.filter.as_ref();
+        let stored = Stored { node: writer, tables, page_tables, is_covered, filter, sweep: None };
         (!stored.may_have(hash)).then_some(None)
     }
 
@@ -221,12 +264,44 @@ impl States {
         }
     }
 
-    /// Adds all that changed since the last call.
-    pub fn save(&mut self, commit: &mut Commit) {
-        for (node, state) in self.plan.nodes.iter().zip(&mut self.nodes) {
+    /// Notes the time up to which the timers of a node's operator are due.
+    pub fn advance(&mut self, node: usize, reached: u64) {
+        if let Some(sweep) = &mut self.nodes[node].sweep {
+            sweep.advance(reached);
+        }
+    }
+
+    /// Whether a commit would look for expired values.
+    pub fn is_sweep_due(&self) -> bool {
+        (0..self.nodes.len()).any(|node| self.is_sweep_due_of(node))
+    }
+
+    fn is_sweep_due_of(&self, node: usize) -> bool {
+        let own = &self.nodes[node];
+        own.sweep.as_ref().is_some_and(|sweep| {
+            let is_empty = || self.stored_keys_of(node, sweep.state).is_ok_and(|keys| keys == 0);
+            sweep.is_due() && (own.changed() > 0 || own.is_committing || !is_empty())
+        })
+    }
+
+    /// Adds all that changed since the last call. The commit of that must have ended.
+    pub fn save(
+        &mut self,
+        commit: &mut Commit,
+        sweeps: &mut BTreeMap<String, SweepMark>,
+    ) -> Result {
+        for (index, node) in self.plan.nodes.iter().enumerate() {
+            let is_sweep_due = self.is_sweep_due_of(index);
+            let state = &mut self.nodes[index];
             let by_state = || Vec::from_iter(node.tables.iter().map(|_| Changes::default()));
             let mut values = by_state();
             let mut pages = by_state();
+            if is_sweep_due {
+                state.sweep(&self.hasher, &mut values)?;
+            }
+            sweeps
+                .extend(state.sweep.iter().map(|sweep| (node.spec.id.clone(), sweep.mark.clone())));
+            state.is_committing = state.changed() > 0;
             for cache in &mut state.caches {
                 cache.take_changes(&mut values);
                 cache.pages.send(&mut pages);
@@ -241,12 +316,15 @@ impl States {
             }
         }
         self.sent_bytes = self.size();
+        Ok(())
     }
 
     /// Makes room, now that the store shows all that it was sent.
     pub fn committed(&mut self) {
         let before = self.size();
         for node in &mut self.nodes {
+            node.is_committing = false;
+            node.sweep.iter_mut().for_each(Sweep::committed);
             node.caches.par_iter_mut().for_each(|cache| {
                 cache.pages.committed();
                 cache.drop_deleted();

@@ -26,6 +26,8 @@ pub struct TimerQueue {
     pub watches: Vec<(usize, u64)>,
     /// Whether all its timers are due once its input has ended, as they wait only for rows.
     pub ends_with_input: bool,
+    /// Whether it is that of a window, a join, `dedupe` or `in_order`.
+    pub is_operators: bool,
     merges: bool,
     table: String,
     hold_table: String,
@@ -69,6 +71,7 @@ impl TimerQueue {
             ends_with_input: waits_for_rows(&spec.id)
                 && !node.calls_out()
                 && (spec.id != ORDER || node.spec.timers.len() == 1),
+            is_operators: waits_for_rows(&spec.id),
             merges: spec.deduplicates,
             table: timer_table(&node.spec.id, &spec.id),
             hold_table: hold_table(&node.spec.id, &spec.id),

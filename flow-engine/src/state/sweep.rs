@@ -1,0 +1,111 @@
+//! Removing expired values by passes over their table.
+//!
+//! A timer for each would double what the store writes, and be set and fired on one thread. A pass
+//! begins whenever event time has moved on by a value's lifetime, so each is read about twice. It is
+//! made in slices, and the deletions of each are part of a commit.
+
+use flow_core::Result;
+use flow_core::operators::Expiry;
+use flow_core::time::MAX_EVENT_TIME;
+use serde::{Deserialize, Serialize};
+
+use crate::store::{Blob, Changes, Table};
+
+/// A slice has so many keys for each that its epoch has changed, so that passes keep up.
+const KEYS_PER_CHANGE: usize = 3;
+const LEAST_KEYS: usize = 250_000;
+const MOST_KEYS: usize = 1_000_000;
+
+pub struct Sweep {
+    /// Its index in the contract.
+    pub state: usize,
+    expiry: Expiry,
+    pub mark: SweepMark,
+    /// The time up to which the operator's timers are due.
+    reached: u64,
+    /// That of the commit which is under way.
+    slice: Option<Slice>,
+}
+
+/// What the checkpoint keeps of a sweep.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct SweepMark {
+    /// The event time at which the last pass began.
+    began: u64,
+    /// During a pass, the last key that it has read.
+    cursor: Option<Blob>,
+}
+
+struct Slice {
+    reached: u64,
+    after: Vec<u8>,
+    /// `None` at the end of the table.
+    last: Option<Vec<u8>>,
+}
+
+impl Sweep {
+    pub fn new(state: usize, expiry: Expiry, mut mark: SweepMark) -> Self {
+        // The pass at the end of an input does not stand for those of later input.
+        mark.began = mark.began.min(MAX_EVENT_TIME);
+        Self { state, expiry, mark, reached: 0, slice: None }
+    }
+
+    pub fn advance(&mut self, reached: u64) {
+        self.reached = reached;
+        self.mark.began = self.mark.began.min(reached);
+    }
+
+    pub fn is_due(&self) -> bool {
+        self.mark.cursor.is_some() || self.reached - self.mark.began >= self.expiry.lifetime()
+    }
+
+    #[inline]
+    pub fn has_expired(&self, value: &[u8]) -> Result<bool> {
+        self.expiry.has_passed(value, self.reached)
+    }
+
+    /// Deletes the expired values of the next slice. `take` is first offered each of their keys, and
+    /// says whether it sees to that one, as a cache must. The last commit must have ended.
+    pub fn next_slice(
+        &mut self,
+        table: &Table,
+        changed: usize,
+        changes: &mut Changes,
+        mut take: impl FnMut(&Self, &[u8]) -> Result<bool>,
+    ) -> Result {
+        if self.mark.cursor.is_none() {
+            self.mark.began = self.reached;
+        }
+        let after = self.mark.cursor.take().unwrap_or_default().0;
+        let mut left = (changed * KEYS_PER_CHANGE).clamp(LEAST_KEYS, MOST_KEYS);
+        let mut last = None;
+        table.scan(&after, &mut |key, value| {
+            if self.has_expired(value)? && !take(self, key)? {
+                changes.replace(key, Some(value.len()), None);
+            }
+            left -= 1;
+            last = (left == 0).then(|| key.to_vec());
+            Ok(left > 0)
+        })?;
+        self.mark.cursor = last.clone().map(Blob);
+        self.slice = Some(Slice { reached: self.reached, after, last });
+        Ok(())
+    }
+
+    /// Whether the commit that is under way deletes a value which the store still shows, of a key
+    /// that was not taken.
+    pub fn is_deleting(&self, key: &[u8], value: &[u8]) -> Result<bool> {
+        match &self.slice {
+            Some(Slice { reached, after, last })
+                if key > &after[..] && last.as_ref().is_none_or(|last| key <= &last[..]) =>
+            {
+                self.expiry.has_passed(value, *reached)
+            }
+            _ => Ok(false),
+        }
+    }
+
+    pub fn committed(&mut self) {
+        self.slice = None;
+    }
+}
