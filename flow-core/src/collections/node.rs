@@ -12,7 +12,7 @@ use crate::error::Place as _;
 use crate::{Result, yson};
 
 /// Unit tests reach several levels with few entries.
-const MOST_ITEMS: usize = if cfg!(test) { 4 } else { 128 };
+const MOST_ITEMS: usize = if cfg!(test) { 4 } else { 64 };
 /// A leaf that was encoded larger is split when it is next written, unless it has one entry.
 const MOST_BYTES: usize = 8 << 10;
 

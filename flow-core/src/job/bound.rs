@@ -7,7 +7,7 @@ use crate::calls::Handlers;
 use crate::definition::Definition;
 use crate::error::Place;
 use crate::function::{Bindings, Scope};
-use crate::operators::BoundOperator;
+use crate::operators::{BoundOperator, TimeOperator};
 use crate::seam::slots::AnySlots;
 use crate::seam::{Batch, Contract, Effects, Failure, StateKind, Wiring, catch_panic};
 use crate::{Result, bail};
@@ -81,6 +81,15 @@ impl Job {
             && self.definition.components.is_empty()
             && self.definition.resources.is_empty()
             && self.definition.states.iter().all(|state| state.kind == StateKind::Internal)
+    }
+
+    /// Whether the same inputs always leave the same state, whatever the handlers do.
+    pub fn is_state_deterministic(&self) -> bool {
+        let Definition { time_operator, states, timers, .. } = self.definition;
+        // The first of each is the operator's.
+        time_operator.is_some_and(TimeOperator::keeps_only_inputs)
+            && states.len() == 1
+            && timers.len() == 1
     }
 
     /// Runs a batch of one key, whose states stay in `decoded` and are not among the effects.

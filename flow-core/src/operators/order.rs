@@ -48,6 +48,10 @@ impl TimeOperator for InOrder {
         self.ttl?.visit_period()
     }
 
+    fn keeps_only_inputs(&self) -> bool {
+        true
+    }
+
     fn had_pages(&self) -> bool {
         true
     }

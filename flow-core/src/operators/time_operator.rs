@@ -35,6 +35,11 @@ pub trait TimeOperator: Sync {
         None
     }
 
+    /// Whether its state is nothing but inputs that wait, which no handler can change.
+    fn keeps_only_inputs(&self) -> bool {
+        false
+    }
+
     /// Present if its timer does nothing but remove values of its first state that are of no more use.
     fn expiry(&self) -> Option<Expiry> {
         None

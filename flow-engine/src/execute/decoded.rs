@@ -1,9 +1,10 @@
 //! The values of a shard that stay decoded beyond their batch.
 //!
 //! State need not be `Clone`, so the one way to undo is to go back to a key's last encoding, and to
-//! handle its inputs since then again. That is sound only if nothing has been made of their first
-//! handling. So a key is encoded after a batch in which it emits or sets a timer, once those inputs
-//! outweigh its value, and at a commit. A small value is outweighed at once, and is not kept here.
+//! handle its inputs since then again. A handler might then leave a state that disagrees with what it
+//! has emitted. So a key is encoded after a batch in which it emits or sets a timer, unless no handler
+//! can change its state. It is also encoded once those inputs outweigh its value, and at a commit. A
+//! small value is outweighed at once, and is not kept here.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -53,7 +54,7 @@ struct DecodedKey {
     has_failed: bool,
 }
 
-/// The inputs of a batch that had no effect but on state.
+/// The inputs of a batch that may be handled again.
 struct Handled {
     streams: Vec<u32>,
     messages: Messages,
@@ -61,8 +62,10 @@ struct Handled {
     now: u64,
 }
 
-fn is_observed(effects: &Effects) -> bool {
-    !(effects.messages.is_empty() && effects.timers.is_empty() && effects.late.is_empty())
+/// Whether handling a batch again is sure to leave a state that agrees with these effects of it.
+fn is_repeatable(job: &Job, effects: &Effects) -> bool {
+    job.is_state_deterministic()
+        || effects.messages.is_empty() && effects.timers.is_empty() && effects.late.is_empty()
 }
 
 impl DecodedKeys {
@@ -203,7 +206,7 @@ impl DecodedKey {
 
         let is_too_large = self.page_bytes > 0 && self.size() > room;
         let is_outweighed = self.journal_bytes > self.size();
-        if is_observed(&effects) || is_outweighed || is_too_large || self.has_failed {
+        if !is_repeatable(job, &effects) || is_outweighed || is_too_large || self.has_failed {
             match self.encode(job, batch, &mut decoded) {
                 Ok(changes) => effects.append(changes),
                 Err(error) => {
@@ -252,7 +255,7 @@ impl DecodedKey {
         let mut decoded = Decoded::default();
         for handled in &self.journal[self.encoded..] {
             let effects = job.process_decoded(&batch_of(key, Some(handled), backend), &mut decoded);
-            if effects.ok().is_none_or(|effects| is_observed(&effects)) {
+            if !effects.is_ok_and(|effects| is_repeatable(job, &effects)) {
                 bail!(
                     "its last messages were handled again to undo a round, with another result; the work since the last commit is not kept, so run it again"
                 );

@@ -56,6 +56,10 @@ impl TimeOperator for AsOfJoin {
         self.within.is_none().then_some(VISIT_PERIOD)
     }
 
+    fn keeps_only_inputs(&self) -> bool {
+        true
+    }
+
     fn had_pages(&self) -> bool {
         true
     }

@@ -71,6 +71,10 @@ impl TimeOperator for IntervalJoin {
         Some(self.late)
     }
 
+    fn keeps_only_inputs(&self) -> bool {
+        true
+    }
+
     fn had_pages(&self) -> bool {
         true
     }
