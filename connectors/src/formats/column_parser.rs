@@ -16,10 +16,11 @@ pub struct ColumnParser<'s> {
 impl<'s> ColumnParser<'s> {
     /// `alone` has only the column of `whole` with this index.
     pub fn new(whole: &'s Schema, column: usize, alone: &'s Schema) -> Self {
-        Self { column, whole: RowParser::new(whole), alone: RowParser::new(alone), row: Vec::new() }
+        let alone = RowParser::new(alone).stopping_early();
+        Self { column, whole: RowParser::new(whole), alone, row: Vec::new() }
     }
 
-    /// The cell that the record's row has. For a bad row it may be `None`.
+    /// The cell that the record's row has. For a bad row it may be anything.
     #[inline]
     pub fn parse(&mut self, dialect: &Dialect, record: &[u8]) -> Option<Cell<'_>> {
         let Self { column, whole, alone, row } = self;

@@ -20,6 +20,8 @@ pub struct FlatJson<'s> {
     schema: &'s Schema,
     columns: Vec<FlatColumn<'s>>,
     layout: Layout,
+    /// Whether what follows the last column's value is left unread, and so unchecked.
+    stops_early: bool,
     /// The cells of the keys that came out of order, and where each column's is among them.
     pending: Vec<u8>,
     cells: Vec<Range<usize>>,
@@ -178,10 +180,16 @@ impl<'s> FlatJson<'s> {
             schema,
             columns: columns.collect::<Option<_>>()?,
             layout: Layout::default(),
+            stops_early: false,
             pending: Vec::new(),
             cells: Vec::new(),
             scratch: Vec::new(),
         })
+    }
+
+    /// For a caller that may be given the cells of a bad row.
+    pub fn stopping_early(self) -> Self {
+        Self { stops_early: true, ..self }
     }
 
     /// Appends the cells, all checked; or some of them and `None`.
@@ -198,7 +206,7 @@ impl<'s> FlatJson<'s> {
 
     #[inline(always)]
     fn parse_by_layout(&mut self, mut rest: &[u8], out: &mut Vec<u8>) -> Option<()> {
-        let Self { columns, layout, pending, cells, scratch, .. } = self;
+        let Self { columns, layout, stops_early, pending, cells, scratch, .. } = self;
         pending.clear();
         for (lead, place) in &layout.entries {
             if !is_same(rest.split_off(..lead.len())?, &layout.leads[lead.clone()]) {
@@ -214,7 +222,9 @@ impl<'s> FlatJson<'s> {
                 }
             }
         }
-        punctuation(&mut rest, b'}').filter(|()| rest.is_empty())?;
+        if !*stops_early {
+            punctuation(&mut rest, b'}').filter(|()| rest.is_empty())?;
+        }
 
         for (id, cell) in cells.iter().enumerate().skip(layout.in_order) {
             match &pending[cell.clone()] {
@@ -228,7 +238,7 @@ impl<'s> FlatJson<'s> {
     /// Fails for an object with no entries, a column twice, or no value for one that needs it.
     #[inline(never)]
     fn learn_layout(&mut self, mut rest: &[u8]) -> Option<()> {
-        let Self { schema, layout, cells, .. } = self;
+        let Self { schema, layout, stops_early, cells, .. } = self;
         layout.clear();
         cells.clear();
         cells.resize(schema.columns.len(), 0..0);
@@ -255,7 +265,12 @@ impl<'s> FlatJson<'s> {
         }
 
         let mut columns = schema.columns.iter().zip(&*cells);
-        layout.is_whole = columns.all(|(column, cell)| !cell.is_empty() || column.ty.is_optional());
+        // A later object may have the missing key in the part that is not read.
+        let may_lack = |column: &Column| column.ty.is_optional() && !*stops_early;
+        layout.is_whole = columns.all(|(column, cell)| !cell.is_empty() || may_lack(column));
+        if *stops_early {
+            while layout.entries.pop_if(|(_, place)| matches!(place, Place::Nowhere)).is_some() {}
+        }
         layout.is_whole.then_some(())
     }
 }

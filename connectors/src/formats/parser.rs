@@ -45,6 +45,11 @@ impl<'s> RowParser<'s> {
         }
     }
 
+    /// One whose [`parse_flat`](Self::parse_flat) may give a row for a bad record.
+    pub(super) fn stopping_early(self) -> Self {
+        Self { flat: self.flat.map(FlatJson::stopping_early), ..self }
+    }
+
     /// Appends the row, checked against the schema.
     #[inline]
     pub fn parse(&mut self, dialect: &Dialect, record: &[u8], out: &mut Vec<u8>) -> Result {
