@@ -1,7 +1,4 @@
 //! Daily figures by band of price.
-//!
-//! A day has millions of distinct bidders and auctions, which is too many for one value. So each is
-//! a key of its own, which says when it is first seen in a band.
 
 use flow_runtime::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -63,74 +60,36 @@ pub fn q16_bids(bid: Click<'_>, daily: Stream<Daily<'_>>, out: &mut SourceOutput
     out.emit(daily, &Daily::of(Offer { auction, bidder, price, date_time }, channel));
 }
 
-#[flow_message(streams = ["by_bidder", "by_both"])]
-pub struct Sighting<'a> {
-    channel: &'a str,
-    day: u64,
-    minute: u64,
-    auction: u64,
-    /// The bands in which it is a bid, a new bidder and a new auction.
-    bid: u8,
-    new_bidder: u8,
-    new_auction: u8,
+/// By bidder or by auction, the bands that it has been seen in.
+type Seen<'cx> = MapMut<'cx, u64, u8>;
+
+/// The bands that are new for `id`.
+fn newly(seen: &mut Seen<'_>, id: u64, bands: u8) -> Result<u8> {
+    let known = seen.get(&id)?.copied().unwrap_or(0);
+    if bands & !known != 0 {
+        seen.insert(id, known | bands)?;
+    }
+    Ok(bands & !known)
 }
 
-/// The bands that are new to `seen`, which takes them in.
-fn newly(seen: &mut Option<u8>, bands: u8) -> u8 {
-    let before = seen.replace(seen.unwrap_or(0) | bands);
-    bands & !before.unwrap_or(0)
-}
-
-#[flow_computation(id = "bidders", key = ["channel", "day", "bidder"])]
-fn bidders(
-    bid: Daily<'_>,
-    #[state("seen")] seen: &mut Option<u8>,
-    #[output("by_bidder")] next: Stream<Sighting<'_>>,
-    out: &mut Output,
-) {
-    let Daily { channel, day, minute, auction, bands, .. } = bid;
-    out.emit(
-        next,
-        &Sighting {
-            channel,
-            day,
-            minute,
-            auction,
-            bid: bands,
-            new_bidder: newly(seen, bands),
-            new_auction: 0,
-        },
-    );
-}
-
-#[flow_computation(id = "auctions", key = ["channel", "day", "auction"])]
-fn auctions(
-    #[input("by_bidder")] bid: Sighting<'_>,
-    #[state("seen")] seen: &mut Option<u8>,
-    #[output("by_both")] next: Stream<Sighting<'_>>,
-    out: &mut Output,
-) {
-    out.emit(next, &Sighting { new_auction: newly(seen, bid.bid), ..bid });
-}
-
-pub fn daily(app: App) -> App {
-    app.computation::<bidders>().computation::<auctions>()
-}
-
-/// The last minute; and of bids, bidders and auctions, the count in all bands and in each.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Counts(u64, [[u64; 4]; 3]);
+pub struct Counts {
+    last_minute: u64,
+    /// Of bids, bidders and auctions, the count in all bands and in each.
+    by_band: [[u64; 4]; 3],
+}
 
 impl Counts {
-    fn add(&mut self, sighting: &Sighting<'_>) {
-        self.0 = self.0.max(sighting.minute);
-        for (counts, bands) in
-            self.1.iter_mut().zip([sighting.bid, sighting.new_bidder, sighting.new_auction])
-        {
+    fn add(&mut self, bid: &Daily<'_>, bidders: &mut Seen<'_>, auctions: &mut Seen<'_>) -> Result {
+        self.last_minute = self.last_minute.max(bid.minute);
+        let new_bidder = newly(bidders, bid.bidder, bid.bands)?;
+        let new_auction = newly(auctions, bid.auction, bid.bands)?;
+        for (counts, bands) in self.by_band.iter_mut().zip([bid.bands, new_bidder, new_auction]) {
             for (band, count) in counts.iter_mut().enumerate() {
                 *count += u64::from(bands >> band & 1);
             }
         }
+        Ok(())
     }
 }
 
@@ -147,7 +106,7 @@ macro_rules! with_counts {
 
         impl $name {
             fn new($($field: $ty,)* counts: &Counts) -> Self {
-                let [$([$($count),*]),*] = counts.1;
+                let [$([$($count),*]),*] = counts.by_band;
                 Self { $($field,)* $($($count,)*)* }
             }
         }
@@ -159,27 +118,31 @@ with_counts!(ChannelDay { channel: String, day: u64, last_minute: u64 });
 
 #[flow_computation(id = "q15", key = ["day"], per_key)]
 pub fn q15(
-    #[input("by_both")] sightings: Vec<Message<Sighting<'_>>>,
+    bids: Vec<Message<Daily<'_>>>,
     #[state("counts")] counts: &mut Counts,
+    #[state("bidders")] bidders: &mut MapMut<u64, u8>,
+    #[state("auctions")] auctions: &mut MapMut<u64, u8>,
     results: Stream<Day>,
     out: &mut Output,
-) {
-    sightings.iter().for_each(|sighting| counts.add(sighting));
-    out.emit(results, &Day::new(sightings[0].day, counts));
+) -> Result {
+    bids.iter().try_for_each(|bid| counts.add(bid, bidders, auctions))?;
+    out.emit(results, &Day::new(bids[0].day, counts));
+    Ok(())
 }
 
 #[flow_computation(id = "q16", key = ["channel", "day"], per_key)]
 pub fn q16(
-    #[input("by_both")] sightings: Vec<Message<Sighting<'_>>>,
+    bids: Vec<Message<Daily<'_>>>,
     #[state("counts")] counts: &mut Counts,
+    #[state("bidders")] bidders: &mut MapMut<u64, u8>,
+    #[state("auctions")] auctions: &mut MapMut<u64, u8>,
     results: Stream<ChannelDay>,
     out: &mut Output,
-) {
-    sightings.iter().for_each(|sighting| counts.add(sighting));
-    out.emit(
-        results,
-        &ChannelDay::new(sightings[0].channel.into(), sightings[0].day, counts.0, counts),
-    );
+) -> Result {
+    bids.iter().try_for_each(|bid| counts.add(bid, bidders, auctions))?;
+    let Daily { channel, day, .. } = *bids[0];
+    out.emit(results, &ChannelDay::new(channel.into(), day, counts.last_minute, counts));
+    Ok(())
 }
 
 #[flow_message(streams = ["priced"])]

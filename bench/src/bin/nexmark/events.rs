@@ -14,11 +14,10 @@ pub struct Person<'a> {
 }
 
 #[flow_message(streams = ["auctions"])]
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Auction {
+pub struct Auction<'a> {
     pub auction: u64,
-    pub item_name: String,
-    pub description: String,
+    pub item_name: &'a str,
+    pub description: &'a str,
     pub initial_bid: u64,
     pub reserve: u64,
     #[event_time(out_of_orderness = "4s", millis)]
@@ -27,11 +26,10 @@ pub struct Auction {
     /// The seller.
     pub person: u64,
     pub category: u64,
-    pub extra: String,
+    pub extra: &'a str,
 }
 
 #[flow_message(streams = ["auctions"])]
-#[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Lot {
     pub auction: u64,
     #[event_time(out_of_orderness = "4s", millis)]
@@ -42,16 +40,15 @@ pub struct Lot {
 }
 
 #[flow_message(streams = ["bids"])]
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Bid {
+pub struct Bid<'a> {
     pub auction: u64,
     pub bidder: u64,
     pub price: u64,
-    pub channel: String,
-    pub url: String,
+    pub channel: &'a str,
+    pub url: &'a str,
     #[event_time(out_of_orderness = "4s", millis)]
     pub date_time: u64,
-    pub extra: String,
+    pub extra: &'a str,
 }
 
 #[flow_message(streams = ["bids"])]
@@ -65,7 +62,6 @@ pub struct Remarked<'a> {
 }
 
 #[flow_message(streams = ["bids"])]
-#[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Offer {
     pub auction: u64,
     pub bidder: u64,

@@ -1,8 +1,11 @@
-//! Joins with no bound in time. One side has a row per key, and rows of the other may come before it.
+//! Joins. A person or an auction is kept for a day, which outlasts the events. A row that names one
+//! may come up to a second before it.
+
+use std::cmp::Reverse;
 
 use flow_runtime::prelude::*;
 
-use crate::events::{Auction, Bid, Kept, Lot, Offer, Person, Remarked};
+use crate::events::{Auction, Bid, Lot, Offer, Person, Remarked};
 
 const CATEGORY: u64 = 10;
 
@@ -14,39 +17,11 @@ pub struct LocalItem<'a> {
     auction: u64,
 }
 
-#[flow_computation(id = "q3", key = ["person"], inputs = [Person, Lot])]
-pub struct Q3 {
-    /// The name, the city and the state.
-    #[state("seller")]
-    seller: State<[String; 3]>,
-    #[state("early")]
-    early: ListState<u64>,
-    results: Stream<LocalItem<'static>>,
-}
-
-impl RowFunction<Person<'_>> for Q3 {
-    fn on_message(&self, person: Message<Person<'_>>, out: &mut Output, cx: &Context) -> Result {
-        let Person { name, city, state, .. } = *person;
-        if ["or", "id", "ca"].contains(&state) {
-            for auction in self.early.get(cx)?.take_all()? {
-                out.emit(self.results, &LocalItem { name, city, state, auction });
-            }
-            *self.seller.get(cx)? = Some([name, city, state].map(String::from));
-        }
-        Ok(())
-    }
-}
-
-impl RowFunction<Lot> for Q3 {
-    fn on_message(&self, lot: Message<Lot>, out: &mut Output, cx: &Context) -> Result {
-        match &*self.seller.get(cx)? {
-            _ if lot.category != CATEGORY => {}
-            Some([name, city, state]) => {
-                out.emit(self.results, &LocalItem { name, city, state, auction: lot.auction });
-            }
-            None => self.early.get(cx)?.push(lot.auction)?,
-        }
-        Ok(())
+#[flow_computation(id = "q3", key = ["person"], join = interval("-1s", "1d"))]
+pub fn q3(seller: Person<'_>, lot: Lot, results: Stream<LocalItem<'_>>, out: &mut Output) {
+    let Person { name, city, state, .. } = seller;
+    if lot.category == CATEGORY && ["or", "id", "ca"].contains(&state) {
+        out.emit(results, &LocalItem { name, city, state, auction: lot.auction });
     }
 }
 
@@ -57,48 +32,18 @@ pub struct Raise {
     is_first: bool,
 }
 
-#[flow_computation(id = "prices", key = ["auction"], inputs = [Lot, Offer])]
-pub struct Q4Prices {
-    /// With its highest price.
-    #[state("lot")]
-    lot: State<(Lot, u64)>,
-    #[state("early")]
-    early: ListState<Offer>,
+#[flow_computation(id = "prices", key = ["auction"], join = interval("0s", "1d"))]
+pub fn q4_prices(
+    lot: Lot,
+    bid: Offer,
+    #[state("best")] best: &mut u64,
     raises: Stream<Raise>,
-}
-
-impl Q4Prices {
-    fn bid(&self, offer: Offer, out: &mut Output, cx: &Context) -> Result {
-        let mut state = self.lot.get(cx)?;
-        match *state {
-            Some((lot, best))
-                if offer.price > best
-                    && (lot.date_time..=lot.expires).contains(&offer.date_time) =>
-            {
-                out.emit(
-                    self.raises,
-                    &Raise { category: lot.category, by: offer.price - best, is_first: best == 0 },
-                );
-                *state = Some((lot, offer.price));
-            }
-            Some(_) => {}
-            None => self.early.get(cx)?.push(offer)?,
-        }
-        Ok(())
-    }
-}
-
-impl RowFunction<Lot> for Q4Prices {
-    fn on_message(&self, lot: Message<Lot>, out: &mut Output, cx: &Context) -> Result {
-        *self.lot.get(cx)? = Some((*lot, 0));
-        let early = self.early.get(cx)?.take_all()?;
-        early.into_iter().try_for_each(|offer| self.bid(offer, out, cx))
-    }
-}
-
-impl RowFunction<Offer> for Q4Prices {
-    fn on_message(&self, offer: Message<Offer>, out: &mut Output, cx: &Context) -> Result {
-        self.bid(*offer, out, cx)
+    out: &mut Output,
+) {
+    if bid.price > *best && bid.date_time <= lot.expires {
+        let by = bid.price - *best;
+        out.emit(raises, &Raise { category: lot.category, by, is_first: *best == 0 });
+        *best = bid.price;
     }
 }
 
@@ -139,83 +84,39 @@ pub struct Winner<'a> {
     extra: &'a str,
 }
 
-#[flow_computation(id = "q9", key = ["auction"], inputs = [Auction, Remarked])]
-pub struct Q9 {
-    #[state("lot")]
-    lot: State<Auction>,
-    /// The winning price, time and bidder.
-    #[state("best")]
-    best: State<(u64, u64, u64)>,
-    #[state("early")]
-    early: ListState<Kept>,
-    results: Stream<Winner<'static>>,
-}
+/// The price; and of equal ones the earliest wins, and then the least bidder.
+type Rank = (u64, Reverse<(u64, u64)>);
 
-impl Q9 {
-    fn bid(&self, bid: &Remarked<'_>, out: &mut Output, cx: &Context) -> Result {
-        let &Remarked { auction, bidder, price, date_time, extra } = bid;
-        let mut best = self.best.get(cx)?;
-        if best.is_some_and(|best| {
-            price < best.0 || price == best.0 && (date_time, bidder) >= (best.1, best.2)
-        }) {
-            return Ok(());
-        }
-        match &*self.lot.get(cx)? {
-            Some(lot) if (lot.date_time..=lot.expires).contains(&date_time) => {
-                *best = Some((price, date_time, bidder));
-                let &Auction {
-                    initial_bid,
-                    reserve,
-                    date_time: opened,
-                    expires,
-                    person: seller,
-                    category,
-                    ..
-                } = lot;
-                let Auction { item_name, description, extra: lot_extra, .. } = lot;
-                out.emit(
-                    self.results,
-                    &Winner {
-                        auction,
-                        item_name,
-                        description,
-                        initial_bid,
-                        reserve,
-                        opened,
-                        expires,
-                        seller,
-                        category,
-                        lot_extra,
-                        bidder,
-                        price,
-                        date_time,
-                        extra,
-                    },
-                );
-            }
-            Some(_) => {}
-            None => self.early.get(cx)?.push(bid.into())?,
-        }
-        Ok(())
+#[flow_computation(id = "q9", key = ["auction"], join = interval("0s", "1d"))]
+pub fn q9(
+    lot: Auction<'_>,
+    bid: Remarked<'_>,
+    #[state("best")] best: &mut Rank,
+    results: Stream<Winner<'_>>,
+    out: &mut Output,
+) {
+    let rank = (bid.price, Reverse((bid.date_time, bid.bidder)));
+    if rank <= *best || bid.date_time > lot.expires {
+        return;
     }
-}
-
-impl RowFunction<Auction> for Q9 {
-    fn on_message(&self, lot: Message<Auction>, out: &mut Output, cx: &Context) -> Result {
-        let auction = lot.auction;
-        *self.lot.get(cx)? = Some(lot.into_inner());
-        let early = self.early.get(cx)?.take_all()?;
-        for Kept { bidder, price, date_time, extra } in early {
-            self.bid(&Remarked { auction, bidder, price, date_time, extra: &extra }, out, cx)?;
-        }
-        Ok(())
-    }
-}
-
-impl RowFunction<Remarked<'_>> for Q9 {
-    fn on_message(&self, bid: Message<Remarked<'_>>, out: &mut Output, cx: &Context) -> Result {
-        self.bid(&bid, out, cx)
-    }
+    *best = rank;
+    let winner = Winner {
+        auction: lot.auction,
+        item_name: lot.item_name,
+        description: lot.description,
+        initial_bid: lot.initial_bid,
+        reserve: lot.reserve,
+        opened: lot.date_time,
+        expires: lot.expires,
+        seller: lot.person,
+        category: lot.category,
+        lot_extra: lot.extra,
+        bidder: bid.bidder,
+        price: bid.price,
+        date_time: bid.date_time,
+        extra: bid.extra,
+    };
+    out.emit(results, &winner);
 }
 
 #[flow_message(streams = ["slotted"])]
@@ -280,71 +181,28 @@ pub struct Expanded<'a> {
     lot_extra: &'a str,
 }
 
-#[flow_computation(id = "q20", key = ["auction"], inputs = [Auction, Bid])]
-pub struct Q20 {
-    /// Empty for an auction of another category, whose bids need not wait.
-    #[state("lot")]
-    lot: State<Vec<Auction>>,
-    #[state("early")]
-    early: ListState<Bid>,
-    results: Stream<Expanded<'static>>,
-}
-
-impl Q20 {
-    fn expand(&self, bid: &Bid, lot: &Auction, out: &mut Output) {
-        let &Bid { auction, bidder, price, date_time, ref channel, ref url, ref extra } = bid;
-        let &Auction {
-            initial_bid,
-            reserve,
-            date_time: opened,
-            expires,
-            person: seller,
-            category,
-            ..
-        } = lot;
-        let Auction { item_name, description, extra: lot_extra, .. } = lot;
-        out.emit(
-            self.results,
-            &Expanded {
-                auction,
-                bidder,
-                price,
-                channel,
-                url,
-                date_time,
-                extra,
-                item_name,
-                description,
-                initial_bid,
-                reserve,
-                opened,
-                expires,
-                seller,
-                category,
-                lot_extra,
-            },
-        );
+#[flow_computation(id = "q20", key = ["auction"], join = interval("-1s", "1d"))]
+pub fn q20(lot: Auction<'_>, bid: Bid<'_>, results: Stream<Expanded<'_>>, out: &mut Output) {
+    if lot.category != CATEGORY {
+        return;
     }
-}
-
-impl RowFunction<Auction> for Q20 {
-    fn on_message(&self, lot: Message<Auction>, out: &mut Output, cx: &Context) -> Result {
-        let wanted = (lot.category == CATEGORY).then(|| lot.into_inner());
-        let early = self.early.get(cx)?.take_all()?;
-        for (bid, lot) in early.iter().filter_map(|bid| Some((bid, wanted.as_ref()?))) {
-            self.expand(bid, lot, out);
-        }
-        *self.lot.get(cx)? = Some(Vec::from_iter(wanted));
-        Ok(())
-    }
-}
-
-impl RowFunction<Bid> for Q20 {
-    fn on_message(&self, bid: Message<Bid>, out: &mut Output, cx: &Context) -> Result {
-        match &*self.lot.get(cx)? {
-            Some(lots) => lots.iter().for_each(|lot| self.expand(&bid, lot, out)),
-            None => self.early.get(cx)?.push(bid.into_inner())?,
-        }
-        Ok(())
-    }
+    let expanded = Expanded {
+        auction: bid.auction,
+        bidder: bid.bidder,
+        price: bid.price,
+        channel: bid.channel,
+        url: bid.url,
+        date_time: bid.date_time,
+        extra: bid.extra,
+        item_name: lot.item_name,
+        description: lot.description,
+        initial_bid: lot.initial_bid,
+        reserve: lot.reserve,
+        opened: lot.date_time,
+        expires: lot.expires,
+        seller: lot.person,
+        category: lot.category,
+        lot_extra: lot.extra,
+    };
+    out.emit(results, &expanded);
 }
