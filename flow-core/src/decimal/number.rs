@@ -37,6 +37,10 @@ impl Number {
 
     /// Reads digits, with or without a sign, a point and an exponent.
     pub fn parse(text: &str) -> Option<Self> {
+        // Each time that a file has as text is first tried as a number.
+        if !text.ends_with(|last: char| last.is_ascii_digit() || last == '.') {
+            return None;
+        }
         let (digits, mut exponent) = match text.split_once(['e', 'E']) {
             Some((digits, exponent)) => (digits, i64::from(exponent.parse::<i32>().ok()?)),
             None => (text, 0),
