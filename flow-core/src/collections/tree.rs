@@ -59,7 +59,7 @@ pub trait Collection {
     fn take_plain(&mut self, pages: PageReader<'_>) -> Result<Box<dyn Any>>;
 
     /// See [`Header::from_plain`].
-    fn put_plain(&mut self, plain: Box<dyn Any>) -> Result<bool>;
+    fn put_plain(&mut self, plain: Box<dyn Any>) -> Result;
 
     /// Decodes a page, and names the fields that its types pass over.
     fn check_page(page: &[u8]) -> Result<Vec<String>>
@@ -202,12 +202,11 @@ impl<K: Element + Ord + Clone, V: Element, H: Header<K, V>> Collection for Tree<
         Ok(H::to_plain(entries))
     }
 
-    fn put_plain(&mut self, plain: Box<dyn Any>) -> Result<bool> {
-        let Some(entries) = H::from_plain(plain) else { return Ok(false) };
-        for (key, value) in entries {
+    fn put_plain(&mut self, plain: Box<dyn Any>) -> Result {
+        for (key, value) in H::from_plain(plain).ok_or("an operator's state cannot be set")? {
             self.get_or_insert_with(key, || value, PageReader::default())?;
         }
-        Ok(true)
+        Ok(())
     }
 
     fn check_page(page: &[u8]) -> Result<Vec<String>> {

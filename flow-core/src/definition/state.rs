@@ -7,7 +7,7 @@ use crate::schema::Schema;
 use crate::seam::codec::{StateFormat, Stored};
 use crate::seam::slots::{AnySlots, Outcome};
 use crate::seam::{StateKind, catch_panic};
-use crate::{Error, Result};
+use crate::{Result, bail};
 
 /// A state.
 #[derive(Clone, Copy)]
@@ -46,9 +46,7 @@ impl StateDefinition {
         let binding = schema.map_or(Ok(None), |schema| self.bind(schema))?;
         let stored = Stored { binding: binding.as_ref(), bytes, ..Stored::default() };
         let slots = (self.slots)(1);
-        if slots.plain_type()? != std::any::TypeId::of::<T>() {
-            return Err(self.is_not::<T>());
-        }
+        self.check_plain::<T>(&*slots)?;
         Ok(slots.take_plain(stored)?.and_then(|value| value.downcast().ok()).map(|value| *value))
     }
 
@@ -56,9 +54,8 @@ impl StateDefinition {
     pub fn encode<T: 'static>(&self, schema: Option<&Schema>, value: T) -> Result<Option<Vec<u8>>> {
         let binding = schema.map_or(Ok(None), |schema| self.bind(schema))?;
         let slots = (self.slots)(1);
-        if !slots.put_plain(Box::new(value))? {
-            return Err(self.is_not::<T>());
-        }
+        self.check_plain::<T>(&*slots)?;
+        slots.put_plain(Box::new(value))?;
         let mut bytes = Vec::new();
         let stored = Stored { binding: binding.as_ref(), ..Stored::default() };
         Ok(match slots.save(0, stored, &mut PageWriter::whole(&mut bytes))? {
@@ -67,8 +64,11 @@ impl StateDefinition {
         })
     }
 
-    fn is_not<T>(&self) -> Error {
-        format!("state `{}` is not a `{}`", self.name, std::any::type_name::<T>()).into()
+    fn check_plain<T: 'static>(&self, slots: &dyn AnySlots) -> Result {
+        if slots.plain_type()? != std::any::TypeId::of::<T>() {
+            bail!("state `{}` is not a `{}`", self.name, std::any::type_name::<T>());
+        }
+        Ok(())
     }
 
     /// As [`checker`](Self::checker) does for a value, for a page of a collection.

@@ -96,8 +96,8 @@ pub trait AnySlots: Any + Send + Sync {
     /// Decodes `stored`, and gives it in the type that tests see: a collection as one of `std`.
     fn take_plain(&self, stored: Stored<'_>) -> Result<Option<Box<dyn Any>>>;
 
-    /// Sets the first slot to a value of that type; `false` if it is of another.
-    fn put_plain(&self, value: Box<dyn Any>) -> Result<bool>;
+    /// Sets the first slot to a value of that type.
+    fn put_plain(&self, value: Box<dyn Any>) -> Result;
 
     /// The type that those two take and put.
     fn plain_type(&self) -> Result<TypeId>;
@@ -165,12 +165,12 @@ impl<T: Send + Sync + 'static> AnySlots for Slots<T> {
         }
     }
 
-    fn put_plain(&self, value: Box<dyn Any>) -> Result<bool> {
+    fn put_plain(&self, value: Box<dyn Any>) -> Result {
         let mut slot = self.write(0, Stored::default())?;
         slot.changed = true;
         let Some(kind) = self.codec.collection else {
             slot.value = value.downcast().ok().map(|value| *value);
-            return Ok(slot.value.is_some());
+            return Ok(());
         };
         (kind.open)(slot.value.insert((kind.empty)())).put_plain(value)
     }
