@@ -345,18 +345,19 @@ impl Cache {
         self.dirty.len()
     }
 
-    /// Deletes a key's value if it has expired.
-    pub(super) fn expire(&mut self, entry: u32, sweep: &Sweep) -> Result {
-        if self.value(entry, sweep.state).map_or(Ok(false), |value| sweep.has_expired(value))? {
-            self.write(entry, sweep.state, None);
+    /// Deletes the values that have expired, between rounds. Returns how many of its keys have a value
+    /// of that state in the store.
+    pub(super) fn expire(&mut self, sweep: &Sweep) -> Result<u64> {
+        let mut stored = 0;
+        for entry in 0..self.entries.len() {
+            let value = &self.values[entry * self.is_own.len() + sweep.state];
+            stored += u64::from(value.is_stored);
+            if value.get().map_or(Ok(false), |bytes| sweep.has_expired(bytes))? {
+                self.write(entry as u32, sweep.state, None);
+                self.undo.clear();
+            }
         }
-        Ok(())
-    }
-
-    /// The same for all that have changed, which the store does not show.
-    pub(super) fn expire_changed(&mut self, sweep: &Sweep) -> Result {
-        let width = self.is_own.len() as u32;
-        (0..self.dirty.len()).try_for_each(|place| self.expire(self.dirty[place] / width, sweep))
+        Ok(stored)
     }
 
     /// Adds what changed to `changes`, which has one per state.

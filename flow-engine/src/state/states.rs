@@ -50,20 +50,28 @@ impl NodeState {
         self.caches.iter().map(Cache::changed).sum()
     }
 
-    /// Deletes the expired values of a slice of the store, and those that it does not show yet.
-    fn sweep(&mut self, hasher: &impl BuildHasher, changes: &mut [Changes]) -> Result {
+    /// Deletes expired values, if it is time. `stored` counts the keys of a state's table.
+    fn sweep(
+        &mut self,
+        stored: impl FnOnce(usize) -> Result<u64>,
+        hasher: &impl BuildHasher,
+        changes: &mut [Changes],
+    ) -> Result {
         let changed = self.changed();
         let Self { caches, tables, sweep: Some(sweep), .. } = self else { return Ok(()) };
-        caches.par_iter_mut().try_for_each(|cache| cache.expire_changed(sweep))?;
+        if !sweep.take_turn_of_caches() {
+            return Ok(());
+        }
+        let cached = caches.par_iter_mut().map(|cache| cache.expire(sweep)).sum::<Result<u64>>()?;
         let state = sweep.state;
-        sweep.next_slice(&tables[state], changed, &mut changes[state], |sweep, key| {
-            let hash = hasher.hash_one(key);
-            let shard = shard_of(hash, caches.len());
-            let cache = &mut caches[shard];
-            let Some(entry) = cache.find(hash, key) else { return Ok(false) };
-            cache.expire(entry, sweep).map(|()| true)
-        })?;
-        caches.iter_mut().for_each(Cache::keep_round);
+        if cached >= stored(state)? {
+            sweep.skip_table();
+        } else if sweep.is_table_due() {
+            sweep.next_slice(&tables[state], changed, &mut changes[state], |key| {
+                let hash = hasher.hash_one(key);
+                caches[shard_of(hash, caches.len())].find(hash, key).is_some()
+            })?;
+        }
         Ok(())
     }
 }
@@ -271,16 +279,12 @@ impl States {
         }
     }
 
-    /// Whether a commit would look for expired values.
+    /// Whether expired values call for a commit, which removes them.
     pub fn is_sweep_due(&self) -> bool {
-        (0..self.nodes.len()).any(|node| self.is_sweep_due_of(node))
-    }
-
-    fn is_sweep_due_of(&self, node: usize) -> bool {
-        let own = &self.nodes[node];
-        own.sweep.as_ref().is_some_and(|sweep| {
+        self.nodes.iter().enumerate().any(|(node, own)| {
+            let Some(sweep) = &own.sweep else { return false };
             let is_empty = || self.stored_keys_of(node, sweep.state).is_ok_and(|keys| keys == 0);
-            sweep.is_due() && (own.changed() > 0 || own.is_committing || !is_empty())
+            sweep.is_table_due() && (own.changed() > 0 || own.is_committing || !is_empty())
         })
     }
 
@@ -290,15 +294,12 @@ impl States {
         commit: &mut Commit,
         sweeps: &mut BTreeMap<String, SweepMark>,
     ) -> Result {
-        for (index, node) in self.plan.nodes.iter().enumerate() {
-            let is_sweep_due = self.is_sweep_due_of(index);
-            let state = &mut self.nodes[index];
+        for (node, state) in self.plan.nodes.iter().zip(&mut self.nodes) {
             let by_state = || Vec::from_iter(node.tables.iter().map(|_| Changes::default()));
             let mut values = by_state();
             let mut pages = by_state();
-            if is_sweep_due {
-                state.sweep(&self.hasher, &mut values)?;
-            }
+            let stored = |state: usize| self.store.len(&node.tables[state].name);
+            state.sweep(stored, &self.hasher, &mut values)?;
             sweeps
                 .extend(state.sweep.iter().map(|sweep| (node.spec.id.clone(), sweep.mark.clone())));
             state.is_committing = state.changed() > 0;

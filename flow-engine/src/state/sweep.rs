@@ -1,8 +1,8 @@
-//! Removing expired values by passes over their table.
+//! Removing expired values by passes over them.
 //!
-//! A timer for each would double what the store writes, and be set and fired on one thread. A pass
-//! begins whenever event time has moved on by a value's lifetime, so each is read about twice. It is
-//! made in slices, and the deletions of each are part of a commit.
+//! A timer for each would double what the store writes, and be set and fired on one thread. The caches
+//! are passed over as event time moves on. The table is read only if it has keys that they lack, and
+//! then once in a value's lifetime, in slices. The deletions of each slice are part of a commit.
 
 use flow_core::Result;
 use flow_core::operators::Expiry;
@@ -15,6 +15,7 @@ use crate::store::{Blob, Changes, Table};
 const KEYS_PER_CHANGE: usize = 3;
 const LEAST_KEYS: usize = 250_000;
 const MOST_KEYS: usize = 1_000_000;
+const CACHE_PASSES_PER_LIFETIME: u64 = 4;
 
 pub struct Sweep {
     /// Its index in the contract.
@@ -23,6 +24,8 @@ pub struct Sweep {
     pub mark: SweepMark,
     /// The time up to which the operator's timers are due.
     reached: u64,
+    /// What that was at the last pass over the caches.
+    caches_reached: u64,
     /// That of the commit which is under way.
     slice: Option<Slice>,
 }
@@ -30,7 +33,7 @@ pub struct Sweep {
 /// What the checkpoint keeps of a sweep.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct SweepMark {
-    /// The event time at which the last pass began.
+    /// The event time at which the last pass over the table began.
     began: u64,
     /// During a pass, the last key that it has read.
     cursor: Option<Blob>,
@@ -47,7 +50,7 @@ impl Sweep {
     pub fn new(state: usize, expiry: Expiry, mut mark: SweepMark) -> Self {
         // The pass at the end of an input does not stand for those of later input.
         mark.began = mark.began.min(MAX_EVENT_TIME);
-        Self { state, expiry, mark, reached: 0, slice: None }
+        Self { state, expiry, mark, reached: 0, caches_reached: 0, slice: None }
     }
 
     pub fn advance(&mut self, reached: u64) {
@@ -55,8 +58,24 @@ impl Sweep {
         self.mark.began = self.mark.began.min(reached);
     }
 
-    pub fn is_due(&self) -> bool {
+    pub fn is_table_due(&self) -> bool {
         self.mark.cursor.is_some() || self.reached - self.mark.began >= self.expiry.lifetime()
+    }
+
+    /// Whether to pass over the caches now. If so, that counts as done.
+    pub fn take_turn_of_caches(&mut self) -> bool {
+        let passed = self.reached.abs_diff(self.caches_reached);
+        let is_due =
+            self.is_table_due() || passed > self.expiry.lifetime() / CACHE_PASSES_PER_LIFETIME;
+        if is_due {
+            self.caches_reached = self.reached;
+        }
+        is_due
+    }
+
+    /// Counts the table as passed over, as the caches have all its keys.
+    pub fn skip_table(&mut self) {
+        self.mark = SweepMark { began: self.reached, cursor: None };
     }
 
     #[inline]
@@ -64,14 +83,14 @@ impl Sweep {
         self.expiry.has_passed(value, self.reached)
     }
 
-    /// Deletes the expired values of the next slice. `take` is first offered each of their keys, and
-    /// says whether it sees to that one, as a cache must. The last commit must have ended.
+    /// Deletes the expired values of the table's next slice, but for the keys that are cached. The
+    /// last commit must have ended.
     pub fn next_slice(
         &mut self,
         table: &Table,
         changed: usize,
         changes: &mut Changes,
-        mut take: impl FnMut(&Self, &[u8]) -> Result<bool>,
+        is_cached: impl Fn(&[u8]) -> bool,
     ) -> Result {
         if self.mark.cursor.is_none() {
             self.mark.began = self.reached;
@@ -80,7 +99,7 @@ impl Sweep {
         let mut left = (changed * KEYS_PER_CHANGE).clamp(LEAST_KEYS, MOST_KEYS);
         let mut last = None;
         table.scan(&after, &mut |key, value| {
-            if self.has_expired(value)? && !take(self, key)? {
+            if self.has_expired(value)? && !is_cached(key) {
                 changes.replace(key, Some(value.len()), None);
             }
             left -= 1;
@@ -93,7 +112,7 @@ impl Sweep {
     }
 
     /// Whether the commit that is under way deletes a value which the store still shows, of a key
-    /// that was not taken.
+    /// that was not cached.
     pub fn is_deleting(&self, key: &[u8], value: &[u8]) -> Result<bool> {
         match &self.slice {
             Some(Slice { reached, after, last })
