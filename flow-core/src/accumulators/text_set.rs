@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::fmt;
 use std::hash::BuildHasher;
+use std::ops::Range;
 
 use hashbrown::HashTable;
 use serde::de::{SeqAccess, Visitor};
@@ -15,29 +16,17 @@ use crate::bytes::is_same;
 pub(super) struct TextSet {
     /// All of them, end to end.
     text: String,
-    spans: Vec<Span>,
-    index: HashTable<Span>,
+    ends: Vec<usize>,
+    /// They are kept, so that neither growing nor merging reads the text again.
+    hashes: Vec<u32>,
+    /// Places in those two.
+    index: HashTable<u32>,
 }
 
-/// The hash is kept, so that neither growing nor merging reads the text again.
-#[derive(Clone, Copy, Debug)]
-struct Span {
-    start: usize,
-    length: u32,
-    hash: u32,
-}
-
-impl Span {
-    #[inline]
-    fn of(self, text: &str) -> &[u8] {
-        &text.as_bytes()[self.start..][..self.length as usize]
-    }
-
-    /// The table takes its tag from the highest bits, and its place from the lowest.
-    #[inline]
-    fn wide_hash(&self) -> u64 {
-        u64::from(self.hash) << 32 | u64::from(self.hash)
-    }
+/// The table takes its tag from the highest bits, and its place from the lowest.
+#[inline]
+fn widened(hash: u32) -> u64 {
+    u64::from(hash) << 32 | u64::from(hash)
 }
 
 /// One for the process, so that sets agree on hashes.
@@ -46,11 +35,16 @@ static HASHER: std::sync::LazyLock<foldhash::fast::RandomState> =
 
 impl TextSet {
     pub fn len(&self) -> usize {
-        self.spans.len()
+        self.ends.len()
+    }
+
+    #[inline]
+    fn span(&self, place: usize) -> Range<usize> {
+        place.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[place]
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &str> {
-        self.spans.iter().map(|span| &self.text[span.start..][..span.length as usize])
+        (0..self.len()).map(|place| &self.text[self.span(place)])
     }
 
     #[inline]
@@ -60,22 +54,24 @@ impl TextSet {
 
     #[inline]
     fn insert_hashed(&mut self, value: &str, hash: u32) {
-        let span = Span { start: self.text.len(), length: value.len() as u32, hash };
-        let matches =
-            |own: &Span| own.hash == hash && is_same(own.of(&self.text), value.as_bytes());
-        if self.index.find(span.wide_hash(), matches).is_none() {
-            self.index.insert_unique(span.wide_hash(), span, Span::wide_hash);
-            self.spans.push(span);
+        let matches = |&place: &u32| {
+            is_same(&self.text.as_bytes()[self.span(place as usize)], value.as_bytes())
+        };
+        if self.index.find(widened(hash), matches).is_none() {
+            let hash_of = |&place: &u32| widened(self.hashes[place as usize]);
+            self.index.insert_unique(widened(hash), self.ends.len() as u32, hash_of);
             self.text.push_str(value);
+            self.ends.push(self.text.len());
+            self.hashes.push(hash);
         }
     }
 
     pub fn merge(&mut self, other: &Self) {
-        if self.spans.is_empty() {
+        if self.ends.is_empty() {
             return self.clone_from(other);
         }
-        for (value, span) in other.iter().zip(&other.spans) {
-            self.insert_hashed(value, span.hash);
+        for (value, &hash) in other.iter().zip(&other.hashes) {
+            self.insert_hashed(value, hash);
         }
     }
 }
