@@ -9,13 +9,18 @@ use super::model::{assert_echoes, assert_sums, assert_tallies, numbers};
 use super::{random, wanted_kills};
 use crate::{line, sandbox};
 
-const ARCHIVES: &[&str] = &["halfway-1.tar.gz", "halfway-2.tar.gz"];
+const ARCHIVES: &[&str] = &["halfway-1.tar.gz", "halfway-2.tar.gz", "halfway-3.tar.gz"];
 
 const ROWS: u64 = 80;
 const KEYS: u64 = 6;
 const OUTPUTS: [&str; 3] = ["delayed.csv", "reminders.csv", "tallies.csv"];
 const ARGUMENTS: &str = "--input ticks=in.jsonl --output delayed=delayed.csv \
     --output reminders=reminders.csv --data-dir data --fast-forward";
+
+/// Format 3 knows that its input was followed, and in another folder than this.
+fn arguments(archive: &str) -> String {
+    format!("{ARGUMENTS}{}", if archive.contains('3') { " --if-unsure same --finish" } else { "" })
+}
 
 /// With the second half of the input added.
 fn unpacked(archive: &str) -> Sandbox {
@@ -58,7 +63,7 @@ fn it_finishes_from_where_it_was() {
         assert_eq!(numbers(&run.read("tallies.csv")).len(), 10);
 
         let seen = OUTPUTS.map(|name| run.read(name));
-        let log = run.ok(ARGUMENTS).err;
+        let log = run.ok(&arguments(archive)).err;
         assert!(log.contains(&format!("read {} rows", ROWS / 2)), "{archive}: {log}");
         assert_grown(&run, seen);
         assert_finished(&run);
@@ -74,7 +79,7 @@ fn it_reads_no_row_twice_though_another_pipeline_was_tried_on_it_first() {
         let ended = Running::of(other.env("PIPELINE", "sums")).wait();
         assert!(ended.code == Some(1) && ended.err.contains("say `was`"), "{archive}: {ended:?}");
 
-        let log = run.ok(ARGUMENTS).err;
+        let log = run.ok(&arguments(archive)).err;
         assert!(log.contains(&format!("read {} rows", ROWS / 2)), "{archive}: {log}");
         assert_finished(&run);
     }
@@ -87,7 +92,7 @@ fn it_finishes_though_killed_right_after_the_start() {
     for archive in ARCHIVES {
         let unbroken = unpacked(archive);
         let started = Instant::now();
-        unbroken.ok(ARGUMENTS);
+        unbroken.ok(&arguments(archive));
         let whole_run = started.elapsed();
 
         let mut kills = 0;
@@ -95,14 +100,14 @@ fn it_finishes_though_killed_right_after_the_start() {
             let run = unpacked(archive);
             let mut seen = OUTPUTS.map(|name| run.read(name));
             for _ in 0..random.usize(1..5) {
-                let running = run.start(ARGUMENTS);
+                let running = run.start(&arguments(archive));
                 std::thread::sleep(whole_run.mul_f64(random.f64().powi(2)));
                 let ended = running.stop("KILL");
                 assert!(matches!(ended.code, None | Some(0)), "{archive}: {}", ended.err);
                 kills += u64::from(ended.code.is_none());
                 seen = assert_grown(&run, seen);
             }
-            run.ok(ARGUMENTS);
+            run.ok(&arguments(archive));
             assert_grown(&run, seen);
             assert_finished(&run);
         }
