@@ -1,4 +1,4 @@
-"""Nexmark on our public API and in Flink SQL, over the same files. DuckDB compares the results."""
+"""Nexmark on our public API, and in Flink SQL or DuckDB, over the same files. DuckDB compares the results."""
 
 import argparse
 import re
@@ -6,6 +6,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 from string import Template
@@ -14,6 +15,7 @@ import duckdb
 from contenders import BUILT, FLINK, PEERS, ROOT, WORK, Cost, java, measure
 
 BANDS = ["TRUE", "price < 10000", "price >= 10000 AND price < 1000000", "price >= 1000000"]
+SCRIPTS = {"flink": "nexmark.sql", "duckdb": "nexmark_duckdb.sql"}
 FEW_EVENTS = 1000
 BACK_ENDS = ["hashmap", "rocksdb"]
 # Flink keeps nothing for these, so its back end makes no difference.
@@ -32,8 +34,8 @@ class Query:
         return [table for table in ("people", "auctions", "bids") if re.search(rf"(FROM|JOIN|TABLE) {table}\b", select)]
 
 
-def queries() -> dict[str, Query]:
-    tables, *parts = re.split(r"^-- (q\d+)(?:, updated by (.*))?$", (PEERS / "nexmark.sql").read_text(), flags=re.MULTILINE)
+def queries(file: str) -> dict[str, Query]:
+    tables, *parts = re.split(r"^-- (q\d+)(?:, updated by (.*))?$", (PEERS / file).read_text(), flags=re.MULTILINE)
     return {name: Query(name, key, tables + sql) for name, key, sql in zip(parts[::3], parts[1::3], parts[2::3], strict=True)}
 
 
@@ -65,6 +67,18 @@ def flink(query: Query, events: Path, folder: Path, back_end: str) -> Cost:
     return replace(cost, seconds=whole - min(starts))
 
 
+def duckdb_seconds(query: Query, events: Path, folder: Path) -> float:
+    """It writes what Flink does, but only the last row of each key of an updated table."""
+    views, select = Template(query.script).substitute(EVENTS=events).rsplit(";", 1)
+    part = folder / "out/0/part-0"
+    part.parent.mkdir(parents=True)
+    database = duckdb.connect(config={"threads": 2})
+    database.execute(views)
+    started = time.perf_counter()
+    database.execute(f"COPY (SELECT {'0, ' if query.key else ''}* FROM ({select})) TO '{part}' (HEADER false)")
+    return time.perf_counter() - started
+
+
 def last_checkpoint_seconds(run: Path) -> float:
     """From the last write of a part to its renaming. Flink may idle that long, until a checkpoint is due."""
     parts = [part.stat() for part in run.glob("out/**/part-*")]
@@ -89,7 +103,7 @@ def verify(query: Query, our_folder: Path, their_folder: Path) -> int:
 
     found, expected = digest(our_rows, "row_number() OVER ()"), digest(their_rows, "number")
     if not found or not found[0] or found != expected:
-        sys.exit(f"{query.name}: our rows and checksum are {found}, and Flink's {expected}")
+        sys.exit(f"{query.name}: our rows and checksum are {found}, and the peer's {expected}")
     return found[0]
 
 
@@ -112,21 +126,43 @@ def compare(query: Query, events: Path, back_end: str) -> tuple[float, float]:
     return ratio, us.mebibytes
 
 
+def against_duckdb(chosen: list[Query], events: Path) -> None:
+    print("| Query | Result rows | Our s | DuckDB's s | Ratio | Our MiB |\n" + "|---" * 6 + "|")
+    ratios = []
+    for query in chosen:
+        with tempfile.TemporaryDirectory(dir=WORK) as our_folder, tempfile.TemporaryDirectory(dir=WORK) as their_folder:
+            us = ours(query, events, Path(our_folder))
+            theirs = duckdb_seconds(query, events, Path(their_folder))
+            rows = verify(query, Path(our_folder), Path(their_folder))
+        ratios.append(theirs / us.seconds)
+        print(
+            f"| {query.name} | {rows:,} | {us.seconds:.1f} | {theirs:.1f} | {ratios[-1]:.2f} | {us.mebibytes:.0f} |", flush=True
+        )
+    print(f"\ngeometric mean {statistics.geometric_mean(ratios):.2f}")
+
+
 def main() -> None:
-    known = queries()
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("queries", nargs="*", default=[*known], help="by default all: %(default)s")
+    parser.add_argument("queries", nargs="*", help="such as q0; by default all that the peer has")
+    parser.add_argument("--peer", choices=SCRIPTS, default="flink")
     parser.add_argument("--events", type=int, default=10_000_000)
     parser.add_argument("--trial", type=int, metavar="EVENTS", help="choose Flink's back end on so many [default: all]")
     parser.add_argument("--back-end", choices=BACK_ENDS, help="give Flink this one, with no trial")
     options = parser.parse_args()
+    known = queries(SCRIPTS[options.peer])
+    if unknown := set(options.queries) - set(known):
+        parser.error(f"the peer has no {sorted(unknown)}")
+    chosen = [known[name] for name in options.queries or known]
     subprocess.run(
         ["cargo", "build", "--release", "--all-features", "--bin=nexmark", "--bin=nexmark_events"], cwd=ROOT, check=True
     )
 
+    if options.peer == "duckdb":
+        against_duckdb(chosen, generated(options.events))
+        return
     print("| Query | Result rows | Our s | Flink's s | Its back end | Ratio | Our MiB | Flink's MiB |\n" + "|---" * 8 + "|")
     results = []
-    for query in map(known.__getitem__, options.queries):
+    for query in chosen:
         back_end = options.back_end or better_back_end(query, generated(options.trial or options.events))
         results.append(compare(query, generated(options.events), back_end))
     ratios, memory = zip(*results, strict=True)

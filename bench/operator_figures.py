@@ -203,12 +203,12 @@ def _footprint(rig: Rig, hours: int) -> dict[str, float]:
 
 
 def long_run(rig: Rig) -> list[Figure]:
-    hour = _footprint(rig, 1)
     day = _footprint(rig, 24)
+    week = _footprint(rig, 7 * 24)
     figures = []
-    for name, value in hour.items():
-        figures.append(Figure(f"{name} after an hour", value))
-        figures.append(Figure(f"{name} after a day, against that", day[name] / value, "about 1"))
+    for name, value in day.items():
+        figures.append(Figure(f"{name} after a day", value))
+        figures.append(Figure(f"{name} after a week, against that", week[name] / value, "about 1"))
     return figures
 
 
