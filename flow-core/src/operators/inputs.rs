@@ -59,6 +59,14 @@ impl Inputs {
     pub fn get(&self, stream: u32) -> Option<&InputStream> {
         self.0.get(stream as usize)?.as_ref()
     }
+
+    /// The least watermark of the streams that a declared input type reads.
+    pub fn watermark_of(&self, declared: usize, cx: &Context<'_>) -> Micros {
+        let streams = self.0.iter().zip(cx.scope.batch.watermarks);
+        let own =
+            streams.filter(|(stream, _)| stream.as_ref().is_some_and(|it| it.declared == declared));
+        micros::from_secs(own.map(|(_, &time)| time).min().unwrap_or(0))
+    }
 }
 
 impl InputStream {

@@ -30,6 +30,11 @@ pub trait Backend: Send + Sync {
         false
     }
 
+    /// Whether it has seen the time of every row to come, so that each input's watermark is no guess.
+    fn has_exact_watermarks(&self) -> bool {
+        false
+    }
+
     /// Whether it has set aside what a timer's call delivers at this place in its order, after a
     /// [`DeliveryFailure`](super::DeliveryFailure).
     fn has_set_aside(&self, _timer: &Input<'_>, _delivery: u32) -> bool {

@@ -46,6 +46,7 @@ pub struct ShardBackend<'a> {
     pub items: &'a [Item<'a>],
     pub firsts: &'a [Item<'a>],
     pub keeps_pages: bool,
+    pub has_exact_watermarks: bool,
     /// The deliveries that have failed in this round, each with its timer.
     pub set_aside: &'a foldhash::HashSet<(Id, u32)>,
     /// The size of the pages that have been read.
@@ -82,6 +83,10 @@ impl Backend for ShardBackend<'_> {
 
     fn removes_expired_values(&self) -> bool {
         true
+    }
+
+    fn has_exact_watermarks(&self) -> bool {
+        self.has_exact_watermarks
     }
 
     fn has_set_aside(&self, timer: &Input<'_>, delivery: u32) -> bool {

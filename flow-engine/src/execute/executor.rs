@@ -80,6 +80,7 @@ impl Executor {
                     items: &[],
                     firsts: &[],
                     keeps_pages: true,
+                    has_exact_watermarks: false,
                     set_aside: &Default::default(),
                     read_bytes: &Default::default(),
                     limit: &RoundLimit::new(None, 0),

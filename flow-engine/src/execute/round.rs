@@ -20,6 +20,8 @@ pub struct Round<'a> {
     pub plan: &'a Arc<Plan>,
     /// By stream of the plan.
     pub watermarks: &'a [u64],
+    /// See [`Backend::has_exact_watermarks`](flow_core::seam::Backend::has_exact_watermarks).
+    pub has_exact_watermarks: bool,
     pub now: u64,
     /// The key of a source's rows.
     pub partition: &'a [u8],

@@ -281,6 +281,7 @@ impl<'a, 'c> Shard<'a, 'c> {
             items,
             firsts: &keys,
             keeps_pages: self.processor.takes_pages(),
+            has_exact_watermarks: self.round.has_exact_watermarks,
             set_aside: &self.set_aside,
             read_bytes: &AtomicUsize::new(0),
             limit: self.round.limit,

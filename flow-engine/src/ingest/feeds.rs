@@ -53,6 +53,11 @@ impl Feeds {
         })
     }
 
+    /// Whether all that this run will read is in files, and has been looked at.
+    pub fn are_foreseen(&self) -> bool {
+        !self.are_paused && self.all.iter().all(Feed::is_foreseen)
+    }
+
     pub fn receive(&mut self) -> Result {
         for feed in &mut self.all {
             feed.receive()?;

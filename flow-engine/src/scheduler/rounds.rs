@@ -64,6 +64,7 @@ macro_rules! round {
         Round {
             plan: &$stages.plan,
             watermarks: &$stages.time.watermarks.times,
+            has_exact_watermarks: $stages.feeds.are_foreseen(),
             now: $now,
             partition: &[],
             rows: None,

@@ -1,5 +1,5 @@
-//! Joins. A person or an auction is kept for a day, which outlasts the events. A row that names one
-//! may come up to a second before it.
+//! Joins. A row comes at most a second before the person or the auction that it names, and at most a
+//! minute after.
 
 use std::cmp::Reverse;
 
@@ -17,7 +17,7 @@ pub struct LocalItem<'a> {
     auction: u64,
 }
 
-#[flow_computation(id = "q3", key = ["person"], join = interval("-1s", "1d"))]
+#[flow_computation(id = "q3", key = ["person"], join = interval("-1s", "1m"))]
 pub fn q3(seller: Person<'_>, lot: Lot, results: Stream<LocalItem<'_>>, out: &mut Output) {
     let Person { name, city, state, .. } = seller;
     if lot.category == CATEGORY && ["or", "id", "ca"].contains(&state) {
@@ -32,7 +32,7 @@ pub struct Raise {
     is_first: bool,
 }
 
-#[flow_computation(id = "prices", key = ["auction"], join = interval("0s", "1d"))]
+#[flow_computation(id = "prices", key = ["auction"], join = interval("0s", "1m"))]
 pub fn q4_prices(
     lot: Lot,
     bid: Offer,
@@ -87,7 +87,7 @@ pub struct Winner<'a> {
 /// The price; and of equal ones the earliest wins, and then the least bidder.
 type Rank = (u64, Reverse<(u64, u64)>);
 
-#[flow_computation(id = "q9", key = ["auction"], join = interval("0s", "1d"))]
+#[flow_computation(id = "q9", key = ["auction"], join = interval("0s", "1m"))]
 pub fn q9(
     lot: Auction<'_>,
     bid: Remarked<'_>,
@@ -181,7 +181,7 @@ pub struct Expanded<'a> {
     lot_extra: &'a str,
 }
 
-#[flow_computation(id = "q20", key = ["auction"], join = interval("-1s", "1d"))]
+#[flow_computation(id = "q20", key = ["auction"], join = interval("-1s", "1m"))]
 pub fn q20(lot: Auction<'_>, bid: Bid<'_>, results: Stream<Expanded<'_>>, out: &mut Output) {
     if lot.category != CATEGORY {
         return;

@@ -134,9 +134,26 @@ impl Joiner {
             let pair = Pair::new(side, row, Some(self.waiting.row(value)?));
             pair.deliver(join.function, time.max(partner_time), instance, out, cx)?;
         }
+        if let Some(reached) = self.past_all_partners(side, time, cx).filter(|_| rows.len() > 0) {
+            // A file that grows between a kill and the next run may bring one after all.
+            let settled = &mut rows.head().settled[other(side)];
+            *settled = reached.max(*settled);
+            return Ok(());
+        }
         self.waiting.keep(&mut rows, (side, time), &[], cx)?;
         rows.head().alarm.set(time + join.wait(side) + 1, time, out);
         Ok(())
+    }
+
+    /// The other side's watermark, if that shows that a row of an inner join need not be kept. Where
+    /// one side is sparse it is mostly read well ahead, and few rows of the other have to wait.
+    fn past_all_partners(&self, side: Lane, time: Micros, cx: &Context<'_>) -> Option<Micros> {
+        if self.join.keeps_unmatched.contains(&true) || !cx.scope.batch.state.has_exact_watermarks()
+        {
+            return None;
+        }
+        let reached = self.waiting.inputs.watermark_of(other(side), cx);
+        (time + self.join.reach(side) < reached).then_some(reached)
     }
 
     fn settle(&self, instance: &Instance, out: &mut Output<'_>, cx: &Context<'_>) -> Result {

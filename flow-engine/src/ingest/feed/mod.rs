@@ -191,6 +191,10 @@ impl Feed {
         looks_ahead.then(|| self.partitions.least_unread().unwrap_or(u64::MAX))
     }
 
+    pub fn is_foreseen(&self) -> bool {
+        !self.run.is_following && !self.run.is_catching_up && self.least_unread().is_some()
+    }
+
     pub fn watermark(&self, now: u64) -> u64 {
         self.time.as_ref().filter(|_| !self.has_ended()).map_or(now, |time| time.mark.watermark)
     }

@@ -1,7 +1,9 @@
 //! Windows, joins and the other time operators, in a process.
 
 mod any_order;
+mod expiry;
 mod histories;
+mod joins;
 mod model;
 mod random;
 mod single;
