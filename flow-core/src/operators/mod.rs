@@ -39,7 +39,7 @@ pub use reserved::{
 pub use retry::Retries;
 pub use time_operator::{Expiry, Site, TimeOperator};
 pub use ttl::{Expiries, Ttl};
-pub use waiting::WaitingRows;
+pub use waiting::{WaitingRows, describe_inputs, with_own_description};
 pub use window::{
     Accumulate, Accumulator, AsyncWindowFunction, CalendarUnit, Layout, Sealed, Window,
     WindowFunction, WindowResult, Windowing, Windows,

@@ -24,6 +24,12 @@ pub trait Backend: Send + Sync {
         Ok(None)
     }
 
+    /// Each [description of the inputs](crate::operators::describe_inputs) that rows waiting in a state
+    /// have had, if it keeps those. A key's value then has only the number of its own.
+    fn input_descriptions(&self, _state: usize) -> &[String] {
+        &[]
+    }
+
     /// Whether it removes values at their [`Expiry`](crate::operators::Expiry), so that they need no
     /// timer for that.
     fn removes_expired_values(&self) -> bool {

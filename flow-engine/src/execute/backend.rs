@@ -81,6 +81,10 @@ impl Backend for ShardBackend<'_> {
         Ok(page)
     }
 
+    fn input_descriptions(&self, state: usize) -> &[String] {
+        &self.node.tables[state].input_descriptions
+    }
+
     fn removes_expired_values(&self) -> bool {
         true
     }

@@ -11,7 +11,7 @@ use flow_core::spec::{Graph, Spec, TimeFormat, TimeKind};
 use flow_core::wording::choices;
 use flow_core::zone::Zone;
 
-use super::node::{Node, Owner};
+use super::node::{Node, Owner, TablePlan};
 use super::support::refuse_cluster_features;
 use super::tables;
 use super::topology::{StreamPlan, Topology};
@@ -171,26 +171,19 @@ impl Plan {
 
     /// What the pipeline keeps in a data folder.
     pub fn catalog_entries(&self) -> BTreeMap<String, ComputationEntry> {
+        let state_entry = |table: &TablePlan| StateEntry {
+            encoding: table.encoding,
+            columns: table.columns.clone(),
+            input_descriptions: table.input_descriptions.clone(),
+            is_unused: false,
+        };
         let entry = |node: &Node| {
-            let own = node
-                .spec
-                .states
-                .iter()
-                .zip(&node.tables)
-                .filter(|(_, table)| table.owner == Owner::Itself);
+            let states = node.spec.states.iter().zip(&node.tables);
+            let own = states.filter(|(_, table)| table.owner == Owner::Itself);
             ComputationEntry {
                 key: node.stored_key(),
                 states: own
-                    .map(|(state, table)| {
-                        (
-                            state.name.clone(),
-                            StateEntry {
-                                encoding: table.encoding,
-                                columns: table.columns.clone(),
-                                is_unused: false,
-                            },
-                        )
-                    })
+                    .map(|(state, table)| (state.name.clone(), state_entry(table)))
                     .collect(),
                 timers: node.spec.timers.iter().map(|timer| timer.id.clone()).collect(),
             }
@@ -198,7 +191,7 @@ impl Plan {
         self.nodes.iter().map(|node| (node.spec.id.clone(), entry(node))).collect()
     }
 
-    /// Takes the order of columns that stored rows have.
+    /// Takes the order of columns, and of descriptions, that stored values go by.
     pub fn adopt(&mut self, catalog: &Catalog) {
         for (id, computation) in &catalog.computations {
             for (state, entry) in &computation.states {
@@ -210,6 +203,7 @@ impl Plan {
                     .filter(|table| table.name == name)
                 {
                     table.columns = entry.columns.clone();
+                    table.input_descriptions.clone_from(&entry.input_descriptions);
                 }
             }
         }

@@ -42,6 +42,8 @@ pub struct TablePlan {
     pub encoding: Encoding,
     /// For state that is a row.
     pub columns: Option<Schema>,
+    /// See [`StateEntry::input_descriptions`](crate::store::StateEntry::input_descriptions).
+    pub input_descriptions: Vec<String>,
     /// The plain columns that it is looked up by.
     pub key: Schema,
     /// With a key of its own: by stream of the contract, from a message to that key.

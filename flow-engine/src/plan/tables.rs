@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use flow_core::definition::StateFormat;
 use flow_core::error::Place;
+use flow_core::operators::describe_inputs;
 use flow_core::schema::Projection;
 use flow_core::schema::{Column, Schema};
 use flow_core::seam::StateKind;
@@ -94,7 +95,9 @@ fn table(
             format(node, state, &key, schemas)?,
         ),
     };
-    Ok(TablePlan { name, owner, encoding, columns, key, lookups })
+    let described = node.definition.map(|_| describe_inputs(&node.contract, &state.name));
+    let input_descriptions = Vec::from_iter(described.transpose()?.flatten());
+    Ok(TablePlan { name, owner, encoding, columns, input_descriptions, key, lookups })
 }
 
 fn format(

@@ -6,6 +6,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use flow_core::Result;
 use flow_core::definition::{Definition, StateDefinition, StateFormat};
 use flow_core::error::Place;
+use flow_core::operators::with_own_description;
 use flow_core::seam::StateKind;
 use flow_core::wording::counted;
 use rayon::prelude::*;
@@ -112,12 +113,21 @@ fn verify_declared(
 fn verify_operators(node: &Node, code: &Definition, snapshot: &dyn Snapshot) -> Result {
     for name in code.operator_states() {
         let Some(state) = node.contract.state(name, StateKind::Internal) else { continue };
-        let checker = || Ok(|value: &[u8]| code.check_operator_state(name, &node.contract, value));
-        check_all(snapshot, &node.tables[state].name, checker, |key, outcome| {
-            outcome.at(|| {
-                format!("computation `{}`, key {}", node.spec.id, node.contract.show_key(key))
-            })
-        })?;
+        let table = &node.tables[state];
+        let check = |value: &[u8]| {
+            let value = with_own_description(value, &table.input_descriptions)?;
+            code.check_operator_state(name, &node.contract, &value)
+        };
+        check_all(
+            snapshot,
+            &table.name,
+            || Ok(check),
+            |key, outcome| {
+                outcome.at(|| {
+                    format!("computation `{}`, key {}", node.spec.id, node.contract.show_key(key))
+                })
+            },
+        )?;
     }
     Ok(())
 }

@@ -30,6 +30,9 @@ pub struct StateEntry {
     pub encoding: Encoding,
     /// The columns of a row. They are only ever added to, and an older row has nulls for the new ones.
     pub columns: Option<Schema>,
+    /// Where rows wait in it, the columns that they have had. Values refer to these by their places.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub input_descriptions: Vec<String>,
     /// Whether a run has gone without it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_unused: bool,
@@ -187,6 +190,11 @@ impl ComputationEntry {
                     "state `{name}` of `{id}` is stored as {stored:?}, but the code has it as {now:?}; {FIX}"
                 ),
                 _ => {}
+            }
+            for description in &new.input_descriptions {
+                if !old.input_descriptions.contains(description) {
+                    old.input_descriptions.push(description.clone());
+                }
             }
             for column in new.columns.iter().flat_map(|schema| &schema.columns) {
                 let columns = &mut old.columns.get_or_insert_default().columns;

@@ -2,7 +2,7 @@
 
 use flow_core::bail;
 use flow_core::collections::Untyped;
-use flow_core::operators::readable_state;
+use flow_core::operators::{readable_state, with_own_description};
 use flow_core::row::Cell;
 use flow_core::schema::{ReadableCell, ReadableRow, Schema, Type};
 use flow_core::yson::{self, Yson};
@@ -40,9 +40,10 @@ impl StateLine<'_> {
             }
             self.snapshot.get(&pages, &page_key(self.key, number))
         };
+        let value = with_own_description(self.value, &self.entry.input_descriptions)?;
         Ok(match self.entry.encoding {
             Encoding::Collection => Some(Untyped::read(self.value, read_page)?.readable()),
-            Encoding::Yson | Encoding::Opaque => readable_state(self.name, self.value, read_page)?
+            Encoding::Yson | Encoding::Opaque => readable_state(self.name, &value, read_page)?
                 .or_else(|| yson::from_slice(self.value).ok()),
             Encoding::Protobuf | Encoding::Raw | Encoding::Row => None,
         })

@@ -79,7 +79,7 @@ fn waiting_rows(value: &[u8], pages: Pages<'_>) -> Result<Option<Vec<u8>>> {
     let next_number = entries.len() as u64;
     let head = waiting::Head {
         shape,
-        columns,
+        columns: waiting::Description::Text(columns),
         alarm,
         floors: rows.floors,
         settled,

@@ -1,18 +1,68 @@
 //! The columns that waiting rows have, so that they outlive a change of their type.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 
+use super::Head;
+use crate::operators::names::{JOIN, ORDER};
+use crate::operators::shape::first_item;
 use crate::schema::{Column, Projection, Schema, Type};
 use crate::seam::{Contract, Role};
-use crate::{Result, bail};
+use crate::{Result, bail, yson};
 
 /// Each input's id, with the name and the type of each column.
 #[derive(Serialize, Deserialize)]
 struct Described(Vec<(String, Vec<(String, String)>)>);
 
+/// A [`Described`] as a key's state has it.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(untagged)]
+pub(in crate::operators) enum Description {
+    /// Its place among those that the host keeps. The text is longer than most rows.
+    Number(usize),
+    Text(String),
+}
+
+impl Default for Description {
+    fn default() -> Self {
+        Self::Text(String::new())
+    }
+}
+
+impl Description {
+    /// `kept` are the host's.
+    #[inline]
+    pub fn text<'a>(&'a self, kept: &'a [String]) -> Result<&'a str> {
+        match self {
+            Self::Number(number) => {
+                Ok(kept.get(*number).ok_or("the columns of its waiting rows are not known")?)
+            }
+            Self::Text(text) => Ok(text),
+        }
+    }
+}
+
+/// What says which columns the rows have that wait in a state; `None` if no rows wait in that one.
+pub fn describe_inputs(contract: &Contract, state: &str) -> Result<Option<String>> {
+    [JOIN, ORDER].contains(&state).then(|| Ok(Columns::of(contract)?.text)).transpose()
+}
+
+/// The root of such a state for a reader that lacks the descriptions which its host has `kept`.
+pub fn with_own_description<'r>(root: &'r [u8], kept: &[String]) -> Result<Cow<'r, [u8]>> {
+    if kept.is_empty() {
+        return Ok(root.into());
+    }
+    let stored = first_item(root)?;
+    let mut head: Head = yson::from_slice(stored)?;
+    head.columns = Description::Text(head.columns.text(kept)?.to_owned());
+    let (bracket, items) = root.split_at(1);
+    Ok([bracket, &yson::to_binary(&head)?, &items[stored.len()..]].concat().into())
+}
+
 /// The inputs of a job. A waiting row names its stream by its place among them.
 pub(super) struct Columns {
-    /// As a key's state has them.
+    /// Their [`Described`], as JSON.
     pub text: String,
     inputs: Vec<InputColumns>,
 }
@@ -52,6 +102,13 @@ impl Columns {
             (input.id.clone(), columns.collect())
         });
         Ok(Self { text: serde_json::to_string(&Described(described.collect()))?, inputs })
+    }
+
+    pub fn description(&self, kept: &[String]) -> Description {
+        match kept.iter().rposition(|text| *text == self.text) {
+            Some(number) => Description::Number(number),
+            None => Description::Text(self.text.clone()),
+        }
     }
 
     pub fn place_of(&self, stream: u32) -> Result<usize> {

@@ -17,7 +17,7 @@ use crate::{Result, varint};
 
 pub(in crate::operators) fn readable(stored: Untyped) -> Result<Map> {
     let head: Head = stored.header.parse()?;
-    let inputs = untyped_inputs(&head.columns)?;
+    let inputs = untyped_inputs(head.columns.text(&[])?)?;
     let mut waiting = Vec::new();
     for (place, value) in stored.entries {
         let (_, time, _): (Lane, Micros, u64) = place.parse()?;
@@ -144,8 +144,9 @@ impl Waiting {
     pub fn check_state(&self, stored: &[u8]) -> Result {
         shape::check_root(stored, &self.shape)?;
         let head: Head = yson::from_slice(shape::first_item(stored)?)?;
-        if head.columns != self.columns.text {
-            self.columns.conversions_from(&head.columns)?;
+        let columns = head.columns.text(&[])?;
+        if columns != self.columns.text {
+            self.columns.conversions_from(columns)?;
         }
         Ok(())
     }
@@ -153,14 +154,15 @@ impl Waiting {
     /// The current key's state, with its rows in the present columns.
     pub(in crate::operators) fn open<'cx>(&self, cx: &Context<'cx>) -> Result<Timeline<'cx>> {
         let mut timeline = Timeline::open(0, cx)?;
+        let kept = cx.scope.batch.state.input_descriptions(cx.scope.bindings.states[0]);
         let head = timeline.head();
         if head.shape.is_empty() {
             head.shape.clone_from(&self.shape);
-            head.columns.clone_from(&self.columns.text);
+            head.columns = self.columns.description(kept);
         }
         shape::check(&head.shape, &self.shape)?;
-        if head.columns != self.columns.text {
-            self.convert(&mut timeline)?;
+        if head.columns.text(kept)? != self.columns.text {
+            self.convert(&mut timeline, kept)?;
         }
         Ok(timeline)
     }
@@ -184,8 +186,8 @@ impl Waiting {
     }
 
     #[cold]
-    fn convert(&self, timeline: &mut Timeline<'_>) -> Result {
-        let conversions = self.columns.conversions_from(&timeline.head().columns)?;
+    fn convert(&self, timeline: &mut Timeline<'_>, kept: &[String]) -> Result {
+        let conversions = self.columns.conversions_from(timeline.head().columns.text(kept)?)?;
         for (at, mut value) in timeline.take_all()? {
             if !value.is_empty() {
                 let (place, header, old) = split_parts(&value)?;
@@ -196,7 +198,7 @@ impl Waiting {
             }
             timeline.insert(at, value)?;
         }
-        timeline.head().columns.clone_from(&self.columns.text);
+        timeline.head().columns = self.columns.description(kept);
         Ok(())
     }
 }

@@ -5,6 +5,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_bytes::ByteBuf;
 
+use super::Description;
 use crate::Result;
 use crate::collections::{Header, Paged, Tree};
 use crate::operators::alarm::Alarm;
@@ -25,7 +26,7 @@ pub(in crate::operators) type Timeline<'cx> = Paged<'cx, Place, ByteBuf, Head>;
 #[derive(Default, Deserialize)]
 pub struct Head {
     pub(in crate::operators) shape: String,
-    pub(in crate::operators) columns: String,
+    pub(in crate::operators) columns: Description,
     pub(in crate::operators) alarm: Alarm,
     /// By lane, the time before which values have been removed.
     pub(in crate::operators) floors: [Micros; 2],
