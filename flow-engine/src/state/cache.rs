@@ -146,12 +146,12 @@ impl Cache {
         size_of::<Entry>() + 8 + self.is_own.len() * size_of::<Value>()
     }
 
-    /// The memory that it takes.
+    /// The memory that it takes. Large values and pages count twice, for the copy that a commit makes.
     pub fn size(&self) -> usize {
-        self.entries.len() * self.entry_size() + self.spilled + self.pages.size()
+        self.entries.len() * self.entry_size() + 2 * (self.spilled + self.pages.size())
     }
 
-    /// The part of that which keys and values too large for an entry take.
+    /// The bytes of the keys and values that are too large for an entry.
     #[inline]
     pub fn spilled(&self) -> usize {
         self.spilled
@@ -410,7 +410,7 @@ impl Cache {
         self.deleted = 0;
         for number in 0..self.entries.len() {
             let spilled = self.entries[number].spilled() + self.weight(number as u32);
-            let size = self.entry_size() + spilled;
+            let size = self.entry_size() + 2 * spilled;
             let values = &self.values[number * width..][..width];
             let has_value = values.iter().any(|value| value.is_present);
             let entry = &mut self.entries[number];
