@@ -400,15 +400,15 @@ impl States {
         };
         let mut coverage = Coverage::Growing { state: state + 1, after: Vec::new() };
         if table.owner == Owner::Itself {
-            let mut scanned = 0;
+            let mut hashes = Vec::new();
             self.store.scan(&table.name, &after, &mut |key, _| {
-                filter.add(node, self.hasher.hash_one(key));
-                scanned += 1;
-                if scanned == SCAN_KEYS {
+                hashes.push(self.hasher.hash_one(key));
+                if hashes.len() == SCAN_KEYS {
                     coverage = Coverage::Growing { state, after: key.to_vec() };
                 }
-                Ok(scanned < SCAN_KEYS)
+                Ok(hashes.len() < SCAN_KEYS)
             })?;
+            filter.add_all(node, &hashes);
         }
         self.nodes[node].coverage = coverage;
         Ok(())
