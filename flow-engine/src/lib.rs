@@ -23,6 +23,7 @@ mod ingest;
 mod letters;
 mod messages;
 mod plan;
+mod positions;
 mod processor;
 mod publish;
 mod scheduler;

@@ -5,6 +5,6 @@
 //! [`App::source`](crate::App::source) or [`App::sink`](crate::App::sink).
 //! On a cluster the config's connectors take their place.
 
-pub use flow_connectors::{
+pub use flow_connector_api::{
     ConnectorContext, Decoder, Encoder, Progress, RawRows, Sink, SinkBatch, Source, SourceBatch,
 };

@@ -5,7 +5,7 @@
 mod records;
 
 use flow_core::schema::Schema;
-use flow_connectors::formats::{Dialect, Format, Header, RowParser, RowWriter};
+use flow_formats::{Dialect, Format, Header, RowParser, RowWriter};
 use records::{outcome, records};
 
 fn read(format: Format, schema: &Schema, text: &[u8]) {

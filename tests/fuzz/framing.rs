@@ -4,7 +4,7 @@
 
 mod records;
 
-use flow_connectors::formats::{Dialect, RowParser, begins_array, check_is_text};
+use flow_formats::{Dialect, RowParser, begins_array, check_is_text};
 use records::{outcome, records};
 use serde_json::value::RawValue;
 

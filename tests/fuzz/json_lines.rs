@@ -3,7 +3,7 @@
 
 mod records;
 
-use flow_connectors::formats::{Dialect, RowParser};
+use flow_formats::{Dialect, RowParser};
 use records::{outcome, records};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {

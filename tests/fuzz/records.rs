@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use flow_core::schema::{Column, Notation, Schema, TimeUnit, Type};
 
-use flow_connectors::formats::{Dialect, Frame};
+use flow_formats::{Dialect, Frame};
 
 /// Columns are named `a`, `b` and so on, which the fuzzer can guess.
 static SCHEMAS: LazyLock<Vec<Schema>> = LazyLock::new(|| {

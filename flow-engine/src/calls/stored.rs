@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use flow_connectors::Location;
+use flow_connector_api::Location;
 use flow_core::error::Place;
 use flow_core::{Result, yson};
 use serde::{Deserialize, Serialize};

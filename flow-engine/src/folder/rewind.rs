@@ -1,6 +1,5 @@
 //! Moving an input's stored positions.
 
-use flow_connectors::positions::{self, Target};
 use flow_core::error::Place;
 use flow_core::schema::Schema;
 use flow_core::seam::Role;
@@ -10,6 +9,7 @@ use flow_core::{Result, bail};
 use crate::commit::Checkpoint;
 use crate::ingest::{PartitionMark, StoredMarks};
 use crate::plan::Plan;
+use crate::positions::{self, Target};
 use crate::store::{Blob, Folder};
 
 /// A target, for the partition that the user has named, or else for all.

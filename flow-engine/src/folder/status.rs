@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use flow_connectors::positions;
 use flow_core::Result;
 use flow_core::time::Timestamp;
 use serde::Serialize;
 
 use crate::commit::{Checkpoint, TimeHolder};
 use crate::ingest::{FeedMark, StoredMarks};
+use crate::positions;
 use crate::publish::LATE_ROWS;
 use crate::store::{Catalog, ComputationEntry, Snapshot, inbox_table, state_table, timer_table};
 

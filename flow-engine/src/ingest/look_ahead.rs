@@ -6,11 +6,11 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use flow_connectors::formats::ColumnParser;
-use flow_connectors::{ConnectorContext, Peeked, Rest, Source, SourceBatch};
+use flow_connector_api::{ConnectorContext, Peeked, Rest, Source, SourceBatch};
 use flow_core::Result;
 use flow_core::schema::Schema;
 use flow_core::spec::Assigner;
+use flow_formats::ColumnParser;
 use flow_host::lock;
 
 use super::unread::Unread;

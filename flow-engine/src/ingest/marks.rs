@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use flow_connectors::{Note, Source};
+use flow_connector_api::{Note, Source};
 use flow_core::seam::catch_panic;
 use flow_core::{Result, yson};
 use serde::{Deserialize, Serialize};

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use flow_connectors::Location;
+use flow_connector_api::Location;
 use flow_core::row::{Cell, write_row};
 use rayon::prelude::*;
 use xxhash_rust::xxh3::xxh3_64;

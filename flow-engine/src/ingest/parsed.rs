@@ -5,10 +5,10 @@
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use flow_connectors::SourceBatch;
-use flow_connectors::formats::RowParser;
+use flow_connector_api::SourceBatch;
 use flow_core::Error;
 use flow_core::seam::catch_panic;
+use flow_formats::RowParser;
 
 use crate::messages::CHUNK;
 

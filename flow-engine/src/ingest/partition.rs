@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use flow_connectors::{PartitionKind, Progress};
+use flow_connector_api::{PartitionKind, Progress};
 use serde::{Deserialize, Serialize};
 
 use super::lead::Reach;

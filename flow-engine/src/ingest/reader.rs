@@ -8,7 +8,7 @@ use std::task::{Wake, Waker};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use flow_connectors::{ConnectorContext, PartitionKind, Progress, Source, SourceBatch};
+use flow_connector_api::{ConnectorContext, PartitionKind, Progress, Source, SourceBatch};
 use flow_core::schema::Schema;
 use flow_core::seam::catch_panic;
 use flow_core::{Error, Result};

@@ -1,6 +1,6 @@
 //! The watermark of one source, from those of its partitions.
 
-use flow_connectors::{FileFacts, PartitionKind};
+use flow_connector_api::{FileFacts, PartitionKind};
 use flow_core::spec::Generator;
 use serde::{Deserialize, Serialize};
 

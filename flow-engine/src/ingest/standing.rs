@@ -3,10 +3,11 @@
 use std::collections::HashMap;
 use std::time::Instant;
 
-use flow_connectors::{Source, positions};
+use flow_connector_api::Source;
 use flow_host::metrics::{Holder, PartitionFigures, SourceFigures, Stats};
 
 use super::partitions::Partitions;
+use crate::positions;
 
 /// Of thousands, those that are furthest behind say enough.
 const MOST_SHOWN: usize = 50;

@@ -1,6 +1,6 @@
 //! What `--dead-letter` writes.
 
-use flow_connectors::Location;
+use flow_connector_api::Location;
 use flow_core::row::{Cell, write_row};
 use flow_core::schema::{Column, ReadableRow, Schema, Type};
 use flow_core::seam::MessageId;

@@ -5,15 +5,15 @@ use std::ops::ControlFlow;
 use std::path::Path;
 use std::sync::Arc;
 
-use flow_connectors::files::FileSource;
-use flow_connectors::formats::{Format, RowParser, unescape_formula};
-use flow_connectors::{Location, RunFacts, drain};
+use flow_connector_api::{Location, RunFacts, drain};
 use flow_core::error::Place;
 use flow_core::record::{Binding, Record};
 use flow_core::schema::{Column, Schema, Type};
 use flow_core::time::Timestamp;
 use flow_core::yson::{self, Yson};
 use flow_core::{Result, bail};
+use flow_files::FileSource;
+use flow_formats::{Format, RowParser, unescape_formula};
 use flow_macros::FlowType;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;

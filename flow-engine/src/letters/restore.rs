@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use flow_connectors::formats::{Dialect, Format, Header as FileHeader, RowParser};
 use flow_core::error::Place;
 use flow_core::record::{Binding, Record, Row};
 use flow_core::row::{Cell, write_row};
@@ -11,6 +10,7 @@ use flow_core::seam::Role;
 use flow_core::wording::choices;
 use flow_core::yson::Yson;
 use flow_core::{Result, bail};
+use flow_formats::{Dialect, Format, Header as FileHeader, RowParser};
 
 use super::letter::Letter;
 use super::read::Posted;

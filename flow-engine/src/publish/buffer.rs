@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use flow_connectors::SinkBatch;
+use flow_connector_api::SinkBatch;
 use flow_core::schema::Schema;
 use flow_core::time::Timestamp;
 

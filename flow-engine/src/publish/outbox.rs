@@ -8,7 +8,7 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use std::thread::JoinHandle;
 use std::time::Instant;
 
-use flow_connectors::{ConnectorContext, Part, Rejects, RunFacts, Sink, SinkBatch};
+use flow_connector_api::{ConnectorContext, Part, Rejects, RunFacts, Sink, SinkBatch};
 use flow_core::schema::Schema;
 use flow_core::seam::catch_panic;
 use flow_core::time::Timestamp;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
-use flow_connectors::{Rejects, RunFacts, Sink, SinkBatch};
+use flow_connector_api::{Rejects, RunFacts, Sink, SinkBatch};
 use flow_core::schema::Schema;
 use flow_core::seam::Role;
 use flow_core::{Result, bail};

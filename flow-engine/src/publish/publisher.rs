@@ -7,7 +7,7 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender};
 use std::task::Wake;
 use std::time::{Duration, Instant};
 
-use flow_connectors::{ConnectorContext, Sink, SinkBatch};
+use flow_connector_api::{ConnectorContext, Sink, SinkBatch};
 use flow_core::Result;
 use flow_core::retry::RetryPolicy;
 use flow_core::schema::ReadableRow;

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use flow_connectors::RunFacts;
+use flow_connector_api::RunFacts;
 use flow_core::Result;
 use flow_core::seam::Role;
 use flow_host::metrics::{Stats, Tally};

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use flow_connectors::Location;
+use flow_connector_api::Location;
 use flow_core::Result;
 use flow_host::metrics::{Incident, Stats};
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use flow_connectors::Location;
+use flow_connector_api::Location;
 use flow_core::error::Place;
 use flow_core::{Result, yson};
 use serde::{Deserialize, Serialize};

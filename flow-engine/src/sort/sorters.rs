@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use flow_connectors::Location;
+use flow_connector_api::Location;
 use flow_core::Result;
 use flow_core::operators::{FineTime, names};
 use flow_core::seam::Role;

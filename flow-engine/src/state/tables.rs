@@ -6,14 +6,14 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use flow_connectors::formats::RowParser;
-use flow_connectors::{Location, RunFacts, Source, drain};
+use flow_connector_api::{Location, RunFacts, Source, drain};
 use flow_core::Result;
 use flow_core::definition::StateFormat;
 use flow_core::error::Place;
 use flow_core::row::{Cell, Cells};
 use flow_core::schema::Projection;
 use flow_core::schema::Schema;
+use flow_formats::RowParser;
 
 use super::states::States;
 use crate::plan::{Node, Owner, Plan, TablePlan};

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use flow_connectors::positions::Target;
+use flow_connector_api::positions::Target;
 use flow_core::Result;
 use flow_engine::Plan;
 use flow_engine::store::{self, Folder};

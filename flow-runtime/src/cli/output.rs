@@ -14,9 +14,7 @@ pub fn print(text: &str) -> Result {
 #[cfg(feature = "engine")]
 pub fn unless_closed_pipe(outcome: Result) -> Result {
     match outcome {
-        Err(error) if error.downcast_ref::<flow_connectors::files::ClosedPipe>().is_some() => {
-            Ok(())
-        }
+        Err(error) if error.downcast_ref::<flow_files::ClosedPipe>().is_some() => Ok(()),
         outcome => outcome,
     }
 }

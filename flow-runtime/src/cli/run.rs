@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use flow_connectors::url::shown;
+use flow_connector_api::url::shown;
 use flow_core::Result;
 use flow_engine::LateRows;
 use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
@@ -17,7 +17,9 @@ use crate::pipeline::{Configured, Host, launch};
 pub fn run_here(configured: Configured, log: LogFormat) -> Result {
     match run(configured, log) {
         #[cfg(any(feature = "kafka", feature = "postgres"))]
-        Err(error) if error.downcast_ref::<flow_connectors::server::Stopped>().is_some() => Ok(()),
+        Err(error) if error.downcast_ref::<flow_connector_api::server::Stopped>().is_some() => {
+            Ok(())
+        }
         outcome => unless_closed_pipe(outcome),
     }
 }

@@ -3,11 +3,11 @@
 use std::io::{BufWriter, Write};
 use std::path::Path;
 
-use flow_connectors::files::ClosedPipe;
 use flow_core::Result;
 use flow_core::operators::is_operator_state;
 use flow_engine::Plan;
 use flow_engine::store::{Catalog, Folder, Snapshot, StateLine, state_table};
+use flow_files::ClosedPipe;
 
 use super::output::unless_closed_pipe;
 

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 #[cfg(feature = "engine")]
-use flow_connectors::{Sink, Source};
+use flow_connector_api::{Sink, Source};
 use flow_core::definition::{
     Component, Components, Computation, Passthrough, RegisteredResource, Registration, Registry,
 };

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use flow_connectors::{Progress, Sink, SinkBatch, Source, SourceBatch};
+use flow_connector_api::{Progress, Sink, SinkBatch, Source, SourceBatch};
 use flow_core::Result;
 use flow_host::lock;
 

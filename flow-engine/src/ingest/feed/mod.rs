@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use flow_connectors::{PartitionKind, Progress, RunFacts};
+use flow_connector_api::{PartitionKind, Progress, RunFacts};
 use flow_core::Result;
 use flow_core::spec::Alignment;
 use flow_host::metrics::SourceFigures;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use flow_connectors::{ConnectorContext, Part, RunFacts, Source};
+use flow_connector_api::{ConnectorContext, Part, RunFacts, Source};
 use flow_core::Result;
 use flow_core::schema::Schema;
 use flow_core::seam::catch_panic;

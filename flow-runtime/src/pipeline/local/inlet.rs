@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Mutex};
 use std::task::Waker;
 
-use flow_connectors::{ConnectorContext, Progress, Source, SourceBatch};
+use flow_connector_api::{ConnectorContext, Progress, Source, SourceBatch};
 use flow_core::Result;
 use flow_host::lock;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};

@@ -1,5 +1,5 @@
-use flow_connectors::formats::{Dialect, RowParser};
 use flow_engine::store::{Catalog, StateLine, state_table};
+use flow_formats::{Dialect, RowParser};
 
 use super::running::SharedStore;
 use crate::monitor::Lookup;

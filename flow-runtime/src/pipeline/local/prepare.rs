@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 
-use flow_connectors::Overrides;
-use flow_connectors::url::is_url;
+use flow_connector_api::Overrides;
+use flow_connector_api::url::is_url;
 use flow_core::Result;
 use flow_core::assembly::Code;
 use flow_core::definition::Registry;

@@ -2,7 +2,7 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use flow_connectors::TimeCheck;
+use flow_connector_api::TimeCheck;
 use flow_core::record::{Binding, Record};
 use flow_core::schema::Schema;
 use flow_core::{Error, ErrorKind, Result};

@@ -16,7 +16,7 @@ use super::topic::{Queue, Topic};
 ///
 /// It misses nothing from then on: while it has 16 MiB unread, whatever feeds the stream waits, so
 /// drop one that you do not read. It is not durable, though. What it has not given when the process
-/// dies is not given again; for that, use a [`Sink`](flow_connectors::Sink).
+/// dies is not given again; for that, use a [`Sink`](flow_connector_api::Sink).
 ///
 /// A message that does not fit `M` is one error. It ends when the pipeline does, with the error if that failed.
 pub struct Subscription<M> {

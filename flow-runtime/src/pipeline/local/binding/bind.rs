@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use flow_connectors::url::is_url;
+use flow_connector_api::url::is_url;
 use flow_core::Result;
 use flow_core::wording::choices;
 use flow_engine::{Destinations, SourceBinding, TableBinding};

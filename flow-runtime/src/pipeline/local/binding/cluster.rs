@@ -1,14 +1,14 @@
 //! The sources and sinks of a cluster's config that also run here.
 
-#[cfg(feature = "kafka")]
-use flow_connectors::kafka::{KafkaSink, KafkaSource, upstream};
-use flow_connectors::random::{self, RandomSource};
-use flow_connectors::{Sink, Source};
+use flow_connector_api::{Sink, Source};
 use flow_core::Result;
 use flow_core::schema::Schema;
 use flow_core::spec::{Connector, Spec};
 use flow_engine::Node;
+#[cfg(feature = "kafka")]
+use flow_kafka::{KafkaSink, KafkaSource, upstream};
 
+use super::random::{self, RandomSource};
 use super::servers::Servers;
 
 pub const KAFKA_SOURCE: &str = "NYT::NFlow::TKafkaSource";

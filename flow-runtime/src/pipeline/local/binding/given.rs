@@ -2,11 +2,11 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
-use flow_connectors::files::{Answers, Verdict};
-use flow_connectors::{Overrides, Url};
+use flow_connector_api::{Overrides, Url};
 use flow_core::spec::Spec;
 use flow_core::{Error, Result};
 use flow_engine::{Bell, Plan};
+use flow_files::{Answers, Verdict};
 
 use super::servers::Servers;
 use crate::pipeline::local::host::Host;

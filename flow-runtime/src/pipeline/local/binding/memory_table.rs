@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use flow_connectors::{Progress, Source, SourceBatch};
+use flow_connector_api::{Progress, Source, SourceBatch};
 use flow_core::Result;
 use flow_core::record::Record;
 use flow_engine::TableSource;

@@ -5,6 +5,7 @@ mod cluster;
 mod given;
 mod memory_table;
 mod paths;
+mod random;
 mod servers;
 mod sinks;
 mod sources;

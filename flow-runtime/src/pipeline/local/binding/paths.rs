@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use flow_connectors::files::Template;
-use flow_connectors::formats::{Compression, NO_PARQUET, is_parquet};
+use flow_files::Template;
+use flow_formats::{Compression, NO_PARQUET, is_parquet};
 use glob::Pattern;
 
 use crate::pipeline::run_options::Usage;

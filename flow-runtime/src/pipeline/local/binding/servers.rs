@@ -1,15 +1,15 @@
 //! The connectors that URLs name.
 
-use flow_connectors::http::Listeners;
-#[cfg(feature = "kafka")]
-use flow_connectors::kafka::{self, KafkaSink, KafkaSource};
-#[cfg(feature = "postgres")]
-use flow_connectors::postgres::{LookupTable, PostgresSink};
-use flow_connectors::{Override, Overrides, Sink, Source, TimeCheck, Url};
+use flow_connector_api::{Override, Overrides, Sink, Source, TimeCheck, Url};
 use flow_core::Result;
 use flow_core::schema::Schema;
 use flow_core::wording::choices;
 use flow_engine::{Node, TableSource};
+use flow_http::Listeners;
+#[cfg(feature = "kafka")]
+use flow_kafka::{KafkaSink, KafkaSource};
+#[cfg(feature = "postgres")]
+use flow_postgres::{LookupTable, PostgresSink};
 
 use super::given::resync_of;
 use crate::pipeline::local::host::Host;
@@ -61,7 +61,7 @@ impl Servers<'_> {
             }
             #[cfg(feature = "kafka")]
             "kafka" => {
-                let options = kafka::source_options(url, &self.options.kafka, schema)?;
+                let options = flow_kafka::source_options(url, &self.options.kafka, schema)?;
                 Ok(Box::new(KafkaSource::new(options, self.resync(node.source_name()))))
             }
             _ => Err(unusable(url, "an input", &["kafka", "http", "https"])),
@@ -73,7 +73,7 @@ impl Servers<'_> {
         match url.scheme.as_str() {
             #[cfg(feature = "kafka")]
             "kafka" => {
-                let options = kafka::sink_options(url, &self.options.kafka, schema)?;
+                let options = flow_kafka::sink_options(url, &self.options.kafka, schema)?;
                 Ok(Box::new(KafkaSink::new(options, self.resync(stream))))
             }
             #[cfg(feature = "postgres")]

@@ -2,13 +2,13 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use flow_connectors::Sink;
-use flow_connectors::files::{LogSink, OutputOptions, Roll, has_columns, open_sink};
-use flow_connectors::url::shown;
+use flow_connector_api::Sink;
+use flow_connector_api::url::shown;
 use flow_core::error::Place;
 use flow_core::schema::Schema;
 use flow_core::wording::choices;
 use flow_core::{Result, bail};
+use flow_files::{LogSink, OutputOptions, Roll, has_columns, open_sink};
 
 use super::cluster;
 use super::given::{Binding, Paths};

@@ -2,19 +2,19 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use flow_connectors::files::FileSource;
-use flow_connectors::http::Listeners;
-use flow_connectors::url::is_url;
-use flow_connectors::{Source, random};
+use flow_connector_api::Source;
+use flow_connector_api::url::is_url;
 use flow_core::Result;
 use flow_core::error::Place;
 use flow_core::seam::Role;
 use flow_core::spec::Connector;
 use flow_engine::{Node, SourceBinding};
+use flow_files::FileSource;
+use flow_http::Listeners;
 
-use super::cluster;
 use super::given::{Binding, Paths};
 use super::paths::is_standard;
+use super::{cluster, random};
 use crate::pipeline::local::host::Host;
 use crate::pipeline::local::inlet::{Inlet, InletSource};
 

@@ -1,12 +1,12 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use flow_connectors::Source;
-use flow_connectors::files::{FileSource, Fingerprint, fingerprint};
+use flow_connector_api::Source;
 use flow_core::seam::StateKind;
 use flow_core::wording::choices;
 use flow_core::{Result, bail};
 use flow_engine::{Owner, TableBinding, TableSource};
+use flow_files::{FileSource, Fingerprint, fingerprint};
 
 use super::given::{Binding, Paths};
 use super::memory_table::MemoryTable;

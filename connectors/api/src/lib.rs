@@ -1,0 +1,36 @@
+//! The traits of sources and sinks.
+//!
+//! It is not a stable interface. Use `flow_runtime::connectors`.
+
+#![expect(missing_docs, reason = "its only users are the crates beside it")]
+
+mod codec;
+mod context;
+mod drain;
+mod location;
+mod overrides;
+mod partition_kind;
+pub mod positions;
+pub mod server;
+mod sink;
+mod sink_batch;
+mod source;
+mod source_batch;
+mod time_check;
+pub mod url;
+
+pub use codec::{Decoder, Encoder};
+pub use context::ConnectorContext;
+pub use context::{Part, Rejects, RunFacts};
+pub use drain::drain;
+pub use flow_host::{bears, disk, lock};
+pub use location::Location;
+pub use overrides::{Override, Overrides};
+pub use partition_kind::{FileFacts, PartitionKind, Peeked, Rest};
+pub use sink::Sink;
+pub use sink_batch::SinkBatch;
+pub use source::{Progress, Source};
+pub use source_batch::Note;
+pub use source_batch::{RawRows, SourceBatch};
+pub use time_check::TimeCheck;
+pub use url::Url;

@@ -1,0 +1,13 @@
+//! Files, folders and the standard streams as sources and sinks.
+//!
+//! It is not a stable interface. Depend on `flow-runtime`.
+
+#![expect(missing_docs, reason = "its only users are the crates beside it")]
+
+mod cursor;
+mod position;
+mod sink;
+mod source;
+
+pub use sink::{ClosedPipe, LogSink, OutputOptions, Roll, Template, has_columns, open_sink};
+pub use source::{Answers, FileSource, Fingerprint, Verdict, describe, fingerprint, moved};

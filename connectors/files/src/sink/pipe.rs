@@ -1,0 +1,93 @@
+//! Output to a pipe or a device, at least once.
+
+use std::fs::File;
+use std::io::{self, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use flow_core::Result;
+use flow_core::error::Place;
+use flow_core::retry::RetryPolicy;
+
+use super::ledger::Ledger;
+use flow_connector_api::Encoder;
+use flow_connector_api::Sink;
+use flow_connector_api::SinkBatch;
+use flow_formats::Compression;
+
+/// The reader of our output has gone, which ends a run without being its failure.
+#[derive(Debug)]
+pub struct ClosedPipe;
+
+impl std::fmt::Display for ClosedPipe {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("the output pipe was closed")
+    }
+}
+
+impl std::error::Error for ClosedPipe {}
+
+impl ClosedPipe {
+    /// Singles a broken pipe out from other errors of writing.
+    pub fn or(error: io::Error) -> flow_core::Error {
+        if error.kind() == ErrorKind::BrokenPipe { Self.into() } else { error.into() }
+    }
+}
+
+pub fn render(rows: &SinkBatch, encoder: &Encoder) -> Result<Vec<u8>> {
+    let mut text = Vec::with_capacity(2 * rows.bytes.len());
+    for row in rows.encoded() {
+        encoder.0.write(&rows.schema, row?, &mut text)?;
+    }
+    Ok(text)
+}
+
+pub struct PipeSink {
+    path: PathBuf,
+    encoder: Encoder,
+    header: Vec<u8>,
+    compression: Option<Compression>,
+    out: Box<dyn Write + Send>,
+}
+
+impl PipeSink {
+    pub fn new(
+        path: &Path,
+        encoder: Encoder,
+        header: Vec<u8>,
+        compression: Option<Compression>,
+    ) -> Self {
+        Self { path: path.to_owned(), encoder, header, compression, out: Box::new(io::stdout()) }
+    }
+
+    fn write(&mut self, text: &[u8]) -> io::Result<()> {
+        match self.compression {
+            Some(compression) => compression.pack(text, &mut self.out)?,
+            None => self.out.write_all(text)?,
+        }
+        self.out.flush()
+    }
+}
+
+impl Sink for PipeSink {
+    fn open(&mut self, checkpoint: Option<&[u8]>) -> Result {
+        Ledger::pass_over(checkpoint)?;
+        if self.path.as_os_str() != "-" {
+            self.out =
+                Box::new(File::options().append(true).open(&self.path).at(|| self.path.display())?);
+        }
+        self.write(&self.header.clone()).map_err(ClosedPipe::or)
+    }
+
+    fn publish(&mut self, rows: &SinkBatch) -> Result {
+        let written = self.write(&render(rows, &self.encoder)?);
+        written.map_err(ClosedPipe::or).at(|| format!("cannot write to {}", self.path.display()))
+    }
+
+    fn retry_policy(&self) -> Result<RetryPolicy> {
+        Ok(RetryPolicy::no_retry())
+    }
+
+    fn describe(&self) -> String {
+        "pipe".to_owned()
+    }
+}

@@ -1,0 +1,312 @@
+use std::collections::{BTreeMap, HashSet};
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use flow_core::error::Place;
+use flow_core::schema::Schema;
+use flow_core::{Result, bail};
+
+use super::find::Input;
+use super::identify::Answers;
+use super::known::Known;
+use super::mark::shown;
+use super::probe::Probe;
+use super::read::{LastRow, Request, Stop, Text, TextReader, pipe};
+use super::tracked::Whereabouts;
+use flow_connector_api::ConnectorContext;
+use flow_connector_api::SourceBatch;
+use flow_connector_api::{PartitionKind, Peeked, Rest};
+use flow_connector_api::{Progress, Source};
+use flow_formats::{Compression, Format};
+
+/// How many files are kept open, and how many of those that are costly to open again.
+const MOST_OPEN: usize = 64;
+const MOST_OPEN_PACKED: usize = 192;
+/// Between two looks at files that are in the middle of a rotation.
+const LOOK_AGAIN: Duration = Duration::from_millis(25);
+
+/// The files, folders, globs and pipes that `--input` names for one source.
+pub struct FileSource {
+    paths: Vec<PathBuf>,
+    answers: Answers,
+    /// A sample is not mixed into a folder that has read anything else.
+    is_sample: bool,
+    pipes: BTreeMap<String, (Arc<str>, TextReader)>,
+    /// From when it is attached.
+    files: Option<Files>,
+}
+
+struct Files {
+    probe: Probe,
+    known: Known,
+    /// The ids of the open files, from the one that was read longest ago.
+    open: Vec<Arc<str>>,
+    /// Those that have finished and been left out of the partitions, until they change.
+    left_out: HashSet<Arc<str>>,
+    forgotten: Vec<String>,
+    /// The followed inputs that have not come to exist, by index.
+    missing: Vec<usize>,
+}
+
+impl FileSource {
+    pub fn new(paths: Vec<PathBuf>, is_sample: bool, answers: Answers) -> Self {
+        Self { paths, answers, is_sample, pipes: BTreeMap::new(), files: None }
+    }
+
+    /// For reading from the start, which leaves no room for doubt about a file.
+    pub fn of(path: &Path) -> Self {
+        Self::new(vec![path.to_owned()], false, Answers::default())
+    }
+
+    fn files(&mut self) -> Result<&mut Files> {
+        self.files.as_mut().ok_or_else(|| "the source has not been attached".into())
+    }
+}
+
+impl Files {
+    /// For a run that lists only once: looks until no file is in the middle of a rotation.
+    fn settle(&mut self) -> Result {
+        self.known.look(&self.probe)?;
+        while !self.known.is_settled() && !self.probe.context.is_stopping() {
+            std::thread::sleep(LOOK_AGAIN);
+            self.known.look(&self.probe)?;
+        }
+        Ok(())
+    }
+
+    fn check_inputs_exist(&mut self) -> Result {
+        let context = &self.probe.context;
+        for (index, input) in self.known.inputs.iter().enumerate() {
+            let given = input.given.display();
+            match fs::metadata(&input.root) {
+                Ok(_) if !input.is_glob() => {}
+                _ if self.known.has_found_any(index)? || context.is_stopping() => {}
+                _ if context.is_following() => {
+                    tracing::warn!("{given} does not exist yet; waiting for it");
+                    self.missing.push(index);
+                }
+                Ok(_) if context.is_catching_up() => tracing::warn!("no file matches {given}"),
+                Ok(_) => bail!("no file matches {given}"),
+                Err(error) => return Err(error).at(|| format!("cannot read {given}")),
+            }
+        }
+        self.show_missing();
+        Ok(())
+    }
+
+    fn show_missing(&self) {
+        let first = self.missing.first().map(|&index| &self.known.inputs[index].given);
+        self.probe.context.show_missing(first.map(|path| path.display().to_string()));
+    }
+
+    /// `has_changed` says whether any file has come or gone.
+    fn look_for_missing(&mut self, has_changed: bool) -> Result {
+        for index in std::mem::take(&mut self.missing) {
+            let input = &self.known.inputs[index];
+            let is_there = match input.is_glob() {
+                true => has_changed && self.known.has_found_any(index)?,
+                false => input.root.exists(),
+            };
+            self.missing.extend((!is_there).then_some(index));
+        }
+        self.show_missing();
+        Ok(())
+    }
+
+    fn partitions(&mut self) -> Result<Vec<String>> {
+        let has_changed = self.probe.context.is_following() && self.known.look(&self.probe)?;
+        if !self.missing.is_empty() {
+            self.look_for_missing(has_changed)?;
+        }
+        let forgotten = self.known.forget();
+        for id in &forgotten {
+            self.left_out.remove(id.as_str());
+        }
+        self.forgotten.extend(forgotten);
+
+        let mut ids = Vec::new();
+        let mut has_grown_unseen = false;
+        for &index in &self.known.order {
+            let file = &mut self.known.files[index];
+            // The engine reads on in a finished partition only once it has been left out.
+            if std::mem::take(&mut file.has_finished) {
+                self.left_out.insert(Arc::clone(&file.id));
+                continue;
+            }
+            let has_work = file.has_work();
+            has_grown_unseen |= has_work && !file.is_open();
+            let is_wanted = has_work || file.log.is_open;
+            if is_wanted {
+                self.left_out.remove(&file.id);
+            }
+            if is_wanted || file.found().is_some() && !self.left_out.contains(&file.id) {
+                ids.push(file.id.to_string());
+            }
+        }
+        if has_changed && has_grown_unseen {
+            self.probe.context.waker().wake_by_ref();
+        }
+        Ok(ids)
+    }
+
+    fn read(&mut self, id: &str, rows: &mut SourceBatch) -> Result<Progress> {
+        let Some(&index) = self.known.by_id.get(id) else { return Ok(Progress::Finished) };
+        let mut progress = self.known.files[index].read(&self.probe, rows)?;
+        while self.known.files[index].is_suspect
+            && !self.probe.context.is_following()
+            && !self.probe.context.is_stopping()
+        {
+            self.settle()?;
+            progress = self.known.files[index].read(&self.probe, rows)?;
+        }
+        let file = &self.known.files[index];
+        if file.is_open() {
+            self.open.retain(|open| *open != file.id);
+            self.open.push(Arc::clone(&file.id));
+            self.bound_open_files();
+        }
+        Ok(progress)
+    }
+
+    fn bound_open_files(&mut self) {
+        if self.open.len() <= MOST_OPEN {
+            return;
+        }
+        let Known { files, by_id, .. } = &mut self.known;
+        self.open.retain(|id| by_id.get(id).is_some_and(|&index| files[index].is_open()));
+        let others = self.open.iter().take(self.open.len().saturating_sub(1)).map(|id| by_id[id]);
+        let Some(cheapest) = others.min_by_key(|&index| files[index].reopening_cost()) else {
+            return;
+        };
+        let most = if files[cheapest].reopening_cost() == 0 { MOST_OPEN } else { MOST_OPEN_PACKED };
+        if self.open.len() > most {
+            files[cheapest].close();
+        }
+    }
+}
+
+impl Source for FileSource {
+    fn attach(&mut self, context: &ConnectorContext) -> Result {
+        let mut inputs = Vec::new();
+        for path in &self.paths {
+            let compression = Compression::of(path);
+            let (name, text) = if path.as_os_str() == "-" {
+                ("standard input".to_owned(), pipe(|| Ok(Box::new(io::stdin())), None))
+            } else if fs::metadata(path).is_ok_and(|it| !it.is_file() && !it.is_dir()) {
+                let opened = path.clone();
+                let open = move || Ok(Box::new(File::open(opened)?) as Text);
+                (path.display().to_string(), pipe(open, compression))
+            } else {
+                inputs.push(Input::new(path)?);
+                continue;
+            };
+            self.pipes.insert(
+                format!("<{name}>"),
+                (name.into(), TextReader::new(text, Format::of(path))),
+            );
+        }
+        self.files = Some(Files {
+            probe: Probe {
+                context: context.clone(),
+                schema: Arc::new(Schema::from_yson(&context.schema())?),
+                resync: self.answers.resync.clone(),
+            },
+            known: Known::new(inputs, self.answers.clone(), context.is_following()),
+            open: Vec::new(),
+            left_out: HashSet::new(),
+            forgotten: Vec::new(),
+            missing: Vec::new(),
+        });
+        Ok(())
+    }
+
+    fn open(&mut self, positions: &BTreeMap<String, Vec<u8>>) -> Result {
+        let is_of_sample =
+            |id: &String| self.paths.iter().any(|path| id.starts_with(&*path.to_string_lossy()));
+        if self.is_sample && !positions.keys().all(is_of_sample) {
+            bail!("the data folder has read other input, so the sample is not used; pass --input");
+        }
+        let is_unfed = self.paths.is_empty();
+        let files = self.files()?;
+        for (id, position) in positions.iter().filter(|(id, _)| !id.starts_with('<')) {
+            files.known.restore(id, position);
+        }
+        if is_unfed && let Some(file) = files.known.files.iter().find(|file| file.has_unread_rows())
+        {
+            bail!(
+                "{} has rows that have not been read, and this run ends the input; pass --input {}=PATH too",
+                shown(file.mark.path()),
+                files.probe.context.name()
+            );
+        }
+        if files.probe.context.is_following() {
+            files.known.look(&files.probe)?;
+        } else {
+            files.settle()?;
+        }
+        for file in &mut files.known.files {
+            file.was_missing_at_start = file.whereabouts == Whereabouts::Missing;
+        }
+        files.check_inputs_exist()
+    }
+
+    fn partitions(&mut self) -> Result<Vec<String>> {
+        let mut ids = self.files()?.partitions()?;
+        ids.extend(self.pipes.keys().cloned());
+        Ok(ids)
+    }
+
+    fn forgotten(&mut self) -> Vec<String> {
+        self.files.as_mut().map(|files| std::mem::take(&mut files.forgotten)).unwrap_or_default()
+    }
+
+    fn replays(&self, partition: &str) -> bool {
+        !self.pipes.contains_key(partition)
+    }
+
+    fn read(&mut self, id: &str, _: Option<&[u8]>, rows: &mut SourceBatch) -> Result<Progress> {
+        let Some(((name, reader), files)) = self.pipes.get_mut(id).zip(self.files.as_ref()) else {
+            return self.files()?.read(id, rows);
+        };
+        let Probe { context, schema, .. } = &files.probe;
+        let (block, stop) =
+            reader.read(Request { name, schema, most: rows.room(), last_row: LastRow::Whole })?;
+        if let Some(block) = block {
+            rows.push_block(block)?;
+        }
+        Ok(match stop {
+            Stop::End => Progress::Finished,
+            // What a pipe has at the start of a run is all that it will have.
+            Stop::Unfinished if !context.is_catching_up() => Progress::Waiting,
+            _ => Progress::More,
+        })
+    }
+
+    fn backlog(&self) -> Option<u64> {
+        let files = self.files.iter().flat_map(|files| &files.known.files);
+        self.pipes.is_empty().then(|| files.map(|file| file.unread_bytes()).sum())
+    }
+
+    fn backlog_of(&self, id: &str) -> Option<u64> {
+        let known = &self.files.as_ref()?.known;
+        Some(known.files[*known.by_id.get(id)?].unread_bytes())
+    }
+
+    fn kind_of(&self, id: &str) -> PartitionKind {
+        let known = self.files.as_ref().map(|files| &files.known);
+        let file = known.and_then(|known| Some(&known.files[*known.by_id.get(id)?]));
+        file.map_or(PartitionKind::Stream, |file| PartitionKind::File(file.facts()))
+    }
+
+    fn peek(&mut self, id: &str, rows: &mut SourceBatch) -> Peeked {
+        match &mut self.files {
+            Some(Files { probe, known, .. }) if let Some(&index) = known.by_id.get(id) => {
+                known.files[index].peek(probe, rows)
+            }
+            _ => Peeked { after: 0, rest: Rest::Nothing },
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! An open file, at its mark.
+
+use std::io;
+
+use flow_core::Result;
+
+use super::bytes::Watched;
+#[cfg(feature = "parquet")]
+use super::parquet::ParquetRows;
+use super::request::{LastRow, Request, Stop};
+use super::text::TextReader;
+use crate::position::{Position, Stamp};
+use crate::source::mark::{Mark, Notes};
+use flow_connector_api::SourceBatch;
+use flow_formats::Format;
+
+pub struct Content {
+    pub file: Watched,
+    rows: Rows,
+}
+
+enum Rows {
+    Text(Box<TextReader>),
+    #[cfg(feature = "parquet")]
+    Parquet(Box<ParquetRows>),
+}
+
+impl Content {
+    /// `None` if the file does not begin with what was read up to the mark.
+    pub fn of_text(file: Watched, format: Format, mark: &Mark) -> io::Result<Option<Self>> {
+        let reader = TextReader::resume(&file, format, mark)?;
+        Ok(reader.map(|reader| Self { file, rows: Rows::Text(Box::new(reader)) }))
+    }
+
+    /// `None` if the file is not the one that the mark is in.
+    #[cfg(feature = "parquet")]
+    pub fn of_parquet(file: Watched, mark: &Mark) -> io::Result<Option<Self>> {
+        let rows = ParquetRows::resume(&file, mark)?;
+        Ok(rows.map(|rows| Self { file, rows: Rows::Parquet(Box::new(rows)) }))
+    }
+
+    #[cfg(not(feature = "parquet"))]
+    pub fn of_parquet(_: Watched, _: &Mark) -> io::Result<Option<Self>> {
+        Err(io::Error::new(io::ErrorKind::Unsupported, flow_formats::NO_PARQUET))
+    }
+
+    /// The position at which it was opened, sealed for the file as it is now.
+    pub fn position(&self) -> io::Result<Position> {
+        match &self.rows {
+            Rows::Text(reader) => Ok(reader.cursor.sealed(stamp(&self.file)?)),
+            #[cfg(feature = "parquet")]
+            Rows::Parquet(rows) => Ok(rows.position()),
+        }
+    }
+
+    /// About how many of the file's bytes have been given as rows.
+    pub fn bytes_taken(&self) -> u64 {
+        match &self.rows {
+            Rows::Text(_) if self.file.compression.is_some() => self.file.offset(),
+            Rows::Text(reader) => reader.cursor.position.offset,
+            #[cfg(feature = "parquet")]
+            Rows::Parquet(rows) => rows.bytes_taken(),
+        }
+    }
+
+    /// Adds the next rows, and moves the mark past them.
+    pub fn read(
+        &mut self,
+        request: Request<'_>,
+        mark: &mut Mark,
+        batch: &mut SourceBatch,
+    ) -> Result<Stop> {
+        match &mut self.rows {
+            Rows::Text(reader) => read_text(reader, &self.file, request, mark, batch),
+            #[cfg(feature = "parquet")]
+            Rows::Parquet(rows) => rows.read(&self.file, request, mark, batch),
+        }
+    }
+}
+
+/// What lets a plain file be opened again without reading it from its start.
+fn stamp(file: &Watched) -> io::Result<Option<Stamp>> {
+    file.compression.is_none().then(|| Stamp::of(&file.file)).transpose()
+}
+
+fn read_text(
+    reader: &mut TextReader,
+    file: &Watched,
+    request: Request<'_>,
+    mark: &mut Mark,
+    batch: &mut SourceBatch,
+) -> Result<Stop> {
+    // A packed member is whole, so its last line is.
+    let last_row = if file.compression.is_some() { LastRow::Whole } else { request.last_row };
+    let (block, stop) = reader.read(Request { last_row, ..request })?;
+    if let Some(mut block) = block {
+        block.stamp = stamp(file)?;
+        block.notes = Notes {
+            is_read: false,
+            is_copy: false,
+            is_in_long_line: block.notes.is_in_long_line,
+            first_row: if mark.has_rows() { mark.notes.first_row } else { Some(block.checksum(0)) },
+            ..mark.notes.clone()
+        };
+        *mark = block.mark_after(block.records.len() - 1);
+        batch.push_block(block)?;
+    }
+    Ok(stop)
+}

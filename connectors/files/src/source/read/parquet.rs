@@ -1,0 +1,149 @@
+//! A Parquet file as an input. Its position spans all its bytes, and its mark counts its rows.
+
+use std::io::{self, BufReader, ErrorKind};
+use std::sync::Arc;
+
+use flow_core::error::Place;
+use flow_core::{Result, bail};
+
+use super::bytes::{Watched, has_changed};
+use super::request::{Request, Stop};
+use crate::cursor::Cursor;
+use crate::position::{Position, Stamp};
+use crate::source::mark::{Mark, Notes};
+use flow_connector_api::Decoder;
+use flow_connector_api::{RawRows, SourceBatch};
+use flow_formats::Dialect;
+use flow_formats::parquet::{EncodedRows, ParquetFile, ParquetReader};
+
+pub struct ParquetRows {
+    /// At the file's end, once a row has been read.
+    cursor: Cursor,
+    /// The file as it was opened.
+    stamp: Stamp,
+    reader: Option<ParquetReader>,
+    rows_read: u64,
+    row_count: u64,
+}
+
+impl ParquetRows {
+    pub fn resume(file: &Watched, mark: &Mark) -> io::Result<Option<Self>> {
+        let stamp = Stamp::of(&file.file)?;
+        let cursor = match Cursor::jump(&file.file, 0, mark.position)? {
+            None => Cursor::walk(file.text_from(0)?, mark.position)?,
+            jumped => jumped,
+        };
+        let rows_read = mark.notes.parquet_rows.unwrap_or(0);
+        Ok(cursor.map(|cursor| Self { cursor, stamp, reader: None, rows_read, row_count: 0 }))
+    }
+
+    pub fn position(&self) -> Position {
+        self.cursor.sealed(Some(self.stamp))
+    }
+
+    pub fn bytes_taken(&self) -> u64 {
+        let taken = u128::from(self.cursor.position.offset) * u128::from(self.rows_read);
+        taken.checked_div(self.row_count.into()).unwrap_or(0) as u64
+    }
+
+    pub fn read(
+        &mut self,
+        file: &Watched,
+        request: Request<'_>,
+        mark: &mut Mark,
+        batch: &mut SourceBatch,
+    ) -> Result<Stop> {
+        let rows = self.next_rows(file, request);
+        // Checked after the read, so that a rewrite during it cannot slip through.
+        if Stamp::of(&file.file)? != self.stamp {
+            return Err(has_changed().into());
+        }
+        let mut rows = rows.at(|| request.name)?;
+        if rows.count() == 0 {
+            return Ok(Stop::End);
+        }
+
+        let first_row = mark.notes.first_row.or_else(|| Some(crc32fast::hash(rows.row(0))));
+        let notes = Notes { is_read: false, first_row, ..mark.notes.clone() };
+        let causes = std::mem::take(&mut rows.causes);
+        let block = ParquetBlock {
+            // A row that could not be encoded is JSON.
+            decoder: Decoder::of(Dialect::JsonLines),
+            file: Arc::clone(request.name),
+            mark: Mark { position: self.position(), notes },
+            rows_before: self.rows_read,
+            rows,
+        };
+        self.rows_read += block.count() as u64;
+        *mark = block.mark_after(block.count() - 1);
+        batch.push_encoded_block(block, causes)?;
+        Ok(if self.rows_read == self.row_count { Stop::End } else { Stop::Full })
+    }
+
+    fn next_rows(&mut self, file: &Watched, request: Request<'_>) -> Result<EncodedRows> {
+        let reader = match self.reader.take() {
+            Some(reader) => reader,
+            None => self.open(file, request)?,
+        };
+        self.reader.insert(reader).read(request.most)
+    }
+
+    fn open(&mut self, file: &Watched, request: Request<'_>) -> Result<ParquetReader> {
+        // The footer is written last, so a file without one may still be arriving.
+        let parquet = ParquetFile::open(Arc::clone(&file.file))
+            .map_err(|error| io::Error::new(ErrorKind::UnexpectedEof, error.to_string()))?;
+        let known_length = self.cursor.position.offset;
+        let mut rest = BufReader::with_capacity(64 << 10, file.text_from(known_length)?);
+        if io::copy(&mut rest, &mut self.cursor)? > 0 && known_length > 0 {
+            bail!(
+                "it has grown since it was read, which a Parquet file cannot; give the new rows a file of their own"
+            );
+        }
+        self.row_count = parquet.row_count();
+        ParquetReader::open(parquet, request.schema, self.rows_read)
+    }
+}
+
+struct ParquetBlock {
+    decoder: Decoder,
+    file: Arc<str>,
+    /// What the marks of all its rows share.
+    mark: Mark,
+    rows_before: u64,
+    rows: EncodedRows,
+}
+
+impl ParquetBlock {
+    /// From 1.
+    fn number_of(&self, index: usize) -> u64 {
+        self.rows_before + index as u64 + 1
+    }
+
+    fn mark_after(&self, index: usize) -> Mark {
+        let mut mark = self.mark.clone();
+        mark.notes.parquet_rows = Some(self.number_of(index));
+        mark
+    }
+}
+
+impl RawRows for ParquetBlock {
+    fn decoder(&self) -> &Decoder {
+        &self.decoder
+    }
+
+    fn count(&self) -> usize {
+        self.rows.count()
+    }
+
+    fn row(&self, index: usize) -> &[u8] {
+        self.rows.row(index)
+    }
+
+    fn position_after(&self, index: usize) -> Vec<u8> {
+        self.mark_after(index).to_bytes()
+    }
+
+    fn file_and_line(&self, index: usize) -> Option<(&str, u64)> {
+        Some((&self.file, self.number_of(index)))
+    }
+}

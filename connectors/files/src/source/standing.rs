@@ -1,0 +1,71 @@
+//! A file's stored position, as people read it and move it.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use flow_core::schema::Schema;
+use flow_core::{Result, bail};
+
+use super::file_source::FileSource;
+use super::known::first_path;
+use super::mark::{Mark, Notes, shown};
+use flow_connector_api::positions::{Described, Target};
+use flow_connector_api::{RunFacts, drain};
+
+/// `None` if the partition is no file.
+fn mark_of(partition: &str, position: Option<&[u8]>) -> Option<Mark> {
+    let path = Some(first_path(partition)).filter(|path| path.is_absolute())?;
+    position.map_or_else(|| Some(Mark::at(path)), |position| Mark::from_bytes(position, path))
+}
+
+pub fn describe(partition: &str, position: Option<&[u8]>) -> Option<Described> {
+    let mark = mark_of(partition, position)?;
+    let gone = if mark.notes.is_gone { ", and gone" } else { "" };
+    let position = if mark.has_rows() {
+        format!("after {}{gone}", mark.extent())
+    } else {
+        "at the start".to_owned()
+    };
+    Some(Described { name: shown(mark.path()), position })
+}
+
+pub fn moved(
+    partition: &str,
+    position: &[u8],
+    target: &Target,
+    schema: &Schema,
+) -> Result<Vec<u8>> {
+    let old = mark_of(partition, Some(position)).ok_or("it is no file")?;
+    let mut new = match *target {
+        // There is nothing to read again, and it must be known if it comes back.
+        Target::Start if old.notes.is_gone => return Ok(position.to_vec()),
+        Target::Start => Mark::at(old.path()),
+        Target::Number(line) => before_line(&old, line, schema)?,
+        Target::Bytes(_) => bail!("give it a line, or `start`"),
+    };
+    new.notes = Notes { rotated_before: old.notes.rotated_before, is_read: false, ..new.notes };
+    Ok(new.to_bytes())
+}
+
+/// A position has checksums of all before it, so the file is read up to there.
+fn before_line(old: &Mark, line: u64, schema: &Schema) -> Result<Mark> {
+    let path = old.path();
+    let mut position = None;
+    let mut next_line = 1;
+    let mut source = FileSource::of(path);
+    drain(&mut source, (&RunFacts::default(), ""), &Arc::new(schema.clone()), |row| {
+        next_line = row.location().line;
+        if next_line >= line {
+            return Ok(ControlFlow::Break(()));
+        }
+        position = Some(row.batch.position_after(row.index));
+        next_line += 1;
+        Ok(ControlFlow::Continue(()))
+    })?;
+    if next_line < line {
+        bail!("it ends before line {line}");
+    }
+    Ok(position
+        .and_then(|position| Mark::from_bytes(&position, path))
+        .unwrap_or_else(|| Mark::at(path)))
+}

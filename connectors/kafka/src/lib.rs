@@ -1,0 +1,16 @@
+//! Kafka topics as inputs and outputs, on librdkafka.
+//!
+//! It is not a stable interface. Depend on `flow-runtime`.
+
+#![expect(missing_docs, reason = "its only users are the crates beside it")]
+
+mod cluster;
+mod errors;
+mod sink;
+mod source;
+pub mod upstream;
+mod urls;
+
+pub use sink::KafkaSink;
+pub use source::KafkaSource;
+pub use urls::{sink_options, source_options};

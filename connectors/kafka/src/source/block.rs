@@ -1,0 +1,136 @@
+//! Records in one buffer, and the position after each.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use flow_core::Result;
+use rdkafka::Message;
+use rdkafka::message::BorrowedMessage;
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use flow_connector_api::{Decoder, RawRows, SourceBatch};
+
+/// Where a partition is read from next.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Position {
+    pub offset: i64,
+    /// The last record that was read. A topic that is made again has other records at its offsets.
+    pub witness: Option<Witness>,
+    /// How many partitions the topic had at the first run. Later ones are read from their start.
+    pub first_partitions: i32,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Witness {
+    pub offset: i64,
+    checksum: u64,
+}
+
+impl Witness {
+    #[inline]
+    pub fn of(record: &BorrowedMessage<'_>) -> Self {
+        let millis = record.timestamp().to_millis().unwrap_or(0);
+        let checksum = xxh3_64_with_seed(record.payload().unwrap_or_default(), millis as u64);
+        Self { offset: record.offset(), checksum }
+    }
+}
+
+impl Position {
+    pub fn decode(stored: &[u8]) -> Result<Self> {
+        Ok(serde_json::from_slice(stored)?)
+    }
+
+    pub fn encode(&self) -> Vec<u8> {
+        // Numbers cannot fail to serialize.
+        serde_json::to_vec(self).unwrap_or_default()
+    }
+
+    pub fn after(self, record: Witness) -> Self {
+        Self { offset: record.offset + 1, witness: Some(record), ..self }
+    }
+}
+
+pub struct Block {
+    /// The topic and the partition, as errors name them.
+    log: Arc<str>,
+    log_hash: u64,
+    start: Position,
+    decoder: Decoder,
+    /// Values to be decoded; or with `causes`, encoded rows and the values of bad ones.
+    pub bytes: Vec<u8>,
+    /// Each record, and where its bytes end.
+    records: Vec<(Witness, usize)>,
+    causes: Option<BTreeMap<usize, String>>,
+}
+
+impl Block {
+    pub fn new(log: &Arc<str>, start: Position, decoder: &Decoder, is_encoded: bool) -> Self {
+        Self {
+            log: Arc::clone(log),
+            log_hash: xxh3_64_with_seed(log.as_bytes(), 0),
+            start,
+            decoder: decoder.clone(),
+            bytes: Vec::new(),
+            records: Vec::new(),
+            causes: is_encoded.then(BTreeMap::new),
+        }
+    }
+
+    pub fn has_room(&self, rows: usize) -> bool {
+        self.records.len() < rows && self.bytes.len() < SourceBatch::FULL_BYTES
+    }
+
+    /// Ends the row whose bytes were just appended.
+    #[inline]
+    pub fn end_row(&mut self, record: Witness) {
+        self.records.push((record, self.bytes.len()));
+    }
+
+    /// Replaces what was appended of a row that could not be encoded with its record's value.
+    pub fn spoil_row(&mut self, value: &[u8], cause: String) {
+        self.bytes.truncate(self.start_of(self.records.len()));
+        self.bytes.extend_from_slice(value);
+        self.causes.get_or_insert_default().insert(self.records.len(), cause);
+    }
+
+    pub fn push_to(mut self, batch: &mut SourceBatch) -> Result {
+        match self.causes.take() {
+            _ if self.records.is_empty() => Ok(()),
+            Some(causes) => batch.push_encoded_block(self, causes),
+            None => batch.push_block(self),
+        }
+    }
+
+    fn start_of(&self, index: usize) -> usize {
+        index.checked_sub(1).map_or(0, |before| self.records[before].1)
+    }
+}
+
+impl RawRows for Block {
+    fn decoder(&self) -> &Decoder {
+        &self.decoder
+    }
+
+    fn count(&self) -> usize {
+        self.records.len()
+    }
+
+    fn row(&self, index: usize) -> &[u8] {
+        &self.bytes[self.start_of(index)..self.records[index].1]
+    }
+
+    fn position_after(&self, index: usize) -> Vec<u8> {
+        self.start.after(self.records[index].0).encode()
+    }
+
+    fn log_and_offset(&self, index: usize) -> Option<(&str, u64)> {
+        Some((&self.log, self.records[index].0.offset as u64))
+    }
+
+    /// Counting rows would not do: compaction may remove some between a crash and the restart.
+    fn id(&self, index: usize) -> Option<u128> {
+        let (Witness { offset, checksum }, _) = self.records[index];
+        Some(u128::from(checksum ^ self.log_hash) << 64 | offset as u128)
+    }
+}

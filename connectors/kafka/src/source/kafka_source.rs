@@ -1,0 +1,433 @@
+//! The source: where each partition starts, and when fetching starts over.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Instant;
+
+use flow_core::error::Place;
+use flow_core::{ErrorKind, Result, bail};
+use rdkafka::consumer::Consumer as _;
+use rdkafka::{Offset, TopicPartitionList};
+
+use super::block::Position;
+use super::fetcher::Fetcher;
+use super::layout::Layout;
+use super::partition::{Gap, Partition, Stop, Tombstones};
+use super::transactions::await_open_transactions;
+use super::watcher::{Observer, View, Watcher};
+use crate::cluster::{Cluster, Consumer, REQUEST_TIME, explain};
+use flow_connector_api::positions::EARLIEST;
+use flow_connector_api::server::await_server;
+use flow_connector_api::{
+    ConnectorContext, Override, PartitionKind, Progress, Source, SourceBatch,
+};
+
+/// For the backlog, until records have been seen.
+const GUESSED_RECORD_BYTES: u64 = 100;
+
+pub struct SourceOptions {
+    pub cluster: Cluster,
+    pub topic: String,
+    pub group: Option<String>,
+    pub start: Start,
+    pub layout: Layout,
+    pub tombstones: Tombstones,
+    /// Half-open ranges of the partitions to read, if not all.
+    pub partitions: Option<Vec<(i32, i32)>>,
+    /// Whether it ends also in a run that follows its input.
+    pub is_finite: bool,
+}
+
+/// Where a partition with no position starts.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Start {
+    Earliest,
+    Latest,
+    /// As `Earliest`, where a cluster would start at the group's offset. So that must not be ahead.
+    Group,
+}
+
+pub struct KafkaSource {
+    options: SourceOptions,
+    resync: Override,
+    context: Option<ConnectorContext>,
+    reading: Option<Reading>,
+}
+
+/// An open source.
+struct Reading {
+    context: ConnectorContext,
+    group: String,
+    /// In the order of their indexes.
+    partitions: Vec<Partition>,
+    /// How many the topic has, with those that are not read.
+    known_partitions: usize,
+    first_partitions: i32,
+    /// Those that have a position, and that the topic no longer has.
+    gone: Vec<String>,
+    view: Arc<View>,
+    /// `None` from a failure until the next view.
+    fetcher: Option<Fetcher>,
+    /// When fetching last started or stopped.
+    changed_at: Instant,
+    record_bytes: u64,
+    watcher: Watcher,
+}
+
+impl SourceOptions {
+    fn place(&self) -> String {
+        format!("kafka://{}/{}", self.cluster.servers, self.topic)
+    }
+
+    fn name_of(&self, partition: i32) -> String {
+        format!("{}/{partition}", self.topic)
+    }
+
+    fn index_of(&self, name: &str) -> Option<i32> {
+        name.strip_prefix(&self.topic)?.strip_prefix('/')?.parse().ok()
+    }
+
+    fn reads(&self, partition: i32) -> bool {
+        let holds = |&(first, end): &(i32, i32)| (first..end).contains(&partition);
+        self.partitions.as_ref().is_none_or(|ranges| ranges.iter().any(holds))
+    }
+}
+
+fn default_group(source: &str) -> String {
+    let program = std::env::current_exe().unwrap_or_default();
+    format!("flow.{}.{source}", program.file_stem().unwrap_or_default().display())
+}
+
+impl KafkaSource {
+    pub fn new(options: SourceOptions, resync: Override) -> Self {
+        Self { options, resync, context: None, reading: None }
+    }
+
+    fn connect(&self, positions: &BTreeMap<String, Vec<u8>>) -> Result<Reading> {
+        let options = &self.options;
+        let context = self.context.clone().ok_or("the source is not attached")?;
+        let mut stored = BTreeMap::new();
+        for (name, position) in positions {
+            if let Some(index) = options.index_of(name) {
+                stored.insert(index, Position::decode(position)?);
+            }
+        }
+
+        let group = options.group.clone().unwrap_or_else(|| default_group(context.name()));
+        let observer = Observer {
+            committed: options.cluster.consumer(&group, &[])?,
+            uncommitted: options.cluster.uncommitted_consumer()?,
+        };
+        let is_endless = context.is_following() && !options.is_finite;
+        let mut view = await_server(&context, || View::take(&observer, &options.topic))?;
+        if !is_endless {
+            let wanted = |index| options.reads(index);
+            view = await_open_transactions(view, wanted, (&observer, &options.topic), &context)?;
+        }
+        let view = Arc::new(view);
+        let count = view.ends.len() as i32;
+        let gone = stored.split_off(&count);
+        if let Some(first) = gone.keys().next() {
+            let problem = format!("partition {first} is gone, so the topic was replaced");
+            self.resync.allow(&problem, "read what there is now")?;
+        }
+        let of_group = match options.start {
+            Start::Group => await_server(&context, || {
+                group_offsets(&observer.committed, &options.topic, count)
+            })?,
+            _ => BTreeMap::new(),
+        };
+
+        let first_partitions = stored.values().next().map_or(count, |known| known.first_partitions);
+        let mut partitions = Vec::new();
+        for index in (0..count).filter(|&index| options.reads(index)) {
+            let end = view.ends[index as usize];
+            let offset = match options.start {
+                Start::Latest if index < first_partitions => end,
+                _ => view.beginnings[index as usize],
+            };
+            let position = stored.get(&index).copied();
+            let mut position =
+                position.unwrap_or(Position { offset, witness: None, first_partitions });
+            if position.offset == EARLIEST {
+                position.offset = view.beginnings[index as usize];
+            }
+            let mut partition =
+                Partition::new(&options.topic, index, position, (!is_endless).then_some(end));
+            if let Some(&offset) = of_group.get(&index) {
+                let is_new = !stored.contains_key(&index);
+                check_group(&mut partition, (&group, offset), is_new, &self.resync)?;
+            }
+            partitions.push(partition);
+        }
+
+        let mut reading = Reading {
+            watcher: Watcher::start(observer, &options.topic, Arc::clone(&view), &context)?,
+            context,
+            group,
+            partitions,
+            known_partitions: view.ends.len(),
+            first_partitions,
+            gone: gone.keys().map(|&index| options.name_of(index)).collect(),
+            view,
+            fetcher: None,
+            changed_at: Instant::now(),
+            record_bytes: GUESSED_RECORD_BYTES,
+        };
+        reading.start_fetching(options, &self.resync)?;
+        Ok(reading)
+    }
+}
+
+fn group_offsets(consumer: &Consumer, topic: &str, partitions: i32) -> Result<BTreeMap<i32, i64>> {
+    let mut wanted = TopicPartitionList::new();
+    wanted.add_partition_range(topic, 0, partitions - 1);
+    let found = consumer.committed_offsets(wanted, REQUEST_TIME);
+    let found = found.map_err(|error| explain(consumer, error))?;
+    let offsets = found.elements().into_iter().filter_map(|entry| match entry.offset() {
+        Offset::Offset(offset) => Some((entry.partition(), offset)),
+        _ => None,
+    });
+    Ok(offsets.collect())
+}
+
+/// Moves a partition to its beginning, or refuses.
+fn bridge(gap: &Gap, partition: &mut Partition, beginning: i64, resync: &Override) -> Result {
+    let resync = if partition.has_begun { resync.spent() } else { resync.clone() };
+    let Partition { log, position: Position { offset, .. }, .. } = &partition;
+    match gap {
+        Gap::Lost(to) => resync.allow(
+            &format!("{log}: offsets {offset} to {} were deleted before they were read", to - 1),
+            "go on without them",
+        )?,
+        Gap::Replaced => resync.allow(
+            &format!(
+                "{log}: it was read up to offset {offset}, and has been truncated or replaced since"
+            ),
+            "read it from its beginning",
+        )?,
+    }
+    partition.jump_to(beginning);
+    Ok(())
+}
+
+/// Refuses a group that is ahead of the data folder: whatever has moved it has taken those records.
+fn check_group(
+    partition: &mut Partition,
+    (group, offset): (&str, i64),
+    is_new: bool,
+    resync: &Override,
+) -> Result {
+    let own = partition.position.offset;
+    if offset <= own {
+        return Ok(());
+    }
+    let problem = format!(
+        "{}: the group `{group}` is at offset {offset}, and this run would start at {own}. If another pipeline uses the group, give this one a `group_id` of its own",
+        partition.log
+    );
+    if is_new {
+        resync.allow(&problem, "skip to the group's offset")?;
+        partition.jump_to(offset);
+        return Ok(());
+    }
+    resync.allow(&problem, "read on from the data folder's offset, and move the group back")
+}
+
+impl Reading {
+    fn start_fetching(&mut self, options: &SourceOptions, resync: &Override) -> Result {
+        let mut offsets = Vec::new();
+        for partition in &mut self.partitions {
+            let index = partition.index as usize;
+            let (Some(&beginning), Some(&end)) =
+                (self.view.beginnings.get(index), self.view.ends.get(index))
+            else {
+                bail!(
+                    "{} is gone, so the topic was replaced; start again with {}",
+                    partition.log,
+                    resync.option
+                );
+            };
+            if let Some(gap) = partition.gap(beginning, end) {
+                bridge(&gap, partition, beginning, resync)?;
+            }
+            offsets.push((partition.index, partition.restart(beginning)));
+        }
+        let waker = self.context.waker();
+        self.fetcher =
+            Some(Fetcher::start(&options.cluster, &self.group, &options.topic, &offsets, waker)?);
+        self.changed_at = Instant::now();
+        Ok(())
+    }
+
+    fn backlog(&self, partition: &Partition) -> Option<u64> {
+        let end = partition.end.or(self.view.ends.get(partition.index as usize).copied())?;
+        Some(u64::try_from(end - partition.position.offset).unwrap_or(0) * self.record_bytes)
+    }
+
+    fn stop_fetching(&mut self) {
+        self.fetcher = None;
+        self.changed_at = Instant::now();
+    }
+
+    /// After any failure the topic may be another, so fetching starts over, with its checks.
+    fn look_around(&mut self, options: &SourceOptions, resync: &Override) -> Result {
+        let (view, failed_at) = self.watcher.latest()?;
+        self.view = view;
+        match &self.fetcher {
+            Some(_) if failed_at > Some(self.changed_at) => self.stop_fetching(),
+            Some(fetcher) => fetcher.serve_events()?,
+            None if self.view.asked_at > self.changed_at => self.start_fetching(options, resync)?,
+            None => {}
+        }
+        Ok(())
+    }
+
+    fn add_new_partitions(&mut self, options: &SourceOptions) {
+        for index in self.known_partitions..self.view.beginnings.len() {
+            self.known_partitions = index + 1;
+            if options.reads(index as i32) {
+                let position =
+                    Position { offset: 0, witness: None, first_partitions: self.first_partitions };
+                self.partitions.push(Partition::new(&options.topic, index as i32, position, None));
+                self.stop_fetching();
+            }
+        }
+    }
+
+    fn read(
+        &mut self,
+        place: usize,
+        options: &SourceOptions,
+        resync: &Override,
+        batch: &mut SourceBatch,
+    ) -> Result<Progress> {
+        self.look_around(options, resync)?;
+        let Some(fetcher) = &self.fetcher else { return Ok(Progress::Stalled) };
+        let partition = &mut self.partitions[place];
+        let known = |offsets: &[i64]| offsets.get(partition.index as usize).copied().unwrap_or(0);
+        let beginning = known(&self.view.beginnings);
+        let known_end = known(&self.view.ends);
+
+        let had_tombstones = partition.skipped_tombstones > 0;
+        let stop = partition.read(
+            &fetcher.queues[place],
+            known_end,
+            (&options.layout, options.tombstones),
+            batch,
+        )?;
+        if !had_tombstones && partition.skipped_tombstones > 0 {
+            tracing::info!(
+                "{}: records with no value are skipped; `tombstones=null` makes them rows",
+                partition.log
+            );
+        }
+        // Else lag tools would count the marker that ends a transaction as unread.
+        if partition.is_at_end && partition.position.offset < known_end {
+            let consumed_to = fetcher.consumed_to(&options.topic, partition.index)?;
+            let consumed_to = consumed_to.map(|offset| offset.min(partition.end.unwrap_or(offset)));
+            partition.position.offset = partition.position.offset.max(consumed_to.unwrap_or(0));
+        }
+        if let Some(mean) = batch.size().checked_div(batch.len()) {
+            self.record_bytes = mean as u64;
+        }
+
+        let is_caught_up = !partition.is_behind(known_end) && self.view.is_fresh();
+        let (progress, must_restart) = match stop {
+            Stop::Full => (Progress::More, false),
+            Stop::Finished => {
+                fetcher.finish(&options.topic, partition.index)?;
+                (Progress::Finished, false)
+            }
+            Stop::Empty if is_caught_up => (Progress::Waiting, false),
+            Stop::Empty => (Progress::Stalled, false),
+            Stop::Replaced => {
+                bridge(&Gap::Replaced, partition, beginning, resync)?;
+                (Progress::Stalled, true)
+            }
+            Stop::Failed(error) if error.kind() == ErrorKind::Permanent => {
+                return Err(error.context(&partition.log));
+            }
+            Stop::Failed(error) => {
+                self.context.report_outage(&error.context(&partition.log));
+                (Progress::Stalled, true)
+            }
+        };
+        batch.advance(partition.position.encode());
+        if must_restart {
+            self.stop_fetching();
+        }
+        Ok(progress)
+    }
+}
+
+impl Source for KafkaSource {
+    fn attach(&mut self, context: &ConnectorContext) -> Result {
+        self.context = Some(context.clone());
+        Ok(())
+    }
+
+    fn open(&mut self, positions: &BTreeMap<String, Vec<u8>>) -> Result {
+        self.reading = Some(self.connect(positions).at(|| self.options.place())?);
+        Ok(())
+    }
+
+    fn partitions(&mut self) -> Result<Vec<String>> {
+        let Self { options, resync, reading, .. } = self;
+        let reading = reading.as_mut().ok_or("the source is not open")?;
+        reading.look_around(options, resync).at(|| options.place())?;
+        if reading.context.is_following() && !options.is_finite {
+            reading.add_new_partitions(options);
+        }
+        Ok(reading.partitions.iter().map(|partition| options.name_of(partition.index)).collect())
+    }
+
+    fn forgotten(&mut self) -> Vec<String> {
+        self.reading.as_mut().map(|reading| std::mem::take(&mut reading.gone)).unwrap_or_default()
+    }
+
+    fn replays(&self, _: &str) -> bool {
+        true
+    }
+
+    fn read(&mut self, name: &str, _: Option<&[u8]>, batch: &mut SourceBatch) -> Result<Progress> {
+        let Self { options, resync, reading, .. } = self;
+        let reading = reading.as_mut().ok_or("the source is not open")?;
+        let index = options.index_of(name);
+        let place =
+            reading.partitions.binary_search_by_key(&index, |partition| Some(partition.index));
+        let place = place.map_err(|_| format!("there is no partition `{name}`"))?;
+        reading.read(place, options, resync, batch).at(|| options.place())
+    }
+
+    /// A run with no data folder is a trial, which must not move the group.
+    fn committed(&mut self, name: &str, position: &[u8]) -> Result {
+        if let (Some(reading), Some(index)) = (&self.reading, self.options.index_of(name))
+            && reading.context.is_durable()
+            && (index as usize) < reading.known_partitions
+            && let offset @ 0.. = Position::decode(position)?.offset
+        {
+            reading.watcher.report(index, offset);
+        }
+        Ok(())
+    }
+
+    fn backlog(&self) -> Option<u64> {
+        let reading = self.reading.as_ref()?;
+        Some(reading.partitions.iter().filter_map(|partition| reading.backlog(partition)).sum())
+    }
+
+    fn backlog_of(&self, name: &str) -> Option<u64> {
+        let (reading, index) = self.reading.as_ref().zip(self.options.index_of(name))?;
+        reading.backlog(reading.partitions.iter().find(|partition| partition.index == index)?)
+    }
+
+    fn kind_of(&self, name: &str) -> PartitionKind {
+        match self.reading.as_ref().zip(self.options.index_of(name)) {
+            Some((reading, index)) if !self.options.is_finite => PartitionKind::Log {
+                has_open_transaction: reading.view.has_open_transaction(index),
+            },
+            _ => PartitionKind::Stream,
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! Which part of a record each column takes.
+
+use flow_core::error::Place;
+use flow_core::record::{Encoder, FlowType};
+use flow_core::row::{Cell, Cells, begin_row, write_cell};
+use flow_core::schema::{Column, Notation, Schema, Type};
+use flow_core::yson::{Map, Yson};
+use flow_core::{Result, jiff};
+use rdkafka::Message;
+use rdkafka::message::{BorrowedMessage, Headers};
+
+use flow_connector_api::Decoder;
+use flow_formats::{Dialect, RowParser, write_column};
+
+#[derive(Clone, Copy)]
+pub enum ValueFormat {
+    Json,
+    Yson,
+    /// The bytes are one column.
+    Raw,
+}
+
+/// A part of a record that fills a column by itself.
+#[derive(Clone, Copy)]
+pub enum Field {
+    Key,
+    Value,
+    /// As a map. Of several with one name, the last counts.
+    Headers,
+    Partition,
+    Offset,
+    /// The timestamp, in this unit if its column is a plain number.
+    Millis,
+    Seconds,
+    Zero,
+    Null,
+}
+
+pub struct Layout {
+    schema: Schema,
+    /// By column; `None` for those that are decoded from the value.
+    fields: Vec<Option<Field>>,
+    pub in_value: Schema,
+    pub decoder: Decoder,
+}
+
+impl Layout {
+    pub fn new(schema: &Schema, fields: Vec<Option<Field>>, format: ValueFormat) -> Result<Self> {
+        let columns = schema.columns.iter().zip(&fields);
+        let in_value = columns.filter(|(_, field)| field.is_none()).map(|(column, _)| column);
+        let in_value = Schema::from_iter(in_value.cloned());
+        let decoder = match format {
+            ValueFormat::Json => Decoder::json(),
+            ValueFormat::Yson => Decoder::yson(),
+            ValueFormat::Raw => Decoder::of(Dialect::text(&in_value).map_err(|_| {
+                format!("`format=raw` fills one column, but the rows have {in_value}; parse the bytes in a `source` computation")
+            })?),
+        };
+        Ok(Self { schema: schema.clone(), fields, in_value, decoder })
+    }
+
+    /// Whether the value is the whole row, which the engine can then decode on all its threads.
+    pub fn is_plain(&self) -> bool {
+        self.in_value.columns.len() == self.fields.len()
+    }
+
+    /// Appends a record's row. `parser` is for [`in_value`](Self::in_value).
+    pub fn encode(
+        &self,
+        record: &BorrowedMessage<'_>,
+        parser: &mut RowParser<'_>,
+        out: &mut Vec<u8>,
+    ) -> Result {
+        let mut decoded = Vec::new();
+        match record.payload().filter(|_| !self.in_value.columns.is_empty()) {
+            Some(value) => parser.parse(self.decoder.dialect(), value, &mut decoded)?,
+            None => begin_row(&mut decoded, 0),
+        }
+        let mut cells = Cells::new(&decoded)?;
+
+        let start = out.len();
+        begin_row(out, self.fields.len());
+        for (id, (column, field)) in self.schema.columns.iter().zip(&self.fields).enumerate() {
+            match field {
+                Some(field) => field.write(record, column, id, out)?,
+                None => write_cell(
+                    out,
+                    id,
+                    cells.next().transpose()?.map_or(Cell::Null, |(_, cell)| cell),
+                ),
+            }
+        }
+        self.schema.check_row(&out[start..])
+    }
+}
+
+impl Field {
+    fn write(
+        self,
+        record: &BorrowedMessage<'_>,
+        column: &Column,
+        id: usize,
+        out: &mut Vec<u8>,
+    ) -> Result {
+        let millis = || record.timestamp().to_millis();
+        let mut text = |text: Option<&[u8]>| {
+            let mut encoder = Encoder::new(out, id);
+            match text {
+                Some(text) => write_column(text, column, false, &mut encoder),
+                None => encoder.scalar(Cell::Null, &column.ty),
+            }
+        };
+        let number = match self {
+            Self::Key => return text(record.key()),
+            Self::Value => return text(record.payload()),
+            Self::Headers => return text(Some(&serde_json::to_vec(&headers(record))?)),
+            Self::Millis | Self::Seconds
+                if is_time(column)
+                    && let Some(millis) = millis() =>
+            {
+                let time = jiff::Timestamp::from_millisecond(millis)?;
+                return time
+                    .encode(&column.ty, &mut Encoder::new(out, id))
+                    .at(|| format!("column `{}`", column.name));
+            }
+            Self::Millis => millis(),
+            Self::Seconds => millis().map(|millis| millis / 1000),
+            Self::Partition => Some(record.partition().into()),
+            Self::Offset => Some(record.offset()),
+            Self::Zero => Some(0),
+            Self::Null => None,
+        };
+        text(number.map(|number| number.to_string()).as_ref().map(String::as_bytes))
+    }
+}
+
+fn is_time(column: &Column) -> bool {
+    let is_time_as_text = matches!(column.ty.required(), Type::String | Type::Utf8)
+        && !matches!(column.hints.notation, None | Some(Notation::Digits));
+    column.ty.time_scale().is_some() || is_time_as_text
+}
+
+fn headers(record: &BorrowedMessage<'_>) -> Yson {
+    let mut map = Map::default();
+    for header in record.headers().into_iter().flat_map(Headers::iter) {
+        map.insert(
+            header.key,
+            header.value.map_or(Yson::Entity, |value| Yson::String(value.to_vec())),
+        );
+    }
+    Yson::Map(map)
+}

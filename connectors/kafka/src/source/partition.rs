@@ -1,0 +1,180 @@
+//! Reading one partition, and noticing that its history has changed.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use flow_core::{Error, Result};
+use rdkafka::Message;
+use rdkafka::consumer::base_consumer::PartitionQueue;
+use rdkafka::error::KafkaError;
+use rdkafka::message::BorrowedMessage;
+
+use super::block::{Block, Position, Witness};
+use super::layout::Layout;
+use crate::errors::{Events, classify};
+use flow_connector_api::SourceBatch;
+use flow_formats::RowParser;
+
+/// How long a read waits for records that are known to be there. A pause would move the watermark
+/// at a place that depends on timing.
+const FETCH_TIME: Duration = Duration::from_millis(250);
+
+/// What becomes of a record with no value.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Tombstones {
+    Skip,
+    /// A row with nulls for the value's columns.
+    Null,
+}
+
+pub struct Partition {
+    pub index: i32,
+    /// Its topic and its index, as errors name them.
+    pub log: Arc<str>,
+    pub position: Position,
+    /// Where this run stops reading it.
+    pub end: Option<i64>,
+    /// The witness, until it has been fetched again and compared.
+    unverified: Option<Witness>,
+    /// Whether the brokers have said that no record follows those that were read.
+    pub is_at_end: bool,
+    /// Whether this run has found it to go on from its position.
+    pub has_begun: bool,
+    pub skipped_tombstones: u64,
+}
+
+/// Why a read has ended.
+pub enum Stop {
+    Full,
+    /// No record has been fetched.
+    Empty,
+    /// It has reached the end of this run.
+    Finished,
+    Replaced,
+    Failed(Error),
+}
+
+/// How a partition's history differs from what was read.
+pub enum Gap {
+    /// Records that were not read are gone, up to this offset.
+    Lost(i64),
+    Replaced,
+}
+
+impl Partition {
+    pub fn new(topic: &str, index: i32, position: Position, end: Option<i64>) -> Self {
+        let log = format!("topic `{topic}`, partition {index}").into();
+        Self {
+            index,
+            log,
+            position,
+            end,
+            unverified: None,
+            is_at_end: false,
+            has_begun: false,
+            skipped_tombstones: 0,
+        }
+    }
+
+    pub fn gap(&self, beginning: i64, end: i64) -> Option<Gap> {
+        match self.position.offset {
+            offset if offset < beginning => Some(Gap::Lost(beginning)),
+            offset if offset > end => Some(Gap::Replaced),
+            _ => None,
+        }
+    }
+
+    pub fn jump_to(&mut self, offset: i64) {
+        self.position = Position { offset, witness: None, ..self.position };
+    }
+
+    /// Returns the offset to fetch from, which is the witness's if it may still be there.
+    pub fn restart(&mut self, beginning: i64) -> i64 {
+        self.is_at_end = false;
+        self.unverified = self.position.witness.filter(|witness| witness.offset >= beginning);
+        self.unverified.map_or(self.position.offset, |witness| witness.offset)
+    }
+
+    /// Whether records are known to wait, given where the partition ended lately.
+    pub fn is_behind(&self, known_end: i64) -> bool {
+        !self.is_at_end && (self.unverified.is_some() || self.position.offset < known_end)
+    }
+
+    pub fn read(
+        &mut self,
+        queue: &PartitionQueue<Events>,
+        known_end: i64,
+        (layout, tombstones): (&Layout, Tombstones),
+        batch: &mut SourceBatch,
+    ) -> Result<Stop> {
+        let mut block = Block::new(&self.log, self.position, &layout.decoder, !layout.is_plain());
+        let mut parser = RowParser::new(&layout.in_value);
+        let rows = batch.room();
+        let most_skipped = self.skipped_tombstones + rows as u64;
+        let stop = loop {
+            if self.end.is_some_and(|end| !self.is_behind(end)) {
+                break Stop::Finished;
+            }
+            if !block.has_room(rows) || self.skipped_tombstones > most_skipped {
+                break Stop::Full;
+            }
+            let is_awaited = self.is_behind(known_end) && block.bytes.is_empty();
+            let record = match queue.poll(if is_awaited { FETCH_TIME } else { Duration::ZERO }) {
+                Some(Ok(record)) => record,
+                Some(Err(KafkaError::PartitionEOF(_))) => {
+                    self.is_at_end = true;
+                    self.unverified = None;
+                    continue;
+                }
+                Some(Err(error)) => break Stop::Failed(classify(error)),
+                None if self.is_behind(known_end) && !is_awaited => break Stop::Full,
+                None => break Stop::Empty,
+            };
+            let seen = Witness::of(&record);
+            // If compaction has removed the witness, a later record comes first.
+            if self
+                .unverified
+                .take()
+                .is_some_and(|known| known.offset == seen.offset && known != seen)
+            {
+                break Stop::Replaced;
+            }
+            if let Some(end) = self.end.filter(|&end| seen.offset >= end) {
+                self.position.offset = self.position.offset.max(end);
+            } else if seen.offset >= self.position.offset {
+                self.is_at_end = false;
+                self.position = self.position.after(seen);
+                if self.append(&record, (layout, tombstones), &mut parser, &mut block) {
+                    block.end_row(seen);
+                }
+            }
+        };
+        self.has_begun |= self.unverified.is_none() && matches!(stop, Stop::Full | Stop::Empty);
+        block.push_to(batch)?;
+        Ok(stop)
+    }
+
+    /// Returns whether the record is a row.
+    #[inline]
+    fn append(
+        &mut self,
+        record: &BorrowedMessage<'_>,
+        (layout, tombstones): (&Layout, Tombstones),
+        parser: &mut RowParser<'_>,
+        block: &mut Block,
+    ) -> bool {
+        match record.payload() {
+            None if tombstones == Tombstones::Skip => {
+                self.skipped_tombstones += 1;
+                return false;
+            }
+            value if layout.is_plain() => block.bytes.extend_from_slice(value.unwrap_or_default()),
+            value => {
+                if let Err(cause) = layout.encode(record, parser, &mut block.bytes) {
+                    block.spoil_row(value.unwrap_or_default(), cause.to_string());
+                }
+            }
+        }
+        true
+    }
+}

@@ -1,0 +1,212 @@
+//! A table or a view as a lookup table. The server spells each row as JSON.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, BufWriter, Seek, Write};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use flow_connector_api::lock;
+use flow_core::error::Place;
+use flow_core::schema::{Column, Type};
+use flow_core::time::parse_duration;
+use flow_core::{Result, bail};
+use postgres::fallible_iterator::FallibleIterator;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::catalog::{Table, TableColumn};
+use super::columns::SqlType;
+use super::database::{self, Database, classify};
+use super::table_name::{TableName, quoted};
+use flow_connector_api::server::await_server;
+use flow_connector_api::{ConnectorContext, Decoder, Progress, Source, SourceBatch, Url};
+
+/// The first read is made at the start. Later ones are made on a thread of their own, so that a slow
+/// or absent server holds nothing up.
+pub struct LookupTable(Arc<Shared>);
+
+struct Shared {
+    query: Query,
+    refresh: Option<Duration>,
+    /// Rows that differ from those before, and that the engine has yet to take.
+    fresh: Arc<Mutex<Option<File>>>,
+    /// Set by the first read. Dropping it ends the thread.
+    refreshing: Mutex<Option<Sender<()>>>,
+}
+
+#[derive(Clone)]
+struct Query {
+    place: String,
+    database: Database,
+    table: TableName,
+}
+
+/// All the rows, one on each line.
+struct Snapshot {
+    file: File,
+    /// The same for the same rows in any order.
+    checksum: u64,
+}
+
+impl LookupTable {
+    pub fn new(url: &Url) -> Result<Self> {
+        url.expect_options(&[&["table", "refresh"][..], &database::OPTIONS].concat())?;
+        let period = |text| parse_duration(text).filter(|period| !period.is_zero());
+        let refresh = url
+            .option("refresh")
+            .map(|text| period(text).ok_or("`refresh` is a duration, such as 10s or 1m"));
+        let table = TableName::of(url)?;
+        Ok(Self(Arc::new(Shared {
+            query: Query {
+                place: format!("{url}, table {table}"),
+                database: Database::new(url)?,
+                table,
+            },
+            refresh: refresh.transpose()?,
+            fresh: Arc::default(),
+            refreshing: Mutex::default(),
+        })))
+    }
+
+    /// A source of the latest rows.
+    pub fn rows(&self) -> Box<dyn Source> {
+        Box::new(Rows { shared: Arc::clone(&self.0), lines: None, decoder: Decoder::json() })
+    }
+
+    pub fn has_fresh_rows(&self) -> bool {
+        lock(&self.0.fresh).is_some()
+    }
+}
+
+/// An expression whose JSON our parser reads as the column's type.
+fn expression(found: &TableColumn, column: &Column) -> String {
+    let name = quoted(&found.name);
+    match (&found.ty, column.ty.required()) {
+        (SqlType::Bytea, Type::Utf8) => format!("convert_from({name}, 'UTF8')"),
+        (SqlType::Bytea, _) => format!(
+            "CASE WHEN {name} IS NOT NULL THEN \
+             ARRAY(SELECT get_byte({name}, \"byte index\") FROM generate_series(0, length({name}) - 1) AS \"byte index\") END"
+        ),
+        (SqlType::Interval, _) => format!(
+            "CASE WHEN {name} < interval '0' THEN '-PT' ELSE 'PT' END || abs(extract(epoch FROM {name})) || 'S'"
+        ),
+        (SqlType::Timestamp, _) => format!("{name}::timestamptz"),
+        (_, Type::String | Type::Utf8 | Type::Json) => format!("{name}::text"),
+        _ => name,
+    }
+}
+
+impl Query {
+    fn read(&self, context: &ConnectorContext) -> Result<Snapshot> {
+        let mut client = self.database.connect()?;
+        let Some(table) = Table::find(&mut client, &self.table)? else {
+            bail!("there is no such table; create it, or mend the name");
+        };
+        let mut values = Vec::new();
+        let mut lacking = Vec::new();
+        for column in &context.columns().columns {
+            match table.column(&column.name) {
+                Some(found) => values.push(format!(
+                    "{} AS {}",
+                    expression(found, column),
+                    quoted(&column.name)
+                )),
+                None => lacking.push(&column.name),
+            }
+        }
+        if !lacking.is_empty() {
+            bail!(
+                "it does not fit: it has no column {}; name a view that has",
+                flow_core::wording::list(lacking)
+            );
+        }
+
+        let select = format!(
+            "SELECT row_to_json(r.*)::text FROM (SELECT {} FROM {}) r",
+            values.join(", "),
+            table.name
+        );
+        let mut rows = client.query_raw(&select, std::iter::empty::<i32>()).map_err(classify)?;
+        let mut file = BufWriter::new(tempfile::tempfile()?);
+        let mut checksum = 0u64;
+        while let Some(row) = rows.next().map_err(classify)? {
+            // A `json` column keeps the line breaks between its tokens.
+            let line = row.try_get::<_, &str>(0)?.replace('\n', " ");
+            checksum = checksum.wrapping_add(xxh3_64(line.as_bytes()));
+            writeln!(file, "{line}")?;
+        }
+        let mut file = file.into_inner()?;
+        file.rewind()?;
+        Ok(Snapshot { file, checksum })
+    }
+
+    fn refresh(
+        &self,
+        context: &ConnectorContext,
+        (period, ticks): (Duration, &Receiver<()>),
+        mut checksum: u64,
+        fresh: &Mutex<Option<File>>,
+    ) {
+        while ticks.recv_timeout(period) == Err(RecvTimeoutError::Timeout) {
+            match self.read(context) {
+                Ok(snapshot) => {
+                    context.report_recovery();
+                    if std::mem::replace(&mut checksum, snapshot.checksum) != snapshot.checksum {
+                        *lock(fresh) = Some(snapshot.file);
+                    }
+                }
+                Err(error) => context.report_outage(&error.context("it keeps its old rows")),
+            }
+        }
+    }
+}
+
+impl Shared {
+    fn take_rows(&self, context: &ConnectorContext) -> Result<File> {
+        if let Some(file) = lock(&self.fresh).take() {
+            return Ok(file);
+        }
+        let Snapshot { file, checksum } = await_server(context, || self.query.read(context))?;
+        if let Some(period) = self.refresh {
+            let (alive, ticks) = channel();
+            let query = self.query.clone();
+            let context = context.clone();
+            let fresh = Arc::clone(&self.fresh);
+            let refresh = move || query.refresh(&context, (period, &ticks), checksum, &fresh);
+            std::thread::Builder::new().name("flow-table".into()).spawn(refresh)?;
+            *lock(&self.refreshing) = Some(alive);
+        }
+        Ok(file)
+    }
+}
+
+struct Rows {
+    shared: Arc<Shared>,
+    lines: Option<BufReader<File>>,
+    decoder: Decoder,
+}
+
+impl Source for Rows {
+    fn attach(&mut self, context: &ConnectorContext) -> Result {
+        let file = self.shared.take_rows(context).at(|| &self.shared.query.place)?;
+        self.lines = Some(BufReader::new(file));
+        Ok(())
+    }
+
+    fn partitions(&mut self) -> Result<Vec<String>> {
+        Ok(vec![self.shared.query.place.clone()])
+    }
+
+    fn read(&mut self, _: &str, _: Option<&[u8]>, batch: &mut SourceBatch) -> Result<Progress> {
+        let lines = self.lines.as_mut().ok_or("the table is not attached")?;
+        let mut line = Vec::new();
+        while batch.room() > 0 {
+            line.clear();
+            if lines.read_until(b'\n', &mut line)? == 0 {
+                return Ok(Progress::Finished);
+            }
+            batch.push_raw(&line, &self.decoder, [])?;
+        }
+        Ok(Progress::More)
+    }
+}
