@@ -91,7 +91,9 @@ def verify(query: Query, our_folder: Path, their_folder: Path) -> int:
     our_rows = f"read_csv('{our_folder}/out.csv', header = true)"
     types = {name: kind.split()[0] for name, kind, *_ in database.sql(f"DESCRIBE FROM {our_rows}").fetchall()}
     their_types = ({"number": "BIGINT"} if query.key else {}) | types
-    their_rows = f"read_csv('{their_folder}/out/**/part-*', auto_detect = false, header = false, columns = {their_types})"
+    # Flink writes `null` in a row that it later replaces.
+    layout = f"auto_detect = false, header = false, nullstr = ['', 'null'], columns = {their_types}"
+    their_rows = f"read_csv('{their_folder}/out/**/part-*', {layout})"
     row_hash = "hash(" + ", ".join(f'"{name}"::{kind}' for name, kind in types.items()) + ")"
 
     def digest(rows: str, number: str) -> tuple[int, ...] | None:
