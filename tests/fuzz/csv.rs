@@ -5,10 +5,10 @@
 mod records;
 
 use flow_core::schema::Schema;
-use flow_formats::{Dialect, Format, Header, RowParser, RowWriter};
+use flow_formats::{Dialect, FileFormat, Header, RowParser, RowWriter};
 use records::{outcome, records};
 
-fn read(format: Format, schema: &Schema, text: &[u8]) {
+fn read(format: FileFormat, schema: &Schema, text: &[u8]) {
     let Ok(Some((header, end))) = Header::find(text, format, schema, true) else { return };
     let dialect = Dialect::Delimited(header);
 
@@ -20,7 +20,7 @@ fn read(format: Format, schema: &Schema, text: &[u8]) {
     }
 }
 
-fn write(format: Format, schema: &Schema, row: &[u8]) {
+fn write(format: FileFormat, schema: &Schema, row: &[u8]) {
     let writer = RowWriter { format, escape_formulas: false };
     let mut text = writer.header(schema);
     if writer.write(schema, row, &mut text).is_err() {
@@ -34,7 +34,7 @@ fn write(format: Format, schema: &Schema, row: &[u8]) {
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let Some((schema, text)) = records::split(input) else { return };
-    for format in [Format::Csv, Format::Tsv] {
+    for format in [FileFormat::Csv, FileFormat::Tsv] {
         // A file that may yet grow must not panic either.
         _ = Header::find(text, format, schema, false);
         read(format, schema, text);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use flow_formats::{Dialect, Format, RowWriter};
+use flow_formats::{Dialect, FileFormat, RowWriter};
 
 /// How the engine reads a raw row: by the rules for files, on all threads.
 #[derive(Clone)]
@@ -37,12 +37,12 @@ pub struct Encoder(#[doc(hidden)] pub RowWriter);
 impl Encoder {
     /// One JSON object, and a line break.
     pub fn json() -> Self {
-        Self(RowWriter { format: Format::JsonLines, escape_formulas: false })
+        Self(RowWriter { format: FileFormat::JsonLines, escape_formulas: false })
     }
 
     /// One YSON map as text, then `;` and a line break.
     pub fn yson() -> Self {
-        Self(RowWriter { format: Format::Yson, escape_formulas: false })
+        Self(RowWriter { format: FileFormat::Yson, escape_formulas: false })
     }
 
     /// A row with nothing after it.

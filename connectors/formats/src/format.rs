@@ -4,7 +4,7 @@ use super::compression::Compression;
 
 /// A file's format, which its extension gives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Format {
+pub enum FileFormat {
     JsonLines,
     /// Read also as an array, or with objects over several lines. Written as JSON Lines.
     Json,
@@ -14,7 +14,7 @@ pub enum Format {
     Text,
 }
 
-impl Format {
+impl FileFormat {
     /// Looks past compression, and the number or date that rotation appends, as in `access.log.1.gz`.
     pub fn of(path: &Path) -> Self {
         let name =

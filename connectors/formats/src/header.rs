@@ -7,7 +7,7 @@ use flow_core::wording::{excerpt, list};
 use flow_core::{Error, Result, bail};
 
 use super::delimited::split;
-use super::format::Format;
+use super::format::FileFormat;
 use super::framing::{Frame, delimited};
 use super::names::loose;
 use super::spelling::{has_decimal_comma, has_fractions};
@@ -66,11 +66,11 @@ impl Header {
     /// `None` if it may be yet to come, or if the text is blank.
     pub fn find(
         text: &[u8],
-        format: Format,
+        format: FileFormat,
         schema: &Schema,
         at_end: bool,
     ) -> Result<Option<(Self, usize)>> {
-        let delimiters: &[u8] = if format == Format::Tsv { b"\t,;|" } else { b",;\t|" };
+        let delimiters: &[u8] = if format == FileFormat::Tsv { b"\t,;|" } else { b",;\t|" };
 
         let mut start = 0;
         let mut nearest: Option<Candidate> = None;

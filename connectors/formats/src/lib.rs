@@ -33,7 +33,7 @@ mod writer;
 pub use column_parser::ColumnParser;
 pub use compression::{Compression, Member};
 pub use dialect::Dialect;
-pub use format::{Format, NO_PARQUET, is_parquet};
+pub use format::{FileFormat, NO_PARQUET, is_parquet};
 pub use framing::{BYTE_ORDER_MARK, Frame};
 pub use header::Header;
 pub use json_framing::begins_array;

@@ -6,13 +6,13 @@ use flow_core::row::{Cell, Cells};
 use flow_core::schema::{Column, Notation, ReadableRow, Schema, Type, Wire};
 use flow_core::{Result, bail, decimal, yson};
 
-use super::format::Format;
+use super::format::FileFormat;
 use super::framing::blank_length;
 
 /// Writes rows in one format. The same rows always give the same bytes.
 #[derive(Clone, Copy)]
 pub struct RowWriter {
-    pub format: Format,
+    pub format: FileFormat,
     /// Whether text that a spreadsheet would run as a formula gets a `'` before it.
     pub escape_formulas: bool,
 }
@@ -20,15 +20,15 @@ pub struct RowWriter {
 impl RowWriter {
     fn delimiter(self) -> Option<u8> {
         match self.format {
-            Format::Csv => Some(b','),
-            Format::Tsv => Some(b'\t'),
+            FileFormat::Csv => Some(b','),
+            FileFormat::Tsv => Some(b'\t'),
             _ => None,
         }
     }
 
     /// Refuses a schema that the format cannot hold.
     pub fn check(self, schema: &Schema) -> Result {
-        if self.format == Format::Text && schema.columns.len() != 1 {
+        if self.format == FileFormat::Text && schema.columns.len() != 1 {
             bail!(
                 "a text file holds one column, but the rows have {schema}; name the file .jsonl, .csv, .tsv or .yson"
             );
@@ -49,18 +49,18 @@ impl RowWriter {
 
     pub fn write(self, schema: &Schema, row: &[u8], out: &mut Vec<u8>) -> Result {
         match self.format {
-            Format::JsonLines | Format::Json => {
+            FileFormat::JsonLines | FileFormat::Json => {
                 serde_json::to_writer(&mut *out, &ReadableRow(schema, row))?
             }
-            Format::Yson => {
+            FileFormat::Yson => {
                 yson::append(out, &ReadableRow(schema, row).for_yson(), yson::Format::Line)?;
                 out.push(b';');
             }
-            Format::Text => {
+            FileFormat::Text => {
                 let line = self.text(&schema.columns[0], Cells::at(row, 0)?)?;
                 out.extend_from_slice(&line.unwrap_or_default());
             }
-            Format::Csv | Format::Tsv => {
+            FileFormat::Csv | FileFormat::Tsv => {
                 let mut record = Record::begin(self.delimiter().unwrap_or(b','), out);
                 for (column, cell) in schema.columns.iter().zip(Cells::new(row)?) {
                     let is_count =

@@ -3,13 +3,12 @@
 use std::ops::Range;
 
 use bytes::Bytes;
+use flow_connector_api::TimeCheck;
 use flow_core::schema::Schema;
 use flow_core::{Error, Result};
+use flow_formats::{BYTE_ORDER_MARK, Dialect, RowParser, begins_array};
 use serde::de::{Deserializer as _, SeqAccess, Visitor};
 use serde_json::value::RawValue;
-
-use flow_connector_api::TimeCheck;
-use flow_formats::{BYTE_ORDER_MARK, Dialect, RowParser, begins_array};
 
 /// JSON objects, one after another or in an array.
 pub struct Body {

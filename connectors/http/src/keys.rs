@@ -2,10 +2,9 @@
 
 use std::collections::VecDeque;
 
+use flow_connector_api::SourceBatch;
 use flow_core::Result;
 use foldhash::HashMap;
-
-use flow_connector_api::SourceBatch;
 
 const REMEMBERED: usize = 1_000_000;
 /// What their notes' keys begin with. A key's number follows, so that they are recalled oldest first.

@@ -5,7 +5,7 @@ use std::collections::btree_map::Entry;
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::sync::Arc;
 
-use flow_connector_api::lock;
+use flow_connector_api::{Source, TimeCheck, Url, lock};
 use flow_core::settings::Secret;
 use flow_core::{Result, bail};
 
@@ -13,7 +13,6 @@ use super::queue::Route;
 use super::server::Server;
 use super::source::HttpSource;
 use super::tls::{Acceptor, Identity};
-use flow_connector_api::{Source, TimeCheck, Url};
 
 #[derive(Default)]
 pub struct Listeners(BTreeMap<SocketAddr, (Option<Identity>, Arc<Server>)>);

@@ -3,13 +3,12 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use flow_connector_api::lock;
+use flow_connector_api::{ConnectorContext, TimeCheck, lock};
 use flow_core::settings::Secret;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
 use super::body::Body;
 use super::keys::KeyHash;
-use flow_connector_api::{ConnectorContext, TimeCheck};
 
 /// Requests are turned away while this much is received and not committed.
 const MOST_BYTES: usize = 64 << 20;

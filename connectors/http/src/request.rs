@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use axum::response::{IntoResponse, Response};
 use bytes::{Bytes, BytesMut};
-use flow_connector_api::bears;
+use flow_connector_api::{ConnectorContext, bears};
 use hyper::body::{Body as _, Incoming};
 use hyper::header::{self, HeaderName};
 use hyper::http::request::Parts;
@@ -19,7 +19,6 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::body::{BadBody, Body};
 use super::queue::{Outcome, Receipt, Route, Submission};
-use flow_connector_api::ConnectorContext;
 
 const MOST_BODY_BYTES: usize = 16 << 20;
 /// Checking a larger body would keep the server's thread from other clients.

@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use bytes::Bytes;
+use flow_connector_api::{ConnectorContext, Decoder, Progress, Source, SourceBatch};
 use flow_core::Result;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -14,7 +15,6 @@ use super::body::Body;
 use super::keys::{self, KeyHash, Keys};
 use super::queue::{Outcome, Receipt, Route, Submission};
 use super::server::Server;
-use flow_connector_api::{ConnectorContext, Decoder, Progress, Source, SourceBatch};
 
 /// Its position is the count of its rows, over all runs.
 const PARTITION: &str = "<http>";

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use flow_connector_api::{Encoder, Url};
 use flow_core::schema::Schema;
 use flow_core::settings::Secret;
 use flow_core::wording::choices;
@@ -10,7 +11,6 @@ use flow_core::{Result, bail};
 use super::cluster::Cluster;
 use super::sink::{Payload, SinkOptions};
 use super::source::{Field, Layout, SourceOptions, Start, Tombstones, ValueFormat};
-use flow_connector_api::{Encoder, Url};
 
 const FORMATS: [(&str, ValueFormat); 3] =
     [("json", ValueFormat::Json), ("yson", ValueFormat::Yson), ("raw", ValueFormat::Raw)];

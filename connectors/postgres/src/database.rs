@@ -3,6 +3,8 @@
 use std::error::Error as _;
 use std::time::Duration;
 
+use flow_connector_api::Url;
+use flow_connector_api::url::decoded;
 use flow_core::error::Place;
 use flow_core::wording::choices;
 use flow_core::{Error, ErrorKind, Result, bail};
@@ -10,9 +12,6 @@ use openssl::ssl::{SslConnector, SslFiletype, SslMethod, SslVerifyMode};
 use postgres::config::SslMode;
 use postgres::{Client, Config};
 use postgres_openssl::MakeTlsConnector;
-
-use flow_connector_api::Url;
-use flow_connector_api::url::decoded;
 
 /// The options that any of our URLs takes. Each has libpq's variable: `PG` and its name.
 pub const OPTIONS: [&str; 5] = ["host", "sslmode", "sslrootcert", "sslcert", "sslkey"];

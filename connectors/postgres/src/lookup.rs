@@ -6,7 +6,8 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use flow_connector_api::lock;
+use flow_connector_api::server::await_server;
+use flow_connector_api::{ConnectorContext, Decoder, Progress, Source, SourceBatch, Url, lock};
 use flow_core::error::Place;
 use flow_core::schema::{Column, Type};
 use flow_core::time::parse_duration;
@@ -18,8 +19,6 @@ use super::catalog::{Table, TableColumn};
 use super::columns::SqlType;
 use super::database::{self, Database, classify};
 use super::table_name::{TableName, quoted};
-use flow_connector_api::server::await_server;
-use flow_connector_api::{ConnectorContext, Decoder, Progress, Source, SourceBatch, Url};
 
 /// The first read is made at the start. Later ones are made on a thread of their own, so that a slow
 /// or absent server holds nothing up.

@@ -1,12 +1,12 @@
 //! A sink's mark, in the table `flow_progress` beside its own.
 
+use flow_connector_api::server::Mark;
 use flow_core::Result;
 use postgres::{Row, Transaction};
 
 use super::catalog::Table;
 use super::database::classify;
 use super::table_name::TableName;
-use flow_connector_api::server::Mark;
 
 const NAME: &str = "flow_progress";
 const COLUMNS: &str = "table_name text, sink text, folder_id text, run_id text, next_sequence bigint, \

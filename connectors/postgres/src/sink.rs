@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use flow_connector_api::server::{Ledger, await_server, endless_retries};
+use flow_connector_api::{ConnectorContext, Override, Sink, SinkBatch, Url};
 use flow_core::error::Place;
 use flow_core::retry::RetryPolicy;
 use flow_core::schema::Schema;
@@ -15,8 +17,6 @@ use super::database::{self, Database, classify};
 use super::progress::{Progress, lock_creation};
 use super::table_name::TableName;
 use super::target::{self, Target};
-use flow_connector_api::server::{Ledger, await_server, endless_retries};
-use flow_connector_api::{ConnectorContext, Override, Sink, SinkBatch, Url};
 
 /// A large epoch is cut into transactions of this size, which bounds memory and the wait at a stop.
 const TRANSACTION_BYTES: usize = 8 << 20;

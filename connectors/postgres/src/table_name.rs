@@ -2,9 +2,8 @@
 
 use std::fmt;
 
-use flow_core::{Result, bail};
-
 use flow_connector_api::Url;
+use flow_core::{Result, bail};
 
 /// PostgreSQL cuts a longer name short, in silence.
 const MOST_BYTES: usize = 63;

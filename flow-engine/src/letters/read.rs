@@ -13,7 +13,7 @@ use flow_core::time::Timestamp;
 use flow_core::yson::{self, Yson};
 use flow_core::{Result, bail};
 use flow_files::FileSource;
-use flow_formats::{Format, RowParser, unescape_formula};
+use flow_formats::{FileFormat, RowParser, unescape_formula};
 use flow_macros::FlowType;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
@@ -144,7 +144,10 @@ impl Unreplayed {
             let parsed = drained.batch.parse(drained.index, &mut parser, &mut row);
             let either = parsed.and_then(|()| binding.decode::<Either>(&row));
             let mut either = either.at(|| format!("{location}: this is no dead letter"))?;
-            if matches!(Format::of(Path::new(&location.file)), Format::Csv | Format::Tsv) {
+            if matches!(
+                FileFormat::of(Path::new(&location.file)),
+                FileFormat::Csv | FileFormat::Tsv
+            ) {
                 for text in either.row.iter_mut().chain(&mut either.header) {
                     *text = unescape_formula(text).to_vec();
                 }

@@ -10,7 +10,7 @@ use flow_core::seam::Role;
 use flow_core::wording::choices;
 use flow_core::yson::Yson;
 use flow_core::{Result, bail};
-use flow_formats::{Dialect, Format, Header as FileHeader, RowParser};
+use flow_formats::{Dialect, FileFormat, Header as FileHeader, RowParser};
 
 use super::letter::Letter;
 use super::read::Posted;
@@ -127,12 +127,12 @@ fn partition_of(node: &Node, letter: &Letter) -> Result<Vec<u8>> {
 }
 
 fn dialect_of(letter: &Letter, schema: &Schema) -> Result<Dialect> {
-    let format = Format::of(Path::new(letter.file.as_deref().unwrap_or_default()));
+    let format = FileFormat::of(Path::new(letter.file.as_deref().unwrap_or_default()));
     let row = letter.row.as_deref().unwrap_or_default();
     let is_json =
         || row.starts_with(b"{") && serde_json::from_slice::<serde::de::IgnoredAny>(row).is_ok();
     match (&letter.header, format) {
-        (_, Format::Text) => Dialect::text(schema),
+        (_, FileFormat::Text) => Dialect::text(schema),
         _ if is_json() => Ok(Dialect::JsonMessage),
         (Some(header), _) => {
             // The row is the sample that tells how numbers are written.
@@ -140,12 +140,12 @@ fn dialect_of(letter: &Letter, schema: &Schema) -> Result<Dialect> {
                 FileHeader::find(&[header, &b"\n"[..], row].concat(), format, schema, true)?;
             Ok(Dialect::Delimited(found.ok_or("its `header` is empty")?.0))
         }
-        (None, Format::Csv | Format::Tsv) => {
+        (None, FileFormat::Csv | FileFormat::Tsv) => {
             bail!(
                 "its `row` cannot be read without its file's header; add that as `header`, or write the row as JSON"
             )
         }
-        (None, Format::Yson) => Ok(Dialect::Yson),
+        (None, FileFormat::Yson) => Ok(Dialect::Yson),
         _ if flow_core::yson::from_slice::<flow_core::yson::Map>(row).is_ok() => Ok(Dialect::Yson),
         _ => Ok(Dialect::JsonMessage),
     }

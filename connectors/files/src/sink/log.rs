@@ -5,15 +5,12 @@ use std::io;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::PathBuf;
 
-use flow_connector_api::disk;
+use flow_connector_api::{Encoder, Sink, SinkBatch, disk};
 use flow_core::Result;
 use flow_core::error::Place;
 
 use super::output_file::{cannot_write, folder_of};
 use super::pipe::render;
-use flow_connector_api::Encoder;
-use flow_connector_api::Sink;
-use flow_connector_api::SinkBatch;
 
 /// Each row is written once through kills, unless the file is also changed between two runs.
 pub struct LogSink {

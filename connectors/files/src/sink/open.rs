@@ -4,9 +4,11 @@ use std::io::Read;
 use std::path::Path;
 use std::{fs, io};
 
+use flow_connector_api::{Encoder, Sink};
 use flow_core::Result;
 use flow_core::error::Place;
 use flow_core::schema::Schema;
+use flow_formats::{Compression, FileFormat, RowWriter, is_parquet};
 
 use super::packed::PackedSink;
 use super::part_format::PartFormat;
@@ -14,9 +16,6 @@ use super::pipe::PipeSink;
 use super::plain::FileSink;
 use super::rolling::{Roll, RollingSink};
 use super::template::Template;
-use flow_connector_api::Encoder;
-use flow_connector_api::Sink;
-use flow_formats::{Compression, Format, RowWriter, is_parquet};
 
 #[derive(Clone, Copy)]
 pub struct OutputOptions {
@@ -32,7 +31,8 @@ pub fn open_sink(path: &Path, schema: &Schema, options: OutputOptions) -> Result
         return open_parquet(path, template, schema, options.roll).at(|| path.display());
     }
 
-    let writer = RowWriter { format: Format::of(&name), escape_formulas: options.escape_formulas };
+    let writer =
+        RowWriter { format: FileFormat::of(&name), escape_formulas: options.escape_formulas };
     writer.check(schema).at(|| path.display())?;
     let compression = Compression::of(&name);
     if let Some(compression) = compression {
@@ -55,7 +55,7 @@ pub fn open_sink(path: &Path, schema: &Schema, options: OutputOptions) -> Result
 
 /// Whether `path` is a CSV or TSV file whose header is that of `schema`.
 pub fn has_columns(path: &Path, schema: &Schema) -> bool {
-    let header = RowWriter { format: Format::of(path), escape_formulas: false }.header(schema);
+    let header = RowWriter { format: FileFormat::of(path), escape_formulas: false }.header(schema);
     let mut top = vec![0; header.len()];
     let mut read = || fs::File::open(path)?.read_exact(&mut top);
     !header.is_empty() && !is_stream(path) && read().is_ok() && top == header

@@ -7,17 +7,14 @@ use std::io::{self, BufReader, Cursor, Read, Seek, SeekFrom};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
+use flow_connector_api::{ConnectorContext, Encoder, Sink, SinkBatch};
 use flow_core::Result;
 use flow_core::error::Place;
 use flow_core::retry::RetryPolicy;
+use flow_formats::{Compression, Member};
 
 use super::output_file::{OutputFile, changed, other_columns};
 use super::pipe::render;
-use flow_connector_api::ConnectorContext;
-use flow_connector_api::Encoder;
-use flow_connector_api::Sink;
-use flow_connector_api::SinkBatch;
-use flow_formats::{Compression, Member};
 
 /// A member ends with its epoch, or once it has this much text.
 const MEMBER_BYTES: usize = 4 << 20;

@@ -3,15 +3,15 @@
 use std::fs::File;
 use std::io::BufReader;
 
+use flow_connector_api::SinkBatch;
 use flow_core::Result;
 use flow_core::schema::Schema;
-
-#[cfg(feature = "parquet")]
-use super::staged_rows;
-use flow_connector_api::SinkBatch;
 #[cfg(feature = "parquet")]
 use flow_formats::parquet::check_rows;
 use flow_formats::{Compression, RowWriter};
+
+#[cfg(feature = "parquet")]
+use super::staged_rows;
 
 #[derive(Clone, Copy)]
 pub enum PartFormat {

@@ -4,15 +4,13 @@ use std::fs::File;
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
+use flow_connector_api::{Encoder, Sink, SinkBatch};
 use flow_core::Result;
 use flow_core::error::Place;
 use flow_core::retry::RetryPolicy;
+use flow_formats::Compression;
 
 use super::ledger::Ledger;
-use flow_connector_api::Encoder;
-use flow_connector_api::Sink;
-use flow_connector_api::SinkBatch;
-use flow_formats::Compression;
 
 /// The reader of our output has gone, which ends a run without being its failure.
 #[derive(Debug)]

@@ -3,15 +3,12 @@
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
+use flow_connector_api::{ConnectorContext, Encoder, Sink, SinkBatch};
 use flow_core::Result;
 use flow_core::retry::RetryPolicy;
 
 use super::output_file::{OutputFile, other_columns};
 use super::pipe::render;
-use flow_connector_api::ConnectorContext;
-use flow_connector_api::Encoder;
-use flow_connector_api::Sink;
-use flow_connector_api::SinkBatch;
 
 pub struct FileSink {
     file: OutputFile,

@@ -8,21 +8,18 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use flow_connector_api::disk;
+use flow_connector_api::{ConnectorContext, Sink, SinkBatch, disk};
 use flow_core::error::Place;
 use flow_core::retry::RetryPolicy;
 use flow_core::schema::Schema;
 use flow_core::{Result, bail};
+use flow_formats::parquet::{ParquetFile, check_rows};
 
 use super::claim::{check_unclaimed, claim};
 use super::ledger::{Ledger, PartId};
 use super::output_file::{cannot_write, changed, folder_of, not_ours, other_columns};
 use super::staged_rows;
 use super::staging::Staging;
-use flow_connector_api::ConnectorContext;
-use flow_connector_api::Sink;
-use flow_connector_api::SinkBatch;
-use flow_formats::parquet::{ParquetFile, check_rows};
 
 /// The footer's key for who wrote the file, and of how many parts.
 const ORIGIN: &str = "flow.origin";

@@ -8,6 +8,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
+use flow_connector_api::{ConnectorContext, Sink, SinkBatch};
 use flow_core::error::Place;
 use flow_core::retry::RetryPolicy;
 use flow_core::schema::Schema;
@@ -21,9 +22,6 @@ use super::output_file::{cannot_write, folder_of};
 use super::part_format::PartFormat;
 use super::staging::{Staging, make_folder};
 use super::template::{Day, Template, day_of};
-use flow_connector_api::ConnectorContext;
-use flow_connector_api::Sink;
-use flow_connector_api::SinkBatch;
 
 /// Rows of all days wait in memory up to this, so that each file is opened for many.
 const BUFFERED_BYTES: usize = 8 << 20;

@@ -5,7 +5,6 @@ use std::io::{BufRead, BufReader, Read};
 
 use flow_core::schema::Schema;
 use flow_core::{Result, bail, yson};
-
 use flow_formats::parquet::{ParquetWriter, check_schema};
 
 pub fn header(schema: &Schema) -> Result<Vec<u8>> {

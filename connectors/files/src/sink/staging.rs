@@ -9,7 +9,7 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
-use flow_connector_api::disk;
+use flow_connector_api::{ConnectorContext, disk};
 use flow_core::error::Place;
 use flow_core::{Error, Result};
 use xxhash_rust::xxh3::xxh3_64;
@@ -17,7 +17,6 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::ledger::{Ledger, Part, PartId};
 use super::output_file::cannot_write;
 use super::template::Day;
-use flow_connector_api::ConnectorContext;
 
 const DURABLE: &str = ".flow-parts-";
 /// Without a data folder nothing can finish a killed run's parts, so the next run removes them.

@@ -5,9 +5,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use flow_connector_api::{
+    ConnectorContext, PartitionKind, Peeked, Progress, Rest, Source, SourceBatch,
+};
 use flow_core::error::Place;
 use flow_core::schema::Schema;
 use flow_core::{Result, bail};
+use flow_formats::{Compression, FileFormat};
 
 use super::find::Input;
 use super::identify::Answers;
@@ -16,11 +20,6 @@ use super::mark::shown;
 use super::probe::Probe;
 use super::read::{LastRow, Request, Stop, Text, TextReader, pipe};
 use super::tracked::Whereabouts;
-use flow_connector_api::ConnectorContext;
-use flow_connector_api::SourceBatch;
-use flow_connector_api::{PartitionKind, Peeked, Rest};
-use flow_connector_api::{Progress, Source};
-use flow_formats::{Compression, Format};
 
 /// How many files are kept open, and how many of those that are costly to open again.
 const MOST_OPEN: usize = 64;
@@ -205,7 +204,7 @@ impl Source for FileSource {
             };
             self.pipes.insert(
                 format!("<{name}>"),
-                (name.into(), TextReader::new(text, Format::of(path))),
+                (name.into(), TextReader::new(text, FileFormat::of(path))),
             );
         }
         self.files = Some(Files {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use flow_core::Result;
+use flow_formats::{Compression, FileFormat};
 
 use super::find::{Found, Input, Role, Stat, is_same_log, list, live_path, name_of, nanoseconds};
 use super::identify::{Answers, Doubts, Fate, Identified, Look, identify};
@@ -15,7 +16,6 @@ use super::mark::{Mark, shown};
 use super::probe::Probe;
 use super::tracked::{Tracked, Whereabouts};
 use crate::position::Position;
-use flow_formats::{Compression, Format};
 
 /// How many files that are gone are remembered, in case they come back.
 const MOST_GONE: usize = 1000;
@@ -285,6 +285,6 @@ impl Tracked {
                 && path.parent() == found.path.parent()
                 && is_same_log(path, &found.path)
         };
-        (has_inode || is_packed_now()) && self.format == Format::of(&found.path)
+        (has_inode || is_packed_now()) && self.format == FileFormat::of(&found.path)
     }
 }

@@ -3,10 +3,11 @@
 use std::collections::HashSet;
 use std::path::Path;
 
+use flow_formats::{Compression, is_parquet};
+
 use super::find::{Input, Role};
 use super::known::first_path;
 use super::tracked::{Tracked, Whereabouts};
-use flow_formats::{Compression, is_parquet};
 
 /// What a file is to the log that it may be a part of.
 #[derive(Clone, Copy, Default)]

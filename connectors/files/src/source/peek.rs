@@ -2,15 +2,14 @@
 
 use std::sync::Arc;
 
+use flow_connector_api::{Peeked, Rest, SourceBatch};
 use flow_core::Result;
+use flow_formats::FileFormat;
 
 use super::find::{Found, Stat};
 use super::mark::Mark;
 use super::probe::Probe;
 use super::read::{Content, LastRow, Request, Stop, has_changed};
-use flow_connector_api::SourceBatch;
-use flow_connector_api::{Peeked, Rest};
-use flow_formats::Format;
 
 pub struct Peeker {
     mark: Mark,
@@ -26,7 +25,7 @@ pub struct Peeker {
 pub struct Target<'a> {
     pub probe: &'a Probe,
     pub found: &'a Found,
-    pub format: Format,
+    pub format: FileFormat,
     pub last_row: LastRow,
 }
 

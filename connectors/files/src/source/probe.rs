@@ -5,17 +5,15 @@ use std::io::{self, BufRead, BufReader, ErrorKind, Read};
 use std::sync::Arc;
 use std::time::Duration;
 
+use flow_connector_api::{ConnectorContext, Override, RawRows, SourceBatch};
 use flow_core::schema::Schema;
+use flow_formats::{Compression, FileFormat};
 
 use super::find::{Found, Stat};
 use super::mark::{Mark, shown};
 use super::read::{Content, LastRow, Request, Stop, Text, TextReader, Watched, has_changed};
 use crate::cursor::Cursor;
 use crate::position::Position;
-use flow_connector_api::ConnectorContext;
-use flow_connector_api::Override;
-use flow_connector_api::{RawRows, SourceBatch};
-use flow_formats::{Compression, Format};
 
 /// How long after its last write the end of a rotated log, or of a cut file, is waited for.
 pub const PATIENCE: Duration = Duration::from_secs(60);
@@ -47,7 +45,7 @@ fn at<T>(found: &Found, result: io::Result<T>) -> io::Result<T> {
 fn content_of(
     file: Watched,
     found: &Found,
-    format: Format,
+    format: FileFormat,
     mark: &Mark,
 ) -> io::Result<Option<Content>> {
     let content = match found.is_parquet() {
@@ -84,7 +82,7 @@ impl Probe {
     pub fn content(
         &self,
         found: &Found,
-        format: Format,
+        format: FileFormat,
         mark: &Mark,
     ) -> io::Result<Option<Content>> {
         content_of(self.open(found)?, found, format, mark)
@@ -94,7 +92,7 @@ impl Probe {
     pub fn unchecked_content(
         &self,
         found: &Found,
-        format: Format,
+        format: FileFormat,
         mark: &Mark,
     ) -> io::Result<Option<Content>> {
         content_of(self.open(found)?.unchecked(), found, format, mark)
@@ -105,7 +103,12 @@ impl Probe {
     }
 
     /// The mark's position in the file, if that begins with what was read.
-    pub fn find(&self, found: &Found, format: Format, mark: &Mark) -> io::Result<Option<Position>> {
+    pub fn find(
+        &self,
+        found: &Found,
+        format: FileFormat,
+        mark: &Mark,
+    ) -> io::Result<Option<Position>> {
         if found.is_packed() {
             let cursor = at(found, Cursor::walk(self.text(found)?, mark.position))?;
             return Ok(cursor.map(|cursor| cursor.sealed(None)));
@@ -135,7 +138,7 @@ impl Probe {
         }
     }
 
-    pub fn likeness(&self, found: &Found, format: Format, mark: &Mark) -> io::Result<Likeness> {
+    pub fn likeness(&self, found: &Found, format: FileFormat, mark: &Mark) -> io::Result<Likeness> {
         if found.is_parquet() {
             return self.likeness_of_parquet(found, mark);
         }

@@ -3,14 +3,14 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
+use flow_connector_api::positions::{Described, Target};
+use flow_connector_api::{RunFacts, drain};
 use flow_core::schema::Schema;
 use flow_core::{Result, bail};
 
 use super::file_source::FileSource;
 use super::known::first_path;
 use super::mark::{Mark, Notes, shown};
-use flow_connector_api::positions::{Described, Target};
-use flow_connector_api::{RunFacts, drain};
 
 /// `None` if the partition is no file.
 fn mark_of(partition: &str, position: Option<&[u8]>) -> Option<Mark> {

@@ -5,7 +5,9 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use flow_connector_api::{FileFacts, Peeked, Progress, Rest, SourceBatch};
 use flow_core::{Error, Result};
+use flow_formats::FileFormat;
 
 use super::find::{Found, Role, Stat, live_name, name_of};
 use super::logs::LogRole;
@@ -14,10 +16,6 @@ use super::peek::{Peeker, Target};
 use super::probe::{PATIENCE, Probe};
 use super::read::{Content, LastRow, Request, Stop, has_changed};
 use crate::position::Position;
-use flow_connector_api::Progress;
-use flow_connector_api::SourceBatch;
-use flow_connector_api::{FileFacts, Peeked, Rest};
-use flow_formats::Format;
 
 /// How long a writer may go on with a file that no input has any more.
 const GRACE: Duration = Duration::from_secs(2);
@@ -28,7 +26,7 @@ const QUIET: Duration = Duration::from_secs(10);
 
 pub struct Tracked {
     pub id: Arc<str>,
-    pub format: Format,
+    pub format: FileFormat,
     /// As of the last read, which is ahead of the last commit.
     pub mark: Mark,
     pub whereabouts: Whereabouts,
@@ -68,7 +66,7 @@ impl Tracked {
     pub fn new(id: Arc<str>, first_path: &Path, mark: Mark) -> Self {
         Self {
             id,
-            format: Format::of(first_path),
+            format: FileFormat::of(first_path),
             rest: mark.notes.stat.filter(|_| mark.notes.is_read).map(|stat| (stat, Stop::End)),
             mark,
             whereabouts: Whereabouts::Outside,

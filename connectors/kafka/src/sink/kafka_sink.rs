@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use flow_connector_api::server::{Ledger, await_server, endless_retries};
+use flow_connector_api::{ConnectorContext, Override, Sink, SinkBatch};
 use flow_core::error::Place;
 use flow_core::retry::RetryPolicy;
 use flow_core::{Result, bail};
@@ -13,8 +15,6 @@ use super::progress::ProgressTopic;
 use super::record::{Payload, Record};
 use super::transaction::Transactions;
 use crate::cluster::{Cluster, expect_topic, find_topic};
-use flow_connector_api::server::{Ledger, await_server, endless_retries};
-use flow_connector_api::{ConnectorContext, Override, Sink, SinkBatch};
 
 /// A large epoch is cut into transactions of this age, well within the brokers' limit.
 const TRANSACTION_TIME: Duration = Duration::from_secs(10);

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use flow_connector_api::server::Mark;
 use flow_core::Result;
 use flow_core::error::Place;
 use rdkafka::consumer::Consumer as _;
@@ -10,7 +11,6 @@ use rdkafka::{Message, Offset, TopicPartitionList};
 
 use crate::cluster::{Cluster, Consumer, REQUEST_TIME, explain, offsets};
 use crate::errors::classify;
-use flow_connector_api::server::Mark;
 
 /// How many offsets before the end the search begins. It goes further back each time it finds none.
 const FIRST_REACH: i64 = 64;

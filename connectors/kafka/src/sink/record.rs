@@ -2,13 +2,13 @@
 
 use std::borrow::Cow;
 
+use flow_connector_api::Encoder;
 use flow_core::row::Cells;
 use flow_core::schema::Schema;
 use flow_core::{Result, bail};
+use flow_formats::{FileFormat, RowWriter};
 
 use super::admin::Limits;
-use flow_connector_api::Encoder;
-use flow_formats::{Format, RowWriter};
 
 /// What a record and a batch of one take beside the key and the value, with room for a header.
 const FRAMING_BYTES: usize = 256;
@@ -29,7 +29,7 @@ fn cell<'r>(schema: &Schema, row: &'r [u8], column: &str) -> Result<Option<Cow<'
     let Some(index) = schema.position(column) else {
         bail!("it was committed with no column `{column}`");
     };
-    let writer = RowWriter { format: Format::Text, escape_formulas: false };
+    let writer = RowWriter { format: FileFormat::Text, escape_formulas: false };
     writer.text(&schema.columns[index], Cells::at(row, index)?)
 }
 

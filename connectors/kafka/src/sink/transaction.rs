@@ -4,13 +4,13 @@
 
 use std::time::{Duration, Instant};
 
+use flow_connector_api::ConnectorContext;
 use flow_core::{Error, Result};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer, PurgeConfig};
 
 use crate::cluster::{Cluster, Properties};
 use crate::errors::{Events, code_of};
-use flow_connector_api::ConnectorContext;
 
 /// How long nothing may move before an attempt fails, and how long once the run is to stop.
 const PATIENCE: Duration = Duration::from_secs(10);

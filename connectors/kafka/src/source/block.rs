@@ -3,13 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use flow_connector_api::{Decoder, RawRows, SourceBatch};
 use flow_core::Result;
 use rdkafka::Message;
 use rdkafka::message::BorrowedMessage;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
-
-use flow_connector_api::{Decoder, RawRows, SourceBatch};
 
 /// Where a partition is read from next.
 #[derive(Clone, Copy, Serialize, Deserialize)]

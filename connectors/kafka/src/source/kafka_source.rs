@@ -4,6 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
+use flow_connector_api::positions::EARLIEST;
+use flow_connector_api::server::await_server;
+use flow_connector_api::{
+    ConnectorContext, Override, PartitionKind, Progress, Source, SourceBatch,
+};
 use flow_core::error::Place;
 use flow_core::{ErrorKind, Result, bail};
 use rdkafka::consumer::Consumer as _;
@@ -16,11 +21,6 @@ use super::partition::{Gap, Partition, Stop, Tombstones};
 use super::transactions::await_open_transactions;
 use super::watcher::{Observer, View, Watcher};
 use crate::cluster::{Cluster, Consumer, REQUEST_TIME, explain};
-use flow_connector_api::positions::EARLIEST;
-use flow_connector_api::server::await_server;
-use flow_connector_api::{
-    ConnectorContext, Override, PartitionKind, Progress, Source, SourceBatch,
-};
 
 /// For the backlog, until records have been seen.
 const GUESSED_RECORD_BYTES: u64 = 100;

@@ -1,16 +1,15 @@
 //! Which part of a record each column takes.
 
+use flow_connector_api::Decoder;
 use flow_core::error::Place;
 use flow_core::record::{Encoder, FlowType};
 use flow_core::row::{Cell, Cells, begin_row, write_cell};
 use flow_core::schema::{Column, Notation, Schema, Type};
 use flow_core::yson::{Map, Yson};
 use flow_core::{Result, jiff};
+use flow_formats::{Dialect, RowParser, write_column};
 use rdkafka::Message;
 use rdkafka::message::{BorrowedMessage, Headers};
-
-use flow_connector_api::Decoder;
-use flow_formats::{Dialect, RowParser, write_column};
 
 #[derive(Clone, Copy)]
 pub enum ValueFormat {

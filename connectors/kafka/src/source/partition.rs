@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use flow_connector_api::SourceBatch;
 use flow_core::{Error, Result};
+use flow_formats::RowParser;
 use rdkafka::Message;
 use rdkafka::consumer::base_consumer::PartitionQueue;
 use rdkafka::error::KafkaError;
@@ -12,8 +14,6 @@ use rdkafka::message::BorrowedMessage;
 use super::block::{Block, Position, Witness};
 use super::layout::Layout;
 use crate::errors::{Events, classify};
-use flow_connector_api::SourceBatch;
-use flow_formats::RowParser;
 
 /// How long a read waits for records that are known to be there. A pause would move the watermark
 /// at a place that depends on timing.

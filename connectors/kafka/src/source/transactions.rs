@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
+use flow_connector_api::ConnectorContext;
+use flow_connector_api::server::{Stopped, await_server};
 use flow_core::Result;
 
 use super::watcher::{Observer, View};
-use flow_connector_api::ConnectorContext;
-use flow_connector_api::server::{Stopped, await_server};
 
 const POLL: Duration = Duration::from_millis(100);
 

@@ -7,14 +7,13 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use flow_connector_api::lock;
+use flow_connector_api::{ConnectorContext, lock};
 use flow_core::{Error, ErrorKind, Result};
 use rdkafka::consumer::{CommitMode, Consumer as _};
 use rdkafka::error::KafkaResult;
 use rdkafka::{Offset, TopicPartitionList};
 
 use crate::cluster::{Consumer, expect_topic, offsets, serve_events};
-use flow_connector_api::ConnectorContext;
 
 const PERIOD: Duration = Duration::from_secs(1);
 /// How long the end of a run waits for the group to take its last offsets.

@@ -7,11 +7,11 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use flow_core::Result;
+use flow_formats::{Compression, is_parquet};
 
 use super::inputs::{Input, Role};
 use super::rotation;
 use super::stat::Stat;
-use flow_formats::{Compression, is_parquet};
 
 #[derive(Clone, PartialEq)]
 pub struct Found {

@@ -4,9 +4,8 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use flow_core::Result;
-
 use flow_connector_api::Override;
+use flow_core::Result;
 
 /// What a file in doubt is taken for.
 #[derive(Clone, Copy, PartialEq)]

@@ -3,9 +3,10 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use flow_formats::Compression;
+
 use crate::source::find::{Found, Input, Role, Stat, is_same_log, live_path, name_of};
 use crate::source::mark::Mark;
-use flow_formats::Compression;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kin {

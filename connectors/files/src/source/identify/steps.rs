@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use flow_core::Result;
+use flow_formats::FileFormat;
 
 use super::doubts::{Doubt, Doubts, Verdict};
 use super::fate::{Fate, Identified};
@@ -17,7 +18,6 @@ use crate::source::find::{Found, Identity, Input, Role, files_in, is_same_log, n
 use crate::source::mark::shown;
 use crate::source::probe::{Likeness, Probe};
 use crate::source::tracked::Tracked;
-use flow_formats::Format;
 
 /// How much of a copy is compared while it is still being written.
 const SAMPLE: u64 = 64 << 10;
@@ -163,7 +163,7 @@ impl<'a> Identifier<'a> {
         }
         // What has come to be in an archive may have been read elsewhere.
         let is_same = is_unchanged || mark.path() == found.path && !found.is_archive();
-        Ok((is_same && *format == Format::of(&found.path)).then_some(mark.position))
+        Ok((is_same && *format == FileFormat::of(&found.path)).then_some(mark.position))
     }
 
     /// The live log that a rotated part may have been copied from.

@@ -1,11 +1,11 @@
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
+use flow_connector_api::{Decoder, RawRows};
+
 use crate::cursor::Cursor;
 use crate::position::{Stamp, line_breaks};
 use crate::source::mark::{Mark, Notes};
-use flow_connector_api::Decoder;
-use flow_connector_api::RawRows;
 
 /// A stretch of a file, cut into records but not parsed, so that all threads can share that work.
 pub struct TextBlock {

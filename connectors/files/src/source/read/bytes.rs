@@ -7,11 +7,10 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use flow_connector_api::lock;
+use flow_connector_api::{ConnectorContext, lock};
+use flow_formats::Compression;
 
 use super::unpack::{Fork, Unpacked};
-use flow_connector_api::ConnectorContext;
-use flow_formats::Compression;
 
 pub type Text = Box<dyn Read + Send>;
 

@@ -2,7 +2,9 @@
 
 use std::io;
 
+use flow_connector_api::SourceBatch;
 use flow_core::Result;
+use flow_formats::FileFormat;
 
 use super::bytes::Watched;
 #[cfg(feature = "parquet")]
@@ -11,8 +13,6 @@ use super::request::{LastRow, Request, Stop};
 use super::text::TextReader;
 use crate::position::{Position, Stamp};
 use crate::source::mark::{Mark, Notes};
-use flow_connector_api::SourceBatch;
-use flow_formats::Format;
 
 pub struct Content {
     pub file: Watched,
@@ -27,7 +27,7 @@ enum Rows {
 
 impl Content {
     /// `None` if the file does not begin with what was read up to the mark.
-    pub fn of_text(file: Watched, format: Format, mark: &Mark) -> io::Result<Option<Self>> {
+    pub fn of_text(file: Watched, format: FileFormat, mark: &Mark) -> io::Result<Option<Self>> {
         let reader = TextReader::resume(&file, format, mark)?;
         Ok(reader.map(|reader| Self { file, rows: Rows::Text(Box::new(reader)) }))
     }

@@ -3,18 +3,17 @@
 use std::io::{self, BufReader, ErrorKind};
 use std::sync::Arc;
 
+use flow_connector_api::{Decoder, RawRows, SourceBatch};
 use flow_core::error::Place;
 use flow_core::{Result, bail};
+use flow_formats::Dialect;
+use flow_formats::parquet::{EncodedRows, ParquetFile, ParquetReader};
 
 use super::bytes::{Watched, has_changed};
 use super::request::{Request, Stop};
 use crate::cursor::Cursor;
 use crate::position::{Position, Stamp};
 use crate::source::mark::{Mark, Notes};
-use flow_connector_api::Decoder;
-use flow_connector_api::{RawRows, SourceBatch};
-use flow_formats::Dialect;
-use flow_formats::parquet::{EncodedRows, ParquetFile, ParquetReader};
 
 pub struct ParquetRows {
     /// At the file's end, once a row has been read.

@@ -5,10 +5,14 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::{Arc, OnceLock};
 
+use flow_connector_api::{Decoder, SourceBatch};
 use flow_core::error::Place;
 use flow_core::row::MAX_ROW_BYTES;
 use flow_core::schema::Schema;
 use flow_core::{Result, bail};
+use flow_formats::{
+    BYTE_ORDER_MARK, Dialect, FileFormat, Frame, Header, begins_array, check_is_text,
+};
 use serde::de::IgnoredAny;
 
 use super::block::TextBlock;
@@ -16,9 +20,6 @@ use super::bytes::{Text, Watched};
 use super::request::{LastRow, Request, Stop};
 use crate::cursor::Cursor;
 use crate::source::mark::{Mark, Notes};
-use flow_connector_api::Decoder;
-use flow_connector_api::SourceBatch;
-use flow_formats::{BYTE_ORDER_MARK, Dialect, Format, Frame, Header, begins_array, check_is_text};
 
 const BLOCK: usize = 64 << 10;
 /// How much of a file's top is kept on resuming, to find its header in.
@@ -30,7 +31,7 @@ const LONGEST: usize = 4 * MAX_ROW_BYTES;
 
 pub struct TextReader {
     text: Text,
-    format: Format,
+    format: FileFormat,
     decoder: Option<Decoder>,
     /// What lies before the cursor, until the dialect is known.
     top: Vec<u8>,
@@ -61,7 +62,7 @@ enum Rest {
 }
 
 impl TextReader {
-    pub fn new(text: Text, format: Format) -> Self {
+    pub fn new(text: Text, format: FileFormat) -> Self {
         Self {
             text,
             format,
@@ -74,11 +75,11 @@ impl TextReader {
     }
 
     /// Goes to the mark. `None` if the text before it is not what it was.
-    pub fn resume(file: &Watched, format: Format, mark: &Mark) -> io::Result<Option<Self>> {
+    pub fn resume(file: &Watched, format: FileFormat, mark: &Mark) -> io::Result<Option<Self>> {
         let position = mark.position;
         let top_length = match format {
-            Format::Csv | Format::Tsv => position.offset.min(TOP),
-            Format::Json => position.offset.min(BLOCK as u64),
+            FileFormat::Csv | FileFormat::Tsv => position.offset.min(TOP),
+            FileFormat::Json => position.offset.min(BLOCK as u64),
             _ => 0,
         };
         let mut first = [0; BYTE_ORDER_MARK.len()];
@@ -109,8 +110,8 @@ impl TextReader {
         };
         let standing = match format {
             _ if mark.notes.is_in_long_line => Standing::RestOfLongLine,
-            Format::Json if mark.notes.is_copy => Standing::PastArray,
-            Format::Json | Format::Yson => Standing::Anything,
+            FileFormat::Json if mark.notes.is_copy => Standing::PastArray,
+            FileFormat::Json | FileFormat::Yson => Standing::Anything,
             _ if cursor.is_mid_line() => Standing::LineBreak,
             _ => Standing::Anything,
         };
@@ -193,20 +194,20 @@ impl TextReader {
         let text = if resumed { &self.top } else { &self.pending };
         // The rows that an earlier run sampled may lie past the cursor.
         let is_sampling =
-            matches!(self.format, Format::Csv | Format::Tsv) && self.top.len() < BLOCK;
+            matches!(self.format, FileFormat::Csv | FileFormat::Tsv) && self.top.len() < BLOCK;
         if (!resumed || is_sampling) && self.pending.is_empty() && !at_end {
             return Ok(None);
         }
         check_is_text(text)?;
         Ok(match self.format {
-            Format::JsonLines => Some(Dialect::JsonLines),
-            Format::Json => {
+            FileFormat::JsonLines => Some(Dialect::JsonLines),
+            FileFormat::Json => {
                 let is_array = begins_array(text).or(resumed.then_some(false));
                 is_array.map(|is_array| Dialect::Json { is_array })
             }
-            Format::Yson => Some(Dialect::Yson),
-            Format::Text => Some(Dialect::text(schema)?),
-            Format::Csv | Format::Tsv => {
+            FileFormat::Yson => Some(Dialect::Yson),
+            FileFormat::Text => Some(Dialect::text(schema)?),
+            FileFormat::Csv | FileFormat::Tsv => {
                 let found = Header::find(text, self.format, schema, at_end || resumed)?;
                 found.map(|(mut header, end)| {
                     if resumed {
