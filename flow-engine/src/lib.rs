@@ -23,7 +23,6 @@ mod ingest;
 mod letters;
 mod messages;
 mod plan;
-mod positions;
 mod processor;
 mod publish;
 mod scheduler;

@@ -6,5 +6,6 @@
 //! On a cluster the config's connectors take their place.
 
 pub use flow_connector_api::{
-    ConnectorContext, Decoder, Encoder, Progress, RawRows, Sink, SinkBatch, Source, SourceBatch,
+    ConnectorContext, Decoded, Decoder, Encoder, Format, Progress, RawRows, Records, Sink,
+    SinkBatch, SinkConnector, Source, SourceBatch, SourceConnector, Stored,
 };

@@ -2,31 +2,84 @@
 
 use std::sync::Arc;
 
-use flow_formats::{Dialect, FileFormat, RowWriter};
+use flow_core::schema::{ReadableRow, Schema};
+use flow_formats::{ColumnParser, Dialect, FileFormat, RowParser, RowWriter};
 
-/// How the engine reads a raw row: by the rules for files, on all threads.
+use super::format::{Decoded, Format, Records};
+
+/// A [`Format`] that is cheap to clone, as raw rows name it.
 #[derive(Clone)]
-pub struct Decoder(pub(super) Arc<Dialect>);
+pub struct Decoder(Arc<dyn Format>);
 
 impl Decoder {
-    /// A row is one JSON object.
+    /// One for a format of your own.
+    pub fn new(format: impl Format) -> Self {
+        Self(Arc::new(format))
+    }
+
+    /// A row is one JSON object, read by the rules for files.
     pub fn json() -> Self {
-        Self::of(Dialect::JsonMessage)
+        Self::new(Dialect::JsonMessage)
     }
 
-    /// A row is one YSON map.
+    /// A row is one YSON map, read by the rules for files.
     pub fn yson() -> Self {
-        Self::of(Dialect::Yson)
+        Self::new(Dialect::Yson)
     }
 
-    #[doc(hidden)]
-    pub fn of(dialect: Dialect) -> Self {
-        Self(Arc::new(dialect))
+    /// Its format, for one of your own that wraps it.
+    pub fn format(&self) -> &dyn Format {
+        &*self.0
     }
 
-    #[doc(hidden)]
-    pub fn dialect(&self) -> &Dialect {
-        &self.0
+    pub(super) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl<F: Format> From<Arc<F>> for Decoder {
+    fn from(format: Arc<F>) -> Self {
+        Self(format)
+    }
+}
+
+impl Format for Dialect {
+    fn decode(&self, records: Records<'_>) -> Decoded {
+        let columns = records.columns();
+        let Some(only) = records.only_column() else {
+            let mut parser = RowParser::new(columns);
+            return records.map_encoded(|record, out| parser.parse(self, record, out));
+        };
+        let alone = Schema::from_iter([columns.columns[only].clone()]);
+        let mut parser = ColumnParser::new(columns, only, &alone);
+        records.map_encoded(|record, out| parser.parse(self, record, out))
+    }
+
+    fn header(&self) -> Option<&[u8]> {
+        if let Self::Delimited(header) = self { Some(&header.text) } else { None }
+    }
+}
+
+/// Records that are rows already, as `flow-core` encodes them.
+pub struct Encoded {
+    /// Whether whoever made them has checked them against the columns.
+    pub is_checked: bool,
+}
+
+impl Format for Encoded {
+    fn decode(&self, records: Records<'_>) -> Decoded {
+        let columns = records.columns();
+        records.map_encoded(|row, out| {
+            if !self.is_checked {
+                columns.check_row(row)?;
+            }
+            out.extend_from_slice(row);
+            Ok(())
+        })
+    }
+
+    fn shown(&self, row: &[u8], columns: &Schema) -> Vec<u8> {
+        ReadableRow(columns, row).to_string().into()
     }
 }
 

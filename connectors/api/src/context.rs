@@ -33,6 +33,8 @@ pub struct RunFacts {
     /// Set once no more rows are wanted.
     pub is_halted: Arc<AtomicBool>,
     pub stats: Stats,
+    /// How many the engine has.
+    pub threads: usize,
 }
 
 /// What a connector is to the pipeline.
@@ -93,6 +95,11 @@ impl ConnectorContext {
     /// Whether a source's rows would only wait, as a sink or an async computation is far behind.
     pub fn is_held_back(&self) -> bool {
         matches!(&self.part, Part::Source { is_held_back } if is_held_back.load(Ordering::Relaxed))
+    }
+
+    /// How many threads the run may use, for a source that decodes its rows itself.
+    pub fn threads(&self) -> usize {
+        self.run.threads.max(1)
     }
 
     /// The name of the source, or of the sink's stream.

@@ -1,7 +1,30 @@
 //! Stored positions as people read and give them, with no source at hand.
 
+use flow_core::Result;
+use flow_core::schema::Schema;
+
+/// Knows what the positions of the built-in sources mean.
+pub trait Positions: Sync {
+    /// A partition and its position, in words.
+    fn describe(&self, partition: &str, position: Option<&[u8]>) -> Described;
+
+    /// The position at `target`. `schema` has the columns of the source's rows.
+    fn moved(
+        &self,
+        partition: &str,
+        position: &[u8],
+        target: &Target,
+        schema: &Schema,
+    ) -> Result<Option<Vec<u8>>>;
+}
+
 /// A Kafka position with this offset is at whatever the partition begins with.
 pub const EARLIEST: i64 = -1;
+
+/// Pipes, HTTP and senders give their rows once.
+pub fn is_pushed(partition: &str) -> bool {
+    partition.starts_with('<') && partition.ends_with('>')
+}
 
 pub struct Described {
     /// Such as a file's path.

@@ -1,9 +1,8 @@
 use std::time::Duration;
 
-use flow_core::Result;
 use flow_core::retry::RetryPolicy;
+use flow_core::{Error, ErrorKind, Result};
 
-use super::context::ConnectorContext;
 use super::sink_batch::SinkBatch;
 
 /// A destination for one stream's messages. It has a thread of its own, so it may block.
@@ -16,7 +15,7 @@ use super::sink_batch::SinkBatch;
 /// ```
 /// use std::collections::HashMap;
 ///
-/// use flow_runtime::connectors::{ConnectorContext, Sink, SinkBatch};
+/// use flow_runtime::connectors::{ConnectorContext, Sink, SinkBatch, SinkConnector};
 /// use flow_runtime::prelude::*;
 ///
 /// #[flow_message(streams = ["alerts"])]
@@ -36,12 +35,15 @@ use super::sink_batch::SinkBatch;
 ///     folder: String,
 /// }
 ///
-/// impl Sink for Alerts {
-///     fn attach(&mut self, context: &ConnectorContext) -> Result {
-///         self.folder = context.folder_id().to_owned();
-///         Ok(())
-///     }
+/// impl SinkConnector for Database {
+///     type Sink = Alerts;
 ///
+///     fn open(self, context: &ConnectorContext, _: Option<&[u8]>) -> Result<Alerts> {
+///         Ok(Alerts { database: self, folder: context.folder_id().to_owned() })
+///     }
+/// }
+///
+/// impl Sink for Alerts {
 ///     fn publish(&mut self, rows: &SinkBatch) -> Result {
 ///         let next = self.database.next_by_folder.entry(self.folder.clone()).or_default();
 ///         for (sequence, alert) in (rows.first_sequence()..).zip(rows.decode::<Alert>()?) {
@@ -55,18 +57,6 @@ use super::sink_batch::SinkBatch;
 /// }
 /// ```
 pub trait Sink: Send + 'static {
-    /// Called once, first of all, with what there is to know of the run.
-    fn attach(&mut self, _context: &ConnectorContext) -> Result {
-        Ok(())
-    }
-
-    /// Called before any rows, with the last [`checkpoint`](Self::checkpoint) that was kept.
-    ///
-    /// Connect here and not in a constructor: `check` and a cluster launch never call it.
-    fn open(&mut self, _checkpoint: Option<&[u8]>) -> Result {
-        Ok(())
-    }
-
     /// Whether its batches are to have [`event_times`](SinkBatch::event_times). It is asked once.
     fn wants_event_times(&self) -> bool {
         false
@@ -82,13 +72,13 @@ pub trait Sink: Send + 'static {
         Ok(())
     }
 
-    /// Called about twice a second while no rows come, and when it is [woken](ConnectorContext::waker).
+    /// Called about twice a second while no rows come, and when it is [woken](super::ConnectorContext::waker).
     fn idle(&mut self) -> Result {
         Ok(())
     }
 
     /// Anything to remember about what has been published. The rows offered after a restart are
-    /// exactly those that follow the checkpoint given to [`open`](Self::open).
+    /// exactly those that follow the checkpoint that it is [opened](super::SinkConnector::open) with.
     fn checkpoint(&self) -> Result<Vec<u8>> {
         Ok(Vec::new())
     }
@@ -97,7 +87,7 @@ pub trait Sink: Send + 'static {
     /// was only staged. Without a data folder, any checkpoint counts as kept.
     ///
     /// It comes between epochs, and may pass over a checkpoint for a later one. It also comes for
-    /// the checkpoint that follows [`open`](Self::open), and after [`close`](Self::close) if that
+    /// the checkpoint that it has when it is opened, and after [`close`](Self::close) if that
     /// has changed the checkpoint. An error stops the run, with no retry.
     fn committed(&mut self, _checkpoint: &[u8]) -> Result {
         Ok(())
@@ -106,21 +96,33 @@ pub trait Sink: Send + 'static {
     /// When to try again after [`publish`](Self::publish), [`end_epoch`](Self::end_epoch) or
     /// [`idle`](Self::idle) fails. By default there are 8 attempts, over 13 s.
     ///
-    /// Each attempt offers all the rows since the last `end_epoch` that succeeded. Before it, a
-    /// sink that has a checkpoint, or has yet to publish in this run, is opened again. When attempts
-    /// run out the run stops, and the next run offers the rows again.
+    /// Each attempt calls [`recover`](Self::recover), and offers all the rows since the last
+    /// `end_epoch` that succeeded. When attempts run out the run stops, and the next run offers them.
     fn retry_policy(&self) -> Result<RetryPolicy> {
         RetryPolicy::builder().max_attempts(8).initial_delay(Duration::from_millis(100)).build()
     }
 
+    /// Comes after a failure: the place to connect again, and to undo all that followed `checkpoint`.
+    ///
+    /// By default a sink that has a checkpoint is not tried again until the next run.
+    fn recover(&mut self, checkpoint: &[u8]) -> Result {
+        const PROBLEM: &str =
+            "it has failed, and has no `Sink::recover` to go back to its checkpoint; run again";
+        if checkpoint.is_empty() { Ok(()) } else { Err(Error::new(ErrorKind::Permanent, PROBLEM)) }
+    }
+
     /// What errors and logs call it. By default that is its type.
     fn describe(&self) -> String {
-        let path = std::any::type_name::<Self>().split('<').next().unwrap_or_default();
-        path.rsplit("::").next().unwrap_or(path).to_owned()
+        short_name::<Self>().to_owned()
     }
 
     /// Called when a run ends or is stopped, after its last rows are published.
     fn close(&mut self) -> Result {
         Ok(())
     }
+}
+
+pub(super) fn short_name<T: ?Sized>() -> &'static str {
+    let path = std::any::type_name::<T>().split('<').next().unwrap_or_default();
+    path.rsplit("::").next().unwrap_or(path)
 }

@@ -1,8 +1,5 @@
-use std::collections::BTreeMap;
-
 use flow_core::Result;
 
-use super::context::ConnectorContext;
 use super::partition_kind::{PartitionKind, Peeked, Rest};
 use super::source_batch::SourceBatch;
 
@@ -10,7 +7,8 @@ use super::source_batch::SourceBatch;
 ///
 /// The engine commits positions together with state. If reading from a position always gives the
 /// same rows, each row takes effect exactly once. A source has a thread of its own, on which it is
-/// read a little ahead of the pipeline.
+/// read a little ahead of the pipeline. One that connects to anything is made by a
+/// [`SourceConnector`](super::SourceConnector).
 ///
 /// ```
 /// use flow_runtime::connectors::{Progress, SourceBatch, Source};
@@ -41,24 +39,6 @@ use super::source_batch::SourceBatch;
 /// }
 /// ```
 pub trait Source: Send + 'static {
-    /// Called once, first of all, with what there is to know of the run.
-    fn attach(&mut self, _context: &ConnectorContext) -> Result {
-        Ok(())
-    }
-
-    /// Called before [`open`](Self::open) for each committed [note](SourceBatch::set_note), in the
-    /// order of their keys.
-    fn recall(&mut self, _key: &[u8], _value: &[u8]) -> Result {
-        Ok(())
-    }
-
-    /// Called once, before any read, with each partition's committed position.
-    ///
-    /// Connect here and not in a constructor: `check` and a cluster launch never call it.
-    fn open(&mut self, _positions: &BTreeMap<String, Vec<u8>>) -> Result {
-        Ok(())
-    }
-
     /// The partitions' names. Under `--follow` it is called again, several times a second.
     ///
     /// One that is left out keeps its position, and is read on if it is named again.
@@ -72,6 +52,12 @@ pub trait Source: Send + 'static {
         Vec::new()
     }
 
+    /// Whether all its partitions finish in this run. They are then read one after another, unless
+    /// event time says otherwise. Those of any other source take turns. It is asked once.
+    fn is_bounded(&self) -> bool {
+        false
+    }
+
     /// Whether reading a partition from a position always gives the same rows.
     ///
     /// Without that promise, a row's id also depends on its content, so that another row in its
@@ -82,7 +68,7 @@ pub trait Source: Send + 'static {
 
     /// Adds the rows that follow `position`, which is `None` at the start. It should not wait for
     /// more: a partition that has none is asked again after 20 ms, or when it
-    /// [wakes the engine](ConnectorContext::waker).
+    /// [wakes the engine](super::ConnectorContext::waker).
     fn read(
         &mut self,
         partition: &str,
@@ -92,7 +78,7 @@ pub trait Source: Send + 'static {
 
     /// Says that `position` is committed, so this data folder will not ask for the rows up to it
     /// again. It does not wait for any sink. Before you acknowledge or delete those rows, check
-    /// that the run [is durable](ConnectorContext::is_durable).
+    /// that the run [is durable](super::ConnectorContext::is_durable).
     fn committed(&mut self, _partition: &str, _position: &[u8]) -> Result {
         Ok(())
     }
@@ -107,6 +93,7 @@ pub trait Source: Send + 'static {
         None
     }
 
+    /// How a partition holds event time back once it is read to its end.
     #[doc(hidden)]
     fn kind_of(&self, _partition: &str) -> PartitionKind {
         PartitionKind::Stream
@@ -126,7 +113,7 @@ pub trait Source: Send + 'static {
 pub enum Progress {
     /// More rows may be ready now.
     More,
-    /// None are ready, but some may come. A run that [catches up](ConnectorContext::is_catching_up)
+    /// None are ready, but some may come. A run that [catches up](super::ConnectorContext::is_catching_up)
     /// asks no more.
     Waiting,
     /// The partition has ended, for this run.

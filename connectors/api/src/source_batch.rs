@@ -3,14 +3,13 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use flow_core::record::{Binding, Record, RecordType};
-use flow_core::row::{Cell, Cells};
-use flow_core::schema::{ReadableRow, Schema};
-use flow_core::{Error, ErrorKind, Result, bail};
+use flow_core::schema::Schema;
+use flow_core::{Error, Result, bail};
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::codec::Decoder;
+use super::codec::{Decoder, Encoded};
+use super::format::{Decoded, Format, Records};
 use super::location::Location;
-use flow_formats::{ColumnParser, Dialect, RowParser};
 
 /// The rows of one [`Source::read`](super::Source::read).
 pub struct SourceBatch {
@@ -21,8 +20,8 @@ pub struct SourceBatch {
     rows: Vec<Pushed>,
     /// In place of `rows`.
     block: Option<Box<dyn RawRows>>,
-    /// With these, the block's rows are already encoded, but for the bad ones that they name.
-    causes: Option<BTreeMap<usize, String>>,
+    /// Of the rows that the source knows to be bad, by index.
+    causes: BTreeMap<usize, String>,
     /// Where the source went after the last row.
     advanced_to: Option<Vec<u8>>,
     binding: Option<(&'static RecordType, Binding)>,
@@ -69,20 +68,19 @@ pub trait RawRows: Send + Sync + 'static {
     fn id(&self, _index: usize) -> Option<u128> {
         None
     }
+
+    /// Why rows are bad, by index, as with [`SourceBatch::push_bad`]. It is asked once.
+    fn take_causes(&mut self) -> BTreeMap<usize, String> {
+        BTreeMap::new()
+    }
 }
 
 struct Pushed {
     span: Range<usize>,
-    form: Form,
+    /// `None` for a typed row, which is encoded.
+    decoder: Option<Decoder>,
     position: Vec<u8>,
     id: Option<u128>,
-}
-
-enum Form<D = Decoder, C = String> {
-    Encoded,
-    Raw(D),
-    /// With the cause.
-    Bad(C),
 }
 
 impl SourceBatch {
@@ -106,7 +104,7 @@ impl SourceBatch {
         };
         let start = self.bytes.len();
         binding.encode(row, None, &mut self.bytes)?;
-        self.end_row(start, Form::Encoded, position.into())
+        self.end_row(start, None, position.into())
     }
 
     /// Adds a row as bytes. If they cannot be decoded, it is a bad row like one in a file.
@@ -116,7 +114,7 @@ impl SourceBatch {
         decoder: &Decoder,
         position: impl Into<Vec<u8>>,
     ) -> Result {
-        self.push_bytes(row, Form::Raw(decoder.clone()), position.into())
+        self.push_bytes(row, Some(decoder.clone()), position.into())
     }
 
     /// Adds a row that the source could not decode. It stops the run, or becomes a dead letter.
@@ -126,15 +124,18 @@ impl SourceBatch {
         cause: impl Into<Error>,
         position: impl Into<Vec<u8>>,
     ) -> Result {
-        self.push_bytes(row, Form::Bad(cause.into().to_string()), position.into())
+        self.push_bytes(row, None, position.into())?;
+        self.causes.insert(self.rows.len() - 1, cause.into().to_string());
+        Ok(())
     }
 
     /// Makes `rows` the whole batch, which must be empty.
-    pub fn push_block(&mut self, rows: impl RawRows) -> Result {
+    pub fn push_block(&mut self, mut rows: impl RawRows) -> Result {
         if self.len() > 0 {
             bail!("a block of rows must be alone in its batch; give it in the next read");
         }
         self.size = (0..rows.count()).map(|index| rows.row(index).len()).sum();
+        self.causes = rows.take_causes();
         self.block = Some(Box::new(rows));
         self.advanced_to = None;
         Ok(())
@@ -151,7 +152,7 @@ impl SourceBatch {
     }
 
     /// Keeps an entry in the data folder, or with `None` removes one, in the commit that has the
-    /// row that was just pushed. The next run [recalls](super::Source::recall) it.
+    /// row that was just pushed. The next run finds it among the [stored notes](super::Stored::notes).
     ///
     /// It is for what is too large for a position, such as the ids of the requests that were taken.
     pub fn set_note(&mut self, key: &[u8], value: Option<&[u8]>) -> Result {
@@ -165,17 +166,17 @@ impl SourceBatch {
         self.advanced_to = Some(position.into());
     }
 
-    fn push_bytes(&mut self, row: &[u8], form: Form, position: Vec<u8>) -> Result {
+    fn push_bytes(&mut self, row: &[u8], decoder: Option<Decoder>, position: Vec<u8>) -> Result {
         let start = self.bytes.len();
         self.bytes.extend_from_slice(row);
-        self.end_row(start, form, position)
+        self.end_row(start, decoder, position)
     }
 
-    fn end_row(&mut self, start: usize, form: Form, position: Vec<u8>) -> Result {
+    fn end_row(&mut self, start: usize, decoder: Option<Decoder>, position: Vec<u8>) -> Result {
         if self.block.is_some() {
             bail!("a block of rows must be alone in its batch; give this row in the next read");
         }
-        self.rows.push(Pushed { span: start..self.bytes.len(), form, position, id: None });
+        self.rows.push(Pushed { span: start..self.bytes.len(), decoder, position, id: None });
         self.size = self.bytes.len();
         self.advanced_to = None;
         Ok(())
@@ -193,29 +194,11 @@ impl SourceBatch {
             bytes: Vec::new(),
             rows: Vec::new(),
             block: None,
-            causes: None,
+            causes: BTreeMap::new(),
             advanced_to: None,
             binding: None,
             notes: Vec::new(),
         }
-    }
-
-    /// Adds a row that is already encoded for the schema.
-    #[doc(hidden)]
-    pub fn push_encoded(&mut self, row: &[u8], position: Vec<u8>) -> Result {
-        self.push_bytes(row, Form::Encoded, position)
-    }
-
-    /// Adds a block of rows that are already encoded and checked, but for the bad ones that have `causes`.
-    #[doc(hidden)]
-    pub fn push_encoded_block(
-        &mut self,
-        rows: impl RawRows,
-        causes: BTreeMap<usize, String>,
-    ) -> Result {
-        self.push_block(rows)?;
-        self.causes = Some(causes);
-        Ok(())
     }
 
     #[doc(hidden)]
@@ -234,6 +217,7 @@ impl SourceBatch {
         self.size
     }
 
+    #[inline]
     #[doc(hidden)]
     pub fn row(&self, index: usize) -> &[u8] {
         match &self.block {
@@ -242,63 +226,62 @@ impl SourceBatch {
         }
     }
 
-    /// Appends a row, encoded and checked.
-    #[inline]
+    /// Encodes and checks some rows.
     #[doc(hidden)]
-    pub fn parse(&self, index: usize, parser: &mut RowParser<'_>, out: &mut Vec<u8>) -> Result {
-        let row = self.row(index);
-        match self.form(index) {
-            Form::Raw(decoder) => parser.parse(decoder.dialect(), row, out),
-            Form::Bad(cause) => Err(Error::new(ErrorKind::Permanent, cause.as_str())),
-            Form::Encoded => {
-                if self.block.is_none() {
-                    self.schema.check_row(row)?;
-                }
-                out.extend_from_slice(row);
-                Ok(())
-            }
-        }
+    pub fn decode(&self, rows: Range<usize>) -> Decoded {
+        self.decode_for(rows, &self.schema, None)
     }
 
-    /// One cell of a row; `position` is its column's in the batch's own schema.
-    #[inline]
+    /// The same for `columns`, of which [only one](Records::only_column) may be wanted.
     #[doc(hidden)]
-    pub fn cell<'a>(
-        &'a self,
-        index: usize,
-        position: usize,
-        parser: &'a mut ColumnParser<'_>,
-    ) -> Option<Cell<'a>> {
-        match self.form(index) {
-            Form::Raw(decoder) => parser.parse(decoder.dialect(), self.row(index)),
-            Form::Encoded => Cells::at(self.row(index), position).ok(),
-            Form::Bad(_) => None,
+    pub fn decode_for(&self, rows: Range<usize>, columns: &Schema, only: Option<usize>) -> Decoded {
+        let decode = |rows: Range<usize>| {
+            self.format_of(rows.start).decode(Records { batch: self, rows, columns, only })
+        };
+        if self.block.is_some() {
+            return decode(rows);
         }
+        let are_alike = |a: &Pushed, b: &Pushed| match (&a.decoder, &b.decoder) {
+            (Some(a), Some(b)) => a.is(b),
+            (a, b) => a.is_none() && b.is_none(),
+        };
+        let mut decoded = Decoded::with_capacity(rows.len());
+        let mut start = rows.start;
+        for alike in self.rows[rows].chunk_by(are_alike) {
+            decoded.append(decode(start..start + alike.len()));
+            start += alike.len();
+        }
+        decoded
+    }
+
+    /// Why a row is bad.
+    #[doc(hidden)]
+    pub fn error_of(&self, index: usize) -> Error {
+        let error = self.decode(index..index + 1).into_error();
+        error.unwrap_or_else(|| "its format read it otherwise when it was asked again".into())
     }
 
     #[inline]
-    fn form(&self, index: usize) -> Form<&Decoder, &String> {
-        match (&self.block, &self.causes) {
-            (Some(block), None) => Form::Raw(block.decoder()),
-            (Some(_), Some(causes)) => causes.get(&index).map_or(Form::Encoded, Form::Bad),
-            (None, _) => match &self.rows[index].form {
-                Form::Encoded => Form::Encoded,
-                Form::Raw(decoder) => Form::Raw(decoder),
-                Form::Bad(cause) => Form::Bad(cause),
-            },
-        }
+    pub(super) fn cause_of(&self, index: usize) -> Option<&str> {
+        self.causes.get(&index).map(String::as_str)
+    }
+
+    fn format_of(&self, index: usize) -> &dyn Format {
+        let decoder = match &self.block {
+            Some(block) => Some(block.decoder()),
+            None => self.rows[index].decoder.as_ref(),
+        };
+        decoder.map_or(&Encoded { is_checked: false }, Decoder::format)
     }
 
     /// A row as its source gave it, for a dead letter, and the header that it is read by.
     #[doc(hidden)]
     pub fn original(&self, index: usize) -> (Vec<u8>, Option<Vec<u8>>) {
-        match self.form(index) {
-            Form::Encoded => (ReadableRow(&self.schema, self.row(index)).to_string().into(), None),
-            Form::Raw(decoder) if let Dialect::Delimited(header) = decoder.dialect() => {
-                (self.row(index).to_vec(), Some(header.text.clone()))
-            }
-            _ => (self.row(index).to_vec(), None),
+        if self.cause_of(index).is_some() {
+            return (self.row(index).to_vec(), None);
         }
+        let format = self.format_of(index);
+        (format.shown(self.row(index), &self.schema), format.header().map(<[u8]>::to_vec))
     }
 
     /// The hash of the id that the source gave a row.

@@ -10,4 +10,4 @@ mod sink;
 mod source;
 
 pub use sink::{ClosedPipe, LogSink, OutputOptions, Roll, Template, has_columns, open_sink};
-pub use source::{Answers, FileSource, Fingerprint, Verdict, describe, fingerprint, moved};
+pub use source::{Answers, FileInput, Fingerprint, Verdict, describe, fingerprint, moved};

@@ -5,13 +5,13 @@ use std::collections::btree_map::Entry;
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::sync::Arc;
 
-use flow_connector_api::{Source, TimeCheck, Url, lock};
+use flow_connector_api::{AnySource, TimeCheck, Url, lock};
 use flow_core::settings::Secret;
 use flow_core::{Result, bail};
 
 use super::queue::Route;
 use super::server::Server;
-use super::source::HttpSource;
+use super::source::HttpInput;
 use super::tls::{Acceptor, Identity};
 
 #[derive(Default)]
@@ -19,12 +19,7 @@ pub struct Listeners(BTreeMap<SocketAddr, (Option<Identity>, Arc<Server>)>);
 
 impl Listeners {
     /// A source that listens once it is opened. With `is_finishing` it takes no new request.
-    pub fn source(
-        &mut self,
-        url: &Url,
-        time: TimeCheck,
-        is_finishing: bool,
-    ) -> Result<Box<dyn Source>> {
+    pub fn source(&mut self, url: &Url, time: TimeCheck, is_finishing: bool) -> Result<AnySource> {
         url.expect_options(&["token_env", "auth", "cert", "key"])?;
         url.expect_no_credentials("name the variable that holds a token with `?token_env=NAME`")?;
         let address = address(&url.hosts)?;
@@ -53,7 +48,8 @@ impl Listeners {
         if lock(&server.routes).insert(url.path.clone(), Arc::clone(&route)).is_some() {
             bail!("another input has this port and path; give each its own");
         }
-        Ok(Box::new(HttpSource::new(Arc::clone(server), &url.path, route, is_finishing)))
+        Ok(HttpInput { server: Arc::clone(server), path: url.path.clone(), route, is_finishing }
+            .into())
     }
 }
 

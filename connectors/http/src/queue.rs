@@ -17,7 +17,7 @@ const MOST_BYTES: usize = 64 << 20;
 pub struct Route {
     pub token: Option<Secret>,
     pub time: TimeCheck,
-    /// Set once the source is attached.
+    /// Set once the source is open.
     pub context: OnceLock<ConnectorContext>,
     /// A permit is a byte.
     pub room: Arc<Semaphore>,

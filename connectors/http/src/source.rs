@@ -3,11 +3,13 @@
 //! A commit may fall between two rows of a body. So the commit with its first row also stores the
 //! body, until that with its last, and a run begins with what the one before left half read.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use flow_connector_api::{ConnectorContext, Decoder, Progress, Source, SourceBatch};
+use flow_connector_api::{
+    ConnectorContext, Decoder, Progress, Source, SourceBatch, SourceConnector, Stored,
+};
 use flow_core::Result;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -21,8 +23,15 @@ const PARTITION: &str = "<http>";
 /// The note with the body that is half read, after the position of its first row and its id.
 const HALF_READ: &[u8] = b"body";
 
+pub struct HttpInput {
+    pub server: Arc<Server>,
+    pub path: String,
+    pub route: Arc<Route>,
+    /// Whether it takes no new request.
+    pub is_finishing: bool,
+}
+
 pub struct HttpSource {
-    path: String,
     route: Arc<Route>,
     is_finishing: bool,
     decoder: Decoder,
@@ -33,7 +42,7 @@ pub struct HttpSource {
     /// Each with the position that it waits for.
     unanswered: VecDeque<(u64, Receipt, Outcome)>,
     /// Last, so that it is dropped once all requests have their answers.
-    server: Arc<Server>,
+    _server: Arc<Server>,
 }
 
 /// A request whose rows are being pushed.
@@ -48,21 +57,6 @@ struct Reading {
 }
 
 impl HttpSource {
-    pub fn new(server: Arc<Server>, path: &str, route: Arc<Route>, is_finishing: bool) -> Self {
-        Self {
-            path: path.to_owned(),
-            route,
-            is_finishing,
-            decoder: Decoder::json(),
-            keys: Keys::default(),
-            read_to: 0,
-            committed_to: 0,
-            current: None,
-            unanswered: VecDeque::new(),
-            server,
-        }
-    }
-
     fn begin(&mut self, Submission { body, key, receipt }: Submission) {
         let body_hash = key.map(|_| xxh3_64(&body.text));
         match key.and_then(|key| self.keys.body_of(&key)) {
@@ -123,45 +117,48 @@ fn half_read(note: &[u8]) -> Option<Reading> {
     Some(Reading { body, start: u64::from_be_bytes(*start), id: *id, body_hash: None })
 }
 
-impl Source for HttpSource {
-    fn attach(&mut self, context: &ConnectorContext) -> Result {
-        self.route.context.get_or_init(|| context.clone());
+impl SourceConnector for HttpInput {
+    type Source = HttpSource;
+
+    fn open(self, context: &ConnectorContext, stored: &Stored) -> Result<HttpSource> {
+        let Self { server, path, route, is_finishing } = self;
+        let mut keys = Keys::default();
+        let mut current = None;
+        for (key, value) in stored.notes() {
+            if key == HALF_READ {
+                current = Some(half_read(value).ok_or("a stored request is damaged")?);
+            } else if let Some(number) = key.strip_prefix(keys::NOTE) {
+                keys.recall(number, value)?;
+            }
+        }
+        let position = stored.position(PARTITION).map_or(Ok([0; 8]), <[u8; 8]>::try_from)?;
+
+        let name = route.context.get_or_init(|| context.clone()).name();
         if !context.is_durable() {
             tracing::warn!(
-                "there is no data folder, so the rows of `{}` are answered but not kept",
-                context.name()
+                "there is no data folder, so the rows of `{name}` are answered but not kept"
             );
         }
-        Ok(())
-    }
-
-    fn recall(&mut self, key: &[u8], value: &[u8]) -> Result {
-        if key == HALF_READ {
-            self.current = Some(half_read(value).ok_or("a stored request is damaged")?);
-        } else if let Some(number) = key.strip_prefix(keys::NOTE) {
-            self.keys.recall(number, value)?;
+        let is_finishing = is_finishing || context.is_catching_up();
+        if !is_finishing {
+            let url = server.start()?;
+            tracing::info!("`{name}` takes rows at {url}/{path}");
         }
-        Ok(())
+        Ok(HttpSource {
+            route,
+            is_finishing,
+            decoder: Decoder::json(),
+            keys,
+            read_to: u64::from_be_bytes(position),
+            committed_to: u64::from_be_bytes(position),
+            current,
+            unanswered: VecDeque::new(),
+            _server: server,
+        })
     }
+}
 
-    fn open(&mut self, positions: &BTreeMap<String, Vec<u8>>) -> Result {
-        if let Some(position) = positions.get(PARTITION) {
-            self.read_to = u64::from_be_bytes(position.as_slice().try_into()?);
-            self.committed_to = self.read_to;
-        }
-        let context = self.route.context.get().ok_or("the source is not attached")?;
-        self.is_finishing |= context.is_catching_up();
-        if !self.is_finishing {
-            tracing::info!(
-                "`{}` takes rows at {}/{}",
-                context.name(),
-                self.server.start()?,
-                self.path
-            );
-        }
-        Ok(())
-    }
-
+impl Source for HttpSource {
     fn partitions(&mut self) -> Result<Vec<String>> {
         Ok(vec![PARTITION.to_owned()])
     }

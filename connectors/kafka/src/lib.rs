@@ -11,6 +11,6 @@ mod source;
 pub mod upstream;
 mod urls;
 
-pub use sink::KafkaSink;
-pub use source::KafkaSource;
+pub use sink::KafkaOutput;
+pub use source::KafkaInput;
 pub use urls::{sink_options, source_options};

@@ -15,4 +15,4 @@ mod table_name;
 mod target;
 
 pub use lookup::LookupTable;
-pub use sink::PostgresSink;
+pub use sink::PostgresOutput;

@@ -7,7 +7,9 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use flow_connector_api::server::await_server;
-use flow_connector_api::{ConnectorContext, Decoder, Progress, Source, SourceBatch, Url, lock};
+use flow_connector_api::{
+    ConnectorContext, Decoder, Progress, Source, SourceBatch, SourceConnector, Stored, Url, lock,
+};
 use flow_core::error::Place;
 use flow_core::schema::{Column, Type};
 use flow_core::time::parse_duration;
@@ -22,6 +24,7 @@ use super::table_name::{TableName, quoted};
 
 /// The first read is made at the start. Later ones are made on a thread of their own, so that a slow
 /// or absent server holds nothing up.
+#[derive(Clone)]
 pub struct LookupTable(Arc<Shared>);
 
 struct Shared {
@@ -65,11 +68,6 @@ impl LookupTable {
             fresh: Arc::default(),
             refreshing: Mutex::default(),
         })))
-    }
-
-    /// A source of the latest rows.
-    pub fn rows(&self) -> Box<dyn Source> {
-        Box::new(Rows { shared: Arc::clone(&self.0), lines: None, decoder: Decoder::json() })
     }
 
     pub fn has_fresh_rows(&self) -> bool {
@@ -179,29 +177,33 @@ impl Shared {
     }
 }
 
-struct Rows {
-    shared: Arc<Shared>,
-    lines: Option<BufReader<File>>,
+pub struct Rows {
+    place: String,
+    lines: BufReader<File>,
     decoder: Decoder,
 }
 
-impl Source for Rows {
-    fn attach(&mut self, context: &ConnectorContext) -> Result {
-        let file = self.shared.take_rows(context).at(|| &self.shared.query.place)?;
-        self.lines = Some(BufReader::new(file));
-        Ok(())
-    }
+/// It gives the latest rows.
+impl SourceConnector for LookupTable {
+    type Source = Rows;
 
+    fn open(self, context: &ConnectorContext, _: &Stored) -> Result<Rows> {
+        let place = self.0.query.place.clone();
+        let file = self.0.take_rows(context).at(|| &place)?;
+        Ok(Rows { place, lines: BufReader::new(file), decoder: Decoder::json() })
+    }
+}
+
+impl Source for Rows {
     fn partitions(&mut self) -> Result<Vec<String>> {
-        Ok(vec![self.shared.query.place.clone()])
+        Ok(vec![self.place.clone()])
     }
 
     fn read(&mut self, _: &str, _: Option<&[u8]>, batch: &mut SourceBatch) -> Result<Progress> {
-        let lines = self.lines.as_mut().ok_or("the table is not attached")?;
         let mut line = Vec::new();
         while batch.room() > 0 {
             line.clear();
-            if lines.read_until(b'\n', &mut line)? == 0 {
+            if self.lines.read_until(b'\n', &mut line)? == 0 {
                 return Ok(Progress::Finished);
             }
             batch.push_raw(&line, &self.decoder, [])?;

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use flow_connector_api::server::{Ledger, await_server, endless_retries};
-use flow_connector_api::{ConnectorContext, Override, Sink, SinkBatch, Url};
+use flow_connector_api::{ConnectorContext, Override, Sink, SinkBatch, SinkConnector, Url};
 use flow_core::error::Place;
 use flow_core::retry::RetryPolicy;
 use flow_core::schema::Schema;
@@ -22,11 +22,15 @@ use super::target::{self, Target};
 const TRANSACTION_BYTES: usize = 8 << 20;
 const PART_BYTES: usize = 64 << 10;
 
-pub struct PostgresSink {
+pub struct PostgresOutput {
     destination: Destination,
     resync: Override,
-    context: Option<ConnectorContext>,
-    ledger: Option<Ledger>,
+}
+
+pub struct PostgresSink {
+    destination: Destination,
+    context: ConnectorContext,
+    ledger: Ledger,
     /// `None` after a failure.
     session: Option<Session>,
 }
@@ -56,7 +60,7 @@ struct Pending {
     latest: HashMap<Vec<u8>, Range<usize>>,
 }
 
-impl PostgresSink {
+impl PostgresOutput {
     pub fn new(url: &Url, schema: &Schema, resync: Override) -> Result<Self> {
         url.expect_options(&[&["table", "key", "id"][..], &database::OPTIONS].concat())?;
         let key = url.option("key").into_iter().flat_map(|key| key.split(','));
@@ -71,7 +75,7 @@ impl PostgresSink {
             key,
             id: url.option("id").map(str::to_owned),
         };
-        Ok(Self { destination, resync, context: None, ledger: None, session: None })
+        Ok(Self { destination, resync })
     }
 }
 
@@ -160,31 +164,29 @@ impl Session {
     }
 }
 
-impl Sink for PostgresSink {
-    fn attach(&mut self, context: &ConnectorContext) -> Result {
-        self.context = Some(context.clone());
-        Ok(())
-    }
+impl SinkConnector for PostgresOutput {
+    type Sink = PostgresSink;
 
-    fn open(&mut self, checkpoint: Option<&[u8]>) -> Result {
-        let Self { destination, resync, context, ledger, session } = self;
-        let context = context.as_ref().ok_or("the sink is not attached")?;
-        *session = None;
-        *session = Some(match ledger {
-            Some(ledger) => destination.connect(context, ledger)?,
-            None => {
-                let name =
-                    format!("the table {}, as `{}`", destination.table, destination.id(context));
-                let ledger = ledger.insert(Ledger::new(context, &name, checkpoint, resync));
-                let connected = await_server(context, || destination.connect(context, ledger));
-                connected.at(|| format!("{}, table {}", destination.place, destination.table))?
-            }
-        });
+    fn open(self, context: &ConnectorContext, checkpoint: Option<&[u8]>) -> Result<PostgresSink> {
+        let Self { destination, resync } = self;
+        let name = format!("the table {}, as `{}`", destination.table, destination.id(context));
+        let mut ledger = Ledger::new(context, &name, checkpoint, &resync);
+        let session = await_server(context, || destination.connect(context, &mut ledger));
+        let session =
+            session.at(|| format!("{}, table {}", destination.place, destination.table))?;
+        Ok(PostgresSink { destination, context: context.clone(), ledger, session: Some(session) })
+    }
+}
+
+impl Sink for PostgresSink {
+    fn recover(&mut self, _: &[u8]) -> Result {
+        self.session = None;
+        self.session = Some(self.destination.connect(&self.context, &mut self.ledger)?);
         Ok(())
     }
 
     fn publish(&mut self, rows: &SinkBatch) -> Result {
-        let Self { destination, ledger: Some(ledger), session: Some(session), .. } = self else {
+        let Self { destination, ledger, session: Some(session), .. } = self else {
             return Err("the sink is not connected".into());
         };
         if session.target.schema != *rows.schema {
@@ -199,15 +201,13 @@ impl Sink for PostgresSink {
     }
 
     fn end_epoch(&mut self) -> Result {
-        let (session, ledger) =
-            self.session.as_mut().zip(self.ledger.as_mut()).ok_or("the sink is not connected")?;
-        session.commit(ledger)?;
-        ledger.end_epoch();
+        self.session.as_mut().ok_or("the sink is not connected")?.commit(&mut self.ledger)?;
+        self.ledger.end_epoch();
         Ok(())
     }
 
     fn checkpoint(&self) -> Result<Vec<u8>> {
-        self.ledger.as_ref().ok_or("the sink is not open")?.checkpoint()
+        self.ledger.checkpoint()
     }
 
     fn retry_policy(&self) -> Result<RetryPolicy> {

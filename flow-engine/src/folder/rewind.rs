@@ -1,5 +1,6 @@
 //! Moving an input's stored positions.
 
+use flow_connector_api::positions::{Described, Positions, Target, is_pushed};
 use flow_core::error::Place;
 use flow_core::schema::Schema;
 use flow_core::seam::Role;
@@ -9,14 +10,19 @@ use flow_core::{Result, bail};
 use crate::commit::Checkpoint;
 use crate::ingest::{PartitionMark, StoredMarks};
 use crate::plan::Plan;
-use crate::positions::{self, Target};
 use crate::store::{Blob, Folder};
 
 /// A target, for the partition that the user has named, or else for all.
 pub type Move = (Option<String>, Target);
 
 /// Says what it has moved. Either all moves are made, or none.
-pub fn rewind(folder: &Folder, plan: &Plan, input: &str, moves: &[Move]) -> Result<Vec<String>> {
+pub fn rewind(
+    folder: &Folder,
+    plan: &Plan,
+    input: &str,
+    moves: &[Move],
+    positions: &dyn Positions,
+) -> Result<Vec<String>> {
     let node = plan.source(input)?;
     let name = node.source_name();
     let mut streams = node.contract.streams_in(Role::Source);
@@ -41,9 +47,9 @@ pub fn rewind(folder: &Folder, plan: &Plan, input: &str, moves: &[Move]) -> Resu
         }
         let mut told = Vec::new();
         for (partition, target) in moves {
-            for index in chosen(&partitions, partition.as_deref(), target)? {
+            for index in chosen(&partitions, partition.as_deref(), target, positions)? {
                 let (id, mark) = &mut partitions[index];
-                told.push(move_to(id, mark, target, schema)?);
+                told.push(move_to(id, mark, target, schema, positions)?);
             }
         }
         for source in &sources {
@@ -54,8 +60,8 @@ pub fn rewind(folder: &Folder, plan: &Plan, input: &str, moves: &[Move]) -> Resu
     })
 }
 
-fn describe(id: &str, mark: &PartitionMark) -> positions::Described {
-    positions::describe(id, mark.position.as_ref().map(|position| &position.0[..]))
+fn describe(id: &str, mark: &PartitionMark, positions: &dyn Positions) -> Described {
+    positions.describe(id, mark.position.as_ref().map(|position| &position.0[..]))
 }
 
 /// A partition goes by the name that `status` shows, by a file's path, or by the number in a topic.
@@ -63,8 +69,10 @@ fn chosen(
     partitions: &[(&String, &mut PartitionMark)],
     wanted: Option<&str>,
     target: &Target,
+    positions: &dyn Positions,
 ) -> Result<Vec<usize>> {
-    let names = Vec::from_iter(partitions.iter().map(|(id, mark)| describe(id, mark).name));
+    let names =
+        Vec::from_iter(partitions.iter().map(|(id, mark)| describe(id, mark, positions).name));
     let Some(wanted) = wanted else {
         if partitions.len() > 1 && *target != Target::Start {
             bail!(
@@ -93,15 +101,26 @@ fn chosen(
     }
 }
 
-fn move_to(id: &str, mark: &mut PartitionMark, target: &Target, schema: &Schema) -> Result<String> {
-    let before = describe(id, mark);
-    if positions::is_pushed(id) {
+fn move_to(
+    id: &str,
+    mark: &mut PartitionMark,
+    target: &Target,
+    schema: &Schema,
+    positions: &dyn Positions,
+) -> Result<String> {
+    let before = describe(id, mark, positions);
+    if is_pushed(id) {
         bail!("{} gives its rows only once; send them again", before.name);
     }
     let old = mark.position.clone().unwrap_or_default();
-    mark.position = positions::moved(id, &old.0, target, schema).at(|| &before.name)?.map(Blob);
+    mark.position = positions.moved(id, &old.0, target, schema).at(|| &before.name)?.map(Blob);
     // Its count of rows goes on, so that rows which are read again have ids of their own.
     mark.is_in_bundle = false;
     mark.was_finished = false;
-    Ok(format!("{} was {}, and is {}", before.name, before.position, describe(id, mark).position))
+    Ok(format!(
+        "{} was {}, and is {}",
+        before.name,
+        before.position,
+        describe(id, mark, positions).position
+    ))
 }

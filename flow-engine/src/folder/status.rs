@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use flow_connector_api::positions::{Described, Positions};
 use flow_core::Result;
 use flow_core::time::Timestamp;
 use serde::Serialize;
 
 use crate::commit::{Checkpoint, TimeHolder};
 use crate::ingest::{FeedMark, StoredMarks};
-use crate::positions;
 use crate::publish::LATE_ROWS;
 use crate::store::{Catalog, ComputationEntry, Snapshot, inbox_table, state_table, timer_table};
 
@@ -73,13 +73,13 @@ fn time(seconds: u64) -> Option<Timestamp> {
 }
 
 impl Status {
-    pub fn read(stored: &dyn Snapshot) -> Result<Self> {
+    pub fn read(stored: &dyn Snapshot, positions: &dyn Positions) -> Result<Self> {
         let catalog: Catalog = stored.document(Catalog::NAME)?;
         let mut checkpoint: Checkpoint = stored.document(Checkpoint::NAME)?;
         let inputs = checkpoint
             .sources
             .iter_mut()
-            .map(|(name, mark)| Ok((name.clone(), input(name, mark, stored)?)));
+            .map(|(name, mark)| Ok((name.clone(), input(name, mark, stored, positions)?)));
         let computations = catalog
             .computations
             .iter()
@@ -123,13 +123,18 @@ fn describe(holder: &TimeHolder, inputs: &BTreeMap<String, InputStatus>) -> Stri
     }
 }
 
-fn input(name: &str, mark: &mut FeedMark, stored: &dyn Snapshot) -> Result<InputStatus> {
+fn input(
+    name: &str,
+    mark: &mut FeedMark,
+    stored: &dyn Snapshot,
+    positions: &dyn Positions,
+) -> Result<InputStatus> {
     let mut marks = Vec::from_iter(StoredMarks::take(name, mark, stored)?.marks);
     let holder = mark.holder.as_ref();
     marks.sort_by_key(|(id, own)| (Some(id) != holder, own.was_finished, own.watermark));
     let partitions = marks.into_iter().map(|(id, mark)| {
-        let positions::Described { name, position } =
-            positions::describe(&id, mark.position.as_ref().map(|at| &at.0[..]));
+        let Described { name, position } =
+            positions.describe(&id, mark.position.as_ref().map(|at| &at.0[..]));
         PartitionStatus {
             id,
             name,

@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 
 use flow_connector_api::{ConnectorContext, Peeked, Rest, Source, SourceBatch};
 use flow_core::Result;
+use flow_core::row::Cells;
 use flow_core::schema::Schema;
 use flow_core::spec::Assigner;
-use flow_formats::ColumnParser;
 use flow_host::lock;
 
 use super::unread::Unread;
@@ -55,21 +55,29 @@ struct TimeColumn {
 impl TimeColumn {
     /// Adds the times of a batch's rows but the first `skipped`. `first` is the number of its first.
     fn note(&self, batch: &SourceBatch, first: u64, skipped: usize, unread: &mut Unread) {
-        let mut parser = ColumnParser::new(&self.schema, self.position, &self.alone);
-        let position = if Arc::ptr_eq(batch.schema(), &self.alone) { 0 } else { self.position };
+        if skipped >= batch.len() {
+            return;
+        }
+        let decoded = batch.decode_for(skipped..batch.len(), &self.schema, Some(self.position));
+        let mut rows = decoded.rows();
         let mut start = skipped;
         while start < batch.len() {
             let row = first + start as u64;
             let end = batch.len().min(start + (self.bundle_rows - row % self.bundle_rows) as usize);
             // A bad row has no time. Its failure is reported when it is handled.
-            let times = (start..end).filter_map(|index| {
-                self.assigner.read(batch.cell(index, position, &mut parser)?, u64::MAX).ok()
-            });
+            let times = rows.by_ref().take(end - start).filter_map(|row| self.time_in(row?));
             if let Some(least) = times.min() {
                 unread.add(row, least);
             }
             start = end;
         }
+    }
+
+    /// The row has all columns, or only this one.
+    #[inline]
+    fn time_in(&self, row: &[u8]) -> Option<u64> {
+        let position = if Cells::new(row).ok()?.remaining() == 1 { 0 } else { self.position };
+        self.assigner.read(Cells::at(row, position).ok()?, u64::MAX).ok()
     }
 }
 

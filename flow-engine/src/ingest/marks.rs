@@ -3,8 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use flow_connector_api::{Note, Source};
-use flow_core::seam::catch_panic;
+use flow_connector_api::{Note, Stored};
 use flow_core::{Result, yson};
 use serde::{Deserialize, Serialize};
 
@@ -43,7 +42,7 @@ impl StoredMarks {
     /// Those of format 1 are taken out of `mark`, and [`save`](Self::save) puts them in the table.
     pub fn take(name: &str, mark: &mut FeedMark, snapshot: &dyn Snapshot) -> Result<Self> {
         let table = partition_table(name);
-        let marks = read(&table, std::mem::take(&mut mark.partitions), snapshot, |_, _| Ok(()))?;
+        let marks = read(&table, std::mem::take(&mut mark.partitions), snapshot, |_, _| {})?;
         Ok(Self { table, marks })
     }
 
@@ -65,11 +64,11 @@ fn read(
     table: &str,
     mut marks: ByName,
     snapshot: &dyn Snapshot,
-    mut recall: impl FnMut(&[u8], &[u8]) -> Result,
+    mut recall: impl FnMut(&[u8], &[u8]),
 ) -> Result<ByName> {
     snapshot.scan(table, &[], &mut |key, value| {
         if let Some(key) = key.strip_prefix(NOTE) {
-            recall(key, value)?;
+            recall(key, value);
         } else {
             marks.insert(String::from_utf8(key[1..].to_vec())?, yson::from_slice(value)?);
         }
@@ -93,18 +92,21 @@ pub struct Marks {
 }
 
 impl Marks {
-    /// Also gives the saved marks, in the order of their indexes, and has the source recall its notes.
+    /// Also gives the saved marks, in the order of their indexes, and fills `stored`.
     pub fn load(
         name: &str,
-        source: &mut dyn Source,
         of_format_1: ByName,
         snapshot: &dyn Snapshot,
+        stored: &mut Stored,
     ) -> Result<(Self, ByName)> {
         let table = partition_table(name);
         let must_move = !of_format_1.is_empty();
-        let saved = read(&table, of_format_1, snapshot, |key, value| {
-            catch_panic(|| source.recall(key, value))
-        })?;
+        let saved = read(&table, of_format_1, snapshot, |key, value| stored.push_note(key, value))?;
+        for (partition, mark) in &saved {
+            if let Some(position) = &mark.position {
+                stored.set_position(partition, &position.0);
+            }
+        }
         let marks = Self {
             table,
             changed: if must_move { (0..saved.len()).collect() } else { BTreeSet::new() },

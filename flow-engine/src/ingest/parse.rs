@@ -112,7 +112,7 @@ impl Rows {
     fn reject(&self, round: Round<'_>, header: Header) -> Reject {
         let node = round.plan.streams[self.stream].writer;
         let what = if round.plan.nodes[node].spec.has_code() { "source" } else { "stream" };
-        let error = self.batch.error_of(self.start + header.origin as usize);
+        let error = self.batch.raw.error_of(self.start + header.origin as usize);
         Reject {
             header,
             stream: self.stream,

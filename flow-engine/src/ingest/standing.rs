@@ -4,23 +4,29 @@ use std::collections::HashMap;
 use std::time::Instant;
 
 use flow_connector_api::Source;
+use flow_connector_api::positions::Positions;
 use flow_host::metrics::{Holder, PartitionFigures, SourceFigures, Stats};
 
 use super::partitions::Partitions;
-use crate::positions;
 
 /// Of thousands, those that are furthest behind say enough.
 const MOST_SHOWN: usize = 50;
 
 /// `holds_time` says whether the pipeline waits for this source's watermark.
-pub fn show(partitions: &Partitions, figures: &mut SourceFigures, holds_time: bool, now: u64) {
+pub fn show(
+    partitions: &Partitions,
+    positions: &dyn Positions,
+    figures: &mut SourceFigures,
+    holds_time: bool,
+    now: u64,
+) {
     // The source's own thread fills in their backlogs.
     let before = std::mem::take(&mut figures.partitions);
     for (rank, (_, index)) in partitions.holding().take(MOST_SHOWN).enumerate() {
         let partition = &partitions[index];
         let mark = partition.current_mark();
         let described =
-            positions::describe(&partition.name, mark.position.as_ref().map(|at| &at.0[..]));
+            positions.describe(&partition.name, mark.position.as_ref().map(|at| &at.0[..]));
         let known = before.iter().find(|known| known.id == *partition.name);
         figures.partitions.push(PartitionFigures {
             id: partition.name.to_string(),

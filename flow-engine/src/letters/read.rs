@@ -5,15 +5,14 @@ use std::ops::ControlFlow;
 use std::path::Path;
 use std::sync::Arc;
 
-use flow_connector_api::{Location, RunFacts, drain};
+use flow_connector_api::{AnySource, Location, RunFacts, drain};
 use flow_core::error::Place;
 use flow_core::record::{Binding, Record};
 use flow_core::schema::{Column, Schema, Type};
 use flow_core::time::Timestamp;
 use flow_core::yson::{self, Yson};
 use flow_core::{Result, bail};
-use flow_files::FileSource;
-use flow_formats::{FileFormat, RowParser, unescape_formula};
+use flow_formats::{FileFormat, unescape_formula};
 use flow_macros::FlowType;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
@@ -129,20 +128,17 @@ fn columns() -> Result<Schema> {
 }
 
 impl Unreplayed {
-    /// Reads all of `path` first: letters that fail again may be appended to it.
-    pub fn read(path: &Path, snapshot: &dyn Snapshot) -> Result<Self> {
+    /// Reads all of them first: letters that fail again may be appended to their file.
+    pub fn read(source: AnySource, snapshot: &dyn Snapshot) -> Result<Self> {
         let schema = Arc::new(columns()?);
         let binding = Binding::reader(Either::TYPE, &schema)?;
-        let mut parser = RowParser::new(&schema);
         let mut letters = Self { spool: Spool::new(), repeats: 0, last_failure: 0 };
         let mut earlier = foldhash::HashMap::default();
         let mut seen = HashSet::new();
 
-        drain(&mut FileSource::of(path), (&RunFacts::default(), ""), &schema, |drained| {
+        drain(source, (&RunFacts::default(), ""), &schema, |drained| {
             let location = drained.location();
-            let mut row = Vec::new();
-            let parsed = drained.batch.parse(drained.index, &mut parser, &mut row);
-            let either = parsed.and_then(|()| binding.decode::<Either>(&row));
+            let either = drained.row().and_then(|row| binding.decode::<Either>(row));
             let mut either = either.at(|| format!("{location}: this is no dead letter"))?;
             if matches!(
                 FileFormat::of(Path::new(&location.file)),

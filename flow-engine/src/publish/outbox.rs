@@ -8,7 +8,7 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use std::thread::JoinHandle;
 use std::time::Instant;
 
-use flow_connector_api::{ConnectorContext, Part, Rejects, RunFacts, Sink, SinkBatch};
+use flow_connector_api::{AnySink, ConnectorContext, Part, Rejects, RunFacts, SinkBatch};
 use flow_core::schema::Schema;
 use flow_core::seam::catch_panic;
 use flow_core::time::Timestamp;
@@ -91,7 +91,7 @@ impl Outbox {
     pub fn open(
         name: &str,
         schema: Arc<Schema>,
-        mut sink: Box<dyn Sink>,
+        sink: AnySink,
         resumed: Resumed<'_>,
         rejects: Rejects,
         opening: &Opening<'_>,
@@ -106,15 +106,13 @@ impl Outbox {
         let mut wants_event_times = false;
         let mut description = String::new();
         let publisher = catch_panic(|| {
-            sink.attach(&context)?;
-            sink.open(resumed.checkpoint)?;
+            let sink = sink.open(&context, resumed.checkpoint)?;
             wants_event_times = sink.wants_event_times();
             description = sink.describe();
             Ok(Publisher {
                 name: format!("the sink of `{name}` ({description})"),
                 policy: sink.retry_policy()?,
                 checkpoint: sink.checkpoint()?,
-                has_published: false,
                 sink,
                 context,
                 stop: opening.run.is_durable.then(|| Arc::clone(&opening.run.stop)),

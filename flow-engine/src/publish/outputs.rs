@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
-use flow_connector_api::{Rejects, RunFacts, Sink, SinkBatch};
+use flow_connector_api::{AnySink, Rejects, RunFacts, SinkBatch};
 use flow_core::schema::Schema;
 use flow_core::seam::Role;
 use flow_core::{Result, bail};
@@ -40,7 +40,7 @@ pub trait Tap: Send + Sync {
 #[derive(Default)]
 pub struct Destinations {
     /// By stream.
-    pub sinks: BTreeMap<String, Box<dyn Sink>>,
+    pub sinks: BTreeMap<String, AnySink>,
     /// By stream, where its sink writes, as messages give it; `None` if the user has said that its
     /// rows are not to be kept. One that goes to standard output for want of a sink has no entry.
     pub places: BTreeMap<String, Option<String>>,
@@ -86,7 +86,7 @@ impl Destinations {
 
 /// Where rows are set aside.
 pub struct LetterSink {
-    pub sink: Box<dyn Sink>,
+    pub sink: AnySink,
     pub columns: LetterColumns,
     /// Whether it takes any dead letter, and not only late rows.
     pub takes_failures: bool,

@@ -63,8 +63,6 @@ pub struct Publisher {
     pub name: String,
     pub policy: RetryPolicy,
     pub checkpoint: Vec<u8>,
-    /// In this run.
-    pub has_published: bool,
     /// Set when the run is to stop; `None` if all must be published even so.
     pub stop: Option<Arc<AtomicBool>>,
     pub is_woken: Arc<AtomicBool>,
@@ -233,9 +231,8 @@ impl Publisher {
 
     /// Each attempt offers the whole epoch, as a failure may have rolled back any of it.
     fn attempt(&mut self, batches: &[SinkBatch], is_retry: bool) -> Result<usize> {
-        // With no checkpoint, `open` may start afresh, which must not undo what was published.
-        if is_retry && (!self.checkpoint.is_empty() || !self.has_published) {
-            self.context.call(|| self.sink.open(Some(&self.checkpoint)))?;
+        if is_retry {
+            self.context.call(|| self.sink.recover(&self.checkpoint))?;
         }
         if batches.is_empty() {
             return self.context.call(|| self.sink.idle()).map(|()| 0);
@@ -250,7 +247,6 @@ impl Publisher {
             }
         }
         self.context.call(|| self.sink.end_epoch())?;
-        self.has_published = true;
         Ok(done)
     }
 

@@ -171,7 +171,8 @@ fn accept(
     let stored = checkpoint.clone();
     let spell = setup.advice.output;
     setup.destinations.continue_outputs(plan, snapshot, &mut checkpoint.outputs, spell)?;
-    let letters = setup.replay.as_ref().map(|path| Unreplayed::read(path, snapshot)).transpose()?;
+    let letters =
+        setup.replay.take().map(|source| Unreplayed::read(source, snapshot)).transpose()?;
     let until = match letters {
         Some(_) => Until::CaughtUp,
         None => settle_end(setup.mode.until, &mut checkpoint, &setup.advice),
@@ -185,6 +186,7 @@ fn accept(
         stop: Arc::clone(&setup.stop),
         is_halted: Arc::default(),
         stats: setup.stats.clone(),
+        threads: setup.threads,
     };
     let opening = Opening {
         plan,
@@ -192,7 +194,7 @@ fn accept(
         run: &run,
         polls: !setup.mode.is_stepped,
         as_live: setup.mode.as_live,
-        threads: setup.threads,
+        positions: setup.positions,
         bell: &setup.bell,
     };
     let mut feeds = Feeds::open(std::mem::take(&mut setup.sources), &checkpoint.sources, &opening)?;

@@ -4,6 +4,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
+use flow_connector_api::AnySource;
+use flow_connector_api::positions::Positions;
 use flow_host::Reactor;
 use flow_host::metrics::Stats;
 
@@ -21,8 +23,9 @@ pub struct Setup {
     pub sources: Vec<SourceBinding>,
     pub destinations: Destinations,
     pub tables: Vec<TableBinding>,
-    /// A file of dead letters to take in place of all sources.
-    pub replay: Option<PathBuf>,
+    /// Dead letters to take in place of all sources.
+    pub replay: Option<AnySource>,
+    pub positions: &'static dyn Positions,
     pub storage: Storage,
     /// The id of a store that has none yet.
     pub salt: u64,

@@ -6,14 +6,13 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use flow_connector_api::{Location, RunFacts, Source, drain};
+use flow_connector_api::{AnySource, Location, RunFacts, drain};
 use flow_core::Result;
 use flow_core::definition::StateFormat;
 use flow_core::error::Place;
 use flow_core::row::{Cell, Cells};
 use flow_core::schema::Projection;
 use flow_core::schema::Schema;
-use flow_formats::RowParser;
 
 use super::states::States;
 use crate::plan::{Node, Owner, Plan, TablePlan};
@@ -29,7 +28,7 @@ pub type Checksums = BTreeMap<String, u32>;
 /// Where a table's rows come from.
 pub trait TableSource: Send {
     /// A source that gives all the rows, and then finishes.
-    fn rows(&self) -> Box<dyn Source>;
+    fn rows(&self) -> AnySource;
 
     /// Whether the rows may have changed since the last call.
     fn has_changed(&mut self) -> bool;
@@ -188,17 +187,14 @@ impl Tables {
         let schema = Arc::new(schema);
         let to_key = Projection::new(&schema, &table.key);
         let to_value = Projection::new(&schema, &columns);
-        let mut parser = RowParser::new(&schema);
 
-        let mut source = binding.source.rows();
-        drain(&mut *source, (&self.run, name), &schema, |drained| {
+        drain(binding.source.rows(), (&self.run, name), &schema, |drained| {
             let location = &|| drained.location();
-            let mut row = Vec::new();
-            drained.batch.parse(drained.index, &mut parser, &mut row).at(location)?;
+            let row = drained.row().at(location)?;
             let mut key = Vec::new();
-            to_key.apply(&row, &mut key)?;
+            to_key.apply(row, &mut key)?;
             let mut value = Vec::new();
-            to_value.apply(&row, &mut value)?;
+            to_value.apply(row, &mut value)?;
 
             let is_present = Cells::collect(&value, 0)?.iter().any(|cell| *cell != Cell::Null);
             if let Some(check) = check.as_ref().filter(|_| is_present) {

@@ -8,7 +8,7 @@ use flow_engine::Plan;
 use flow_engine::store::{self, Folder};
 
 use super::output::print;
-use crate::pipeline::{Configured, Usage, check_is_path, plan};
+use crate::pipeline::{BuiltInPositions, Configured, Usage, check_is_path, plan};
 
 /// Of more, one line gives the count.
 const MOST_LINES: usize = 20;
@@ -53,7 +53,8 @@ pub fn rewind(configured: &Configured, folder: &Path, input: &str, to: &[String]
     }
 
     let plan = plan_of(configured)?;
-    let mut lines = flow_engine::rewind(&Folder::at(folder), &plan, input, &moves)?;
+    let mut lines =
+        flow_engine::rewind(&Folder::at(folder), &plan, input, &moves, &BuiltInPositions)?;
     if lines.len() > MOST_LINES {
         let more = lines.split_off(MOST_LINES).len();
         lines.push(format!("and {more} more partitions are moved"));

@@ -13,7 +13,7 @@ use flow_host::metrics::Holdup;
 use serde::Serialize;
 
 use super::output::print;
-use crate::pipeline::RunReport;
+use crate::pipeline::{BuiltInPositions, RunReport};
 
 /// Of an input's partitions, the text has this many. JSON has all.
 const MOST_PARTITIONS: usize = 20;
@@ -33,7 +33,7 @@ struct Answer {
 
 pub fn print_status(path: &Path, is_json: bool) -> Result {
     let folder = Folder::at(path);
-    let stored = folder.read(Status::read)?;
+    let stored = folder.read(|stored| Status::read(stored, &BuiltInPositions))?;
     let is_running = folder.is_in_use()?;
     let mut answer =
         Answer { is_running, process: None, report_age_seconds: None, holdups: Vec::new(), stored };

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 #[cfg(feature = "engine")]
-use flow_connector_api::{Sink, Source};
+use flow_connector_api::{AnySink, AnySource, SinkConnector, SourceConnector};
 use flow_core::definition::{
     Component, Components, Computation, Passthrough, RegisteredResource, Registration, Registry,
 };
@@ -46,8 +46,8 @@ pub struct App {
 #[cfg(feature = "engine")]
 #[derive(Default)]
 pub struct Connectors {
-    pub sources: Vec<(String, Box<dyn Source>)>,
-    pub sinks: BTreeMap<String, Box<dyn Sink>>,
+    pub sources: Vec<(String, AnySource)>,
+    pub sinks: BTreeMap<String, AnySink>,
     pub samples: BTreeMap<String, PathBuf>,
     /// By state, each name with its `/`.
     pub tables: BTreeMap<String, MemoryTable>,
@@ -166,15 +166,15 @@ impl App {
     ///
     /// `--input` for the same name takes its place.
     #[cfg(feature = "engine")]
-    pub fn source(mut self, name: &str, source: impl Source) -> Self {
-        self.connectors.sources.push((name.into(), Box::new(source)));
+    pub fn source(mut self, name: &str, source: impl SourceConnector) -> Self {
+        self.connectors.sources.push((name.into(), source.into()));
         self
     }
 
     /// Takes a stream's messages on the embedded engine. `--output` for the stream takes its place.
     #[cfg(feature = "engine")]
-    pub fn sink(mut self, stream: &str, sink: impl Sink) -> Self {
-        self.connectors.sinks.insert(stream.into(), Box::new(sink));
+    pub fn sink(mut self, stream: &str, sink: impl SinkConnector) -> Self {
+        self.connectors.sinks.insert(stream.into(), sink.into());
         self
     }
 

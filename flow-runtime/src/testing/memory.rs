@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use flow_connector_api::{Progress, Sink, SinkBatch, Source, SourceBatch};
+use flow_connector_api::{Decoder, Encoded, Progress, Sink, SinkBatch, Source, SourceBatch};
 use flow_core::Result;
 use flow_host::lock;
 
@@ -47,11 +47,12 @@ impl Source for Queue {
     ) -> Result<Progress> {
         let log = lock(&self.0);
         let start = position.map_or(Ok([0; 8]), <[u8; 8]>::try_from).map(u64::from_be_bytes)?;
+        let decoder = Decoder::new(Encoded { is_checked: false });
         for (after, row) in (start + 1..).zip(&log.rows[start as usize..]) {
             if records.room() == 0 {
                 return Ok(Progress::More);
             }
-            records.push_encoded(row, after.to_be_bytes().into())?;
+            records.push_raw(row, &decoder, after.to_be_bytes())?;
         }
         Ok(if log.is_closed { Progress::Finished } else { Progress::Waiting })
     }

@@ -44,18 +44,22 @@ struct Once {
     log: Log,
 }
 
+/// Logs what a connector is opened with.
+struct Logged<C>(C);
+
+impl SourceConnector for Logged<Once> {
+    type Source = Once;
+
+    fn open(self, context: &ConnectorContext, stored: &Stored) -> Result<Once> {
+        let log = &self.0.log;
+        log.add(format!("source {} {}", context.name(), context.is_durable()));
+        log.add(format!("folder {}", context.folder_id()));
+        log.add(format!("opened {:?}", stored.position("0")));
+        Ok(self.0)
+    }
+}
+
 impl Source for Once {
-    fn attach(&mut self, context: &ConnectorContext) -> Result {
-        self.log.add(format!("source {} {}", context.name(), context.is_durable()));
-        self.log.add(format!("folder {}", context.folder_id()));
-        Ok(())
-    }
-
-    fn open(&mut self, positions: &BTreeMap<String, Vec<u8>>) -> Result {
-        self.log.add(format!("opened {:?}", positions.get("0")));
-        Ok(())
-    }
-
     fn read(
         &mut self,
         _: &str,
@@ -79,22 +83,29 @@ impl Source for Once {
 struct Ledger {
     log: Log,
     next_by_folder: Arc<Mutex<BTreeMap<String, u64>>>,
-    folder: String,
     failures: u32,
 }
 
-impl Sink for Ledger {
-    fn attach(&mut self, context: &ConnectorContext) -> Result {
-        self.folder = context.folder_id().to_owned();
-        Ok(())
-    }
+struct OpenLedger {
+    ledger: Ledger,
+    folder: String,
+}
 
+impl SinkConnector for Ledger {
+    type Sink = OpenLedger;
+
+    fn open(self, context: &ConnectorContext, _: Option<&[u8]>) -> Result<OpenLedger> {
+        Ok(OpenLedger { ledger: self, folder: context.folder_id().to_owned() })
+    }
+}
+
+impl Sink for OpenLedger {
     fn publish(&mut self, rows: &SinkBatch) -> Result {
-        let mut folders = self.next_by_folder.lock().unwrap();
+        let mut folders = self.ledger.next_by_folder.lock().unwrap();
         let next = folders.entry(self.folder.clone()).or_default();
         for (sequence, note) in (rows.first_sequence()..).zip(rows.decode::<Note>()?) {
             if sequence >= *next {
-                self.log.add(format!("row {}", note.text));
+                self.ledger.log.add(format!("row {}", note.text));
                 *next = sequence + 1;
             }
         }
@@ -102,9 +113,9 @@ impl Sink for Ledger {
     }
 
     fn end_epoch(&mut self) -> Result {
-        self.log.add("end");
-        match self.failures.checked_sub(1) {
-            Some(left) => self.failures = left,
+        self.ledger.log.add("end");
+        match self.ledger.failures.checked_sub(1) {
+            Some(left) => self.ledger.failures = left,
             None => return Ok(()),
         }
         Err(Error::new(ErrorKind::Network, "connection reset"))
@@ -115,10 +126,10 @@ impl Sink for Ledger {
     }
 }
 
-fn app(fill: fn(&mut SourceBatch) -> Result, sink: impl Sink, log: &Log) -> App {
+fn app(fill: fn(&mut SourceBatch) -> Result, sink: impl SinkConnector, log: &Log) -> App {
     App::new()
         .computation::<identify>()
-        .source("items", Once { fill, log: log.clone() })
+        .source("items", Logged(Once { fill, log: log.clone() }))
         .sink("notes", sink)
 }
 
@@ -156,6 +167,36 @@ async fn raw_rows_are_decoded_and_bad_ones_become_dead_letters() -> Result {
     assert_eq!(letters[0]["row"], r#"{"key": "a"}"#);
     assert_eq!(letters[1]["cause"], "stream `items`: an unknown schema id");
     assert_fails(run(app(fill, ledger(&log), &log), Options::new()).await, &["row 3", "`n`"]);
+    Ok(())
+}
+
+/// Such as `a=1`.
+struct Pairs;
+
+impl Format for Pairs {
+    fn decode(&self, records: Records<'_>) -> Decoded {
+        records.map(|bytes| {
+            let (key, n) = str::from_utf8(bytes)?.split_once('=').ok_or("it has no `=`")?;
+            Ok(item(key, n.parse()?))
+        })
+    }
+}
+
+#[tokio::test]
+async fn a_format_of_ones_own_reads_raw_rows() -> Result {
+    let fill = |records: &mut SourceBatch| {
+        let pairs = Decoder::new(Pairs);
+        (1..)
+            .zip(["a=1", "a", "a=3"])
+            .try_for_each(|(at, row)| records.push_raw(row.as_bytes(), &pairs, [at]))
+    };
+    let log = Log::default();
+    let failed = run(app(fill, ledger(&log), &log), Options::new()).await;
+    assert_fails(failed, &["row 2", "it has no `=`"]);
+
+    let log = Log::default();
+    run(app(fill, ledger(&log), &log), Options::new().dead_letter("/dev/null")).await?;
+    assert_eq!(Vec::from_iter(log.starting("row").iter().map(|row| &row[..1])), ["1", "3"]);
     Ok(())
 }
 
@@ -202,14 +243,12 @@ async fn connectors_tell_folders_apart_and_a_rows_own_id_is_the_same_in_all() ->
 /// Tells the folder's id, and ends the run there.
 struct Unopenable(Log);
 
-impl Sink for Unopenable {
-    fn attach(&mut self, context: &ConnectorContext) -> Result {
+impl SinkConnector for Unopenable {
+    type Sink = OpenLedger;
+
+    fn open(self, context: &ConnectorContext, _: Option<&[u8]>) -> Result<OpenLedger> {
         self.0.add(format!("sink {}", context.folder_id()));
         Err("no connection".into())
-    }
-
-    fn publish(&mut self, _: &SinkBatch) -> Result {
-        Ok(())
     }
 }
 
@@ -233,7 +272,7 @@ async fn a_failed_epoch_is_repeated_until_the_sinks_policy_gives_up() -> Result 
     assert_eq!((log.starting("row").len(), log.starting("end").len()), (1, 3));
 
     let failed = run(app(one_row, Ledger { failures: 3, ..ledger(&log) }, &log), Options::new());
-    assert_fails(failed.await, &["sink of `notes` (Ledger)", "3 attempts", "connection reset"]);
+    assert_fails(failed.await, &["sink of `notes` (OpenLedger)", "3 attempts", "connection reset"]);
     Ok(())
 }
 
@@ -245,8 +284,8 @@ struct Buffering {
 }
 
 impl Sink for Buffering {
-    fn open(&mut self, _: Option<&[u8]>) -> Result {
-        self.log.add("open");
+    fn recover(&mut self, _: &[u8]) -> Result {
+        self.log.add("recover");
         Ok(())
     }
 
@@ -279,8 +318,7 @@ fn number(item: Item, notes: Stream<Note>, out: &mut Output) {
 
 #[tokio::test]
 async fn a_sink_with_no_checkpoint_is_offered_the_rows_of_a_failed_epoch_again() -> Result {
-    // It is opened again only while it has published nothing.
-    for (fails_at, openings) in [(1, 2), (2, 1)] {
+    for fails_at in [1, 2] {
         let log = Log::default();
         let sink = Buffering { log: log.clone(), buffer: Vec::new(), fails_at };
         let app = App::new().computation::<number>().sink("notes", sink);
@@ -293,20 +331,20 @@ async fn a_sink_with_no_checkpoint_is_offered_the_rows_of_a_failed_epoch_again()
         }
         pipeline.shutdown().await?;
         assert_eq!(log.starting("row"), ["1", "2", "3", "4", "5", "6"], "epoch {fails_at} failed");
-        assert_eq!(log.starting("open").len(), openings, "epoch {fails_at} failed");
+        assert_eq!(log.starting("recover").len(), 1, "epoch {fails_at} failed");
     }
     Ok(())
 }
 
-/// Appends lines, goes back to its checkpoint when it is opened, and fails once after writing.
+/// Appends lines, goes back to its checkpoint when it recovers, and fails once after writing.
 struct Truncating {
     lines: Arc<Mutex<Vec<String>>>,
     has_failed: bool,
 }
 
 impl Sink for Truncating {
-    fn open(&mut self, checkpoint: Option<&[u8]>) -> Result {
-        self.lines.lock().unwrap().truncate(checkpoint.map_or(0, |kept| kept[0].into()));
+    fn recover(&mut self, checkpoint: &[u8]) -> Result {
+        self.lines.lock().unwrap().truncate(checkpoint[0].into());
         Ok(())
     }
 
@@ -324,7 +362,7 @@ impl Sink for Truncating {
 }
 
 #[tokio::test]
-async fn a_sink_with_a_checkpoint_is_opened_again_before_a_retry() -> Result {
+async fn a_sink_with_a_checkpoint_goes_back_to_it_before_a_retry() -> Result {
     let lines = Arc::default();
     let sink = Truncating { lines: Arc::clone(&lines), has_failed: false };
     run(app(one_row, sink, &Log::default()), Options::new()).await?;
@@ -341,12 +379,16 @@ struct Patient {
     idle_calls: u8,
 }
 
-impl Sink for Patient {
-    fn open(&mut self, checkpoint: Option<&[u8]>) -> Result {
-        self.log.add(format!("resumed {}", checkpoint.is_some_and(|kept| kept[0] > 0)));
-        Ok(())
-    }
+impl SinkConnector for Logged<Patient> {
+    type Sink = Patient;
 
+    fn open(self, _: &ConnectorContext, checkpoint: Option<&[u8]>) -> Result<Patient> {
+        self.0.log.add(format!("resumed {}", checkpoint.is_some_and(|kept| kept[0] > 0)));
+        Ok(self.0)
+    }
+}
+
+impl Sink for Patient {
     fn publish(&mut self, _: &SinkBatch) -> Result {
         flow_tests::eventually(|| self.log.starting("committed").pop());
         Ok(())
@@ -365,7 +407,7 @@ impl Sink for Patient {
 
 async fn run_until_idle(folder: &Path) -> Result<Log> {
     let log = Log::default();
-    let app = app(one_row, Patient { log: log.clone(), idle_calls: 0 }, &log);
+    let app = app(one_row, Logged(Patient { log: log.clone(), idle_calls: 0 }), &log);
     let pipeline = app.start(Options::new().data_dir(folder).follow()).await?;
     log.wait_for("idle").await;
     pipeline.shutdown().await?;

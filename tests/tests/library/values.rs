@@ -3,7 +3,7 @@
 use std::sync::mpsc;
 
 use flow_runtime::Options;
-use flow_runtime::connectors::{ConnectorContext, Encoder, Sink, SinkBatch};
+use flow_runtime::connectors::{ConnectorContext, Encoder, Sink, SinkBatch, SinkConnector};
 use flow_runtime::prelude::*;
 use flow_runtime::testing::TestPipeline;
 
@@ -81,11 +81,19 @@ struct Relay {
     is_broken: bool,
 }
 
-impl Sink for Relay {
-    fn attach(&mut self, context: &ConnectorContext) -> Result {
-        Ok(self.lines.send(serde_json::to_string(&context.schema())?)?)
-    }
+/// Sends the schema first.
+struct Introduced(Relay);
 
+impl SinkConnector for Introduced {
+    type Sink = Relay;
+
+    fn open(self, context: &ConnectorContext, _: Option<&[u8]>) -> Result<Relay> {
+        self.0.lines.send(serde_json::to_string(&context.schema())?)?;
+        Ok(self.0)
+    }
+}
+
+impl Sink for Relay {
     fn publish(&mut self, rows: &SinkBatch) -> Result {
         if self.is_broken {
             return Err(Error::new(ErrorKind::Permanent, "the sink is broken"));
@@ -102,7 +110,7 @@ async fn a_sink_sees_hints_and_output_that_waits_through_a_restart_keeps_them() 
     let (lines, relayed) = mpsc::channel();
     let start = |is_broken| {
         let sink = Relay { lines: lines.clone(), is_broken };
-        let app = App::new().computation::<stamp>().sink("stamps", sink);
+        let app = App::new().computation::<stamp>().sink("stamps", Introduced(sink));
         app.start(Options::new().data_dir(folder.path()))
     };
 

@@ -26,7 +26,7 @@ fn main() -> ExitCode {
             .computation::<slow::pass>()
             .source("drops", slow::Trickle::default())
             .sink("drips", slow::Sluggish),
-        "traced" => app.computation::<traced::count>().source("visits", traced::Laps::default()),
+        "traced" => app.computation::<traced::count>().source("visits", traced::LapsOfEnvironment),
         _ => app,
     };
     app.run()

@@ -1,9 +1,10 @@
 //! A word count that prints when it handled which row, and from which row it resumed.
 
-use std::collections::BTreeMap;
 use std::time::UNIX_EPOCH;
 
-use flow_runtime::connectors::{Progress, Source, SourceBatch};
+use flow_runtime::connectors::{
+    ConnectorContext, Progress, Source, SourceBatch, SourceConnector, Stored,
+};
 use flow_runtime::prelude::*;
 
 /// A prime, so each lap meets every key once, and large, so in a scattered order.
@@ -16,20 +17,24 @@ pub struct Visited {
 }
 
 /// Goes `LAPS` times over `KEYS` words.
-#[derive(Default)]
 pub struct Laps {
     keys: u64,
     rows: u64,
 }
 
-impl Source for Laps {
-    fn open(&mut self, positions: &BTreeMap<String, Vec<u8>>) -> Result {
-        self.keys = std::env::var("KEYS")?.parse()?;
-        self.rows = self.keys * std::env::var("LAPS")?.parse::<u64>()?;
-        println!("resumed {}", crate::row_at(positions.values().next().map(Vec::as_slice))?);
-        Ok(())
-    }
+pub struct LapsOfEnvironment;
 
+impl SourceConnector for LapsOfEnvironment {
+    type Source = Laps;
+
+    fn open(self, _: &ConnectorContext, stored: &Stored) -> Result<Laps> {
+        let keys = std::env::var("KEYS")?.parse()?;
+        println!("resumed {}", crate::row_at(stored.position("0"))?);
+        Ok(Laps { keys, rows: keys * std::env::var("LAPS")?.parse::<u64>()? })
+    }
+}
+
+impl Source for Laps {
     fn read(
         &mut self,
         _: &str,

@@ -20,8 +20,9 @@ pub struct LogSink {
 }
 
 impl LogSink {
-    pub fn new(path: PathBuf) -> Self {
-        Self { path, published: 0 }
+    pub fn open(path: PathBuf, checkpoint: Option<&[u8]>) -> Result<Self> {
+        let published = checkpoint.map_or(Ok([0; 8]), <[u8; 8]>::try_from)?;
+        Ok(Self { path, published: u64::from_be_bytes(published) })
     }
 
     fn append(&mut self, lines: &[u8]) -> io::Result<()> {
@@ -56,8 +57,8 @@ impl LogSink {
 }
 
 impl Sink for LogSink {
-    fn open(&mut self, checkpoint: Option<&[u8]>) -> Result {
-        self.published = u64::from_be_bytes(checkpoint.map_or(Ok([0; 8]), <[u8; 8]>::try_from)?);
+    fn recover(&mut self, checkpoint: &[u8]) -> Result {
+        self.published = u64::from_be_bytes(checkpoint.try_into()?);
         Ok(())
     }
 

@@ -4,12 +4,13 @@ use std::io::Read;
 use std::path::Path;
 use std::{fs, io};
 
-use flow_connector_api::{Encoder, Sink};
+use flow_connector_api::{AnySink, Encoder};
 use flow_core::Result;
 use flow_core::error::Place;
 use flow_core::schema::Schema;
 use flow_formats::{Compression, FileFormat, RowWriter, is_parquet};
 
+use super::output_file::OutputFile;
 use super::packed::PackedSink;
 use super::part_format::PartFormat;
 use super::pipe::PipeSink;
@@ -24,7 +25,7 @@ pub struct OutputOptions {
 }
 
 /// The sink for `path`, which may be `-` or a template. Nothing is touched until the engine opens it.
-pub fn open_sink(path: &Path, schema: &Schema, options: OutputOptions) -> Result<Box<dyn Sink>> {
+pub fn open_sink(path: &Path, schema: &Schema, options: OutputOptions) -> Result<AnySink> {
     let template = Template::parse(path)?;
     let name = template.as_ref().map_or_else(|| path.to_owned(), Template::sample);
     if is_parquet(&name) {
@@ -41,15 +42,34 @@ pub fn open_sink(path: &Path, schema: &Schema, options: OutputOptions) -> Result
     }
     if let Some(template) = template {
         let format = PartFormat::Text(writer, compression);
-        return Ok(Box::new(RollingSink::new(template, format, options.roll)));
+        return Ok(rolling(template, format, options.roll));
     }
 
     let header = writer.header(schema);
     let encoder = Encoder(writer);
+    let path = path.to_owned();
     Ok(match compression {
-        _ if is_stream(path) => Box::new(PipeSink::new(path, encoder, header, compression)),
-        Some(compression) => Box::new(PackedSink::new(path, encoder, header, compression)),
-        None => Box::new(FileSink::new(path, encoder, header)),
+        _ if is_stream(&path) => AnySink::new(move |_, checkpoint| {
+            PipeSink::open(path, encoder, &header, compression, checkpoint)
+        }),
+        Some(compression) => AnySink::new(move |context, checkpoint| {
+            let file = OutputFile::new(&path, context.is_durable());
+            PackedSink::open(file, encoder, header, compression, checkpoint)
+        }),
+        None => AnySink::new(move |context, checkpoint| {
+            FileSink::open(
+                OutputFile::new(&path, context.is_durable()),
+                encoder,
+                header,
+                checkpoint,
+            )
+        }),
+    })
+}
+
+fn rolling(template: Template, format: PartFormat, roll: Roll) -> AnySink {
+    AnySink::new(move |context, checkpoint| {
+        RollingSink::open(template, format, roll, context, checkpoint)
     })
 }
 
@@ -67,19 +87,24 @@ fn open_parquet(
     template: Option<Template>,
     schema: &Schema,
     roll: Roll,
-) -> Result<Box<dyn Sink>> {
+) -> Result<AnySink> {
     flow_formats::parquet::check_schema(schema)?;
     match template {
-        Some(template) => Ok(Box::new(RollingSink::new(template, PartFormat::Parquet, roll))),
+        Some(template) => Ok(rolling(template, PartFormat::Parquet, roll)),
         None if is_stream(path) => {
             Err("Parquet cannot go to a pipe or a device; name a file".into())
         }
-        None => Ok(Box::new(super::replaced::ReplacedSink::new(path, schema))),
+        None => {
+            let path = path.to_owned();
+            Ok(AnySink::new(move |context, checkpoint| {
+                super::replaced::ReplacedSink::open(&path, context, checkpoint)
+            }))
+        }
     }
 }
 
 #[cfg(not(feature = "parquet"))]
-fn open_parquet(_: &Path, _: Option<Template>, _: &Schema, _: Roll) -> Result<Box<dyn Sink>> {
+fn open_parquet(_: &Path, _: Option<Template>, _: &Schema, _: Roll) -> Result<AnySink> {
     Err(flow_formats::NO_PARQUET.into())
 }
 

@@ -17,7 +17,7 @@ use crate::position::{Position, Stamp};
 
 pub struct OutputFile {
     path: PathBuf,
-    pub is_durable: bool,
+    is_durable: bool,
     file: Option<Handle>,
     /// The end of what the engine knows to be written.
     published: Cursor,
@@ -56,10 +56,10 @@ pub fn folder_of(path: &Path) -> &Path {
 }
 
 impl OutputFile {
-    pub fn new(path: &Path) -> Self {
+    pub fn new(path: &Path, is_durable: bool) -> Self {
         Self {
             path: path.to_owned(),
-            is_durable: false,
+            is_durable,
             file: None,
             published: Cursor::default(),
             length: 0,

@@ -5,9 +5,8 @@
 
 use std::io::{self, BufReader, Cursor, Read, Seek, SeekFrom};
 use std::os::unix::fs::FileExt;
-use std::path::Path;
 
-use flow_connector_api::{ConnectorContext, Encoder, Sink, SinkBatch};
+use flow_connector_api::{Encoder, Sink, SinkBatch};
 use flow_core::Result;
 use flow_core::error::Place;
 use flow_core::retry::RetryPolicy;
@@ -49,9 +48,29 @@ fn split_checkpoint(checkpoint: &[u8]) -> (&[u8], u64) {
 }
 
 impl PackedSink {
-    pub fn new(path: &Path, encoder: Encoder, header: Vec<u8>, compression: Compression) -> Self {
-        let file = OutputFile::new(path);
-        Self { file, encoder, header, compression, text: Vec::new(), found: None, matched: 0 }
+    pub fn open(
+        mut file: OutputFile,
+        encoder: Encoder,
+        header: Vec<u8>,
+        compression: Compression,
+        checkpoint: Option<&[u8]>,
+    ) -> Result<Self> {
+        let (of_file, matched) = checkpoint.map(split_checkpoint).unzip();
+        let is_resumed = file.open(of_file)?;
+        let matched = matched.filter(|_| is_resumed).unwrap_or(0);
+        let mut sink =
+            Self { file, encoder, header, compression, text: Vec::new(), found: None, matched };
+        if matched > 0 {
+            sink.find_member()?;
+            let found = sink.found.as_mut().filter(|found| found.left > matched);
+            let found = found.ok_or_else(|| changed(sink.file.path()))?;
+            io::copy(&mut (&mut found.text).take(matched), &mut io::sink())?;
+            found.left -= matched;
+        }
+        if sink.has_begun() {
+            sink.check_header()?;
+        }
+        Ok(sink)
     }
 
     fn has_begun(&self) -> bool {
@@ -164,25 +183,6 @@ impl PackedSink {
 }
 
 impl Sink for PackedSink {
-    fn attach(&mut self, context: &ConnectorContext) -> Result {
-        self.file.is_durable = context.is_durable();
-        Ok(())
-    }
-
-    fn open(&mut self, checkpoint: Option<&[u8]>) -> Result {
-        let (of_file, matched) = checkpoint.map(split_checkpoint).unzip();
-        let is_resumed = self.file.open(of_file)?;
-        self.matched = matched.filter(|_| is_resumed).unwrap_or(0);
-        if self.matched > 0 {
-            self.find_member()?;
-            let found = self.found.as_mut().filter(|found| found.left > self.matched);
-            let found = found.ok_or_else(|| changed(self.file.path()))?;
-            io::copy(&mut (&mut found.text).take(self.matched), &mut io::sink())?;
-            found.left -= self.matched;
-        }
-        if self.has_begun() { self.check_header() } else { Ok(()) }
-    }
-
     fn publish(&mut self, rows: &SinkBatch) -> Result {
         if !self.has_begun() {
             self.add(&self.header.clone())?;

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use flow_connector_api::{Encoder, Sink, SinkBatch};
 use flow_core::Result;
@@ -42,19 +42,26 @@ pub fn render(rows: &SinkBatch, encoder: &Encoder) -> Result<Vec<u8>> {
 pub struct PipeSink {
     path: PathBuf,
     encoder: Encoder,
-    header: Vec<u8>,
     compression: Option<Compression>,
     out: Box<dyn Write + Send>,
 }
 
 impl PipeSink {
-    pub fn new(
-        path: &Path,
+    pub fn open(
+        path: PathBuf,
         encoder: Encoder,
-        header: Vec<u8>,
+        header: &[u8],
         compression: Option<Compression>,
-    ) -> Self {
-        Self { path: path.to_owned(), encoder, header, compression, out: Box::new(io::stdout()) }
+        checkpoint: Option<&[u8]>,
+    ) -> Result<Self> {
+        Ledger::pass_over(checkpoint)?;
+        let out: Box<dyn Write + Send> = match path.as_os_str() == "-" {
+            true => Box::new(io::stdout()),
+            false => Box::new(File::options().append(true).open(&path).at(|| path.display())?),
+        };
+        let mut sink = Self { path, encoder, compression, out };
+        sink.write(header).map_err(ClosedPipe::or)?;
+        Ok(sink)
     }
 
     fn write(&mut self, text: &[u8]) -> io::Result<()> {
@@ -67,15 +74,6 @@ impl PipeSink {
 }
 
 impl Sink for PipeSink {
-    fn open(&mut self, checkpoint: Option<&[u8]>) -> Result {
-        Ledger::pass_over(checkpoint)?;
-        if self.path.as_os_str() != "-" {
-            self.out =
-                Box::new(File::options().append(true).open(&self.path).at(|| self.path.display())?);
-        }
-        self.write(&self.header.clone()).map_err(ClosedPipe::or)
-    }
-
     fn publish(&mut self, rows: &SinkBatch) -> Result {
         let written = self.write(&render(rows, &self.encoder)?);
         written.map_err(ClosedPipe::or).at(|| format!("cannot write to {}", self.path.display()))

@@ -1,9 +1,8 @@
 //! Output to a text file, exactly once.
 
 use std::os::unix::fs::FileExt;
-use std::path::Path;
 
-use flow_connector_api::{ConnectorContext, Encoder, Sink, SinkBatch};
+use flow_connector_api::{Encoder, Sink, SinkBatch};
 use flow_core::Result;
 use flow_core::retry::RetryPolicy;
 
@@ -17,8 +16,21 @@ pub struct FileSink {
 }
 
 impl FileSink {
-    pub fn new(path: &Path, encoder: Encoder, header: Vec<u8>) -> Self {
-        Self { file: OutputFile::new(path), encoder, header }
+    pub fn open(
+        mut file: OutputFile,
+        encoder: Encoder,
+        header: Vec<u8>,
+        checkpoint: Option<&[u8]>,
+    ) -> Result<Self> {
+        file.open(checkpoint)?;
+        if file.offset() > 0 {
+            let mut top = vec![0; file.offset().min(header.len() as u64) as usize];
+            file.file()?.read_exact_at(&mut top, 0)?;
+            if top != header {
+                return Err(other_columns(file.path()));
+            }
+        }
+        Ok(Self { file, encoder, header })
     }
 
     fn write_header(&mut self) -> Result {
@@ -27,21 +39,6 @@ impl FileSink {
 }
 
 impl Sink for FileSink {
-    fn attach(&mut self, context: &ConnectorContext) -> Result {
-        self.file.is_durable = context.is_durable();
-        Ok(())
-    }
-
-    fn open(&mut self, checkpoint: Option<&[u8]>) -> Result {
-        self.file.open(checkpoint)?;
-        if self.file.offset() == 0 {
-            return Ok(());
-        }
-        let mut top = vec![0; self.file.offset().min(self.header.len() as u64) as usize];
-        self.file.file()?.read_exact_at(&mut top, 0)?;
-        if top == self.header { Ok(()) } else { Err(other_columns(self.file.path())) }
-    }
-
     fn publish(&mut self, rows: &SinkBatch) -> Result {
         self.write_header()?;
         self.file.append(&render(rows, &self.encoder)?)

@@ -32,10 +32,43 @@ pub struct ReplacedSink {
 }
 
 impl ReplacedSink {
-    pub fn new(path: &Path, schema: &Schema) -> Self {
-        let mut staging = Staging::new(folder_of(path), path);
+    pub fn open(
+        path: &Path,
+        context: &ConnectorContext,
+        checkpoint: Option<&[u8]>,
+    ) -> Result<Self> {
+        let schema = Schema::clone(context.columns());
+        let mut staging = Staging::new(folder_of(path), path, context);
         staging.ledger.columns = schema.to_string();
-        Self { path: path.to_owned(), schema: schema.clone(), staging, open: None }
+        let mut sink = Self { path: path.to_owned(), schema, staging, open: None };
+        sink.resume(checkpoint)?;
+        Ok(sink)
+    }
+
+    fn resume(&mut self, checkpoint: Option<&[u8]>) -> Result {
+        let saved = Ledger::from_bytes(checkpoint.unwrap_or_default())?;
+        let own = &self.staging.ledger;
+        let is_renamed = saved.as_ref().is_some_and(|saved| saved.output != own.output);
+        let has_other_columns = saved.as_ref().is_some_and(|saved| saved.columns != own.columns);
+        if has_other_columns && saved.as_ref().is_some_and(|saved| !saved.parts.is_empty()) {
+            bail!(
+                "the last run left unfinished rows for another output than {} with these columns; run once more as it was",
+                self.path.display()
+            );
+        }
+        self.staging.open(saved)?;
+
+        let ledger = &mut self.staging.ledger;
+        if is_renamed && ledger.parts.is_empty() && !self.path.exists() {
+            ledger.next_number = 0;
+        }
+        self.open = ledger.parts.iter().find(|(_, part)| part.number.is_none()).map(|(id, _)| *id);
+        let sealed = ledger.parts.values().filter_map(|part| part.number);
+        let parts_in_file = sealed.min().unwrap_or(ledger.next_number);
+        if self.earlier(parts_in_file)?.is_some() && has_other_columns {
+            return Err(other_columns(&self.path));
+        }
+        Ok(())
     }
 
     fn origin(&self, parts: u64) -> String {
@@ -88,37 +121,6 @@ impl ReplacedSink {
 }
 
 impl Sink for ReplacedSink {
-    fn attach(&mut self, context: &ConnectorContext) -> Result {
-        self.staging.attach(context);
-        Ok(())
-    }
-
-    fn open(&mut self, checkpoint: Option<&[u8]>) -> Result {
-        let saved = Ledger::from_bytes(checkpoint.unwrap_or_default())?;
-        let own = &self.staging.ledger;
-        let is_renamed = saved.as_ref().is_some_and(|saved| saved.output != own.output);
-        let has_other_columns = saved.as_ref().is_some_and(|saved| saved.columns != own.columns);
-        if has_other_columns && saved.as_ref().is_some_and(|saved| !saved.parts.is_empty()) {
-            bail!(
-                "the last run left unfinished rows for another output than {} with these columns; run once more as it was",
-                self.path.display()
-            );
-        }
-        self.staging.open(saved)?;
-
-        let ledger = &mut self.staging.ledger;
-        if is_renamed && ledger.parts.is_empty() && !self.path.exists() {
-            ledger.next_number = 0;
-        }
-        self.open = ledger.parts.iter().find(|(_, part)| part.number.is_none()).map(|(id, _)| *id);
-        let sealed = ledger.parts.values().filter_map(|part| part.number);
-        let parts_in_file = sealed.min().unwrap_or(ledger.next_number);
-        if self.earlier(parts_in_file)?.is_some() && has_other_columns {
-            return Err(other_columns(&self.path));
-        }
-        Ok(())
-    }
-
     fn publish(&mut self, rows: &SinkBatch) -> Result {
         if *rows.schema != self.schema {
             bail!(

@@ -79,16 +79,43 @@ impl OpenPart {
 }
 
 impl RollingSink {
-    pub fn new(template: Template, format: PartFormat, roll: Roll) -> Self {
-        Self {
-            staging: Staging::new(template.prefix(), &template.whole()),
+    pub fn open(
+        template: Template,
+        format: PartFormat,
+        roll: Roll,
+        context: &ConnectorContext,
+        checkpoint: Option<&[u8]>,
+    ) -> Result<Self> {
+        let mut sink = Self {
+            staging: Staging::new(template.prefix(), &template.whole(), context),
             template,
             format,
             roll,
             schema: Arc::default(),
             open: BTreeMap::new(),
             buffered: 0,
+        };
+        sink.resume(checkpoint)?;
+        Ok(sink)
+    }
+
+    fn resume(&mut self, checkpoint: Option<&[u8]>) -> Result {
+        let saved = Ledger::from_bytes(checkpoint.unwrap_or_default())?;
+        if saved.is_none()
+            && let Some(part) = self.template.find_part()
+        {
+            let writer = if self.staging.is_durable { "this data folder" } else { "this run" };
+            bail!(
+                "{} exists, and {writer} did not write it; move the earlier parts away, or name a new output",
+                part.display()
+            );
         }
+        self.staging.open(saved)?;
+        // Their age is not known, and a run that keeps being killed must still finish parts.
+        for id in Vec::from_iter(self.staging.ledger.parts.keys().copied()) {
+            self.staging.seal(id);
+        }
+        Ok(())
     }
 
     fn add(&mut self, day: Day, row: &[u8]) -> Result {
@@ -131,30 +158,6 @@ impl RollingSink {
 }
 
 impl Sink for RollingSink {
-    fn attach(&mut self, context: &ConnectorContext) -> Result {
-        self.staging.attach(context);
-        Ok(())
-    }
-
-    fn open(&mut self, checkpoint: Option<&[u8]>) -> Result {
-        let saved = Ledger::from_bytes(checkpoint.unwrap_or_default())?;
-        if saved.is_none()
-            && let Some(part) = self.template.find_part()
-        {
-            let writer = if self.staging.is_durable { "this data folder" } else { "this run" };
-            bail!(
-                "{} exists, and {writer} did not write it; move the earlier parts away, or name a new output",
-                part.display()
-            );
-        }
-        self.staging.open(saved)?;
-        // Their age is not known, and a run that keeps being killed must still finish parts.
-        for id in Vec::from_iter(self.staging.ledger.parts.keys().copied()) {
-            self.staging.seal(id);
-        }
-        Ok(())
-    }
-
     fn wants_event_times(&self) -> bool {
         self.template.has_date()
     }

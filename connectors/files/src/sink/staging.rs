@@ -49,7 +49,8 @@ pub struct Due {
 
 impl Staging {
     /// For the path or template `output`, which is below the folder `parent`.
-    pub fn new(parent: &Path, output: &Path) -> Self {
+    pub fn new(parent: &Path, output: &Path, context: &ConnectorContext) -> Self {
+        let stream = xxh3_64(context.name().as_bytes()) as u32;
         let absolute = std::path::absolute(output).unwrap_or_else(|_| output.to_owned());
         let ledger = Ledger {
             output: absolute.display().to_string(),
@@ -58,20 +59,14 @@ impl Staging {
         };
         Self {
             parent: if parent.as_os_str().is_empty() { Path::new(".") } else { parent }.to_owned(),
-            id: String::new(),
-            is_durable: false,
+            id: format!("{}-{stream:08x}", context.folder_id()),
+            is_durable: context.is_durable(),
             ledger,
             marker: None,
             unsynced: BTreeSet::new(),
             has_new_files: false,
             is_needed: false,
         }
-    }
-
-    pub fn attach(&mut self, context: &ConnectorContext) {
-        let stream = xxh3_64(context.name().as_bytes()) as u32;
-        self.id = format!("{}-{stream:08x}", context.folder_id());
-        self.is_durable = context.is_durable();
     }
 
     fn folder(&self) -> PathBuf {

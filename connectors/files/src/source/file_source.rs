@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use flow_connector_api::positions::is_pushed;
 use flow_connector_api::{
-    ConnectorContext, PartitionKind, Peeked, Progress, Rest, Source, SourceBatch,
+    ConnectorContext, PartitionKind, Peeked, Progress, Rest, Source, SourceBatch, SourceConnector,
+    Stored,
 };
 use flow_core::error::Place;
-use flow_core::schema::Schema;
 use flow_core::{Result, bail};
 use flow_formats::{Compression, FileFormat};
 
@@ -28,14 +29,16 @@ const MOST_OPEN_PACKED: usize = 192;
 const LOOK_AGAIN: Duration = Duration::from_millis(25);
 
 /// The files, folders, globs and pipes that `--input` names for one source.
-pub struct FileSource {
+pub struct FileInput {
     paths: Vec<PathBuf>,
     answers: Answers,
     /// A sample is not mixed into a folder that has read anything else.
     is_sample: bool,
+}
+
+pub struct FileSource {
     pipes: BTreeMap<String, (Arc<str>, TextReader)>,
-    /// From when it is attached.
-    files: Option<Files>,
+    files: Files,
 }
 
 struct Files {
@@ -50,22 +53,41 @@ struct Files {
     missing: Vec<usize>,
 }
 
-impl FileSource {
+impl FileInput {
     pub fn new(paths: Vec<PathBuf>, is_sample: bool, answers: Answers) -> Self {
-        Self { paths, answers, is_sample, pipes: BTreeMap::new(), files: None }
+        Self { paths, answers, is_sample }
     }
 
     /// For reading from the start, which leaves no room for doubt about a file.
     pub fn of(path: &Path) -> Self {
         Self::new(vec![path.to_owned()], false, Answers::default())
     }
-
-    fn files(&mut self) -> Result<&mut Files> {
-        self.files.as_mut().ok_or_else(|| "the source has not been attached".into())
-    }
 }
 
 impl Files {
+    fn resume(&mut self, stored: &Stored, is_unfed: bool) -> Result {
+        for (id, position) in stored.positions().filter(|(id, _)| !is_pushed(id)) {
+            self.known.restore(id, position);
+        }
+        if is_unfed && let Some(file) = self.known.files.iter().find(|file| file.has_unread_rows())
+        {
+            bail!(
+                "{} has rows that have not been read, and this run ends the input; pass --input {}=PATH too",
+                shown(file.mark.path()),
+                self.probe.context.name()
+            );
+        }
+        if self.probe.context.is_following() {
+            self.known.look(&self.probe)?;
+        } else {
+            self.settle()?;
+        }
+        for file in &mut self.known.files {
+            file.was_missing_at_start = file.whereabouts == Whereabouts::Missing;
+        }
+        self.check_inputs_exist()
+    }
+
     /// For a run that lists only once: looks until no file is in the middle of a rotation.
     fn settle(&mut self) -> Result {
         self.known.look(&self.probe)?;
@@ -187,8 +209,16 @@ impl Files {
     }
 }
 
-impl Source for FileSource {
-    fn attach(&mut self, context: &ConnectorContext) -> Result {
+impl SourceConnector for FileInput {
+    type Source = FileSource;
+
+    fn open(self, context: &ConnectorContext, stored: &Stored) -> Result<FileSource> {
+        let is_of_sample =
+            |id: &str| self.paths.iter().any(|path| id.starts_with(&*path.to_string_lossy()));
+        if self.is_sample && !stored.positions().all(|(id, _)| is_of_sample(id)) {
+            bail!("the data folder has read other input, so the sample is not used; pass --input");
+        }
+        let mut pipes = BTreeMap::new();
         let mut inputs = Vec::new();
         for path in &self.paths {
             let compression = Compression::of(path);
@@ -202,15 +232,15 @@ impl Source for FileSource {
                 inputs.push(Input::new(path)?);
                 continue;
             };
-            self.pipes.insert(
+            pipes.insert(
                 format!("<{name}>"),
                 (name.into(), TextReader::new(text, FileFormat::of(path))),
             );
         }
-        self.files = Some(Files {
+        let mut files = Files {
             probe: Probe {
                 context: context.clone(),
-                schema: Arc::new(Schema::from_yson(&context.schema())?),
+                schema: Arc::clone(context.columns()),
                 resync: self.answers.resync.clone(),
             },
             known: Known::new(inputs, self.answers.clone(), context.is_following()),
@@ -218,48 +248,25 @@ impl Source for FileSource {
             left_out: HashSet::new(),
             forgotten: Vec::new(),
             missing: Vec::new(),
-        });
-        Ok(())
+        };
+        files.resume(stored, self.paths.is_empty())?;
+        Ok(FileSource { pipes, files })
     }
+}
 
-    fn open(&mut self, positions: &BTreeMap<String, Vec<u8>>) -> Result {
-        let is_of_sample =
-            |id: &String| self.paths.iter().any(|path| id.starts_with(&*path.to_string_lossy()));
-        if self.is_sample && !positions.keys().all(is_of_sample) {
-            bail!("the data folder has read other input, so the sample is not used; pass --input");
-        }
-        let is_unfed = self.paths.is_empty();
-        let files = self.files()?;
-        for (id, position) in positions.iter().filter(|(id, _)| !id.starts_with('<')) {
-            files.known.restore(id, position);
-        }
-        if is_unfed && let Some(file) = files.known.files.iter().find(|file| file.has_unread_rows())
-        {
-            bail!(
-                "{} has rows that have not been read, and this run ends the input; pass --input {}=PATH too",
-                shown(file.mark.path()),
-                files.probe.context.name()
-            );
-        }
-        if files.probe.context.is_following() {
-            files.known.look(&files.probe)?;
-        } else {
-            files.settle()?;
-        }
-        for file in &mut files.known.files {
-            file.was_missing_at_start = file.whereabouts == Whereabouts::Missing;
-        }
-        files.check_inputs_exist()
-    }
-
+impl Source for FileSource {
     fn partitions(&mut self) -> Result<Vec<String>> {
-        let mut ids = self.files()?.partitions()?;
+        let mut ids = self.files.partitions()?;
         ids.extend(self.pipes.keys().cloned());
         Ok(ids)
     }
 
     fn forgotten(&mut self) -> Vec<String> {
-        self.files.as_mut().map(|files| std::mem::take(&mut files.forgotten)).unwrap_or_default()
+        std::mem::take(&mut self.files.forgotten)
+    }
+
+    fn is_bounded(&self) -> bool {
+        self.pipes.is_empty() && !self.files.probe.context.is_following()
     }
 
     fn replays(&self, partition: &str) -> bool {
@@ -267,10 +274,8 @@ impl Source for FileSource {
     }
 
     fn read(&mut self, id: &str, _: Option<&[u8]>, rows: &mut SourceBatch) -> Result<Progress> {
-        let Some(((name, reader), files)) = self.pipes.get_mut(id).zip(self.files.as_ref()) else {
-            return self.files()?.read(id, rows);
-        };
-        let Probe { context, schema, .. } = &files.probe;
+        let Some((name, reader)) = self.pipes.get_mut(id) else { return self.files.read(id, rows) };
+        let Probe { context, schema, .. } = &self.files.probe;
         let (block, stop) =
             reader.read(Request { name, schema, most: rows.room(), last_row: LastRow::Whole })?;
         if let Some(block) = block {
@@ -285,27 +290,27 @@ impl Source for FileSource {
     }
 
     fn backlog(&self) -> Option<u64> {
-        let files = self.files.iter().flat_map(|files| &files.known.files);
+        let files = self.files.known.files.iter();
         self.pipes.is_empty().then(|| files.map(|file| file.unread_bytes()).sum())
     }
 
     fn backlog_of(&self, id: &str) -> Option<u64> {
-        let known = &self.files.as_ref()?.known;
-        Some(known.files[*known.by_id.get(id)?].unread_bytes())
+        let Known { files, by_id, .. } = &self.files.known;
+        Some(files[*by_id.get(id)?].unread_bytes())
     }
 
     fn kind_of(&self, id: &str) -> PartitionKind {
-        let known = self.files.as_ref().map(|files| &files.known);
-        let file = known.and_then(|known| Some(&known.files[*known.by_id.get(id)?]));
-        file.map_or(PartitionKind::Stream, |file| PartitionKind::File(file.facts()))
+        let Known { files, by_id, .. } = &self.files.known;
+        by_id
+            .get(id)
+            .map_or(PartitionKind::Stream, |&index| PartitionKind::File(files[index].facts()))
     }
 
     fn peek(&mut self, id: &str, rows: &mut SourceBatch) -> Peeked {
-        match &mut self.files {
-            Some(Files { probe, known, .. }) if let Some(&index) = known.by_id.get(id) => {
-                known.files[index].peek(probe, rows)
-            }
-            _ => Peeked { after: 0, rest: Rest::Nothing },
+        let Files { probe, known, .. } = &mut self.files;
+        match known.by_id.get(id) {
+            Some(&index) => known.files[index].peek(probe, rows),
+            None => Peeked { after: 0, rest: Rest::Nothing },
         }
     }
 }

@@ -12,7 +12,7 @@ mod read;
 mod standing;
 mod tracked;
 
-pub use file_source::FileSource;
+pub use file_source::FileInput;
 pub use find::{Fingerprint, fingerprint};
 pub use identify::{Answers, Verdict};
 pub use standing::{describe, moved};

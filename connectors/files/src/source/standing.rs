@@ -8,7 +8,7 @@ use flow_connector_api::{RunFacts, drain};
 use flow_core::schema::Schema;
 use flow_core::{Result, bail};
 
-use super::file_source::FileSource;
+use super::file_source::FileInput;
 use super::known::first_path;
 use super::mark::{Mark, Notes, shown};
 
@@ -52,16 +52,20 @@ fn before_line(old: &Mark, line: u64, schema: &Schema) -> Result<Mark> {
     let path = old.path();
     let mut position = None;
     let mut next_line = 1;
-    let mut source = FileSource::of(path);
-    drain(&mut source, (&RunFacts::default(), ""), &Arc::new(schema.clone()), |row| {
-        next_line = row.location().line;
-        if next_line >= line {
-            return Ok(ControlFlow::Break(()));
-        }
-        position = Some(row.batch.position_after(row.index));
-        next_line += 1;
-        Ok(ControlFlow::Continue(()))
-    })?;
+    drain(
+        FileInput::of(path).into(),
+        (&RunFacts::default(), ""),
+        &Arc::new(schema.clone()),
+        |row| {
+            next_line = row.location().line;
+            if next_line >= line {
+                return Ok(ControlFlow::Break(()));
+            }
+            position = Some(row.position_after());
+            next_line += 1;
+            Ok(ControlFlow::Continue(()))
+        },
+    )?;
     if next_line < line {
         bail!("it ends before line {line}");
     }

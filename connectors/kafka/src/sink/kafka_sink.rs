@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use flow_connector_api::server::{Ledger, await_server, endless_retries};
-use flow_connector_api::{ConnectorContext, Override, Sink, SinkBatch};
+use flow_connector_api::{ConnectorContext, Override, Sink, SinkBatch, SinkConnector};
 use flow_core::error::Place;
 use flow_core::retry::RetryPolicy;
 use flow_core::{Result, bail};
@@ -32,15 +32,13 @@ pub struct SinkOptions {
     pub partitioner: &'static str,
 }
 
-pub struct KafkaSink {
+pub struct KafkaOutput {
     options: SinkOptions,
     resync: Override,
-    context: Option<ConnectorContext>,
-    writing: Option<Writing>,
 }
 
-/// An open sink.
-struct Writing {
+pub struct KafkaSink {
+    options: SinkOptions,
     context: ConnectorContext,
     ledger: Ledger,
     progress: ProgressTopic,
@@ -49,20 +47,25 @@ struct Writing {
     transactions: Option<Transactions>,
 }
 
-impl KafkaSink {
+impl SinkOptions {
+    fn place(&self) -> String {
+        format!("kafka://{}/{}", self.cluster.servers, self.topic)
+    }
+}
+
+impl KafkaOutput {
     pub fn new(options: SinkOptions, resync: Override) -> Self {
-        Self { options, resync, context: None, writing: None }
+        Self { options, resync }
     }
 
-    fn prepare(&self, checkpoint: Option<&[u8]>) -> Result<Writing> {
+    fn connect(self, context: &ConnectorContext, checkpoint: Option<&[u8]>) -> Result<KafkaSink> {
         let SinkOptions { cluster, topic, id, key, .. } = &self.options;
-        let context = self.context.clone().ok_or("the sink is not attached")?;
         let id = id.clone().unwrap_or_else(|| format!("flow.{topic}.{}", context.name()));
         let name = format!("{id}.progress")
             .replace(|c: char| !c.is_ascii_alphanumeric() && !"._-".contains(c), "_");
-        let progress = ProgressTopic::new(cluster, name, Ledger::key(&context, &id))?;
+        let progress = ProgressTopic::new(cluster, name, Ledger::key(context, &id))?;
 
-        let limits = await_server(&context, || {
+        let limits = await_server(context, || {
             let replicas = expect_topic(&progress.consumer, topic)?.replicas;
             let admin = Admin::new(cluster)?;
             let limits = admin.limits(topic)?;
@@ -76,17 +79,33 @@ impl KafkaSink {
             Ok(limits)
         })?;
         let destination = format!("the topic `{topic}`, as `{id}`");
-        let ledger = Ledger::new(&context, &destination, checkpoint, &self.resync);
-        await_server(&context, || ledger.check_is_alone(|| progress.visible_mark_of(&id)))?;
-        let mut writing =
-            Writing { context: context.clone(), ledger, progress, limits, transactions: None };
-        await_server(&context, || writing.connect(&self.options))?;
-        Ok(writing)
+        let ledger = Ledger::new(context, &destination, checkpoint, &self.resync);
+        await_server(context, || ledger.check_is_alone(|| progress.visible_mark_of(&id)))?;
+        let mut sink = KafkaSink {
+            options: self.options,
+            context: context.clone(),
+            ledger,
+            progress,
+            limits,
+            transactions: None,
+        };
+        await_server(context, || sink.connect())?;
+        Ok(sink)
     }
 }
 
-impl Writing {
-    fn connect(&mut self, options: &SinkOptions) -> Result {
+impl SinkConnector for KafkaOutput {
+    type Sink = KafkaSink;
+
+    fn open(self, context: &ConnectorContext, checkpoint: Option<&[u8]>) -> Result<KafkaSink> {
+        let place = self.options.place();
+        self.connect(context, checkpoint).at(|| place)
+    }
+}
+
+impl KafkaSink {
+    fn connect(&mut self) -> Result {
+        let options = &self.options;
         self.transactions = None;
         expect_topic(&self.progress.consumer, &options.topic)?;
         // A run that is to be refused must not fence the rightful one first.
@@ -105,7 +124,23 @@ impl Writing {
         Ok(())
     }
 
-    fn publish(&mut self, rows: &SinkBatch, options: &SinkOptions) -> Result {
+    fn commit(&mut self) -> Result {
+        let transactions = self.transactions.as_mut().ok_or("the sink is not connected")?;
+        if transactions.age().is_none() {
+            return Ok(());
+        }
+        let value = serde_json::to_vec(self.ledger.mark())?;
+        let record = BaseRecord::to(&self.progress.name).partition(0);
+        transactions.send(record.key(self.progress.key.as_bytes()).payload(&value[..]))?;
+        transactions.commit()?;
+        self.ledger.delivered();
+        Ok(())
+    }
+}
+
+impl Sink for KafkaSink {
+    fn publish(&mut self, rows: &SinkBatch) -> Result {
+        let options = &self.options;
         let transactions = self.transactions.as_mut().ok_or("the sink is not connected")?;
         for (sequence, row) in (rows.first_sequence()..).zip(rows.encoded()) {
             let record = Record::new(
@@ -133,56 +168,24 @@ impl Writing {
         if transactions.age() > Some(TRANSACTION_TIME) { self.commit() } else { Ok(()) }
     }
 
-    fn commit(&mut self) -> Result {
-        let transactions = self.transactions.as_mut().ok_or("the sink is not connected")?;
-        if transactions.age().is_none() {
-            return Ok(());
-        }
-        let value = serde_json::to_vec(self.ledger.mark())?;
-        let record = BaseRecord::to(&self.progress.name).partition(0);
-        transactions.send(record.key(self.progress.key.as_bytes()).payload(&value[..]))?;
-        transactions.commit()?;
-        self.ledger.delivered();
-        Ok(())
-    }
-}
-
-impl Sink for KafkaSink {
-    fn attach(&mut self, context: &ConnectorContext) -> Result {
-        self.context = Some(context.clone());
-        Ok(())
-    }
-
-    fn open(&mut self, checkpoint: Option<&[u8]>) -> Result {
-        if let Some(writing) = &mut self.writing {
-            return writing.connect(&self.options);
-        }
-        self.writing = Some(self.prepare(checkpoint).at(|| self.describe())?);
-        Ok(())
-    }
-
-    fn publish(&mut self, rows: &SinkBatch) -> Result {
-        self.writing.as_mut().ok_or("the sink is not open")?.publish(rows, &self.options)
-    }
-
     fn end_epoch(&mut self) -> Result {
-        let writing = self.writing.as_mut().ok_or("the sink is not open")?;
-        writing.commit()?;
-        writing.ledger.end_epoch();
+        self.commit()?;
+        self.ledger.end_epoch();
         Ok(())
     }
 
     fn idle(&mut self) -> Result {
-        if let Some(transactions) =
-            self.writing.as_ref().and_then(|writing| writing.transactions.as_ref())
-        {
-            transactions.idle();
-        }
+        self.transactions.iter().for_each(Transactions::idle);
         Ok(())
     }
 
     fn checkpoint(&self) -> Result<Vec<u8>> {
-        self.writing.as_ref().ok_or("the sink is not open")?.ledger.checkpoint()
+        self.ledger.checkpoint()
+    }
+
+    /// The server's mark says where it stands.
+    fn recover(&mut self, _: &[u8]) -> Result {
+        self.connect()
     }
 
     fn retry_policy(&self) -> Result<RetryPolicy> {
@@ -190,6 +193,6 @@ impl Sink for KafkaSink {
     }
 
     fn describe(&self) -> String {
-        format!("kafka://{}/{}", self.options.cluster.servers, self.options.topic)
+        self.options.place()
     }
 }

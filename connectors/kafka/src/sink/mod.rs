@@ -6,5 +6,5 @@ mod progress;
 mod record;
 mod transaction;
 
-pub use kafka_sink::{KafkaSink, SinkOptions};
+pub use kafka_sink::{KafkaOutput, SinkOptions};
 pub use record::Payload;

@@ -56,15 +56,15 @@ pub struct Block {
     log_hash: u64,
     start: Position,
     decoder: Decoder,
-    /// Values to be decoded; or with `causes`, encoded rows and the values of bad ones.
+    /// Values to be decoded; or encoded rows, and the values of bad ones.
     pub bytes: Vec<u8>,
     /// Each record, and where its bytes end.
     records: Vec<(Witness, usize)>,
-    causes: Option<BTreeMap<usize, String>>,
+    causes: BTreeMap<usize, String>,
 }
 
 impl Block {
-    pub fn new(log: &Arc<str>, start: Position, decoder: &Decoder, is_encoded: bool) -> Self {
+    pub fn new(log: &Arc<str>, start: Position, decoder: &Decoder) -> Self {
         Self {
             log: Arc::clone(log),
             log_hash: xxh3_64_with_seed(log.as_bytes(), 0),
@@ -72,7 +72,7 @@ impl Block {
             decoder: decoder.clone(),
             bytes: Vec::new(),
             records: Vec::new(),
-            causes: is_encoded.then(BTreeMap::new),
+            causes: BTreeMap::new(),
         }
     }
 
@@ -90,15 +90,11 @@ impl Block {
     pub fn spoil_row(&mut self, value: &[u8], cause: String) {
         self.bytes.truncate(self.start_of(self.records.len()));
         self.bytes.extend_from_slice(value);
-        self.causes.get_or_insert_default().insert(self.records.len(), cause);
+        self.causes.insert(self.records.len(), cause);
     }
 
-    pub fn push_to(mut self, batch: &mut SourceBatch) -> Result {
-        match self.causes.take() {
-            _ if self.records.is_empty() => Ok(()),
-            Some(causes) => batch.push_encoded_block(self, causes),
-            None => batch.push_block(self),
-        }
+    pub fn push_to(self, batch: &mut SourceBatch) -> Result {
+        if self.records.is_empty() { Ok(()) } else { batch.push_block(self) }
     }
 
     fn start_of(&self, index: usize) -> usize {
@@ -121,6 +117,10 @@ impl RawRows for Block {
 
     fn position_after(&self, index: usize) -> Vec<u8> {
         self.start.after(self.records[index].0).encode()
+    }
+
+    fn take_causes(&mut self) -> BTreeMap<usize, String> {
+        std::mem::take(&mut self.causes)
     }
 
     fn log_and_offset(&self, index: usize) -> Option<(&str, u64)> {

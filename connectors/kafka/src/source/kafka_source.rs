@@ -7,7 +7,8 @@ use std::time::Instant;
 use flow_connector_api::positions::EARLIEST;
 use flow_connector_api::server::await_server;
 use flow_connector_api::{
-    ConnectorContext, Override, PartitionKind, Progress, Source, SourceBatch,
+    ConnectorContext, Override, PartitionKind, Progress, Source, SourceBatch, SourceConnector,
+    Stored,
 };
 use flow_core::error::Place;
 use flow_core::{ErrorKind, Result, bail};
@@ -47,14 +48,17 @@ pub enum Start {
     Group,
 }
 
+pub struct KafkaInput {
+    options: SourceOptions,
+    resync: Override,
+}
+
 pub struct KafkaSource {
     options: SourceOptions,
     resync: Override,
-    context: Option<ConnectorContext>,
-    reading: Option<Reading>,
+    reading: Reading,
 }
 
-/// An open source.
 struct Reading {
     context: ConnectorContext,
     group: String,
@@ -79,6 +83,10 @@ impl SourceOptions {
         format!("kafka://{}/{}", self.cluster.servers, self.topic)
     }
 
+    fn is_endless(&self, context: &ConnectorContext) -> bool {
+        context.is_following() && !self.is_finite
+    }
+
     fn name_of(&self, partition: i32) -> String {
         format!("{}/{partition}", self.topic)
     }
@@ -98,16 +106,15 @@ fn default_group(source: &str) -> String {
     format!("flow.{}.{source}", program.file_stem().unwrap_or_default().display())
 }
 
-impl KafkaSource {
+impl KafkaInput {
     pub fn new(options: SourceOptions, resync: Override) -> Self {
-        Self { options, resync, context: None, reading: None }
+        Self { options, resync }
     }
 
-    fn connect(&self, positions: &BTreeMap<String, Vec<u8>>) -> Result<Reading> {
+    fn connect(&self, context: ConnectorContext, all: &Stored) -> Result<Reading> {
         let options = &self.options;
-        let context = self.context.clone().ok_or("the source is not attached")?;
         let mut stored = BTreeMap::new();
-        for (name, position) in positions {
+        for (name, position) in all.positions() {
             if let Some(index) = options.index_of(name) {
                 stored.insert(index, Position::decode(position)?);
             }
@@ -118,7 +125,7 @@ impl KafkaSource {
             committed: options.cluster.consumer(&group, &[])?,
             uncommitted: options.cluster.uncommitted_consumer()?,
         };
-        let is_endless = context.is_following() && !options.is_finite;
+        let is_endless = options.is_endless(&context);
         let mut view = await_server(&context, || View::take(&observer, &options.topic))?;
         if !is_endless {
             let wanted = |index| options.reads(index);
@@ -361,29 +368,31 @@ impl Reading {
     }
 }
 
+impl SourceConnector for KafkaInput {
+    type Source = KafkaSource;
+
+    fn open(self, context: &ConnectorContext, stored: &Stored) -> Result<KafkaSource> {
+        let reading = self.connect(context.clone(), stored).at(|| self.options.place())?;
+        Ok(KafkaSource { options: self.options, resync: self.resync, reading })
+    }
+}
+
 impl Source for KafkaSource {
-    fn attach(&mut self, context: &ConnectorContext) -> Result {
-        self.context = Some(context.clone());
-        Ok(())
-    }
-
-    fn open(&mut self, positions: &BTreeMap<String, Vec<u8>>) -> Result {
-        self.reading = Some(self.connect(positions).at(|| self.options.place())?);
-        Ok(())
-    }
-
     fn partitions(&mut self) -> Result<Vec<String>> {
-        let Self { options, resync, reading, .. } = self;
-        let reading = reading.as_mut().ok_or("the source is not open")?;
+        let Self { options, resync, reading } = self;
         reading.look_around(options, resync).at(|| options.place())?;
-        if reading.context.is_following() && !options.is_finite {
+        if options.is_endless(&reading.context) {
             reading.add_new_partitions(options);
         }
         Ok(reading.partitions.iter().map(|partition| options.name_of(partition.index)).collect())
     }
 
     fn forgotten(&mut self) -> Vec<String> {
-        self.reading.as_mut().map(|reading| std::mem::take(&mut reading.gone)).unwrap_or_default()
+        std::mem::take(&mut self.reading.gone)
+    }
+
+    fn is_bounded(&self) -> bool {
+        !self.options.is_endless(&self.reading.context)
     }
 
     fn replays(&self, _: &str) -> bool {
@@ -391,8 +400,7 @@ impl Source for KafkaSource {
     }
 
     fn read(&mut self, name: &str, _: Option<&[u8]>, batch: &mut SourceBatch) -> Result<Progress> {
-        let Self { options, resync, reading, .. } = self;
-        let reading = reading.as_mut().ok_or("the source is not open")?;
+        let Self { options, resync, reading } = self;
         let index = options.index_of(name);
         let place =
             reading.partitions.binary_search_by_key(&index, |partition| Some(partition.index));
@@ -402,7 +410,8 @@ impl Source for KafkaSource {
 
     /// A run with no data folder is a trial, which must not move the group.
     fn committed(&mut self, name: &str, position: &[u8]) -> Result {
-        if let (Some(reading), Some(index)) = (&self.reading, self.options.index_of(name))
+        let reading = &self.reading;
+        if let Some(index) = self.options.index_of(name)
             && reading.context.is_durable()
             && (index as usize) < reading.known_partitions
             && let offset @ 0.. = Position::decode(position)?.offset
@@ -413,19 +422,20 @@ impl Source for KafkaSource {
     }
 
     fn backlog(&self) -> Option<u64> {
-        let reading = self.reading.as_ref()?;
+        let reading = &self.reading;
         Some(reading.partitions.iter().filter_map(|partition| reading.backlog(partition)).sum())
     }
 
     fn backlog_of(&self, name: &str) -> Option<u64> {
-        let (reading, index) = self.reading.as_ref().zip(self.options.index_of(name))?;
+        let reading = &self.reading;
+        let index = self.options.index_of(name)?;
         reading.backlog(reading.partitions.iter().find(|partition| partition.index == index)?)
     }
 
     fn kind_of(&self, name: &str) -> PartitionKind {
-        match self.reading.as_ref().zip(self.options.index_of(name)) {
-            Some((reading, index)) if !self.options.is_finite => PartitionKind::Log {
-                has_open_transaction: reading.view.has_open_transaction(index),
+        match self.options.index_of(name) {
+            Some(index) if !self.options.is_finite => PartitionKind::Log {
+                has_open_transaction: self.reading.view.has_open_transaction(index),
             },
             _ => PartitionKind::Stream,
         }

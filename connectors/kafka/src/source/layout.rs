@@ -1,6 +1,8 @@
 //! Which part of a record each column takes.
 
-use flow_connector_api::Decoder;
+use std::sync::Arc;
+
+use flow_connector_api::{Decoder, Encoded};
 use flow_core::error::Place;
 use flow_core::record::{Encoder, FlowType};
 use flow_core::row::{Cell, Cells, begin_row, write_cell};
@@ -40,6 +42,8 @@ pub struct Layout {
     /// By column; `None` for those that are decoded from the value.
     fields: Vec<Option<Field>>,
     pub in_value: Schema,
+    dialect: Arc<Dialect>,
+    /// For what a block holds: values if it is plain, or else encoded rows.
     pub decoder: Decoder,
 }
 
@@ -48,14 +52,18 @@ impl Layout {
         let columns = schema.columns.iter().zip(&fields);
         let in_value = columns.filter(|(_, field)| field.is_none()).map(|(column, _)| column);
         let in_value = Schema::from_iter(in_value.cloned());
-        let decoder = match format {
-            ValueFormat::Json => Decoder::json(),
-            ValueFormat::Yson => Decoder::yson(),
-            ValueFormat::Raw => Decoder::of(Dialect::text(&in_value).map_err(|_| {
+        let dialect = Arc::new(match format {
+            ValueFormat::Json => Dialect::JsonMessage,
+            ValueFormat::Yson => Dialect::Yson,
+            ValueFormat::Raw => Dialect::text(&in_value).map_err(|_| {
                 format!("`format=raw` fills one column, but the rows have {in_value}; parse the bytes in a `source` computation")
-            })?),
+            })?,
+        });
+        let decoder = match fields.iter().all(Option::is_none) {
+            true => Arc::clone(&dialect).into(),
+            false => Decoder::new(Encoded { is_checked: true }),
         };
-        Ok(Self { schema: schema.clone(), fields, in_value, decoder })
+        Ok(Self { schema: schema.clone(), fields, in_value, dialect, decoder })
     }
 
     /// Whether the value is the whole row, which the engine can then decode on all its threads.
@@ -72,7 +80,7 @@ impl Layout {
     ) -> Result {
         let mut decoded = Vec::new();
         match record.payload().filter(|_| !self.in_value.columns.is_empty()) {
-            Some(value) => parser.parse(self.decoder.dialect(), value, &mut decoded)?,
+            Some(value) => parser.parse(&self.dialect, value, &mut decoded)?,
             None => begin_row(&mut decoded, 0),
         }
         let mut cells = Cells::new(&decoded)?;

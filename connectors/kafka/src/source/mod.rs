@@ -8,6 +8,6 @@ mod partition;
 mod transactions;
 mod watcher;
 
-pub use kafka_source::{KafkaSource, SourceOptions, Start};
+pub use kafka_source::{KafkaInput, SourceOptions, Start};
 pub use layout::{Field, Layout, ValueFormat};
 pub use partition::Tombstones;

@@ -107,7 +107,7 @@ impl Partition {
         (layout, tombstones): (&Layout, Tombstones),
         batch: &mut SourceBatch,
     ) -> Result<Stop> {
-        let mut block = Block::new(&self.log, self.position, &layout.decoder, !layout.is_plain());
+        let mut block = Block::new(&self.log, self.position, &layout.decoder);
         let mut parser = RowParser::new(&layout.in_value);
         let rows = batch.room();
         let most_skipped = self.skipped_tombstones + rows as u64;

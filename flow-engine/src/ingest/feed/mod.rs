@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use flow_connector_api::positions::Positions;
 use flow_connector_api::{PartitionKind, Progress, RunFacts};
 use flow_core::Result;
 use flow_core::spec::Alignment;
@@ -60,6 +61,7 @@ pub struct Feed {
     pub is_held_back: Arc<AtomicBool>,
     run: RunFacts,
     partitions: Partitions,
+    positions: &'static dyn Positions,
     marks: Marks,
     reader: Reader,
     /// Until the reader starts.
@@ -379,7 +381,7 @@ impl Feed {
     /// `holds_time` says whether the pipeline waits for its watermark.
     pub fn show(&self, figures: &mut SourceFigures, holds_time: bool, now: u64) {
         let may_idle = self.time.as_ref().is_some_and(|time| time.generator.idle.is_some());
-        standing::show(&self.partitions, figures, holds_time && !may_idle, now);
+        standing::show(&self.partitions, self.positions, figures, holds_time && !may_idle, now);
         standing::show_if_empty(figures, !self.has_had_rows && !self.is_read());
     }
 

@@ -1,10 +1,10 @@
 //! Opening a source at its stored marks.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use flow_connector_api::{ConnectorContext, Part, RunFacts, Source};
+use flow_connector_api::positions::Positions;
+use flow_connector_api::{AnySource, ConnectorContext, Part, RunFacts, Stored};
 use flow_core::Result;
 use flow_core::schema::Schema;
 use flow_core::seam::catch_panic;
@@ -27,7 +27,7 @@ pub struct SourceBinding {
     pub name: String,
     pub node: usize,
     pub stream: usize,
-    pub source: Box<dyn Source>,
+    pub source: AnySource,
 }
 
 /// What all sources are opened with.
@@ -39,14 +39,14 @@ pub struct Opening<'a> {
     pub polls: bool,
     /// Whether the watermark may pass rows of files that it has not come to.
     pub as_live: bool,
-    pub threads: usize,
+    pub positions: &'static dyn Positions,
     pub bell: &'a Bell,
 }
 
 impl Feed {
     /// Opens the source, and reads nothing yet.
     pub fn open(binding: SourceBinding, mark: FeedMark, opening: &Opening<'_>) -> Result<Self> {
-        let SourceBinding { name, node: index, stream, mut source } = binding;
+        let SourceBinding { name, node: index, stream, source } = binding;
         let node = &opening.plan.nodes[index];
         let reader = Reader::new();
         let schema: Arc<Schema> =
@@ -54,15 +54,11 @@ impl Feed {
         let is_held_back = Arc::<AtomicBool>::default();
         let part = Part::Source { is_held_back: Arc::clone(&is_held_back) };
         let context = ConnectorContext::new(opening.run, part, &name, &schema, reader.waker());
-        catch_panic(|| source.attach(&context))?;
-
-        let (marks, saved) = Marks::load(&name, &mut *source, mark.partitions, opening.snapshot)?;
-        let positions = BTreeMap::from_iter(
-            saved.iter().filter_map(|(name, mark)| Some((name.clone(), mark.position.clone()?.0))),
-        );
-        catch_panic(|| source.open(&positions))?;
+        let mut stored = Stored::default();
+        let (marks, saved) = Marks::load(&name, mark.partitions, opening.snapshot, &mut stored)?;
+        let mut source = catch_panic(|| source.open(&context, &stored))?;
         let listed = reader::list(&mut *source)?;
-        let is_endless = catch_panic(|| Ok(source.backlog().is_none()))?;
+        let is_endless = catch_panic(|| Ok(!source.is_bounded()))?;
 
         let is_timed = node.spec.assigner.is_some() || node.spec.has_code();
         let sees_batches = opening
@@ -88,7 +84,7 @@ impl Feed {
         let column = node.spec.assigner.as_ref().filter(|_| !node.spec.has_code());
         let look_ahead = column.zip(foreseen_bundle).and_then(|(assigner, bundle_rows)| {
             let rows = saved.iter().map(|(name, mark)| (name.as_str().into(), mark.rows));
-            LookAhead::new(assigner, &schema, bundle_rows, opening.threads, rows)
+            LookAhead::new(assigner, &schema, bundle_rows, opening.run.threads, rows)
         });
         let mut feed = Self {
             name: name.as_str().into(),
@@ -110,13 +106,17 @@ impl Feed {
             is_held_back,
             run: opening.run.clone(),
             partitions: Partitions::new(order, lag.unwrap_or(0)),
+            positions: opening.positions,
             marks,
             reader,
             unstarted: Some(Reading {
                 context,
                 source,
                 schema,
-                positions: positions.into_iter().map(|(name, at)| (name.into(), at)).collect(),
+                positions: stored
+                    .positions()
+                    .map(|(name, at)| (name.into(), at.to_vec()))
+                    .collect(),
                 listed: listed.clone(),
                 look_ahead,
                 relists: opening.run.is_following,

@@ -7,9 +7,11 @@ use flow_core::assembly::{Code, Pipeline};
 use flow_core::seam::catch_panic;
 use flow_engine::store::APP;
 use flow_engine::{Bell, Clock, Mode, Plan, Processor, Scheduler, Setup, Storage};
+use flow_files::FileInput;
 use flow_host::metrics::Stats;
 use flow_host::{Container, DataDir, Reactor};
 
+use super::binding::BuiltInPositions;
 use super::code::Binder;
 use super::host::Host;
 use super::prepare::{Prepared, prepare};
@@ -106,7 +108,8 @@ fn assemble(mut configured: Configured, host: Host) -> Result<(Engine, Running)>
         sources: bound.sources,
         destinations: bound.destinations,
         tables: bound.tables,
-        replay: options.replay,
+        replay: options.replay.map(|path| FileInput::of(&path).into()),
+        positions: &BuiltInPositions,
         storage: options.data_dir.clone().map_or(Storage::Temporary, Storage::Folder),
         salt: fastrand::u64(..),
         clock: Clock::default(),

@@ -1,10 +1,12 @@
 //! Rows that the host sends, as a source.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 use std::task::Waker;
 
-use flow_connector_api::{ConnectorContext, Progress, Source, SourceBatch};
+use flow_connector_api::{
+    ConnectorContext, Decoder, Encoded, Progress, Source, SourceBatch, SourceConnector, Stored,
+};
 use flow_core::Result;
 use flow_host::lock;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
@@ -59,6 +61,7 @@ impl Inlet {
 
 pub struct InletSource {
     inlet: Arc<Inlet>,
+    decoder: Decoder,
     /// How many rows have been read, over all runs.
     count: u64,
     /// Tells this run's rows from those that a killed one had under the same numbers.
@@ -67,25 +70,25 @@ pub struct InletSource {
     read: VecDeque<(u64, Receipt)>,
 }
 
-impl InletSource {
-    pub fn new(inlet: Arc<Inlet>) -> Self {
-        Self { inlet, count: 0, run: fastrand::u64(..), read: VecDeque::new() }
+pub struct InletConnector(pub Arc<Inlet>);
+
+impl SourceConnector for InletConnector {
+    type Source = InletSource;
+
+    fn open(self, context: &ConnectorContext, stored: &Stored) -> Result<InletSource> {
+        let count = stored.position(PARTITION).map_or(Ok([0; 8]), <[u8; 8]>::try_from)?;
+        lock(&self.0.queue).reader = Some(context.waker().clone());
+        Ok(InletSource {
+            inlet: self.0,
+            decoder: Decoder::new(Encoded { is_checked: false }),
+            count: u64::from_be_bytes(count),
+            run: fastrand::u64(..),
+            read: VecDeque::new(),
+        })
     }
 }
 
 impl Source for InletSource {
-    fn attach(&mut self, context: &ConnectorContext) -> Result {
-        lock(&self.inlet.queue).reader = Some(context.waker().clone());
-        Ok(())
-    }
-
-    fn open(&mut self, positions: &BTreeMap<String, Vec<u8>>) -> Result {
-        if let Some(position) = positions.get(PARTITION) {
-            self.count = u64::from_be_bytes(position.as_slice().try_into()?);
-        }
-        Ok(())
-    }
-
     fn partitions(&mut self) -> Result<Vec<String>> {
         Ok(vec![PARTITION.to_owned()])
     }
@@ -97,7 +100,7 @@ impl Source for InletSource {
                 return Ok(Progress::Waiting);
             };
             self.count += 1;
-            records.push_encoded(&row, self.count.to_be_bytes().into())?;
+            records.push_raw(&row, &self.decoder, self.count.to_be_bytes())?;
             records.set_id([self.run, self.count].map(u64::to_be_bytes).as_flattened())?;
             self.read.push_back((self.count, receipt));
         }

@@ -1,12 +1,12 @@
 //! A Parquet file as an input. Its position spans all its bytes, and its mark counts its rows.
 
+use std::collections::BTreeMap;
 use std::io::{self, BufReader, ErrorKind};
 use std::sync::Arc;
 
-use flow_connector_api::{Decoder, RawRows, SourceBatch};
+use flow_connector_api::{Decoder, Encoded, RawRows, SourceBatch};
 use flow_core::error::Place;
 use flow_core::{Result, bail};
-use flow_formats::Dialect;
 use flow_formats::parquet::{EncodedRows, ParquetFile, ParquetReader};
 
 use super::bytes::{Watched, has_changed};
@@ -57,17 +57,15 @@ impl ParquetRows {
         if Stamp::of(&file.file)? != self.stamp {
             return Err(has_changed().into());
         }
-        let mut rows = rows.at(|| request.name)?;
+        let rows = rows.at(|| request.name)?;
         if rows.count() == 0 {
             return Ok(Stop::End);
         }
 
         let first_row = mark.notes.first_row.or_else(|| Some(crc32fast::hash(rows.row(0))));
         let notes = Notes { is_read: false, first_row, ..mark.notes.clone() };
-        let causes = std::mem::take(&mut rows.causes);
         let block = ParquetBlock {
-            // A row that could not be encoded is JSON.
-            decoder: Decoder::of(Dialect::JsonLines),
+            decoder: Decoder::new(Encoded { is_checked: true }),
             file: Arc::clone(request.name),
             mark: Mark { position: self.position(), notes },
             rows_before: self.rows_read,
@@ -75,7 +73,7 @@ impl ParquetRows {
         };
         self.rows_read += block.count() as u64;
         *mark = block.mark_after(block.count() - 1);
-        batch.push_encoded_block(block, causes)?;
+        batch.push_block(block)?;
         Ok(if self.rows_read == self.row_count { Stop::End } else { Stop::Full })
     }
 
@@ -140,6 +138,10 @@ impl RawRows for ParquetBlock {
 
     fn position_after(&self, index: usize) -> Vec<u8> {
         self.mark_after(index).to_bytes()
+    }
+
+    fn take_causes(&mut self) -> BTreeMap<usize, String> {
+        std::mem::take(&mut self.rows.causes)
     }
 
     fn file_and_line(&self, index: usize) -> Option<(&str, u64)> {

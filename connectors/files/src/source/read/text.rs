@@ -32,7 +32,7 @@ const LONGEST: usize = 4 * MAX_ROW_BYTES;
 pub struct TextReader {
     text: Text,
     format: FileFormat,
-    decoder: Option<Decoder>,
+    dialect: Option<Arc<Dialect>>,
     /// What lies before the cursor, until the dialect is known.
     top: Vec<u8>,
     /// What follows the cursor.
@@ -66,7 +66,7 @@ impl TextReader {
         Self {
             text,
             format,
-            decoder: None,
+            dialect: None,
             top: Vec::new(),
             pending: Vec::new(),
             cursor: Cursor::default(),
@@ -123,8 +123,8 @@ impl TextReader {
         let mut records = Vec::new();
         let mut at_end = false;
         let stop = loop {
-            if self.decoder.is_none() {
-                self.decoder = self.find_dialect(schema, at_end).at(|| name)?.map(Decoder::of);
+            if self.dialect.is_none() {
+                self.dialect = self.find_dialect(schema, at_end).at(|| name)?.map(Arc::new);
             }
             self.pass_line_end(name)?;
             let partial = match self.take_records(at_end, most, &mut records) {
@@ -148,7 +148,7 @@ impl TextReader {
                 LastRow::LikelyWhole => !self.looks_cut(&self.pending[partial..]),
                 last_row => last_row == LastRow::Whole,
             };
-            if taken == 0 && self.decoder.is_some() && self.pending.len() > BLOCK {
+            if taken == 0 && self.dialect.is_some() && self.pending.len() > BLOCK {
                 self.pass_blank(partial);
             }
             match self.fill(taken) {
@@ -164,7 +164,7 @@ impl TextReader {
     }
 
     fn dialect(&self) -> Option<&Dialect> {
-        self.decoder.as_ref().map(Decoder::dialect)
+        self.dialect.as_deref()
     }
 
     /// `taken` bytes are whole records.
@@ -177,7 +177,7 @@ impl TextReader {
         // An unpacker gives little at a time, and the first read is too short to know a file by.
         while let Ok(count) = read
             && (1..wanted / 2).contains(&count)
-            && (wanted > BLOCK || self.decoder.is_none())
+            && (wanted > BLOCK || self.dialect.is_none())
         {
             match self.text.read(&mut self.pending[before + count..]) {
                 Ok(0) => break,
@@ -320,7 +320,7 @@ impl TextReader {
         self.pass(row.len());
         self.pending.shrink_to(BLOCK);
         TextBlock {
-            decoder: Decoder::of(Dialect::TooLong),
+            decoder: Decoder::new(Dialect::TooLong),
             file: Arc::clone(name),
             start,
             end: self.cursor.clone(),
@@ -343,7 +343,7 @@ impl TextReader {
     }
 
     fn cut_block(&mut self, name: &Arc<str>, records: Vec<Range<usize>>) -> Option<TextBlock> {
-        let decoder = self.decoder.clone()?;
+        let decoder = self.dialect.clone()?.into();
         let bytes = self.take_front(records.last()?.end);
         let start = self.cursor.clone();
         self.cursor.advance(&bytes);

@@ -1,12 +1,12 @@
 //! The sources and sinks of a cluster's config that also run here.
 
-use flow_connector_api::{Sink, Source};
+use flow_connector_api::{AnySink, AnySource};
 use flow_core::Result;
 use flow_core::schema::Schema;
 use flow_core::spec::{Connector, Spec};
 use flow_engine::Node;
 #[cfg(feature = "kafka")]
-use flow_kafka::{KafkaSink, KafkaSource, upstream};
+use flow_kafka::{KafkaInput, KafkaOutput, upstream};
 
 use super::random::{self, RandomSource};
 use super::servers::Servers;
@@ -37,15 +37,15 @@ pub fn source(
     node: &Node,
     spec: &Spec,
     servers: &Servers<'_>,
-) -> Result<Option<Box<dyn Source>>> {
+) -> Result<Option<AnySource>> {
     Ok(Some(match connector.class_name.as_str() {
-        random::CLASS => Box::new(RandomSource::new(&connector.parameters)?),
+        random::CLASS => RandomSource::new(&connector.parameters)?.into(),
         #[cfg(feature = "kafka")]
         KAFKA_SOURCE => {
             let schema = crate::pipeline::local::values::source_schema(node)?;
             let options =
                 upstream::source_options(connector, spec, &servers.options.kafka, schema)?;
-            Box::new(KafkaSource::new(options, servers.resync(node.source_name())))
+            KafkaInput::new(options, servers.resync(node.source_name())).into()
         }
         _ => return Ok(None),
     }))
@@ -58,11 +58,11 @@ pub fn sink(
     stream: &str,
     spec: &Spec,
     servers: &Servers<'_>,
-) -> Result<Option<Box<dyn Sink>>> {
+) -> Result<Option<AnySink>> {
     #[cfg(feature = "kafka")]
     if is_kafka(connector) {
         let options = upstream::sink_options(connector, spec, &servers.options.kafka, stream)?;
-        return Ok(Some(Box::new(KafkaSink::new(options, servers.resync(stream)))));
+        return Ok(Some(KafkaOutput::new(options, servers.resync(stream)).into()));
     }
     Ok(None)
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use flow_connector_api::{Progress, Source, SourceBatch};
+use flow_connector_api::{AnySource, Progress, Source, SourceBatch};
 use flow_core::Result;
 use flow_core::record::Record;
 use flow_engine::TableSource;
@@ -25,8 +25,8 @@ impl Source for MemoryTable {
 }
 
 impl TableSource for MemoryTable {
-    fn rows(&self) -> Box<dyn Source> {
-        Box::new(self.clone())
+    fn rows(&self) -> AnySource {
+        self.clone().into()
     }
 
     fn has_changed(&mut self) -> bool {

@@ -1,15 +1,15 @@
 //! The connectors that URLs name.
 
-use flow_connector_api::{Override, Overrides, Sink, Source, TimeCheck, Url};
+use flow_connector_api::{AnySink, AnySource, Override, Overrides, TimeCheck, Url};
 use flow_core::Result;
 use flow_core::schema::Schema;
 use flow_core::wording::choices;
 use flow_engine::{Node, TableSource};
 use flow_http::Listeners;
 #[cfg(feature = "kafka")]
-use flow_kafka::{KafkaSink, KafkaSource};
+use flow_kafka::{KafkaInput, KafkaOutput};
 #[cfg(feature = "postgres")]
-use flow_postgres::{LookupTable, PostgresSink};
+use flow_postgres::{LookupTable, PostgresOutput};
 
 use super::given::resync_of;
 use crate::pipeline::local::host::Host;
@@ -48,12 +48,7 @@ impl Servers<'_> {
         self.overrides.get(&resync_of(name), option)
     }
 
-    pub fn source(
-        &self,
-        url: &Url,
-        node: &Node,
-        listeners: &mut Listeners,
-    ) -> Result<Box<dyn Source>> {
+    pub fn source(&self, url: &Url, node: &Node, listeners: &mut Listeners) -> Result<AnySource> {
         let schema = source_schema(node)?;
         match url.scheme.as_str() {
             "http" | "https" => {
@@ -62,23 +57,23 @@ impl Servers<'_> {
             #[cfg(feature = "kafka")]
             "kafka" => {
                 let options = flow_kafka::source_options(url, &self.options.kafka, schema)?;
-                Ok(Box::new(KafkaSource::new(options, self.resync(node.source_name()))))
+                Ok(KafkaInput::new(options, self.resync(node.source_name())).into())
             }
             _ => Err(unusable(url, "an input", &["kafka", "http", "https"])),
         }
     }
 
     #[cfg_attr(not(any(feature = "kafka", feature = "postgres")), expect(unused_variables))]
-    pub fn sink(&self, url: &Url, stream: &str, schema: &Schema) -> Result<Box<dyn Sink>> {
+    pub fn sink(&self, url: &Url, stream: &str, schema: &Schema) -> Result<AnySink> {
         match url.scheme.as_str() {
             #[cfg(feature = "kafka")]
             "kafka" => {
                 let options = flow_kafka::sink_options(url, &self.options.kafka, schema)?;
-                Ok(Box::new(KafkaSink::new(options, self.resync(stream))))
+                Ok(KafkaOutput::new(options, self.resync(stream)).into())
             }
             #[cfg(feature = "postgres")]
             "postgres" | "postgresql" => {
-                Ok(Box::new(PostgresSink::new(url, schema, self.resync(stream))?))
+                Ok(PostgresOutput::new(url, schema, self.resync(stream))?.into())
             }
             _ => Err(unusable(url, "an output", &["kafka", "postgres"])),
         }
@@ -98,8 +93,8 @@ struct PostgresTable(LookupTable);
 
 #[cfg(feature = "postgres")]
 impl TableSource for PostgresTable {
-    fn rows(&self) -> Box<dyn Source> {
-        self.0.rows()
+    fn rows(&self) -> AnySource {
+        self.0.clone().into()
     }
 
     fn has_changed(&mut self) -> bool {

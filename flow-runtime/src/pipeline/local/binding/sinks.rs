@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use flow_connector_api::Sink;
+use flow_connector_api::AnySink;
 use flow_connector_api::url::shown;
 use flow_core::error::Place;
 use flow_core::schema::Schema;
@@ -80,7 +80,7 @@ pub fn bind(
     destinations: &mut Destinations,
 ) -> Result<BTreeMap<String, Arc<Topic>>> {
     for (stream, sink) in &destinations.sinks {
-        destinations.places.insert(stream.clone(), Some(sink.describe()));
+        destinations.places.insert(stream.clone(), Some(sink.name.to_owned()));
     }
     for (stream, path) in &binding.options.output {
         let is_kept = !is_standard(path) && path != Path::new("/dev/null");
@@ -115,7 +115,7 @@ fn letter_sink(binding: &Binding<'_>) -> Result<Option<LetterSink>> {
     let folder = binding.options.data_dir.as_ref().filter(|_| may_have_any);
     Ok(folder.map(|folder| folder.join(LATE_FILE)).map(|path| LetterSink {
         place: shown(&path),
-        sink: Box::new(LogSink::new(path)),
+        sink: AnySink::new(|_, checkpoint| LogSink::open(path, checkpoint)),
         columns: LetterColumns::All,
         takes_failures: false,
     }))
@@ -127,7 +127,7 @@ fn open(
     path: &Path,
     stream: &str,
     schema: &Schema,
-) -> Result<Box<dyn Sink>> {
+) -> Result<AnySink> {
     if let Some(sink) =
         binding.if_url(option, path, |url| binding.servers().sink(url, stream, schema))?
     {

@@ -2,24 +2,24 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use flow_connector_api::Source;
+use flow_connector_api::AnySource;
 use flow_connector_api::url::is_url;
 use flow_core::Result;
 use flow_core::error::Place;
 use flow_core::seam::Role;
 use flow_core::spec::Connector;
 use flow_engine::{Node, SourceBinding};
-use flow_files::FileSource;
+use flow_files::FileInput;
 use flow_http::Listeners;
 
 use super::given::{Binding, Paths};
 use super::paths::is_standard;
 use super::{cluster, random};
 use crate::pipeline::local::host::Host;
-use crate::pipeline::local::inlet::{Inlet, InletSource};
+use crate::pipeline::local::inlet::{Inlet, InletConnector};
 
 /// By source computation.
-type Given = BTreeMap<String, Box<dyn Source>>;
+type Given = BTreeMap<String, AnySource>;
 
 fn reads_kafka(binding: &Binding<'_>, node: &Node) -> bool {
     binding.may_use_cluster() && node.spec.sources.iter().any(cluster::is_kafka)
@@ -60,7 +60,7 @@ pub fn paths(binding: &Binding<'_>, samples: &Paths) -> Result<BTreeMap<String, 
 /// The sources that replace the config's.
 pub fn given(
     binding: &Binding<'_>,
-    own: Vec<(String, Box<dyn Source>)>,
+    own: Vec<(String, AnySource)>,
     inputs: BTreeMap<String, Vec<PathBuf>>,
     are_samples: bool,
 ) -> Result<Given> {
@@ -74,9 +74,8 @@ pub fn given(
         let connect = |url: &_| binding.servers().source(url, node, &mut listeners);
         let of_url =
             paths.first().map(|path| binding.if_url("input", path, connect)).transpose()?;
-        let of_files = || {
-            Box::new(FileSource::new(paths, are_samples, binding.answers(node.source_name()))) as _
-        };
+        let of_files =
+            || FileInput::new(paths, are_samples, binding.answers(node.source_name())).into();
         given.insert(id, of_url.flatten().unwrap_or_else(of_files));
     }
     Ok(given)
@@ -99,11 +98,11 @@ pub fn bind(
         let mut source = given.remove(id);
         if source.is_none() && !feeds_itself && matches!(binding.host, Host::Service(_)) {
             let inlet = inlets.entry(id.clone()).or_default();
-            source = Some(Box::new(InletSource::new(Arc::clone(inlet))));
+            source = Some(InletConnector(Arc::clone(inlet)).into());
         }
         // Finishing needs no more input.
         if source.is_none() && !feeds_itself && binding.options.finish {
-            source = Some(Box::new(FileSource::new(Vec::new(), false, binding.answers(name))));
+            source = Some(FileInput::new(Vec::new(), false, binding.answers(name)).into());
         }
 
         let mut streams = node.contract.streams_in(Role::Source).map(|(stream, _)| stream);
@@ -134,7 +133,7 @@ fn configured(
     binding: &Binding<'_>,
     node: &Node,
     connector: &Connector,
-) -> Result<Option<Box<dyn Source>>> {
+) -> Result<Option<AnySource>> {
     if cluster::is_kafka(connector) && !binding.may_use_cluster() {
         return Ok(None);
     }

@@ -1,12 +1,12 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use flow_connector_api::Source;
+use flow_connector_api::AnySource;
 use flow_core::seam::StateKind;
 use flow_core::wording::choices;
 use flow_core::{Result, bail};
 use flow_engine::{Owner, TableBinding, TableSource};
-use flow_files::{FileSource, Fingerprint, fingerprint};
+use flow_files::{FileInput, Fingerprint, fingerprint};
 
 use super::given::{Binding, Paths};
 use super::memory_table::MemoryTable;
@@ -72,8 +72,8 @@ struct FileTable {
 }
 
 impl TableSource for FileTable {
-    fn rows(&self) -> Box<dyn Source> {
-        Box::new(FileSource::of(&self.path))
+    fn rows(&self) -> AnySource {
+        FileInput::of(&self.path).into()
     }
 
     fn has_changed(&mut self) -> bool {

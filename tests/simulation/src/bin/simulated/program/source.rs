@@ -1,12 +1,13 @@
 //! A source that pauses after each burst, and gives the next one in the middle of a commit.
 
-use std::collections::BTreeMap;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
 use flow_runtime::Result;
-use flow_runtime::connectors::{Progress, Source, SourceBatch};
+use flow_runtime::connectors::{
+    ConnectorContext, Progress, Source, SourceBatch, SourceConnector, Stored,
+};
 use flow_simulation::model::{self, BURST, ROWS};
 
 use super::pipeline::Reading;
@@ -46,14 +47,20 @@ fn row_at(position: Option<&[u8]>) -> Result<u64> {
 
 pub struct Bursts;
 
-impl Source for Bursts {
-    fn open(&mut self, positions: &BTreeMap<String, Vec<u8>>) -> Result {
-        let row = row_at(positions.values().next().map(Vec::as_slice))?;
+pub struct OpenBursts;
+
+impl SourceConnector for Bursts {
+    type Source = OpenBursts;
+
+    fn open(self, _: &ConnectorContext, stored: &Stored) -> Result<OpenBursts> {
+        let row = row_at(stored.position("0"))?;
         COMMITTED.store(row, SeqCst);
         report(format!("resumed {row}"));
-        Ok(())
+        Ok(OpenBursts)
     }
+}
 
+impl Source for OpenBursts {
     fn read(
         &mut self,
         _: &str,

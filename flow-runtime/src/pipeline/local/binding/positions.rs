@@ -1,0 +1,74 @@
+//! The stored positions of the built-in sources, as people read and give them.
+
+use std::fmt::Write as _;
+
+use flow_connector_api::positions::{Described, EARLIEST, Positions, Target, is_pushed};
+use flow_core::schema::Schema;
+use flow_core::{Result, bail};
+use serde_json::{Map, Value};
+
+/// A data folder does not say what kind of source a position is from, so its form tells.
+pub struct BuiltInPositions;
+
+fn of_kafka(position: &[u8]) -> Option<Map<String, Value>> {
+    serde_json::from_slice(position)
+        .ok()
+        .filter(|fields: &Map<_, _>| fields.contains_key("first_partitions"))
+}
+
+impl Positions for BuiltInPositions {
+    fn describe(&self, partition: &str, position: Option<&[u8]>) -> Described {
+        if let Some(described) = flow_files::describe(partition, position) {
+            return described;
+        }
+        let position = match (position, position.and_then(of_kafka)) {
+            _ if is_pushed(partition) => "as rows come".to_owned(),
+            (_, Some(fields)) if fields["offset"] != EARLIEST => {
+                format!("at offset {}", fields["offset"])
+            }
+            (Some(bytes), None) => {
+                bytes.iter().take(64).fold("at 0x".to_owned(), |mut text, byte| {
+                    _ = write!(text, "{byte:02x}");
+                    text
+                })
+            }
+            _ => "at the start".to_owned(),
+        };
+        let name = if is_pushed(partition) {
+            partition.trim_matches(['<', '>']).into()
+        } else {
+            format!("partition {partition}")
+        };
+        Described { name, position }
+    }
+
+    fn moved(
+        &self,
+        partition: &str,
+        position: &[u8],
+        target: &Target,
+        schema: &Schema,
+    ) -> Result<Option<Vec<u8>>> {
+        if flow_files::describe(partition, Some(position)).is_some() {
+            return flow_files::moved(partition, position, target, schema).map(Some);
+        }
+        let Some(mut fields) = of_kafka(position) else {
+            return match target {
+                Target::Start => Ok(None),
+                Target::Bytes(bytes) => Ok(Some(bytes.clone())),
+                Target::Number(_) => {
+                    bail!(
+                        "its positions are its source's own; give `start`, or bytes such as 0x01ff"
+                    )
+                }
+            };
+        };
+        let offset = match *target {
+            Target::Start => EARLIEST,
+            Target::Number(offset) => offset.try_into()?,
+            Target::Bytes(_) => bail!("give it an offset, or `start`"),
+        };
+        fields.extend([("offset".to_owned(), offset.into()), ("witness".to_owned(), Value::Null)]);
+        Ok(Some(serde_json::to_vec(&fields)?))
+    }
+}
