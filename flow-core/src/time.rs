@@ -99,8 +99,8 @@ impl From<jiff::Timestamp> for Timestamp {
 
 impl fmt::Display for Timestamp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match i64::try_from(self.0).ok().and_then(|s| jiff::Timestamp::from_second(s).ok()) {
-            Some(time) => time.fmt(f),
+        match utc_clock(i128::from(self.0) * 1_000_000) {
+            Some(clock) => write!(f, "{clock}Z"),
             None => self.0.fmt(f),
         }
     }
@@ -165,4 +165,12 @@ pub fn parse_instant_in(text: &str, zone: Option<&Zone>) -> crate::Result<Option
     let mut notes = text.split('[').skip(1).map(|note| note.trim_matches(['!', ']']));
     let named = notes.find(|note| !note.contains('=')).map(str::parse::<Zone>).transpose()?;
     Zone::instant_of(local, named.as_ref().or(zone)).map(Some)
+}
+
+const EPOCH: DateTime = jiff::civil::datetime(1970, 1, 1, 0, 0, 0, 0);
+
+/// What clocks show in UTC so many microseconds after the start of 1970. Unlike a `jiff::Timestamp`,
+/// it reaches the end of the year 9999.
+pub fn utc_clock(micros: i128) -> Option<DateTime> {
+    EPOCH.checked_add(jiff::SignedDuration::from_micros(micros.try_into().ok()?)).ok()
 }

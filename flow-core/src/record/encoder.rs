@@ -1,7 +1,7 @@
+use crate::Result;
 use crate::row::{Cell, begin_sized, end_sized, write_cell};
 use crate::schema::{Type, Wire};
 use crate::yson::{Format, Writer};
-use crate::{Result, bail};
 
 /// Writes one column's value: as a cell at the top, as binary YSON below it.
 pub struct Encoder<'o> {
@@ -53,7 +53,7 @@ impl<'o> Encoder<'o> {
         };
         match cell {
             Ok(cell) => self.scalar(cell, ty)?,
-            Err(_) => bail!("{number} is out of range for {}", ty.required()),
+            Err(_) => return Err(ty.out_of_range(number)),
         }
         self.fits = ty.range().is_some_and(|range| range.contains(&number));
         Ok(())

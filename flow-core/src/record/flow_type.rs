@@ -20,7 +20,7 @@ use crate::schema::{TimeScale, Type};
 /// | `Vec<u8>`, `&[u8]` | `string` |
 /// | `jiff::civil::Date` | `date32` |
 /// | Flow's `Timestamp` | `datetime` |
-/// | `jiff::Timestamp`, `SystemTime` | `timestamp` |
+/// | `jiff::Timestamp`, `SystemTime` | `timestamp`; under `#[column(wide)]`, `timestamp64` |
 /// | `Duration`, `jiff::SignedDuration` | `interval` |
 /// | `uuid::Uuid` | `uuid` |
 /// | `Option<T>` | a nullable `T` |

@@ -22,6 +22,7 @@ pub use flow_type::{Bytes, FlowType};
 pub use nested::{decode_struct, encode_struct, struct_type};
 pub use record_type::{EventTime, Field, RecordType, is_among};
 pub use scalars::{decode_variant, scalar_of};
+pub use times::widened;
 pub use untyped::Row;
 pub use whole_row::Record;
 

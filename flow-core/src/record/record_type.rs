@@ -36,6 +36,8 @@ pub struct Field {
     pub has_default: bool,
     /// See [`Hints::from`].
     pub from: Option<&'static str>,
+    /// Whether the path of its file fills it.
+    pub is_file: bool,
     /// See [`Hints::notation`].
     pub notation: fn() -> Option<Notation>,
     /// See [`Hints::zone`]. The macro has checked it.
@@ -65,6 +67,7 @@ impl Field {
         Column {
             hints: Hints {
                 from: self.from.map(str::to_owned),
+                is_file: self.is_file,
                 notation: (self.notation)(),
                 zone: self.zone.and_then(|name| name.parse().ok()),
             },

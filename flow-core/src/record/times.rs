@@ -10,7 +10,7 @@ use super::{Encoder, FlowType};
 use crate::Result;
 use crate::row::Cell;
 use crate::schema::{TimeScale, Type, Wire};
-use crate::time::{Timestamp, parse_instant};
+use crate::time::{Timestamp, parse_instant, utc_clock};
 use crate::wording::excerpt;
 use crate::yson::Scalar;
 
@@ -44,6 +44,26 @@ fn write_micros(micros: i128, ty: &Type, own: TimeScale, out: &mut Encoder<'_>) 
     out.text(&text, ty)
 }
 
+fn instant(micros: i64) -> Result<jiff::Timestamp> {
+    const PROBLEM: &str =
+        "a `jiff::Timestamp` ends on 9999-12-30; make the field a `Timestamp` or a date";
+    Ok(jiff::Timestamp::from_microsecond(micros).map_err(|_| PROBLEM)?)
+}
+
+/// The column type of a field under `#[column(wide)]`, whose times may be before 1970.
+pub fn widened(ty: Type) -> Type {
+    let inside = |inner: Box<Type>| Box::new(widened(*inner));
+    match ty {
+        Type::Optional(inner) => Type::Optional(inside(inner)),
+        Type::List(item) => Type::List(inside(item)),
+        Type::Dict(key, value) => Type::Dict(inside(key), inside(value)),
+        Type::Datetime => Type::Datetime64,
+        Type::Timestamp => Type::Timestamp64,
+        Type::Interval => Type::Interval64,
+        other => other,
+    }
+}
+
 macro_rules! times {
     ($($rust:ty: $column:ident, $scale:ident, |$micros:ident| $from:expr, |$value:ident| $to:expr;)*) => {$(
         impl<'a> FlowType<'a> for $rust {
@@ -72,13 +92,13 @@ times! {
         |micros| Timestamp::from_secs(u64::try_from(micros).map_err(|_| "the time is before 1970")? / 1_000_000),
         |time| i128::from(time.as_secs()) * 1_000_000;
     jiff::Timestamp: Timestamp, Micros,
-        |micros| jiff::Timestamp::from_microsecond(micros)?,
+        |micros| instant(micros)?,
         |time| time.as_microsecond().into();
     SystemTime: Timestamp, Micros,
-        |micros| jiff::Timestamp::from_microsecond(micros)?.try_into()?,
+        |micros| instant(micros)?.try_into()?,
         |time| jiff::Timestamp::try_from(time)?.as_microsecond().into();
     jiff::civil::Date: Date32, Days,
-        |micros| Offset::UTC.to_datetime(jiff::Timestamp::from_microsecond(micros)?).date(),
+        |micros| utc_clock(micros.into()).ok_or("the date is past the year 9999")?.date(),
         |date| date.duration_since(jiff::civil::date(1970, 1, 1)).as_micros();
     Duration: Interval, Interval,
         |micros| Duration::from_micros(micros.try_into().map_err(|_| "a `Duration` cannot be negative")?),

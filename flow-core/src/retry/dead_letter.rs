@@ -36,7 +36,7 @@ macro_rules! record {
                 location: "",
                 streams: &[],
         was: None,
-                fields: Some(&[$(Field { name: stringify!($name), ty: <$ty>::column_type, kind: None, has_default: false, from: None, notation: || None, zone: None }),*]),
+                fields: Some(&[$(Field { name: stringify!($name), ty: <$ty>::column_type, kind: None, has_default: false, from: None, is_file: false, notation: || None, zone: None }),*]),
                 event_time: None,
                 is_window_result: false,
                 final_column: None,

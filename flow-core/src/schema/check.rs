@@ -68,11 +68,22 @@ impl Type {
         }
     }
 
+    #[cold]
+    pub(crate) fn out_of_range(&self, number: i128) -> crate::Error {
+        match self.required() {
+            ty @ (Self::Datetime | Self::Timestamp) if number < 0 => format!(
+                "the time is before 1970, which is out of range for {ty}; make the field a `jiff::Timestamp` with `#[column(wide)]`"
+            ),
+            ty => format!("{number} is out of range for {ty}"),
+        }
+        .into()
+    }
+
     /// Checks that an integer is in the type's range.
     #[inline(always)]
     pub fn check_range(&self, number: i128) -> Result {
         if self.range().is_some_and(|range| !range.contains(&number)) {
-            bail!("{number} is out of range for {}", self.required());
+            return Err(self.out_of_range(number));
         }
         Ok(())
     }

@@ -19,6 +19,8 @@ pub struct Hints {
     pub notation: Option<Notation>,
     /// Of its times that have no offset, if not UTC.
     pub zone: Option<Zone>,
+    /// Whether the path of its file fills it.
+    pub is_file: bool,
 }
 
 /// The notations that a single word names.
@@ -37,7 +39,7 @@ const KEY: &str = "hints";
 impl Hints {
     /// Those of a value whose field declares nothing.
     pub fn none() -> &'static Self {
-        static NONE: Hints = Hints { from: None, notation: None, zone: None };
+        static NONE: Hints = Hints { from: None, notation: None, zone: None, is_file: false };
         &NONE
     }
 
@@ -53,7 +55,8 @@ impl Hints {
             (None, None) => None,
         };
         let zone = text("zone").map(str::parse).transpose()?;
-        Ok(Self { from: text("from").map(str::to_owned), notation, zone })
+        let is_file = column.get(KEY).is_some_and(|hints| hints.get("file").is_some());
+        Ok(Self { from: text("from").map(str::to_owned), notation, zone, is_file })
     }
 
     /// Adds them to the map of a column or a member.
@@ -70,6 +73,9 @@ impl Hints {
         }
         if let Some(zone) = &self.zone {
             map.insert("zone", zone.name());
+        }
+        if self.is_file {
+            map.insert("file", true);
         }
         if map.iter().len() > 0 {
             column.insert(KEY, map);

@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 use super::{Column, Hints, Notation, Schema, TimeScale, Type};
 use crate::decimal;
 use crate::row::{Cell, Cells};
-use crate::time::parse_instant;
+use crate::time::{parse_instant, utc_clock};
 use crate::yson::{self, Scalar, Yson};
 
 /// An encoded row that serializes as a map, for JSON. It displays as JSON.
@@ -166,10 +166,11 @@ impl<'a> Value<'a> {
     /// `None` for years past 9999, which stay numbers.
     fn time_text(&self, scale: TimeScale) -> Option<String> {
         Some(match scale {
-            TimeScale::Days => {
-                jiff::tz::Offset::UTC.to_datetime(self.instant()?).date().to_string()
-            }
-            TimeScale::Seconds | TimeScale::Micros => self.instant()?.to_string(),
+            TimeScale::Days => utc_clock(self.micros()?.into())?.date().to_string(),
+            TimeScale::Seconds | TimeScale::Micros => match self.instant() {
+                Some(instant) => instant.to_string(),
+                None => format!("{}Z", utc_clock(self.micros()?.into())?),
+            },
             TimeScale::Interval => jiff::SignedDuration::from_micros(self.micros()?).to_string(),
         })
     }

@@ -137,6 +137,8 @@ pub(super) const SIMPLE: [(&str, Type); 24] = [
 
 /// The narrow time types end with the year 2105; the wide ones span this many days each way.
 const NARROW_DAYS: i128 = 49_673;
+/// To the end of the year 9999, which databases use for "never". A cluster stops at `NARROW_DAYS`.
+const CALENDAR_DAYS: i128 = 2_932_897;
 const WIDE_DAYS: i128 = 53_375_808;
 
 impl Type {
@@ -217,7 +219,7 @@ impl Type {
         const DAY_MICROS: i128 = DAY * 1_000_000;
         let signed = |bits: u32| -(1 << (bits - 1))..=(1 << (bits - 1)) - 1;
         let unsigned = |bits: u32| 0..=(1 << bits) - 1;
-        let narrow = |per_day: i128| 0..=NARROW_DAYS * per_day - 1;
+        let unsigned_time = |per_day: i128| 0..=CALENDAR_DAYS * per_day - 1;
         let wide = |per_day: i128| -(WIDE_DAYS + 1) * per_day..=WIDE_DAYS * per_day - 1;
         Some(match self.required() {
             Self::Int8 => signed(8),
@@ -228,9 +230,9 @@ impl Type {
             Self::Uint16 => unsigned(16),
             Self::Uint32 => unsigned(32),
             Self::Uint64 => unsigned(64),
-            Self::Date => narrow(1),
-            Self::Datetime => narrow(DAY),
-            Self::Timestamp => narrow(DAY_MICROS),
+            Self::Date => 0..=NARROW_DAYS - 1,
+            Self::Datetime => unsigned_time(DAY),
+            Self::Timestamp => unsigned_time(DAY_MICROS),
             Self::Interval => 1 - NARROW_DAYS * DAY_MICROS..=NARROW_DAYS * DAY_MICROS - 1,
             Self::Date32 => wide(1),
             Self::Datetime64 => wide(DAY),

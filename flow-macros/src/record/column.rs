@@ -1,5 +1,5 @@
-//! The options of `#[column]` that say how a value is held: `decimal`, `unit`, `format`, `zone`
-//! and `from`.
+//! The options of `#[column]` that say how a value is held: `decimal`, `unit`, `format`, `zone`,
+//! `from` and `wide`.
 
 use proc_macro2::{Span, TokenStream};
 use quote::quote;
@@ -149,5 +149,14 @@ pub fn check_has_time(zone: &LitStr, codec: &Ident) -> TokenStream {
         zone.span(),
         quote!(#codec().is_on_calendar()),
         "`zone` is for a time; make the field one, such as `Timestamp`, or take it out",
+    )
+}
+
+/// A check that the field with this `wide` holds a time or a duration.
+pub fn check_wide(wide: &Ident, codec: &Ident) -> TokenStream {
+    const_assert(
+        wide.span(),
+        quote!(#codec().time_scale.is_some()),
+        "`wide` is for a time or a duration; make the field one, such as `jiff::Timestamp`, or take it out",
     )
 }

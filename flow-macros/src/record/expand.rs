@@ -5,7 +5,7 @@ use quote::{format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{DeriveInput, Error, Ident, Lifetime, LitStr};
 
-use super::column::{Decimal, check_has_time};
+use super::column::{Decimal, check_has_time, check_wide};
 use super::parse::{Field, Shape, Type};
 use super::window;
 use crate::options::{check_duration, const_assert, location, scoped};
@@ -107,6 +107,7 @@ fn record(ty: &Type, fields: &[Field], streams: &[LitStr]) -> TokenStream {
         items.push(Decimal::check(field.decimal.as_ref(), &codec, field_type));
         items.extend(field.notation.as_ref().map(|notation| notation.check(&codec)));
         items.extend(field.zone.as_ref().map(|zone| check_has_time(zone, &codec)));
+        items.extend(field.wide.as_ref().map(|wide| check_wide(wide, &codec)));
         columns.push(description(field, column, &codec));
         encoders.push(quote!(#index => (#codec().encode)(&self.#ident, &__column.ty, __out)));
         let read = quote!(__fields.get(#index, #codec())?);
@@ -188,7 +189,11 @@ fn record(ty: &Type, fields: &[Field], streams: &[LitStr]) -> TokenStream {
 
 /// The runtime's `Field`.
 fn description(field: &Field, column: &LitStr, codec: &Ident) -> TokenStream {
-    let column_type = Decimal::column_type(field.decimal.as_ref(), codec);
+    let mut column_type = Decimal::column_type(field.decimal.as_ref(), codec);
+    if field.wide.is_some() {
+        column_type = quote!(__flow::widened(#column_type));
+    }
+    let is_file = field.file.is_some();
     let has_default = field.default.is_some();
     let from = field.from.as_ref().map_or(quote!(None), |path| quote!(Some(#path)));
     let zone = field.zone.as_ref().map_or(quote!(None), |zone| quote!(Some(#zone)));
@@ -205,6 +210,7 @@ fn description(field: &Field, column: &LitStr, codec: &Ident) -> TokenStream {
             kind: #codec().kind,
             has_default: #has_default,
             from: ::core::option::Option::#from,
+            is_file: #is_file,
             notation: || ::core::option::Option::#notation,
             zone: ::core::option::Option::#zone,
         }

@@ -38,6 +38,8 @@ pub struct Field {
     pub notation: Option<TimeNotation>,
     pub zone: Option<LitStr>,
     pub from: Option<LitStr>,
+    pub file: Option<Ident>,
+    pub wide: Option<Ident>,
     pub event_time: Option<EventTime>,
     /// What a window fills it with: `key`, `start`, `end` or `is_final`.
     pub window: Option<Ident>,
@@ -51,8 +53,10 @@ pub struct EventTime {
     pub max_lead: Option<LitStr>,
 }
 
-const FIELD_OPTIONS: &[&str] =
-    &["rename", "default", "skip", "yson", "decimal", "unit", "format", "zone", "from"];
+const FIELD_OPTIONS: &[&str] = &[
+    "rename", "default", "skip", "yson", "decimal", "unit", "format", "zone", "from", "file",
+    "wide",
+];
 
 type Case = fn(&str) -> String;
 
@@ -180,8 +184,9 @@ fn shape(input: &DeriveInput, case: Case) -> Result<Shape> {
 
 fn newtype(field: &syn::Field) -> Result<Shape> {
     let (mut options, _) = options(&field.attrs, "column", FIELD_OPTIONS)?;
-    if let Some((key, _)) =
-        ["unit", "format", "zone", "from"].iter().find_map(|name| options.take(name))
+    if let Some((key, _)) = ["unit", "format", "zone", "from", "file", "wide"]
+        .iter()
+        .find_map(|name| options.take(name))
     {
         let fix = format!("`{key}` belongs to a column; move it to the field that holds this type");
         return Err(Error::new(key.span(), fix));
@@ -224,11 +229,18 @@ impl Field {
         let notation = TimeNotation::take(&mut column)?;
         let zone = take_zone(&mut column)?;
         let from = take_path(&mut column)?;
+        let file = column.flag("file")?;
+        let wide = column.flag("wide")?;
         column.finish("rename = \"name\"")?;
+        if let Some(file) = file.as_ref().filter(|_| from.is_some()) {
+            return Err(Error::new(file.span(), "`file` excludes `from`; keep one"));
+        }
         if let Some(flag) = &special
             && (decimal.is_some()
                 || notation.is_some()
                 || zone.is_some()
+                || file.is_some()
+                || wide.is_some()
                 || flag == "skip" && from.is_some())
         {
             let fix = format!("`{flag}` leaves the other options with no effect; take it out");
@@ -262,6 +274,10 @@ impl Field {
             return Err(Error::new(span, "event time is read from a column; take `skip` out"));
         }
 
+        if let Some(wide) = wide.as_ref().filter(|_| span.is_some()) {
+            return Err(Error::new(wide.span(), "an event time is after 1970; take `wide` out"));
+        }
+
         const FILLED: [&str; 4] = ["key", "start", "end", "is_final"];
         let (mut filled, marked) = options(&field.attrs, "window", &FILLED)?;
         let window = filled.choice(&FILLED)?;
@@ -283,6 +299,8 @@ impl Field {
             notation,
             zone,
             from,
+            file,
+            wide,
             event_time: span.map(|span| EventTime {
                 span,
                 millis,
