@@ -91,6 +91,21 @@ impl Position {
             .is_some_and(|head| extend(0, head) == self.head)
     }
 
+    /// Whether all before it must be read again, in a file that is `now` otherwise than it was
+    /// sealed for. Its two ends do not show a change in between.
+    ///
+    /// That holds for any change since before the run `started`. Within a run it would cost too much
+    /// for a large log, so the file must first have been quiet for longer than the check takes.
+    pub fn needs_check(self, now: Stamp, started: u64) -> bool {
+        /// Some forty times what the check takes.
+        const QUIET_NANOS_PER_BYTE: u64 = 20;
+        let Some(Seal { stamp: then, .. }) = self.seal.filter(|seal| seal.stamp != now) else {
+            return false;
+        };
+        let quiet = now.modified.checked_sub(then.modified).filter(|_| then.modified >= started);
+        quiet.is_none_or(|quiet| quiet >= self.offset.saturating_mul(QUIET_NANOS_PER_BYTE))
+    }
+
     /// What two positions share if the same text lies before them.
     pub fn content(self) -> (u64, u32) {
         (self.offset, self.checksum)

@@ -14,6 +14,7 @@ use super::json_tokens::{
     string, unsigned,
 };
 use super::names::Name;
+use super::times::LAST_BARE_SECOND;
 use super::values::{Syntax, Value};
 
 pub struct FlatJson<'s> {
@@ -81,10 +82,10 @@ impl Kind {
         Some(match (ty, ty.range()) {
             _ if column.hints.notation.is_some() => Self::Spelled,
             (Type::String | Type::Utf8, _) => Self::Text,
-            (
-                Type::Uint8 | Type::Uint16 | Type::Uint32 | Type::Uint64 | Type::Datetime,
-                Some(range),
-            ) => Self::Unsigned { most: (*range.end()).try_into().ok()? },
+            (Type::Datetime, _) => Self::Unsigned { most: LAST_BARE_SECOND as u64 },
+            (Type::Uint8 | Type::Uint16 | Type::Uint32 | Type::Uint64, Some(range)) => {
+                Self::Unsigned { most: (*range.end()).try_into().ok()? }
+            }
             (Type::Int8 | Type::Int16 | Type::Int32 | Type::Int64, Some(range)) => Self::Signed {
                 least: (*range.start()).try_into().ok()?,
                 most: (*range.end()).try_into().ok()?,
@@ -235,7 +236,7 @@ impl<'s> FlatJson<'s> {
         Some(())
     }
 
-    /// Fails for an object with no entries, a column twice, or no value for one that needs it.
+    /// Fails for an object with none of the columns, a column twice, or no value for one that needs it.
     #[inline(never)]
     fn learn_layout(&mut self, mut rest: &[u8]) -> Option<()> {
         let Self { schema, layout, stops_early, cells, .. } = self;
@@ -267,7 +268,8 @@ impl<'s> FlatJson<'s> {
         let mut columns = schema.columns.iter().zip(&*cells);
         // A later object may have the missing key in the part that is not read.
         let may_lack = |column: &Column| column.ty.is_optional() && !*stops_early;
-        layout.is_whole = columns.all(|(column, cell)| !cell.is_empty() || may_lack(column));
+        layout.is_whole = columns.all(|(column, cell)| !cell.is_empty() || may_lack(column))
+            && cells.iter().any(|cell| !cell.is_empty());
         if *stops_early {
             while layout.entries.pop_if(|(_, place)| matches!(place, Place::Nowhere)).is_some() {}
         }

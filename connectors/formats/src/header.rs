@@ -5,11 +5,12 @@ use std::ops::Range;
 use flow_core::schema::Schema;
 use flow_core::wording::{excerpt, list};
 use flow_core::{Error, Result, bail};
+use smallvec::SmallVec;
 
-use super::delimited::split;
+use super::delimited::{Escape, Field, split};
 use super::format::FileFormat;
 use super::framing::{Frame, delimited};
-use super::names::loose;
+use super::names::{loose, needs_a_column};
 use super::spelling::{has_decimal_comma, has_fractions};
 
 /// How far down a file its header may be, under titles and notes.
@@ -27,10 +28,54 @@ pub struct Header {
     pub(super) is_padded: bool,
     /// One of the first rows has a number such as `1,5`.
     pub(super) has_decimal_commas: bool,
+    /// Each name is in quotes, so text is taken to be.
+    pub(super) quotes_text: bool,
     pub text: Vec<u8>,
 }
 
+/// The cells of one record.
+pub(super) type Fields<'r> = SmallVec<[Field<'r>; 16]>;
+
 impl Header {
+    /// Adds a record's cells. Backslashes escape its quotes only if it cannot be read otherwise.
+    #[inline]
+    pub(super) fn split<'r>(&self, record: &'r [u8], fields: &mut Fields<'r>) -> Result {
+        self.split_by(Escape::Doubled, record, fields).or_else(|error| {
+            fields.clear();
+            self.split_by(Escape::Backslash, record, fields).map_err(|_| error)
+        })
+    }
+
+    #[inline]
+    fn split_by<'r>(&self, escape: Escape, record: &'r [u8], fields: &mut Fields<'r>) -> Result {
+        split(record, self.delimiter, escape, |field| {
+            fields.push(if self.is_padded { field.unpadded() } else { field });
+        })?;
+        if fields.iter().skip(self.width).any(|field| !field.is_blank()) {
+            bail!(
+                "the row has {} cells and the header {}; put quotes around a value that holds `{}`",
+                fields.len(),
+                self.width,
+                self.delimiter.escape_ascii()
+            );
+        }
+        Ok(())
+    }
+
+    /// Refuses a record whose stray quote has taken in the lines after it, which may be good rows.
+    #[inline]
+    pub fn check_quotes(&self, record: &[u8]) -> Result {
+        let line = memchr::memchr2(b'\n', b'\r', record);
+        if line.is_some_and(|end| !record[end..].trim_ascii().is_empty())
+            && self.split(record, &mut Fields::new()).is_err()
+        {
+            bail!(
+                "a quote opens a cell and does not close it, so the rows after it cannot be told apart; close it, or write the cell in quotes with that one doubled"
+            );
+        }
+        Ok(())
+    }
+
     /// Whether a record is the header again, as in files joined end to end. With one column it may
     /// be data, unless it `follows_mark`, a byte order mark. One in another order is refused.
     #[inline]
@@ -102,7 +147,7 @@ impl Header {
             .collect::<Result<Vec<_>>>()?;
         let mut cells = schema.columns.iter().zip(&cell_of_column);
         let lacks_required = cells.any(|(column, cell)| cell.is_none() && !column.ty.is_optional());
-        if row.named_columns == 0 || lacks_required {
+        if row.named_columns == 0 && needs_a_column(&schema.columns) || lacks_required {
             return Ok(None);
         }
 
@@ -111,7 +156,10 @@ impl Header {
         let text = text[row.range.clone()].to_vec();
         let mut later_cells = text.split(|&byte| byte == delimiter).skip(1);
         let is_padded = width > 1 && later_cells.all(|cell| cell.starts_with(b" "));
+        let mut quotes_text = true;
+        _ = split(&text, delimiter, Escape::Doubled, |name| quotes_text &= name.is_quoted);
         Ok(Some(Self {
+            quotes_text,
             delimiter,
             cell_of_column,
             width,
@@ -197,7 +245,7 @@ fn has_same_sum(a: &[u8], b: &[u8]) -> bool {
 fn cells_in(record: &[u8], delimiter: u8) -> Vec<String> {
     let mut cells = Vec::new();
     // A title may have any quotes in it, so the cells before a stray one are all that it names.
-    _ = split(record, delimiter, |field| {
+    _ = split(record, delimiter, Escape::Doubled, |field| {
         cells.push(String::from_utf8_lossy(&field.text).trim().to_owned());
     });
     cells

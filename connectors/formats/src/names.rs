@@ -10,7 +10,19 @@ pub(super) fn loose(name: &str) -> String {
     name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 
-/// A key, read as the index of the column that it names.
+/// Whether a record that has none of these columns is a mistake. It is not if its file's path has all.
+pub(super) fn needs_a_column(columns: &[Column]) -> bool {
+    columns.iter().any(|column| !column.hints.is_file)
+}
+
+/// The column that a key names.
+pub(super) struct Named {
+    pub index: usize,
+    /// Or else it does so only in another letter case.
+    pub is_exact: bool,
+}
+
+/// A key, read as the column that it names.
 pub(super) struct Name<'c> {
     pub columns: &'c [Column],
     /// Keys mostly come in the schema's order.
@@ -31,7 +43,7 @@ impl Name<'_> {
 }
 
 impl<'de> DeserializeSeed<'de> for Name<'_> {
-    type Value = Option<usize>;
+    type Value = Option<Named>;
 
     #[inline]
     fn deserialize<D: de::Deserializer<'de>>(
@@ -43,7 +55,7 @@ impl<'de> DeserializeSeed<'de> for Name<'_> {
 }
 
 impl de::Visitor<'_> for Name<'_> {
-    type Value = Option<usize>;
+    type Value = Option<Named>;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("a column's name")
@@ -51,7 +63,9 @@ impl de::Visitor<'_> for Name<'_> {
 
     #[inline]
     fn visit_bytes<E>(self, name: &[u8]) -> Result<Self::Value, E> {
-        Ok(self.find(name))
+        let named =
+            |index: usize| Named { index, is_exact: self.columns[index].name.as_bytes() == name };
+        Ok(self.find(name).map(named))
     }
 
     fn visit_str<E: de::Error>(self, name: &str) -> Result<Self::Value, E> {

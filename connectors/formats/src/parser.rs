@@ -7,19 +7,20 @@ use flow_core::error::Place;
 use flow_core::record::Encoder;
 use flow_core::row::{Cell, MAX_ROW_BYTES, begin_row, write_cell};
 use flow_core::schema::{Column, Schema};
-use flow_core::wording::excerpt;
+use flow_core::wording::{excerpt, list};
 use flow_core::{Error, Result, bail, yson};
 use serde::de::{self, DeserializeSeed, IgnoredAny};
-use smallvec::SmallVec;
 
-use super::delimited::{Field, split};
 use super::dialect::Dialect;
 use super::flat_json::FlatJson;
-use super::header::Header;
-use super::names::Name;
+use super::header::{Fields, Header};
+use super::json_variants::{has_non_finite, restated};
+use super::names::{Name, Named, needs_a_column};
 use super::paths::{Entries, has_paths};
 use super::spelling::{has_fractions, refuse_thousands_point};
 use super::values::{Syntax, Value, json_message, write_text};
+
+const NOT_FINITE: &str = "bad JSON: `NaN` and `Infinity` are read only into floating-point fields; write null, or put them in quotes";
 
 /// Parses records into rows of one schema. Columns that it lacks are passed over.
 pub struct RowParser<'s> {
@@ -31,6 +32,8 @@ pub struct RowParser<'s> {
     scratch: Vec<u8>,
     flat: Option<FlatJson<'s>>,
     has_paths: bool,
+    /// Whether a key of this record has named a column in another letter case.
+    has_other_case: bool,
 }
 
 impl<'s> RowParser<'s> {
@@ -42,6 +45,7 @@ impl<'s> RowParser<'s> {
             scratch: Vec::new(),
             flat: FlatJson::new(schema),
             has_paths: has_paths(&schema.columns),
+            has_other_case: false,
         }
     }
 
@@ -76,19 +80,56 @@ impl<'s> RowParser<'s> {
     #[inline]
     pub fn parse_general(&mut self, dialect: &Dialect, record: &[u8], out: &mut Vec<u8>) -> Result {
         let start = out.len();
+        let outcome = self.parse_as_written(dialect, record, out);
+        if outcome.is_err()
+            && dialect.is_json()
+            && let Some(plain) = restated(record, &self.schema.columns)
+        {
+            out.truncate(start);
+            return self.parse_as_written(dialect, &plain, out);
+        }
+        outcome
+    }
+
+    /// A key in another letter case may have taken the column of one that has its very name, which
+    /// only a look at all keys shows.
+    #[inline]
+    fn parse_as_written(&mut self, dialect: &Dialect, record: &[u8], out: &mut Vec<u8>) -> Result {
+        let start = out.len();
+        self.has_other_case = false;
+        let outcome = self.parse_record(dialect, record, self.has_paths, out);
+        if outcome.is_err() && self.has_other_case {
+            out.truncate(start);
+            return self.parse_record(dialect, record, true, out);
+        }
+        outcome
+    }
+
+    #[inline]
+    fn parse_record(
+        &mut self,
+        dialect: &Dialect,
+        record: &[u8],
+        by_path: bool,
+        out: &mut Vec<u8>,
+    ) -> Result {
+        let start = out.len();
         begin_row(out, self.schema.columns.len());
 
         self.current = None;
         let problem = |error| match dialect {
+            _ if serde_json::Error::is_syntax(&error) && has_non_finite(record) => {
+                NOT_FINITE.into()
+            }
             Dialect::JsonMessage => message_problem(&error, record),
             _ => json_problem(&error, record),
         };
         match dialect {
-            _ if dialect.is_json() && self.has_paths => {
+            _ if dialect.is_json() && by_path => {
                 let entries = Entries::of_json(record).map_err(problem)?;
                 self.by_path(&entries, Syntax::Json, out)?;
             }
-            Dialect::Yson if self.has_paths => {
+            Dialect::Yson if by_path => {
                 self.by_path(&Entries::of_yson(record)?, Syntax::Yson, out)?;
             }
             Dialect::JsonLines | Dialect::Json { .. } | Dialect::JsonMessage => {
@@ -126,14 +167,31 @@ impl<'s> RowParser<'s> {
 
     fn by_path(&self, entries: &Entries<'_>, syntax: Syntax, out: &mut Vec<u8>) -> Result {
         let columns = &self.schema.columns;
+        let mut fills_any = false;
         for (id, column) in columns.iter().enumerate() {
             let place = || format!("column `{}`", column.name);
             match entries.value_of(column, columns).at(place)? {
                 Some(raw) => {
+                    fills_any = true;
                     Value::of(column, &mut Encoder::new(out, id), syntax).read(raw).at(place)?
                 }
                 None => write_cell(out, id, Cell::Null),
             }
+        }
+        if fills_any || entries.is_empty() { Ok(()) } else { self.allow_no_column() }
+    }
+
+    /// For a map that has keys, and none for a column. As a row of nulls it would pass unnoticed.
+    #[cold]
+    fn allow_no_column(&self) -> Result {
+        let columns = &self.schema.columns;
+        if needs_a_column(columns) && columns.iter().all(|column| column.ty.is_optional()) {
+            let names =
+                columns.iter().map(|column| column.hints.from.as_ref().unwrap_or(&column.name));
+            bail!(
+                "it has none of the columns {}; check that it is the right input, or name nested ones with `#[column(from = \"a.b\")]`",
+                list(names)
+            );
         }
         Ok(())
     }
@@ -157,18 +215,8 @@ impl<'s> RowParser<'s> {
         wanted: Range<usize>,
         out: &mut Vec<u8>,
     ) -> Result {
-        let mut fields = SmallVec::<[Field<'_>; 16]>::new();
-        split(record, header.delimiter, |field| {
-            fields.push(if header.is_padded { field.unpadded() } else { field });
-        })?;
-        if fields.iter().skip(header.width).any(|field| !field.is_blank()) {
-            let delimiter = header.delimiter.escape_ascii();
-            bail!(
-                "the row has {} cells and the header {}; put quotes around a value that holds `{delimiter}`",
-                fields.len(),
-                header.width
-            );
-        }
+        let mut fields = Fields::new();
+        header.split(record, &mut fields)?;
 
         let decimal_comma = header.delimiter != b',';
         let columns =
@@ -181,7 +229,7 @@ impl<'s> RowParser<'s> {
                     column.name,
                     header.width
                 ),
-                Some(Some(field)) if !field.is_null(&column.ty) => {
+                Some(Some(field)) if !field.is_null(&column.ty, header.quotes_text) => {
                     if header.has_decimal_commas && has_fractions(&column.ty) {
                         refuse_thousands_point(String::from_utf8_lossy(&field.text).trim())
                             .at(|| format!("column `{}`", column.name))?;
@@ -292,11 +340,14 @@ impl<'de> de::Visitor<'de> for Object<'_, '_> {
 
         let mut next = 0;
         let mut in_order = true;
+        let mut has_other_keys = false;
         while let Some(found) = entries.next_key_seed(Name { columns, likely: next })? {
-            let Some(id) = found else {
+            let Some(Named { index: id, is_exact }) = found else {
                 entries.next_value::<IgnoredAny>()?;
+                has_other_keys = true;
                 continue;
             };
+            parser.has_other_case |= !is_exact;
             parser.current = Some(id);
             if !parser.cells[id].is_empty() {
                 return Err(de::Error::custom("it is given twice; keep one"));
@@ -311,6 +362,9 @@ impl<'de> de::Visitor<'de> for Object<'_, '_> {
             next = id + 1;
         }
 
+        if next == 0 && has_other_keys {
+            parser.allow_no_column().map_err(de::Error::custom)?;
+        }
         if !in_order || next != columns.len() {
             parser.reorder(out, start);
         }

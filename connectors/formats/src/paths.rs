@@ -54,16 +54,26 @@ impl<'a> Entries<'a> {
 
     /// The value for one of `columns`; `None` if it is optional and has none.
     pub fn value_of(&self, column: &Column, columns: &[Column]) -> Result<Option<&'a [u8]>> {
-        let Some(path) = &column.hints.from else { return self.get(&column.name) };
+        let Some(path) = &column.hints.from else { return self.own_value(column, columns) };
         let found = match self.follow(path)? {
             Some(value) => Some(value),
-            None if self.is_flat(columns)? => self.get(&column.name)?,
+            None if self.is_flat(columns)? => self.own_value(column, columns)?,
             None => None,
         };
         if found.is_none() && !column.ty.is_optional() {
             bail!("there is no `{path}` to read it from; supply it, or make the field an `Option`");
         }
         Ok(found)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    /// The value under a column's name. A key that is another column's very name is that one's.
+    fn own_value(&self, column: &Column, columns: &[Column]) -> Result<Option<&'a [u8]>> {
+        let is_free = |key: &[u8]| columns.iter().all(|other| other.name.as_bytes() != key);
+        self.find(&column.name, is_free)
     }
 
     /// Whether the map is as output is, with each column under its own name.
@@ -103,11 +113,19 @@ impl<'a> Entries<'a> {
     }
 
     /// The key that is `name`, or else is so but for its case.
-    fn get(&self, name: &str) -> Result<Option<&'a [u8]>> {
+    pub fn get(&self, name: &str) -> Result<Option<&'a [u8]>> {
+        self.find(name, |_| true)
+    }
+
+    fn find(&self, name: &str, may_differ: impl Fn(&[u8]) -> bool) -> Result<Option<&'a [u8]>> {
         let name = name.as_bytes();
         let has_exact = self.entries.iter().any(|(key, _)| **key == *name);
         let mut found = self.entries.iter().filter(|(key, _)| {
-            if has_exact { **key == *name } else { key.eq_ignore_ascii_case(name) }
+            if has_exact {
+                **key == *name
+            } else {
+                key.eq_ignore_ascii_case(name) && may_differ(key)
+            }
         });
         match (found.next(), found.next()) {
             (_, Some(_)) => bail!("{} is given twice; keep one", excerpt(name)),

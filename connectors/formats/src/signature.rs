@@ -2,11 +2,13 @@
 
 use flow_core::{Result, bail};
 
+pub const PARQUET_START: &[u8; 5] = b"PAR1\x15";
+
 /// What each is called, where its mark is, the mark, and what to do about it.
 const SIGNATURES: [(&str, usize, &[u8], &str); 13] = [
     ("gzip", 0, b"\x1f\x8b\x08", "end its name in .gz, or unpack it"),
     ("zstd", 0, b"\x28\xb5\x2f\xfd", "end its name in .zst, or unpack it"),
-    ("Parquet", 0, b"PAR1\x15", "end its name in .parquet"),
+    ("Parquet", 0, PARQUET_START, "end its name in .parquet"),
     ("xz", 0, b"\xfd7zXZ\0", "unpack it"),
     ("bzip2", 4, b"1AY&SY", "unpack it"),
     ("LZ4", 0, b"\x04\x22\x4d\x18", "unpack it"),

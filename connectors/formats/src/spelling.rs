@@ -1,24 +1,23 @@
-//! Numbers, booleans and dates as people type them. A spelling with two meanings is refused.
+//! Numbers, booleans and times as people type them. A spelling with two meanings is refused.
 
 use flow_core::decimal::Number;
-use flow_core::jiff::civil::{Date, Time};
+use flow_core::jiff::civil::Date;
 use flow_core::record::{Encoder, FlowType};
 use flow_core::row::Cell;
 use flow_core::schema::{TimeScale, Type, Wire};
-use flow_core::time::{parse_duration, parse_instant_in};
 use flow_core::wording::excerpt;
 use flow_core::zone::Zone;
 use flow_core::{Result, bail, jiff, uuid};
 
+use super::dates::{compact_date, duration, instant, micros};
 use super::decimals::write_decimal;
 use super::times::{has_one_meaning, unclear_unit, write_bare};
 
+const A_TIME: &str = "2024-03-31T09:30:00Z, or mark the field `#[column(format = \"...\")]`";
 /// The digits between two thousands separators.
 const GROUP_DIGITS: usize = 3;
-const CLOCK_FORMATS: [&str; 4] = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p"];
-/// Those in which the day and the month cannot be confused.
-const DATE_FORMATS: [&str; 7] =
-    ["%Y %m %d", "%Y.%m.%d", "%d.%m.%Y", "%d %B %Y", "%d %b %Y", "%B %d %Y", "%b %d %Y"];
+/// The digits that a floating-point number always keeps.
+const EXACT_DIGITS: u32 = f64::DIGITS;
 
 /// Writes a value that is no container. `decimal_comma` says that the file may write `1,5`.
 pub(super) fn write_spelled(
@@ -30,6 +29,9 @@ pub(super) fn write_spelled(
 ) -> Result {
     let unreadable = |example| unreadable(text, ty, example);
     match (ty.wire(), ty.time_scale()) {
+        (_, Some(TimeScale::Days)) if let Ok(year @ 1900..=2100) = text.parse() => {
+            Err(unclear_unit(Number::new(year, 0), ty))
+        }
         (Wire::Int | Wire::Uint, _) if let Ok(number) = text.parse() => {
             write_integer(number, ty, out)
         }
@@ -41,15 +43,15 @@ pub(super) fn write_spelled(
         (_, Some(TimeScale::Interval)) => {
             duration(text).ok_or_else(|| unreadable("10s or PT1M30S"))?.encode(ty, out)
         }
-        (_, Some(TimeScale::Days)) => {
-            let instant = instant(text, None)?.ok_or_else(|| unreadable("2024-03-31"))?;
-            // A date is the one written, whatever the offset.
-            match text.parse::<Date>() {
-                Ok(date) => date.encode(ty, out),
-                Err(_) => instant.encode(ty, out),
-            }
+        // A date is the one written, whatever the offset.
+        (_, Some(TimeScale::Days)) if let Ok(date) = text.parse::<Date>() => date.encode(ty, out),
+        (_, Some(scale)) => {
+            let is_date = scale == TimeScale::Days;
+            let micros = micros(text, zone.filter(|_| !is_date))?;
+            let micros =
+                micros.ok_or_else(|| unreadable(if is_date { "2024-03-31" } else { A_TIME }))?;
+            out.integer(micros.div_euclid(scale.micros()), true, ty)
         }
-        (_, Some(_)) => spelled_instant(text, ty, zone)?.encode(ty, out),
         (Wire::Int | Wire::Uint, None) => {
             let number = integer(text, decimal_comma)?.ok_or_else(|| unreadable("1234"))?;
             write_integer(number, ty, out)
@@ -81,8 +83,7 @@ pub(super) fn spelled_instant(
     ty: &Type,
     zone: Option<&Zone>,
 ) -> Result<jiff::Timestamp> {
-    let example = "2024-03-31T09:30:00Z, or mark the field `#[column(format = \"...\")]`";
-    Ok(instant(text, zone)?.ok_or_else(|| unreadable(text, ty, example))?)
+    Ok(instant(text, zone)?.ok_or_else(|| unreadable(text, ty, A_TIME))?)
 }
 
 fn unreadable(text: &str, ty: &Type, example: &str) -> String {
@@ -94,7 +95,10 @@ fn unreadable(text: &str, ty: &Type, example: &str) -> String {
 #[inline]
 pub(super) fn write_integer(number: i128, ty: &Type, out: &mut Encoder<'_>) -> Result {
     if ty.time_scale().is_some() && !has_one_meaning(number, ty) {
-        return Err(unclear_unit(Number::new(number, 0), ty));
+        return match compact_date(number).filter(|_| ty.time_scale() == Some(TimeScale::Days)) {
+            Some(date) => date.encode(ty, out),
+            None => Err(unclear_unit(Number::new(number, 0), ty)),
+        };
     }
     out.integer(number, true, ty)
 }
@@ -107,8 +111,11 @@ fn boolean(text: &str) -> Option<bool> {
     }
 }
 
-/// A whole number, which may have thousands separators, or a fraction of zeros.
+/// A whole number, which may have thousands separators, a fraction of zeros, or an exponent.
 fn integer(text: &str, decimal_comma: bool) -> Result<Option<i128>> {
+    if text.contains(['e', 'E']) {
+        return scientific_integer(text);
+    }
     let plain = plain_number(text, decimal_comma)?;
     if decimal_comma && text.ends_with(".000") {
         return Err(ambiguous(text));
@@ -119,6 +126,22 @@ fn integer(text: &str, decimal_comma: bool) -> Result<Option<i128>> {
         _ => &plain,
     };
     Ok(whole.parse().ok())
+}
+
+/// Such as `1e+05`, as R writes it, or Java's `1.0E7`.
+fn scientific_integer(text: &str) -> Result<Option<i128>> {
+    let Some(number) = Number::parse(&text.replace(',', ".")) else { return Ok(None) };
+    let whole = number.unscaled(EXACT_DIGITS as u8, 0);
+    // A spreadsheet shows 123456789012 as 1.23457E+11, and saves that.
+    let is_large =
+        number.floor(0).is_none_or(|whole| whole.unsigned_abs() >= 10u128.pow(EXACT_DIGITS));
+    if text.contains("E+") || is_large {
+        bail!(
+            "{} may have been rounded, as a spreadsheet does; write all its digits",
+            excerpt(text.as_bytes())
+        );
+    }
+    Ok(whole.ok())
 }
 
 fn double(text: &str, decimal_comma: bool) -> Result<Option<f64>> {
@@ -209,45 +232,5 @@ fn decimal_mark(text: &str, decimal_comma: bool) -> Result<Option<usize>> {
         [(at, _)] => Ok(Some(at)),
         [.., (_, before), (at, last)] if before != last => Ok(Some(at)),
         _ => Ok(None),
-    }
-}
-
-fn duration(text: &str) -> Option<jiff::SignedDuration> {
-    text.parse().ok().or_else(|| parse_duration(text)?.try_into().ok())
-}
-
-/// A date with or without a time. One that has neither an offset nor a zone is in `zone`.
-fn instant(text: &str, zone: Option<&Zone>) -> Result<Option<jiff::Timestamp>> {
-    let (text, zone) = match text.strip_suffix("UTC") {
-        Some(before) => (before.trim_end(), None),
-        None => (text, zone),
-    };
-    let as_in_mail = || jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text).ok();
-    if let Some(instant) = parse_instant_in(text, zone)?.or_else(as_in_mail) {
-        return Ok(Some(instant));
-    }
-
-    let (day, clock) = split_clock(text).unwrap_or((text, "00:00"));
-    let Some(date) = date(day)? else { return Ok(None) };
-    let time = CLOCK_FORMATS.iter().find_map(|format| Time::strptime(format, clock).ok());
-    time.map(|time| Zone::instant_of(date.to_datetime(time), zone)).transpose()
-}
-
-/// The day and the time of day, if there is one.
-fn split_clock(text: &str) -> Option<(&str, &str)> {
-    let gap = text[..text.find(':')?].rfind([' ', 'T'])?;
-    Some((text[..gap].trim_end_matches([',', ' ']), &text[gap + 1..]))
-}
-
-fn date(text: &str) -> Result<Option<Date>> {
-    let text = text.replace(['-', '/'], " ").replace(',', "");
-    // A year of two digits could be in any century.
-    let read = |format: &str| Date::strptime(format, &text).ok().filter(|date| date.year() >= 1000);
-    match (read("%d %m %Y"), read("%m %d %Y")) {
-        (Some(one), Some(other)) if one != other => {
-            bail!("the date may be {one} or {other}; write it as one of those")
-        }
-        (Some(only), _) | (_, Some(only)) => Ok(Some(only)),
-        _ => Ok(DATE_FORMATS.into_iter().find_map(read)),
     }
 }

@@ -1,5 +1,7 @@
 //! Times that files write as numbers, or in a format that the field declares.
 
+use std::ops::RangeInclusive;
+
 use flow_core::decimal::Number;
 use flow_core::record::{Encoder, FlowType};
 use flow_core::row::Cell;
@@ -80,16 +82,25 @@ pub(super) fn write_bare(number: Number, ty: &Type, out: &mut Encoder<'_>) -> Re
     out.integer(whole.ok_or_else(|| unclear_unit(number, ty))?, true, ty)
 }
 
+/// The last second of 2105. A larger number is likelier to count a smaller unit.
+pub(super) const LAST_BARE_SECOND: i128 = 4_291_747_199;
+/// From 1900 to 2059. A spreadsheet counts days from 1900, so its dates since 1990 are above these.
+const BARE_DAYS: RangeInclusive<i128> = -25_567..=32_871;
+
 /// Whether an integer can only count the time column's own unit.
 #[inline]
 pub(super) fn has_one_meaning(number: i128, ty: &Type) -> bool {
     /// As microseconds this is 1973; as milliseconds, past the year 5000.
     const ONLY_MICROS: i128 = 100_000_000_000_000;
-    match ty.time_scale() {
-        Some(TimeScale::Seconds) => is_in_range(number, ty),
-        Some(TimeScale::Micros) => number >= ONLY_MICROS && is_in_range(number, ty),
-        _ => false,
-    }
+    is_in_range(number, ty)
+        && match ty.time_scale() {
+            Some(TimeScale::Days) => BARE_DAYS.contains(&number),
+            Some(TimeScale::Seconds) => number.abs() <= LAST_BARE_SECOND,
+            Some(TimeScale::Micros) => {
+                (ONLY_MICROS..=LAST_BARE_SECOND * 1_000_000).contains(&number)
+            }
+            _ => false,
+        }
 }
 
 #[inline]
@@ -99,6 +110,14 @@ fn is_in_range(number: i128, ty: &Type) -> bool {
 
 #[cold]
 pub(super) fn unclear_unit(number: Number, ty: &Type) -> Error {
+    if ty.time_scale() == Some(TimeScale::Days)
+        && number.floor(0).is_some_and(|days| days < 100_000_000)
+    {
+        return format!(
+            "{number} may be a year, or count days since 1970 or, as a spreadsheet does, since 1900; write it like 2024-03-31"
+        )
+        .into();
+    }
     let is_length = ty.time_scale() == Some(TimeScale::Interval);
     let example = if is_length { "10s or 250ms" } else { "2024-03-31 or 2024-03-31T09:30:00Z" };
     // The one in which it is a date of our time.

@@ -13,7 +13,7 @@ use serde::Deserialize;
 use serde::de::{self, DeserializeSeed, Deserializer as _, Error as _, IgnoredAny};
 use serde_json::value::RawValue;
 
-use super::any::from_json;
+use super::any::parse_json;
 use super::decimals::{from_double, is_encoded, is_too_long_for_double, write_decimal};
 use super::paths::has_paths;
 use super::spelling::{write_integer, write_spelled};
@@ -93,10 +93,12 @@ impl<'de> DeserializeSeed<'de> for Value<'_, '_> {
                 }
             },
             Type::Any | Type::Opaque(_) => {
-                let value = Yson::deserialize(deserializer)?;
                 let value = match self.syntax {
-                    Syntax::Json => from_json(value),
-                    Syntax::Yson => value,
+                    Syntax::Json => {
+                        let raw = <&RawValue>::deserialize(deserializer)?;
+                        parse_json(raw.get()).map_err(D::Error::custom)?
+                    }
+                    Syntax::Yson => Yson::deserialize(deserializer)?,
                 };
                 value.encode(self.ty, self.out).map_err(D::Error::custom)
             }

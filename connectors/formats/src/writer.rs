@@ -6,6 +6,7 @@ use flow_core::row::{Cell, Cells};
 use flow_core::schema::{Column, Notation, ReadableRow, Schema, Type, Wire};
 use flow_core::{Result, bail, decimal, yson};
 
+use super::delimited::DUMPED_NULL;
 use super::format::FileFormat;
 use super::framing::blank_length;
 
@@ -162,6 +163,7 @@ impl<'o> Record<'o> {
 
 fn needs_quotes(text: &[u8], delimiter: u8) -> bool {
     text.trim_ascii().is_empty()
+        || text == DUMPED_NULL
         // A reader passes over these at the start of a row.
         || blank_length(text, |_| false) > 0
         // With no early way out, many bytes are compared at once.

@@ -1,6 +1,7 @@
 //! From a dead letter back to the input that it was.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use flow_core::error::Place;
 use flow_core::record::{Binding, Record, Row};
@@ -10,7 +11,7 @@ use flow_core::seam::Role;
 use flow_core::wording::choices;
 use flow_core::yson::Yson;
 use flow_core::{Result, bail};
-use flow_formats::{Dialect, FileFormat, Header as FileHeader, RowParser};
+use flow_formats::{Dialect, FileFormat, Header as FileHeader, PathColumns, RowParser};
 
 use super::letter::Letter;
 use super::read::Posted;
@@ -60,7 +61,7 @@ pub fn restore(plan: &Plan, posted: &Posted, now: u64) -> Result<Restored> {
     let payload = match (input.role, &input.schema) {
         (Role::Source, Some(schema)) => {
             partition = partition_of(node, letter)?;
-            parse(schema, &dialect_of(letter, schema)?, letter.row.as_deref())?
+            of_source(letter, schema)?
         }
         (_, Some(schema)) => {
             let payload = match &posted.message {
@@ -124,6 +125,18 @@ fn partition_of(node: &Node, letter: &Letter) -> Result<Vec<u8>> {
             Ok(key)
         }
     }
+}
+
+/// Its file's path fills what it did when the row was first read.
+fn of_source(letter: &Letter, schema: &Schema) -> Result<Vec<u8>> {
+    let read = |schema| parse(schema, &dialect_of(letter, schema)?, letter.row.as_deref());
+    let file = letter.file.as_deref();
+    let Some(path) = file.and_then(|file| PathColumns::of(file, &Arc::new(schema.clone()))) else {
+        return read(schema);
+    };
+    let mut row = Vec::new();
+    path.fill(&read(&path.in_file)?, &mut row)?;
+    Ok(row)
 }
 
 fn dialect_of(letter: &Letter, schema: &Schema) -> Result<Dialect> {

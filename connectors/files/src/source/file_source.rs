@@ -3,7 +3,7 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use flow_connector_api::positions::is_pushed;
 use flow_connector_api::{
@@ -14,12 +14,12 @@ use flow_core::error::Place;
 use flow_core::{Result, bail};
 use flow_formats::{Compression, FileFormat};
 
-use super::find::Input;
+use super::find::{Input, nanoseconds};
 use super::identify::Answers;
 use super::known::Known;
 use super::mark::shown;
 use super::probe::Probe;
-use super::read::{LastRow, Request, Stop, Text, TextReader, pipe};
+use super::read::{Columns, LastRow, Request, Stop, Text, TextReader, pipe};
 use super::tracked::Whereabouts;
 
 /// How many files are kept open, and how many of those that are costly to open again.
@@ -242,6 +242,7 @@ impl SourceConnector for FileInput {
                 context: context.clone(),
                 schema: Arc::clone(context.columns()),
                 resync: self.answers.resync.clone(),
+                started: nanoseconds(SystemTime::now()),
             },
             known: Known::new(inputs, self.answers.clone(), context.is_following()),
             open: Vec::new(),
@@ -276,8 +277,14 @@ impl Source for FileSource {
     fn read(&mut self, id: &str, _: Option<&[u8]>, rows: &mut SourceBatch) -> Result<Progress> {
         let Some((name, reader)) = self.pipes.get_mut(id) else { return self.files.read(id, rows) };
         let Probe { context, schema, .. } = &self.files.probe;
-        let (block, stop) =
-            reader.read(Request { name, schema, most: rows.room(), last_row: LastRow::Whole })?;
+        let columns = &Columns::new(name, schema);
+        let (block, stop) = reader.read(Request {
+            name,
+            columns,
+            most: rows.room(),
+            last_row: LastRow::Whole,
+            threads: 1,
+        })?;
         if let Some(block) = block {
             rows.push_block(block)?;
         }

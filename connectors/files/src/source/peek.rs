@@ -1,15 +1,13 @@
 //! A second reader of a file, which runs ahead of the one that gives its rows.
 
-use std::sync::Arc;
-
 use flow_connector_api::{Peeked, Rest, SourceBatch};
 use flow_core::Result;
 use flow_formats::FileFormat;
 
 use super::find::{Found, Stat};
-use super::mark::Mark;
+use super::mark::{Mark, shown};
 use super::probe::Probe;
-use super::read::{Content, LastRow, Request, Stop, has_changed};
+use super::read::{Columns, Content, LastRow, Request, Stop, has_changed};
 
 pub struct Peeker {
     mark: Mark,
@@ -79,8 +77,10 @@ impl Peeker {
             None => probe.unchecked_content(found, format, &self.mark)?.ok_or_else(has_changed)?,
         };
         // Text is cut into the same records only under the same columns.
-        let schema = Arc::clone(if found.is_parquet() { batch.schema() } else { &probe.schema });
-        let request = Request { name: &"".into(), schema: &schema, most: batch.room(), last_row };
+        let schema = if found.is_parquet() { batch.schema() } else { &probe.schema };
+        let columns = &Columns::new(&shown(&found.path), schema);
+        let request =
+            Request { name: &"".into(), columns, most: batch.room(), last_row, threads: 1 };
         self.content.insert(content).read(request, &mut self.mark, batch)
     }
 }

@@ -11,9 +11,11 @@ use flow_formats::{Compression, FileFormat};
 
 use super::find::{Found, Stat};
 use super::mark::{Mark, shown};
-use super::read::{Content, LastRow, Request, Stop, Text, TextReader, Watched, has_changed};
+use super::read::{
+    Columns, Content, LastRow, Request, Stop, Text, TextReader, Watched, has_changed,
+};
 use crate::cursor::Cursor;
-use crate::position::Position;
+use crate::position::{Position, Stamp};
 
 /// How long after its last write the end of a rotated log, or of a cut file, is waited for.
 pub const PATIENCE: Duration = Duration::from_secs(60);
@@ -24,6 +26,8 @@ pub struct Probe {
     pub schema: Arc<Schema>,
     /// See [`Answers::resync`](super::Answers::resync).
     pub resync: Override,
+    /// When the source was opened, in nanoseconds.
+    pub started: u64,
 }
 
 /// How a file that does not begin with what was read compares with that.
@@ -85,7 +89,12 @@ impl Probe {
         format: FileFormat,
         mark: &Mark,
     ) -> io::Result<Option<Content>> {
-        content_of(self.open(found)?, found, format, mark)
+        let file = self.open(found)?;
+        let mut mark = mark.clone();
+        if mark.position.needs_check(Stamp::of(&file.file)?, self.started) {
+            mark.position.seal = None;
+        }
+        content_of(file, found, format, &mark)
     }
 
     /// The same, only to peek at.
@@ -145,7 +154,8 @@ impl Probe {
         let mut reader = TextReader::new(Box::new(self.text(found)?), format);
         let last_row =
             if self.context.is_following() { LastRow::Unfinished } else { LastRow::Whole };
-        let request = Request { name: &"".into(), schema: &self.schema, most: 1024, last_row };
+        let columns = &Columns::new(&shown(&found.path), &self.schema);
+        let request = Request { name: &"".into(), columns, most: 1024, last_row, threads: 1 };
         let last_line = mark.position.line_after(&[]);
         let mut likeness = Likeness::NoRows;
         loop {
@@ -173,8 +183,9 @@ impl Probe {
     fn likeness_of_parquet(&self, found: &Found, mark: &Mark) -> io::Result<Likeness> {
         let mut own = Mark::default();
         let mut content = Content::of_parquet(self.open(found)?, &own)?.ok_or_else(has_changed)?;
+        let columns = &Columns::new(&shown(&found.path), &self.schema);
         let request =
-            Request { name: &"".into(), schema: &self.schema, most: 1, last_row: LastRow::Whole };
+            Request { name: &"".into(), columns, most: 1, last_row: LastRow::Whole, threads: 1 };
         let mut batch = SourceBatch::new(Arc::clone(&self.schema), 1);
         Ok(match content.read(request, &mut own, &mut batch) {
             // It may still be arriving.

@@ -14,7 +14,7 @@ use super::logs::LogRole;
 use super::mark::{Mark, Notes, shown};
 use super::peek::{Peeker, Target};
 use super::probe::{PATIENCE, Probe};
-use super::read::{Content, LastRow, Request, Stop, has_changed};
+use super::read::{Columns, Content, LastRow, Request, Stop, has_changed};
 use crate::position::Position;
 
 /// How long a writer may go on with a file that no input has any more.
@@ -325,7 +325,8 @@ impl Tracked {
         last_row: LastRow,
         rows: &mut SourceBatch,
     ) -> Result<Stop> {
-        let name = shown(self.found().map_or(self.mark.path(), |found| &found.path)).into();
+        let name: Arc<str> =
+            shown(self.found().map_or(self.mark.path(), |found| &found.path)).into();
         let listed =
             self.found().map(|found| found.stat).filter(|_| probe.context.is_catching_up());
         let Some(content) = &mut self.content else { return Ok(Stop::End) };
@@ -335,10 +336,19 @@ impl Tracked {
 
         let mut mark = self.mark.clone();
         mark.notes.stat = Some(stat);
-        let request = Request { name: &name, schema: &probe.schema, most: rows.room(), last_row };
+        if self.rest.is_some() {
+            content.check_what_was_read(&mut mark, probe.started)?;
+        }
+        let request = Request {
+            name: &name,
+            columns: &Columns::new(&name, &probe.schema),
+            most: rows.room(),
+            last_row,
+            threads: probe.context.threads(),
+        };
         let stop = content.read(request, &mut mark, rows)?;
         mark.notes.is_read = stop == Stop::End;
-        if mark.position != self.mark.position {
+        if !mark.position.has_same_content(self.mark.position) {
             self.has_warned = false;
             self.away_since = self.away_since.map(|_| Instant::now());
         }

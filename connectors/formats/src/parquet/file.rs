@@ -10,12 +10,16 @@ use bytes::Bytes;
 use flow_core::seam::catch_panic;
 use flow_core::{Error, Result};
 use parquet::errors::{ParquetError, Result as ParquetResult};
-use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
+use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader};
 use parquet::file::reader::{ChunkReader, Length};
+
+/// The footer's length, and the mark that ends a file.
+const TAIL_BYTES: u64 = 8;
 
 pub struct ParquetFile {
     pub(super) chunks: Arc<Chunks>,
     pub(super) footer: ParquetMetaData,
+    row_count: u64,
 }
 
 impl ParquetFile {
@@ -26,14 +30,37 @@ impl ParquetFile {
         let rows = footer.row_groups().iter().try_fold(0i64, |rows, group| {
             rows.checked_add(group.num_rows()).filter(|_| group.num_rows() >= 0)
         });
-        if rows != Some(footer.file_metadata().num_rows()) {
+        // Some writers leave the file's own count at 0.
+        let stated = footer.file_metadata().num_rows();
+        let Some(rows) = rows.filter(|&rows| rows == stated || stated == 0) else {
             return Err(damaged("its counts of rows disagree"));
-        }
-        Ok(Self { chunks: Arc::new(chunks), footer })
+        };
+        Ok(Self { chunks: Arc::new(chunks), footer, row_count: rows.unsigned_abs() })
     }
 
     pub fn row_count(&self) -> u64 {
-        self.footer.file_metadata().num_rows().unsigned_abs()
+        self.row_count
+    }
+
+    /// A column chunk's description, without the mistakes that known writers make in it.
+    pub(super) fn mended(&self, chunk: &ColumnChunkMetaData) -> ParquetResult<ColumnChunkMetaData> {
+        let dictionary = chunk.dictionary_page_offset().filter(|&offset| offset > 0);
+        let mut mended = chunk.clone().into_builder().set_dictionary_page_offset(dictionary);
+        if self.footer.file_metadata().created_by().is_some_and(omits_dictionary_header) {
+            let start = start_of(chunk);
+            let all = self.footer.row_groups().iter().flat_map(|group| group.columns());
+            let next = all.map(start_of).filter(|&other| other > start).min();
+            mended = mended
+                .set_total_compressed_size(next.map_or_else(|| self.footer_start(), Ok)? - start);
+        }
+        mended.build()
+    }
+
+    fn footer_start(&self) -> ParquetResult<i64> {
+        let tail = self.chunks.length.saturating_sub(TAIL_BYTES);
+        let mut length = [0; 4];
+        self.chunks.file.read_exact_at(&mut length, tail)?;
+        Ok(tail as i64 - i64::from(u32::from_le_bytes(length)))
     }
 
     /// The value of a key in the footer.
@@ -41,6 +68,18 @@ impl ParquetFile {
         let notes = self.footer.file_metadata().key_value_metadata()?;
         notes.iter().find(|note| note.key == key)?.value.as_deref()
     }
+}
+
+fn start_of(chunk: &ColumnChunkMetaData) -> i64 {
+    chunk.dictionary_page_offset().filter(|&offset| offset > 0).unwrap_or(chunk.data_page_offset())
+}
+
+/// Before 1.2.9, parquet-mr left that out of a chunk's size. The earliest versions give no number.
+fn omits_dictionary_header(writer: &str) -> bool {
+    let Some(version) = writer.strip_prefix("parquet-mr") else { return false };
+    let numbers =
+        version.split(|c: char| !c.is_ascii_digit()).filter_map(|part| part.parse::<u32>().ok());
+    numbers.take(3).lt([1, 2, 9])
 }
 
 pub(super) fn damaged(detail: impl Display) -> Error {

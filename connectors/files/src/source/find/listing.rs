@@ -2,12 +2,12 @@
 
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
-use std::fs::Metadata;
-use std::os::unix::fs::MetadataExt;
+use std::fs::{File, Metadata};
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use flow_core::Result;
-use flow_formats::{Compression, is_parquet};
+use flow_formats::{Compression, FileFormat, PARQUET_START, is_parquet};
 
 use super::inputs::{Input, Role};
 use super::rotation;
@@ -23,12 +23,31 @@ pub struct Found {
     /// Where its log is written, if it is an earlier part of one.
     pub live: Option<PathBuf>,
     device: u64,
+    is_parquet: bool,
+}
+
+/// Hive and Trino give their files no extension. One that cannot be read says so when its rows are.
+fn begins_as_parquet(path: &Path) -> bool {
+    let mut start = [0; PARQUET_START.len()];
+    let has_no_format = FileFormat::named_by(path).is_none() && Compression::of(path).is_none();
+    has_no_format
+        && File::open(path).and_then(|file| file.read_exact_at(&mut start, 0)).is_ok()
+        && start == *PARQUET_START
 }
 
 impl Found {
     pub fn new(path: PathBuf, metadata: &Metadata, role: Role, input: usize) -> Self {
         let live = rotation::live_path(&path).filter(|_| role == Role::Rotated);
-        Self { path, stat: Stat::of(metadata), role, input, live, device: metadata.dev() }
+        let is_parquet = is_parquet(&path) || begins_as_parquet(&path);
+        Self {
+            path,
+            stat: Stat::of(metadata),
+            role,
+            input,
+            live,
+            device: metadata.dev(),
+            is_parquet,
+        }
     }
 
     pub fn is_packed(&self) -> bool {
@@ -36,7 +55,7 @@ impl Found {
     }
 
     pub fn is_parquet(&self) -> bool {
-        is_parquet(&self.path)
+        self.is_parquet
     }
 
     /// Whether it is of a kind that rows are appended to.

@@ -121,6 +121,11 @@ impl Watched {
         lock(&self.place).is_in(&self.file)
     }
 
+    /// Another reader, at the start.
+    pub fn anew(&self) -> Self {
+        Self { place: Arc::default(), ..self.clone() }
+    }
+
     fn fork(&self, back: usize) -> Self {
         let place = Place { offset: lock(&self.place).offset - back as u64, tail: Vec::new() };
         Self { place: Arc::new(Mutex::new(place)), ..self.clone() }

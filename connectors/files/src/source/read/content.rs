@@ -6,11 +6,12 @@ use flow_connector_api::SourceBatch;
 use flow_core::Result;
 use flow_formats::FileFormat;
 
-use super::bytes::Watched;
+use super::bytes::{Watched, has_changed};
 #[cfg(feature = "parquet")]
 use super::parquet::ParquetRows;
 use super::request::{LastRow, Request, Stop};
 use super::text::TextReader;
+use crate::cursor::Cursor;
 use crate::position::{Position, Stamp};
 use crate::source::mark::{Mark, Notes};
 
@@ -61,6 +62,16 @@ impl Content {
             #[cfg(feature = "parquet")]
             Rows::Parquet(rows) => rows.bytes_taken(),
         }
+    }
+
+    /// Fails if the rows up to the mark have changed while the file was open and at rest.
+    pub fn check_what_was_read(&self, mark: &mut Mark, started: u64) -> io::Result<()> {
+        let stamp = Stamp::of(&self.file.file)?;
+        if matches!(self.rows, Rows::Text(_)) && mark.position.needs_check(stamp, started) {
+            let cursor = Cursor::walk(self.file.anew().text(), mark.position)?;
+            mark.position = cursor.ok_or_else(has_changed)?.sealed(Some(stamp));
+        }
+        Ok(())
     }
 
     /// Adds the next rows, and moves the mark past them.

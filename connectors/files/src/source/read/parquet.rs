@@ -65,7 +65,7 @@ impl ParquetRows {
         let first_row = mark.notes.first_row.or_else(|| Some(crc32fast::hash(rows.row(0))));
         let notes = Notes { is_read: false, first_row, ..mark.notes.clone() };
         let block = ParquetBlock {
-            decoder: Decoder::new(Encoded { is_checked: true }),
+            decoder: request.columns.decoder(Decoder::new(Encoded { is_checked: true })),
             file: Arc::clone(request.name),
             mark: Mark { position: self.position(), notes },
             rows_before: self.rows_read,
@@ -82,7 +82,7 @@ impl ParquetRows {
             Some(reader) => reader,
             None => self.open(file, request)?,
         };
-        self.reader.insert(reader).read(request.most)
+        self.reader.insert(reader).read(request.most, request.threads)
     }
 
     fn open(&mut self, file: &Watched, request: Request<'_>) -> Result<ParquetReader> {
@@ -97,7 +97,7 @@ impl ParquetRows {
             );
         }
         self.row_count = parquet.row_count();
-        ParquetReader::open(parquet, request.schema, self.rows_read)
+        ParquetReader::open(parquet, &request.columns.in_file, self.rows_read)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use flow_core::schema::Schema;
+use super::columns::Columns;
 
 /// What a last record with no line break after it is taken for.
 #[derive(Clone, Copy, PartialEq)]
@@ -26,7 +26,9 @@ pub enum Stop {
 pub struct Request<'a> {
     /// The file, as messages give it.
     pub name: &'a Arc<str>,
-    pub schema: &'a Arc<Schema>,
+    pub columns: &'a Columns,
     pub most: usize,
     pub last_row: LastRow,
+    /// How many may decode its rows.
+    pub threads: usize,
 }

@@ -119,12 +119,13 @@ impl TextReader {
     }
 
     pub fn read(&mut self, request: Request<'_>) -> Result<(Option<TextBlock>, Stop)> {
-        let Request { name, schema, most, last_row } = request;
+        let Request { name, columns, most, last_row, .. } = request;
         let mut records = Vec::new();
         let mut at_end = false;
         let stop = loop {
             if self.dialect.is_none() {
-                self.dialect = self.find_dialect(schema, at_end).at(|| name)?.map(Arc::new);
+                self.dialect =
+                    self.find_dialect(&columns.in_file, at_end).at(|| name)?.map(Arc::new);
             }
             self.pass_line_end(name)?;
             let partial = match self.take_records(at_end, most, &mut records) {
@@ -160,7 +161,7 @@ impl TextReader {
                 Err(error) => return Err(error).at(|| name),
             }
         };
-        Ok((self.cut_block(name, records), stop))
+        Ok((self.cut_block(request, records), stop))
     }
 
     fn dialect(&self) -> Option<&Dialect> {
@@ -289,6 +290,11 @@ impl TextReader {
             if let Dialect::Delimited(header) = dialect {
                 let follows_mark = self.pending[..span.start].ends_with(BYTE_ORDER_MARK);
                 match header.repeats_as(&self.pending[span.clone()], follows_mark) {
+                    Ok(false)
+                        if let Err(error) = header.check_quotes(&self.pending[span.clone()]) =>
+                    {
+                        return Rest::Refused(span.start, error);
+                    }
                     Ok(false) => {}
                     Ok(true) => continue,
                     Err(error) => return Rest::Refused(span.start, error),
@@ -342,8 +348,8 @@ impl TextReader {
         std::mem::replace(&mut self.pending, rest)
     }
 
-    fn cut_block(&mut self, name: &Arc<str>, records: Vec<Range<usize>>) -> Option<TextBlock> {
-        let decoder = self.dialect.clone()?.into();
+    fn cut_block(&mut self, request: Request<'_>, records: Vec<Range<usize>>) -> Option<TextBlock> {
+        let decoder = request.columns.decoder(self.dialect.clone()?.into());
         let bytes = self.take_front(records.last()?.end);
         let start = self.cursor.clone();
         self.cursor.advance(&bytes);
@@ -351,7 +357,7 @@ impl TextReader {
         self.standing = Standing::Anything;
         Some(TextBlock {
             decoder,
-            file: Arc::clone(name),
+            file: Arc::clone(request.name),
             start,
             end: self.cursor.clone(),
             stamp: None,

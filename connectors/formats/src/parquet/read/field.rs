@@ -7,6 +7,7 @@ use flow_core::wording::choices;
 use flow_core::{Result, bail};
 
 use super::shape::{Kind, Member, Shape, position};
+use crate::names::needs_a_column;
 
 pub(super) struct Field {
     /// The names that lead to it in the file.
@@ -32,7 +33,7 @@ pub(super) fn find_fields(schema: &Schema, columns: &[Member]) -> Result<Vec<Opt
             }
         }
     }
-    if fields.iter().all(Option::is_none) && !fields.is_empty() {
+    if fields.iter().all(Option::is_none) && needs_a_column(&schema.columns) {
         let names = Vec::from_iter(columns.iter().map(|member| member.name.as_str())).join(", ");
         bail!("it has none of the columns {schema}, only {names}; check that it is the right file");
     }

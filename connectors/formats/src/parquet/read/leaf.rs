@@ -5,10 +5,7 @@ use std::sync::Arc;
 use flow_core::Result;
 use flow_core::row::Cell;
 use parquet::column::reader::{ColumnReader, ColumnReaderImpl, get_column_reader};
-use parquet::data_type::{
-    BoolType, ByteArrayType, DataType, DoubleType, FixedLenByteArrayType, FloatType, Int32Type,
-    Int64Type, Int96Type,
-};
+use parquet::data_type::{ByteArray, DataType, FixedLenByteArray, Int96};
 use parquet::errors::Result as ParquetResult;
 use parquet::file::metadata::RowGroupMetaData;
 use parquet::file::serialized_reader::SerializedPageReader;
@@ -17,6 +14,12 @@ use super::meaning::{Meaning, of_int96};
 use super::value::Value;
 use crate::parquet::file::{ParquetFile, guarded};
 
+pub(super) struct LeafReader {
+    meaning: Meaning,
+    column: ColumnReader,
+}
+
+/// What a leaf has for one run.
 pub(super) struct Leaf {
     meaning: Meaning,
     values: Values,
@@ -26,6 +29,7 @@ pub(super) struct Leaf {
 /// A kind of level that is always 0 is not stored.
 #[derive(Default)]
 struct Levels {
+    rows: usize,
     count: usize,
     definitions: Vec<i16>,
     repetitions: Vec<i16>,
@@ -39,83 +43,88 @@ pub(super) struct Cursor {
 }
 
 enum Values {
-    Bool(Typed<BoolType>),
-    Int32(Typed<Int32Type>),
-    Int64(Typed<Int64Type>),
-    Int96(Typed<Int96Type>),
-    Float(Typed<FloatType>),
-    Double(Typed<DoubleType>),
-    Bytes(Typed<ByteArrayType>),
-    Fixed(Typed<FixedLenByteArrayType>),
+    Bool(Vec<bool>),
+    Int32(Vec<i32>),
+    Int64(Vec<i64>),
+    Int96(Vec<Int96>),
+    Float(Vec<f32>),
+    Double(Vec<f64>),
+    Bytes(Vec<ByteArray>),
+    Fixed(Vec<FixedLenByteArray>),
 }
 
-struct Typed<T: DataType> {
-    reader: ColumnReaderImpl<T>,
-    run: Vec<T::T>,
-}
-
-impl<T: DataType> Typed<T> {
-    fn new(reader: ColumnReaderImpl<T>) -> Self {
-        Self { reader, run: Vec::new() }
-    }
-
-    fn decode(&mut self, rows: usize, levels: &mut Levels) -> ParquetResult<usize> {
-        let Levels { count, definitions, repetitions } = levels;
-        definitions.clear();
-        repetitions.clear();
-        self.run.clear();
-        let (rows, _, level_count) =
-            self.reader.read_records(rows, Some(definitions), Some(repetitions), &mut self.run)?;
-        *count = level_count;
-        Ok(rows)
+impl Levels {
+    /// Takes those of up to `rows`, and gives their values.
+    fn read<T: DataType>(
+        &mut self,
+        column: &mut ColumnReaderImpl<T>,
+        rows: usize,
+    ) -> ParquetResult<Vec<T::T>> {
+        let mut values = Vec::with_capacity(rows);
+        let definitions = Some(&mut self.definitions);
+        (self.rows, _, self.count) =
+            column.read_records(rows, definitions, Some(&mut self.repetitions), &mut values)?;
+        Ok(values)
     }
 }
 
-impl Leaf {
+impl LeafReader {
     pub fn open(
         file: &ParquetFile,
         group: &RowGroupMetaData,
         index: usize,
         meaning: Meaning,
     ) -> Result<Self> {
-        let reader = guarded(|| {
-            let chunk = group.column(index);
+        let column = guarded(|| {
+            let chunk = file.mended(group.column(index))?;
             let rows = group.num_rows().try_into()?;
-            let pages = SerializedPageReader::new(Arc::clone(&file.chunks), chunk, rows, None)?;
+            let pages = SerializedPageReader::new(Arc::clone(&file.chunks), &chunk, rows, None)?;
             Ok(get_column_reader(chunk.column_descr_ptr(), Box::new(pages)))
         })?;
-        let values = match reader {
-            ColumnReader::BoolColumnReader(reader) => Values::Bool(Typed::new(reader)),
-            ColumnReader::Int32ColumnReader(reader) => Values::Int32(Typed::new(reader)),
-            ColumnReader::Int64ColumnReader(reader) => Values::Int64(Typed::new(reader)),
-            ColumnReader::Int96ColumnReader(reader) => Values::Int96(Typed::new(reader)),
-            ColumnReader::FloatColumnReader(reader) => Values::Float(Typed::new(reader)),
-            ColumnReader::DoubleColumnReader(reader) => Values::Double(Typed::new(reader)),
-            ColumnReader::ByteArrayColumnReader(reader) => Values::Bytes(Typed::new(reader)),
-            ColumnReader::FixedLenByteArrayColumnReader(reader) => {
-                Values::Fixed(Typed::new(reader))
-            }
-        };
-        Ok(Self { meaning, values, levels: Levels::default() })
+        Ok(Self { meaning, column })
     }
 
-    /// Replaces its run with the next `rows`. Returns how many there were.
-    pub fn decode(&mut self, rows: usize) -> Result<usize> {
-        let levels = &mut self.levels;
-        guarded(|| match &mut self.values {
-            Values::Bool(typed) => typed.decode(rows, levels),
-            Values::Int32(typed) => typed.decode(rows, levels),
-            Values::Int64(typed) => typed.decode(rows, levels),
-            Values::Int96(typed) => typed.decode(rows, levels),
-            Values::Float(typed) => typed.decode(rows, levels),
-            Values::Double(typed) => typed.decode(rows, levels),
-            Values::Bytes(typed) => typed.decode(rows, levels).inspect(|_| {
-                // A dictionary's values lie all over it. Read together, their waits for memory overlap.
-                let first_bytes = typed.run.iter().filter_map(|value| value.data().first());
-                std::hint::black_box(first_bytes.fold(0, |all, byte| all | byte));
-            }),
-            Values::Fixed(typed) => typed.decode(rows, levels),
-        })
+    /// Up to `rows` of the next.
+    pub fn decode(&mut self, rows: usize) -> Result<Leaf> {
+        use ColumnReader as Of;
+        let mut levels = Levels::default();
+        let values = guarded(|| match &mut self.column {
+            Of::BoolColumnReader(column) => levels.read(column, rows).map(Values::Bool),
+            Of::Int32ColumnReader(column) => levels.read(column, rows).map(Values::Int32),
+            Of::Int64ColumnReader(column) => levels.read(column, rows).map(Values::Int64),
+            Of::Int96ColumnReader(column) => levels.read(column, rows).map(Values::Int96),
+            Of::FloatColumnReader(column) => levels.read(column, rows).map(Values::Float),
+            Of::DoubleColumnReader(column) => levels.read(column, rows).map(Values::Double),
+            Of::ByteArrayColumnReader(column) => levels.read(column, rows).map(Values::Bytes),
+            Of::FixedLenByteArrayColumnReader(column) => {
+                levels.read(column, rows).map(Values::Fixed)
+            }
+        })?;
+        Ok(Leaf { meaning: self.meaning, values, levels })
+    }
+}
+
+impl Leaf {
+    pub fn rows(&self) -> usize {
+        self.levels.rows
+    }
+
+    /// About what it comes to in rows.
+    pub fn bytes(&self) -> usize {
+        let of_text = match &self.values {
+            Values::Bytes(run) => run.iter().map(ByteArray::len).sum(),
+            Values::Fixed(run) => run.iter().map(|value| value.len()).sum(),
+            _ => 0,
+        };
+        of_text + self.levels.count * 16
+    }
+
+    /// A dictionary's values lie all over it. Read together, their waits for memory overlap.
+    pub fn warm(&self) {
+        if let Values::Bytes(run) = &self.values {
+            let first_bytes = run.iter().filter_map(|value| value.data().first());
+            std::hint::black_box(first_bytes.fold(0, |all, byte| all | byte));
+        }
     }
 
     /// `None` past the end of the run.
@@ -134,14 +143,14 @@ impl Leaf {
     #[inline]
     pub fn value(&self, Cursor { value: index, .. }: Cursor) -> Option<Value<'_>> {
         Some(match &self.values {
-            Values::Bool(typed) => Value::Bool(*typed.run.get(index)?),
-            Values::Int32(typed) => self.meaning.of_int32(*typed.run.get(index)?),
-            Values::Int64(typed) => self.meaning.of_int64(*typed.run.get(index)?),
-            Values::Int96(typed) => of_int96(typed.run.get(index)?),
-            Values::Float(typed) => Value::Float(*typed.run.get(index)?),
-            Values::Double(typed) => Value::Double(*typed.run.get(index)?),
-            Values::Bytes(typed) => self.meaning.of_bytes(typed.run.get(index)?.data()),
-            Values::Fixed(typed) => self.meaning.of_bytes(typed.run.get(index)?.data()),
+            Values::Bool(run) => Value::Bool(*run.get(index)?),
+            Values::Int32(run) => self.meaning.of_int32(*run.get(index)?),
+            Values::Int64(run) => self.meaning.of_int64(*run.get(index)?),
+            Values::Int96(run) => of_int96(run.get(index)?),
+            Values::Float(run) => Value::Float(*run.get(index)?),
+            Values::Double(run) => Value::Double(*run.get(index)?),
+            Values::Bytes(run) => self.meaning.of_bytes(run.get(index)?.data()),
+            Values::Fixed(run) => self.meaning.of_bytes(run.get(index)?.data()),
         })
     }
 
@@ -149,11 +158,11 @@ impl Leaf {
     #[inline(always)]
     pub fn plain_cell(&self, Cursor { value: index, .. }: Cursor) -> Option<Cell<'_>> {
         Some(match (self.meaning, &self.values) {
-            (Meaning::Plain, Values::Bool(typed)) => Cell::Bool(*typed.run.get(index)?),
-            (Meaning::Plain, Values::Int32(typed)) => Cell::Int((*typed.run.get(index)?).into()),
-            (Meaning::Plain, Values::Int64(typed)) => Cell::Int(*typed.run.get(index)?),
-            (Meaning::Plain, Values::Double(typed)) => Cell::Double(*typed.run.get(index)?),
-            (Meaning::Plain, Values::Bytes(typed)) => Cell::String(typed.run.get(index)?.data()),
+            (Meaning::Plain, Values::Bool(run)) => Cell::Bool(*run.get(index)?),
+            (Meaning::Plain, Values::Int32(run)) => Cell::Int((*run.get(index)?).into()),
+            (Meaning::Plain, Values::Int64(run)) => Cell::Int(*run.get(index)?),
+            (Meaning::Plain, Values::Double(run)) => Cell::Double(*run.get(index)?),
+            (Meaning::Plain, Values::Bytes(run)) => Cell::String(run.get(index)?.data()),
             _ => return None,
         })
     }

@@ -112,7 +112,9 @@ pub(super) fn of_int96(value: &Int96) -> Value<'static> {
     let words = value.data();
     let nanos = (u64::from(words[1]) << 32 | u64::from(words[0])).cast_signed();
     let days = i128::from(words[2].cast_signed()) - JULIAN_DAY_OF_1970;
-    Value::Instant(days * DAY_NANOS + i128::from(nanos))
+    let nanos = days * DAY_NANOS + i128::from(nanos);
+    // Spark's own microseconds wrap around as it writes them, in years that are far enough off.
+    Value::Instant(i128::from(nanos.div_euclid(1000) as i64) * 1000 + nanos.rem_euclid(1000))
 }
 
 fn decimal(unscaled: Option<i128>, scale: i32) -> Value<'static> {

@@ -3,12 +3,15 @@
 
 mod assemble;
 mod convert;
+mod encode;
 mod field;
 mod leaf;
 mod meaning;
 mod plain;
 mod reader;
+mod runs;
 mod shape;
 mod value;
 
-pub use reader::{EncodedRows, ParquetReader};
+pub use encode::EncodedRows;
+pub use reader::ParquetReader;

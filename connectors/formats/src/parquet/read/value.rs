@@ -7,6 +7,7 @@ use flow_core::{Result, bail, decimal, jiff, uuid};
 use serde::{Serialize, Serializer};
 
 use super::shape::{Member, position};
+use crate::dates::CYCLE_DAYS;
 
 pub(super) const DAY_NANOS: i128 = 86_400_000_000_000;
 
@@ -46,6 +47,17 @@ fn instant(nanos: i128) -> Result<jiff::Timestamp> {
 
 pub(super) fn local(nanos: i128) -> Result<jiff::civil::DateTime> {
     Ok(Offset::UTC.to_datetime(instant(nanos)?))
+}
+
+/// What `write` makes of a time, which must begin with the year. ISO 8601 gives a long one a sign.
+fn in_any_year(nanos: i128, write: impl Fn(jiff::civil::DateTime) -> String) -> Result<String> {
+    const CYCLE: i128 = CYCLE_DAYS * DAY_NANOS;
+    let clock = local(nanos.rem_euclid(CYCLE))?;
+    let text = write(clock);
+    Ok(match i128::from(clock.year()) + 400 * nanos.div_euclid(CYCLE) {
+        year @ 0..=9999 => format!("{year:04}{}", &text[4..]),
+        year => format!("{year:+07}{}", &text[4..]),
+    })
 }
 
 impl Value<'_> {
@@ -97,9 +109,9 @@ impl Value<'_> {
             Self::Double(number) => format!("{number:?}"),
             Self::Uuid(uuid) => uuid.to_string(),
             Self::Decimal { unscaled, scale } => decimal::to_text(unscaled, scale),
-            Self::Date(nanos) => local(nanos)?.date().to_string(),
-            Self::Instant(nanos) => instant(nanos)?.to_string(),
-            Self::Local(nanos) => local(nanos)?.to_string(),
+            Self::Date(nanos) => in_any_year(nanos, |clock| clock.date().to_string())?,
+            Self::Instant(nanos) => in_any_year(nanos, |clock| format!("{clock}Z"))?,
+            Self::Local(nanos) => in_any_year(nanos, |clock| clock.to_string())?,
             Self::TimeOfDay(DAY_NANOS) => "24:00:00".to_owned(),
             Self::TimeOfDay(nanos @ 0..DAY_NANOS) => local(nanos)?.time().to_string(),
             Self::TimeOfDay(_) => bail!("the time of day is out of range"),
