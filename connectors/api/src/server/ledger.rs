@@ -26,6 +26,9 @@ const RESYNCED: &str = "+resync";
 #[derive(Serialize, Deserialize)]
 struct Checkpoint {
     destination: String,
+    /// The server's own id for it.
+    #[serde(default)]
+    identity: Option<String>,
     run_id: String,
     /// The server's mark, as that run last knew it.
     seen: Option<Mark>,
@@ -62,6 +65,7 @@ impl Ledger {
         let kept = checkpoint.and_then(|kept| serde_json::from_slice::<Checkpoint>(kept).ok());
         let fresh = || Checkpoint {
             destination: destination.to_owned(),
+            identity: None,
             run_id: run_id.clone(),
             seen: None,
             next_sequence: 0,
@@ -120,6 +124,25 @@ impl Ledger {
         Ok(())
     }
 
+    /// Refuses a topic or a table that was made again, and so lacks rows that the mark counts.
+    /// `identity` is the server's id for the one that has the name now.
+    pub fn identify(&mut self, identity: String, found: Option<&Mark>) -> Result {
+        const PROBLEM: &str = "it was deleted and made again since rows were delivered to it";
+        let Checkpoint { identity: known, seen, .. } = &mut self.checkpoint;
+        let is_other = known.as_ref().is_some_and(|known| *known != identity);
+        if is_other && (seen.is_some() || found.is_some()) {
+            if self.committed_rows.is_none() {
+                bail!(
+                    "{PROBLEM}; start again, with {} to write on without them",
+                    self.resync.option
+                );
+            }
+            self.resync.allow(PROBLEM, "write on, without any that it lacks")?;
+        }
+        *known = Some(identity);
+        Ok(())
+    }
+
     /// Refuses a run with no data folder where one with a folder writes, as it would repeat that
     /// one's rows. `find` reads the mark that such a run would have.
     pub fn check_is_alone(&self, find: impl FnOnce() -> Result<Option<Mark>>) -> Result {
@@ -150,6 +173,11 @@ impl Ledger {
 
     pub fn seen(&self) -> Option<&Mark> {
         self.checkpoint.seen.as_ref()
+    }
+
+    /// Whether rows that are offered again have had rejects, which a crash has lost.
+    pub fn expects_rejects(&self) -> bool {
+        self.seen().is_some_and(|mark| mark.rejected > self.rejected)
     }
 
     /// Gives a row back if it is to be sent: the server can take it, and has not had it.

@@ -68,7 +68,10 @@ impl Positions for BuiltInPositions {
             Target::Number(offset) => offset.try_into()?,
             Target::Bytes(_) => bail!("give it an offset, or `start`"),
         };
-        fields.extend([("offset".to_owned(), offset.into()), ("witness".to_owned(), Value::Null)]);
+        fields.extend(
+            [("offset", offset.into()), ("topic", Value::Null), ("witness", Value::Null)]
+                .map(|(name, value)| (name.to_owned(), value)),
+        );
         Ok(Some(serde_json::to_vec(&fields)?))
     }
 }
