@@ -57,6 +57,13 @@ impl Cluster {
         Ok(cluster)
     }
 
+    /// The same, for a reader that must see all that is committed. A follower may lag.
+    pub fn at_leaders(&self) -> Self {
+        let mut cluster = self.clone();
+        cluster.properties.remove("client.rack");
+        cluster
+    }
+
     pub fn property(&self, key: &str) -> Option<&str> {
         self.properties.get(key).map(Secret::expose)
     }
@@ -94,7 +101,7 @@ impl Cluster {
             ("auto.offset.reset", "error"),
             ("enable.partition.eof", "true"),
         ];
-        self.client(defaults, &fixed)
+        self.client(&[&[("check.crcs", "true")], defaults].concat(), &fixed)
     }
 
     /// One to ask for ends that include open transactions.

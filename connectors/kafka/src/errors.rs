@@ -7,16 +7,13 @@ use flow_core::{Error, ErrorKind};
 use rdkafka::ClientContext;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::ConsumerContext;
-use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::producer::{DeliveryResult, ProducerContext};
-use rdkafka::topic_partition_list::TopicPartitionList;
 
 /// What a client's own threads have met. A call that fails because of it says only that it timed out.
 #[derive(Default)]
 pub struct Events {
     trouble: Mutex<Option<Error>>,
-    /// How the last report of offsets to a consumer group has ended.
-    report: Mutex<Option<KafkaResult<()>>>,
 }
 
 /// What to do about an error that no wait would mend.
@@ -37,9 +34,10 @@ fn advice(code: Code) -> Option<&'static str> {
         | Code::InvalidReplicationFactor
         | Code::InvalidConfig
         | Code::PolicyViolation => "check the topic's settings",
-        Code::BadCompression
-        | Code::BadMessage
-        | Code::NotImplemented
+        Code::BadCompression | Code::BadMessage => {
+            "the records are damaged; run again, and if they still are, pass them with `rewind`"
+        }
+        Code::NotImplemented
         | Code::UnsupportedFeature
         | Code::UnsupportedVersion
         | Code::UnsupportedForMessageFormat => "this client and the broker do not fit",
@@ -74,10 +72,6 @@ impl Events {
         }
     }
 
-    pub fn take_report(&self) -> Option<KafkaResult<()>> {
-        lock(&self.report).take()
-    }
-
     fn note(&self, error: Error) {
         let mut trouble = lock(&self.trouble);
         if trouble.as_ref().is_none_or(|known| known.kind() != ErrorKind::Permanent) {
@@ -110,11 +104,7 @@ impl ClientContext for Events {
     }
 }
 
-impl ConsumerContext for Events {
-    fn commit_callback(&self, result: KafkaResult<()>, _: &TopicPartitionList) {
-        *lock(&self.report) = Some(result);
-    }
-}
+impl ConsumerContext for Events {}
 
 impl ProducerContext for Events {
     type DeliveryOpaque = ();

@@ -6,6 +6,7 @@
 
 mod cluster;
 mod errors;
+mod native;
 mod sink;
 mod source;
 pub mod upstream;

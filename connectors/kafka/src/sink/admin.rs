@@ -1,7 +1,9 @@
 //! What a sink asks of the cluster's administration.
 
-use flow_core::Result;
-use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
+use flow_core::{Result, bail};
+use rdkafka::admin::{
+    AdminClient, AdminOptions, ConfigResource, NewTopic, ResourceSpecifier, TopicReplication,
+};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use tokio::runtime::{Builder, Runtime};
 
@@ -41,12 +43,31 @@ impl Admin {
         })
     }
 
-    /// A user who may not read the topic's settings gets the defaults.
-    pub fn limits(&self, topic: &str) -> Result<Limits> {
+    /// A user who may not read them gets none.
+    fn settings(&self, topic: &str) -> Result<Option<ConfigResource>> {
         let resources = [ResourceSpecifier::Topic(topic)];
         let asked = self.client.describe_configs(&resources, &options());
-        let described = self.runtime.block_on(asked).map_err(classify)?;
-        let setting = |name| described.first()?.as_ref().ok()?.get(name)?.value.as_deref();
+        Ok(self.runtime.block_on(asked).map_err(classify)?.pop().and_then(Result::ok))
+    }
+
+    /// Refuses a topic that would delete a sink's last mark.
+    pub fn check_keeps_marks(&self, topic: &str) -> Result {
+        let settings = self.settings(topic)?;
+        let setting = |name| settings.as_ref()?.get(name)?.value.as_deref();
+        let has_limit = |name| setting(name).is_some_and(|limit| limit != "-1");
+        if setting("cleanup.policy").is_some_and(|policy| policy.contains("delete"))
+            && (has_limit("retention.ms") || has_limit("retention.bytes"))
+        {
+            bail!(
+                "the topic `{topic}` deletes old records, and must keep the sink's mark; set its `cleanup.policy` to `compact`"
+            );
+        }
+        Ok(())
+    }
+
+    pub fn limits(&self, topic: &str) -> Result<Limits> {
+        let settings = self.settings(topic)?;
+        let setting = |name| settings.as_ref()?.get(name)?.value.as_deref();
         let of_topic = setting("max.message.bytes").and_then(|bytes| bytes.parse().ok());
         Ok(Limits {
             record_bytes: self

@@ -1,8 +1,8 @@
 //! The sink: starting without harm to a rightful owner, and an epoch as a transaction.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use flow_connector_api::server::{Ledger, await_server, endless_retries};
+use flow_connector_api::server::{Ledger, Mark, await_server, endless_retries};
 use flow_connector_api::{ConnectorContext, Override, Sink, SinkBatch, SinkConnector};
 use flow_core::error::Place;
 use flow_core::retry::RetryPolicy;
@@ -11,13 +11,15 @@ use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::BaseRecord;
 
 use super::admin::{Admin, Limits};
+use super::pace::Pace;
 use super::progress::ProgressTopic;
 use super::record::{Payload, Record};
 use super::transaction::Transactions;
 use crate::cluster::{Cluster, expect_topic, find_topic};
+use crate::native::topic_id;
 
-/// A large epoch is cut into transactions of this age, well within the brokers' limit.
-const TRANSACTION_TIME: Duration = Duration::from_secs(10);
+/// How often a sink that is writing asks whether its topic is still the same one.
+const IDENTITY_PERIOD: Duration = Duration::from_secs(1);
 
 pub struct SinkOptions {
     pub cluster: Cluster,
@@ -43,6 +45,8 @@ pub struct KafkaSink {
     ledger: Ledger,
     progress: ProgressTopic,
     limits: Limits,
+    pace: Pace,
+    identified_at: Instant,
     /// `None` after a failure.
     transactions: Option<Transactions>,
 }
@@ -76,6 +80,7 @@ impl KafkaOutput {
                 admin.create_compacted(&progress.name, replicas)?;
                 expect_topic(&progress.consumer, &progress.name)?;
             }
+            admin.check_keeps_marks(&progress.name)?;
             Ok(limits)
         })?;
         let destination = format!("the topic `{topic}`, as `{id}`");
@@ -87,6 +92,8 @@ impl KafkaOutput {
             ledger,
             progress,
             limits,
+            pace: Pace::default(),
+            identified_at: Instant::now(),
             transactions: None,
         };
         await_server(context, || sink.connect())?;
@@ -119,53 +126,63 @@ impl KafkaSink {
             self.limits.record_bytes,
             &self.context,
         )?;
-        self.ledger.settle(self.progress.settled_mark()?)?;
+        let found = self.progress.settled_mark()?;
+        self.identify(found.as_ref())?;
+        self.ledger.settle(found)?;
         self.transactions = Some(transactions);
         Ok(())
     }
 
+    fn identify(&mut self, found: Option<&Mark>) -> Result {
+        if let Some([high, low]) = topic_id(&self.progress.consumer, &self.options.topic)? {
+            self.ledger.identify(format!("{high:016x}{low:016x}"), found)?;
+        }
+        self.identified_at = Instant::now();
+        Ok(())
+    }
+
+    /// Returns whether the transaction is full.
+    fn send(&mut self, sequence: u64, record: &Record<'_>) -> Result<bool> {
+        let transactions = self.transactions.as_mut().ok_or("the sink is not connected")?;
+        let headers = self.options.id_header.as_deref().map(|key| {
+            let id = format!("{}-{sequence}", self.context.folder_id());
+            OwnedHeaders::new().insert(Header { key, value: Some(&id) })
+        });
+        transactions.begin()?;
+        transactions.send(BaseRecord {
+            key: record.key.as_deref(),
+            payload: record.value.as_deref(),
+            headers,
+            ..BaseRecord::to(&self.options.topic)
+        })?;
+        Ok(self.pace.add(record.bytes()))
+    }
+
     fn commit(&mut self) -> Result {
         let transactions = self.transactions.as_mut().ok_or("the sink is not connected")?;
-        if transactions.age().is_none() {
-            return Ok(());
-        }
+        let Some(began_at) = transactions.began_at() else { return Ok(()) };
         let value = serde_json::to_vec(self.ledger.mark())?;
         let record = BaseRecord::to(&self.progress.name).partition(0);
         transactions.send(record.key(self.progress.key.as_bytes()).payload(&value[..]))?;
         transactions.commit()?;
         self.ledger.delivered();
-        Ok(())
+        self.pace.committed(began_at.elapsed());
+        if self.identified_at.elapsed() > IDENTITY_PERIOD { self.identify(None) } else { Ok(()) }
     }
 }
 
 impl Sink for KafkaSink {
     fn publish(&mut self, rows: &SinkBatch) -> Result {
-        let options = &self.options;
-        let transactions = self.transactions.as_mut().ok_or("the sink is not connected")?;
         for (sequence, row) in (rows.first_sequence()..).zip(rows.encoded()) {
-            let record = Record::new(
-                &rows.schema,
-                row?,
-                options.key.as_deref(),
-                &options.payload,
-                self.limits,
-            );
-            let Some(Record { key, value }) = self.ledger.admit(sequence, record)? else {
-                continue;
-            };
-            let headers = options.id_header.as_deref().map(|key| {
-                let id = format!("{}-{sequence}", self.context.folder_id());
-                OwnedHeaders::new().insert(Header { key, value: Some(&id) })
-            });
-            transactions.begin()?;
-            transactions.send(BaseRecord {
-                key: key.as_deref(),
-                payload: value.as_deref(),
-                headers,
-                ..BaseRecord::to(&options.topic)
-            })?;
+            let SinkOptions { key, payload, .. } = &self.options;
+            let record = Record::new(&rows.schema, row?, key.as_deref(), payload, self.limits);
+            if let Some(record) = self.ledger.admit(sequence, record)?
+                && self.send(sequence, &record)?
+            {
+                self.commit()?;
+            }
         }
-        if transactions.age() > Some(TRANSACTION_TIME) { self.commit() } else { Ok(()) }
+        Ok(())
     }
 
     fn end_epoch(&mut self) -> Result {
@@ -185,6 +202,7 @@ impl Sink for KafkaSink {
 
     /// The server's mark says where it stands.
     fn recover(&mut self, _: &[u8]) -> Result {
+        self.pace.failed();
         self.connect()
     }
 

@@ -2,6 +2,7 @@
 
 mod admin;
 mod kafka_sink;
+mod pace;
 mod progress;
 mod record;
 mod transaction;

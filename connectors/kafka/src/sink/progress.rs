@@ -28,7 +28,7 @@ pub struct ProgressTopic {
 impl ProgressTopic {
     pub fn new(cluster: &Cluster, name: String, key: String) -> Result<Self> {
         Ok(Self {
-            consumer: cluster.consumer(&key, &[("fetch.wait.max.ms", "5")])?,
+            consumer: cluster.at_leaders().consumer(&key, &[("fetch.wait.max.ms", "5")])?,
             uncommitted: cluster.uncommitted_consumer()?,
             name,
             key,

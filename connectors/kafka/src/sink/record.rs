@@ -34,6 +34,11 @@ fn cell<'r>(schema: &Schema, row: &'r [u8], column: &str) -> Result<Option<Cow<'
 }
 
 impl<'r> Record<'r> {
+    /// About what it takes in a batch.
+    pub fn bytes(&self) -> usize {
+        16 + self.key.iter().chain(&self.value).map(|part| part.len()).sum::<usize>()
+    }
+
     /// An error says why the topic can never take the row.
     pub fn new(
         schema: &Schema,

@@ -49,8 +49,8 @@ impl Transactions {
         Ok(started)
     }
 
-    pub fn age(&self) -> Option<Duration> {
-        self.began_at.map(|began_at| began_at.elapsed())
+    pub fn began_at(&self) -> Option<Instant> {
+        self.began_at
     }
 
     /// Begins a transaction, unless one is open.

@@ -10,11 +10,16 @@ use rdkafka::message::BorrowedMessage;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use crate::native::TopicId;
+
 /// Where a partition is read from next.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Position {
     pub offset: i64,
-    /// The last record that was read. A topic that is made again has other records at its offsets.
+    /// The topic that it is in, where the brokers have ids.
+    #[serde(default)]
+    pub topic: Option<TopicId>,
+    /// The last record that was read. A partition that was truncated has others at its offsets.
     pub witness: Option<Witness>,
     /// How many partitions the topic had at the first run. Later ones are read from their start.
     pub first_partitions: i32,
@@ -36,6 +41,10 @@ impl Witness {
 }
 
 impl Position {
+    pub fn at(offset: i64, first_partitions: i32) -> Self {
+        Self { offset, topic: None, witness: None, first_partitions }
+    }
+
     pub fn decode(stored: &[u8]) -> Result<Self> {
         Ok(serde_json::from_slice(stored)?)
     }

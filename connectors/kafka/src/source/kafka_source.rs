@@ -19,6 +19,7 @@ use super::block::Position;
 use super::fetcher::Fetcher;
 use super::layout::Layout;
 use super::partition::{Gap, Partition, Stop, Tombstones};
+use super::reporter::Reporter;
 use super::transactions::await_open_transactions;
 use super::watcher::{Observer, View, Watcher};
 use crate::cluster::{Cluster, Consumer, REQUEST_TIME, explain};
@@ -76,6 +77,7 @@ struct Reading {
     changed_at: Instant,
     record_bytes: u64,
     watcher: Watcher,
+    reporter: Reporter,
 }
 
 impl SourceOptions {
@@ -122,7 +124,7 @@ impl KafkaInput {
 
         let group = options.group.clone().unwrap_or_else(|| default_group(context.name()));
         let observer = Observer {
-            committed: options.cluster.consumer(&group, &[])?,
+            committed: Arc::new(options.cluster.consumer(&group, &[])?),
             uncommitted: options.cluster.uncommitted_consumer()?,
         };
         let is_endless = options.is_endless(&context);
@@ -154,8 +156,7 @@ impl KafkaInput {
                 _ => view.beginnings[index as usize],
             };
             let position = stored.get(&index).copied();
-            let mut position =
-                position.unwrap_or(Position { offset, witness: None, first_partitions });
+            let mut position = position.unwrap_or(Position::at(offset, first_partitions));
             if position.offset == EARLIEST {
                 position.offset = view.beginnings[index as usize];
             }
@@ -169,6 +170,11 @@ impl KafkaInput {
         }
 
         let mut reading = Reading {
+            reporter: Reporter::start(
+                Arc::clone(&observer.committed),
+                &options.topic,
+                context.name(),
+            )?,
             watcher: Watcher::start(observer, &options.topic, Arc::clone(&view), &context)?,
             context,
             group,
@@ -255,10 +261,10 @@ impl Reading {
                     resync.option
                 );
             };
-            if let Some(gap) = partition.gap(beginning, end) {
+            if let Some(gap) = partition.gap(beginning, end, self.view.id) {
                 bridge(&gap, partition, beginning, resync)?;
             }
-            offsets.push((partition.index, partition.restart(beginning)));
+            offsets.push((partition.index, partition.restart(beginning, self.view.id)));
         }
         let waker = self.context.waker();
         self.fetcher =
@@ -280,9 +286,9 @@ impl Reading {
     /// After any failure the topic may be another, so fetching starts over, with its checks.
     fn look_around(&mut self, options: &SourceOptions, resync: &Override) -> Result {
         let (view, failed_at) = self.watcher.latest()?;
-        self.view = view;
+        let is_other_topic = std::mem::replace(&mut self.view, view).id != self.view.id;
         match &self.fetcher {
-            Some(_) if failed_at > Some(self.changed_at) => self.stop_fetching(),
+            Some(_) if is_other_topic || failed_at > Some(self.changed_at) => self.stop_fetching(),
             Some(fetcher) => fetcher.serve_events()?,
             None if self.view.asked_at > self.changed_at => self.start_fetching(options, resync)?,
             None => {}
@@ -294,8 +300,7 @@ impl Reading {
         for index in self.known_partitions..self.view.beginnings.len() {
             self.known_partitions = index + 1;
             if options.reads(index as i32) {
-                let position =
-                    Position { offset: 0, witness: None, first_partitions: self.first_partitions };
+                let position = Position::at(0, self.first_partitions);
                 self.partitions.push(Partition::new(&options.topic, index as i32, position, None));
                 self.stop_fetching();
             }
@@ -371,7 +376,11 @@ impl Reading {
 impl SourceConnector for KafkaInput {
     type Source = KafkaSource;
 
-    fn open(self, context: &ConnectorContext, stored: &Stored) -> Result<KafkaSource> {
+    fn open(mut self, context: &ConnectorContext, stored: &Stored) -> Result<KafkaSource> {
+        // The end that a follower reports could finish a partition too soon.
+        if !self.options.is_endless(context) {
+            self.options.cluster = self.options.cluster.at_leaders();
+        }
         let reading = self.connect(context.clone(), stored).at(|| self.options.place())?;
         Ok(KafkaSource { options: self.options, resync: self.resync, reading })
     }
@@ -416,7 +425,7 @@ impl Source for KafkaSource {
             && (index as usize) < reading.known_partitions
             && let offset @ 0.. = Position::decode(position)?.offset
         {
-            reading.watcher.report(index, offset);
+            reading.reporter.report(index, offset);
         }
         Ok(())
     }

@@ -11,7 +11,9 @@ use flow_core::yson::{Map, Yson};
 use flow_core::{Result, jiff};
 use flow_formats::{Dialect, RowParser, write_column};
 use rdkafka::Message;
-use rdkafka::message::{BorrowedMessage, Headers};
+use rdkafka::message::BorrowedMessage;
+
+use crate::native;
 
 #[derive(Clone, Copy)]
 pub enum ValueFormat {
@@ -120,7 +122,7 @@ impl Field {
         let number = match self {
             Self::Key => return text(record.key()),
             Self::Value => return text(record.payload()),
-            Self::Headers => return text(Some(&serde_json::to_vec(&headers(record))?)),
+            Self::Headers => return text(Some(&serde_json::to_vec(&headers(record)?)?)),
             Self::Millis | Self::Seconds
                 if is_time(column)
                     && let Some(millis) = millis() =>
@@ -147,13 +149,13 @@ fn is_time(column: &Column) -> bool {
     column.ty.time_scale().is_some() || is_time_as_text
 }
 
-fn headers(record: &BorrowedMessage<'_>) -> Yson {
+fn headers(record: &BorrowedMessage<'_>) -> Result<Yson> {
     let mut map = Map::default();
-    for header in record.headers().into_iter().flat_map(Headers::iter) {
-        map.insert(
-            header.key,
-            header.value.map_or(Yson::Entity, |value| Yson::String(value.to_vec())),
-        );
+    for (name, value) in native::headers(record) {
+        let name = name
+            .to_str()
+            .map_err(|_| "a header's name is not UTF-8; read the topic without `headers=`")?;
+        map.insert(name, value.map_or(Yson::Entity, |value| Yson::String(value.to_vec())));
     }
-    Yson::Map(map)
+    Ok(Yson::Map(map))
 }

@@ -5,6 +5,7 @@ mod fetcher;
 mod kafka_source;
 mod layout;
 mod partition;
+mod reporter;
 mod transactions;
 mod watcher;
 

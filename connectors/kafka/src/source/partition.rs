@@ -14,6 +14,7 @@ use rdkafka::message::BorrowedMessage;
 use super::block::{Block, Position, Witness};
 use super::layout::Layout;
 use crate::errors::{Events, classify};
+use crate::native::TopicId;
 
 /// How long a read waits for records that are known to be there. A pause would move the watermark
 /// at a place that depends on timing.
@@ -76,8 +77,11 @@ impl Partition {
         }
     }
 
-    pub fn gap(&self, beginning: i64, end: i64) -> Option<Gap> {
+    pub fn gap(&self, beginning: i64, end: i64, topic: Option<TopicId>) -> Option<Gap> {
+        let is_other_topic =
+            self.position.topic.zip(topic).is_some_and(|(known, now)| known != now);
         match self.position.offset {
+            1.. if is_other_topic => Some(Gap::Replaced),
             offset if offset < beginning => Some(Gap::Lost(beginning)),
             offset if offset > end => Some(Gap::Replaced),
             _ => None,
@@ -89,7 +93,8 @@ impl Partition {
     }
 
     /// Returns the offset to fetch from, which is the witness's if it may still be there.
-    pub fn restart(&mut self, beginning: i64) -> i64 {
+    pub fn restart(&mut self, beginning: i64, topic: Option<TopicId>) -> i64 {
+        self.position.topic = topic.or(self.position.topic);
         self.is_at_end = false;
         self.unverified = self.position.witness.filter(|witness| witness.offset >= beginning);
         self.unverified.map_or(self.position.offset, |witness| witness.offset)
