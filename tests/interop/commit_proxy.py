@@ -1,4 +1,4 @@
-"""A TCP proxy that strikes just before, or just after, the server commits a transaction."""
+"""A TCP proxy that strikes just before, or just after, the server commits a transaction. It may also be a bad link."""
 
 import contextlib
 import socket
@@ -27,12 +27,14 @@ def postgres_commits():
 
 
 class CommitProxy:
-    def __init__(self, server_port, commits, port=0):
+    def __init__(self, server_port, commits=lambda: lambda _: False, port=0):
         self.server_port = server_port
         self.commits = commits
         self.listener = socket.create_server(("127.0.0.1", port))
         self.port = self.listener.getsockname()[1]
         self.traps = []
+        # Each takes the bytes that go one way, and gives those that arrive.
+        self.requests = self.answers = bytes
         threading.Thread(target=self._accept, daemon=True).start()
 
     def __enter__(self):
@@ -73,9 +75,11 @@ class CommitProxy:
             def passes_answer(_):
                 return _spring(awaiting_answer.pop()) if awaiting_answer else True
 
-            answers = threading.Thread(target=_pump, args=[server, client, passes_answer], daemon=True)
+            answers = threading.Thread(
+                target=_pump, args=[server, client, passes_answer, lambda data: self.answers(data)], daemon=True
+            )
             answers.start()
-            _pump(client, server, passes_request)
+            _pump(client, server, passes_request, lambda data: self.requests(data))
             answers.join()
             self.traps.extend(awaiting_answer)
 
@@ -87,10 +91,10 @@ def _spring(trap):
     return False
 
 
-def _pump(source, target, passes):
+def _pump(source, target, passes, link):
     with contextlib.suppress(OSError):
         while (data := source.recv(1 << 20)) and passes(data):
-            target.sendall(data)
+            target.sendall(link(data))
     for end in (source, target):
         with contextlib.suppress(OSError):
             end.shutdown(socket.SHUT_RDWR)

@@ -76,7 +76,7 @@ def test_decimals_keep_their_digits(tmp_path, table):
         ]
         sql(f"ALTER TABLE {table} ALTER price TYPE numeric(20, 1)")
         pipeline.start("--input", "sales=in.jsonl", "--output", f"sold={DATABASE}?table={table}").ended(
-            1, "`price` is numeric(20,1)"
+            1, "column `price`", "more digits"
         )
 
 
@@ -103,8 +103,8 @@ def test_names_and_values_stay_text(sums, table):
 
 def test_a_table_that_does_not_fit_is_refused_at_the_start(sums, table):
     sums.write("in.jsonl", [])
-    sql(f"CREATE TABLE {table} (total real, owner text NOT NULL, id serial)")
-    refused = sums.start(*writing(table)).ended(1, "no column `key`", "`total` is real", "`owner` needs a value")
+    sql(f"CREATE TABLE {table} (total date, owner text NOT NULL, id serial)")
+    refused = sums.start(*writing(table)).ended(1, "no column `key`", "`total` is date", "`owner` needs a value")
     assert "`id`" not in refused.said()
 
     sql(f"CREATE TABLE {table}_plain (key text, total bigint)")

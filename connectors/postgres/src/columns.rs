@@ -23,14 +23,31 @@ pub enum SqlType {
     Json,
     Uuid,
     Date,
-    Timestamp,
-    Interval,
+    /// Each says whether it keeps microseconds.
+    Timestamp {
+        is_exact: bool,
+    },
+    Interval {
+        is_exact: bool,
+    },
+    Array(Box<SqlType>),
     Other,
+}
+
+/// How a column's values fare in a table's. Those that it cannot take are left to each row.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Fit {
+    Exact,
+    /// The server may round them, so that keys which differ become one.
+    Rounded,
+    Never,
 }
 
 impl SqlType {
     /// `labels` are those of an enum.
     pub fn new(name: &str, modifier: i32, labels: Vec<String>) -> Self {
+        // That of a time has its digits in the low bits.
+        let is_exact = modifier < 0 || modifier & 0xFFFF == 6;
         let modifier = Some(modifier - MODIFIER_BASE).filter(|&modifier| modifier >= 0);
         match name {
             _ if !labels.is_empty() => Self::Enum(labels),
@@ -52,34 +69,57 @@ impl SqlType {
             "json" | "jsonb" => Self::Json,
             "uuid" => Self::Uuid,
             "date" => Self::Date,
-            "timestamp" | "timestamptz" => Self::Timestamp,
-            "interval" => Self::Interval,
+            "timestamp" | "timestamptz" => Self::Timestamp { is_exact },
+            "interval" => Self::Interval { is_exact },
             _ => Self::Other,
         }
     }
 
-    /// Whether it keeps a column's values as they are. Ranges, lengths and nulls are left to each value.
-    pub fn takes(&self, column: &Column) -> bool {
-        let ty = column.ty.required();
+    pub fn fit(&self, ty: &Type) -> Fit {
+        let exact_if = |is_exact| if is_exact { Fit::Exact } else { Fit::Rounded };
+        let ty = ty.required();
         match (ty, ty.time_scale(), self) {
-            (_, Some(TimeScale::Days), _) => *self == Self::Date,
-            (_, Some(TimeScale::Interval), _) => *self == Self::Interval,
-            (_, Some(_), _) => *self == Self::Timestamp,
-            (Type::Decimal { scale, .. }, _, Self::Numeric(digits)) => {
-                digits.is_none_or(|(_, after)| after >= i32::from(*scale))
+            (_, _, Self::Text(_) | Self::Json) => Fit::Exact,
+            (_, Some(TimeScale::Interval), &Self::Interval { is_exact }) => exact_if(is_exact),
+            (_, Some(TimeScale::Interval), _) => Fit::Never,
+            (_, Some(scale), Self::Date) => exact_if(scale == TimeScale::Days),
+            (_, Some(scale), &Self::Timestamp { is_exact }) => {
+                exact_if(is_exact || scale != TimeScale::Micros)
             }
-            (Type::Uuid, _, Self::Uuid | Self::Text(_))
-            | (Type::Json, _, Self::Json | Self::Text(_)) => true,
-            (Type::String | Type::Utf8, _, Self::Text(_) | Self::Enum(_) | Self::Bytea) => true,
-            (Type::String | Type::Utf8, _, Self::Timestamp) => is_time_as_text(column),
-            (Type::Float, _, Self::Real) => true,
-            _ => matches!(
-                (column.ty.wire(), self),
-                (Wire::Int | Wire::Uint, Self::Integer(_) | Self::Numeric(None | Some((_, 0..))))
-                    | (Wire::Double, Self::Double | Self::Numeric(None))
-                    | (Wire::Bool, Self::Boolean)
-                    | (Wire::Any | Wire::Composite, Self::Json)
-            ),
+            (_, Some(_), _) => Fit::Never,
+            // The server reads text as any of its types.
+            (Type::String | Type::Utf8, ..) => match *self {
+                Self::Timestamp { is_exact } | Self::Interval { is_exact } => exact_if(is_exact),
+                Self::Real | Self::Double | Self::Numeric(Some(_)) => Fit::Rounded,
+                _ => Fit::Exact,
+            },
+            (Type::Uuid, _, Self::Uuid)
+            | (Type::Boolean, _, Self::Boolean)
+            | (Type::Float, _, Self::Real) => Fit::Exact,
+            (Type::List(_), _, Self::Array(item)) if matches!(**item, Self::Bytea | Self::Json) => {
+                Fit::Never
+            }
+            (Type::List(list), _, Self::Array(item)) => match list.required() {
+                inner @ Type::List(_) => self.fit(inner),
+                inner => item.fit(inner),
+            },
+            (Type::Decimal { .. }, ..) => self.fit_of_exact_number(),
+            _ => match (ty.wire(), self) {
+                (Wire::Int | Wire::Uint, Self::Boolean) => Fit::Exact,
+                (Wire::Int | Wire::Uint, _) => self.fit_of_exact_number(),
+                (Wire::Double, Self::Double | Self::Numeric(None) | Self::Integer(_)) => Fit::Exact,
+                (Wire::Double, Self::Real | Self::Numeric(_) | Self::Other) => Fit::Rounded,
+                _ => Fit::Never,
+            },
+        }
+    }
+
+    /// A value that would lose a digit in an exact type is refused.
+    fn fit_of_exact_number(&self) -> Fit {
+        match self {
+            Self::Integer(_) | Self::Numeric(_) => Fit::Exact,
+            Self::Real | Self::Double | Self::Other => Fit::Rounded,
+            _ => Fit::Never,
         }
     }
 }

@@ -6,13 +6,17 @@
 
 mod catalog;
 mod columns;
+mod connection;
 mod copy_text;
 mod database;
+mod errors;
 mod lookup;
 mod progress;
+mod session;
 mod sink;
 mod table_name;
 mod target;
+mod tls;
 
 pub use lookup::LookupTable;
 pub use sink::PostgresOutput;

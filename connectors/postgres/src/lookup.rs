@@ -11,16 +11,15 @@ use flow_connector_api::{
     ConnectorContext, Decoder, Progress, Source, SourceBatch, SourceConnector, Stored, Url, lock,
 };
 use flow_core::error::Place;
-use flow_core::schema::{Column, Type};
+use flow_core::schema::{Column, TimeScale, Type};
 use flow_core::time::parse_duration;
 use flow_core::{Result, bail};
-use postgres::fallible_iterator::FallibleIterator;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::catalog::{Table, TableColumn};
 use super::columns::SqlType;
-use super::database::{self, Database, classify};
-use super::table_name::{TableName, quoted};
+use super::database::{self, Database};
+use super::table_name::{GivenName, quoted};
 
 /// The first read is made at the start. Later ones are made on a thread of their own, so that a slow
 /// or absent server holds nothing up.
@@ -40,7 +39,7 @@ struct Shared {
 struct Query {
     place: String,
     database: Database,
-    table: TableName,
+    table: GivenName,
 }
 
 /// All the rows, one on each line.
@@ -57,7 +56,7 @@ impl LookupTable {
         let refresh = url
             .option("refresh")
             .map(|text| period(text).ok_or("`refresh` is a duration, such as 10s or 1m"));
-        let table = TableName::of(url)?;
+        let table = GivenName::of(url)?;
         Ok(Self(Arc::new(Shared {
             query: Query {
                 place: format!("{url}, table {table}"),
@@ -84,19 +83,35 @@ fn expression(found: &TableColumn, column: &Column) -> String {
             "CASE WHEN {name} IS NOT NULL THEN \
              ARRAY(SELECT get_byte({name}, \"byte index\") FROM generate_series(0, length({name}) - 1) AS \"byte index\") END"
         ),
-        (SqlType::Interval, _) => format!(
-            "CASE WHEN {name} < interval '0' THEN '-PT' ELSE 'PT' END || abs(extract(epoch FROM {name})) || 'S'"
-        ),
-        (SqlType::Timestamp, _) => format!("{name}::timestamptz"),
+        (SqlType::Interval { .. }, ty) if ty.time_scale() == Some(TimeScale::Interval) => {
+            duration(&name)
+        }
+        (SqlType::Timestamp { .. }, _) => format!("{name}::timestamptz"),
+        // A cast to text gives some types otherwise than `psql` shows them, as `10.0.0.1/32`.
+        (SqlType::Other, Type::String | Type::Utf8) => {
+            format!("CASE WHEN {name}::text IS NOT NULL THEN format('%s', {name}) END")
+        }
         (_, Type::String | Type::Utf8 | Type::Json) => format!("{name}::text"),
         _ => name,
     }
 }
 
+/// In ISO 8601; or text that is refused, for an interval with months. Before version 14 `extract`
+/// gives floating point, so the seconds are taken apart.
+fn duration(name: &str) -> String {
+    let seconds = format!(
+        "extract(epoch FROM date_trunc('minute', {name}))::numeric + extract(microseconds FROM {name})::numeric / 1000000"
+    );
+    format!(
+        "CASE WHEN date_trunc('month', {name}) <> interval '0' THEN 'months have no fixed length' \
+         ELSE CASE WHEN {name} < interval '0' THEN '-PT' ELSE 'PT' END || round(abs({seconds}), 6) || 'S' END"
+    )
+}
+
 impl Query {
     fn read(&self, context: &ConnectorContext) -> Result<Snapshot> {
-        let mut client = self.database.connect()?;
-        let Some(table) = Table::find(&mut client, &self.table)? else {
+        let connection = self.database.connect(context)?;
+        let Some(table) = Table::find(&connection, &self.table)? else {
             bail!("there is no such table; create it, or mend the name");
         };
         let mut values = Vec::new();
@@ -123,15 +138,14 @@ impl Query {
             values.join(", "),
             table.name
         );
-        let mut rows = client.query_raw(&select, std::iter::empty::<i32>()).map_err(classify)?;
         let mut file = BufWriter::new(tempfile::tempfile()?);
         let mut checksum = 0u64;
-        while let Some(row) = rows.next().map_err(classify)? {
+        connection.for_each_row(&select, |row| {
             // A `json` column keeps the line breaks between its tokens.
             let line = row.try_get::<_, &str>(0)?.replace('\n', " ");
             checksum = checksum.wrapping_add(xxh3_64(line.as_bytes()));
-            writeln!(file, "{line}")?;
-        }
+            Ok(writeln!(file, "{line}")?)
+        })?;
         let mut file = file.into_inner()?;
         file.rewind()?;
         Ok(Snapshot { file, checksum })

@@ -1,6 +1,6 @@
 //! A table as a sink. Each transaction has some rows and the sink's mark.
 
-use std::ops::Range;
+use std::collections::BTreeMap;
 
 use flow_connector_api::server::{Ledger, await_server, endless_retries};
 use flow_connector_api::{ConnectorContext, Override, Sink, SinkBatch, SinkConnector, Url};
@@ -8,56 +8,38 @@ use flow_core::error::Place;
 use flow_core::retry::RetryPolicy;
 use flow_core::schema::Schema;
 use flow_core::wording::choices;
-use flow_core::{Result, bail};
-use foldhash::HashMap;
-use postgres::Client;
+use flow_core::{Error, ErrorKind, Result, bail};
+use tokio_postgres::error::SqlState;
 
-use super::catalog::Table;
-use super::database::{self, Database, classify};
-use super::progress::{Progress, lock_creation};
-use super::table_name::TableName;
-use super::target::{self, Target};
+use super::database::{self, Database};
+use super::errors::Refusal;
+use super::session::{Destination, Session};
+use super::table_name::GivenName;
 
 /// A large epoch is cut into transactions of this size, which bounds memory and the wait at a stop.
 const TRANSACTION_BYTES: usize = 8 << 20;
-const PART_BYTES: usize = 64 << 10;
+/// How often a transaction of one row may time out.
+const MOST_TIMEOUTS: u32 = 3;
 
 pub struct PostgresOutput {
+    place: String,
     destination: Destination,
     resync: Override,
 }
 
 pub struct PostgresSink {
+    place: String,
     destination: Destination,
     context: ConnectorContext,
     ledger: Ledger,
     /// `None` after a failure.
     session: Option<Session>,
-}
-
-struct Destination {
-    place: String,
-    database: Database,
-    table: TableName,
-    /// Empty for an append.
-    key: Vec<String>,
-    id: Option<String>,
-}
-
-struct Session {
-    client: Client,
-    table: Table,
-    target: Target,
-    progress: Progress,
-    pending: Pending,
-}
-
-/// The rows of the next transaction.
-#[derive(Default)]
-struct Pending {
-    lines: Vec<u8>,
-    /// For an upsert: where each key's last line is.
-    latest: HashMap<Vec<u8>, Range<usize>>,
+    /// Of a transaction. A `statement_timeout` lowers it.
+    most_bytes: usize,
+    timeouts: u32,
+    /// Whether rows are tried on the server first, as it has refused a value in this epoch or the last.
+    tries_rows: bool,
+    has_refused: bool,
 }
 
 impl PostgresOutput {
@@ -69,98 +51,12 @@ impl PostgresOutput {
             bail!("`key`: there is no column `{name}`; {}", choices(name, schema.names()));
         }
         let destination = Destination {
-            place: url.to_string(),
-            database: Database::new(url)?,
-            table: TableName::of(url)?,
+            database: Database::new(url)?.for_writing(),
+            table: GivenName::of(url)?,
             key,
             id: url.option("id").map(str::to_owned),
         };
-        Ok(Self { destination, resync })
-    }
-}
-
-impl Destination {
-    fn id<'s>(&'s self, context: &'s ConnectorContext) -> &'s str {
-        self.id.as_deref().unwrap_or(context.name())
-    }
-
-    /// It is one transaction, so a refusal leaves nothing behind.
-    fn connect(&self, context: &ConnectorContext, ledger: &mut Ledger) -> Result<Session> {
-        let mut client = self.database.connect()?;
-        let mut transaction = client.transaction().map_err(classify)?;
-        lock_creation(&mut transaction)?;
-        let is_new = Table::find(&mut transaction, &self.table)?.is_none();
-        if is_new {
-            target::create(&mut transaction, &self.table, context.columns(), &self.key)?;
-        }
-        let table = Table::find(&mut transaction, &self.table)?
-            .ok_or("the new table is not on the search path")?;
-        let target = Target::fit(&table, context.columns(), &self.key)?;
-        target.prepare(&mut transaction)?;
-
-        let sink = Ledger::key(context, self.id(context));
-        let progress = Progress::open(&mut transaction, &table.name, &sink, is_new)?;
-        ledger.check_is_alone(|| progress.mark_of(&mut transaction, self.id(context)))?;
-        let found = progress.lock(&mut transaction)?;
-        ledger.check(found.as_ref())?;
-        transaction.commit().map_err(classify)?;
-        ledger.settle(found)?;
-        Ok(Session { client, table, target, progress, pending: Pending::default() })
-    }
-}
-
-impl Session {
-    /// Rows that an earlier run committed may have other columns.
-    fn refit(&mut self, schema: &Schema, key: &[String], ledger: &mut Ledger) -> Result {
-        self.commit(ledger)?;
-        self.target = Target::fit(&self.table, schema, key)?;
-        let mut transaction = self.client.transaction().map_err(classify)?;
-        self.target.prepare(&mut transaction)?;
-        transaction.commit().map_err(classify)
-    }
-
-    fn add(&mut self, rows: &SinkBatch, ledger: &mut Ledger) -> Result {
-        let Pending { lines, latest } = &mut self.pending;
-        let mut key = Vec::new();
-        for (sequence, row) in (rows.first_sequence()..).zip(rows.encoded()) {
-            let start = lines.len();
-            key.clear();
-            let written = self.target.write_row(row?, lines, &mut key);
-            if ledger.admit(sequence, written)?.is_none() {
-                lines.truncate(start);
-                continue;
-            }
-            if let Some(line) = latest.get_mut(&key) {
-                *line = start..lines.len();
-            } else if !key.is_empty() {
-                latest.insert(key.clone(), start..lines.len());
-            }
-        }
-        Ok(())
-    }
-
-    fn commit(&mut self, ledger: &mut Ledger) -> Result {
-        let Pending { lines, latest } = std::mem::take(&mut self.pending);
-        if lines.is_empty() {
-            return Ok(());
-        }
-        let mut transaction = self.client.transaction().map_err(classify)?;
-        let found = self.progress.lock(&mut transaction)?;
-        if found.as_ref() != ledger.seen() {
-            ledger.check(found.as_ref())?;
-            return Err("the sink's mark has moved".into());
-        }
-        if self.target.upserts() {
-            let mut kept = Vec::from_iter(latest.into_values());
-            kept.sort_unstable_by_key(|line| line.start);
-            self.target.load(&mut transaction, kept.into_iter().map(|line| &lines[line]))?;
-        } else {
-            self.target.load(&mut transaction, lines.chunks(PART_BYTES))?;
-        }
-        self.progress.write(&mut transaction, ledger.mark())?;
-        transaction.commit().map_err(classify)?;
-        ledger.delivered();
-        Ok(())
+        Ok(Self { place: format!("{url}, table {}", destination.table), destination, resync })
     }
 }
 
@@ -168,41 +64,87 @@ impl SinkConnector for PostgresOutput {
     type Sink = PostgresSink;
 
     fn open(self, context: &ConnectorContext, checkpoint: Option<&[u8]>) -> Result<PostgresSink> {
-        let Self { destination, resync } = self;
+        let Self { place, destination, resync } = self;
         let name = format!("the table {}, as `{}`", destination.table, destination.id(context));
         let mut ledger = Ledger::new(context, &name, checkpoint, &resync);
-        let session = await_server(context, || destination.connect(context, &mut ledger));
-        let session =
-            session.at(|| format!("{}, table {}", destination.place, destination.table))?;
-        Ok(PostgresSink { destination, context: context.clone(), ledger, session: Some(session) })
+        let session = await_server(context, || Session::open(&destination, context, &mut ledger));
+        Ok(PostgresSink {
+            session: Some(session.at(|| &place)?),
+            place,
+            destination,
+            context: context.clone(),
+            ledger,
+            most_bytes: TRANSACTION_BYTES,
+            timeouts: 0,
+            tries_rows: false,
+            has_refused: false,
+        })
+    }
+}
+
+fn connected(session: &mut Option<Session>) -> Result<&mut Session> {
+    Ok(session.as_mut().ok_or("the sink is not connected")?)
+}
+
+impl PostgresSink {
+    /// A failure changes how the next attempt is made, where that may help.
+    fn commit(&mut self) -> Result {
+        let session = connected(&mut self.session)?;
+        let rows = session.pending.rows;
+        let bytes = session.pending.lines.len();
+        let Err(error) = session.commit(&mut self.ledger) else {
+            if bytes > self.most_bytes {
+                self.most_bytes = TRANSACTION_BYTES.min(bytes + bytes / 64);
+            }
+            self.timeouts = 0;
+            return Ok(());
+        };
+        match Refusal::of(&error) {
+            Some(refusal) if refusal.is(&SqlState::QUERY_CANCELED) => {
+                self.most_bytes = bytes / 4;
+                self.timeouts += u32::from(rows == 1);
+                if self.timeouts == MOST_TIMEOUTS {
+                    bail!(
+                        "{refusal}; that was for a single row, so raise `statement_timeout` for this role"
+                    );
+                }
+                Err(error)
+            }
+            Some(refusal) if refusal.is_of_a_value() && !self.tries_rows => {
+                self.tries_rows = true;
+                let problem = format!("{}; looking for its row", refusal.message());
+                Err(Error::new(ErrorKind::Transient, problem))
+            }
+            _ => Err(error),
+        }
     }
 }
 
 impl Sink for PostgresSink {
-    fn recover(&mut self, _: &[u8]) -> Result {
-        self.session = None;
-        self.session = Some(self.destination.connect(&self.context, &mut self.ledger)?);
+    fn publish(&mut self, rows: &SinkBatch) -> Result {
+        if connected(&mut self.session)?.target.schema != *rows.schema {
+            self.commit()?;
+            connected(&mut self.session)?.refit(&rows.schema, &self.destination.key)?;
+        }
+        let mut refused = match self.tries_rows || self.ledger.expects_rejects() {
+            true => connected(&mut self.session)?.refused_among(rows)?,
+            false => BTreeMap::new(),
+        };
+        self.has_refused |= !refused.is_empty();
+        for (sequence, row) in (rows.first_sequence()..).zip(rows.encoded()) {
+            let session = connected(&mut self.session)?;
+            session.add(sequence, row?, refused.remove(&sequence), &mut self.ledger)?;
+            if session.pending.lines.len() > self.most_bytes {
+                self.commit()?;
+            }
+        }
         Ok(())
     }
 
-    fn publish(&mut self, rows: &SinkBatch) -> Result {
-        let Self { destination, ledger, session: Some(session), .. } = self else {
-            return Err("the sink is not connected".into());
-        };
-        if session.target.schema != *rows.schema {
-            session.refit(&rows.schema, &destination.key, ledger)?;
-        }
-        session.add(rows, ledger)?;
-        if session.pending.lines.len() > TRANSACTION_BYTES {
-            session.commit(ledger)
-        } else {
-            Ok(())
-        }
-    }
-
     fn end_epoch(&mut self) -> Result {
-        self.session.as_mut().ok_or("the sink is not connected")?.commit(&mut self.ledger)?;
+        self.commit()?;
         self.ledger.end_epoch();
+        self.tries_rows = std::mem::take(&mut self.has_refused);
         Ok(())
     }
 
@@ -210,11 +152,18 @@ impl Sink for PostgresSink {
         self.ledger.checkpoint()
     }
 
+    /// The server's mark says where it stands.
+    fn recover(&mut self, _: &[u8]) -> Result {
+        self.session = None;
+        self.session = Some(Session::open(&self.destination, &self.context, &mut self.ledger)?);
+        Ok(())
+    }
+
     fn retry_policy(&self) -> Result<RetryPolicy> {
         endless_retries()
     }
 
     fn describe(&self) -> String {
-        format!("{}, table {}", self.destination.place, self.destination.table)
+        self.place.clone()
     }
 }

@@ -1,25 +1,21 @@
 //! The table that a sink writes: making it, fitting rows to it, and the statements that load them.
 
-use std::io::Write;
-
 use flow_core::error::Place;
 use flow_core::row::{Cell, Cells};
 use flow_core::schema::Schema;
 use flow_core::{Result, bail};
-use postgres::Transaction;
-use postgres::error::SqlState;
+use tokio_postgres::error::SqlState;
+use tokio_postgres::types::ToSql;
 
 use super::catalog::Table;
-use super::columns::{SqlType, type_for};
-use super::copy_text::{NULL, write_value};
-use super::database::classify;
+use super::columns::{Fit, SqlType, type_for};
+use super::connection::Connection;
+use super::copy_text::{NULL, values_of, write_value};
+use super::errors::Refusal;
 use super::table_name::{TableName, check_name, quoted, quoted_list};
 
-/// Where an upsert's rows go first. It is the session's own.
-const STAGE: &str = "pg_temp.flow_stage";
-
 pub fn create(
-    transaction: &mut Transaction<'_>,
+    connection: &Connection,
     name: &TableName,
     schema: &Schema,
     key: &[String],
@@ -33,9 +29,7 @@ pub fn create(
     if !key.is_empty() {
         parts.push(format!("PRIMARY KEY ({})", quoted_list(key.iter().map(String::as_str))));
     }
-    transaction
-        .batch_execute(&format!("CREATE TABLE {name} ({})", parts.join(", ")))
-        .map_err(classify)
+    connection.run(&format!("CREATE TABLE {name} ({})", parts.join(", ")))
 }
 
 /// A table, fitted to the columns of some rows.
@@ -50,6 +44,7 @@ struct Slot {
     /// The table's own spelling.
     name: String,
     ty: SqlType,
+    cast: String,
     is_required: bool,
     is_key: bool,
 }
@@ -67,15 +62,24 @@ impl Target {
                     type_for(column)
                 )),
                 Some(found) if found.is_generated => misfits.push(format!("`{name}` is generated")),
-                Some(found) if !found.ty.takes(column) => misfits.push(format!(
+                Some(found) if found.ty.fit(&column.ty) == Fit::Never => misfits.push(format!(
                     "`{name}` is {}, which does not hold {} as {} would",
                     found.type_name,
                     column.ty.required(),
                     type_for(column)
                 )),
+                Some(found) if found.ty.fit(&column.ty) == Fit::Rounded && key.contains(name) => misfits.push(format!(
+                    "the key's `{name}` is {}, which would round keys that differ into one, as {} would not",
+                    found.type_name,
+                    type_for(column)
+                )),
+                Some(found) if slots.iter().any(|slot: &Slot| slot.name == found.name) => {
+                    misfits.push(format!("two of the rows' columns are its `{}`", found.name));
+                }
                 Some(found) => slots.push(Slot {
                     name: found.name.clone(),
                     ty: found.ty.clone(),
+                    cast: found.cast.clone(),
                     // A null is no key: its rows would pile up.
                     is_required: found.is_required || key.contains(name),
                     is_key: key.contains(name),
@@ -139,66 +143,60 @@ impl Target {
         Ok(())
     }
 
-    /// Readies the session for [`load`](Self::load), which is tried with no rows, so that a missing
-    /// right or index shows now.
-    pub fn prepare(&self, transaction: &mut Transaction<'_>) -> Result {
+    /// Adds lines, or upserts them in their order. With none, it shows a missing right or index.
+    pub fn load(&self, connection: &Connection, lines: &[u8]) -> Result {
         if self.upserts() {
-            let Self { name, .. } = self;
-            let stage = format!(
-                "DROP TABLE IF EXISTS {STAGE}; \
-                 CREATE TEMPORARY TABLE {STAGE} ON COMMIT DELETE ROWS AS SELECT {} FROM {name} WITH NO DATA",
-                self.columns(|_| true)
-            );
-            transaction.batch_execute(&stage).map_err(classify)?;
+            return self.upsert(connection, lines);
         }
-        self.load(transaction, std::iter::empty())
+        connection
+            .copy_in(&format!("COPY {} ({}) FROM STDIN", self.name, self.columns(|_| true)), lines)
     }
 
-    /// For an upsert, no two lines may have one key.
-    pub fn load<'l>(
-        &self,
-        transaction: &mut Transaction<'_>,
-        lines: impl Iterator<Item = &'l [u8]>,
-    ) -> Result {
-        let all = self.columns(|_| true);
-        let first_stop = if self.upserts() { STAGE.to_owned() } else { self.name.to_string() };
-        let mut copy = transaction
-            .copy_in(&format!("COPY {first_stop} ({all}) FROM STDIN"))
-            .map_err(classify)?;
-        for text in lines {
-            if let Err(error) = copy.write_all(text) {
-                return Err(error.downcast().map_or_else(Into::into, classify));
+    /// The rows go as an array of text for each column. A temporary table would never be vacuumed.
+    fn upsert(&self, connection: &Connection, lines: &[u8]) -> Result {
+        let mut arrays = vec![Vec::new(); self.slots.len()];
+        for line in lines.split_inclusive(|&byte| byte == b'\n') {
+            for (array, value) in arrays.iter_mut().zip(values_of(line)) {
+                array.push(value?);
             }
         }
-        copy.finish().map_err(classify)?;
-        if self.upserts() { self.merge(transaction) } else { Ok(()) }
+        let values = Vec::from_iter(arrays.iter().map(|array| array as &(dyn ToSql + Sync)));
+        match connection.query(&self.upsert_statement(), &values) {
+            Err(error)
+                if Refusal::of(&error)
+                    .is_some_and(|it| it.is(&SqlState::INVALID_COLUMN_REFERENCE)) =>
+            {
+                bail!(
+                    "the table {} does not fit: it has no primary key or unique index on ({}); add one",
+                    self.name,
+                    self.columns(|slot| slot.is_key)
+                )
+            }
+            outcome => outcome.map(drop),
+        }
     }
 
     /// Keys that differ for us may be equal for the server, as in `citext`, so the last of those is chosen there.
-    fn merge(&self, transaction: &mut Transaction<'_>) -> Result {
-        let all = self.columns(|_| true);
-        let key = self.columns(|slot| slot.is_key);
-        let values = self.slots.iter().filter(|slot| !slot.is_key).map(|slot| quoted(&slot.name));
-        let updates = Vec::from_iter(values.map(|name| format!("{name} = excluded.{name}")));
-        let action = if updates.is_empty() {
-            "NOTHING".to_owned()
-        } else {
-            format!("UPDATE SET {}", updates.join(", "))
+    fn upsert_statement(&self) -> String {
+        let list = |is_chosen: fn(&Slot) -> bool, item: fn(usize, &Slot) -> String| {
+            let chosen = (1..).zip(&self.slots).filter(|(_, slot)| is_chosen(slot));
+            Vec::from_iter(chosen.map(|(number, slot)| item(number, slot))).join(", ")
         };
-        let statement = format!(
-            "INSERT INTO {} ({all}) OVERRIDING SYSTEM VALUE \
-             SELECT DISTINCT ON ({key}) {all} FROM {STAGE} ORDER BY {key}, ctid DESC \
-             ON CONFLICT ({key}) DO {action}",
-            self.name
-        );
-        match transaction.batch_execute(&statement) {
-            Err(error) if error.code() == Some(&SqlState::INVALID_COLUMN_REFERENCE) => {
-                bail!(
-                    "the table {} does not fit: it has no primary key or unique index on ({key}); add one",
-                    self.name
-                )
-            }
-            outcome => outcome.map_err(classify),
-        }
+        let arrays = list(|_| true, |number, _| format!("${number}::text[]"));
+        let names = list(|_| true, |number, _| format!("c{number}"));
+        let casts = list(|_| true, |number, slot| format!("c{number}::{} AS c{number}", slot.cast));
+        let key = list(|slot| slot.is_key, |number, _| format!("c{number}"));
+        let updates =
+            list(|slot| !slot.is_key, |_, slot| format!("{0} = excluded.{0}", quoted(&slot.name)));
+        let action =
+            if updates.is_empty() { "NOTHING".to_owned() } else { format!("UPDATE SET {updates}") };
+        format!(
+            "INSERT INTO {} ({}) OVERRIDING SYSTEM VALUE SELECT DISTINCT ON ({key}) {names} \
+             FROM (SELECT {casts}, place FROM unnest({arrays}) WITH ORDINALITY AS given ({names}, place)) AS typed \
+             ORDER BY {key}, place DESC ON CONFLICT ({}) DO {action}",
+            self.name,
+            self.columns(|_| true),
+            self.columns(|slot| slot.is_key)
+        )
     }
 }
