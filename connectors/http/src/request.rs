@@ -14,7 +14,7 @@ use hyper::http::request::Parts;
 use hyper::{Method, Request, StatusCode};
 use serde_json::{Value, json};
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout, timeout_at};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::body::{BadBody, Body};
@@ -23,7 +23,10 @@ use super::queue::{Outcome, Receipt, Route, Submission};
 const MOST_BODY_BYTES: usize = 16 << 20;
 /// Checking a larger body would keep the server's thread from other clients.
 const INLINE_BYTES: usize = 32 << 10;
-const BODY_TIME: Duration = Duration::from_secs(60);
+/// Connections are few, so a body must keep coming: it may pause for this long, and be so far behind
+/// the least speed.
+const BODY_PATIENCE: Duration = Duration::from_secs(5);
+const LEAST_BYTES_PER_SECOND: f64 = 4096.0;
 /// A request that the pipeline has not begun to read by then is given back.
 const QUEUE_TIME: Duration = Duration::from_secs(5);
 /// Many clients read no answer until they have sent all, so the rest of a refused body is dropped.
@@ -54,6 +57,11 @@ impl Refusal {
         Self::new(StatusCode::PAYLOAD_TOO_LARGE, "the limit on a body is 16 MiB; split it")
     }
 
+    fn too_slow() -> Self {
+        let problem = "the body paused for 5 s, or came at under 4 KiB a second; nothing was taken";
+        Self::new(StatusCode::REQUEST_TIMEOUT, problem).with(header::CONNECTION, "close")
+    }
+
     fn not_running() -> Self {
         let problem = "the pipeline is not running, and may or may not have taken the rows; \
                        send them again, with the same Idempotency-Key";
@@ -76,7 +84,7 @@ pub async fn answer(route: Option<Arc<Route>>, request: Request<Incoming>) -> Re
     match take(route, &head, &mut body).await {
         Ok(receipt) => as_json(receipt).into_response(),
         Err(Refusal { status, problem, header }) => {
-            if !head.headers.contains_key(header::EXPECT) {
+            if !head.headers.contains_key(header::EXPECT) && status != StatusCode::REQUEST_TIMEOUT {
                 let discard = async { while let Some(Ok(_)) = next_part(&mut body).await {} };
                 // Past that, the connection is closed after the answer.
                 let _ = timeout(DISCARD_TIME, discard).await;
@@ -101,8 +109,7 @@ async fn take(
     if context.is_held_back() {
         return Err(Refusal::busy());
     }
-    let too_slow = |_| Refusal::new(StatusCode::REQUEST_TIMEOUT, "the body took over a minute");
-    let (text, room) = timeout(BODY_TIME, receive(&route, body)).await.map_err(too_slow)??;
+    let (text, room) = receive(&route, body).await?;
     let body = checked(&route, context, text).await?;
 
     let rows = body.len();
@@ -167,7 +174,12 @@ async fn receive(
     };
     let mut room = reserve(0)?;
     let mut text = BytesMut::new();
-    while let Some(part) = next_part(body).await {
+    let started = Instant::now();
+    loop {
+        let earned = Duration::from_secs_f64(text.len() as f64 / LEAST_BYTES_PER_SECOND);
+        let deadline = Instant::now().min(started + earned) + BODY_PATIENCE;
+        let part = timeout_at(deadline, next_part(body)).await.map_err(|_| Refusal::too_slow())?;
+        let Some(part) = part else { break };
         let part =
             part.map_err(|_| Refusal::new(StatusCode::BAD_REQUEST, "the body is cut short"))?;
         if text.len() + part.len() > MOST_BODY_BYTES {

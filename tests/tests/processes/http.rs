@@ -188,3 +188,22 @@ fn a_blocked_output_turns_clients_away_until_it_moves() {
     reader.join().unwrap().unwrap();
     assert_eq!(total(&run), taken as i64 + 1);
 }
+
+#[test]
+fn uploads_that_stall_make_way_for_others() {
+    let run = sandbox("sums");
+    let running = run.start(DURABLE);
+    let client = Client::of(&running);
+    let stall = |_| {
+        let mut stream = TcpStream::connect(&client.0).unwrap();
+        stream
+            .write_all(b"POST /items HTTP/1.1\r\nHost: localhost\r\nContent-Length: 99\r\n\r\n{")
+            .unwrap();
+        stream
+    };
+    let stalled = Vec::from_iter((0..520).map(stall));
+    client.post(&line("a", 1)).is(200, r#"{"rows":1}"#);
+    let mut answer = String::new();
+    (&stalled[0]).read_to_string(&mut answer).unwrap();
+    assert!(answer.starts_with("HTTP/1.1 408") && answer.contains("paused for 5 s"), "{answer}");
+}
