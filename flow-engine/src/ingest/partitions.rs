@@ -24,6 +24,7 @@ pub struct Turn {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Order {
     AsListed,
+    /// But for files, whose rows up to their present end are as listed.
     InTurns,
     ByWatermark,
 }
@@ -149,12 +150,16 @@ impl Partitions {
     }
 
     fn turn(&self, index: usize) -> Turn {
-        let Partition { mark, last_tick, order, .. } = &self.all[index];
+        let Partition { mark, last_tick, order, kind, .. } = &self.all[index];
         // One that had finished is asked first, or rows that were added to it would be late.
         let is_timed = self.order == Order::ByWatermark && !mark.was_finished;
         Turn {
             time: if is_timed { mark.watermark } else { 0 },
-            tick: if self.order == Order::InTurns { *last_tick } else { 0 },
+            tick: if self.order == Order::InTurns && kind.file().is_none() {
+                *last_tick
+            } else {
+                0
+            },
             order: *order,
             partition: index,
         }
