@@ -343,3 +343,55 @@ def test_units_and_formats_apply_only_to_plain_values(tmp_path):
         "day": "2024-05-01",
         "laps": ["PT1S"],
     }
+
+
+def small_file(tmp_path, patch):
+    """Three words in a dictionary, with `patch` applied to the footer, given the column chunk."""
+    path = tmp_path / "in.parquet"
+    pq.write_table(pa.table({"a": ["x", "y", "x"]}), path, compression="none", write_statistics=False, store_schema=False)
+    content, metadata = path.read_bytes(), pq.read_metadata(path)
+    start = len(content) - 8 - metadata.serialized_size
+    footer = patch(content[start:-8], metadata.row_group(0).column(0))
+    assert footer != content[start:-8]
+    path.write_bytes(content[:start] + footer + len(footer).to_bytes(4, "little") + b"PAR1")
+
+
+def number(value):
+    """As Thrift's compact protocol has one below 64."""
+    return bytes([2 * value])
+
+
+def no_count_of_rows(footer, _):
+    return footer.replace(b"\x16\x06\x19", b"\x16\x00\x19", 1)
+
+
+def dictionary_at_zero(footer, chunk):
+    return footer.replace(b"\x26" + number(chunk.data_page_offset) + b"\x26\x08", b"\x26\x08\x26\x00", 1)
+
+
+def size_without_dictionary_header(footer, chunk):
+    size = b"\x16" + number(chunk.total_compressed_size)
+    assert size + size in footer
+    writer = f"parquet-cpp-arrow version {pa.__version__}".encode()
+    footer = footer.replace(size + size, size + b"\x16" + number(chunk.total_compressed_size - 12), 1)
+    return footer.replace(writer, b"parquet-mr".ljust(len(writer)))
+
+
+@pytest.mark.parametrize("mistake", [no_count_of_rows, dictionary_at_zero, size_without_dictionary_header])
+def test_the_mistakes_of_known_writers_are_read_past(copy, tmp_path, mistake):
+    small_file(tmp_path, mistake)
+    assert values(copy("in.parquet", {"a": "utf8"})) == ["x", "y", "x"]
+
+
+@pytest.mark.parametrize("as_spark", [False, True])
+def test_times_of_any_year_are_read(copy, tmp_path, as_spark):
+    times = pa.array([253_402_300_799_000_000, 1_608_822_900_000_000_000], MICROS)
+    pq.write_table(pa.table({"a": times}), tmp_path / "in.parquet", use_deprecated_int96_timestamps=as_spark)
+    assert values(copy("in.parquet", {"a": "utf8"})) == ["9999-12-31T23:59:59Z", "+052951-07-27T10:00:00Z"]
+
+
+def test_rows_that_many_threads_decode_keep_their_order_and_numbers(copy, tmp_path):
+    pq.write_table(pa.table({"a": [None if row == 30_000 else row for row in range(50_000)]}), tmp_path / "in.parquet")
+    printed = copy("in.parquet", {"a": "int64"}, "--threads", "4", "--dead-letter", "dead.jsonl")
+    assert values(printed) == [row for row in range(50_000) if row != 30_000]
+    assert json.loads((tmp_path / "dead.jsonl").read_text())["line"] == 30_001

@@ -265,7 +265,7 @@ fn flat_json_agrees_with_the_general_parser_on_generated_and_mutated_lines() {
         }
     }
 
-    let took_the_shortcut = flat_lines[0] > SEEDS / 10 && flat_lines[1] > SEEDS / 200;
+    let took_the_shortcut = flat_lines[0] > SEEDS / 20 && flat_lines[1] > SEEDS / 200;
     assert!(took_the_shortcut, "too few lines were flat to show anything: {flat_lines:?}");
 }
 

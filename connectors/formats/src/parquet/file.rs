@@ -10,7 +10,10 @@ use bytes::Bytes;
 use flow_core::seam::catch_panic;
 use flow_core::{Error, Result};
 use parquet::errors::{ParquetError, Result as ParquetResult};
-use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader};
+use parquet::file::metadata::{
+    ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader,
+    ParquetStatisticsPolicy,
+};
 use parquet::file::reader::{ChunkReader, Length};
 
 /// The footer's length, and the mark that ends a file.
@@ -25,7 +28,12 @@ pub struct ParquetFile {
 impl ParquetFile {
     pub fn open(file: Arc<File>) -> Result<Self> {
         let chunks = Chunks { length: file.metadata()?.len(), file };
-        let footer = guarded(|| ParquetMetaDataReader::new().parse_and_finish(&chunks))?;
+        // No statistics are used, and some writers put other things in their place.
+        let options = ParquetMetaDataOptions::new()
+            .with_column_stats_policy(ParquetStatisticsPolicy::SkipAll)
+            .with_size_stats_policy(ParquetStatisticsPolicy::SkipAll);
+        let reader = ParquetMetaDataReader::new().with_metadata_options(Some(options));
+        let footer = guarded(|| reader.parse_and_finish(&chunks))?;
 
         let rows = footer.row_groups().iter().try_fold(0i64, |rows, group| {
             rows.checked_add(group.num_rows()).filter(|_| group.num_rows() >= 0)
