@@ -82,7 +82,10 @@ fn rows_past_the_limits_are_refused() {
     let run = sandbox("kinds");
     run.write("long.jsonl", format!("{{\"id\":1,\"text\":\"{}\"}}\n", "x".repeat(17 << 20)));
     run.fails("--input kinds=long.jsonl", 1, &["long.jsonl, line 1", "16 MiB"]);
-    run.write("deep.jsonl", format!("{{\"id\":1,\"any\":{}}}\n", "[".repeat(100_000)));
+    run.write(
+        "deep.jsonl",
+        format!("{{\"id\":1,\"any\":{}{}}}\n", "[".repeat(100_000), "]".repeat(100_000)),
+    );
     run.fails("--input kinds=deep.jsonl", 1, &["deep.jsonl, line 1", "limit"]);
     run.write(
         "deep.yson",

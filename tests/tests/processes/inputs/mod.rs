@@ -1,8 +1,10 @@
 //! Input files as they really come: packed, joined, renamed, rotated and by the thousand.
 
+mod exports;
 mod formats;
 mod identity;
 mod many;
+mod paths;
 mod random;
 mod rotation;
 
