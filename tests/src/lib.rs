@@ -267,4 +267,6 @@ impl Drop for Running {
 #[doc = include_str!("../../docs/testing.md")]
 #[doc = include_str!("../../docs/monitoring.md")]
 #[doc = include_str!("../../docs/embedding.md")]
+#[doc = include_str!("../../docs/inputs.md")]
+#[doc = include_str!("../../docs/own-connectors.md")]
 struct Manual;

@@ -1,6 +1,7 @@
 //! The product as a library: handlers on the test kit, retry policies, step flows and YSON.
 
 mod components;
+mod conformance;
 mod connectors;
 mod embedding;
 mod errors;
