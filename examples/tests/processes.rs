@@ -87,6 +87,15 @@ fn every_example_runs_on_its_own_sample() {
 }
 
 #[test]
+fn own_connectors_write_each_high_once() {
+    let run = example!("own_connectors");
+    for _ in 0..2 {
+        run.ok("--data-dir data");
+    }
+    assert_eq!(std::fs::read_dir(run.path("outbox")).unwrap().count(), 3);
+}
+
+#[test]
 fn word_count() {
     let (run, mut random, mut counts) =
         (example!("word_count"), fastrand::Rng::with_seed(1), BTreeMap::new());
