@@ -28,7 +28,7 @@ pub struct ParquetFile {
 impl ParquetFile {
     pub fn open(file: Arc<File>) -> Result<Self> {
         let chunks = Chunks { length: file.metadata()?.len(), file };
-        // No statistics are used, and some writers put other things in their place.
+        // No statistics are used, so they are not held.
         let options = ParquetMetaDataOptions::new()
             .with_column_stats_policy(ParquetStatisticsPolicy::SkipAll)
             .with_size_stats_policy(ParquetStatisticsPolicy::SkipAll);
