@@ -21,6 +21,7 @@ pub mod schema;
 pub mod seam;
 pub mod settings;
 pub mod spec;
+pub mod table;
 pub mod time;
 mod utc_text;
 pub mod varint;
@@ -30,4 +31,7 @@ pub mod zone;
 
 pub use error::{Error, ErrorKind, Result};
 pub use futures_util::future::BoxFuture;
-pub use {inventory, jiff, rust_decimal, uuid};
+pub use inventory;
+pub use jiff;
+pub use rust_decimal;
+pub use uuid;

@@ -5,7 +5,6 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::task::{Poll, Waker};
 
-use flow_core::Result;
 use flow_core::assembly::{Code, Pipeline};
 use flow_core::definition::{Computation, Registration, Registry};
 use flow_core::function::Message;
@@ -15,7 +14,7 @@ use flow_core::retry::RetryPolicy;
 use flow_core::seam::{
     Batch, Contract, Effects, Input, Limit, MessageId, StateRows, WholeValues, Wiring,
 };
-use flow_core::yson;
+use flow_core::{Result, yson};
 use flow_macros::{flow_computation, flow_message};
 
 /// What `flow-runtime` gives the attributes.

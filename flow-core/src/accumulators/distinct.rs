@@ -60,6 +60,20 @@ impl<T> Distinct<T> {
         }
     }
 
+    pub(crate) fn of_count(count: u64) -> Self {
+        Self(Summary::Result(count))
+    }
+
+    pub(crate) fn values(&self) -> impl Iterator<Item = T>
+    where
+        T: Clone + 'static,
+    {
+        let Values { texts, others } = self.0.whole();
+        let texts =
+            texts.iter().filter_map(|text| (&text.to_owned() as &dyn Any).downcast_ref().cloned());
+        texts.chain(others.iter().cloned())
+    }
+
     /// How many different values were added.
     pub fn count(&self) -> u64 {
         self.0.result(|values| (values.texts.len() + values.others.len()) as u64)

@@ -27,6 +27,14 @@ impl Mean {
         total.count += 1;
     }
 
+    pub(crate) fn of(sum: f64, count: u64) -> Self {
+        Self(Summary::Whole(Total { sum, count }))
+    }
+
+    pub(crate) fn sum_and_count(&self) -> (f64, u64) {
+        (self.0.whole().sum, self.0.whole().count)
+    }
+
     /// The mean; `None` if nothing was added.
     pub fn get(&self) -> Option<f64> {
         self.0.result(|total| (total.count > 0).then(|| total.sum / total.count as f64))

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::Code;
 use super::entry::{Entry, set_default};
 use super::operators::{add_operator, declare_time_operator};
-use crate::definition::{Definition, Origin, Passthrough, Registry};
+use crate::definition::{Definition, Origin, Passthrough, Registry, TableRole};
 use crate::operators::{is_operator_state, is_operator_visitor};
 use crate::schema::{Column, Schema, Type, Wire, expression};
 use crate::spec::{
@@ -276,7 +276,9 @@ fn add_keys(
     }
 
     for state in definition.iter().flat_map(|definition| definition.states) {
-        if let Some(key) = key_schema(state.key, &schemas) {
+        if let Some(key) =
+            state.has_global_key.then(global_key).or_else(|| key_schema(state.key, &schemas))
+        {
             let path = ["external_state_joiners", state.name, "join_on"];
             entry.default(&path, "key_schema_override", key);
             // A timer has no payload to take the key from.
@@ -294,6 +296,11 @@ fn add_keys(
 fn add_event_time(entry: &mut Entry<'_>, computation: &ComputationSpec, registry: &Registry) {
     // Late rows keep the time that they came with.
     let definition = registry.computations.get(computation.id.as_str());
+    // So do changes, as a delete has no time of its own.
+    let role = definition.map(|code| code.tables.role);
+    if role.is_some_and(|role| role.writes_changes() || role == TableRole::Keyer) {
+        return;
+    }
     let is_late = |stream: &str| definition.is_some_and(|code| code.is_late_output(stream));
     let outputs = computation.outputs.iter().filter(|stream| !is_late(stream));
     let mut records = outputs.filter_map(|stream| registry.record_of(stream));

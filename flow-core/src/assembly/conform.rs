@@ -2,9 +2,8 @@
 
 use super::Code;
 use crate::definition::{Definition, Origin, Registry, StateFormat};
-use crate::operators::is_operator_state;
-use crate::operators::released;
-use crate::record::Binding;
+use crate::operators::{is_operator_state, released};
+use crate::record::{Binding, Form, RecordType};
 use crate::spec::{ComputationSpec, OPERATOR_PARAMETER, Problems, Role, Spec};
 use crate::wording::{choices, list, nearest};
 
@@ -21,7 +20,8 @@ pub(super) fn conform(spec: &Spec, registry: &Registry, code: Code, problems: &m
         match registry.computations.get(computation.id.as_str()) {
             Some(definition) => {
                 check_class(computation, definition, problems);
-                check_streams(computation, definition, spec, problems);
+                check_streams(computation, definition, (spec, registry), problems);
+                check_reference(computation, definition, problems);
                 check_keys(computation, definition, spec, problems);
                 check_timers(computation, definition, problems);
                 check_states(computation, definition, problems);
@@ -98,10 +98,35 @@ fn check_class(computation: &ComputationSpec, definition: &Definition, problems:
     }
 }
 
+/// The compiler tells only plain types apart.
+fn check_reference(
+    computation: &ComputationSpec,
+    definition: &Definition,
+    problems: &mut Problems,
+) {
+    let [first, second] = definition.inputs else { return };
+    let Some((row, table)) = first.record.row_schema().zip(second.record.table()) else { return };
+    for (name, key) in definition.tables.on.iter().zip(table.key_schema().columns) {
+        if let Some(own) = row.column(name).filter(|own| own.ty.required() != key.ty.required()) {
+            problems.error(
+                computation.path(),
+                format_args!(
+                    "`{name}` of `{}` is {}, and `{}` of `{}` is {}; give both fields one type",
+                    first.record.name,
+                    own.ty.required(),
+                    key.name,
+                    second.record.name,
+                    key.ty.required()
+                ),
+            );
+        }
+    }
+}
+
 fn check_streams(
     computation: &ComputationSpec,
     definition: &Definition,
-    spec: &Spec,
+    (spec, registry): (&Spec, &Registry),
     problems: &mut Problems,
 ) {
     let path = computation.path();
@@ -134,6 +159,14 @@ fn check_streams(
     for (id, record, writes) in
         reads.chain(definition.output_streams().map(|(id, record)| (id, record, true)))
     {
+        let has_own_columns = record.is_table() || matches!(record.form, Form::Keyed(_));
+        if let Some(wanted) =
+            registry.record_of(id).filter(|_| has_own_columns).and_then(RecordType::schema)
+            && spec.streams.get(id).is_some_and(|schema| *schema != wanted)
+        {
+            let problem = "the columns of a table follow from its type; leave the schema and the keys of its readers out";
+            problems.error(format_args!("spec/streams/{id}/schema"), problem);
+        }
         let bind = if writes { Binding::writer } else { Binding::reader };
         if let Some(Err(error)) = spec.streams.get(id).map(|schema| bind(record, schema)) {
             problems.error(format_args!("spec/streams/{id}/schema"), error);

@@ -19,6 +19,7 @@ pub trait Computation {
 }
 
 /// Everything that a computation touches.
+#[derive(Clone, Copy)]
 pub struct Definition {
     /// Its id in the spec.
     pub id: &'static str,
@@ -58,6 +59,8 @@ pub struct Definition {
     pub operator: Option<&'static dyn Operator>,
     /// Its window, its join or the like. Its states and timer are among those above.
     pub time_operator: Option<&'static dyn TimeOperator>,
+    /// What it has to do with tables.
+    pub tables: super::TableUse,
     /// Present if it has timers.
     pub on_timer: Option<Handler>,
     /// Present if it has visitors.
@@ -67,6 +70,7 @@ pub struct Definition {
 }
 
 /// An output.
+#[derive(Clone, Copy)]
 pub struct Writes {
     /// The type of its messages.
     pub record: &'static RecordType,
@@ -77,6 +81,7 @@ pub struct Writes {
 }
 
 /// An entry of `from = [...]`.
+#[derive(Clone, Copy)]
 pub enum Origin {
     /// Every input stream of this type.
     Type(&'static RecordType),
@@ -85,6 +90,7 @@ pub enum Origin {
 }
 
 /// A timer stream.
+#[derive(Clone, Copy)]
 pub struct TimerDefinition {
     /// Its id.
     pub name: &'static str,

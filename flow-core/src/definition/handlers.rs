@@ -22,6 +22,7 @@ pub enum Handler {
 }
 
 /// An input type and its handler.
+#[derive(Clone, Copy)]
 pub struct Reads {
     /// The type of its messages.
     pub record: &'static RecordType,

@@ -9,6 +9,7 @@ mod parameter;
 mod registry;
 mod resource;
 mod state;
+mod tables;
 
 pub use component::{Component, ComponentDefinition, ComponentType, Recipe, read_config};
 pub use computation::{Computation, Definition, Origin, TimerDefinition, Writes};
@@ -19,6 +20,7 @@ pub use parameter::{Parameter, read_parameter};
 pub use registry::{Passthrough, Registration, Registry};
 pub use resource::{RegisteredResource, ResourceDefinition};
 pub use state::StateDefinition;
+pub use tables::{TableRole, TableUse, table_of_edits, unkeyed};
 
 pub use crate::calls::{Awaits, Rate};
 pub use crate::seam::codec::{StateCodec, StateFormat};

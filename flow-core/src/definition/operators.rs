@@ -38,6 +38,18 @@ impl StateDefinition {
         Self::of::<DeadlineState>(name)
     }
 
+    /// Of a field of a group's result.
+    pub const fn aggregate<A: operators::Aggregate>(name: &'static str) -> Self {
+        Self { name, ..A::STATE }
+    }
+
+    pub(crate) const fn collection<T>(name: &'static str) -> Self
+    where
+        T: Collection + Default + DeserializeOwned + Send + Sync + 'static,
+    {
+        Self { format: StateFormat::Collection, ..Self::paged::<T>(name) }
+    }
+
     const fn paged<T>(name: &'static str) -> Self
     where
         T: Collection + Default + DeserializeOwned + Send + Sync + 'static,
@@ -45,7 +57,7 @@ impl StateDefinition {
         Self { slots: |count| StateCodec::<T>::collection().slots(count), ..Self::of::<()>(name) }
     }
 
-    const fn of<T>(name: &'static str) -> Self
+    pub(crate) const fn of<T>(name: &'static str) -> Self
     where
         T: Serialize + DeserializeOwned + Send + Sync + 'static,
     {
@@ -55,6 +67,7 @@ impl StateDefinition {
             kind: StateKind::Internal,
             format: StateFormat::Yson,
             key: &[],
+            has_global_key: false,
             slots: |count| StateCodec::<T>::yson().slots(count),
         }
     }

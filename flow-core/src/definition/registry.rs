@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::tables::{self, TableRole, table_of_edits};
 use super::{ComponentDefinition, Definition, ResourceDefinition};
 use crate::record::RecordType;
 use crate::wording::choices;
@@ -64,15 +65,17 @@ impl Registry {
     /// Adds a declaration, and those that it refers to. Adding the same one again does nothing.
     pub fn add(&mut self, registration: &Registration) {
         match *registration {
-            Registration::Computation(new) => {
-                let old = *self.computations.entry(new.id).or_insert(new);
-                self.expect_same("computation id", new.id, old.location, new.location);
-                for (_, record) in new.input_streams().chain(new.output_streams()) {
+            Registration::Computation(declared) => {
+                for (_, record) in declared.input_streams().chain(declared.output_streams()) {
                     self.add(&Registration::Message(record));
                 }
-                for (_, resource) in new.resources {
+                for (_, resource) in declared.resources {
                     self.add(&Registration::Resource(resource));
                 }
+                for new in tables::with_keyers(declared) {
+                    self.add_computation(new);
+                }
+                self.add_input_tables();
             }
             Registration::Message(new) => {
                 for stream in new.streams {
@@ -87,6 +90,34 @@ impl Registry {
                 let old = *self.resources.entry(new.class).or_insert(new);
                 self.expect_same("resource class", new.class, old.location, new.location);
             }
+        }
+    }
+
+    fn add_computation(&mut self, new: &'static Definition) {
+        let old = *self.computations.entry(new.id).or_insert(new);
+        self.expect_same("computation id", new.id, old.location, new.location);
+    }
+
+    /// Sees to it that each table in use has its rows kept, unless a table operator writes it.
+    fn add_input_tables(&mut self) {
+        self.computations.retain(|_, code| code.tables.role != TableRole::Input);
+        let mut inputs = BTreeMap::new();
+        for code in self.computations.values() {
+            let is_unwritten = |(stream, _): &(&str, _)| {
+                !self
+                    .computations
+                    .values()
+                    .any(|other| other.output_streams().any(|(id, _)| id == *stream))
+            };
+            let is_handler =
+                !code.tables.role.writes_changes() && code.tables.role != TableRole::Keyer;
+            let edited = code.output_streams().filter(|_| is_handler);
+            let edited = edited.map(|(stream, record)| (table_of_edits(stream), record));
+            let used = code.input_streams().filter(is_unwritten).chain(edited);
+            inputs.extend(used.filter(|(_, record)| record.is_table()));
+        }
+        for (table, record) in inputs {
+            self.add_computation(tables::input_table(table, record));
         }
     }
 
@@ -105,6 +136,12 @@ impl Registry {
 
     /// The type whose columns a stream has: the one that claims it, or else one that uses it.
     pub fn record_of(&self, stream: &str) -> Option<&'static RecordType> {
+        let input_table = self.computations.get(tables::input_id(table_of_edits(stream)).as_str());
+        if let Some(edits) =
+            input_table.and_then(|code| code.inputs.first()).filter(|input| input.reads(stream))
+        {
+            return Some(edits.record);
+        }
         let writers =
             self.computations.values().flat_map(|computation| computation.output_streams());
         let readers =

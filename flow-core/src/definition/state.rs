@@ -22,6 +22,8 @@ pub struct StateDefinition {
     pub format: StateFormat,
     /// For joined state, the message's columns to look up by; empty for the computation's key.
     pub key: &'static [&'static str],
+    /// Whether it is joined state with one row for all keys.
+    pub has_global_key: bool,
     /// Makes its slots for one batch.
     pub slots: fn(usize) -> Box<dyn AnySlots>,
 }

@@ -82,7 +82,11 @@ impl<'a> Context<'a> {
 
     /// The stream that the current message, timer or visit came from.
     pub fn stream(&self) -> Result<&'a str> {
-        Ok(&self.scope.bindings.contract.streams[self.input()?.1.stream as usize].id)
+        let contract = &self.scope.bindings.contract;
+        Ok(crate::definition::unkeyed(
+            &contract.streams[self.input()?.1.stream as usize].id,
+            &contract.id,
+        ))
     }
 
     /// The id of the current message, timer or visit. It is the same on every replay.

@@ -5,6 +5,7 @@ use std::ops::{Deref, DerefMut};
 use super::{Bindings, Cause, Counter, Stream, Timer};
 use crate::record::Record;
 use crate::seam::{Effects, Emitted, IdSuffix, LateRow, Lineage, NewTimer, Settled};
+use crate::table::Edit;
 use crate::time::Timestamp;
 use crate::{Error, Result};
 
@@ -55,6 +56,24 @@ impl<'a> Output<'a> {
         self.emit_record(stream.0, message)
     }
 
+    /// Deletes the row of a table that has the primary key of `row`. [`emit`](Self::emit) is an upsert.
+    pub fn delete<M: Record>(&mut self, table: Stream<M>, row: &M::At<'_>) {
+        const {
+            assert!(
+                M::TYPE.is_table(),
+                "only a table has deletes; give the message a `primary_key`"
+            )
+        };
+        let mut delete = Vec::new();
+        Edit::write_blank_delete(M::TYPE.width(), &mut delete);
+        let (stream, binding) = &self.bindings.outputs[table.0];
+        if let Err(error) =
+            self.emit_row(*stream, |bytes| binding.encode(row, Some(&delete), bytes))
+        {
+            self.error.get_or_insert(error.context(format!("deleting a `{}`", M::TYPE.name)));
+        }
+    }
+
     /// `output` is an index among the declared outputs.
     #[inline]
     pub(crate) fn emit_record(&mut self, output: usize, message: &impl Record) -> Emit<'_> {
@@ -85,6 +104,11 @@ impl<'a> Output<'a> {
         let payload = start..self.effects.bytes.len();
         self.effects.messages.push(Emitted::new(stream, payload, self.lineage));
         Ok(())
+    }
+
+    /// The memory that the batch's effects take so far.
+    pub(crate) fn size(&self) -> usize {
+        self.effects.size()
     }
 
     /// The number that the next message will have.

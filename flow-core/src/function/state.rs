@@ -35,7 +35,9 @@ fn with_slot<'cx, T: 'static, R>(
         let slots: &dyn Any = &*scope.slots[state];
         let slots = slots.downcast_ref().ok_or("it belongs to another computation")?;
         let index = if table.key_override.is_some() { position } else { input.key } as usize;
-        open(slots, index, scope.stored(state, index))
+        let stored = scope.stored(state, index);
+        // All inputs that have the one row share a slot, and so do all that have none.
+        open(slots, if table.is_shared() { stored.bytes.is_none().into() } else { index }, stored)
     });
     opened.at(|| format!("state `{}`", table.name))
 }

@@ -2,9 +2,10 @@
 
 use super::in_order::Saving;
 use super::route::Route;
+use super::shared::SharedRows;
 use super::{Decoded, bind, by_key, in_order};
 use crate::calls::Handlers;
-use crate::definition::Definition;
+use crate::definition::{Definition, TableRole};
 use crate::error::Place;
 use crate::function::{Bindings, Scope};
 use crate::operators::{BoundOperator, TimeOperator};
@@ -20,6 +21,7 @@ pub struct Job {
     routes: Vec<Option<Route>>,
     handlers: Handlers,
     operator: Option<Box<dyn BoundOperator>>,
+    shared: SharedRows,
 }
 
 impl Job {
@@ -42,7 +44,7 @@ impl Job {
         let by_stream = routes.iter().map(|route| route.and_then(Route::row_handler)).collect();
         let handlers = Handlers::new(instance, by_stream, definition.awaits, wiring.sleep)?;
         let bindings = bind::bindings(definition, contract)?;
-        Ok(Self { definition, bindings, routes, handlers, operator })
+        Ok(Self { definition, bindings, routes, handlers, operator, shared: SharedRows::default() })
     }
 
     /// The contract that the job was bound to.
@@ -57,8 +59,10 @@ impl Job {
 
     /// Runs the handlers over a batch. If any call fails, nothing of the batch takes effect.
     pub async fn process(&self, batch: &Batch<'_>) -> Result<Effects, Failure> {
-        let slots = self.empty_slots(batch);
+        let mut slots = self.empty_slots(batch);
+        self.shared.lend(&self.bindings, batch, &mut slots);
         let outcome = self.run(batch, &slots).await;
+        self.shared.take_back(&self.bindings, batch, &mut slots);
 
         // What is left in the slots has the user's destructors.
         let dropped = catch_panic(|| {
@@ -85,7 +89,10 @@ impl Job {
 
     /// Whether the same inputs always leave the same state, whatever the handlers do.
     pub fn is_state_deterministic(&self) -> bool {
-        let Definition { time_operator, states, timers, .. } = self.definition;
+        let Definition { time_operator, states, timers, tables, .. } = self.definition;
+        if matches!(tables.role, TableRole::Join | TableRole::Group) {
+            return true;
+        }
         // The first of each is the operator's.
         time_operator.is_some_and(TimeOperator::keeps_only_inputs)
             && states.len() == 1
@@ -159,8 +166,12 @@ impl Job {
     fn empty_slots(&self, batch: &Batch<'_>) -> Vec<Box<dyn AnySlots>> {
         let states = self.definition.states.iter().enumerate();
         let slots = states.map(|(state, declared)| {
-            let is_per_input = self.bindings.table(state).key_override.is_some();
-            (declared.slots)(if is_per_input { batch.inputs.len() } else { batch.keys.len() })
+            let table = self.bindings.table(state);
+            (declared.slots)(match table.key_override {
+                None => batch.keys.len(),
+                Some(_) if table.is_shared() => 2,
+                Some(_) => batch.inputs.len(),
+            })
         });
         slots.collect()
     }

@@ -100,6 +100,8 @@ impl Run<'_> {
             match route.handler {
                 Handler::Each(handler) => {
                     let cx = Context::new(scope, Some(index));
+                    let is_saved = self.last_inputs.get(input.key as usize) == Some(&index);
+                    let ends_key = is_saved || index as usize + 1 == scope.batch.inputs.len();
                     Output::run(scope.bindings, &mut self.effects, Lineage::One(index), |out| {
                         let Some(interceptor) = &scope.bindings.interceptor else {
                             return handler(instance, out, &cx);
@@ -108,9 +110,9 @@ impl Run<'_> {
                             handler(instance, out, &cx)?;
                             interceptor.after(out, &cx)?;
                         }
-                        Ok(())
+                        if ends_key { interceptor.end_key(out, &cx) } else { Ok(()) }
                     })?;
-                    if self.last_inputs.get(input.key as usize) == Some(&index) {
+                    if is_saved {
                         self.save_and_unload(input.key as usize)?;
                     }
                 }

@@ -6,6 +6,7 @@ mod by_key;
 mod decoded;
 mod in_order;
 mod route;
+mod shared;
 
 pub use bound::Job;
 pub use decoded::Decoded;

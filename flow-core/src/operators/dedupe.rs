@@ -87,11 +87,6 @@ impl TimeOperator for Dedupe {
         Some(Expiry { lifetime: memory(self.bound) + 1, last_use })
     }
 
-    /// The times of sightings mean the same under any bound.
-    fn check_state(&self, _: &Site<'_>, _: &[u8]) -> Result {
-        Ok(())
-    }
-
     fn bind(&self, site: &Site<'_>) -> Result<Box<dyn Interceptor>> {
         Ok(Box::new(Deduplicator {
             bound: self.bound,

@@ -19,6 +19,7 @@ pub mod released;
 mod reserved;
 mod retry;
 mod shape;
+mod tables;
 mod time_operator;
 mod ttl;
 mod waiting;
@@ -37,6 +38,10 @@ pub use reserved::{
     is_reserved_timer, names, possible_deferring_timers, visits_at_the_end_of_time, waits_for_rows,
 };
 pub use retry::Retries;
+pub use tables::{
+    Aggregate, ComputedKey, GroupResult, GroupType, Grouping, InputTable, KeyPart, Keyer, Lookup,
+    Mapping, ResultFunction, ResultRow, Sign, TableJoin, key_type, key_value,
+};
 pub use time_operator::{Expiry, Site, TimeOperator};
 pub use ttl::{Expiries, Ttl};
 pub use waiting::{WaitingRows, describe_inputs, with_own_description};

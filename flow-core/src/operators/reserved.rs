@@ -19,6 +19,14 @@ pub mod names {
     pub const JOIN_END: &str = "flow-join-end";
     /// The state of `ttl`, and its timer or visitor.
     pub const TTL: &str = "flow-ttl";
+    /// The state of a join of tables.
+    pub const TABLE_JOIN: &str = "flow-joined-rows";
+    /// The timer by which that goes on with the results of a row that many refer to.
+    pub const REJOIN: &str = "flow-rejoin";
+    /// The state of `lookup`.
+    pub const LOOKUP: &str = "flow-lookup";
+    /// A group's first state. Each field has another, with this name, `-` and its own.
+    pub const GROUP: &str = "flow-group";
 }
 
 use names::{DEDUPE, JOIN, JOIN_END, ORDER, SEALED, TTL, WINDOW};
@@ -43,12 +51,15 @@ pub fn is_part_of_operator(a: &str, b: &str) -> bool {
 ///
 /// Such a timer stands for all that its key has waiting, so it is never set aside when it fails.
 pub fn is_operator_timer(stream: &LocalStream) -> bool {
-    stream.role == Role::Timer && [WINDOW, DEDUPE, ORDER, JOIN, TTL].contains(&stream.id.as_str())
+    stream.role == Role::Timer
+        && [WINDOW, DEDUPE, ORDER, JOIN, TTL, names::REJOIN].contains(&stream.id.as_str())
 }
 
 /// Whether a timer of this name is a time operator's, or stands for retries.
 pub fn is_reserved_timer(name: &str) -> bool {
-    waits_for_rows(name) || name == TTL || name.starts_with(&retry::timer_of(""))
+    waits_for_rows(name)
+        || [TTL, names::REJOIN].contains(&name)
+        || name.starts_with(&retry::timer_of(""))
 }
 
 /// Whether the timer is an operator's that waits only for rows. That of `ttl` must keep its order

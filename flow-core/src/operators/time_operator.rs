@@ -9,7 +9,7 @@ use crate::Result;
 use crate::function::{Context, EachFn, Interceptor, State, StateMut};
 use crate::seam::Contract;
 
-/// A window, a join, `dedupe`, `in_order` or `ttl`.
+/// A window, a join, `dedupe`, `in_order`, `ttl`, or an operator of tables.
 ///
 /// Its states, its timer or visitor, and the outputs for late rows are the first of their kinds
 /// that the computation declares.
@@ -18,7 +18,9 @@ pub trait TimeOperator: Sync {
     fn describe(&self) -> String;
 
     /// What its attribute says of late rows; `None` if no row can be late for it.
-    fn late(&self) -> Option<&'static [Late]>;
+    fn late(&self) -> Option<&'static [Late]> {
+        None
+    }
 
     /// Whether the computation's other timers and visitors may set its timer, as inputs do.
     fn follows_every_call(&self) -> bool {
@@ -51,7 +53,9 @@ pub trait TimeOperator: Sync {
     }
 
     /// Checks that a stored value of its first state still means the same. An error gives the fix.
-    fn check_state(&self, site: &Site<'_>, stored: &[u8]) -> Result;
+    fn check_state(&self, _site: &Site<'_>, _stored: &[u8]) -> Result {
+        Ok(())
+    }
 
     /// Resolves what it needs for one job.
     fn bind(&self, site: &Site<'_>) -> Result<Box<dyn Interceptor>>;

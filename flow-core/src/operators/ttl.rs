@@ -9,7 +9,7 @@ use super::alarm::Alarm;
 use super::inputs::{Inputs, watermark};
 use super::micros::{self, Micros};
 use super::time_operator::state;
-use super::{Late, Site, TimeOperator, names, shape};
+use super::{Site, TimeOperator, names, shape};
 use crate::Result;
 use crate::function::{Context, Interceptor, Output};
 use crate::seam::Instance;
@@ -117,10 +117,6 @@ impl TimeOperator for Ttl {
 
     fn follows_every_call(&self) -> bool {
         true
-    }
-
-    fn late(&self) -> Option<&'static [Late]> {
-        None
     }
 
     fn visit_period(&self) -> Option<Duration> {

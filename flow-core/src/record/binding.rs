@@ -1,9 +1,10 @@
 //! Fields to columns, by name, resolved once per schema.
 
-use super::{Encoder, Field, Fields, Record, RecordType};
+use super::{Encoder, Fields, Record, RecordType};
 use crate::error::Place;
 use crate::row::{Cell, Cells, MAX_ROW_BYTES, begin_row, write_cell};
 use crate::schema::{Column, Schema};
+use crate::table::Table;
 use crate::wording::nearest;
 use crate::{Result, bail};
 
@@ -47,6 +48,17 @@ impl Binding {
         Ok(Self { schema: schema.clone(), field_of_column, columns })
     }
 
+    /// The same for code that is given a stream's messages one by one, and so must see a table's deletes.
+    pub fn of_messages(record: &RecordType, schema: &Schema) -> Result<Self> {
+        if Table::width_of_changes(schema).is_some()
+            && record.fields.is_some()
+            && !record.is_change()
+        {
+            bail!("the stream has a table's changes; read them as `Change<{}>`", record.name);
+        }
+        Self::reader(record, schema)
+    }
+
     /// Binds for writing too: no field may be lost, and no required column left null.
     pub fn writer(record: &RecordType, schema: &Schema) -> Result<Self> {
         let binding = Self::reader(record, schema)?;
@@ -73,7 +85,7 @@ impl Binding {
         const INLINE: usize = 8;
         let mut inline = [Cell::Null; INLINE];
         let mut spilled = Vec::new();
-        let width = R::TYPE.fields.map_or(self.columns.len(), <[Field]>::len);
+        let width = if R::TYPE.fields.is_some() { R::TYPE.width() } else { self.columns.len() };
         let mut wide;
         let cells: &mut [Cell<'a>] = if width <= INLINE {
             &mut inline[..width]

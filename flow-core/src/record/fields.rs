@@ -22,6 +22,11 @@ impl<'a> Fields<'a, '_> {
         decode(self.cells[field], &column.ty).at(|| format!("column `{}`", column.name))
     }
 
+    /// Those of a record that is a part of this one.
+    pub(crate) fn part(&self, fields: std::ops::Range<usize>) -> Self {
+        Self { cells: &self.cells[fields.clone()], columns: &self.columns[fields] }
+    }
+
     /// Whether a field has no value.
     #[inline]
     pub fn is_null(&self, field: usize) -> bool {

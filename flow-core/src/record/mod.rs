@@ -20,7 +20,7 @@ pub use encoder::Encoder;
 pub use fields::Fields;
 pub use flow_type::{Bytes, FlowType};
 pub use nested::{decode_struct, encode_struct, struct_type};
-pub use record_type::{EventTime, Field, RecordType, is_among};
+pub use record_type::{EventTime, Field, Form, RecordType, is_among};
 pub use scalars::{decode_variant, scalar_of};
 pub use times::widened;
 pub use untyped::Row;

@@ -1,9 +1,10 @@
 //! The constant description of a record.
 
 use crate::schema::{Column, Hints, Notation, Schema, Type};
+use crate::table::Table;
 
 /// What the compiler knows of a [`Record`](super::Record).
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub struct RecordType {
     /// The Rust name, for messages.
     pub name: &'static str,
@@ -21,6 +22,23 @@ pub struct RecordType {
     pub is_window_result: bool,
     /// The column of its `#[window(is_final)]`.
     pub final_column: Option<&'static str>,
+    /// Empty unless it is a table.
+    pub primary_key: &'static [&'static str],
+    /// What a message has besides those fields.
+    pub form: Form,
+}
+
+/// How a message holds a row.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Form {
+    /// It is the row.
+    Row,
+    /// It is a [`Change`](crate::table::Change) of the row.
+    Change,
+    /// It is an [`Edit`](crate::table::Edit) of the row.
+    Edit,
+    /// It is what the row's own stream carries, with these columns of a key after that.
+    Keyed(&'static [Column]),
 }
 
 /// One field of a [`RecordType`].
@@ -45,7 +63,7 @@ pub struct Field {
 }
 
 /// A field marked `#[event_time]`.
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub struct EventTime {
     /// The column's name.
     pub column: &'static str,
@@ -68,6 +86,7 @@ impl Field {
             hints: Hints {
                 from: self.from.map(str::to_owned),
                 is_file: self.is_file,
+                key_place: None,
                 notation: (self.notation)(),
                 zone: self.zone.and_then(|name| name.parse().ok()),
             },
@@ -77,15 +96,90 @@ impl Field {
 }
 
 impl RecordType {
+    /// A type with no name, no streams and no fields.
+    pub const PLAIN: Self = Self {
+        name: "",
+        location: "",
+        streams: &[],
+        was: None,
+        fields: None,
+        event_time: None,
+        is_window_result: false,
+        final_column: None,
+        primary_key: &[],
+        form: Form::Row,
+    };
+
+    /// How many fields a message has.
+    pub const fn width(&self) -> usize {
+        match (self.fields, self.form) {
+            (Some(fields), Form::Change) => 2 * fields.len() + 1,
+            (Some(fields), _) => fields.len(),
+            (None, _) => 0,
+        }
+    }
+
+    /// Whether it has a primary key.
+    pub const fn is_table(&self) -> bool {
+        !self.primary_key.is_empty()
+    }
+
+    /// Whether its primary key has these columns, in any order.
+    pub const fn has_primary_key(&self, columns: &[&str]) -> bool {
+        let mut rest = columns;
+        while let [first, later @ ..] = rest {
+            if !is_among(first, self.primary_key) {
+                return false;
+            }
+            rest = later;
+        }
+        columns.len() == self.primary_key.len()
+    }
+
+    /// Whether it is a `Change`.
+    pub const fn is_change(&self) -> bool {
+        matches!(self.form, Form::Change)
+    }
+
+    fn own_fields(&self) -> Option<Schema> {
+        Some(self.fields?.iter().map(Field::column).collect())
+    }
+
     /// The columns as the fields' own types have them.
     pub fn field_schema(&self) -> Option<Schema> {
-        Some(self.fields?.iter().map(Field::column).collect())
+        match self.form {
+            Form::Row => self.own_fields(),
+            Form::Change => Some(Table::changes_of(&self.own_fields()?)),
+            Form::Edit | Form::Keyed(_) => self.schema(),
+        }
     }
 
     /// The schema that the type infers for a stream.
     pub fn schema(&self) -> Option<Schema> {
-        let mut schema = self.field_schema()?;
+        let row = self.row_schema()?;
+        let mut schema = match Table::of_rows(&row) {
+            Some(table) if self.form == Form::Edit => table.edits(),
+            Some(_) => Table::changes_of(&row),
+            None => row,
+        };
+        if let Form::Keyed(key) = self.form {
+            schema.columns.extend_from_slice(key);
+        }
+        Some(schema)
+    }
+
+    /// `None` unless it has a primary key.
+    pub fn table(&self) -> Option<Table> {
+        Table::of_rows(&self.row_schema()?)
+    }
+
+    /// The columns that a row has in a stream.
+    pub fn row_schema(&self) -> Option<Schema> {
+        let mut schema = self.own_fields()?;
         for column in &mut schema.columns {
+            let mut places = (0..).zip(self.primary_key);
+            column.hints.key_place =
+                places.find(|(_, name)| **name == column.name).map(|(place, _)| place);
             // A cluster reads event time from seconds, milliseconds or text, never microseconds.
             let is_event_time =
                 self.event_time.as_ref().is_some_and(|time| time.column == column.name);
@@ -113,14 +207,27 @@ impl RecordType {
         self.event_time.is_some() || self.is_window_result || self.fields.is_none()
     }
 
-    /// Whether both have the column with one type, as far as the compiler can tell.
-    pub const fn agrees_on(&self, other: &RecordType, name: &str) -> bool {
-        match (self.field(name), other.field(name)) {
+    /// Whether its column and one of another's have one type, as far as the compiler can tell.
+    pub const fn agrees_on(&self, name: &str, other: &RecordType, other_name: &str) -> bool {
+        match (self.field(name), other.field(other_name)) {
             (Some(Field { kind: Some(a), .. }), Some(Field { kind: Some(b), .. })) => {
                 same_text(a, b)
             }
             _ => true,
         }
+    }
+
+    /// Whether it has these columns, and they can hold the primary key of `table`.
+    pub const fn refers_to(&self, mut columns: &[&str], table: &RecordType) -> bool {
+        let mut key = table.primary_key;
+        while let ([own, own_rest @ ..], [theirs, their_rest @ ..]) = (columns, key) {
+            if !self.has_column(own) || !self.agrees_on(own, table, theirs) {
+                return false;
+            }
+            columns = own_rest;
+            key = their_rest;
+        }
+        columns.is_empty() && key.is_empty()
     }
 
     const fn field(&self, name: &str) -> Option<&'static Field> {

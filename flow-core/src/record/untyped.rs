@@ -39,16 +39,7 @@ impl Row {
 impl Record for Row {
     type At<'a> = Row;
 
-    const TYPE: &'static RecordType = &RecordType {
-        name: "Row",
-        location: "",
-        streams: &[],
-        was: None,
-        fields: None,
-        event_time: None,
-        is_window_result: false,
-        final_column: None,
-    };
+    const TYPE: &'static RecordType = &RecordType { name: "Row", ..RecordType::PLAIN };
 
     fn from_fields(fields: &Fields<'_, '_>) -> Result<Row> {
         let columns = fields.columns.iter().enumerate();

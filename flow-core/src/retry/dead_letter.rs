@@ -33,13 +33,8 @@ macro_rules! record {
 
             const TYPE: &'static RecordType = &RecordType {
                 name: "DeadLetter",
-                location: "",
-                streams: &[],
-        was: None,
                 fields: Some(&[$(Field { name: stringify!($name), ty: <$ty>::column_type, kind: None, has_default: false, from: None, is_file: false, notation: || None, zone: None }),*]),
-                event_time: None,
-                is_window_result: false,
-                final_column: None,
+                ..RecordType::PLAIN
             };
 
             fn from_fields(fields: &Fields<'_, '_>) -> Result<Self> {

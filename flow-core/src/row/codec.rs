@@ -52,6 +52,22 @@ impl<'a> Cells<'a> {
         self.left
     }
 
+    /// The values that are still to be read, as they are encoded.
+    #[inline]
+    pub fn rest(&self) -> &'a [u8] {
+        self.rest
+    }
+
+    /// Passes over so many values, and gives them as they are encoded.
+    #[inline]
+    pub fn skip_cells(&mut self, count: usize) -> Result<&'a [u8]> {
+        let start = self.rest;
+        for _ in 0..count {
+            self.next().ok_or_else(torn)??;
+        }
+        Ok(&start[..start.len() - self.rest.len()])
+    }
+
     /// The row's values by position, with nulls up to `width`.
     pub fn collect(row: &'a [u8], width: usize) -> Result<Vec<Cell<'a>>> {
         let mut cells = Self::new(row)?.map(|cell| Ok(cell?.1)).collect::<Result<Vec<_>>>()?;

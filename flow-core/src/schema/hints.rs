@@ -21,6 +21,8 @@ pub struct Hints {
     pub zone: Option<Zone>,
     /// Whether the path of its file fills it.
     pub is_file: bool,
+    /// Its place in the primary key, if the rows are those of a table.
+    pub key_place: Option<u8>,
 }
 
 /// The notations that a single word names.
@@ -39,7 +41,8 @@ const KEY: &str = "hints";
 impl Hints {
     /// Those of a value whose field declares nothing.
     pub fn none() -> &'static Self {
-        static NONE: Hints = Hints { from: None, notation: None, zone: None, is_file: false };
+        static NONE: Hints =
+            Hints { from: None, notation: None, zone: None, is_file: false, key_place: None };
         &NONE
     }
 
@@ -56,7 +59,9 @@ impl Hints {
         };
         let zone = text("zone").map(str::parse).transpose()?;
         let is_file = column.get(KEY).is_some_and(|hints| hints.get("file").is_some());
-        Ok(Self { from: text("from").map(str::to_owned), notation, zone, is_file })
+        let key_place = column.get(KEY).and_then(|hints| hints.get("primary_key"));
+        let key_place = key_place.map(Yson::parse).transpose()?;
+        Ok(Self { from: text("from").map(str::to_owned), notation, zone, is_file, key_place })
     }
 
     /// Adds them to the map of a column or a member.
@@ -76,6 +81,9 @@ impl Hints {
         }
         if self.is_file {
             map.insert("file", true);
+        }
+        if let Some(place) = self.key_place {
+            map.insert("primary_key", u64::from(place));
         }
         if map.iter().len() > 0 {
             column.insert(KEY, map);

@@ -4,11 +4,10 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::slots::{AnySlots, Slots};
-use crate::Result;
 use crate::collections::{Collection, PageReader, PageWriter};
 use crate::record::{Binding, Record, RecordType};
 use crate::row::{Cell, Cells};
-use crate::yson;
+use crate::{Result, yson};
 
 /// A cluster takes an empty value for none, so these stand for one. The first is a protobuf field
 /// that no message has.

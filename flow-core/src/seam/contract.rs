@@ -1,6 +1,7 @@
 //! What the spec lets one computation read and write, with every name resolved to an index.
 
 use super::{Batch, Failure};
+use crate::row::Cells;
 use crate::schema::{Projection, ReadableRow, Schema};
 use crate::spec::{Assigner, ComputationSpec, Family, Role, StateKind, TimeKind};
 use crate::wording::shorten;
@@ -54,6 +55,16 @@ pub struct StateTable {
     pub kind: StateKind,
     /// For joined state that is not looked up by the computation's own key.
     pub key_override: Option<Schema>,
+}
+
+impl StateTable {
+    /// Whether it is joined state with one row for all keys.
+    #[inline]
+    pub fn is_shared(&self) -> bool {
+        let is_constant =
+            |key: &Schema| key.columns.iter().all(|column| column.expression.is_some());
+        self.key_override.as_ref().is_some_and(is_constant)
+    }
 }
 
 impl Contract {
@@ -139,8 +150,10 @@ impl Contract {
                 Role::Source => {}
                 _ => place += &format!(", stream `{}`", stream.id),
             }
-            if !self.key.columns.is_empty() {
-                place += &format!(", key {}", self.show_key(batch.keys[input.key as usize]));
+            let key = batch.keys[input.key as usize];
+            if !self.key.columns.is_empty() && Cells::new(key).is_ok_and(|key| key.remaining() > 0)
+            {
+                place += &format!(", key {}", self.show_key(key));
             }
         }
         Failure { input, error: error.context(place) }

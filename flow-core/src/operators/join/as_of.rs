@@ -11,6 +11,7 @@ use crate::operators::micros::{self, END_OF_TIME, Micros};
 use crate::operators::waiting::{Row, Timeline, Waiting};
 use crate::operators::{Late, Site, TimeOperator};
 use crate::seam::{Instance, Role};
+use crate::table::Table;
 use crate::time::MAX_EVENT_TIME;
 
 /// Only the last pass matters.
@@ -69,13 +70,19 @@ impl TimeOperator for AsOfJoin {
     }
 
     fn bind(&self, site: &Site<'_>) -> Result<Box<dyn Interceptor>> {
-        Ok(Box::new(Joiner { join: *self, waiting: self.waiting(site)? }))
+        Ok(Box::new(Joiner {
+            join: *self,
+            waiting: self.waiting(site)?,
+            table: site.inputs[RIGHT].record.table(),
+        }))
     }
 }
 
 struct Joiner {
     join: AsOfJoin,
     waiting: Waiting,
+    /// Present if the right rows are the changes of a table.
+    table: Option<Table>,
 }
 
 impl Interceptor for Joiner {
@@ -150,7 +157,12 @@ impl Joiner {
             let (time, value) = entry?;
             let left = self.waiting.row(value)?;
             let right = rows.last(RIGHT, join.oldest_for(time)..time + 1)?;
-            let right = right.map(|(_, value)| self.waiting.row(value)).transpose()?;
+            let mut right = right.map(|(_, value)| self.waiting.row(value)).transpose()?;
+            if let Some((table, row)) = self.table.as_ref().zip(right)
+                && table.is_delete(row.payload)?
+            {
+                right = None;
+            }
             if right.is_some() || join.keeps_unmatched {
                 let pair = Pair::new(LEFT, left, right);
                 let handle = |out: &mut Output<'_>| (join.function)(instance, pair, out, cx);

@@ -24,6 +24,17 @@ impl<'a> Pair<'a> {
         Self(if side == LEFT { [Some(own), other] } else { [other, Some(own)] })
     }
 
+    /// Each is its stream's index in the contract, and its payload.
+    #[inline]
+    pub(in crate::operators) fn of_rows(
+        first: (u32, &'a [u8]),
+        second: Option<(u32, &'a [u8])>,
+    ) -> Self {
+        Self(
+            [Some(first), second].map(|row| row.map(|(stream, payload)| Row::new(stream, payload))),
+        )
+    }
+
     /// The row of a side that may have none.
     pub fn optional<M: Record>(self, side: usize, cx: &Context<'_>) -> Result<Option<M::At<'a>>> {
         let Some(row) = self.0[side] else { return Ok(None) };

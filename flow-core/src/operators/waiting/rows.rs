@@ -80,6 +80,11 @@ const NUMBER_ID: u8 = 0;
 const TEXT_ID: u8 = 1;
 
 impl<'a> Row<'a> {
+    #[inline]
+    pub fn new(stream: u32, payload: &'a [u8]) -> Self {
+        Self { stream, payload, header: &[] }
+    }
+
     pub fn of(input: &Input<'a>) -> Self {
         Self { stream: input.stream, payload: input.payload, header: &[] }
     }

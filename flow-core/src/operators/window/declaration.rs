@@ -1,5 +1,6 @@
 //! What `window = ...` declares.
 
+use super::reviser::Reviser;
 use super::sliding::Sliding;
 use super::windower::{Assigner, Windower};
 use super::{Accumulate, Layout};
@@ -20,6 +21,8 @@ pub struct Windowing<A> {
     pub clock: TimeKind,
     /// How often a window that has changed gives a result before it closes.
     pub early: Option<Micros>,
+    /// For how long after its end a window takes late rows, and gives its result again.
+    pub revise: Option<Micros>,
     /// Present where the layout needs it.
     pub merge: Option<fn(&mut A, &A)>,
     /// See [`TimeOperator::late`].
@@ -38,7 +41,11 @@ impl<A> Windowing<A> {
 
 impl<A: Accumulate> TimeOperator for Windowing<A> {
     fn describe(&self) -> String {
-        self.layout.show(if self.clock == TimeKind::EventTime { "" } else { ", current_time" })
+        self.layout.show(match self.clock {
+            TimeKind::EventTime if self.revise.is_some() => ", revise",
+            TimeKind::EventTime => "",
+            _ => ", current_time",
+        })
     }
 
     fn late(&self) -> Option<&'static [Late]> {
@@ -69,13 +76,17 @@ impl<A: Accumulate> TimeOperator for Windowing<A> {
             }
             Layout::Session { gap } => Assigner::Session { gap, merge: merge()? },
         };
-        Ok(Box::new(Windower {
+        let windower = Windower {
             assigner,
             shape: self.describe(),
             follows_clock: self.clock != TimeKind::EventTime,
             early: self.early,
             inputs: Inputs::new(site, self.late),
             on_timer: site.on_timer,
-        }))
+        };
+        Ok(match self.revise {
+            Some(kept_for) => Box::new(Reviser { windower, kept_for }),
+            None => Box::new(windower),
+        })
     }
 }

@@ -3,6 +3,7 @@
 mod accumulator;
 mod declaration;
 mod layout;
+mod reviser;
 mod sliding;
 mod state;
 mod traits;

@@ -84,6 +84,20 @@ impl<A: Accumulate> Sliding<A> {
         (end - self.size <= slice.start).then_some(end)
     }
 
+    /// The end of the last window that has the slice.
+    pub fn last_end(&self, slice: &Range<Micros>) -> Micros {
+        span_at(slice.start, self.every, self.offset).start + self.size
+    }
+
+    /// The window that ends at `end`, from slices that all stay open.
+    pub fn gather(&self, windows: &OpenWindows<'_, A>, end: Micros) -> Result<Closing<A>> {
+        let mut gathered = A::default();
+        for entry in windows.range(end - self.size + 1..=end) {
+            (self.merge)(&mut gathered, &entry?.1.value);
+        }
+        Closing::new(end - self.size..end, Gathered::Final(gathered), end - 1)
+    }
+
     #[inline]
     fn end_after(&self, time: Micros) -> Micros {
         span_at(time, self.every, self.offset + self.size).end

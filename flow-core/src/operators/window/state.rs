@@ -56,6 +56,8 @@ pub(super) enum Gathered<A> {
     Final(A),
     /// It stays in the open slice with this end.
     SoFar(Micros),
+    /// The same for a window that has closed, and may be revised.
+    Kept(Micros),
 }
 
 /// The fields' names would take more time and room than most accumulators.
@@ -88,7 +90,7 @@ impl<A> Closing<A> {
         let window = Window {
             start: jiff::Timestamp::from_microsecond(span.start)?,
             end: jiff::Timestamp::from_microsecond(span.end)?,
-            is_final: matches!(gathered, Gathered::Final(_)),
+            is_final: !matches!(gathered, Gathered::SoFar(_)),
         };
         Ok(Self { window, gathered, time })
     }
@@ -117,7 +119,9 @@ impl<A: Accumulate> OpenWindows<'_, A> {
         let closing = self.tree.header.closing.as_ref().ok_or(NONE)?;
         let window = closing.window;
         let gathered = match closing.gathered {
-            Gathered::SoFar(end) => self.get_mut(&end)?.map(|slice| &mut slice.value),
+            Gathered::SoFar(end) | Gathered::Kept(end) => {
+                self.get_mut(&end)?.map(|slice| &mut slice.value)
+            }
             Gathered::Final(_) => match self.tree.header.closing.as_deref_mut() {
                 Some(Closing { gathered: Gathered::Final(value), .. }) => Some(value),
                 _ => None,

@@ -64,7 +64,7 @@ impl<A: Accumulate> Interceptor for Windower<A> {
 
 impl<A: Accumulate> Windower<A> {
     #[inline]
-    fn open<'cx>(&self, cx: &Context<'cx>) -> Result<OpenWindows<'cx, A>> {
+    pub fn open<'cx>(&self, cx: &Context<'cx>) -> Result<OpenWindows<'cx, A>> {
         let windows = OpenWindows::open(0, cx)?;
         if !windows.tree.header.shape.is_empty() {
             shape::check(&windows.tree.header.shape, &self.shape)?;
@@ -171,7 +171,7 @@ impl<A: Accumulate> Windower<A> {
     }
 
     #[cold]
-    fn describe_closing(&self, time: Micros, cx: &Context<'_>) -> Result<Delivered> {
+    pub fn describe_closing(&self, time: Micros, cx: &Context<'_>) -> Result<Delivered> {
         let mut windows = self.open(cx)?;
         let (window, gathered) = windows.closing()?;
         let value: Yson = yson::from_slice(&yson::to_binary(gathered)?)?;
