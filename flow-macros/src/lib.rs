@@ -28,6 +28,7 @@ fn beside(
 /// | On the struct | |
 /// |---|---|
 /// | `streams = ["a", "b"]` | The streams that carry it |
+/// | `primary_key = ["id"]` | Makes it a table, whose streams carry its changes |
 /// | `crate = path` | Where `flow_runtime` is, if the dependency is renamed |
 /// | `#[column(rename_all = "camelCase")]` | How field names become column names |
 ///
@@ -80,7 +81,7 @@ pub fn merge(item: TokenStream) -> TokenStream {
 /// |---|---|
 /// | `id = "name"` | Its id in the spec |
 /// | `was = "old"` | Its id before a rename. A data folder's state, timers and positions are carried over |
-/// | `key = ["column"]` | The columns to group by; may be left to the config. `[]` is one global key |
+/// | `key = ["column"]` | The columns to group by; may be left to the config. `[]` is one global key, and `"name" = function` a column that is computed from the message |
 /// | `inputs = [A, B("stream")]` | A struct's input types, if it has several or names their streams |
 /// | `source`, `swift` | It reads a source; it is stateless and deterministic |
 /// | `batch`, `per_key` | It takes a whole batch, or one key's part of it |
@@ -90,8 +91,12 @@ pub fn merge(item: TokenStream) -> TokenStream {
 /// | `rate = "20/s"` | How often an async call may start; also `"100/m"`, `"5/10s"`. Waiting is outside the `timeout` |
 /// | `retry = policy` | Failed calls are retried durably. The expression sees the fields by name |
 /// | `dead_letters = "stream"`, `max_parked = 1000` | Where messages go that are given up on; how many may wait per key |
-/// | `window = tumbling("1m")`, `sliding("5m", every = "1m")`, `daily("Europe/Berlin")`, `weekly(..)`, `monthly(..)`, `session("30m")` | Rows are gathered in a `#[window]`. Inside go `offset = "15m"`, `early = "10s"` and `current_time` |
+/// | `window = tumbling("1m")`, `sliding("5m", every = "1m")`, `daily("Europe/Berlin")`, `weekly(..)`, `monthly(..)`, `session("30m")` | Rows are gathered in a `#[window]`. Inside go `offset = "15m"`, `early = "10s"`, `revise = "1d"` and `current_time` |
 /// | `join = interval("0s", "15m")`, `as_of`, `as_of(within = "1d")` | A function's first two arguments are a pair. One that is an `Option` may be missing |
+/// | `join = lookup(on = ["column"])`, `as_of(on = ["column"])` | The same for a message and the row that a table has for it: now, or at its event time |
+/// | `map`, `join = tables(on = ["column"])` | A function from a table's row, or from two tables' rows, to a row of another table |
+/// | `group` | A function that adds a table's row to its `#[group]` argument, the result of its key |
+/// | `output = "stream"`, `same_as = "0123abcd"` | For those three: the result's stream; the fingerprint of an earlier version of the function that gave the same results |
 /// | `dedupe = "1h"` | A key's repeats within that time are dropped |
 /// | `in_order` | A key's messages and timers come in the order of event time |
 /// | `late = "stream"`, `late = drop`, or a list with one per input type | Where rows go that are too late for any of these four. Without it they are dead letters |
@@ -107,7 +112,7 @@ pub fn merge(item: TokenStream) -> TokenStream {
 /// | `#[state("name", was = "old")]`, also on external state, after a rename | `State<T>` | the same |
 /// | `#[external_state("/name")]`, perhaps with `protobuf` | `State<T>` | the same |
 /// | `#[window]`; on an argument perhaps with the result's `"stream"` | `Accumulator<T>` | `&mut T` |
-/// | `#[joined_state("/name")]`, perhaps with `key = [...]`, `protobuf` | `Joined<T>` | `Option<&T>` |
+/// | `#[joined_state("/name")]`, perhaps with `key = [...]`, which is `[]` for one row for all keys, and `protobuf` | `Joined<T>` | `Option<&T>` |
 /// | none, or `#[output("stream", from = [Input, "timer"])]` | `Stream<M>` | the same |
 /// | `#[timer("name", current_time, rearms, from = [...])]`; or `event_time`, `system_time` | `Timer`, `Deadline` | |
 /// | `#[visitor("name")]` | `Visitor` | |

@@ -82,6 +82,11 @@ impl Options {
         Some(self.keyed.remove(index))
     }
 
+    /// The value of a key, which stays.
+    pub fn peek(&self, name: &str) -> Option<&TokenStream> {
+        self.keyed.iter().find(|(key, _)| key == name)?.1.as_ref()
+    }
+
     pub fn flag(&mut self, name: &str) -> Result<Option<Ident>> {
         match self.take(name) {
             Some((key, Some(value))) => {

@@ -4,6 +4,7 @@ use proc_macro2::{Span, TokenStream};
 use syn::parse::{Parse, ParseStream};
 use syn::{Error, Expr, Ident, LitInt, LitStr, Result, Token, Type};
 
+use super::table_function::TableOperator;
 use super::time_options::{Late, Operator};
 use crate::options::{Options, check_distinct, check_id};
 
@@ -11,6 +12,8 @@ pub struct Settings {
     pub id: LitStr,
     pub was: Option<LitStr>,
     pub key: Vec<LitStr>,
+    /// Those of them that are functions of the message.
+    pub computed: Vec<(LitStr, Expr)>,
     /// `key = []`.
     pub has_global_key: bool,
     pub inputs: Vec<Input>,
@@ -26,6 +29,7 @@ pub struct Settings {
     pub dead_letters: Option<LitStr>,
     pub max_parked: Option<LitInt>,
     pub operator: Option<Operator>,
+    pub table_operator: Option<TableOperator>,
     pub late: Late,
     pub runtime: TokenStream,
 }
@@ -53,9 +57,23 @@ impl Parse for Input {
     }
 }
 
+/// `"column"`, or `"name" = function`.
+struct KeyPart {
+    name: LitStr,
+    function: Option<Expr>,
+}
+
+impl Parse for KeyPart {
+    fn parse(input: ParseStream<'_>) -> Result<Self> {
+        let name = input.parse()?;
+        let function = input.parse::<Option<Token![=]>>()?.map(|_| input.parse()).transpose()?;
+        Ok(Self { name, function })
+    }
+}
+
 impl Settings {
     pub fn parse(tokens: TokenStream) -> Result<Self> {
-        const KNOWN: [&str; 22] = [
+        const KNOWN: [&str; 26] = [
             "id",
             "was",
             "key",
@@ -76,6 +94,10 @@ impl Settings {
             "join",
             "dedupe",
             "in_order",
+            "map",
+            "group",
+            "output",
+            "same_as",
             "late",
             "crate",
         ];
@@ -83,7 +105,10 @@ impl Settings {
         let id = options.value::<LitStr>("id", "\"name\"")?;
         let was = options.value::<LitStr>("was", "\"old_name\"")?;
         let has_global_key = options.empty_list("key");
-        let key = options.list("key", "[\"column\"]")?;
+        let parts = options.list::<KeyPart>("key", "[\"column\", \"name\" = function]")?;
+        let key = Vec::from_iter(parts.iter().map(|part| part.name.clone()));
+        let computed =
+            parts.into_iter().filter_map(|part| Some((part.name, part.function?))).collect();
         let inputs = options.list("inputs", "[Type, Other(\"stream\")]")?;
         let kind = options.choice(&["source", "batch", "per_key"])?;
         let swift = options.flag("swift")?;
@@ -96,6 +121,7 @@ impl Settings {
         let retry = options.value("retry", "RetryPolicy::default()")?;
         let dead_letters = options.value("dead_letters", "\"stream\"")?;
         let max_parked = options.value("max_parked", "1000")?;
+        let table_operator = TableOperator::take(&mut options)?;
         let operator = Operator::take(&mut options)?;
         let late = Late::take(&mut options)?;
         options.finish("id = \"name\"")?;
@@ -110,6 +136,8 @@ impl Settings {
             id,
             was,
             key,
+            computed,
+            table_operator,
             has_global_key,
             inputs,
             kind,
@@ -126,6 +154,13 @@ impl Settings {
             late,
             runtime,
         })
+    }
+
+    /// The columns of the key that the message has.
+    pub fn plain_key(&self) -> impl Iterator<Item = &LitStr> {
+        self.key
+            .iter()
+            .filter(|name| self.computed.iter().all(|(own, _)| own.value() != name.value()))
     }
 
     pub fn is(&self, kind: &str) -> bool {

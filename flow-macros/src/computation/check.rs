@@ -87,6 +87,10 @@ pub fn check(computation @ Computation { settings, fields, .. }: &Computation) -
         return Err(Error::new_spanned(&second.ty, "a source reads one type of row; keep one"));
     }
 
+    if let Some((name, _)) = settings.computed.first().filter(|_| settings.inputs.len() != 1) {
+        let fix = "a computed key is a function of one type of message; give a struct `inputs = [YourMessage]`, or compute it in the computation before";
+        return Err(Error::new(name.span(), fix));
+    }
     let mut states = Vec::new();
     let mut streams = Vec::new();
     let mut has_timer = false;
@@ -110,11 +114,11 @@ pub fn check(computation @ Computation { settings, fields, .. }: &Computation) -
                 Some("a source cannot write external state; move this to a keyed computation")
             }
             Role::State(state)
-                if is_source && state.owner == Owner::Joined && state.key.is_empty() =>
+                if is_source && state.owner == Owner::Joined && !state.has_own_key() =>
             {
                 Some("a source has no key to join on; add `key = [\"column\"]`")
             }
-            Role::State(state) if settings.retry.is_some() && !state.key.is_empty() => Some(
+            Role::State(state) if settings.retry.is_some() && state.has_own_key() => Some(
                 "a retried message comes back under a timer, which cannot join on other columns; take `key` out, or join in an earlier computation",
             ),
             _ => None,

@@ -10,6 +10,7 @@ use super::declaration::Computation;
 use super::field::{Field, Origin, Owner, Role, State};
 use super::operator;
 use super::parts::{Parts, option, respan};
+use super::table_function::TableKind;
 use super::time_options::{Kind, Operator};
 use crate::options::{check_duration, const_assert, location, scoped};
 
@@ -22,9 +23,13 @@ pub fn definition(computation: &Computation) -> TokenStream {
     let mut parts = Parts::default();
     let inputs = parts.inputs(computation);
     let time_operator = option(operator::expand(computation, &inputs, &mut parts));
+    let tables = operator::table_use(computation, &inputs, &mut parts);
     let values = Vec::from_iter(fields.iter().map(|field| parts.field(field, computation)));
     let names = fields.iter().map(|field| &field.name);
+    let is_map =
+        settings.table_operator.as_ref().is_some_and(|own| matches!(own.kind, TableKind::Map));
     let family = match (settings.is("source"), settings.swift.is_some()) {
+        (false, false) if is_map => quote!(SwiftMap),
         (false, false) => quote!(Transform),
         (false, true) => quote!(SwiftMap),
         (true, false) => quote!(TransformSource),
@@ -38,6 +43,7 @@ pub fn definition(computation: &Computation) -> TokenStream {
         timers,
         visitors,
         states,
+        all_states,
         parameters,
         resources,
         components,
@@ -45,6 +51,7 @@ pub fn definition(computation: &Computation) -> TokenStream {
         on_timer,
         on_visit,
     } = parts;
+    let states = all_states.unwrap_or_else(|| quote!(&[#(#states),*]));
     let id = &settings.id;
     let was = option(settings.was.as_ref());
     let key = &settings.key;
@@ -70,7 +77,7 @@ pub fn definition(computation: &Computation) -> TokenStream {
                     outputs: &[#(#outputs),*],
                     timers: &[#(#timers),*],
                     visitors: &[#(#visitors),*],
-                    states: &[#(#states),*],
+                    states: #states,
                     parameters: &[#(#parameters),*],
                     resources: &[#(#resources),*],
                     components: &[#(#components),*],
@@ -78,6 +85,7 @@ pub fn definition(computation: &Computation) -> TokenStream {
                     awaits: #awaits,
                     operator: #retries,
                     time_operator: #time_operator,
+                    tables: #tables,
                     on_timer: #on_timer,
                     on_visit: #on_visit,
                     build: |__wiring| ::core::result::Result::Ok(__flow::Box::new(#name { #(#names: #values),* })),
@@ -152,6 +160,7 @@ impl Parts {
     fn inputs(&mut self, Computation { name, settings, fields, .. }: &Computation) -> Vec<Ident> {
         let row = match settings.operator {
             Some(Operator { kind: Kind::Join(_), .. }) => "joined",
+            _ if settings.table_operator.is_some() => "joined",
             _ if settings.asyncness.is_some() => "awaited",
             _ => "row",
         };
@@ -166,7 +175,7 @@ impl Parts {
         let joined_keys = fields.iter().flat_map(|field| {
             if let Role::State(state) = &field.role { &state.key[..] } else { &[] }
         });
-        let keys = Vec::from_iter(settings.key.iter().chain(joined_keys));
+        let keys = Vec::from_iter(settings.plain_key().chain(joined_keys));
         let declare = |(index, (ty, streams)): (usize, (Option<&Type>, &[LitStr]))| {
             let constant = format_ident!("__INPUT_{index}");
             let span = ty.map_or(name.span(), Spanned::span);
@@ -238,6 +247,8 @@ impl Parts {
                 let record = record_type(ty);
                 let from = origins(from);
                 self.items.push(quote!(const #constant: &__flow::RecordType = #record;));
+                let fix = "write a table through `Stream<YourTable>`, with `out.emit` for an upsert and `out.delete`";
+                self.items.push(const_assert(span, quote!(!#constant.is_change()), fix));
                 self.check_streams(
                     &quote!(#constant),
                     span,
@@ -313,7 +324,7 @@ impl Parts {
 
     fn state(
         &mut self,
-        State { name, was, owner, format, key, is_collection, .. }: &State,
+        State { name, was, owner, format, key, has_global_key, is_collection, .. }: &State,
         ty: &Type,
     ) -> TokenStream {
         let constant = format_ident!("__STATE_{}", self.states.len());
@@ -342,6 +353,7 @@ impl Parts {
             kind: __flow::StateKind::#kind,
             format: #constant.format,
             key: &[#(#key),*],
+            has_global_key: #has_global_key,
             slots: |count| #constant.slots(count),
         })
     }

@@ -8,7 +8,8 @@ use syn::{Attribute, Error, Ident, LitStr, Result, Type};
 use crate::options::{Options, check_distinct, check_id};
 use crate::types::{behind, inside, is_named, with_lifetime};
 
-const ATTRIBUTES: [&str; 11] = [
+const ATTRIBUTES: [&str; 12] = [
+    "group",
     "counter",
     "state",
     "external_state",
@@ -72,6 +73,8 @@ pub struct State {
     /// `protobuf` or `raw`.
     pub format: Option<Ident>,
     pub key: Vec<LitStr>,
+    /// `key = []`.
+    pub has_global_key: bool,
     pub ttl: Option<Ttl>,
     /// Whether the field is a `MapState`, a `SetState` or a `ListState`.
     pub is_collection: bool,
@@ -212,6 +215,12 @@ impl Role {
                 is_deadline: is_named(ty, "Deadline"),
                 from,
             },
+            "group" => {
+                return Err(Error::new_spanned(
+                    attribute,
+                    "add `group` to the attribute of a function that takes a row, and then this",
+                ));
+            }
             "output" => Self::Output { stream: options.name(), from },
             "window" => Self::Window { result: Some(WindowResult { stream: options.name() }) },
             "parameter" => Self::Parameter {
@@ -267,6 +276,11 @@ impl Role {
 }
 
 impl State {
+    /// Whether it is looked up by other columns than the computation's key.
+    pub fn has_own_key(&self) -> bool {
+        self.has_global_key || !self.key.is_empty()
+    }
+
     fn parse(options: &mut Options, owner: Owner, example: &str) -> Result<Self> {
         let name = options.required_name(example)?;
         let was = if owner == Owner::Joined {
@@ -300,6 +314,7 @@ impl State {
             ttl,
             is_collection: false,
             format: options.choice(&["protobuf", "raw"])?,
+            has_global_key: options.empty_list("key"),
             key: options.list("key", "[\"column\"]")?,
         })
     }

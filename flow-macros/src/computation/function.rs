@@ -147,11 +147,20 @@ pub fn desugar(function: &ItemFn, mut settings: Settings) -> Result<(Computation
         #visibility struct #name { #(#members),* }
         #handler
     };
-    Ok((Computation { name: name.clone(), settings, fields, is_function: true }, desugared))
+    Ok((
+        Computation {
+            name: name.clone(),
+            settings,
+            fields,
+            is_function: true,
+            table_function: None,
+        },
+        desugared,
+    ))
 }
 
 /// The streams in a message's `#[input(..)]`. `misplaced` is the error for any other attribute.
-fn named_streams(argument: &PatType, misplaced: &str) -> Result<Vec<LitStr>> {
+pub fn named_streams(argument: &PatType, misplaced: &str) -> Result<Vec<LitStr>> {
     match only_attribute(&argument.attrs)? {
         Some(attribute) if attribute.path().is_ident("input") => {
             Ok(Options::of(attribute, &[])?.names())

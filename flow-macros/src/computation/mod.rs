@@ -8,6 +8,7 @@ mod field;
 mod function;
 mod operator;
 mod parts;
+mod table_function;
 mod time_options;
 
 use attribute::Settings;
@@ -45,6 +46,9 @@ fn generate(options: TokenStream, item: &Item) -> Result<TokenStream> {
     let settings = Settings::parse(options)?;
     let (computation, desugared) = match item {
         Item::Struct(item) => (from_struct(item, settings)?, TokenStream::new()),
+        Item::Fn(item) if settings.table_operator.is_some() => {
+            table_function::desugar(item, settings)?
+        }
         Item::Fn(item) => function::desugar(item, settings)?,
         _ => {
             return Err(Error::new(
@@ -60,6 +64,10 @@ fn generate(options: TokenStream, item: &Item) -> Result<TokenStream> {
 
 fn from_struct(item: &ItemStruct, settings: Settings) -> Result<Computation> {
     check::not_generic(&item.generics)?;
+    if let Some(operator) = &settings.table_operator {
+        let fix = format!("`{}` goes on a function of rows; make this one", operator.word);
+        return Err(Error::new(operator.word.span(), fix));
+    }
     if let Fields::Unnamed(fields) = &item.fields {
         return Err(Error::new_spanned(fields, "give a computation's fields names"));
     }
@@ -67,5 +75,11 @@ fn from_struct(item: &ItemStruct, settings: Settings) -> Result<Computation> {
     let fields = fields
         .map(|(name, field)| Field::of_struct(name, &field.ty, &field.attrs))
         .collect::<Result<_>>()?;
-    Ok(Computation { name: item.ident.clone(), settings, fields, is_function: false })
+    Ok(Computation {
+        name: item.ident.clone(),
+        settings,
+        fields,
+        is_function: false,
+        table_function: None,
+    })
 }

@@ -14,6 +14,8 @@ pub struct Parts {
     pub timers: Vec<TokenStream>,
     pub visitors: Vec<TokenStream>,
     pub states: Vec<TokenStream>,
+    /// In place of `states`, where a type has the list.
+    pub all_states: Option<TokenStream>,
     pub parameters: Vec<TokenStream>,
     pub resources: Vec<TokenStream>,
     pub components: Vec<TokenStream>,

@@ -7,7 +7,7 @@ use syn::{Error, Ident, LitStr, Result};
 use crate::options::{Options, check_zone};
 
 const WINDOWS: &str = "`tumbling(\"1m\")`, `sliding(\"5m\", every = \"1m\")`, `daily(\"Europe/Berlin\")`, `weekly(\"UTC\")`, `monthly(\"UTC\")` or `session(\"30m\")`";
-const JOINS: &str = "`interval(\"0s\", \"15m\")`, `as_of` or `as_of(within = \"1d\")`";
+const JOINS: &str = "`interval(\"0s\", \"15m\")`, `as_of`, `as_of(within = \"1d\")`, `tables(on = [\"column\"])` or `lookup(on = [\"column\"])`";
 
 pub struct Operator {
     /// The option's name.
@@ -26,6 +26,7 @@ pub struct Window {
     pub layout: Layout,
     pub offset: Option<LitStr>,
     pub early: Option<LitStr>,
+    pub revise: Option<LitStr>,
     pub current_time: Option<Ident>,
 }
 
@@ -48,12 +49,24 @@ pub struct Join {
 
 pub enum Rule {
     Interval { lower: LitStr, upper: LitStr },
-    AsOf { within: Option<LitStr> },
+    AsOf { within: Option<LitStr>, on: Vec<LitStr> },
+    Lookup { on: Vec<LitStr> },
+}
+
+impl Rule {
+    /// Present if its second side is a table: the columns that refer to it, where it names them.
+    pub fn reference(&self) -> Option<&[LitStr]> {
+        match self {
+            Self::Lookup { on } => Some(on),
+            Self::AsOf { on, .. } if !on.is_empty() => Some(on),
+            _ => None,
+        }
+    }
 }
 
 /// `name`, or `name(options)`.
-struct Call {
-    name: Ident,
+pub struct Call {
+    pub name: Ident,
     options: TokenStream,
 }
 
@@ -75,7 +88,7 @@ impl Call {
         syn::parse2(value).map_err(|_| Error::new(word.span(), format!("set `{word}` to {forms}")))
     }
 
-    fn options(&self, known: &[&str]) -> Result<Options> {
+    pub fn options(&self, known: &[&str]) -> Result<Options> {
         Options::new(self.options.clone(), self.name.span(), known)
     }
 
@@ -116,14 +129,15 @@ impl Window {
     fn parse(call: &Call) -> Result<Self> {
         let name = call.name.to_string();
         let (known, example): (&[&str], _) = match name.as_str() {
-            "tumbling" => (&["offset", "early", "current_time"], "tumbling(\"1m\")"),
-            "sliding" => {
-                (&["every", "offset", "early", "current_time"], "sliding(\"5m\", every = \"1m\")")
-            }
-            "daily" => (&["early", "current_time"], "daily(\"Europe/Berlin\")"),
-            "weekly" => (&["early", "current_time"], "weekly(\"Europe/Berlin\")"),
-            "monthly" => (&["early", "current_time"], "monthly(\"Europe/Berlin\")"),
-            "session" => (&["early", "current_time"], "session(\"30m\")"),
+            "tumbling" => (&["offset", "early", "revise", "current_time"], "tumbling(\"1m\")"),
+            "sliding" => (
+                &["every", "offset", "early", "revise", "current_time"],
+                "sliding(\"5m\", every = \"1m\")",
+            ),
+            "daily" => (&["early", "revise", "current_time"], "daily(\"Europe/Berlin\")"),
+            "weekly" => (&["early", "revise", "current_time"], "weekly(\"Europe/Berlin\")"),
+            "monthly" => (&["early", "revise", "current_time"], "monthly(\"Europe/Berlin\")"),
+            "session" => (&["early", "revise", "current_time"], "session(\"30m\")"),
             _ => {
                 return Err(
                     call.refuse(format_args!("unknown window `{name}`; expected {WINDOWS}"))
@@ -150,8 +164,21 @@ impl Window {
             layout,
             offset: options.value("offset", "\"15m\"")?,
             early: options.value("early", "\"10s\"")?,
+            revise: options.value("revise", "\"1d\"")?,
             current_time: options.flag("current_time")?,
         };
+        if let Some(revise) = &window.revise {
+            let fix = match window.layout {
+                Layout::Session(_) => Some(
+                    "a late row could join two sessions, so they cannot be revised; raise `out_of_orderness`, and take this out",
+                ),
+                _ if window.current_time.is_some() => {
+                    Some("by the clock no row is late; take this out")
+                }
+                _ => window.early.as_ref().map(|_| "`revise` excludes `early`; keep one"),
+            };
+            fix.map_or(Ok(()), |fix| Err(Error::new(revise.span(), fix)))?;
+        }
         if let (Layout::Sliding { .. }, Some(early)) = (&window.layout, &window.early) {
             let fix = "a sliding window has a new result each `every`; shorten that, and take `early` out";
             return Err(Error::new(early.span(), fix));
@@ -163,11 +190,18 @@ impl Window {
 
 impl Rule {
     fn parse(call: &Call) -> Result<Self> {
+        if call.name == "lookup" {
+            let mut options = call.options(&["on"])?;
+            let on = options.list("on", "[\"column\"]")?;
+            options.finish("lookup(on = [\"column\"])")?;
+            return Ok(Self::Lookup { on });
+        }
         if call.name == "as_of" {
-            let mut options = call.options(&["within"])?;
+            let mut options = call.options(&["within", "on"])?;
+            let on = options.list("on", "[\"column\"]")?;
             let within = options.value("within", "\"1d\"")?;
             options.finish("as_of(within = \"1d\")")?;
-            return Ok(Self::AsOf { within });
+            return Ok(Self::AsOf { within, on });
         }
         if call.name != "interval" {
             return Err(call.refuse(format_args!("unknown join `{}`; expected {JOINS}", call.name)));

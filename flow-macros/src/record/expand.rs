@@ -138,6 +138,8 @@ fn record(ty: &Type, fields: &[Field], streams: &[LitStr]) -> TokenStream {
     let (at, any) = own.as_ref().map(|_| (quote!('__at), quote!('static))).unzip();
     let is_window_result = fields.iter().any(|field| field.window.is_some());
     items.extend(is_window_result.then(|| window::result(ty, fields)));
+    items.extend(super::group::result(ty, fields));
+    let primary_key = &ty.primary_key;
     let tells_final = |field: &&Field| field.window.as_ref().is_some_and(|part| part == "is_final");
     let final_column = fields.iter().find(tells_final).and_then(|field| field.column.as_ref());
     let final_column = final_column.map_or(quote!(None), |column| quote!(Some(#column)));
@@ -166,6 +168,8 @@ fn record(ty: &Type, fields: &[Field], streams: &[LitStr]) -> TokenStream {
                 event_time: #event_time,
                 is_window_result: #is_window_result,
                 final_column: ::core::option::Option::#final_column,
+                primary_key: &[#(#primary_key),*],
+                form: __flow::Form::Row,
             };
 
             #[inline]
@@ -231,6 +235,7 @@ pub fn fallback(input: &DeriveInput, error: &Error) -> TokenStream {
         lifetime,
         runtime: quote!(::flow_runtime::__private),
         was: None,
+        primary_key: Vec::new(),
         shape: Shape::Enum(Vec::new()),
     };
     let own = &ty.lifetime;

@@ -2,6 +2,7 @@
 
 mod column;
 mod expand;
+mod group;
 mod parse;
 mod window;
 
@@ -11,7 +12,9 @@ use quote::quote;
 use syn::punctuated::Punctuated;
 use syn::{Data, DeriveInput, Error, LitStr, Result, Token};
 
+use self::parse::Shape;
 use crate::options::{Options, check_distinct, check_id};
+use crate::types::is_named;
 
 pub fn message(options: TokenStream, item: TokenStream) -> TokenStream {
     let Ok(mut input) = syn::parse2::<DeriveInput>(item.clone()) else {
@@ -53,8 +56,14 @@ fn derives(input: &DeriveInput, name: &str) -> bool {
 
 fn parse_message(options: TokenStream, input: &DeriveInput) -> Result<(Type, Vec<LitStr>)> {
     const EXAMPLE: &str = "streams = [\"name\"]";
-    let mut options = Options::new(options, Span::call_site(), &["streams", "was", "crate"])?;
+    let mut options =
+        Options::new(options, Span::call_site(), &["streams", "primary_key", "was", "crate"])?;
     let streams = options.list::<LitStr>("streams", "[\"name\"]")?;
+    if options.empty_list("primary_key") {
+        let fix = "a primary key needs a column; for one row of totals, group by a computed key such as `key = [\"all\" = |_| true]`";
+        return Err(Error::new(Span::call_site(), fix));
+    }
+    let primary_key = options.list::<LitStr>("primary_key", "[\"column\"]")?;
     let was = options.value::<LitStr>("was", "\"old\"")?;
     let runtime = options.runtime()?;
     options.finish(EXAMPLE)?;
@@ -80,7 +89,48 @@ fn parse_message(options: TokenStream, input: &DeriveInput) -> Result<(Type, Vec
             "a message is a struct with named fields, one per column; wrap this type in one",
         ));
     }
-    Ok((Type { runtime, was, ..Type::parse(input)? }, streams))
+    let ty = Type { runtime, was, primary_key, ..Type::parse(input)? };
+    check_primary_key(&ty)?;
+    Ok((ty, streams))
+}
+
+fn check_primary_key(ty: &Type) -> Result<()> {
+    let Shape::Struct(fields) = &ty.shape else { return Ok(()) };
+    check_distinct(&ty.primary_key, "key column")?;
+    let columns = || fields.iter().filter_map(|field| Some((field.column.as_ref()?, field)));
+    for name in &ty.primary_key {
+        let fix = match columns().find(|(column, _)| column.value() == name.value()) {
+            None => format!("`{}` has no column `{}`; a primary key is made of its columns", ty.name, name.value()),
+            Some((_, field)) if ["f32", "f64"].iter().any(|float| is_named(&field.ty, float)) => {
+                "a primary key cannot be a floating-point number; use an integer, a `Decimal` or text".to_owned()
+            }
+            Some((_, field)) if field.default.is_some() => "a key that is missing must not pass for another; take `default` off this column".to_owned(),
+            Some(_) => continue,
+        };
+        return Err(Error::new(name.span(), fix));
+    }
+    if ty.primary_key.is_empty() {
+        return Ok(());
+    }
+    if let Some((name, _)) = columns().find(|(name, _)| name.value().starts_with("flow_")) {
+        return Err(Error::new(
+            name.span(),
+            "a table's changes have columns that begin with `flow_`; rename this one",
+        ));
+    }
+    if let Some(file) = fields.iter().find_map(|field| field.file.as_ref()) {
+        return Err(Error::new(
+            file.span(),
+            "a table's row is the same whichever file has it; take `file` out",
+        ));
+    }
+    match &ty.was {
+        Some(was) => Err(Error::new(
+            was.span(),
+            "a table cannot be renamed in a data folder; keep its name, or start a new folder",
+        )),
+        None => Ok(()),
+    }
 }
 
 pub fn derive(item: TokenStream) -> TokenStream {

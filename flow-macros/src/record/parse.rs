@@ -18,6 +18,8 @@ pub struct Type {
     pub runtime: TokenStream,
     /// Its stream's name before a rename.
     pub was: Option<LitStr>,
+    /// Empty unless it is a table.
+    pub primary_key: Vec<LitStr>,
     pub shape: Shape,
 }
 
@@ -123,6 +125,7 @@ impl Type {
             lifetime,
             runtime,
             was: None,
+            primary_key: Vec::new(),
             shape: shape(input, case)?,
         })
     }

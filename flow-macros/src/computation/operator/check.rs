@@ -5,7 +5,7 @@ use syn::{Error, Ident, Result};
 use crate::computation::attribute::Settings;
 use crate::computation::declaration::Computation;
 use crate::computation::field::{Field, Role, State, Ttl};
-use crate::computation::time_options::{Join, Kind, Late, Operator, Rule};
+use crate::computation::time_options::{Join, Kind, Late, Operator, Rule, Window};
 
 pub fn check(computation @ Computation { settings, fields, .. }: &Computation) -> Result<()> {
     check_accumulators(settings, fields)?;
@@ -21,6 +21,12 @@ pub fn check(computation @ Computation { settings, fields, .. }: &Computation) -
     check_late(settings, operator)?;
     if let Kind::Join(join) = &operator.kind {
         check_join(computation, &operator.word, join)?;
+    }
+    if let Kind::Window(Window { revise: Some(revise), .. }) = &operator.kind
+        && (settings.asyncness.is_some() || settings.retry.is_some())
+    {
+        let fix = "`revise` excludes `async` and `retry`; take the result's changes in the next computation, and make the call there";
+        return Err(Error::new(revise.span(), fix));
     }
     if matches!(operator.kind, Kind::Join(_) | Kind::InOrder)
         && (settings.asyncness.is_some() || settings.retry.is_some())
@@ -99,6 +105,9 @@ fn check_late(settings: &Settings, operator: &Operator) -> Result<()> {
         (Kind::Window(window), _) if window.current_time.is_some() => {
             "by the clock no row is late; take this out"
         }
+        (Kind::Join(Join { rule: Rule::Lookup { .. }, .. }), _) => {
+            "no row is late for a lookup; take this out"
+        }
         (_, Late::DropAll(_)) => return Ok(()),
         (_, Late::Each(entries)) if entries.len() == settings.inputs.len().max(1) => return Ok(()),
         // Its second side is reference data, whose late rows most leave to the host.
@@ -119,7 +128,17 @@ fn check_join(computation: &Computation, word: &Ident, join: &Join) -> Result<()
             "a join is a function, whose first two arguments are its rows",
         ));
     }
+    let settings = &computation.settings;
+    if join.rule.reference().is_some() && (!settings.key.is_empty() || settings.has_global_key) {
+        return Err(Error::new(
+            word.span(),
+            "`on` names the columns that refer to the table; take `key` out",
+        ));
+    }
     match (&join.rule, join.optional[0]) {
+        (Rule::Lookup { .. }, Some(span)) => {
+            Err(Error::new(span, "a lookup always has its first row; take the `Option` off"))
+        }
         (Rule::AsOf { .. }, Some(span)) => {
             Err(Error::new(span, "an as-of join always has its first row; take the `Option` off"))
         }
@@ -150,7 +169,7 @@ fn check_field(field: &Field, Operator { word, kind }: &Operator) -> Result<()> 
         Role::Output { from, .. } if !from.is_empty() => {
             format!("under `{word}` any input may cause any output; take `from` out")
         }
-        Role::State(state) if !state.key.is_empty() && !matches!(kind, Kind::Window(_)) => format!(
+        Role::State(state) if state.has_own_key() && !matches!(kind, Kind::Window(_)) => format!(
             "under `{word}` a message comes from a timer, which cannot join on other columns; take `key` out, or join in another computation"
         ),
         _ => return Ok(()),

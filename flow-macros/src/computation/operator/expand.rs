@@ -25,6 +25,11 @@ pub fn expand(
     parts: &mut Parts,
 ) -> Option<TokenStream> {
     let settings = &computation.settings;
+    if let Some(function) =
+        settings.table_operator.as_ref().zip(computation.table_function.as_ref())
+    {
+        return Some(super::tables::operator(settings, function, inputs.first()?, parts));
+    }
     for (index, stream) in settings.late.streams() {
         let input = inputs.get(index)?;
         parts.outputs.push(quote!(__flow::Writes {
@@ -40,7 +45,12 @@ pub fn expand(
         return expansion.ttl().map(|ttl| quote!(&#ttl));
     };
     let span = operator.word.span();
-    if !matches!(&operator.kind, Kind::Window(window) if window.current_time.is_some()) {
+    let is_timeless = match &operator.kind {
+        Kind::Window(window) => window.current_time.is_some(),
+        Kind::Join(join) => matches!(join.rule, Rule::Lookup { .. }),
+        Kind::Dedupe(_) | Kind::InOrder => false,
+    };
+    if !is_timeless {
         expansion.need_event_time(span);
     }
     Some(match &operator.kind {
@@ -145,6 +155,7 @@ impl Expansion<'_> {
         let offset = window.offset.as_ref().map_or(quote!(0), |offset| self.shift(offset));
         let layout = self.layout(&window.layout, &offset);
         let early = option(window.early.as_ref().map(|period| self.length(period)));
+        let revise = option(window.revise.as_ref().map(|period| self.length(period)));
         let clock =
             if window.current_time.is_some() { quote!(CurrentTime) } else { quote!(EventTime) };
         let merge = match window.layout {
@@ -157,6 +168,7 @@ impl Expansion<'_> {
             layout: __flow::Layout::#layout,
             clock: __flow::TimeKind::#clock,
             early: #early,
+            revise: #revise,
             merge: #merge,
             late: #late,
         };));
@@ -172,6 +184,13 @@ impl Expansion<'_> {
             self.assert(ty.span(), quote!(<#ty as __flow::Record>::TYPE.event_time.is_none()), fix);
         }
 
+        if window.revise.is_some() {
+            let outputs = fields.iter().filter(|field| matches!(field.role, Role::Output { .. }));
+            for ty in outputs.map(|field| &field.ty).chain(result.as_ref().map(|_| ty)) {
+                let fix = "a result that is revised replaces the last one, so it is a table; add `primary_key = [..]` with the key's columns and the window's start";
+                self.assert(ty.span(), quote!(<#ty as __flow::Record>::TYPE.is_table()), fix);
+            }
+        }
         let this = respan(name, field.span());
         self.parts.on_timer = Some(match result {
             Some(result) => self.emit_result(ty, result, window),
@@ -256,13 +275,17 @@ impl Expansion<'_> {
                 );
                 self.assert(
                     column.span(),
-                    quote!(#left.record.agrees_on(#right.record, #column)),
+                    quote!(#left.record.agrees_on(#column, #right.record, #column)),
                     &fix,
                 );
             }
         }
-        self.states(quote!(JOIN), 1);
-        self.timer(quote!(JOIN), quote!(EventTime));
+        if let Rule::Lookup { .. } = join.rule {
+            self.parts.states.push(quote!(__flow::Lookup::STATE));
+        } else {
+            self.states(quote!(JOIN), 1);
+            self.timer(quote!(JOIN), quote!(EventTime));
+        }
 
         let function = quote!(|__instance, __pair, __out, __cx| {
             __flow::this::<#name>(__instance)?.__on_pair(__pair, __out, __cx)
@@ -286,7 +309,10 @@ impl Expansion<'_> {
                     late: #late,
                 })
             }
-            Rule::AsOf { within } => {
+            Rule::Lookup { .. } => {
+                quote!(&__flow::Lookup { keeps_unmatched: #keeps_left, function: #function })
+            }
+            Rule::AsOf { within, .. } => {
                 if within.is_none() {
                     self.parts.visitors.push(quote!(__flow::names::JOIN_END));
                 }

@@ -2,6 +2,8 @@
 
 mod check;
 mod expand;
+mod tables;
 
 pub use check::check;
 pub use expand::expand;
+pub use tables::table_use;
