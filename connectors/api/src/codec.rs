@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use flow_core::schema::{ReadableRow, Schema};
-use flow_formats::{ColumnParser, Dialect, FileFormat, RowParser, RowWriter};
+use flow_core::table::Table;
+use flow_formats::{ChangeColumns, ColumnParser, Dialect, FileFormat, RowParser, RowWriter};
 
 use super::format::{Decoded, Format, Records};
 
@@ -46,6 +47,12 @@ impl<F: Format> From<Arc<F>> for Decoder {
 impl Format for Dialect {
     fn decode(&self, records: Records<'_>) -> Decoded {
         let columns = records.columns();
+        if let Some(table) =
+            ChangeColumns::of(columns).filter(|_| self.is_json() || records.only_column().is_none())
+        {
+            let mut parser = table.parser();
+            return records.map_encoded(|record, out| parser.parse(self, record, out));
+        }
         let Some(only) = records.only_column() else {
             let mut parser = RowParser::new(columns);
             return records.map_encoded(|record, out| parser.parse(self, record, out));
@@ -69,9 +76,12 @@ pub struct Encoded {
 impl Format for Encoded {
     fn decode(&self, records: Records<'_>) -> Decoded {
         let columns = records.columns();
+        let table = Table::of_rows(columns);
         records.map_encoded(|row, out| {
-            if !self.is_checked {
-                columns.check_row(row)?;
+            match &table {
+                _ if self.is_checked => {}
+                Some(table) => table.check_edit(row)?,
+                None => columns.check_row(row)?,
             }
             out.extend_from_slice(row);
             Ok(())

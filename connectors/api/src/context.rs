@@ -161,6 +161,12 @@ impl ConnectorContext {
         }
     }
 
+    /// Shows in `status` and the metrics how many bytes of log a server keeps for this source.
+    pub fn report_retained_log(&self, bytes: u64) {
+        self.run.stats.lock().sources.entry(self.name.clone()).or_default().retained_log_bytes =
+            Some(bytes);
+    }
+
     /// Ends an [outage](Self::report_outage), if there is one.
     pub fn report_recovery(&self) {
         let was_failing =

@@ -23,6 +23,11 @@ impl<'a> Drained<'a> {
         self.row.ok_or_else(|| self.batch.error_of(self.index))
     }
 
+    /// As its source gave it.
+    pub fn original(&self) -> Vec<u8> {
+        self.batch.original(self.index).0
+    }
+
     /// From where the rows after it are read.
     pub fn position_after(&self) -> Vec<u8> {
         self.batch.position_after(self.index)
@@ -55,7 +60,8 @@ pub fn drain(
                     return Ok(());
                 }
             }
-            if progress == Progress::Finished {
+            if progress == Progress::Finished || progress == Progress::Waiting && run.is_catching_up
+            {
                 break;
             }
             position = batch.end_position().or(position);

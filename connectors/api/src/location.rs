@@ -1,8 +1,7 @@
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
-
 use flow_formats::is_parquet;
+use serde::{Deserialize, Serialize};
 
 /// Where a row came from.
 #[derive(Clone, Serialize, Deserialize)]

@@ -15,6 +15,8 @@ pub struct SinkBatch {
     pub bytes: Vec<u8>,
     /// One for each row, or none.
     pub event_times: Vec<Timestamp>,
+    /// Whose rows they are, where several tables share a sink.
+    pub stream: Option<Arc<str>>,
 }
 
 impl SinkBatch {
@@ -31,7 +33,7 @@ impl SinkBatch {
         (!self.event_times.is_empty()).then_some(&self.event_times)
     }
 
-    /// The rows as `M`, whose fields bind to the columns by name.
+    /// The rows as `M`, whose fields bind to the columns by name. Those of a table `T` are `Change<T>`.
     pub fn decode<M: Record>(&self) -> Result<Vec<M::At<'_>>> {
         self.decode_each::<M>()?.collect()
     }
@@ -49,13 +51,13 @@ impl SinkBatch {
 
     #[doc(hidden)]
     pub fn decode_each<M: Record>(&self) -> Result<impl Iterator<Item = Result<M::At<'_>>>> {
-        let binding = Binding::reader(M::TYPE, &self.schema)?;
+        let binding = Binding::of_messages(M::TYPE, &self.schema)?;
         Ok(self.encoded().map(move |row| binding.decode::<M>(row?)))
     }
 
     #[doc(hidden)]
     pub fn new(schema: Arc<Schema>, first_sequence: u64) -> Self {
-        Self { schema, first_sequence, bytes: Vec::new(), event_times: Vec::new() }
+        Self { schema, first_sequence, bytes: Vec::new(), event_times: Vec::new(), stream: None }
     }
 
     #[doc(hidden)]

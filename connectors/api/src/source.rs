@@ -66,6 +66,12 @@ pub trait Source: Send + 'static {
         false
     }
 
+    /// For a source with one partition whose rows come in [transactions](SourceBatch::end_transaction):
+    /// a name that it shares with the sources which the same transactions touch. It is asked once.
+    fn transaction_group(&self) -> Option<String> {
+        None
+    }
+
     /// Adds the rows that follow `position`, which is `None` at the start. It should not wait for
     /// more: a partition that has none is asked again after 20 ms, or when it
     /// [wakes the engine](super::ConnectorContext::waker).

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use flow_core::record::{Binding, Record, RecordType};
 use flow_core::schema::Schema;
+use flow_core::table::{Edit, Table};
 use flow_core::{Error, Result, bail};
 use xxhash_rust::xxh3::xxh3_128;
 
@@ -27,6 +28,8 @@ pub struct SourceBatch {
     binding: Option<(&'static RecordType, Binding)>,
     /// In the order of their rows.
     notes: Vec<Note>,
+    /// See [`end_transaction`](Self::end_transaction).
+    moment: Option<u64>,
 }
 
 /// An entry that a source keeps in the data folder.
@@ -98,13 +101,38 @@ impl SourceBatch {
 
     /// Adds a row, and the position from which to read the rows after it. Columns bind by name.
     pub fn push<R: Record>(&mut self, row: &R, position: impl Into<Vec<u8>>) -> Result {
+        let start = self.encode(row)?;
+        self.end_row(start, None, position.into())
+    }
+
+    /// Deletes the row of a table that has the primary key of `row`. [`push`](Self::push) is an upsert.
+    pub fn push_delete<R: Record>(&mut self, row: &R, position: impl Into<Vec<u8>>) -> Result {
+        let table = Table::of_rows(&self.schema)
+            .ok_or("only a table has deletes; give the message a `primary_key`")?;
+        let start = self.encode(row)?;
+        let row = self.bytes.split_off(start);
+        table.write_edit(&row, &Edit::delete(), &mut self.bytes)?;
+        self.end_row(start, None, position.into())
+    }
+
+    /// Returns where it begins.
+    fn encode<R: Record>(&mut self, row: &R) -> Result<usize> {
         let (_, binding) = match &mut self.binding {
             Some(bound) if bound.0.is(R::TYPE) => bound,
             other => other.insert((R::TYPE, Binding::writer(R::TYPE, &self.schema)?)),
         };
         let start = self.bytes.len();
         binding.encode(row, None, &mut self.bytes)?;
-        self.end_row(start, None, position.into())
+        Ok(start)
+    }
+
+    /// Says that the batch ends where a transaction does, for a source that has a
+    /// [`transaction_group`](super::Source::transaction_group). Output is published only at such ends.
+    ///
+    /// Every source of the group must say so for the same transactions, with the same `number`, which
+    /// grows throughout a run. Say it once as a run starts between two transactions.
+    pub fn end_transaction(&mut self, number: u64) {
+        self.moment = Some(number);
     }
 
     /// Adds a row as bytes. If they cannot be decoded, it is a bad row like one in a file.
@@ -198,6 +226,7 @@ impl SourceBatch {
             advanced_to: None,
             binding: None,
             notes: Vec::new(),
+            moment: None,
         }
     }
 
@@ -210,6 +239,17 @@ impl SourceBatch {
     #[expect(clippy::len_without_is_empty, reason = "only the engine counts rows")]
     pub fn len(&self) -> usize {
         self.block.as_ref().map_or(self.rows.len(), |block| block.count())
+    }
+
+    #[doc(hidden)]
+    pub fn moment(&self) -> Option<u64> {
+        self.moment
+    }
+
+    /// Its block, and why some of its rows are bad, for a source that wraps another.
+    #[doc(hidden)]
+    pub fn into_block(self) -> Option<(Box<dyn RawRows>, BTreeMap<usize, String>)> {
+        Some((self.block?, self.causes))
     }
 
     #[doc(hidden)]

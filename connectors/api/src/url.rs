@@ -6,7 +6,7 @@ use std::path::Path;
 use flow_core::settings::Secret;
 use flow_core::wording::choices;
 use flow_core::{Result, bail};
-use percent_encoding::percent_decode_str;
+use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
 /// It displays with no credentials and no options.
 ///
@@ -116,6 +116,20 @@ impl Url {
                 bail!("`{name}` cannot be `{given}`; {}", choices(given, known))
             }
         }
+    }
+
+    /// All of it but the password, as text that [`parse`](Self::parse) reads.
+    pub fn without_password(&self) -> String {
+        let escaped = |text: &str| utf8_percent_encode(text, NON_ALPHANUMERIC).to_string();
+        let user = self.user.as_deref().map(|user| escaped(user) + "@").unwrap_or_default();
+        let options = self.options.iter().map(|(name, value)| format!("{name}={}", escaped(value)));
+        format!(
+            "{}://{user}{}/{}?{}",
+            self.scheme,
+            self.hosts,
+            self.path,
+            Vec::from_iter(options).join("&")
+        )
     }
 
     /// Refuses a user or a password. `place` says where they go.

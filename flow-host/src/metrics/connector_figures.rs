@@ -28,6 +28,8 @@ pub struct SourceFigures {
     pub computation: String,
     pub rows: u64,
     pub backlog_bytes: Option<u64>,
+    /// What a replication slot keeps its server from removing.
+    pub retained_log_bytes: Option<u64>,
     /// Those that are furthest behind, of `live_partitions`.
     pub partitions: Vec<PartitionFigures>,
     pub live_partitions: usize,

@@ -82,6 +82,18 @@ impl Ledger {
         }
     }
 
+    /// Refuses a destination that would get a table's changes from now on, and not those before.
+    pub fn check_has_had_all(&self, checkpoint: Option<&[u8]>) -> Result {
+        let kept = checkpoint.and_then(|kept| serde_json::from_slice::<Checkpoint>(kept).ok());
+        match kept.filter(|kept| kept.destination != self.checkpoint.destination && kept.next_sequence > 0) {
+            Some(kept) => self.resync.allow(
+                &format!("the changes so far went to {}, so this would lack their rows; name that again, or start a new data folder", kept.destination),
+                "write only the changes to come",
+            ),
+            None => Ok(()),
+        }
+    }
+
     /// What the server files the mark under. A run with no data folder leaves that of others alone.
     pub fn key(context: &ConnectorContext, id: &str) -> String {
         if context.is_durable() { id.to_owned() } else { format!("{id}.temporary") }
@@ -168,6 +180,21 @@ impl Ledger {
         self.checkpoint.run_id.clone_from(&self.pending.run_id);
         self.rejected = self.checkpoint.rejected;
         self.committed_rows = None;
+        Ok(())
+    }
+
+    /// Refuses to begin a table's rows among others, which no change would ever delete.
+    pub fn check_starts_empty(
+        &self,
+        found: Option<&Mark>,
+        has_rows: impl FnOnce() -> Result<bool>,
+    ) -> Result {
+        let has_written = self.checkpoint.next_sequence > 0
+            || found.is_some_and(|mark| mark.folder_id == self.context.folder_id());
+        if !has_written && self.committed_rows.is_some() && has_rows()? {
+            let problem = "it has rows already, which would stay beside the result; empty it with TRUNCATE, or name another";
+            self.resync.allow(problem, "keep them")?;
+        }
         Ok(())
     }
 
