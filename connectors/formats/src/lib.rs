@@ -5,6 +5,7 @@
 #![expect(missing_docs, reason = "its only users are the crates beside it")]
 
 mod any;
+mod changes;
 mod column_parser;
 mod compression;
 mod dates;
@@ -33,6 +34,7 @@ mod times;
 mod values;
 mod writer;
 
+pub use changes::{ChangeColumns, ChangeParser, is_envelope};
 pub use column_parser::ColumnParser;
 pub use compression::{Compression, Member};
 pub use dialect::Dialect;

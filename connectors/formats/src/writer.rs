@@ -4,11 +4,13 @@ use std::borrow::Cow;
 
 use flow_core::row::{Cell, Cells};
 use flow_core::schema::{Column, Notation, ReadableRow, Schema, Type, Wire};
+use flow_core::table::Table;
 use flow_core::{Result, bail, decimal, yson};
 
 use super::delimited::DUMPED_NULL;
 use super::format::FileFormat;
 use super::framing::blank_length;
+use crate::changes::write_envelope;
 
 /// Writes rows in one format. The same rows always give the same bytes.
 #[derive(Clone, Copy)]
@@ -50,6 +52,11 @@ impl RowWriter {
 
     pub fn write(self, schema: &Schema, row: &[u8], out: &mut Vec<u8>) -> Result {
         match self.format {
+            FileFormat::JsonLines | FileFormat::Json
+                if let Some(width) = Table::width_of_changes(schema) =>
+            {
+                write_envelope(&schema.columns[..width], row, out)?
+            }
             FileFormat::JsonLines | FileFormat::Json => {
                 serde_json::to_writer(&mut *out, &ReadableRow(schema, row))?
             }

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use flow_connector_api::TimeCheck;
 use flow_core::schema::Schema;
 use flow_core::{Error, Result};
-use flow_formats::{BYTE_ORDER_MARK, Dialect, RowParser, begins_array};
+use flow_formats::{BYTE_ORDER_MARK, ChangeColumns, Dialect, RowParser, begins_array};
 use serde::de::{Deserializer as _, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
@@ -57,10 +57,17 @@ impl Body {
     /// Finds the first row that the pipeline would not take.
     pub fn check(&self, schema: &Schema, time: &TimeCheck) -> Result<(), BadBody> {
         let mut parser = RowParser::new(schema);
+        let table = ChangeColumns::of(schema);
+        let mut changes = table.as_ref().map(ChangeColumns::parser);
         let mut encoded = Vec::new();
         for (index, span) in self.rows.iter().enumerate() {
             encoded.clear();
-            let parsed = parser.parse(&Dialect::JsonMessage, self.row(index), &mut encoded);
+            let parsed = match &mut changes {
+                Some(changes) => {
+                    changes.parse(&Dialect::JsonMessage, self.row(index), &mut encoded)
+                }
+                None => parser.parse(&Dialect::JsonMessage, self.row(index), &mut encoded),
+            };
             if let Err(cause) = parsed.and_then(|()| time.check(&encoded)) {
                 let line =
                     memchr::memchr_iter(b'\n', &self.text[..span.start as usize]).count() + 1;

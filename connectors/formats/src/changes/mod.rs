@@ -1,0 +1,10 @@
+//! The changes of a table as JSON: Debezium's envelope, and plain rows.
+
+mod connect;
+mod envelope;
+mod parser;
+mod writer;
+
+pub use envelope::is_envelope;
+pub use parser::{ChangeColumns, ChangeParser};
+pub(super) use writer::write_envelope;
