@@ -34,7 +34,9 @@ mod stored_streams;
 mod time;
 
 pub use bell::Bell;
-pub use folder::{Fit, InputStatus, Remark, Status, drop_input, drop_state, rewind};
+pub use folder::{
+    Fit, InputStatus, Remark, Status, drop_input, drop_state, rewind, stored_positions,
+};
 pub use ingest::SourceBinding;
 pub use letters::{LateRows, LetterColumns};
 pub use plan::{MissingSchema, Node, Owner, Plan, TablePlan};

@@ -36,6 +36,8 @@ pub struct Checkpoint {
     pub sequences: BTreeMap<String, u64>,
     /// By sink, the number of its first row that may be unpublished.
     pub cursors: BTreeMap<String, u64>,
+    /// By sink, the number of its first row that waits for the end of a transaction, if any does.
+    pub held: BTreeMap<String, u64>,
     pub untold_late: LateCount,
 }
 

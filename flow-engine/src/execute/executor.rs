@@ -147,6 +147,9 @@ impl Executor {
             }
             let before = output.emitted.len();
             match self.processors[node].clone() {
+                None if let Some(table) = &plan.nodes[node].edited => {
+                    super::table_reader::run(round, (node, table), &taken, output)?
+                }
                 None => passthrough::run(round, node, &taken, output)?,
                 Some(processor) if processor.is_async() => output.deferred.push((node, taken)),
                 Some(processor) => self.compute(round, node, &*processor, &taken, output)?,
@@ -164,7 +167,7 @@ impl Executor {
         inputs: &[Delivery],
         output: &mut RoundOutput,
     ) -> Result<(), Halt> {
-        let routed = route::route(round, node, &self.states, inputs)?;
+        let routed = route::route(round, (node, processor), &self.states, inputs)?;
         let (caches, stored) = self.states.shards(node);
         let shards = caches.par_iter_mut().zip(&mut self.decoded[node]).enumerate();
         // Code that is given whole batches is not known to be at any one key.

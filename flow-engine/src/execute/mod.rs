@@ -9,6 +9,7 @@ mod passthrough;
 mod round;
 mod route;
 mod shard;
+mod table_reader;
 mod watched;
 
 pub use collector::{Collector, Parent};

@@ -3,8 +3,7 @@
 use flow_core::Result;
 use flow_core::error::Place;
 use flow_core::row::Cells;
-use flow_core::schema::Projection;
-use flow_core::schema::{ReadableRow, Schema};
+use flow_core::schema::{Projection, ReadableRow, Schema};
 use flow_core::seam::Role;
 use flow_core::spec::Assigner;
 use flow_host::metrics::Tally;

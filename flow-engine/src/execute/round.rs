@@ -111,6 +111,8 @@ pub enum Halt {
     Rejected(Box<Reject>),
     /// It reached its limit.
     Overran,
+    /// The row with this origin, which is this edit, needs the table as the rows before it leave it.
+    NeedsTable(u32, Vec<u8>),
     Broken(Error),
 }
 
@@ -122,7 +124,7 @@ impl From<Error> for Halt {
 
 impl Round<'_> {
     pub fn reject(&self, reject: Reject, set_aside: &mut Vec<Reject>) -> Result<(), Halt> {
-        if !self.skips_failures || !self.plan.may_set_aside(reject.stream) {
+        if !self.skips_failures || !self.plan.may_set_aside(reject.node, reject.stream) {
             return Err(Halt::Rejected(Box::new(reject)));
         }
         set_aside.push(reject);
@@ -201,6 +203,7 @@ pub fn earliest<T>(results: Vec<Result<T, Halt>>) -> Result<Vec<T>, Halt> {
         Halt::Broken(_) => None,
         Halt::Overran => Some(None),
         Halt::Rejected(reject) => Some(Some(reject.header.origin)),
+        Halt::NeedsTable(origin, _) => Some(Some(*origin)),
     };
     halts.into_iter().min_by_key(rank).map_or(Ok(done), Err)
 }

@@ -2,12 +2,14 @@
 
 use std::ops::Range;
 
+use flow_core::row::begin_row;
 use flow_core::seam::Role;
 use rayon::prelude::*;
 
 use super::round::{Halt, Round, earliest};
 use crate::messages::{Delivery, Messages};
 use crate::plan::Owner;
+use crate::processor::Processor;
 use crate::state::{Joining, States, shard_of};
 
 /// One delivery, dealt.
@@ -33,12 +35,15 @@ pub struct Keyed {
 
 pub fn route<'a>(
     round: Round<'_>,
-    node: usize,
+    (node, processor): (usize, &dyn Processor),
     states: &States,
     inputs: &'a [Delivery],
 ) -> Result<Vec<Routed<'a>>, Halt> {
+    // A companion is sent each key, and checks it.
+    let is_keyless = processor.job().is_some() && round.plan.nodes[node].ignores_its_key();
     let dealt = inputs.par_iter().enumerate();
-    let dealt = dealt.map(|(number, delivery)| deal(round, node, states, number, delivery));
+    let dealt =
+        dealt.map(|(number, delivery)| deal(round, (node, is_keyless), states, number, delivery));
     let mut routed = earliest(dealt.collect())?;
     let mut first = 0;
     for routed in &mut routed {
@@ -50,7 +55,7 @@ pub fn route<'a>(
 
 fn deal<'a>(
     round: Round<'_>,
-    index: usize,
+    (index, is_keyless): (usize, bool),
     states: &States,
     number: usize,
     Delivery { stream, messages }: &'a Delivery,
@@ -59,7 +64,8 @@ fn deal<'a>(
     let role = node.contract.streams[*stream].role;
     let shards = states.shard_count(index);
     // The rows of a partition have one key, which needs one thread only if it has state.
-    let only_shard = (node.spec.is_source() && !node.is_stateful()).then_some(number % shards);
+    let only_shard =
+        (is_keyless || node.spec.is_source() && !node.is_stateful()).then_some(number % shards);
 
     let share = messages.len() / shards * 3 / 2;
     let mut shares = Vec::from_iter((0..shards).map(|_| Vec::with_capacity(share)));
@@ -67,8 +73,11 @@ fn deal<'a>(
     let mut joined = vec![Vec::new(); node.tables.len()];
     let mut row = Vec::new();
     let mut scratch = Vec::new();
-    let common_key = (role == Role::Source).then(|| {
-        bytes.extend_from_slice(round.partition);
+    let common_key = (is_keyless || role == Role::Source).then(|| {
+        match is_keyless {
+            true => begin_row(&mut bytes, 0),
+            false => bytes.extend_from_slice(round.partition),
+        }
         (0..bytes.len(), states.hash(&bytes))
     });
     for (position, (payload, _)) in (0..).zip(messages.iter()) {
@@ -86,6 +95,10 @@ fn deal<'a>(
 
         for (state, table) in node.tables.iter().enumerate() {
             if table.owner == Owner::Itself {
+                continue;
+            }
+            if position > 0 && node.contract.states[state].is_shared() {
+                joined[state].extend_from_within(..1);
                 continue;
             }
             row.clear();

@@ -43,6 +43,7 @@ impl Fit {
         let snapshot = &renames.over(stored);
 
         let mut remarks = Vec::from_iter(renamed.into_iter().map(Remark::Change));
+        super::table_logic::check(plan, &catalog, snapshot)?;
         let wanted = plan.catalog_entries();
         let additions = catalog.additions(&wanted);
         if let Some((addition, (id, state))) =

@@ -27,6 +27,8 @@ pub struct Status {
 pub struct InputStatus {
     /// Only a run knows it.
     pub backlog_bytes: Option<u64>,
+    /// How much of its log a database keeps for this input. Only a run knows it.
+    pub retained_log_bytes: Option<u64>,
     /// Those that event time waits for come first.
     pub partitions: Vec<PartitionStatus>,
 }
@@ -144,7 +146,11 @@ fn input(
             backlog_bytes: None,
         }
     });
-    Ok(InputStatus { backlog_bytes: None, partitions: partitions.collect() })
+    Ok(InputStatus {
+        backlog_bytes: None,
+        retained_log_bytes: None,
+        partitions: partitions.collect(),
+    })
 }
 
 fn computation(

@@ -97,6 +97,29 @@ impl Feeds {
         }
     }
 
+    /// Whether no source is in the middle of a transaction or of a sweep.
+    pub fn are_between_transactions(&self) -> bool {
+        self.all.iter().all(|feed| self.is_whole(feed))
+    }
+
+    fn is_whole(&self, feed: &Feed) -> bool {
+        feed.sweep.is_none()
+            && feed.transactions.as_ref().is_none_or(|own| self.is_between_transactions(own))
+    }
+
+    /// Whether a source is not to be read until others have got further.
+    pub fn must_wait(&self, plan: &Plan, feed: &Feed) -> bool {
+        if let Some(own) = &feed.transactions {
+            return self.is_ahead(own);
+        }
+        // A message that came before its table would find no row there.
+        let fills = |feed: &Feed| plan.topology.fills_a_lookup(feed.stream);
+        let mut peers = self.of_branch(plan, plan.topology.branch_of(feed.node));
+        !fills(feed)
+            && peers
+                .any(|(_, peer)| fills(peer) && !(self.is_whole(peer) && peer.has_caught_up_once()))
+    }
+
     pub fn next_tick(&mut self) -> u64 {
         self.tick += 1;
         self.tick

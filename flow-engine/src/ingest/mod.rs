@@ -14,9 +14,10 @@ mod reader;
 mod source_time;
 mod standing;
 mod succession;
+mod transactions;
 mod unread;
 
-pub use feed::{Feed, Handled, Opening, SourceBinding};
+pub use feed::{Feed, Handled, Opening, SourceBinding, Sweep};
 pub use feeds::{Feeds, Pick};
 pub use marks::{FeedMark, StoredMarks};
 pub use parse::Rows;

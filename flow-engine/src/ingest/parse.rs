@@ -27,6 +27,9 @@ pub struct Rows {
     pub replays: bool,
     /// Its index in the plan.
     pub stream: usize,
+    /// For a row that [needs its table](Halt::NeedsTable), and is alone: the stored row that it
+    /// names. It is empty if there is none, and after a sweep.
+    pub fetched: Option<Vec<u8>>,
 }
 
 /// Makes the ids of a partition's rows.

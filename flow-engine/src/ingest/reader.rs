@@ -392,7 +392,7 @@ impl Worker {
             && !(self.reading.is_catching_up && said == Progress::Waiting)
         {
             self.polled.push((Arc::clone(&partition), said));
-            if known == Some(said) {
+            if known == Some(said) && chunk.batch.raw.moment().is_none() {
                 return Ok(());
             }
         }

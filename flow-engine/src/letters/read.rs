@@ -23,9 +23,10 @@ use crate::store::Snapshot;
 
 /// What the derive expands to.
 mod __private {
+    pub use flow_core::Result;
+    pub use flow_core::record::*;
     pub use flow_core::row::Cell;
     pub use flow_core::schema::{Column, Type};
-    pub use flow_core::{Result, record::*};
 }
 
 /// The table that has the identity of each letter that has been replayed.

@@ -11,7 +11,9 @@ use flow_core::seam::Role;
 use flow_core::wording::choices;
 use flow_core::yson::Yson;
 use flow_core::{Result, bail};
-use flow_formats::{Dialect, FileFormat, Header as FileHeader, PathColumns, RowParser};
+use flow_formats::{
+    ChangeColumns, Dialect, FileFormat, Header as FileHeader, PathColumns, RowParser,
+};
 
 use super::letter::Letter;
 use super::read::Posted;
@@ -166,7 +168,11 @@ fn dialect_of(letter: &Letter, schema: &Schema) -> Result<Dialect> {
 
 fn parse(schema: &Schema, dialect: &Dialect, text: Option<&[u8]>) -> Result<Vec<u8>> {
     let mut row = Vec::new();
-    RowParser::new(schema).parse(dialect, text.ok_or("it has nothing to replay")?, &mut row)?;
+    let text = text.ok_or("it has nothing to replay")?;
+    match ChangeColumns::of(schema) {
+        Some(table) => table.parser().parse(dialect, text, &mut row)?,
+        None => RowParser::new(schema).parse(dialect, text, &mut row)?,
+    }
     Ok(row)
 }
 

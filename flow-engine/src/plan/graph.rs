@@ -1,9 +1,9 @@
 use std::collections::BTreeMap;
 
 use flow_core::Result;
-use flow_core::definition::Registry;
+use flow_core::definition::{Registry, TableRole, table_of_edits};
 use flow_core::error::Place;
-use flow_core::operators::{TimeOperator, released, waits_for_rows};
+use flow_core::operators::{TimeOperator, names, released, waits_for_rows};
 use flow_core::row::Cells;
 use flow_core::schema::{Notation, Schema};
 use flow_core::seam::Role;
@@ -16,7 +16,7 @@ use super::support::refuse_cluster_features;
 use super::tables;
 use super::topology::{StreamPlan, Topology};
 use crate::ids::name_hash;
-use crate::store::{Catalog, ComputationEntry, StateEntry, state_table};
+use crate::store::{Catalog, ComputationEntry, StateEntry, TableLogic, state_table};
 
 pub struct Plan {
     pub nodes: Vec<Node>,
@@ -109,7 +109,7 @@ impl Plan {
             let operator = node.definition.and_then(|code| code.time_operator);
             let mut timers = node.contract.streams_in(Role::Timer);
             node.calls_out()
-                || timers.any(|(_, timer)| !waits_for_rows(&timer.id))
+                || timers.any(|(_, timer)| !waits_for_rows(&timer.id) && timer.id != names::REJOIN)
                 || operator.is_some_and(TimeOperator::gives_early_results)
         })
     }
@@ -119,7 +119,12 @@ impl Plan {
     pub fn source(&self, name: &str) -> Result<&Node> {
         let sources = || self.nodes.iter().filter(|node| node.spec.is_source());
         let found = sources().find(|node| node.spec.id == name).or_else(|| {
-            sources().find(|node| node.spec.outputs.iter().any(|output| output == name))
+            sources().find(|node| {
+                node.spec
+                    .outputs
+                    .iter()
+                    .any(|output| output == name || table_of_edits(output) == name)
+            })
         });
         let found = found.or_else(|| {
             let has_it = |node: &&Node| node.spec.sources.iter().any(|source| source.id == name);
@@ -162,9 +167,18 @@ impl Plan {
         assigner.read(Cells::at(payload, column).ok()?, now).ok()
     }
 
-    /// Whether a failed input of this stream may go to the dead letters.
-    pub fn may_set_aside(&self, stream: usize) -> bool {
-        let node = &self.nodes[self.streams[stream].writer];
+    /// The nodes that keep the rows of the input tables which a stream follows from.
+    pub fn input_tables_of(&self, stream: usize) -> impl Iterator<Item = &Node> {
+        self.nodes.iter().filter(move |node| {
+            let mut outputs = node.contract.streams_in(Role::Output);
+            node.table_role() == TableRole::Input
+                && outputs.any(|(local, _)| self.topology.causes(node.global[local], stream))
+        })
+    }
+
+    /// Whether a node's failed input of this stream may go to the dead letters.
+    pub fn may_set_aside(&self, node: usize, stream: usize) -> bool {
+        let node = &self.nodes[node];
         let local = node.global.iter().position(|&global| global == stream);
         local.is_none_or(|local| node.may_set_aside(local))
     }
@@ -186,6 +200,7 @@ impl Plan {
                     .map(|(state, table)| (state.name.clone(), state_entry(table)))
                     .collect(),
                 timers: node.spec.timers.iter().map(|timer| timer.id.clone()).collect(),
+                table_logic: TableLogic::of(node),
             }
         };
         self.nodes.iter().map(|node| (node.spec.id.clone(), entry(node))).collect()

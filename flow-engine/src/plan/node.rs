@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use flow_core::definition::{Definition, Registry};
-use flow_core::schema::Projection;
-use flow_core::schema::{Column, Schema, Type};
+use flow_core::definition::{Definition, Registry, TableRole, table_of_edits};
+use flow_core::record::{Form, RecordType};
+use flow_core::schema::{Column, Projection, Schema, Type};
 use flow_core::seam::{Contract, Role};
 use flow_core::spec::{ComputationSpec, Spec};
+use flow_core::table::Table;
 use flow_core::time::parse_duration;
 use flow_core::{Result, operators};
 
@@ -33,6 +34,8 @@ pub struct Node {
     pub chains_timers: bool,
     /// For a source with no code, the name that its stream had before.
     pub input_was: Option<&'static str>,
+    /// For a source with no code, the table that it gives the edits of.
+    pub edited: Option<Table>,
 }
 
 pub struct TablePlan {
@@ -94,6 +97,7 @@ impl Node {
         let output =
             contract.streams_in(Role::Output).next().and_then(|(_, output)| output.schema.as_ref());
         let target = if computation.has_code() { Some(&contract.key) } else { output };
+        let record = computation.outputs.first().and_then(|id| registry.record_of(id));
         let projections = contract
             .streams
             .iter()
@@ -103,8 +107,10 @@ impl Node {
         let event_time = records.find_map(|record| record.event_time.as_ref());
         let max_lead = event_time.and_then(|time| parse_duration(time.max_lead?));
         let is_input = computation.is_source() && !computation.has_code();
-        let record = computation.outputs.first().and_then(|id| registry.record_of(id));
         Ok(Self {
+            edited: record
+                .filter(|record| is_input && record.form == Form::Edit)
+                .and_then(RecordType::table),
             input_was: record.filter(|_| is_input).and_then(|record| record.was),
             max_lead: max_lead.map_or(MAX_LEAD, |lead| lead.as_secs()),
             chains_timers: chains_timers(computation),
@@ -120,6 +126,7 @@ impl Node {
     /// What users and the data folder call a source: a passthrough goes by its stream.
     pub fn source_name(&self) -> &str {
         match &self.spec.outputs[..] {
+            [stream] if self.edited.is_some() => table_of_edits(stream),
             [stream] if !self.spec.has_code() => stream,
             _ => &self.spec.id,
         }
@@ -159,9 +166,24 @@ impl Node {
 
     /// Whether a failed input of this stream of the contract may go to the dead letters.
     ///
-    /// An operator's timer may not: all that its key has waiting would be lost with it.
+    /// An operator's timer may not: all that its key has waiting would be lost with it. Nor may a
+    /// change that a later one will take back.
     pub fn may_set_aside(&self, stream: usize) -> bool {
-        !operators::is_operator_timer(&self.contract.streams[stream])
+        let stream = &self.contract.streams[stream];
+        let mut inputs = self.definition.iter().flat_map(|code| code.input_streams());
+        let is_change = inputs
+            .any(|(id, record)| id == stream.id && record.is_table() && record.form != Form::Edit);
+        let is_needed = is_change && self.table_role().needs_every_change();
+        !is_needed && !operators::is_operator_timer(stream)
+    }
+
+    pub fn table_role(&self) -> TableRole {
+        self.definition.map_or(TableRole::Handler, |code| code.tables.role)
+    }
+
+    /// Whether its key only keeps messages in order on a cluster, and no code of it can see that.
+    pub fn ignores_its_key(&self) -> bool {
+        matches!(self.table_role(), TableRole::Keyer | TableRole::Map)
     }
 
     /// By index in the contract, the timers that stand for an input's messages that were put off.
@@ -194,6 +216,9 @@ fn source_schema(
     schemas: &BTreeMap<String, Schema>,
 ) -> Result<Schema> {
     if let ([output], false) = (&computation.outputs[..], computation.has_code()) {
+        if let Some(table) = registry.record_of(output).and_then(RecordType::table) {
+            return Ok(table.row);
+        }
         // Official specs make every column optional. The type says which a row must have.
         let fields =
             registry.record_of(output).and_then(|record| record.schema()).unwrap_or_default();

@@ -1,5 +1,6 @@
 //! What leads to what.
 
+use flow_core::definition::TableRole;
 use flow_core::seam::Role;
 use flow_core::spec::TimeKind;
 
@@ -23,6 +24,7 @@ pub struct Topology {
     branches: Vec<usize>,
     /// By stream.
     feeds_a_join: Vec<bool>,
+    fills_a_lookup: Vec<bool>,
     /// By node.
     keeps_step: Vec<bool>,
 }
@@ -46,13 +48,21 @@ impl Topology {
         let feeds = |reached: &[bool], node: &Node| {
             node.contract.streams_in(Role::Input).any(|(local, _)| reached[node.global[local]])
         };
-        let feeds_a_join = causes
-            .iter()
-            .map(|reached| joins.iter().any(|&(writer, _)| feeds(reached, &nodes[writer])))
-            .collect();
-
+        let lookups = nodes.iter().filter(|node| node.table_role() == TableRole::Lookup);
+        let looked_up = Vec::from_iter(lookups.filter_map(|node| {
+            let table = node.definition?.inputs.get(1)?.streams().first()?;
+            Some(node.global[node.contract.stream(table)?])
+        }));
+        let fills_a_lookup = Vec::from_iter(
+            causes.iter().map(|reached| looked_up.iter().any(|&table| reached[table])),
+        );
+        let feeds_a_join = causes.iter().zip(&fills_a_lookup).map(|(reached, &fills)| {
+            fills || joins.iter().any(|&(writer, _)| feeds(reached, &nodes[writer]))
+        });
+        let feeds_a_join = feeds_a_join.collect();
         let minds_order = |index: usize| {
             nodes[index].spec.timers.iter().any(|timer| timer.kind == TimeKind::EventTime)
+                || nodes[index].table_role() == TableRole::Lookup
                 || joins.iter().any(|&(writer, reader)| index == writer || index == reader)
         };
         let leads_to = |from: &Node, to: &Node| {
@@ -75,7 +85,7 @@ impl Topology {
                 *branch = kept;
             }
         }
-        Self { causes, branches, feeds_a_join, keeps_step }
+        Self { causes, branches, feeds_a_join, fills_a_lookup, keeps_step }
     }
 
     pub fn causes(&self, from: usize, to: usize) -> bool {
@@ -90,6 +100,11 @@ impl Topology {
     /// Whether a stream may, through any others, cause a change to a table that is joined.
     pub fn feeds_a_join(&self, stream: usize) -> bool {
         self.feeds_a_join[stream]
+    }
+
+    /// The same for the table of a `lookup`.
+    pub fn fills_a_lookup(&self, stream: usize) -> bool {
+        self.fills_a_lookup[stream]
     }
 
     /// Whether later rows must not overtake a node's calls: it has, or leads to, event-time timers

@@ -1,6 +1,5 @@
 //! The rows on their way to one sink.
 
-use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -9,31 +8,19 @@ use std::thread::JoinHandle;
 use std::time::Instant;
 
 use flow_connector_api::{AnySink, ConnectorContext, Part, Rejects, RunFacts, SinkBatch};
-use flow_core::schema::Schema;
+use flow_core::Result;
 use flow_core::seam::catch_panic;
-use flow_core::time::Timestamp;
-use flow_core::{Result, yson};
 use flow_host::metrics::SinkFigures;
-use serde::{Deserialize, Serialize};
 
-use super::buffer::RowBuffer;
+use super::buffer::{BufferedStream, RowBuffer};
+use super::parcel::{self, Parcel};
 use super::publisher::{IdleWaker, Published, Publisher, Request};
 use crate::bell::Bell;
 use crate::letters::Letter;
-use crate::store::{Commit, Snapshot, outbox_table};
+use crate::store::{Commit, Store, outbox_table};
 
 /// Past this, whatever feeds the sink waits for it.
 const MOST_BYTES: usize = 48 << 20;
-
-/// Stored under the big-endian number of its first row. The schema may change before it is published.
-#[derive(Serialize, Deserialize)]
-struct Entry<'a> {
-    schema: Schema,
-    #[serde(with = "serde_bytes")]
-    rows: &'a [u8],
-    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
-    event_times: Cow<'a, [Timestamp]>,
-}
 
 /// A batch that has been sealed, and not yet forgotten.
 struct Unpublished {
@@ -63,7 +50,14 @@ pub struct Outbox {
     /// In order. The first `published` of them wait only for a commit to forget them.
     batches: VecDeque<Unpublished>,
     published: usize,
+    /// How many of the last wait for the end of a transaction, and how many of those the commit under
+    /// way lets go.
+    held: usize,
+    releasing: usize,
+    /// Of those that the sink has been sent, or that the commit under way lets go.
     unpublished_bytes: usize,
+    /// Whether the sink must show a commit's rows all at once.
+    is_atomic: bool,
     requests: Sender<Request>,
     reports: Receiver<Result<Published>>,
     /// Until its thread starts.
@@ -73,7 +67,9 @@ pub struct Outbox {
 
 /// What all sinks are opened with.
 pub struct Opening<'a> {
-    pub snapshot: &'a dyn Snapshot,
+    pub store: &'a Arc<Store>,
+    /// Whether any source's rows come in transactions.
+    pub has_transactions: bool,
     pub run: &'a RunFacts,
     pub bell: &'a Bell,
 }
@@ -84,13 +80,15 @@ pub struct Resumed<'a> {
     /// The number of the first row that may be unpublished.
     pub cursor: u64,
     pub next_sequence: u64,
+    /// That of the first row that waits for the end of a transaction.
+    pub held_from: Option<u64>,
 }
 
 impl Outbox {
     /// Opens the sink, and queues what an earlier run committed and did not publish.
     pub fn open(
         name: &str,
-        schema: Arc<Schema>,
+        streams: Vec<BufferedStream>,
         sink: AnySink,
         resumed: Resumed<'_>,
         rejects: Rejects,
@@ -102,7 +100,8 @@ impl Outbox {
         let waker =
             Arc::new(IdleWaker { is_woken: Arc::clone(&is_woken), requests: requests.clone() });
         let part = Part::Sink { committed_rows: resumed.next_sequence, rejects };
-        let context = ConnectorContext::new(opening.run, part, name, &schema, waker.into());
+        let schema = streams.first().ok_or("a sink has no stream")?.schema();
+        let context = ConnectorContext::new(opening.run, part, name, schema, waker.into());
         let mut wants_event_times = false;
         let mut description = String::new();
         let publisher = catch_panic(|| {
@@ -121,12 +120,18 @@ impl Outbox {
                 reports: their_reports,
                 bell: opening.bell.clone(),
                 grace: None,
+                store: Arc::clone(opening.store),
+                table: outbox_table(name),
             })
         })?;
+        let buffer = RowBuffer::new(streams, resumed.next_sequence, wants_event_times);
         let mut outbox = Self {
+            is_atomic: opening.has_transactions || buffer.has_tables(),
+            held: 0,
+            releasing: 0,
             name: name.to_owned(),
             description,
-            buffer: RowBuffer::new(schema, resumed.next_sequence, wants_event_times),
+            buffer,
             checkpoint: publisher.checkpoint.clone(),
             has_unsaved_progress: false,
             dead_letters: Vec::new(),
@@ -142,32 +147,24 @@ impl Outbox {
             thread: None,
         };
 
-        let mut backlog = Vec::new();
         let after = resumed.cursor.checked_sub(1).map(u64::to_be_bytes);
-        opening.snapshot.scan(
-            &outbox_table(name),
-            after.as_ref().map_or(&[], |after| after),
-            &mut |key, value| {
-                let entry: Entry<'_> = yson::from_slice(value)?;
-                let first_sequence = u64::from_be_bytes(key.try_into()?);
-                let bytes = entry.rows.len();
-                outbox.batches.push_back(Unpublished {
-                    first_sequence,
-                    bytes,
-                    stored_length: Some(value.len()),
-                    sealed_at: Instant::now(),
-                });
-                outbox.unpublished_bytes += bytes;
-                backlog.push(SinkBatch {
-                    schema: Arc::new(entry.schema),
-                    first_sequence,
-                    bytes: entry.rows.to_vec(),
-                    event_times: entry.event_times.into_owned(),
-                });
-                Ok(true)
-            },
-        )?;
-        outbox.send(backlog);
+        let after = after.as_ref().map_or(&[][..], |after| after);
+        opening.store.read().scan(&outbox_table(name), after, &mut |key, value| {
+            let first_sequence = u64::from_be_bytes(key.try_into()?);
+            outbox.batches.push_back(Unpublished {
+                first_sequence,
+                bytes: value.len(),
+                stored_length: Some(value.len()),
+                sealed_at: Instant::now(),
+            });
+            outbox.held += 1;
+            if resumed.held_from.is_none_or(|held| first_sequence < held) {
+                outbox.releasing += 1;
+                outbox.unpublished_bytes += value.len();
+            }
+            Ok(true)
+        })?;
+        outbox.release(Vec::new());
         Ok(outbox)
     }
 
@@ -185,14 +182,34 @@ impl Outbox {
         let _ = self.requests.send(request);
     }
 
-    fn send(&self, batches: Vec<SinkBatch>) {
-        if !batches.is_empty() {
-            self.request(Request::Publish(batches));
+    /// Sends the sink the batches that the last commit has let go. The last are still `in_memory`.
+    fn release(&mut self, in_memory: Vec<SinkBatch>) {
+        let count = std::mem::take(&mut self.releasing);
+        let first = self.batches.len() - self.held;
+        self.held -= count;
+        let mut in_memory = in_memory.into_iter().peekable();
+        let mut parcels = Vec::with_capacity(count);
+        for &Unpublished { first_sequence, .. } in self.batches.range(first..first + count) {
+            let batch = in_memory.next_if(|batch| batch.first_sequence == first_sequence);
+            parcels.push(Parcel {
+                first_sequence,
+                batch,
+                may_be_last: !self.is_atomic || parcels.len() + 1 == count,
+            });
+        }
+        if count > 0 {
+            self.request(Request::Publish(parcels));
         }
     }
 
+    /// Rows that are held do not count, as only more input can let them go.
     pub fn unpublished_bytes(&self) -> usize {
-        self.unpublished_bytes + self.buffer.open_bytes
+        self.unpublished_bytes + self.buffer.open_bytes()
+    }
+
+    /// The number of the first row that stays held after the commit under way.
+    pub fn held_from(&self) -> Option<u64> {
+        Some(self.batches.get(self.batches.len() - self.held + self.releasing)?.first_sequence)
     }
 
     pub fn figures(&self) -> SinkFigures {
@@ -200,7 +217,7 @@ impl Outbox {
         SinkFigures {
             description: self.description.clone(),
             unpublished_rows: oldest
-                .map_or(0, |oldest| self.buffer.next_sequence - oldest.first_sequence),
+                .map_or(0, |oldest| self.buffer.next_sequence() - oldest.first_sequence),
             unpublished_bytes: self.unpublished_bytes() as u64,
             oldest_unpublished: oldest.map(|oldest| oldest.sealed_at),
         }
@@ -242,7 +259,9 @@ impl Outbox {
     }
 
     /// Adds the epoch's rows, and forgets those that are published. Returns the cursor.
-    pub fn save(&mut self, commit: &mut Commit) -> Result<u64> {
+    ///
+    /// Unless the epoch `is_whole`, its rows are held.
+    pub fn save(&mut self, commit: &mut Commit, is_whole: bool) -> Result<u64> {
         let table = commit.table(&outbox_table(&self.name));
         for batch in self.batches.drain(..std::mem::take(&mut self.published)) {
             if batch.stored_length.is_some() {
@@ -251,38 +270,35 @@ impl Outbox {
         }
         self.has_unsaved_progress = false;
         self.save_checkpoint();
-        if self.is_durable {
-            table.reserve(self.buffer.open_bytes);
+        let is_stored = self.is_durable || !is_whole;
+        if is_stored {
+            table.reserve(self.buffer.open_bytes());
         }
         let mut encoded = Vec::new();
-        for SinkBatch { schema, first_sequence, bytes, event_times } in self.buffer.seal() {
-            let mut stored_length = None;
-            if self.is_durable {
-                let entry = Entry {
-                    schema: (**schema).clone(),
-                    rows: bytes,
-                    event_times: event_times.into(),
-                };
+        for batch in self.buffer.seal()? {
+            if is_stored {
                 encoded.clear();
-                yson::append(&mut encoded, &entry, yson::Format::Binary)?;
-                table.replace(&first_sequence.to_be_bytes(), None, Some(&encoded));
-                stored_length = Some(encoded.len());
+                parcel::encode(batch, &mut encoded)?;
+                table.replace(&batch.first_sequence.to_be_bytes(), None, Some(&encoded));
             }
             self.batches.push_back(Unpublished {
-                first_sequence: *first_sequence,
-                bytes: bytes.len(),
-                stored_length,
+                first_sequence: batch.first_sequence,
+                bytes: batch.bytes.len(),
+                stored_length: is_stored.then_some(encoded.len()),
                 sealed_at: Instant::now(),
             });
-            self.unpublished_bytes += bytes.len();
+            self.held += 1;
         }
-        Ok(self.batches.front().map_or(self.buffer.next_sequence, |first| first.first_sequence))
+        self.releasing = if is_whole { self.held } else { 0 };
+        let released = self.batches.iter().rev().take(self.releasing);
+        self.unpublished_bytes += released.map(|batch| batch.bytes).sum::<usize>();
+        Ok(self.batches.front().map_or(self.buffer.next_sequence(), |first| first.first_sequence))
     }
 
     pub fn committed(&mut self) {
         self.announce_checkpoint();
         let batches = self.buffer.take_committed();
-        self.send(batches);
+        self.release(batches);
     }
 
     /// Has the sink closed, once it has published what it was sent.

@@ -1,6 +1,6 @@
 //! The thread that has a sink to itself.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender};
@@ -12,8 +12,10 @@ use flow_core::Result;
 use flow_core::retry::RetryPolicy;
 use flow_core::schema::ReadableRow;
 
+use super::parcel::Parcel;
 use crate::bell::Bell;
 use crate::letters::Letter;
+use crate::store::Store;
 
 const IDLE: Duration = Duration::from_millis(500);
 /// How long publishing goes on after a stop, where the rest can wait for the next run.
@@ -21,7 +23,7 @@ const GRACE: Duration = Duration::from_secs(1);
 
 pub enum Request {
     /// The batches of an epoch.
-    Publish(Vec<SinkBatch>),
+    Publish(Vec<Parcel>),
     /// The sink's waker was woken.
     Idle,
     /// This checkpoint of the sink's is kept.
@@ -71,6 +73,9 @@ pub struct Publisher {
     pub bell: Bell,
     /// What is left of [`GRACE`].
     pub grace: Option<Duration>,
+    /// With the table there that has its batches.
+    pub store: Arc<Store>,
+    pub table: String,
 }
 
 impl Publisher {
@@ -150,7 +155,7 @@ impl Publisher {
         }
     }
 
-    fn acknowledge(&mut self, batches: &[SinkBatch]) -> Result {
+    fn acknowledge(&mut self, batches: &[Parcel]) -> Result {
         let checkpoint = self.context.call(|| self.sink.checkpoint())?;
         if !batches.is_empty() || checkpoint != self.checkpoint {
             self.checkpoint.clone_from(&checkpoint);
@@ -160,32 +165,41 @@ impl Publisher {
         Ok(())
     }
 
-    fn dead_letters(&self, batches: &[SinkBatch]) -> Result<Vec<Letter>> {
+    fn dead_letters(&self, batches: &[Parcel]) -> Result<Vec<Letter>> {
         let causes = self.context.take_rejects();
         let mut letters = Vec::new();
         if causes.is_empty() {
             return Ok(letters);
         }
-        let sink = self.sink.describe();
-        for batch in batches {
-            for (sequence, row) in (batch.first_sequence..).zip(batch.encoded()) {
-                if let Some(cause) = causes.get(&sequence) {
-                    let row = ReadableRow(&batch.schema, row?).to_string();
-                    let index = (sequence - batch.first_sequence) as usize;
-                    letters.push(Letter {
-                        file: Some(sink.clone()),
-                        line: Some(sequence),
-                        stream: self.context.name().to_owned(),
-                        row: Some(row.into_bytes()),
-                        cause: cause.clone(),
-                        message_id: Some(format!("{}-{sequence:016x}", self.context.folder_id())),
-                        event_time: batch.event_times.get(index).map(|time| time.as_secs()),
-                        ..Letter::default()
-                    });
-                }
-            }
+        for parcel in batches {
+            parcel.with_batch(&self.store, &self.table, |batch| {
+                self.add_letters(batch, &causes, &mut letters)
+            })?;
         }
         Ok(letters)
+    }
+
+    fn add_letters(
+        &self,
+        batch: &SinkBatch,
+        causes: &BTreeMap<u64, String>,
+        letters: &mut Vec<Letter>,
+    ) -> Result {
+        for (sequence, row) in (batch.first_sequence..).zip(batch.encoded()) {
+            let Some(cause) = causes.get(&sequence) else { continue };
+            let index = (sequence - batch.first_sequence) as usize;
+            letters.push(Letter {
+                file: Some(self.sink.describe()),
+                line: Some(sequence),
+                stream: batch.stream.as_deref().unwrap_or(self.context.name()).to_owned(),
+                row: Some(ReadableRow(&batch.schema, row?).to_string().into_bytes()),
+                cause: cause.clone(),
+                message_id: Some(format!("{}-{sequence:016x}", self.context.folder_id())),
+                event_time: batch.event_times.get(index).map(|time| time.as_secs()),
+                ..Letter::default()
+            });
+        }
+        Ok(())
     }
 
     fn is_stopping(&self) -> bool {
@@ -197,14 +211,14 @@ impl Publisher {
     }
 
     /// Publishes `batches` as one epoch, or with none calls the sink as idle. Returns how many it
-    /// has published; `None` if the run was stopped while the sink was failing.
-    fn deliver(&mut self, batches: &[SinkBatch]) -> Result<Option<usize>> {
+    /// has published; `None` if the run was stopped while the sink was failing, or in a transaction.
+    fn deliver(&mut self, batches: &[Parcel]) -> Result<Option<usize>> {
         let mut attempts = 0;
         loop {
             let error = match self.attempt(batches, attempts > 0) {
                 Ok(done) => {
                     self.context.report_recovery();
-                    return Ok(Some(done));
+                    return Ok(done);
                 }
                 Err(error) => error,
             };
@@ -230,24 +244,29 @@ impl Publisher {
     }
 
     /// Each attempt offers the whole epoch, as a failure may have rolled back any of it.
-    fn attempt(&mut self, batches: &[SinkBatch], is_retry: bool) -> Result<usize> {
+    fn attempt(&mut self, batches: &[Parcel], is_retry: bool) -> Result<Option<usize>> {
         if is_retry {
             self.context.call(|| self.sink.recover(&self.checkpoint))?;
         }
         if batches.is_empty() {
-            return self.context.call(|| self.sink.idle()).map(|()| 0);
+            return self.context.call(|| self.sink.idle()).map(|()| Some(0));
         }
         let mut done = 0;
         while done < batches.len() && !self.is_out_of_time() {
             let started = Instant::now();
-            self.context.call(|| self.sink.publish(&batches[done]))?;
+            batches[done].with_batch(&self.store, &self.table, |batch| {
+                self.context.call(|| self.sink.publish(batch))
+            })?;
             done += 1;
             if self.is_stopping() {
                 self.grace = Some(self.grace.unwrap_or(GRACE).saturating_sub(started.elapsed()));
             }
         }
+        if batches[..done].last().is_some_and(|last| !last.may_be_last) {
+            return Ok(None);
+        }
         self.context.call(|| self.sink.end_epoch())?;
-        Ok(done)
+        Ok(Some(done))
     }
 
     /// Whether it slept to the end.

@@ -14,6 +14,8 @@ use crate::store::{Commit, Store};
 const INTERVAL: Duration = Duration::from_millis(600);
 /// Rounds wait for a commit that takes longer, so a kill never costs more than two of these.
 const LONGEST: Duration = Duration::from_millis(750);
+/// In the middle of a transaction a commit publishes nothing, and only saves work from a kill.
+const IN_TRANSACTION: Duration = Duration::from_secs(2);
 /// They also wait when output, timers and messages that are not yet sent take more than this.
 const UNSAVED_BYTES: usize = 16 << 20;
 /// While rows of a live source wait for a commit, commits may take one part in this many of the time.
@@ -32,6 +34,7 @@ fn is_dirty(stages: &Stages) -> bool {
     stages.epoch == Epoch::Dirty
         || stages.feeds.all.iter().any(|feed| feed.has_unsaved())
         || stages.executor.states.is_sweep_due()
+        || stages.outputs.is_holding() && stages.is_whole()
 }
 
 impl Epochs {
@@ -75,7 +78,8 @@ impl Epochs {
         let is_dirty = is_dirty(stages);
         let age = if self.is_timed { self.committer.epoch_age() } else { Duration::ZERO };
 
-        self.finish(stages, is_full || is_dirty && age > LONGEST)?;
+        let is_whole = stages.is_whole();
+        self.finish(stages, is_full || is_dirty && is_whole && age > LONGEST)?;
         if self.committer.is_busy() {
             return Ok(());
         }
@@ -83,6 +87,7 @@ impl Epochs {
             stages.feeds.all.iter().any(|feed| feed.has_unsaved() && feed.has_paused())
                 && age > self.committer.last_time * PROMPT_SHARE;
         let is_due = match is_dirty {
+            true if !is_whole => is_full || is_filling || age > IN_TRANSACTION,
             true => is_full || is_filling || is_idle || is_awaited || age > INTERVAL,
             false => stages.outputs.has_unsaved_progress() && age > INTERVAL,
         };
@@ -107,6 +112,7 @@ impl Epochs {
         }
         stages.advance();
         stages.set_undelivered_aside();
+        let is_whole = stages.is_whole();
         let checkpoint = &mut self.checkpoint;
         checkpoint.untold_late = stages.untold_late;
         if stages.plan.is_paced && !stages.feeds.are_paused {
@@ -127,7 +133,7 @@ impl Epochs {
         feeds.save(&mut commit, &mut checkpoint.sources)?;
         inboxes.save(&mut commit, &mut checkpoint.inboxes)?;
         sorters.save(plan, &mut commit, &mut checkpoint.sorters)?;
-        outputs.save(&mut commit, checkpoint)?;
+        outputs.save(&mut commit, checkpoint, is_whole)?;
         time.timers.save(plan, &mut commit, &mut checkpoint.timers);
         checkpoint.clock = time.clock.now();
         checkpoint.clock_offset = time.clock.offset();

@@ -12,6 +12,7 @@ mod shares;
 mod shutdown;
 mod sorted;
 mod stages;
+mod table_edits;
 
 pub use run::{Scheduler, Step};
 pub use setup::{Advice, Mode, Setup, Storage, Until};

@@ -96,9 +96,10 @@ pub fn open(mut plan: Plan, mut setup: Setup) -> Result<Opened> {
     let outputs = Outputs::open(
         &plan,
         setup.destinations,
-        (store.read(), &checkpoint),
+        (&store, &checkpoint),
         &run,
         (&setup.advice.dead_letter, &bell),
+        feeds.all.iter().any(|feed| feed.transactions.is_some()),
     )?;
     if !renames.is_empty() {
         store.commit(std::mem::take(&mut first))?;

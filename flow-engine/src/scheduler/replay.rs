@@ -97,7 +97,9 @@ impl Replay {
                 self.deliver(stages, (node, stream), &partition)?
             }
             Addressee::Sink { stream } => {
-                stages.outputs.push_to_sink(&self.messages(self.waiting.len()).deliver_to(stream));
+                stages
+                    .outputs
+                    .push_to_sink(&self.messages(self.waiting.len()).deliver_to(stream))?;
                 (self.waiting.len(), None)
             }
         };

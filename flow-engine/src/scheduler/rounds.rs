@@ -5,6 +5,7 @@ use flow_core::{Error, Result, bail};
 
 use super::epochs::Epochs;
 use super::stages::{Origins, Stages, reached};
+use super::table_edits;
 use crate::budget::Budget;
 use crate::execute::{Halt, Round, RoundLimit, RoundOutput};
 use crate::ingest::{Feed, Handled, Pick, Rows};
@@ -50,6 +51,9 @@ impl Cost {
                 Ok(None)
             }
             Err(Halt::Broken(error)) => Err(error),
+            Err(Halt::NeedsTable(..)) => {
+                bail!("a truncation, or a change of key that leaves values out, cannot be replayed")
+            }
             Err(Halt::Rejected(reject)) => Err(origins
                 .location(reject.header.origin as usize)
                 .into_iter()
@@ -86,10 +90,11 @@ pub fn rows(stages: &mut Stages, branch: usize, now: u64) -> Result<Attempt> {
     }
     // Where the order of sources decides results, all wait for one that is held back.
     let is_passed_over = |feed: &Feed| {
-        !stages.plan.is_paced
-            && feed.takes_turns
-            && !stages.plan.topology.feeds_a_join(feed.stream)
-            && stages.is_held_back(feed.stream)
+        stages.feeds.must_wait(&stages.plan, feed)
+            || !stages.plan.is_paced
+                && feed.takes_turns
+                && !stages.plan.topology.feeds_a_join(feed.stream)
+                && stages.is_held_back(feed.stream)
     };
     match in_bundle.or_else(|| stages.feeds.pick(&stages.plan, branch, now, is_passed_over)) {
         Some(pick) if stages.is_held_back(stages.feeds.all[pick.feed].stream) => {
@@ -131,6 +136,24 @@ pub fn rows_of(stages: &mut Stages, pick: Pick, now: u64) -> Result<Attempt> {
             let calls_out = stages.plan.nodes[reject.node].calls_out();
             rows.count = if calls_out { 0 } else { reject.header.origin as usize };
             continue;
+        }
+        match ran {
+            Err(Halt::NeedsTable(0, edit)) => {
+                failure = None;
+                rows.fetched = table_edits::fetch(stages, pick.feed, &edit)?;
+                if rows.fetched.is_none() {
+                    return Ok(Attempt::Worked);
+                }
+                rows.count = 1;
+                continue;
+            }
+            Err(Halt::NeedsTable(origin, _)) => {
+                // A later row that failed will fail again, in its turn.
+                failure = None;
+                rows.count = origin as usize;
+                continue;
+            }
+            _ => {}
         }
         let budget = &mut stages.feeds.all[pick.feed].budget;
         match cost.charge(budget, rows.count, ran, Origins::Rows(&rows))? {

@@ -10,7 +10,6 @@ use flow_core::time::Timestamp;
 use flow_core::wording::counted;
 
 use super::epochs::Epochs;
-use super::gauges;
 use super::open::{Opened, open};
 use super::replay::Replay;
 use super::rounds::{self, Attempt};
@@ -19,6 +18,7 @@ use super::shares::Shares;
 use super::shutdown::{Shutdown, receive_calls};
 use super::sorted::sorted;
 use super::stages::{Epoch, Stages};
+use super::{gauges, table_edits};
 use crate::bell::Bell;
 use crate::letters::{LateRows, Unreplayed};
 use crate::plan::Plan;
@@ -277,7 +277,15 @@ impl Scheduler {
             (held, Work::ClockTimers(_)) => {
                 Ok(held.max(rounds::clock_timers(stages, branch, now)?))
             }
+            // A change is carried through before the next is read, or output might never be whole.
+            (Attempt::Nothing, Work::Rows(_)) if stages.is_rejoining(Some(branch)) => {
+                rounds::clock_timers(stages, branch, now)
+            }
             (Attempt::Nothing, Work::Rows(_)) => {
+                let swept = table_edits::sweep(stages, &mut self.epochs, branch, now)?;
+                if swept != Attempt::Nothing {
+                    return Ok(swept);
+                }
                 match sorted(stages, &mut self.epochs, branch, self.is_durable, now)? {
                     Attempt::Nothing => rounds::rows(stages, branch, now),
                     attempt => Ok(attempt),

@@ -7,6 +7,7 @@ use flow_core::Result;
 use super::epochs::Epochs;
 use super::rounds::{self, Attempt};
 use super::stages::{Epoch, Stages};
+use super::table_edits;
 use crate::bell::Bell;
 use crate::calls::Stuck;
 
@@ -105,7 +106,9 @@ impl Shutdown<'_> {
             };
             let branch = self.stages.plan.topology.branch_of(self.stages.feeds.all[pick.feed].node);
             self.epochs.refill_timers(self.stages)?;
-            if rounds::event_timers(self.stages, branch, now)? != Attempt::Worked {
+            if rounds::event_timers(self.stages, branch, now)? != Attempt::Worked
+                && table_edits::sweep(self.stages, self.epochs, branch, now)? != Attempt::Worked
+            {
                 rounds::rows_of(self.stages, pick, now)?;
             }
         }

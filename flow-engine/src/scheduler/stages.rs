@@ -5,6 +5,7 @@ use std::sync::atomic::AtomicBool;
 
 use flow_connector_api::Location;
 use flow_core::Result;
+use flow_core::definition::TableRole;
 use flow_host::metrics::{Incident, Stats};
 
 use super::setup::Advice;
@@ -136,6 +137,22 @@ impl Stages {
         now
     }
 
+    /// Whether a join of tables, in one branch or in any, has results of a change still to emit.
+    pub fn is_rejoining(&self, branch: Option<usize>) -> bool {
+        self.time.timers.queues.iter().any(|queue| {
+            !queue.is_empty()
+                && self.plan.nodes[queue.node].table_role() == TableRole::Join
+                && branch.is_none_or(|branch| self.plan.topology.branch_of(queue.node) == branch)
+        })
+    }
+
+    /// Whether all output so far is that of whole transactions, and so may be published.
+    pub fn is_whole(&self) -> bool {
+        // A run that reads nothing cannot end the transaction that an earlier one stopped in.
+        let is_left_open = self.feeds.are_paused && self.outputs.is_holding();
+        !is_left_open && self.feeds.are_between_transactions() && !self.is_rejoining(None)
+    }
+
     /// Whether something that `stream` may cause has no room.
     pub fn is_held_back(&self, stream: usize) -> bool {
         self.outputs.hold_back(&self.plan, stream)
@@ -159,7 +176,7 @@ impl Stages {
             }
         }
         for delivery in &output.emitted {
-            self.outputs.push(delivery);
+            self.outputs.push(delivery)?;
         }
         output.rejects.sort_by_key(|reject| (reject.header.origin, reject.node));
         for reject in &output.rejects {

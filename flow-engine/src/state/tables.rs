@@ -11,8 +11,7 @@ use flow_core::Result;
 use flow_core::definition::StateFormat;
 use flow_core::error::Place;
 use flow_core::row::{Cell, Cells};
-use flow_core::schema::Projection;
-use flow_core::schema::Schema;
+use flow_core::schema::{Projection, Schema};
 
 use super::states::States;
 use crate::plan::{Node, Owner, Plan, TablePlan};

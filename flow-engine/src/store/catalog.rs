@@ -23,6 +23,18 @@ pub struct ComputationEntry {
     pub key: Schema,
     pub states: BTreeMap<String, StateEntry>,
     pub timers: BTreeSet<String>,
+    /// Present if the last run had it, and it must have seen every change of its tables.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub table_logic: Option<TableLogic>,
+}
+
+/// What decides the results of a table's operator. It takes those back by working them out again.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct TableLogic {
+    /// Its kind, its streams, its key and the columns of its tables, in words.
+    pub shape: String,
+    /// That of its function.
+    pub fingerprint: String,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -120,6 +132,7 @@ impl Catalog {
         let mut orphans = Vec::new();
         for (id, stored) in &mut self.computations {
             let wanted = wanted.get(id);
+            stored.table_logic = None;
             for (name, mut entry) in std::mem::take(&mut stored.states) {
                 let keys = snapshot.len(&state_table(id, &name))?;
                 if keys == 0 {
@@ -180,6 +193,7 @@ impl ComputationEntry {
             );
         }
         self.key = wanted.key.clone();
+        self.table_logic.clone_from(&wanted.table_logic);
         self.timers.extend(wanted.timers.iter().cloned());
         for (name, new) in &wanted.states {
             let old = self.states.entry(name.clone()).or_insert_with(|| new.clone());

@@ -18,7 +18,7 @@ mod space;
 mod tree;
 
 pub use backup::backup;
-pub use catalog::{Catalog, ComputationEntry, Encoding, StateEntry};
+pub use catalog::{Catalog, ComputationEntry, Encoding, StateEntry, TableLogic};
 pub use changes::{Changes, Commit};
 pub use database::{Store, Table};
 pub use folder::{APP, Folder, LATE_FILE};

@@ -22,6 +22,7 @@ use super::partitions::{Partitions, Turn};
 use super::reader::{self, Listed, Reader, Reading, Report, Request};
 use super::source_time::SourceTime;
 use super::standing;
+use super::transactions::Transactions;
 use crate::budget::Budget;
 use crate::execute::RoundOutput;
 use crate::plan::Plan;
@@ -57,6 +58,10 @@ pub struct Feed {
     pub time: Option<SourceTime>,
     max_lead: u64,
     foresight: Foresight,
+    /// Present if its rows come in transactions.
+    pub transactions: Option<Transactions>,
+    /// Present while its next row, a sweep, is carried out.
+    pub sweep: Option<Sweep>,
     /// What its source is told.
     pub is_held_back: Arc<AtomicBool>,
     run: RunFacts,
@@ -69,6 +74,15 @@ pub struct Feed {
     is_halted: bool,
     /// In any run.
     has_had_rows: bool,
+}
+
+/// How far the rows that a copy of a table lacks have been deleted.
+pub struct Sweep {
+    /// See [`Edit::copy`](flow_core::table::Edit::copy).
+    pub copy: u64,
+    /// The last stored key that was looked at; `None` until all rows so far are committed.
+    pub after: Option<Vec<u8>>,
+    pub is_done: bool,
 }
 
 /// A round of a source's rows that has been kept.
@@ -143,6 +157,12 @@ impl Feed {
     /// Whether it has given its last row of this run.
     pub fn is_read(&self) -> bool {
         !self.run.is_following && self.partitions.have_caught_up()
+    }
+
+    /// Whether each partition has, at some time in this run, given all that it had.
+    pub fn has_caught_up_once(&self) -> bool {
+        let mut all = (0..self.partitions.len()).map(|index| &self.partitions[index]);
+        all.all(|partition| partition.was_read || !partition.is_live())
     }
 
     /// Whether some partition has nothing for now, so that its last rows are waited for.
@@ -261,6 +281,7 @@ impl Feed {
             partition: Arc::clone(&partition.name),
             replays: partition.replays,
             stream: self.stream,
+            fetched: None,
         })
     }
 
@@ -278,6 +299,7 @@ impl Feed {
             false => output.event_times_of(plan, self.node),
         };
         self.has_had_rows = true;
+        self.transactions.iter_mut().for_each(Transactions::begin);
         self.marks.changed.insert(index);
         self.partitions.update(index, |partition| {
             if let Some(chunk) = partition.chunks.front() {
@@ -303,7 +325,8 @@ impl Feed {
         if let Some(time) = &mut self.time {
             lead.observe(time.mark.reach(), times);
         }
-        if !self.partitions[index].mark.is_in_bundle {
+        // No row of a transaction is late for another of it.
+        if !self.partitions[index].mark.is_in_bundle && self.transactions.is_none() {
             self.move_watermark(index, now);
         }
     }
@@ -349,12 +372,16 @@ impl Feed {
         };
         let before = standing(&self.partitions[index].mark);
         let has_moved = chunk.end.is_some();
-        if progress != Progress::More {
+        let moment = chunk.batch.raw.moment();
+        if let Some((transactions, number)) = self.transactions.as_mut().zip(moment) {
+            transactions.end(number);
+        }
+        if progress != Progress::More || moment.is_some() {
             self.move_watermark(index, now);
         }
         self.partitions.update(index, |partition| {
             let mark = &mut partition.mark;
-            mark.is_in_bundle &= progress == Progress::More && !is_pause;
+            mark.is_in_bundle &= progress == Progress::More && !is_pause && moment.is_none();
             mark.was_finished |= progress == Progress::Finished;
             mark.position = chunk.end.map(Blob).or(mark.position.take());
 

@@ -18,6 +18,7 @@ use crate::ingest::marks::{FeedMark, Marks};
 use crate::ingest::partitions::{Order, Partitions};
 use crate::ingest::reader::{self, Reader, Reading};
 use crate::ingest::source_time::SourceTime;
+use crate::ingest::transactions::Transactions;
 use crate::plan::Plan;
 use crate::store::Snapshot;
 
@@ -103,6 +104,8 @@ impl Feed {
                 (None, Some(_)) => Foresight::EndOfFile,
                 (None, None) => Foresight::None,
             },
+            transactions: catch_panic(|| Ok(source.transaction_group()))?.map(Transactions::new),
+            sweep: None,
             is_held_back,
             run: opening.run.clone(),
             partitions: Partitions::new(order, lag.unwrap_or(0)),
