@@ -10,4 +10,6 @@ mod sink;
 mod source;
 
 pub use sink::{ClosedPipe, LogSink, OutputOptions, Roll, Template, has_columns, open_sink};
-pub use source::{Answers, FileInput, Fingerprint, Verdict, describe, fingerprint, moved};
+pub use source::{
+    Answers, FileInput, Fingerprint, TableInput, Verdict, describe, fingerprint, moved,
+};

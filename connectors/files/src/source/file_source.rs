@@ -62,6 +62,20 @@ impl FileInput {
     pub fn of(path: &Path) -> Self {
         Self::new(vec![path.to_owned()], false, Answers::default())
     }
+
+    /// Whether it names only files that can be read again, and that are the user's own.
+    pub(super) fn may_be_copies(&self) -> bool {
+        let is_pipe = |path: &PathBuf| path.as_os_str() == "-" || is_special(path);
+        !self.is_sample && !self.paths.is_empty() && !self.paths.iter().any(is_pipe)
+    }
+
+    pub(super) fn inputs(&self) -> Result<Vec<Input>> {
+        self.paths.iter().map(|path| Input::new(path)).collect()
+    }
+}
+
+fn is_special(path: &Path) -> bool {
+    fs::metadata(path).is_ok_and(|it| !it.is_file() && !it.is_dir())
 }
 
 impl Files {
@@ -224,7 +238,7 @@ impl SourceConnector for FileInput {
             let compression = Compression::of(path);
             let (name, text) = if path.as_os_str() == "-" {
                 ("standard input".to_owned(), pipe(|| Ok(Box::new(io::stdin())), None))
-            } else if fs::metadata(path).is_ok_and(|it| !it.is_file() && !it.is_dir()) {
+            } else if is_special(path) {
                 let opened = path.clone();
                 let open = move || Ok(Box::new(File::open(opened)?) as Text);
                 (path.display().to_string(), pipe(open, compression))

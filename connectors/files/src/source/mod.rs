@@ -10,9 +10,11 @@ mod peek;
 mod probe;
 mod read;
 mod standing;
+mod table;
 mod tracked;
 
 pub use file_source::FileInput;
 pub use find::{Fingerprint, fingerprint};
 pub use identify::{Answers, Verdict};
 pub use standing::{describe, moved};
+pub use table::TableInput;
