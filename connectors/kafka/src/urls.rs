@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use flow_connector_api::{Encoder, Url};
 use flow_core::schema::Schema;
 use flow_core::settings::Secret;
+use flow_core::table::Table;
 use flow_core::wording::choices;
 use flow_core::{Result, bail};
 
@@ -60,7 +61,16 @@ pub fn source_options(
             );
         }
     }
-    let tombstones = [("skip", Tombstones::Skip), ("null", Tombstones::Null)];
+    let tombstones = match Table::of_rows(schema) {
+        Some(_) => [("delete", Tombstones::Delete), ("skip", Tombstones::Skip)],
+        None => [("skip", Tombstones::Skip), ("null", Tombstones::Null)],
+    };
+    // An envelope is told from a plain row by its keys.
+    let formats = [
+        &FORMATS[..],
+        if Table::of_rows(schema).is_some() { &[("debezium", ValueFormat::Json)] } else { &[] },
+    ]
+    .concat();
     let mut properties = properties.clone();
     let shared_group = properties.remove("group.id");
     Ok(SourceOptions {
@@ -68,7 +78,7 @@ pub fn source_options(
         topic: url.path.clone(),
         group: url.option("group").or(shared_group.as_ref().map(Secret::expose)).map(str::to_owned),
         start: url.choice("start", &[("earliest", Start::Earliest), ("latest", Start::Latest)])?,
-        layout: Layout::new(schema, fields, url.choice("format", &FORMATS)?)?,
+        layout: Layout::new(schema, fields, url.choice("format", &formats)?)?,
         tombstones: url.choice("tombstones", &tombstones)?,
         partitions: None,
         is_finite: false,
@@ -83,13 +93,16 @@ pub fn sink_options(
     url.expect_options(&["key", "format", "id"])?;
     let key = column(url, "key", schema)?;
     let others = Vec::from_iter((0..schema.columns.len()).filter(|&index| Some(index) != key));
-    let payload = match (url.choice("format", &FORMATS)?, &others[..]) {
-        (ValueFormat::Json, _) => Payload::Row(Encoder::json()),
-        (ValueFormat::Yson, _) => Payload::Row(Encoder::yson()),
-        (ValueFormat::Raw, &[only]) => Payload::Column(schema.columns[only].name.clone()),
-        (ValueFormat::Raw, _) => {
-            bail!("`format=raw` writes one column beside the key, but the rows have {schema}")
-        }
+    let payload = match Table::of_changes(schema) {
+        Some(table) => table_payload(url, &table, key)?,
+        None => match (url.choice("format", &FORMATS)?, &others[..]) {
+            (ValueFormat::Json, _) => Payload::Row(Encoder::json()),
+            (ValueFormat::Yson, _) => Payload::Row(Encoder::yson()),
+            (ValueFormat::Raw, &[only]) => Payload::Column(schema.columns[only].name.clone()),
+            (ValueFormat::Raw, _) => {
+                bail!("`format=raw` writes one column beside the key, but the rows have {schema}")
+            }
+        },
     };
     let mut properties = properties.clone();
     properties.remove("group.id");
@@ -102,5 +115,14 @@ pub fn sink_options(
         id_header: None,
         // Java's.
         partitioner: "murmur2_random",
+    })
+}
+
+fn table_payload(url: &Url, table: &Table, key: Option<usize>) -> Result<Payload> {
+    if key.is_some_and(|key| table.key != [key]) {
+        bail!("the key of a table's records is its primary key; take `key` out");
+    }
+    Ok(Payload::Table {
+        is_envelope: url.choice("format", &[("json", false), ("debezium", true)])?,
     })
 }

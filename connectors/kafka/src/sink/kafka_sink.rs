@@ -6,6 +6,7 @@ use flow_connector_api::server::{Ledger, Mark, await_server, endless_retries};
 use flow_connector_api::{ConnectorContext, Override, Sink, SinkBatch, SinkConnector};
 use flow_core::error::Place;
 use flow_core::retry::RetryPolicy;
+use flow_core::table::Table;
 use flow_core::{Result, bail};
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::BaseRecord;
@@ -63,7 +64,8 @@ impl KafkaOutput {
     }
 
     fn connect(self, context: &ConnectorContext, checkpoint: Option<&[u8]>) -> Result<KafkaSink> {
-        let SinkOptions { cluster, topic, id, key, .. } = &self.options;
+        let SinkOptions { cluster, topic, id, key, payload, .. } = &self.options;
+        let is_table = matches!(payload, Payload::Table { .. });
         let id = id.clone().unwrap_or_else(|| format!("flow.{topic}.{}", context.name()));
         let name = format!("{id}.progress")
             .replace(|c: char| !c.is_ascii_alphanumeric() && !"._-".contains(c), "_");
@@ -73,7 +75,7 @@ impl KafkaOutput {
             let replicas = expect_topic(&progress.consumer, topic)?.replicas;
             let admin = Admin::new(cluster)?;
             let limits = admin.limits(topic)?;
-            if limits.needs_keys && key.is_none() {
+            if limits.needs_keys && key.is_none() && !is_table {
                 bail!("the topic is compacted, so its records need keys; add `?key=COLUMN`");
             }
             if find_topic(&progress.consumer, &progress.name)?.is_none() {
@@ -85,6 +87,9 @@ impl KafkaOutput {
         })?;
         let destination = format!("the topic `{topic}`, as `{id}`");
         let ledger = Ledger::new(context, &destination, checkpoint, &self.resync);
+        if is_table {
+            ledger.check_has_had_all(checkpoint)?;
+        }
         await_server(context, || ledger.check_is_alone(|| progress.visible_mark_of(&id)))?;
         let mut sink = KafkaSink {
             options: self.options,
@@ -155,6 +160,12 @@ impl KafkaSink {
             headers,
             ..BaseRecord::to(&self.options.topic)
         })?;
+        if record.ends_key {
+            transactions.send(BaseRecord {
+                key: record.key.as_deref(),
+                ..BaseRecord::to(&self.options.topic)
+            })?;
+        }
         Ok(self.pace.add(record.bytes()))
     }
 
@@ -173,9 +184,16 @@ impl KafkaSink {
 
 impl Sink for KafkaSink {
     fn publish(&mut self, rows: &SinkBatch) -> Result {
+        let table = Table::of_changes(&rows.schema);
         for (sequence, row) in (rows.first_sequence()..).zip(rows.encoded()) {
             let SinkOptions { key, payload, .. } = &self.options;
-            let record = Record::new(&rows.schema, row?, key.as_deref(), payload, self.limits);
+            let record = match (&table, payload) {
+                (Some(table), &Payload::Table { is_envelope }) => {
+                    Record::of_change(&rows.schema, row?, table, is_envelope)
+                }
+                _ => Record::new(&rows.schema, row?, key.as_deref(), payload),
+            };
+            let record = record.and_then(|record| record.within(self.limits));
             if let Some(record) = self.ledger.admit(sequence, record)?
                 && self.send(sequence, &record)?
             {

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use flow_connector_api::Encoder;
 use flow_core::row::Cells;
 use flow_core::schema::Schema;
+use flow_core::table::Table;
 use flow_core::{Result, bail};
 use flow_formats::{FileFormat, RowWriter};
 
@@ -17,11 +18,17 @@ pub enum Payload {
     Row(Encoder),
     /// One column as it is. Null is a tombstone.
     Column(String),
+    /// A table's change under its primary key: the row after it, or Debezium's envelope.
+    Table {
+        is_envelope: bool,
+    },
 }
 
 pub struct Record<'r> {
     pub key: Option<Cow<'r, [u8]>>,
     pub value: Option<Cow<'r, [u8]>>,
+    /// Whether a tombstone follows it, so that compaction can remove the key.
+    pub ends_key: bool,
 }
 
 /// Text and bytes as they are, and anything else as a CSV file would have it.
@@ -39,29 +46,65 @@ impl<'r> Record<'r> {
         16 + self.key.iter().chain(&self.value).map(|part| part.len()).sum::<usize>()
     }
 
-    /// An error says why the topic can never take the row.
     pub fn new(
         schema: &Schema,
         row: &'r [u8],
         key: Option<&str>,
         payload: &Payload,
-        limits: Limits,
     ) -> Result<Self> {
         let key = key.map(|column| cell(schema, row, column)).transpose()?.flatten();
         let value = match payload {
             Payload::Column(column) => cell(schema, row, column)?,
             Payload::Row(encoder) => Some(encoder.message(schema, row)?.into()),
+            Payload::Table { .. } => bail!("it was committed before its stream was a table"),
         };
+        Ok(Self { key, value, ends_key: false })
+    }
+
+    /// The key is a JSON object, but for a plain row with one key column, which is that column's text.
+    pub fn of_change(
+        schema: &Schema,
+        change: &'r [u8],
+        table: &Table,
+        is_envelope: bool,
+    ) -> Result<Self> {
+        let json = Encoder::json();
+        let key = match table.key[..] {
+            [only] if !is_envelope => cell(schema, change, &table.row.columns[only].name)?,
+            _ => {
+                let mut key = Vec::new();
+                table.write_key(change, &mut key)?;
+                Some(json.message(&table.key_schema(), &key)?.into())
+            }
+        };
+        let halves = table.read_change(change)?;
+        let value = match halves.after() {
+            _ if is_envelope => Some(json.message(schema, change)?),
+            after => after.map(|row| json.message(&table.row, row)).transpose()?,
+        };
+        if key.is_none() {
+            bail!("its primary key is null, so nothing could delete it; use `format=debezium`");
+        }
+        Ok(Self {
+            key,
+            value: value.map(Cow::Owned),
+            ends_key: is_envelope && halves.after().is_none(),
+        })
+    }
+
+    /// An error says why the topic can never take it.
+    pub fn within(self, limits: Limits) -> Result<Self> {
+        let Self { key, value, .. } = &self;
         if key.is_none() && limits.needs_keys {
             bail!("it has no key, and the topic is compacted");
         }
-        let bytes = FRAMING_BYTES + key.iter().chain(&value).map(|part| part.len()).sum::<usize>();
+        let bytes = FRAMING_BYTES + key.iter().chain(value).map(|part| part.len()).sum::<usize>();
         if bytes > limits.record_bytes {
             bail!(
                 "it is too large: {bytes} bytes, and the limit is {}; raise the topic's `max.message.bytes`",
                 limits.record_bytes
             );
         }
-        Ok(Self { key, value })
+        Ok(self)
     }
 }

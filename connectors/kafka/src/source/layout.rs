@@ -7,11 +7,13 @@ use flow_core::error::Place;
 use flow_core::record::{Encoder, FlowType};
 use flow_core::row::{Cell, Cells, begin_row, write_cell};
 use flow_core::schema::{Column, Notation, Schema, Type};
+use flow_core::table::{Op, Table};
 use flow_core::yson::{Map, Yson};
-use flow_core::{Result, jiff};
-use flow_formats::{Dialect, RowParser, write_column};
+use flow_core::{Result, bail, jiff};
+use flow_formats::{ChangeColumns, ChangeParser, Dialect, RowParser, write_column};
 use rdkafka::Message;
 use rdkafka::message::BorrowedMessage;
+use serde::de::IgnoredAny;
 
 use crate::native;
 
@@ -43,10 +45,44 @@ pub struct Layout {
     schema: Schema,
     /// By column; `None` for those that are decoded from the value.
     fields: Vec<Option<Field>>,
-    pub in_value: Schema,
+    in_value: Schema,
+    /// Present if the rows are a table's.
+    table: Option<ChangeColumns>,
     dialect: Arc<Dialect>,
     /// For what a block holds: values if it is plain, or else encoded rows.
     pub decoder: Decoder,
+}
+
+pub struct Parsers<'l> {
+    value: RowParser<'l>,
+    changes: Option<ChangeParser<'l>>,
+}
+
+/// The record's key is the primary key: a JSON object, or the value of its one column.
+fn write_tombstone(
+    record: &BorrowedMessage<'_>,
+    table: &Table,
+    changes: &mut ChangeParser<'_>,
+    out: &mut Vec<u8>,
+) -> Result {
+    let key = record
+        .key()
+        .ok_or("a record with no value deletes the row of its key, and this has no key")?;
+    let time =
+        record.timestamp().to_millis().map_or(0, |millis| millis.max(0).unsigned_abs() / 1000);
+    let is_object = key.starts_with(b"{") && serde_json::from_slice::<IgnoredAny>(key).is_ok();
+    let ([position], false) = (&table.key[..], is_object) else {
+        return changes.parse_delete(key, time, out).at(|| "the key of a record with no value");
+    };
+    let unquoted = serde_json::from_slice::<String>(key);
+    let mut row = Vec::new();
+    begin_row(&mut row, 1);
+    let text = unquoted.as_ref().map_or(key, String::as_bytes);
+    write_column(text, &table.row.columns[*position], false, &mut Encoder::new(&mut row, 0))
+        .at(|| "the key of a record with no value")?;
+    let start = out.len();
+    table.write_delete(&row, time, out)?;
+    table.check_edit(&out[start..])
 }
 
 impl Layout {
@@ -61,20 +97,57 @@ impl Layout {
                 format!("`format=raw` fills one column, but the rows have {in_value}; parse the bytes in a `source` computation")
             })?,
         });
-        let decoder = match fields.iter().all(Option::is_none) {
+        let table = ChangeColumns::of(schema);
+        let decoder = match table.is_none() && fields.iter().all(Option::is_none) {
             true => Arc::clone(&dialect).into(),
             false => Decoder::new(Encoded { is_checked: true }),
         };
-        Ok(Self { schema: schema.clone(), fields, in_value, dialect, decoder })
+        Ok(Self { schema: schema.clone(), fields, in_value, table, dialect, decoder })
     }
 
     /// Whether the value is the whole row, which the engine can then decode on all its threads.
     pub fn is_plain(&self) -> bool {
+        self.table.is_none() && self.is_all_in_value()
+    }
+
+    fn is_all_in_value(&self) -> bool {
         self.in_value.columns.len() == self.fields.len()
     }
 
-    /// Appends a record's row. `parser` is for [`in_value`](Self::in_value).
+    pub fn parsers(&self) -> Parsers<'_> {
+        Parsers {
+            value: RowParser::new(&self.in_value),
+            changes: self.table.as_ref().map(ChangeColumns::parser),
+        }
+    }
+
+    /// Appends a record's row, or its edit of a table. Only a topic with one partition `is_in_order`.
     pub fn encode(
+        &self,
+        record: &BorrowedMessage<'_>,
+        parsers: &mut Parsers<'_>,
+        is_in_order: bool,
+        out: &mut Vec<u8>,
+    ) -> Result {
+        let start = out.len();
+        match (self.table.as_ref().zip(parsers.changes.as_mut()), record.payload()) {
+            (Some((columns, changes)), None) => {
+                write_tombstone(record, &columns.table, changes, out)
+            }
+            (Some((columns, changes)), Some(value)) if self.is_all_in_value() => {
+                changes.parse(&self.dialect, value, out)?;
+                if !is_in_order && columns.table.read_edit(&out[start..])?.op == Op::Sweep {
+                    bail!(
+                        "a truncation has no order with the changes in the topic's other partitions; delete the rows one by one, or use one partition"
+                    );
+                }
+                Ok(())
+            }
+            _ => self.encode_fields(record, &mut parsers.value, out),
+        }
+    }
+
+    fn encode_fields(
         &self,
         record: &BorrowedMessage<'_>,
         parser: &mut RowParser<'_>,

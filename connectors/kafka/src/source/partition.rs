@@ -5,14 +5,13 @@ use std::time::Duration;
 
 use flow_connector_api::SourceBatch;
 use flow_core::{Error, Result};
-use flow_formats::RowParser;
 use rdkafka::Message;
 use rdkafka::consumer::base_consumer::PartitionQueue;
 use rdkafka::error::KafkaError;
 use rdkafka::message::BorrowedMessage;
 
 use super::block::{Block, Position, Witness};
-use super::layout::Layout;
+use super::layout::{Layout, Parsers};
 use crate::errors::{Events, classify};
 use crate::native::TopicId;
 
@@ -26,6 +25,8 @@ pub enum Tombstones {
     Skip,
     /// A row with nulls for the value's columns.
     Null,
+    /// The delete of a table's row.
+    Delete,
 }
 
 pub struct Partition {
@@ -113,7 +114,7 @@ impl Partition {
         batch: &mut SourceBatch,
     ) -> Result<Stop> {
         let mut block = Block::new(&self.log, self.position, &layout.decoder);
-        let mut parser = RowParser::new(&layout.in_value);
+        let mut parser = layout.parsers();
         let rows = batch.room();
         let most_skipped = self.skipped_tombstones + rows as u64;
         let stop = loop {
@@ -165,7 +166,7 @@ impl Partition {
         &mut self,
         record: &BorrowedMessage<'_>,
         (layout, tombstones): (&Layout, Tombstones),
-        parser: &mut RowParser<'_>,
+        parser: &mut Parsers<'_>,
         block: &mut Block,
     ) -> bool {
         match record.payload() {
@@ -175,7 +176,12 @@ impl Partition {
             }
             value if layout.is_plain() => block.bytes.extend_from_slice(value.unwrap_or_default()),
             value => {
-                if let Err(cause) = layout.encode(record, parser, &mut block.bytes) {
+                if let Err(cause) = layout.encode(
+                    record,
+                    parser,
+                    self.position.first_partitions == 1,
+                    &mut block.bytes,
+                ) {
                     block.spoil_row(value.unwrap_or_default(), cause.to_string());
                 }
             }
