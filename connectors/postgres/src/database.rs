@@ -5,12 +5,12 @@ use std::time::Duration;
 use flow_connector_api::url::decoded;
 use flow_connector_api::{ConnectorContext, Url};
 use flow_core::{ErrorKind, Result};
-use postgres_openssl::MakeTlsConnector;
 use tokio_postgres::Config;
 use tokio_postgres::config::TargetSessionAttrs;
 
 use super::connection::Connection;
 use super::tls;
+use crate::tls::Tls;
 
 /// The options that any of our URLs takes. Each has libpq's variable: `PG` and its name.
 pub const OPTIONS: [&str; 6] = ["host", "sslmode", "sslrootcert", "sslcrl", "sslcert", "sslkey"];
@@ -27,7 +27,7 @@ const SESSION: &str = "SET TIME ZONE 'UTC'; SET extra_float_digits = 3; SET Inte
 pub struct Database {
     /// One for each host, in the order to try them in.
     hosts: Vec<Config>,
-    tls: MakeTlsConnector,
+    pub tls: Tls,
 }
 
 fn variable(name: &str) -> Option<String> {
@@ -89,15 +89,21 @@ impl Database {
 
     /// A mistake, such as a wrong password, is not tried on the other hosts.
     pub fn connect(&self, context: &ConnectorContext) -> Result<Connection> {
+        Ok(self.connect_to_any(context)?.0)
+    }
+
+    /// Also gives the settings of the host that has answered.
+    pub fn connect_to_any(&self, context: &ConnectorContext) -> Result<(Connection, &Config)> {
         let mut outcome = Err("the URL has no host".into());
         for config in &self.hosts {
-            outcome = Connection::open(config, self.tls.clone(), context);
+            outcome = Connection::open(config, self.tls.for_tokio(), context)
+                .map(|connection| (connection, config));
             if !outcome.as_ref().is_err_and(|error| error.kind() != ErrorKind::Permanent) {
                 break;
             }
         }
-        let connection = outcome?;
+        let (connection, config) = outcome?;
         connection.run(SESSION)?;
-        Ok(connection)
+        Ok((connection, config))
     }
 }

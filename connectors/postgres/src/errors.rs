@@ -55,11 +55,13 @@ impl fmt::Display for Refusal {
 
 impl std::error::Error for Refusal {}
 
+pub fn may_pass(code: &str) -> bool {
+    PASSING.iter().any(|prefix| code.starts_with(prefix))
+}
+
 pub fn classify(error: tokio_postgres::Error) -> Error {
     if let Some(refusal) = error.as_db_error().cloned().map(Refusal) {
-        let code = refusal.0.code().code();
-        let may_pass =
-            PASSING.iter().any(|prefix| code.starts_with(prefix)) && !refusal.is_of_login();
+        let may_pass = may_pass(refusal.0.code().code()) && !refusal.is_of_login();
         return Error::new(
             if may_pass { ErrorKind::Transient } else { ErrorKind::Permanent },
             refusal,

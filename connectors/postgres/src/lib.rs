@@ -1,4 +1,4 @@
-//! PostgreSQL tables as outputs and as lookup tables.
+//! PostgreSQL tables as inputs, as outputs and as lookup tables.
 //!
 //! It is not a stable interface. Depend on `flow-runtime`.
 
@@ -11,7 +11,9 @@ mod copy_text;
 mod database;
 mod errors;
 mod lookup;
+mod pending;
 mod progress;
+mod replication;
 mod session;
 mod sink;
 mod table_name;
@@ -19,4 +21,5 @@ mod target;
 mod tls;
 
 pub use lookup::LookupTable;
+pub use replication::{Databases, PostgresInput, drop_slot};
 pub use sink::PostgresOutput;

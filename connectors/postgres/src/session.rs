@@ -1,13 +1,12 @@
 //! A sink's connection, and the transactions that it makes. After any failure it is dropped.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 
-use flow_connector_api::server::Ledger;
+use flow_connector_api::server::{Ledger, Mark};
 use flow_connector_api::{ConnectorContext, SinkBatch};
+use flow_core::error::Place;
 use flow_core::schema::Schema;
-use flow_core::{Error, Result, bail};
-use foldhash::HashMap;
+use flow_core::{Error, Result, bail, table};
 
 use super::catalog::{Table, id_of};
 use super::connection::Connection;
@@ -16,13 +15,25 @@ use super::errors::Refusal;
 use super::progress::{Progress, lock_creation};
 use super::table_name::GivenName;
 use super::target::{self, Target};
+use crate::pending::Pending;
 
 pub struct Destination {
     pub database: Database,
-    pub table: GivenName,
+    /// Several only where all are tables of the pipeline too.
+    pub tables: Vec<OutputTable>,
+    pub id: Option<String>,
+}
+
+/// Where one stream goes.
+pub struct OutputTable {
+    pub stream: String,
+    pub name: GivenName,
+    /// Those of one row.
+    pub columns: Schema,
     /// Empty for an append.
     pub key: Vec<String>,
-    pub id: Option<String>,
+    /// Whether the stream has a table's changes.
+    pub has_deletes: bool,
 }
 
 impl Destination {
@@ -33,20 +44,56 @@ impl Destination {
 
 pub struct Session {
     connection: Connection,
-    table: Table,
-    pub target: Target,
+    /// In the order of the destination's tables.
+    members: Vec<Member>,
+    /// The one that takes the batch at hand, and whether that has changes.
+    current: usize,
+    changes: Option<table::Table>,
     progress: Progress,
-    pub pending: Pending,
+    /// Present in a transaction: the mark that it has locked.
+    locked: Option<Option<Mark>>,
+    /// Of the row at hand.
+    line: Vec<u8>,
+    key: Vec<u8>,
 }
 
-/// The rows of the next transaction.
-#[derive(Default)]
-pub struct Pending {
-    pub lines: Vec<u8>,
-    pub rows: usize,
-    /// For an upsert: where each key's last line is.
-    latest: HashMap<Vec<u8>, Range<usize>>,
-    key: Vec<u8>,
+struct Member {
+    table: Table,
+    target: Target,
+    pending: Pending,
+}
+
+impl Member {
+    /// Also says whether it has made the table.
+    fn open(connection: &Connection, output: &OutputTable) -> Result<(Self, bool)> {
+        let OutputTable { name, columns, key, .. } = output;
+        let is_new = Table::find(connection, name)?.is_none();
+        if is_new {
+            target::create(connection, &name.as_sql, columns, key)?;
+        }
+        let table =
+            Table::find(connection, name)?.ok_or("the new table is not on the search path")?;
+        if table.is_unlogged {
+            bail!(
+                "the table is unlogged, so a crash of the server would lose delivered rows; run ALTER TABLE {} SET LOGGED",
+                table.name
+            );
+        }
+        let target = Target::fit(&table, columns, key)?;
+        target.load(connection, &[])?;
+        if output.has_deletes {
+            target.delete(connection, &[])?;
+        }
+        Ok((Self { table, target, pending: Pending::default() }, is_new))
+    }
+
+    fn has_rows(&self, connection: &Connection) -> Result<bool> {
+        Ok(!connection.query(&format!("SELECT FROM {} LIMIT 1", self.table.name), &[])?.is_empty())
+    }
+}
+
+fn identity(ids: impl IntoIterator<Item = u32>) -> String {
+    Vec::from_iter(ids.into_iter().map(|id| id.to_string())).join(",")
 }
 
 impl Session {
@@ -56,40 +103,77 @@ impl Session {
         context: &ConnectorContext,
         ledger: &mut Ledger,
     ) -> Result<Self> {
-        let Destination { database, table: name, key, .. } = destination;
-        let connection = database.connect(context)?;
+        let connection = destination.database.connect(context)?;
         connection.run("BEGIN")?;
         lock_creation(&connection)?;
-        let is_new = Table::find(&connection, name)?.is_none();
-        if is_new {
-            target::create(&connection, &name.as_sql, context.columns(), key)?;
-        }
-        let table =
-            Table::find(&connection, name)?.ok_or("the new table is not on the search path")?;
-        if table.is_unlogged {
-            bail!(
-                "the table is unlogged, so a crash of the server would lose delivered rows; run ALTER TABLE {} SET LOGGED",
-                table.name
-            );
-        }
-        let target = Target::fit(&table, context.columns(), key)?;
-        target.load(&connection, &[])?;
+        let opened = destination.tables.iter().map(|output| Member::open(&connection, output));
+        let (members, are_new): (Vec<_>, Vec<_>) = opened.collect::<Result<_>>()?;
 
         let id = destination.id(context);
-        let progress = Progress::open(&connection, &table.name, &Ledger::key(context, id), is_new)?;
+        let progress = Progress::open(
+            &connection,
+            &members[0].table.name,
+            &Ledger::key(context, id),
+            !are_new.contains(&false),
+        )?;
         ledger.check_is_alone(|| progress.mark_of(&connection, id))?;
         let found = progress.lock(&connection)?;
+        for (member, _) in
+            members.iter().zip(&destination.tables).filter(|(_, output)| output.has_deletes)
+        {
+            ledger
+                .check_starts_empty(found.as_ref(), || member.has_rows(&connection))
+                .at(|| &member.table.name)?;
+        }
         ledger.check(found.as_ref())?;
-        ledger.identify(table.id.to_string(), found.as_ref())?;
+        ledger.identify(identity(members.iter().map(|member| member.table.id)), found.as_ref())?;
         connection.run("COMMIT")?;
         ledger.settle(found)?;
-        Ok(Self { connection, table, target, progress, pending: Pending::default() })
+        Ok(Self {
+            connection,
+            members,
+            current: 0,
+            changes: None,
+            progress,
+            locked: None,
+            line: Vec::new(),
+            key: Vec::new(),
+        })
+    }
+
+    /// Turns to the table that takes a batch. Says whether that must be [refitted](Self::refit) first.
+    pub fn turn_to(&mut self, rows: &SinkBatch, destination: &Destination) -> bool {
+        let stream = rows.stream.as_deref();
+        self.current = destination
+            .tables
+            .iter()
+            .position(|output| Some(&*output.stream) == stream)
+            .unwrap_or(0);
+        self.changes = table::Table::of_changes(&rows.schema);
+        self.members[self.current].target.schema != *self.row_schema(rows)
+    }
+
+    fn row_schema<'s>(&'s self, rows: &'s SinkBatch) -> &'s Schema {
+        self.changes.as_ref().map_or(&rows.schema, |table| &table.row)
     }
 
     /// Rows that an earlier run committed may have other columns. None may be pending.
-    pub fn refit(&mut self, schema: &Schema, key: &[String]) -> Result {
-        self.target = Target::fit(&self.table, schema, key)?;
-        self.target.load(&self.connection, &[])
+    pub fn refit(&mut self, rows: &SinkBatch, destination: &Destination) -> Result {
+        let key = &destination.tables[self.current].key;
+        let target = Target::fit(&self.members[self.current].table, self.row_schema(rows), key)?;
+        target.load(&self.connection, &[])?;
+        self.members[self.current].target = target;
+        Ok(())
+    }
+
+    /// How many rows are pending, and their bytes.
+    pub fn pending(&self) -> (usize, usize) {
+        let all = self.members.iter().map(|member| &member.pending);
+        (all.clone().map(Pending::rows).sum(), all.map(Pending::bytes).sum())
+    }
+
+    fn is_delete(&self, row: &[u8]) -> Result<bool> {
+        self.changes.as_ref().map_or(Ok(false), |table| table.is_delete(row))
     }
 
     /// `refusal` is the server's, if it is known to have one for the row.
@@ -101,45 +185,51 @@ impl Session {
         refusal: Option<Error>,
         ledger: &mut Ledger,
     ) -> Result {
-        let Pending { lines, rows, latest, key } = &mut self.pending;
-        let start = lines.len();
+        let is_delete = self.is_delete(row)?;
+        let Self { members, current, line, key, .. } = self;
+        let Member { target, pending, .. } = &mut members[*current];
+        line.clear();
         key.clear();
-        let written = refusal.map_or_else(|| self.target.write_row(row, lines, key), Err);
-        if ledger.admit(sequence, written)?.is_none() {
-            lines.truncate(start);
+        let written = match refusal {
+            Some(refusal) => Err(refusal),
+            None if is_delete => target.write_key(row, key),
+            None => target.write_row(row, line, key),
+        };
+        if ledger.admit(sequence, written)?.is_some() {
+            pending.add(key, line);
+        }
+        Ok(())
+    }
+
+    /// Sends the pending rows, in a transaction that stays open.
+    pub fn send(&mut self, ledger: &Ledger) -> Result {
+        if self.pending().0 == 0 {
             return Ok(());
         }
-        *rows += 1;
-        if let Some(line) = latest.get_mut(key) {
-            *line = start..lines.len();
-        } else if !key.is_empty() {
-            latest.insert(key.clone(), start..lines.len());
+        if self.locked.is_none() {
+            self.connection.run("BEGIN")?;
+            let found = self.locked.insert(self.progress.lock(&self.connection)?);
+            if found.as_ref() != ledger.seen() {
+                ledger.check(found.as_ref())?;
+                return Err("the sink's mark has moved".into());
+            }
+        }
+        for member in self.members.iter_mut().filter(|member| member.pending.rows() > 0) {
+            std::mem::take(&mut member.pending).load(&member.target, &self.connection)?;
         }
         Ok(())
     }
 
     pub fn commit(&mut self, ledger: &mut Ledger) -> Result {
-        let Pending { mut lines, latest, .. } = std::mem::take(&mut self.pending);
-        if lines.is_empty() {
-            return Ok(());
-        }
-        if self.target.upserts() {
-            let mut kept = Vec::from_iter(latest.into_values());
-            kept.sort_unstable_by_key(|line| line.start);
-            lines = Vec::from_iter(kept.into_iter().map(|line| &lines[line])).concat();
-        }
-
+        self.send(ledger)?;
+        let Some(found) = self.locked.take() else { return Ok(()) };
         let connection = &self.connection;
-        connection.run("BEGIN")?;
-        let found = self.progress.lock(connection)?;
-        if found.as_ref() != ledger.seen() {
-            ledger.check(found.as_ref())?;
-            return Err("the sink's mark has moved".into());
-        }
-        self.target.load(connection, &lines)?;
-        // Asked once the table is locked by the load.
-        let id = id_of(connection, &self.table.name)?;
-        ledger.identify(id.unwrap_or_default().to_string(), found.as_ref())?;
+        // Asked once the tables are locked by the load.
+        let ids = self
+            .members
+            .iter()
+            .map(|member| Ok(id_of(connection, &member.table.name)?.unwrap_or_default()));
+        ledger.identify(identity(ids.collect::<Result<Vec<_>>>()?), found.as_ref())?;
         self.progress.write(connection, ledger.mark())?;
         connection.run("COMMIT")?;
         ledger.delivered();
@@ -147,22 +237,28 @@ impl Session {
     }
 
     /// The rows that have a value which the server will not take, by their numbers. It finds them by
-    /// halves, in a transaction that it rolls back.
+    /// halves, in trials that it rolls back.
     pub fn refused_among(&self, rows: &SinkBatch) -> Result<BTreeMap<u64, Error>> {
+        let target = &self.members[self.current].target;
         let mut lines = Vec::new();
         for (sequence, row) in (rows.first_sequence()..).zip(rows.encoded()) {
             let mut line = Vec::new();
-            if self.target.write_row(row?, &mut line, &mut Vec::new()).is_ok() {
+            let row = row?;
+            if !self.is_delete(row)? && target.write_row(row, &mut line, &mut Vec::new()).is_ok() {
                 lines.push((sequence, line));
             }
         }
 
         let mut refused = BTreeMap::new();
         let mut suspects = vec![lines.as_slice()];
-        self.connection.run("BEGIN; SAVEPOINT trial")?;
+        let (begin, end) = match self.locked {
+            Some(_) => ("SAVEPOINT trial", "RELEASE trial"),
+            None => ("BEGIN; SAVEPOINT trial", "ROLLBACK"),
+        };
+        self.connection.run(begin)?;
         while let Some(part) = suspects.pop() {
             let text = Vec::from_iter(part.iter().map(|(_, line)| line.as_slice())).concat();
-            if let Err(error) = self.target.load(&self.connection, &text) {
+            if let Err(error) = target.load(&self.connection, &text) {
                 match (Refusal::of(&error), part) {
                     (None, _) | (_, []) => return Err(error),
                     (Some(refusal), [(sequence, _)]) if refusal.is_of_a_value() => {
@@ -178,7 +274,7 @@ impl Session {
             }
             self.connection.run("ROLLBACK TO trial")?;
         }
-        self.connection.run("ROLLBACK")?;
+        self.connection.run(end)?;
         Ok(refused)
     }
 }

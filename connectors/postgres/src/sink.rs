@@ -7,6 +7,7 @@ use flow_connector_api::{ConnectorContext, Override, Sink, SinkBatch, SinkConnec
 use flow_core::error::Place;
 use flow_core::retry::RetryPolicy;
 use flow_core::schema::Schema;
+use flow_core::table::Table;
 use flow_core::wording::choices;
 use flow_core::{Error, ErrorKind, Result, bail};
 use tokio_postgres::error::SqlState;
@@ -15,8 +16,9 @@ use super::database::{self, Database};
 use super::errors::Refusal;
 use super::session::{Destination, Session};
 use super::table_name::GivenName;
+use crate::session::OutputTable;
 
-/// A large epoch is cut into transactions of this size, which bounds memory and the wait at a stop.
+/// A large epoch is sent in parts of this size, which bounds memory and the wait at a stop.
 const TRANSACTION_BYTES: usize = 8 << 20;
 /// How often a transaction of one row may time out.
 const MOST_TIMEOUTS: u32 = 3;
@@ -43,21 +45,48 @@ pub struct PostgresSink {
 }
 
 impl PostgresOutput {
-    pub fn new(url: &Url, schema: &Schema, resync: Override) -> Result<Self> {
-        url.expect_options(&[&["table", "key", "id"][..], &database::OPTIONS].concat())?;
-        let key = url.option("key").into_iter().flat_map(|key| key.split(','));
-        let key = Vec::from_iter(key.map(|name| name.trim().to_owned()));
-        if let Some(name) = key.iter().find(|name| schema.column(name).is_none()) {
-            bail!("`key`: there is no column `{name}`; {}", choices(name, schema.names()));
-        }
-        let destination = Destination {
-            database: Database::new(url)?.for_writing(),
-            table: GivenName::of(url)?,
-            key,
-            id: url.option("id").map(str::to_owned),
-        };
-        Ok(Self { place: format!("{url}, table {}", destination.table), destination, resync })
+    pub fn new(url: &Url, (stream, schema): (&str, &Schema), resync: Override) -> Result<Self> {
+        let table = output_table(url, stream, schema)?;
+        let place = format!("{url}, table {}", table.name);
+        let database = Database::new(url)?.for_writing();
+        let destination =
+            Destination { database, tables: vec![table], id: url.option("id").map(str::to_owned) };
+        Ok(Self { place, destination, resync })
     }
+
+    /// Has it write another of the pipeline's tables to the same database, in the same transactions.
+    pub fn add(&mut self, url: &Url, (stream, schema): (&str, &Schema)) -> Result {
+        let table = output_table(url, stream, schema)?;
+        if let Some(other) =
+            self.destination.tables.iter().find(|other| other.name.as_sql == table.name.as_sql)
+        {
+            bail!("`{}` goes to that table too; give each its own", other.stream);
+        }
+        self.place += &format!(" and {}", table.name);
+        self.destination.tables.push(table);
+        Ok(())
+    }
+}
+
+fn output_table(url: &Url, stream: &str, schema: &Schema) -> Result<OutputTable> {
+    url.expect_options(&[&["table", "key", "id"][..], &database::OPTIONS].concat())?;
+    let key = url.option("key").into_iter().flat_map(|key| key.split(','));
+    let key = Vec::from_iter(key.map(|name| name.trim().to_owned()));
+    if let Some(name) = key.iter().find(|name| schema.column(name).is_none()) {
+        bail!("`key`: there is no column `{name}`; {}", choices(name, schema.names()));
+    }
+    let name = GivenName::of(url)?;
+    let stream = stream.to_owned();
+    let Some(table) = Table::of_changes(schema) else {
+        return Ok(OutputTable { stream, name, columns: schema.clone(), key, has_deletes: false });
+    };
+    let primary = Vec::from_iter(table.key_schema().names().map(str::to_owned));
+    if !key.is_empty()
+        && (key.len() != primary.len() || key.iter().any(|name| !primary.contains(name)))
+    {
+        bail!("a table is written by its primary key; take `key` out");
+    }
+    Ok(OutputTable { stream, name, columns: table.row, key: primary, has_deletes: true })
 }
 
 impl SinkConnector for PostgresOutput {
@@ -65,8 +94,12 @@ impl SinkConnector for PostgresOutput {
 
     fn open(self, context: &ConnectorContext, checkpoint: Option<&[u8]>) -> Result<PostgresSink> {
         let Self { place, destination, resync } = self;
-        let name = format!("the table {}, as `{}`", destination.table, destination.id(context));
+        let tables = Vec::from_iter(destination.tables.iter().map(|table| table.name.to_string()));
+        let name = format!("the table {}, as `{}`", tables.join(" and "), destination.id(context));
         let mut ledger = Ledger::new(context, &name, checkpoint, &resync);
+        if destination.tables[0].has_deletes {
+            ledger.check_has_had_all(checkpoint).at(|| &place)?;
+        }
         let session = await_server(context, || Session::open(&destination, context, &mut ledger));
         Ok(PostgresSink {
             session: Some(session.at(|| &place)?),
@@ -87,12 +120,16 @@ fn connected(session: &mut Option<Session>) -> Result<&mut Session> {
 }
 
 impl PostgresSink {
-    /// A failure changes how the next attempt is made, where that may help.
-    fn commit(&mut self) -> Result {
+    /// Sends what is pending. A table's changes are committed only where an epoch ends, so that no
+    /// reader sees a part of them. A failure changes how the next attempt is made, where that may help.
+    fn write(&mut self, ends_epoch: bool) -> Result {
         let session = connected(&mut self.session)?;
-        let rows = session.pending.rows;
-        let bytes = session.pending.lines.len();
-        let Err(error) = session.commit(&mut self.ledger) else {
+        let (rows, bytes) = session.pending();
+        let outcome = match ends_epoch || !self.destination.tables[0].has_deletes {
+            true => session.commit(&mut self.ledger),
+            false => session.send(&self.ledger),
+        };
+        let Err(error) = outcome else {
             if bytes > self.most_bytes {
                 self.most_bytes = TRANSACTION_BYTES.min(bytes + bytes / 64);
             }
@@ -122,9 +159,9 @@ impl PostgresSink {
 
 impl Sink for PostgresSink {
     fn publish(&mut self, rows: &SinkBatch) -> Result {
-        if connected(&mut self.session)?.target.schema != *rows.schema {
-            self.commit()?;
-            connected(&mut self.session)?.refit(&rows.schema, &self.destination.key)?;
+        if connected(&mut self.session)?.turn_to(rows, &self.destination) {
+            self.write(false)?;
+            connected(&mut self.session)?.refit(rows, &self.destination)?;
         }
         let mut refused = match self.tries_rows || self.ledger.expects_rejects() {
             true => connected(&mut self.session)?.refused_among(rows)?,
@@ -134,15 +171,15 @@ impl Sink for PostgresSink {
         for (sequence, row) in (rows.first_sequence()..).zip(rows.encoded()) {
             let session = connected(&mut self.session)?;
             session.add(sequence, row?, refused.remove(&sequence), &mut self.ledger)?;
-            if session.pending.lines.len() > self.most_bytes {
-                self.commit()?;
+            if session.pending().1 > self.most_bytes {
+                self.write(false)?;
             }
         }
         Ok(())
     }
 
     fn end_epoch(&mut self) -> Result {
-        self.commit()?;
+        self.write(true)?;
         self.ledger.end_epoch();
         self.tries_rows = std::mem::take(&mut self.has_refused);
         Ok(())

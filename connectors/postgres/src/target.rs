@@ -2,7 +2,7 @@
 
 use flow_core::error::Place;
 use flow_core::row::{Cell, Cells};
-use flow_core::schema::Schema;
+use flow_core::schema::{Column, Schema};
 use flow_core::{Result, bail};
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::ToSql;
@@ -47,6 +47,40 @@ struct Slot {
     cast: String,
     is_required: bool,
     is_key: bool,
+}
+
+impl Slot {
+    /// Appends a value and a tab.
+    #[inline]
+    fn write(&self, column: &Column, cell: Cell<'_>, out: &mut Vec<u8>) -> Result {
+        match cell {
+            Cell::Null | Cell::Any(b"#") if self.is_required && self.ty != SqlType::Json => {
+                bail!("column `{}` is null, and the table needs a value there", column.name)
+            }
+            cell if cell.is_null() && !self.is_required => out.extend_from_slice(NULL),
+            cell => write_value(column, cell, &self.ty, out)
+                .at(|| format!("column `{}`", column.name))?,
+        }
+        out.push(b'\t');
+        Ok(())
+    }
+}
+
+/// Runs a statement whose values are the first `width` columns of some lines, each as an array of text.
+fn run_on_arrays<'l>(
+    connection: &Connection,
+    statement: &str,
+    width: usize,
+    lines: impl Iterator<Item = &'l [u8]>,
+) -> Result {
+    let mut arrays = vec![Vec::new(); width];
+    for line in lines {
+        for (array, value) in arrays.iter_mut().zip(values_of(line)) {
+            array.push(value?);
+        }
+    }
+    let values = Vec::from_iter(arrays.iter().map(|array| array as &(dyn ToSql + Sync)));
+    connection.query(statement, &values).map(drop)
 }
 
 impl Target {
@@ -125,15 +159,7 @@ impl Target {
             self.schema.columns.iter().zip(&self.slots).zip(Cells::new(row)?)
         {
             let start = line.len();
-            match cell?.1 {
-                Cell::Null | Cell::Any(b"#") if slot.is_required && slot.ty != SqlType::Json => {
-                    bail!("column `{}` is null, and the table needs a value there", column.name)
-                }
-                cell if cell.is_null() && !slot.is_required => line.extend_from_slice(NULL),
-                cell => write_value(column, cell, &slot.ty, line)
-                    .at(|| format!("column `{}`", column.name))?,
-            }
-            line.push(b'\t');
+            slot.write(column, cell?.1, line)?;
             if slot.is_key {
                 key.extend_from_slice(&line[start..]);
             }
@@ -141,6 +167,33 @@ impl Target {
         line.pop();
         line.push(b'\n');
         Ok(())
+    }
+
+    /// The same for its key alone.
+    pub fn write_key(&self, row: &[u8], key: &mut Vec<u8>) -> Result {
+        let all = self.schema.columns.iter().zip(&self.slots).zip(Cells::new(row)?);
+        all.filter(|((_, slot), _)| slot.is_key)
+            .try_for_each(|((column, slot), cell)| slot.write(column, cell?.1, key))
+    }
+
+    /// Deletes the rows of these keys. With none, it shows a missing right.
+    pub fn delete(&self, connection: &Connection, keys: &[&[u8]]) -> Result {
+        let slots = Vec::from_iter((1..).zip(self.slots.iter().filter(|slot| slot.is_key)));
+        let list = |separator, item: fn(&(usize, &Slot)) -> String| {
+            Vec::from_iter(slots.iter().map(item)).join(separator)
+        };
+        let statement = format!(
+            "DELETE FROM {} AS own USING unnest({}) AS given ({}) WHERE {}",
+            self.name,
+            list(", ", |(number, _)| format!("${number}::text[]")),
+            list(", ", |(number, _)| format!("c{number}")),
+            list(" AND ", |(number, slot)| format!(
+                "own.{} = given.c{number}::{}",
+                quoted(&slot.name),
+                slot.cast
+            )),
+        );
+        run_on_arrays(connection, &statement, slots.len(), keys.iter().copied())
     }
 
     /// Adds lines, or upserts them in their order. With none, it shows a missing right or index.
@@ -154,14 +207,8 @@ impl Target {
 
     /// The rows go as an array of text for each column. A temporary table would never be vacuumed.
     fn upsert(&self, connection: &Connection, lines: &[u8]) -> Result {
-        let mut arrays = vec![Vec::new(); self.slots.len()];
-        for line in lines.split_inclusive(|&byte| byte == b'\n') {
-            for (array, value) in arrays.iter_mut().zip(values_of(line)) {
-                array.push(value?);
-            }
-        }
-        let values = Vec::from_iter(arrays.iter().map(|array| array as &(dyn ToSql + Sync)));
-        match connection.query(&self.upsert_statement(), &values) {
+        let lines = lines.split_inclusive(|&byte| byte == b'\n');
+        match run_on_arrays(connection, &self.upsert_statement(), self.slots.len(), lines) {
             Err(error)
                 if Refusal::of(&error)
                     .is_some_and(|it| it.is(&SqlState::INVALID_COLUMN_REFERENCE)) =>
@@ -172,7 +219,7 @@ impl Target {
                     self.columns(|slot| slot.is_key)
                 )
             }
-            outcome => outcome.map(drop),
+            outcome => outcome,
         }
     }
 

@@ -1,11 +1,14 @@
 //! TLS, which checks no less than libpq does.
 
+use std::net::TcpStream;
 use std::path::PathBuf;
 
 use flow_core::error::Place;
 use flow_core::wording::choices;
 use flow_core::{Result, bail};
-use openssl::ssl::{SslConnector, SslConnectorBuilder, SslFiletype, SslMethod, SslVerifyMode};
+use openssl::ssl::{
+    SslConnector, SslConnectorBuilder, SslFiletype, SslMethod, SslStream, SslVerifyMode,
+};
 use openssl::x509::store::{X509Lookup, X509StoreBuilder};
 use openssl::x509::verify::X509VerifyFlags;
 use postgres_openssl::MakeTlsConnector;
@@ -16,7 +19,7 @@ const MODES: [&str; 5] = ["disable", "prefer", "require", "verify-ca", "verify-f
 const SYSTEM: &str = "system";
 
 /// `setting` gives one of libpq's, by its name.
-pub fn configure(setting: impl Fn(&str) -> Option<String>) -> Result<(SslMode, MakeTlsConnector)> {
+pub fn configure(setting: impl Fn(&str) -> Option<String>) -> Result<(SslMode, Tls)> {
     let file = |name, default| setting(name).map(PathBuf::from).or_else(|| in_home(default));
     let is_system = setting("sslrootcert").is_some_and(|root| root == SYSTEM);
     let root = file("sslrootcert", "root.crt").filter(|_| !is_system);
@@ -55,12 +58,35 @@ pub fn configure(setting: impl Fn(&str) -> Option<String>) -> Result<(SslMode, M
         builder.set_private_key_file(&key, SslFiletype::PEM).at(place)?;
     }
 
-    let mut connector = MakeTlsConnector::new(builder.build());
-    connector.set_callback(move |connection, _| {
-        connection.set_verify_hostname(verifies_name);
-        Ok(())
-    });
-    Ok((ssl_mode, connector))
+    Ok((ssl_mode, Tls { connector: builder.build(), verifies_name }))
+}
+
+#[derive(Clone)]
+pub struct Tls {
+    connector: SslConnector,
+    verifies_name: bool,
+}
+
+impl Tls {
+    pub fn for_tokio(&self) -> MakeTlsConnector {
+        let verifies_name = self.verifies_name;
+        let mut connector = MakeTlsConnector::new(self.connector.clone());
+        connector.set_callback(move |connection, _| {
+            connection.set_verify_hostname(verifies_name);
+            Ok(())
+        });
+        connector
+    }
+
+    /// Blocks for the handshake.
+    pub fn connect(&self, host: &str, socket: TcpStream) -> Result<SslStream<TcpStream>> {
+        let stream =
+            self.connector.configure()?.verify_hostname(self.verifies_name).connect(host, socket);
+        // An ordinary connection has just passed the same checks.
+        stream.map_err(|error| {
+            flow_core::Error::new(flow_core::ErrorKind::Network, error.to_string())
+        })
+    }
 }
 
 fn in_home(name: &str) -> Option<PathBuf> {

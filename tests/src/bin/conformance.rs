@@ -46,7 +46,9 @@ fn main() -> Result {
                 Override::default(),
             )
             .into(),
-            _ => PostgresOutput::new(&url, &schema, Override::default()).unwrap().into(),
+            _ => {
+                PostgresOutput::new(&url, ("numbers", &schema), Override::default()).unwrap().into()
+            }
         }
     };
     SinkCheck::new(sink).outage(set_down).run(&rows, || {
