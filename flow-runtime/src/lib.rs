@@ -58,6 +58,7 @@ pub use flow_core::retry::{Backoff, DeadLetter, RetryPolicy, RetryPolicyBuilder}
 pub use flow_core::rust_decimal::Decimal;
 pub use flow_core::seam::IdSuffix;
 pub use flow_core::settings::Secret;
+pub use flow_core::table::Change;
 pub use flow_core::time::Timestamp;
 pub use flow_core::{Error, ErrorKind, Result};
 #[doc(no_inline)]
@@ -85,10 +86,10 @@ pub mod prelude {
     #[doc(no_inline)]
     pub use crate::{
         Accumulator, App, ApproxDistinct, AsyncRowFunction, AsyncTimerFunction,
-        AsyncWindowFunction, Backoff, BatchFunction, Context, Counter, DeadLetter, Deadline,
-        Decimal, Distinct, Error, ErrorKind, Fired, FlowType, Joined, ListMut, ListState, MapMut,
-        MapState, Max, Mean, Merge, Message, Min, Output, PerKeyFunction, Percentile, Resource,
-        ResourceContext, Result, RetryPolicy, Row, RowFunction, Secret, SetMut, SetState,
+        AsyncWindowFunction, Backoff, BatchFunction, Change, Context, Counter, DeadLetter,
+        Deadline, Decimal, Distinct, Error, ErrorKind, Fired, FlowType, Joined, ListMut, ListState,
+        MapMut, MapState, Max, Mean, Merge, Message, Min, Output, PerKeyFunction, Percentile,
+        Resource, ResourceContext, Result, RetryPolicy, Row, RowFunction, Secret, SetMut, SetState,
         SourceFunction, SourceOutput, State, Stream, Timer, TimerBatchFunction, TimerFunction,
         Timestamp, Top, Visit, VisitFunction, Visitor, Window, WindowFunction, flow_component,
         flow_computation, flow_config, flow_message, flow_resource,
@@ -98,15 +99,19 @@ pub mod prelude {
 /// What the attributes expand to. It is not a stable interface.
 #[doc(hidden)]
 pub mod __private {
-    pub use std::{boxed::Box, sync::Arc, vec::Vec};
+    pub use std::boxed::Box;
+    pub use std::sync::Arc;
+    pub use std::vec::Vec;
 
     pub use flow_core::accumulators::Merge;
     pub use flow_core::collections::{CollectionField, ListState, MapState, SetState};
     pub use flow_core::definition::*;
     pub use flow_core::function::*;
     pub use flow_core::operators::{
-        Accumulator, AsOfJoin, CalendarUnit, Dedupe, InOrder, IntervalJoin, Late, Layout, Pair,
-        Retries, Ttl, Window, WindowResult, Windowing, names, parse_micros,
+        Accumulator, Aggregate, AsOfJoin, CalendarUnit, ComputedKey, Dedupe, GroupResult,
+        GroupType, Grouping, InOrder, IntervalJoin, Late, Layout, Lookup, Mapping, Pair, Retries,
+        Sign, TableJoin, Ttl, Window, WindowResult, Windowing, key_type, key_value, names,
+        parse_micros,
     };
     pub use flow_core::record::*;
     pub use flow_core::retry::DeadLetter;
@@ -114,6 +119,7 @@ pub mod __private {
     pub use flow_core::schema::{Column, Notation, TimeScale, TimeUnit, Type};
     pub use flow_core::seam::StateKind;
     pub use flow_core::spec::{Family, TimeKind};
+    pub use flow_core::table::Change;
     pub use flow_core::time::parse_duration;
     pub use flow_core::yson::Yson;
     pub use flow_core::{Result, inventory};

@@ -91,6 +91,11 @@ pub enum Command {
         #[command(flatten)]
         folder: FolderFlag,
     },
+    /// Remove a data folder's replication slots, which keep the log of their PostgreSQL servers
+    DropSlot {
+        #[command(flatten)]
+        local: Box<LocalFlags>,
+    },
     /// Remove all keys of a state, or all timers of one name, from a data folder
     DropState {
         /// The computation's id
@@ -170,7 +175,7 @@ pub struct Run {
 
 #[derive(Args, Default, PartialEq)]
 pub struct LocalFlags {
-    /// Feed a source, or its stream, from a file, a folder, a glob, `-`, kafka://HOST/TOPIC or http://HOST:PORT/PATH
+    /// Feed a source, or its stream, from a file, a folder, a glob, `-`, kafka://HOST/TOPIC, postgres://HOST/DB?table=T or http://HOST:PORT/PATH
     #[arg(long, value_name = "NAME=PATH", value_parser = pair::<PathBuf>)]
     input: Vec<(String, PathBuf)>,
     /// Write a stream to a file, rolling parts, `-`, kafka://HOST/TOPIC or postgres://HOST/DB?table=T; one that nothing reads goes to standard output

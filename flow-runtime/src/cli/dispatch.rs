@@ -11,12 +11,12 @@ use super::arguments::{Cli, Command, LocalFlags, Run};
 use super::logging::{self, LogFormat, LogOptions};
 #[cfg(not(feature = "engine"))]
 use super::no_engine::{
-    backup, drop_input, drop_state, print_state, print_status, rewind, run_here,
+    backup, drop_input, drop_slot, drop_state, print_state, print_status, rewind, run_here,
 };
 use super::{check, deploy, graph, provision, serve, spec};
 #[cfg(feature = "engine")]
 use super::{
-    folder::{backup, drop_input, drop_state, rewind},
+    folder::{backup, drop_input, drop_slot, drop_state, rewind},
     run::run_here,
     state::print_state,
     status::print_status,
@@ -124,6 +124,10 @@ fn configure_and_run(app: App, cli: Option<Cli>, log: &mut LogFormat) -> Result 
         }
         Some(Command::DropInput { input, folder }) => {
             drop_input(&configured, &folder.or(options)?, &input)
+        }
+        Some(Command::DropSlot { local }) => {
+            configured.options.apply(local.into_options()?);
+            drop_slot(&configured.options)
         }
         Some(Command::DropState { computation, state, folder }) => {
             drop_state(&folder.or(options)?, &computation, &state)

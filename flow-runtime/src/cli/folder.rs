@@ -1,4 +1,4 @@
-//! `backup`, `rewind`, `drop-input` and `drop-state`: each does one thing to a data folder, and says what it did.
+//! `backup`, `rewind`, `drop-input`, `drop-slot` and `drop-state`: each does one thing to a data folder, and says what it did.
 
 use std::path::Path;
 
@@ -8,7 +8,7 @@ use flow_engine::Plan;
 use flow_engine::store::{self, Folder};
 
 use super::output::print;
-use crate::pipeline::{BuiltInPositions, Configured, Usage, check_is_path, plan};
+use crate::pipeline::{BuiltInPositions, Configured, RunOptions, Usage, check_is_path, plan};
 
 /// Of more, one line gives the count.
 const MOST_LINES: usize = 20;
@@ -32,6 +32,27 @@ fn plan_of(configured: &Configured) -> Result<Plan> {
 pub fn drop_input(configured: &Configured, folder: &Path, input: &str) -> Result {
     flow_engine::drop_input(&Folder::at(folder), &plan_of(configured)?, input)?;
     print(&format!("dropped the positions of the input `{input}`"))
+}
+
+#[cfg(feature = "postgres")]
+pub fn drop_slot(options: &RunOptions) -> Result {
+    let folder = options
+        .data_dir
+        .as_ref()
+        .ok_or_else(|| Usage("name the data folder: --data-dir DIR".into()))?;
+    let (id, positions) = flow_engine::stored_positions(&Folder::at(folder))?;
+    let mut urls = Vec::new();
+    for path in options.input.values().flatten() {
+        urls.extend(
+            flow_connector_api::Url::parse(path)?.filter(|url| url.scheme.starts_with("postgres")),
+        );
+    }
+    print(&flow_postgres::drop_slot(&id, urls, &positions)?.join("\n"))
+}
+
+#[cfg(not(feature = "postgres"))]
+pub fn drop_slot(_: &RunOptions) -> Result {
+    Err("this needs the feature `postgres` of flow-runtime".into())
 }
 
 pub fn drop_state(folder: &Path, computation: &str, state: &str) -> Result {

@@ -41,3 +41,7 @@ pub fn rewind(_: &Configured, _: &Path, _: &str, _: &[String]) -> Result {
 pub fn drop_input(_: &Configured, _: &Path, _: &str) -> Result {
     Err(ABSENT.into())
 }
+
+pub fn drop_slot(_: &crate::pipeline::RunOptions) -> Result {
+    Err(ABSENT.into())
+}

@@ -6,6 +6,7 @@ use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
+use flow_core::definition::{table_of_edits, unkeyed};
 use flow_host::metrics::Stats;
 use indicatif::{HumanCount, ProgressBar, ProgressStyle};
 
@@ -114,8 +115,18 @@ impl Summary {
             HumanCount(rows),
             HumanCount((rows as f64 / seconds) as u64)
         );
-        let width = figures.streams.keys().map(String::len).max().unwrap_or(0);
-        for (stream, &count) in &figures.streams {
+        let is_added = |stream: &str| {
+            let mut named = figures
+                .computations
+                .keys()
+                .map(|id| unkeyed(stream, id))
+                .chain([table_of_edits(stream)]);
+            named.any(|named| named != stream && figures.streams.contains_key(named))
+        };
+        let streams =
+            Vec::from_iter(figures.streams.iter().filter(|(stream, _)| !is_added(stream)));
+        let width = streams.iter().map(|(stream, _)| stream.len()).max().unwrap_or(0);
+        for (stream, &count) in streams {
             let _ = writeln!(text, "  {stream:width$}  {} rows", HumanCount(count));
         }
         for (id, own) in &figures.computations {

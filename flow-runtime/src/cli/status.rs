@@ -52,6 +52,7 @@ impl Answer {
         for (name, backlog) in backlogs {
             let Some(input) = self.stored.inputs.get_mut(&name) else { continue };
             input.backlog_bytes = backlog.total;
+            input.retained_log_bytes = backlog.retained_log;
             for partition in &mut input.partitions {
                 partition.backlog_bytes = backlog.partitions.get(&partition.id).copied();
             }
@@ -71,6 +72,13 @@ fn unread(bytes: Option<u64>) -> String {
 fn write_input(out: &mut impl Write, name: &str, input: &InputStatus) -> fmt::Result {
     let rows: u64 = input.partitions.iter().map(|partition| partition.rows).sum();
     writeln!(out, "input `{name}`: {} read{}", counted(rows, "row"), unread(input.backlog_bytes))?;
+    if let Some(bytes) = input.retained_log_bytes {
+        writeln!(
+            out,
+            "  its replication slot holds {} of the server's log",
+            counted(bytes, "byte")
+        )?;
+    }
     for own in input.partitions.iter().take(MOST_PARTITIONS) {
         let latest = part(own.latest_event_time, |time| format!(", latest event time {time}"));
         writeln!(out, "  {}: {}{}{latest}", own.name, own.position, unread(own.backlog_bytes))?;

@@ -2,9 +2,7 @@
 
 use std::fmt;
 
-use flow_host::metrics::Histogram;
-use flow_host::metrics::SinkFigures;
-use flow_host::metrics::{ComputationFigures, Figures, Stats};
+use flow_host::metrics::{ComputationFigures, Figures, Histogram, SinkFigures, Stats};
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{
     DescriptorEncoder, EncodeMetric, MetricEncoder, NoLabelSet, text,
@@ -177,6 +175,17 @@ fn encode_streams(out: &mut DescriptorEncoder<'_>, figures: &Figures) -> fmt::Re
         .iter()
         .map(|(id, &count)| ([("stream", id.as_str())], ConstCounter::new(count)));
     family(out, "flow_stream_messages", Counter, "Messages written to the stream.", messages)?;
+
+    let retained = figures.sources.iter().filter_map(|(name, source)| {
+        Some(([("source", name.as_str())], ConstGauge::new(source.retained_log_bytes?)))
+    });
+    family(
+        out,
+        "flow_source_retained_log_bytes",
+        Gauge,
+        "The server's log that its replication slot holds.",
+        retained,
+    )?;
 
     let backlogs = figures.sources.iter().filter_map(|(name, source)| {
         Some(([("source", name.as_str())], ConstGauge::new(source.backlog_bytes?)))

@@ -1,15 +1,15 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use flow_core::Result;
 use flow_core::assembly::Code;
-use flow_core::definition::Computation;
+use flow_core::definition::{Computation, Definition};
 use flow_core::operators::is_operator_timer;
 use flow_core::record::{Binding, Record};
 use flow_core::row::Cells;
 use flow_core::seam::{Batch, Contract, Effects, Input, MessageId, Role, StateRows, WholeValues};
 use flow_core::time::Timestamp;
 use flow_core::wording::choices;
+use flow_core::{Result, bail};
 use flow_engine::{Node, Plan, Processor};
 use flow_host::Container;
 use serde::Serialize;
@@ -108,6 +108,14 @@ impl TestComputation {
         let plan = pipeline::plan(&assembled.spec, &registry, BTreeMap::new())?;
         let index = plan.node(id)?;
         let node = &plan.nodes[index];
+        let streams = |code: &Definition| {
+            Vec::from_iter(code.input_streams().chain(code.output_streams()).map(|(id, _)| id))
+        };
+        if node.definition.is_some_and(|code| streams(code) != streams(C::DEFINITION)) {
+            bail!(
+                "`{id}` runs as several computations, for its tables or its key; use `TestPipeline`"
+            );
+        }
 
         let pool = rayon::ThreadPoolBuilder::new().num_threads(1).build()?;
         let running = pool.install(|| -> Result<_> {
@@ -356,7 +364,7 @@ impl Outcome {
     /// The messages on a stream.
     pub fn output_of<M: Record>(&self, stream: &str) -> Result<Vec<M::At<'_>>> {
         let stream = find_stream(&self.contract, stream, Role::Output)?;
-        let binding = Binding::reader(
+        let binding = Binding::of_messages(
             M::TYPE,
             self.contract.streams[stream].schema.as_ref().ok_or("the stream has no columns")?,
         )?;

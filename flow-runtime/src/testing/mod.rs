@@ -11,6 +11,7 @@
 
 mod computation;
 mod conformance;
+mod contents;
 mod memory;
 mod pipeline;
 mod rig;

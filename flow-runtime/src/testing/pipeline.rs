@@ -3,8 +3,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use flow_core::assembly::Code;
+use flow_core::definition::TableRole;
 use flow_core::record::{Binding, Record};
+use flow_core::schema::Schema;
 use flow_core::spec::Spec;
+use flow_core::table::Table;
 use flow_core::time::Timestamp;
 use flow_core::wording::choices;
 use flow_core::{Result, bail};
@@ -12,6 +15,7 @@ use flow_engine::store::Store;
 use flow_engine::{Clock, Scheduler, Step};
 use serde::Serialize;
 
+use super::contents::contents;
 use super::memory::Queue;
 use super::rig::{self, COMPONENTS_HINT, START};
 use super::twice;
@@ -170,11 +174,32 @@ impl TestPipeline {
 
     /// Sends a row to a source, named as for `--input`.
     pub fn send_to<M: Record>(&mut self, name: &str, row: &M) -> Result {
-        let node = self.running()?.plan.source(name)?;
+        self.push(name, |schema| values::encode(schema, row))
+    }
+
+    /// Deletes the row that has the primary key of `row`, from its type's one table.
+    /// [`send`](Self::send) inserts or updates one.
+    pub fn delete<M: Record>(&mut self, row: &M) -> Result {
+        self.delete_from(values::stream_of::<M>("delete_from")?, row)
+    }
+
+    /// The same for a table that is named as for `--input`.
+    pub fn delete_from<M: Record>(&mut self, name: &str, row: &M) -> Result {
+        self.push(name, |schema| values::encode_delete(schema, row))
+    }
+
+    fn push(&mut self, name: &str, encode: impl FnOnce(&Schema) -> Result<Vec<u8>>) -> Result {
+        let plan = Arc::clone(&self.running()?.plan);
+        let node = plan.source(name)?;
+        // A table is read before what looks it up, and a test means the order in which it sends.
+        let has_lookups = plan.nodes.iter().any(|node| node.table_role() == TableRole::Lookup);
+        if has_lookups && node.edited.is_some() {
+            self.caught_up()?;
+        }
         let queue = self.inputs.get(&node.spec.id).ok_or_else(|| {
             format!("`{name}` has the application's own source; give the row to that")
         })?;
-        queue.push(values::encode(values::source_schema(node)?, row)?)
+        queue.push(encode(values::source_schema(node)?)?)
     }
 
     /// The virtual clock.
@@ -244,13 +269,33 @@ impl TestPipeline {
         self.running.take().map_or(Ok(()), |mut running| running.join())
     }
 
-    /// Every message so far of the type's one stream.
+    /// Every message so far of the type's one stream. Those of a table `T` are `Change<T>`.
     pub fn output<M: for<'a> Record<At<'a> = M>>(&mut self) -> Result<Vec<M>> {
         self.output_of(values::stream_of::<M>("output_of")?)
     }
 
     /// Every message so far of a stream.
     pub fn output_of<M: for<'a> Record<At<'a> = M>>(&mut self, stream: &str) -> Result<Vec<M>> {
+        let (schema, rows) = self.rows_of(stream)?;
+        let binding = Binding::of_messages(M::TYPE, schema)?;
+        rows.iter().map(|row| binding.decode::<M>(row)).collect()
+    }
+
+    /// The rows that the type's one table has now, in the order of their primary keys.
+    pub fn table<M: for<'a> Record<At<'a> = M>>(&mut self) -> Result<Vec<M>> {
+        self.table_of(values::stream_of::<M>("table_of")?)
+    }
+
+    /// The same for the table with this name.
+    pub fn table_of<M: for<'a> Record<At<'a> = M>>(&mut self, name: &str) -> Result<Vec<M>> {
+        let (schema, changes) = self.rows_of(name)?;
+        let table = Table::of_changes(schema)
+            .ok_or_else(|| format!("`{name}` has no `primary_key`; use `output`"))?;
+        let binding = Binding::reader(M::TYPE, &table.row)?;
+        contents(&table, &changes)?.iter().map(|row| binding.decode::<M>(row)).collect()
+    }
+
+    fn rows_of(&mut self, stream: &str) -> Result<(&Schema, Vec<Vec<u8>>)> {
         self.caught_up()?;
         if self.spec.producer(stream).is_some() && !self.outputs.contains_key(stream) {
             bail!("`{stream}` goes to the application's own sink; look there");
@@ -262,8 +307,7 @@ impl TestPipeline {
                 choices(stream, self.outputs.keys().map(String::as_str))
             );
         };
-        let binding = Binding::reader(M::TYPE, schema)?;
-        queue.rows().iter().map(|row| binding.decode::<M>(row)).collect()
+        Ok((schema, queue.rows()))
     }
 
     /// One key's state, as the type that the computation declares.

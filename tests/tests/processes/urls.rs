@@ -9,7 +9,7 @@ fn a_url_that_cannot_be_used_is_refused() {
     for (flags, problem) in [
         ("--input items=kafak://localhost/items", "did you mean `kafka`?"),
         ("--input items=s3://bucket/items.jsonl", "there is no scheme `s3`"),
-        ("--input items=postgres://app:hunter2@localhost/db", "an input cannot be postgres://"),
+        ("--input items=postgres://app:hunter2@localhost/db", "give the message a `primary_key`"),
         ("--input items=http://localhost:0/items?token=hunter2", "there is no option `token`"),
         ("--input items=http://localhost:0/items?token_env=hunter2", "is not set"),
         ("--input items=http://app:hunter2@localhost:0/items", "takes no user or password"),

@@ -48,6 +48,12 @@ impl<M: Record> Sender<M> {
         self.0.commit(vec![self.0.encode(message)?]).await
     }
 
+    /// Deletes the row of a table that has the primary key of `row`, as [`send`](Self::send) upserts one.
+    pub async fn delete(&self, row: &M::At<'_>) -> Result {
+        let edit = values::encode_delete(&self.0.schema, row);
+        self.0.commit(vec![edit.map_err(|error| Error::new(ErrorKind::Permanent, error))?]).await
+    }
+
     /// Sends messages in order, and returns once the last is committed.
     ///
     /// If one does not fit its stream, none is sent. They may be committed in several parts.

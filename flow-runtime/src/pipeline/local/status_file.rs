@@ -32,6 +32,8 @@ pub struct RunReport {
 pub struct Backlog {
     pub total: Option<u64>,
     pub partitions: BTreeMap<String, u64>,
+    /// What its server keeps for it.
+    pub retained_log: Option<u64>,
 }
 
 impl RunReport {
@@ -47,7 +49,11 @@ impl RunReport {
                 partitions.filter_map(|own| Some((own.id.clone(), own.backlog_bytes?)));
             (
                 name.clone(),
-                Backlog { total: source.backlog_bytes, partitions: partitions.collect() },
+                Backlog {
+                    total: source.backlog_bytes,
+                    partitions: partitions.collect(),
+                    retained_log: source.retained_log_bytes,
+                },
             )
         });
         Self {

@@ -6,6 +6,7 @@ use flow_core::error::Place;
 use flow_core::record::{Binding, Record, Row};
 use flow_core::schema::{Schema, Type};
 use flow_core::seam::Role;
+use flow_core::table::{Edit, Table};
 use flow_core::wording::choices;
 use flow_core::yson::{self, Yson};
 use flow_core::{Result, bail};
@@ -17,6 +18,15 @@ pub fn encode<M: Record>(schema: &Schema, message: &M) -> Result<Vec<u8>> {
     Binding::writer(M::TYPE, schema)?.encode(message, None, &mut row)?;
     schema.check_row(&row)?;
     Ok(row)
+}
+
+/// The delete of a table's row, as its source gives it.
+pub fn encode_delete<M: Record>(schema: &Schema, row: &M) -> Result<Vec<u8>> {
+    let table = Table::of_rows(schema)
+        .ok_or("only a table has deletes; give the message a `primary_key`")?;
+    let mut edit = Vec::new();
+    table.write_edit(&encode(schema, row)?, &Edit::delete(), &mut edit)?;
+    Ok(edit)
 }
 
 pub fn encode_key(schema: &Schema, key: impl Serialize) -> Result<Vec<u8>> {

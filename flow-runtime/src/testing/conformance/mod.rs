@@ -10,7 +10,6 @@ use flow_connector_api::{ConnectorContext, Part, RunFacts};
 use flow_core::record::{Binding, Record};
 use flow_core::schema::{ReadableRow, Schema};
 use flow_core::{Result, bail};
-
 pub use sink::SinkCheck;
 pub use source::SourceCheck;
 

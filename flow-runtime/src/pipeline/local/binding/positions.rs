@@ -7,7 +7,7 @@ use flow_core::schema::Schema;
 use flow_core::{Result, bail};
 use serde_json::{Map, Value};
 
-/// A data folder does not say what kind of source a position is from, so its form tells.
+/// A position of a table says its `kind`. Those of files and of Kafka are older, and their form tells.
 pub struct BuiltInPositions;
 
 fn of_kafka(position: &[u8]) -> Option<Map<String, Value>> {
@@ -16,8 +16,33 @@ fn of_kafka(position: &[u8]) -> Option<Map<String, Value>> {
         .filter(|fields: &Map<_, _>| fields.contains_key("first_partitions"))
 }
 
+/// A table's position in words. Its rows are those of a copy, so no other place can be given for it.
+fn of_table(position: &[u8]) -> Option<Described> {
+    let fields: Value = serde_json::from_slice(position).ok()?;
+    let (name, position) = match fields["kind"].as_str()? {
+        "postgres" => {
+            let name = format!(
+                "{}, by the slot {}",
+                fields["layout"]["name"].as_str()?,
+                fields["slot"].as_str()?
+            );
+            let place = if fields["copied_at"].is_null() { "in its copy as of" } else { "at" };
+            (name, format!("{place} {}", fields["lsn"].as_str()?))
+        }
+        "copies" => (
+            "files".to_owned(),
+            format!("after row {} of file {}", fields["rows"], fields["files"].as_u64()? + 1),
+        ),
+        _ => return None,
+    };
+    Some(Described { name, position })
+}
+
 impl Positions for BuiltInPositions {
     fn describe(&self, partition: &str, position: Option<&[u8]>) -> Described {
+        if let Some(described) = position.and_then(of_table) {
+            return described;
+        }
         if let Some(described) = flow_files::describe(partition, position) {
             return described;
         }
@@ -51,6 +76,11 @@ impl Positions for BuiltInPositions {
     ) -> Result<Option<Vec<u8>>> {
         if flow_files::describe(partition, Some(position)).is_some() {
             return flow_files::moved(partition, position, target, schema).map(Some);
+        }
+        if of_table(position).is_some() {
+            bail!(
+                "a table that is compared with its source has nothing to read again; --resync copies one of PostgreSQL anew"
+            );
         }
         let Some(mut fields) = of_kafka(position) else {
             return match target {

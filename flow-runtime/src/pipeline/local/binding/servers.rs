@@ -9,7 +9,7 @@ use flow_http::Listeners;
 #[cfg(feature = "kafka")]
 use flow_kafka::{KafkaInput, KafkaOutput};
 #[cfg(feature = "postgres")]
-use flow_postgres::{LookupTable, PostgresOutput};
+use flow_postgres::{LookupTable, PostgresInput, PostgresOutput};
 
 use super::given::resync_of;
 use crate::pipeline::local::host::Host;
@@ -20,6 +20,14 @@ pub struct Servers<'a> {
     pub options: &'a RunOptions,
     pub host: &'a Host,
     pub overrides: &'a Overrides,
+}
+
+/// What the sources of a run have in common.
+#[derive(Default)]
+pub struct Shared {
+    listeners: Listeners,
+    #[cfg(feature = "postgres")]
+    databases: flow_postgres::Databases,
 }
 
 /// Why a URL is of no use as `what`, which takes the schemes `taken`.
@@ -48,18 +56,28 @@ impl Servers<'_> {
         self.overrides.get(&resync_of(name), option)
     }
 
-    pub fn source(&self, url: &Url, node: &Node, listeners: &mut Listeners) -> Result<AnySource> {
+    pub fn source(&self, url: &Url, node: &Node, shared: &mut Shared) -> Result<AnySource> {
         let schema = source_schema(node)?;
         match url.scheme.as_str() {
-            "http" | "https" => {
-                listeners.source(url, TimeCheck::new(&node.spec, schema), self.options.finish)
-            }
+            "http" | "https" => shared.listeners.source(
+                url,
+                TimeCheck::new(&node.spec, schema),
+                self.options.finish,
+            ),
             #[cfg(feature = "kafka")]
             "kafka" => {
                 let options = flow_kafka::source_options(url, &self.options.kafka, schema)?;
                 Ok(KafkaInput::new(options, self.resync(node.source_name())).into())
             }
-            _ => Err(unusable(url, "an input", &["kafka", "http", "https"])),
+            #[cfg(feature = "postgres")]
+            "postgres" | "postgresql" => Ok(PostgresInput::new(
+                url,
+                schema,
+                self.resync(node.source_name()),
+                &shared.databases,
+            )?
+            .into()),
+            _ => Err(unusable(url, "an input", &["kafka", "postgres", "http", "https"])),
         }
     }
 
@@ -73,9 +91,22 @@ impl Servers<'_> {
             }
             #[cfg(feature = "postgres")]
             "postgres" | "postgresql" => {
-                Ok(PostgresOutput::new(url, schema, self.resync(stream))?.into())
+                Ok(PostgresOutput::new(url, (stream, schema), self.resync(stream))?.into())
             }
             _ => Err(unusable(url, "an output", &["kafka", "postgres"])),
+        }
+    }
+
+    /// One sink for several of the pipeline's tables, each with its stream, that go to one database.
+    pub fn shared_sink(&self, tables: &[(&Url, (&str, &Schema))]) -> Result<AnySink> {
+        match tables {
+            #[cfg(feature = "postgres")]
+            [(url, first), rest @ ..] => {
+                let mut output = PostgresOutput::new(url, *first, self.resync(first.0))?;
+                rest.iter().try_for_each(|&(url, table)| output.add(url, table))?;
+                Ok(output.into())
+            }
+            _ => Err("this needs the feature `postgres` of flow-runtime".into()),
         }
     }
 

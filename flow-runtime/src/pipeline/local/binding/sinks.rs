@@ -2,22 +2,24 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use flow_connector_api::AnySink;
-use flow_connector_api::url::shown;
+use flow_connector_api::url::{is_url, shown};
+use flow_connector_api::{AnySink, Url};
 use flow_core::error::Place;
 use flow_core::schema::Schema;
+use flow_core::table::Table;
 use flow_core::wording::choices;
 use flow_core::{Result, bail};
+pub use flow_engine::DEAD_LETTERS;
+use flow_engine::store::LATE_FILE;
+use flow_engine::{Destinations, LetterColumns, LetterSink};
 use flow_files::{LogSink, OutputOptions, Roll, has_columns, open_sink};
+use flow_formats::{FileFormat, is_parquet};
 
 use super::cluster;
 use super::given::{Binding, Paths};
 use super::paths::is_standard;
 use crate::pipeline::local::host::Host;
 use crate::pipeline::local::topic::Topic;
-pub use flow_engine::DEAD_LETTERS;
-use flow_engine::store::LATE_FILE;
-use flow_engine::{Destinations, LetterColumns, LetterSink};
 
 pub fn streams<'b>(binding: &Binding<'b>) -> impl Iterator<Item = &'b String> + use<'b> {
     binding.spec.computations.values().flat_map(|computation| &computation.outputs)
@@ -86,9 +88,31 @@ pub fn bind(
         let is_kept = !is_standard(path) && path != Path::new("/dev/null");
         destinations.places.insert(stream.clone(), is_kept.then(|| shown(path)));
     }
+    let mut by_database = BTreeMap::<_, Vec<_>>::new();
     for (stream, path) in outputs {
-        let sink = open(binding, "output", path, stream, &binding.spec.streams[stream])?;
-        destinations.sinks.insert(stream.clone(), sink);
+        let schema = &binding.spec.streams[stream];
+        let is_table = Table::width_of_changes(schema).is_some();
+        if is_table {
+            destinations.resyncs.insert(stream.clone(), binding.servers().resync(stream));
+            check_takes_changes(path).map_err(|problem| binding.usage("output", problem))?;
+        }
+        destinations.sinks.insert(stream.clone(), open(binding, "output", path, stream, schema)?);
+        if let Some(url) =
+            Url::parse(path)?.filter(|url| is_table && url.scheme.starts_with("postgres"))
+        {
+            let database = (url.user.clone(), url.hosts.clone(), url.path.clone());
+            by_database.entry(database).or_default().push((url, (stream.as_str(), schema)));
+        }
+    }
+    for tables in by_database.values().filter(|tables| tables.len() > 1) {
+        let streams = Vec::from_iter(tables.iter().map(|(_, (stream, _))| *stream));
+        let tables = Vec::from_iter(tables.iter().map(|(url, table)| (url, *table)));
+        let sink = binding
+            .servers()
+            .shared_sink(&tables)
+            .map_err(|error| binding.usage("output", error))?;
+        destinations.sinks.retain(|stream, _| !streams.contains(&stream.as_str()));
+        destinations.sinks.insert(streams.join("+"), sink);
     }
     destinations.letters = letter_sink(binding)?;
     let mut topics = BTreeMap::new();
@@ -140,4 +164,17 @@ fn open(
     };
     let escape_formulas = options.escape_formulas.unwrap_or(true);
     open_sink(path, schema, OutputOptions { escape_formulas, roll })
+}
+
+/// In another format, a delete would look like a row.
+fn check_takes_changes(path: &Path) -> Result<(), String> {
+    let is_json = matches!(FileFormat::of(path), FileFormat::JsonLines | FileFormat::Json)
+        && !is_parquet(path);
+    match is_json || is_url(path) {
+        true => Ok(()),
+        false => Err(format!(
+            "{}: a table's changes are written as JSON; name the file .jsonl",
+            path.display()
+        )),
+    }
 }

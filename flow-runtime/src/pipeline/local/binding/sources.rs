@@ -9,11 +9,11 @@ use flow_core::error::Place;
 use flow_core::seam::Role;
 use flow_core::spec::Connector;
 use flow_engine::{Node, SourceBinding};
-use flow_files::FileInput;
-use flow_http::Listeners;
+use flow_files::{FileInput, TableInput};
 
 use super::given::{Binding, Paths};
 use super::paths::is_standard;
+use super::servers::Shared;
 use super::{cluster, random};
 use crate::pipeline::local::host::Host;
 use crate::pipeline::local::inlet::{Inlet, InletConnector};
@@ -68,14 +68,16 @@ pub fn given(
     for (name, source) in own {
         given.insert(binding.plan.source(&name)?.spec.id.clone(), source);
     }
-    let mut listeners = Listeners::default();
+    let mut shared = Shared::default();
     for (id, paths) in inputs {
         let node = binding.plan.source(&id)?;
-        let connect = |url: &_| binding.servers().source(url, node, &mut listeners);
+        let connect = |url: &_| binding.servers().source(url, node, &mut shared);
         let of_url =
             paths.first().map(|path| binding.if_url("input", path, connect)).transpose()?;
-        let of_files =
-            || FileInput::new(paths, are_samples, binding.answers(node.source_name())).into();
+        let of_files = || {
+            let files = FileInput::new(paths, are_samples, binding.answers(node.source_name()));
+            if node.edited.is_some() { TableInput(files).into() } else { files.into() }
+        };
         given.insert(id, of_url.flatten().unwrap_or_else(of_files));
     }
     Ok(given)
