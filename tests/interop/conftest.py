@@ -1,4 +1,5 @@
 import pytest
+from changes import Schema
 from pipeline import Pipeline
 from servers import control
 
@@ -17,4 +18,17 @@ def postgres():
 def sums(tmp_path):
     """Gives each key's running total: `items` (key, n) to `totals` (key, total)."""
     with Pipeline(tmp_path, "sums") as pipeline:
+        yield pipeline
+
+
+@pytest.fixture
+def schema(postgres):
+    with Schema() as schema:
+        yield schema
+
+
+@pytest.fixture
+def accounts(tmp_path):
+    """Copies the table `accounts` (id, balance, note) to `copies`, and sums it in `bank` (all, accounts, total)."""
+    with Pipeline(tmp_path, "accounts") as pipeline:
         yield pipeline

@@ -4,10 +4,9 @@
 //! not, whatever became of the others, except that a rename is never half done.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
-use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::{fs, io};
 
 use fastrand::Rng;
 

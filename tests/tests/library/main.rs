@@ -18,6 +18,7 @@ mod policy;
 mod rate;
 mod retries;
 mod steps;
+mod tables;
 mod values;
 mod yson;
 

@@ -20,6 +20,7 @@ mod operators;
 mod outputs;
 mod running;
 mod strains;
+mod tables;
 mod time;
 mod timers;
 mod urls;

@@ -16,7 +16,6 @@ use std::sync::Mutex;
 
 use fastrand::Rng;
 use flow_simulation::Fault;
-
 use log::Log;
 use trial::Trial;
 

@@ -4,6 +4,7 @@ mod accumulators;
 mod calls;
 mod expiry;
 mod nexmark;
+mod revised;
 mod timers;
 
 use flow_runtime::prelude::*;

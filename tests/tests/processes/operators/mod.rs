@@ -2,7 +2,7 @@
 
 mod any_order;
 mod expiry;
-mod histories;
+pub mod histories;
 mod joins;
 mod model;
 mod random;
