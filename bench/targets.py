@@ -12,15 +12,18 @@ import file_figures
 import kafka_figures
 import operator_figures
 import state_figures
+import table_figures
 from contenders import BUILT, ROOT, WORK
 from figures import Figure
 from rig import Rig
 
 WORKLOADS = figures.WORKLOADS | file_figures.WORKLOADS | operator_figures.WORKLOADS | connector_figures.WORKLOADS
-WORKLOADS |= kafka_figures.WORKLOADS | state_figures.WORKLOADS
+WORKLOADS |= kafka_figures.WORKLOADS | state_figures.WORKLOADS | table_figures.WORKLOADS
 PROGRAMS = [
     "word_count",
     "page_stats",
+    "revenue",
+    "bench_tables",
     "bench_pipelines",
     "bench_operators",
     "bench_data",
