@@ -31,6 +31,8 @@ mod spelling;
 #[cfg(test)]
 mod tests;
 mod times;
+#[cfg(feature = "parquet")]
+pub mod typed;
 mod values;
 mod writer;
 

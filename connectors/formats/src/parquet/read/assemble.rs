@@ -4,7 +4,7 @@ use flow_core::row::MAX_ROW_BYTES;
 
 use super::leaf::{Cursor, Leaf};
 use super::shape::{Kind, Shape};
-use super::value::Value;
+use crate::typed::Value;
 
 /// Assembles the values of one row.
 #[derive(Default)]

@@ -11,13 +11,12 @@ use flow_core::row::{MAX_ROW_BYTES, begin_row};
 use flow_core::schema::Schema;
 
 use super::assemble::Assembly;
-use super::convert::convert;
 use super::field::Field;
 use super::leaf::Leaf;
 use super::plain::PlainRows;
 use super::runs::Run;
-use super::value::Value;
 use crate::parquet::file::damaged;
+use crate::typed::{Value, convert};
 
 /// Rows that are encoded for a schema and checked against it.
 #[derive(Default)]

@@ -2,12 +2,13 @@
 
 use std::ops::Range;
 
-use flow_core::schema::{Column, Schema, Type};
+use flow_core::schema::{Column, Schema};
 use flow_core::wording::choices;
 use flow_core::{Result, bail};
 
 use super::shape::{Kind, Member, Shape, position};
 use crate::names::needs_a_column;
+use crate::typed::{first_name, is_as_written};
 
 pub(super) struct Field {
     /// The names that lead to it in the file.
@@ -38,21 +39,6 @@ pub(super) fn find_fields(schema: &Schema, columns: &[Member]) -> Result<Vec<Opt
         bail!("it has none of the columns {schema}, only {names}; check that it is the right file");
     }
     Ok(fields)
-}
-
-pub(super) fn first_name(path: &str) -> &str {
-    path.split('.').next().unwrap_or(path)
-}
-
-/// Whether a column that is not found along `path` is under its own name, as in our output. In
-/// nested input that name means something else. `is_nested` tells of the path's first name, if the
-/// input has that.
-pub(super) fn is_as_written(path: &str, is_nested: Option<bool>, columns: &[Column]) -> bool {
-    let Some(is_nested) = is_nested else { return true };
-    columns.iter().any(|column| {
-        let nests = matches!(column.ty.required(), Type::Any | Type::Dict(..) | Type::Struct(_));
-        column.name == first_name(path) && (nests || !is_nested)
-    })
 }
 
 fn find(column: &Column, schema: &Schema, members: &[Member]) -> Result<Option<Field>> {

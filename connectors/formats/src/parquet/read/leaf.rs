@@ -10,9 +10,9 @@ use parquet::errors::Result as ParquetResult;
 use parquet::file::metadata::RowGroupMetaData;
 use parquet::file::serialized_reader::SerializedPageReader;
 
-use super::meaning::{Meaning, of_int96};
-use super::value::Value;
+use super::meaning::of_int96;
 use crate::parquet::file::{ParquetFile, guarded};
+use crate::typed::{Meaning, Value};
 
 pub(super) struct LeafReader {
     meaning: Meaning,

@@ -2,7 +2,6 @@
 //! and then written as the stream's types hold them.
 
 mod assemble;
-mod convert;
 mod encode;
 mod field;
 mod leaf;
@@ -11,7 +10,6 @@ mod plain;
 mod reader;
 mod runs;
 mod shape;
-mod value;
 
 pub use encode::EncodedRows;
 pub use reader::ParquetReader;

@@ -4,9 +4,9 @@ use flow_core::Result;
 
 use super::field::Field;
 use super::leaf::{Cursor, Leaf, LeafReader};
-use super::meaning::Meaning;
 use crate::parquet::durations;
 use crate::parquet::file::{ParquetFile, damaged};
+use crate::typed::Meaning;
 
 /// A run has about this many bytes, by the average of its row group.
 const RUN_BYTES: u64 = 1 << 20;

@@ -1,5 +1,6 @@
 //! How a file's leaf columns nest.
 
+use crate::typed::Names;
 use std::ops::Range;
 
 use flow_core::{Result, bail};
@@ -137,4 +138,10 @@ fn wrapped_item<'t>(list: &Type, repeated: &'t Type) -> Option<&'t Type> {
     let name = repeated.name();
     let is_item = name == "array" || name.strip_suffix("_tuple") == Some(list.name());
     only_field(repeated).filter(|item| !is_item && repetition(item) != Repetition::REPEATED)
+}
+
+impl Names for Vec<Member> {
+    fn name(&self, index: usize) -> Option<&str> {
+        Some(&self.get(index)?.name)
+    }
 }

@@ -7,19 +7,13 @@ use flow_core::schema::{Column, Hints, TimeScale, Type, Wire};
 use flow_core::zone::Zone;
 use flow_core::{Result, bail};
 
-use super::field::{first_name, is_as_written};
 use super::value::{Value, local};
 use crate::decimals::{from_double, write_decimal};
 use crate::values::write_text;
 
 /// Writes `value` as `ty` holds it. One of another kind is read as its text would be.
 #[inline]
-pub(super) fn convert(
-    value: &Value<'_>,
-    ty: &Type,
-    hints: &Hints,
-    out: &mut Encoder<'_>,
-) -> Result {
+pub fn convert(value: &Value<'_>, ty: &Type, hints: &Hints, out: &mut Encoder<'_>) -> Result {
     match (value, ty.required()) {
         (Value::Null, _) => out.scalar(Cell::Null, ty),
         (Value::Bytes(bytes), Type::String | Type::Utf8 | Type::Any)
@@ -179,8 +173,7 @@ impl<'v> Key<'v> {
 fn entries<'v>(value: &'v Value<'v>) -> Result<Vec<(Key<'v>, &'v Value<'v>)>> {
     match value {
         Value::Struct(members, values) => {
-            let names =
-                members.iter().map(|member| Key::Name(Value::Bytes(member.name.as_bytes())));
+            let names = members.iter().map(|name| Key::Name(Value::Bytes(name.as_bytes())));
             Ok(names.zip(values).collect())
         }
         Value::Map(pairs) | Value::List(pairs) => {
@@ -189,4 +182,19 @@ fn entries<'v>(value: &'v Value<'v>) -> Result<Vec<(Key<'v>, &'v Value<'v>)>> {
         }
         _ => bail!("expected a map, found {}", value.kind()),
     }
+}
+
+pub fn first_name(path: &str) -> &str {
+    path.split('.').next().unwrap_or(path)
+}
+
+/// Whether a column that is not found along `path` is under its own name, as in our output. In
+/// nested input that name means something else. `is_nested` tells of the path's first name, if the
+/// input has that.
+pub fn is_as_written(path: &str, is_nested: Option<bool>, columns: &[Column]) -> bool {
+    let Some(is_nested) = is_nested else { return true };
+    columns.iter().any(|column| {
+        let nests = matches!(column.ty.required(), Type::Any | Type::Dict(..) | Type::Struct(_));
+        column.name == first_name(path) && (nests || !is_nested)
+    })
 }

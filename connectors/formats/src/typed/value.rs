@@ -1,4 +1,4 @@
-//! A value as the file has it.
+//! A value as a file or a record has it.
 
 use std::borrow::Cow;
 
@@ -6,12 +6,11 @@ use flow_core::jiff::tz::Offset;
 use flow_core::{Result, bail, decimal, jiff, uuid};
 use serde::{Serialize, Serializer};
 
-use super::shape::{Member, position};
 use crate::dates::CYCLE_DAYS;
 
-pub(super) const DAY_NANOS: i128 = 86_400_000_000_000;
+pub const DAY_NANOS: i128 = 86_400_000_000_000;
 
-pub(super) enum Value<'a> {
+pub enum Value<'a> {
     Null,
     Bool(bool),
     Integer(i64),
@@ -38,14 +37,34 @@ pub(super) enum Value<'a> {
     List(Vec<Value<'a>>),
     /// Each entry is a struct of a key and a value.
     Map(Vec<Value<'a>>),
-    Struct(&'a [Member], Vec<Value<'a>>),
+    Struct(&'a dyn Names, Vec<Value<'a>>),
+}
+
+/// What the members of a struct are called.
+pub trait Names: Sync {
+    /// `None` past the last.
+    fn name(&self, index: usize) -> Option<&str>;
+
+    /// Names match in any letter case, as in JSON.
+    fn position(&self, name: &str) -> Option<usize> {
+        let all = || (0..).map_while(|index| self.name(index));
+        all()
+            .position(|own| own == name)
+            .or_else(|| all().position(|own| own.eq_ignore_ascii_case(name)))
+    }
+}
+
+impl dyn Names + '_ {
+    pub fn iter(&self) -> impl Iterator<Item = &str> {
+        (0..).map_while(|index| self.name(index))
+    }
 }
 
 fn instant(nanos: i128) -> Result<jiff::Timestamp> {
     Ok(jiff::Timestamp::from_nanosecond(nanos).map_err(|_| "the time is past the year 9999")?)
 }
 
-pub(super) fn local(nanos: i128) -> Result<jiff::civil::DateTime> {
+pub fn local(nanos: i128) -> Result<jiff::civil::DateTime> {
     Ok(Offset::UTC.to_datetime(instant(nanos)?))
 }
 
@@ -72,7 +91,7 @@ impl Value<'_> {
     /// The member or the entry with this name.
     pub fn get(&self, name: &str) -> Option<&Self> {
         match self {
-            Self::Struct(members, values) => values.get(position(members, name)?),
+            Self::Struct(members, values) => values.get(members.position(name)?),
             Self::Map(entries) => {
                 let mut pairs = entries.iter().filter_map(|entry| entry.pair().ok());
                 let is_named = |key: &Self| key.text().is_ok_and(|key| *key == *name.as_bytes());
@@ -154,9 +173,7 @@ impl Serialize for Value<'_> {
                 let name = |key: &Self| String::from_utf8_lossy(&key.shown()).into_owned();
                 serializer.collect_map(pairs.map(|(key, value)| (name(key), value)))
             }
-            Self::Struct(members, values) => {
-                serializer.collect_map(members.iter().map(|member| &member.name).zip(values))
-            }
+            Self::Struct(members, values) => serializer.collect_map(members.iter().zip(values)),
             other => {
                 let bytes = other.shown();
                 match str::from_utf8(&bytes) {
