@@ -11,5 +11,5 @@ mod source;
 
 pub use sink::{ClosedPipe, LogSink, OutputOptions, Roll, Template, has_columns, open_sink};
 pub use source::{
-    Answers, FileInput, Fingerprint, TableInput, Verdict, describe, fingerprint, moved,
+    Answers, FileInput, Fingerprint, TableInput, Verdict, columns_of, describe, fingerprint, moved,
 };

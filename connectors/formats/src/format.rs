@@ -37,11 +37,3 @@ impl FileFormat {
         })
     }
 }
-
-/// What a Parquet file gets from a build that lacks the feature.
-pub const NO_PARQUET: &str =
-    "this program was built without Parquet; turn on the feature `parquet` of flow-runtime";
-
-pub fn is_parquet(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("parquet"))
-}

@@ -5,6 +5,9 @@
 #![expect(missing_docs, reason = "its only users are the crates beside it")]
 
 mod any;
+#[cfg(feature = "avro")]
+pub mod avro;
+mod binary;
 mod changes;
 mod column_parser;
 mod compression;
@@ -15,6 +18,7 @@ mod dialect;
 mod flat_json;
 mod format;
 mod framing;
+mod guess;
 mod header;
 mod json_framing;
 mod json_tokens;
@@ -22,7 +26,7 @@ mod json_variants;
 mod members;
 mod names;
 #[cfg(feature = "parquet")]
-pub mod parquet;
+mod parquet;
 mod parser;
 mod path_columns;
 mod paths;
@@ -31,20 +35,23 @@ mod spelling;
 #[cfg(test)]
 mod tests;
 mod times;
-#[cfg(feature = "parquet")]
+#[cfg(any(feature = "avro", feature = "parquet"))]
 pub mod typed;
 mod values;
 mod writer;
 
+pub use binary::{BinaryFile, BinaryFormat, BinaryReader, Codec, EachRow, EncodedRows, Preamble};
 pub use changes::{ChangeColumns, ChangeParser, is_envelope};
 pub use column_parser::ColumnParser;
 pub use compression::{Compression, Member};
 pub use dialect::Dialect;
-pub use format::{FileFormat, NO_PARQUET, is_parquet};
+pub use format::FileFormat;
 pub use framing::{BYTE_ORDER_MARK, Frame};
+pub use guess::guess_columns;
 pub use header::Header;
 pub use json_framing::begins_array;
 pub use parser::{RowParser, write_column};
 pub use path_columns::PathColumns;
-pub use signature::{PARQUET_START, check_is_text};
+pub use signature::check_is_text;
+pub use spelling::parse_time;
 pub use writer::{RowWriter, unescape_formula};

@@ -2,13 +2,13 @@
 
 use flow_core::{Result, bail};
 
-pub const PARQUET_START: &[u8; 5] = b"PAR1\x15";
+use crate::BinaryFormat;
 
 /// What each is called, where its mark is, the mark, and what to do about it.
 const SIGNATURES: [(&str, usize, &[u8], &str); 13] = [
     ("gzip", 0, b"\x1f\x8b\x08", "end its name in .gz, or unpack it"),
     ("zstd", 0, b"\x28\xb5\x2f\xfd", "end its name in .zst, or unpack it"),
-    ("Parquet", 0, PARQUET_START, "end its name in .parquet"),
+    ("Parquet", 0, BinaryFormat::Parquet.start(), "end its name in .parquet"),
     ("xz", 0, b"\xfd7zXZ\0", "unpack it"),
     ("bzip2", 4, b"1AY&SY", "unpack it"),
     ("LZ4", 0, b"\x04\x22\x4d\x18", "unpack it"),
@@ -16,7 +16,7 @@ const SIGNATURES: [(&str, usize, &[u8], &str); 13] = [
     ("tar", 257, b"ustar  \0", "unpack it"),
     ("zip, or a spreadsheet", 0, b"PK\x03\x04", "unpack it, or save it as .csv"),
     ("a spreadsheet", 0, b"\xd0\xcf\x11\xe0", "save it as .csv"),
-    ("Avro", 0, b"Obj\x01", "convert it"),
+    ("Avro", 0, BinaryFormat::Avro.start(), "end its name in .avro"),
     ("PDF", 0, b"%PDF-", "leave it out of the input"),
     ("PNG", 0, b"\x89PNG", "leave it out of the input"),
 ];

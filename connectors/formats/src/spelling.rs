@@ -44,7 +44,9 @@ pub(super) fn write_spelled(
             duration(text).ok_or_else(|| unreadable("10s or PT1M30S"))?.encode(ty, out)
         }
         // A date is the one written, whatever the offset.
-        (_, Some(TimeScale::Days)) if let Ok(date) = text.parse::<Date>() => date.encode(ty, out),
+        (_, Some(TimeScale::Days)) if let Ok(date) = text.trim_end_matches('Z').parse::<Date>() => {
+            date.encode(ty, out)
+        }
         (_, Some(scale)) => {
             let is_date = scale == TimeScale::Days;
             let micros = micros(text, zone.filter(|_| !is_date))?;
@@ -233,4 +235,10 @@ fn decimal_mark(text: &str, decimal_comma: bool) -> Result<Option<usize>> {
         [.., (_, before), (at, last)] if before != last => Ok(Some(at)),
         _ => Ok(None),
     }
+}
+
+/// A time in an option, in any spelling that a file may have. With no offset it is in UTC.
+pub fn parse_time(text: &str) -> Result<jiff::Timestamp> {
+    Ok(instant(text.trim(), None)?
+        .ok_or_else(|| format!("`{text}` is no time; write it like {A_TIME}"))?)
 }

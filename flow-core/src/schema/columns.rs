@@ -1,7 +1,7 @@
 //! A schema as a list of columns.
 
-use super::Column;
 use super::types::write_columns;
+use super::{Column, Type};
 
 /// The columns of a stream, a key or a table.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -11,6 +11,25 @@ pub struct Schema {
 }
 
 impl Schema {
+    /// How far another format's types are followed to make columns of them. Deeper values are `any`.
+    pub const MOST_DERIVED_DEPTH: usize = 12;
+    /// The column for decimals whose format does not fix their scale.
+    pub const ANY_DECIMAL: Type = Type::Decimal { precision: 28, scale: 9 };
+
+    /// The columns for records of this type: a struct's members, or else one that is called `value`.
+    pub fn of_records(ty: Type) -> Self {
+        match ty.required() {
+            Type::Struct(members) => Self { columns: members.clone() },
+            _ => Self { columns: vec![Column::new("value", ty)] },
+        }
+    }
+
+    /// If these are the columns of Debezium's envelope, those of its rows.
+    pub fn envelope_row(&self) -> Option<Self> {
+        let after = self.column("op").and(self.column("before")).and(self.column("after"))?;
+        Some(Self::of_records(after.ty.clone()))
+    }
+
     /// Where the column `name` is.
     pub fn position(&self, name: &str) -> Option<usize> {
         self.columns.iter().position(|column| column.name == name)

@@ -9,10 +9,8 @@ mod packed;
 mod part_format;
 mod pipe;
 mod plain;
-#[cfg(feature = "parquet")]
 mod replaced;
 mod rolling;
-#[cfg(feature = "parquet")]
 mod staged_rows;
 mod staging;
 mod template;

@@ -8,13 +8,14 @@ use flow_connector_api::{AnySink, Encoder};
 use flow_core::Result;
 use flow_core::error::Place;
 use flow_core::schema::Schema;
-use flow_formats::{Compression, FileFormat, RowWriter, is_parquet};
+use flow_formats::{BinaryFormat, Compression, FileFormat, RowWriter};
 
 use super::output_file::OutputFile;
 use super::packed::PackedSink;
 use super::part_format::PartFormat;
 use super::pipe::PipeSink;
 use super::plain::FileSink;
+use super::replaced::ReplacedSink;
 use super::rolling::{Roll, RollingSink};
 use super::template::Template;
 
@@ -28,8 +29,8 @@ pub struct OutputOptions {
 pub fn open_sink(path: &Path, schema: &Schema, options: OutputOptions) -> Result<AnySink> {
     let template = Template::parse(path)?;
     let name = template.as_ref().map_or_else(|| path.to_owned(), Template::sample);
-    if is_parquet(&name) {
-        return open_parquet(path, template, schema, options.roll).at(|| path.display());
+    if let Some(format) = BinaryFormat::of(&name) {
+        return open_binary(path, template, format, schema, options.roll).at(|| path.display());
     }
 
     let writer =
@@ -81,31 +82,27 @@ pub fn has_columns(path: &Path, schema: &Schema) -> bool {
     !header.is_empty() && !is_stream(path) && read().is_ok() && top == header
 }
 
-#[cfg(feature = "parquet")]
-fn open_parquet(
+fn open_binary(
     path: &Path,
     template: Option<Template>,
+    format: BinaryFormat,
     schema: &Schema,
     roll: Roll,
 ) -> Result<AnySink> {
-    flow_formats::parquet::check_schema(schema)?;
+    let codec = format.codec()?;
+    codec.check_schema(schema)?;
     match template {
-        Some(template) => Ok(rolling(template, PartFormat::Parquet, roll)),
+        Some(template) => Ok(rolling(template, PartFormat::Binary(codec), roll)),
         None if is_stream(path) => {
-            Err("Parquet cannot go to a pipe or a device; name a file".into())
+            Err(format!("{format} cannot go to a pipe or a device; name a file").into())
         }
         None => {
             let path = path.to_owned();
             Ok(AnySink::new(move |context, checkpoint| {
-                super::replaced::ReplacedSink::open(&path, context, checkpoint)
+                ReplacedSink::open(&path, codec, context, checkpoint)
             }))
         }
     }
-}
-
-#[cfg(not(feature = "parquet"))]
-fn open_parquet(_: &Path, _: Option<Template>, _: &Schema, _: Roll) -> Result<AnySink> {
-    Err(flow_formats::NO_PARQUET.into())
 }
 
 fn is_stream(path: &Path) -> bool {

@@ -6,18 +6,14 @@ use std::io::BufReader;
 use flow_connector_api::SinkBatch;
 use flow_core::Result;
 use flow_core::schema::Schema;
-#[cfg(feature = "parquet")]
-use flow_formats::parquet::check_rows;
-use flow_formats::{Compression, RowWriter};
+use flow_formats::{Codec, Compression, Preamble, RowWriter};
 
-#[cfg(feature = "parquet")]
 use super::staged_rows;
 
 #[derive(Clone, Copy)]
 pub enum PartFormat {
     Text(RowWriter, Option<Compression>),
-    #[cfg(feature = "parquet")]
-    Parquet,
+    Binary(&'static dyn Codec),
 }
 
 impl PartFormat {
@@ -25,8 +21,7 @@ impl PartFormat {
     pub fn header(self, schema: &Schema) -> Result<Vec<u8>> {
         match self {
             Self::Text(writer, _) => Ok(writer.header(schema)),
-            #[cfg(feature = "parquet")]
-            Self::Parquet => staged_rows::header(schema),
+            Self::Binary(codec) => staged_rows::header(codec, schema),
         }
     }
 
@@ -34,8 +29,7 @@ impl PartFormat {
     pub fn check(self, rows: &SinkBatch) -> Result {
         match self {
             Self::Text(writer, _) => writer.check(&rows.schema),
-            #[cfg(feature = "parquet")]
-            Self::Parquet => check_rows(&rows.schema, rows.encoded()),
+            Self::Binary(codec) => codec.check_rows(&rows.schema, &mut rows.encoded()),
         }
     }
 
@@ -43,8 +37,7 @@ impl PartFormat {
     pub fn stage(self, schema: &Schema, row: &[u8], out: &mut Vec<u8>) -> Result {
         match self {
             Self::Text(writer, _) => writer.write(schema, row, out)?,
-            #[cfg(feature = "parquet")]
-            Self::Parquet => staged_rows::stage(row, out),
+            Self::Binary(_) => staged_rows::stage(row, out),
         }
         Ok(())
     }
@@ -60,8 +53,7 @@ impl PartFormat {
             Self::Text(_, Some(compression)) => {
                 Ok(compression.pack(BufReader::with_capacity(256 << 10, staged), out)?)
             }
-            #[cfg(feature = "parquet")]
-            Self::Parquet => staged_rows::convert(staged, out, |_| Ok(())),
+            Self::Binary(codec) => staged_rows::convert(codec, staged, out, Preamble::default()),
         }
     }
 }

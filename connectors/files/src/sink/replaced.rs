@@ -1,7 +1,7 @@
-//! Output to one Parquet file, exactly once.
+//! Output to one Parquet or Avro file, exactly once.
 //!
-//! Such a file cannot grow. A run stages its rows as one part, and at its end replaces the file with
-//! one that has the old rows and the new. The footer says how many parts have gone into it.
+//! A run stages its rows as one part, and at its end replaces the file with
+//! one that has the old rows and the new. Its metadata says how many parts have gone into it.
 
 use std::fs::{self, File};
 use std::io::ErrorKind;
@@ -13,7 +13,7 @@ use flow_core::error::Place;
 use flow_core::retry::RetryPolicy;
 use flow_core::schema::Schema;
 use flow_core::{Result, bail};
-use flow_formats::parquet::{ParquetFile, check_rows};
+use flow_formats::{Codec, Preamble};
 
 use super::claim::{check_unclaimed, claim};
 use super::ledger::{Ledger, PartId};
@@ -21,11 +21,12 @@ use super::output_file::{cannot_write, changed, folder_of, not_ours, other_colum
 use super::staged_rows;
 use super::staging::Staging;
 
-/// The footer's key for who wrote the file, and of how many parts.
+/// The metadata's key for who wrote the file, and of how many parts.
 const ORIGIN: &str = "flow.origin";
 
 pub struct ReplacedSink {
     path: PathBuf,
+    codec: &'static dyn Codec,
     schema: Schema,
     staging: Staging,
     open: Option<PartId>,
@@ -34,13 +35,14 @@ pub struct ReplacedSink {
 impl ReplacedSink {
     pub fn open(
         path: &Path,
+        codec: &'static dyn Codec,
         context: &ConnectorContext,
         checkpoint: Option<&[u8]>,
     ) -> Result<Self> {
         let schema = Schema::clone(context.columns());
         let mut staging = Staging::new(folder_of(path), path, context);
         staging.ledger.columns = schema.to_string();
-        let mut sink = Self { path: path.to_owned(), schema, staging, open: None };
+        let mut sink = Self { path: path.to_owned(), codec, schema, staging, open: None };
         sink.resume(checkpoint)?;
         Ok(sink)
     }
@@ -76,7 +78,7 @@ impl ReplacedSink {
     }
 
     /// The file, which must be made of this many parts.
-    fn earlier(&self, parts: u64) -> Result<Option<ParquetFile>> {
+    fn earlier(&self, parts: u64) -> Result<Option<Arc<File>>> {
         if parts == 0 {
             return match fs::metadata(&self.path) {
                 Ok(found) if found.is_dir() => bail!(
@@ -93,8 +95,9 @@ impl ReplacedSink {
             Err(error) if error.kind() == ErrorKind::NotFound => return Err(changed(&self.path)),
             file => file.at(|| self.path.display())?,
         };
-        let file = ParquetFile::open(Arc::new(file)).at(|| changed(&self.path))?;
-        if file.note(ORIGIN) == Some(&self.origin(parts)) {
+        let file = Arc::new(file);
+        let whole = self.codec.open(Arc::clone(&file)).at(|| changed(&self.path))?;
+        if whole.note(ORIGIN) == Some(&self.origin(parts)) {
             Ok(Some(file))
         } else {
             Err(changed(&self.path))
@@ -106,7 +109,7 @@ impl ReplacedSink {
             return Ok(id);
         }
         let id = self.staging.begin(0)?;
-        self.staging.append(id, &staged_rows::header(&self.schema)?)?;
+        self.staging.append(id, &staged_rows::header(self.codec, &self.schema)?)?;
         Ok(*self.open.insert(id))
     }
 
@@ -128,7 +131,7 @@ impl Sink for ReplacedSink {
                 self.path.display()
             );
         }
-        check_rows(&self.schema, rows.encoded())?;
+        self.codec.check_rows(&self.schema, &mut rows.encoded())?;
         let mut staged = Vec::new();
         for row in rows.encoded() {
             staged_rows::stage(row?, &mut staged);
@@ -149,10 +152,13 @@ impl Sink for ReplacedSink {
         for part in self.staging.committed(checkpoint)? {
             let earlier = self.earlier(part.number)?;
             self.staging.convert(std::slice::from_ref(&part), |staged, out| {
-                let written = staged_rows::convert(staged, out, |writer| {
-                    writer.note(ORIGIN, self.origin(part.number + 1));
-                    earlier.as_ref().map_or(Ok(()), |earlier| writer.copy(earlier))
-                });
+                let note = Some((ORIGIN, self.origin(part.number + 1)));
+                let written = staged_rows::convert(
+                    self.codec,
+                    staged,
+                    out,
+                    Preamble { note, earlier: earlier.clone() },
+                );
                 written.at(|| cannot_write(&self.path))
             })?;
             self.replace_with(&self.staging.finished_file(&part)?)?;

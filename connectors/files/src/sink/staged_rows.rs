@@ -1,14 +1,14 @@
-//! The staged file of a Parquet part: its schema, and then its encoded rows, each after its length.
+//! The staged file of a binary part: its schema, and then its encoded rows, each after its length.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 
 use flow_core::schema::Schema;
 use flow_core::{Result, bail, yson};
-use flow_formats::parquet::{ParquetWriter, check_schema};
+use flow_formats::{Codec, Preamble};
 
-pub fn header(schema: &Schema) -> Result<Vec<u8>> {
-    check_schema(schema)?;
+pub fn header(codec: &dyn Codec, schema: &Schema) -> Result<Vec<u8>> {
+    codec.check_schema(schema)?;
     let mut header = Vec::new();
     stage(&yson::to_binary(schema)?, &mut header);
     Ok(header)
@@ -20,24 +20,19 @@ pub fn stage(record: &[u8], out: &mut Vec<u8>) {
     out.extend_from_slice(record);
 }
 
-/// Writes the staged rows as a Parquet file, after whatever `begin` adds.
-pub fn convert(
-    staged: File,
-    out: &File,
-    begin: impl FnOnce(&mut ParquetWriter<'_>) -> Result,
-) -> Result {
+/// Writes the staged rows as a finished file.
+pub fn convert(codec: &dyn Codec, staged: File, out: &File, preamble: Preamble<'_>) -> Result {
     let mut staged = BufReader::with_capacity(256 << 10, staged);
     let mut record = Vec::new();
     read_record(&mut staged, &mut record)?;
     let schema: Schema = yson::from_slice(&record)?;
-
-    let mut writer = ParquetWriter::new(out, &schema)?;
-    begin(&mut writer)?;
-    while !staged.fill_buf()?.is_empty() {
-        read_record(&mut staged, &mut record)?;
-        writer.push(&record)?;
-    }
-    writer.finish()
+    codec.write(out, &schema, preamble, &mut |take| {
+        while !staged.fill_buf()?.is_empty() {
+            read_record(&mut staged, &mut record)?;
+            take(&record)?;
+        }
+        Ok(())
+    })
 }
 
 fn read_record(staged: &mut impl Read, record: &mut Vec<u8>) -> Result {

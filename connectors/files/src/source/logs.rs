@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use flow_formats::{Compression, is_parquet};
+use flow_formats::{BinaryFormat, Compression};
 
 use super::find::{Input, Role};
 use super::known::first_path;
@@ -29,7 +29,7 @@ fn live_at(file: &Tracked) -> Option<&Path> {
 /// Where rows that follow those of a file that cannot grow would be written.
 fn continued_at(file: &Tracked) -> Option<&Path> {
     let first = Some(first_path(&file.id))
-        .filter(|first| Compression::of(first).is_none() && !is_parquet(first));
+        .filter(|first| Compression::of(first).is_none() && BinaryFormat::of(first).is_none());
     match &file.whereabouts {
         _ if live_at(file).is_some() => None,
         Whereabouts::At(found) => found.live.as_deref().or(first),

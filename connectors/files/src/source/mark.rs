@@ -39,8 +39,9 @@ pub struct Notes {
     pub is_copy: bool,
     /// The position is within a line that was too long.
     pub is_in_long_line: bool,
-    /// How many rows of a Parquet file have been read.
-    pub parquet_rows: Option<u64>,
+    /// How many rows of a binary file have been read.
+    #[serde(rename = "parquet_rows")]
+    pub binary_rows: Option<u64>,
 }
 
 impl Mark {
@@ -65,7 +66,7 @@ impl Mark {
 
     /// How much has been read, as messages give it.
     pub fn extent(&self) -> String {
-        match self.notes.parquet_rows {
+        match self.notes.binary_rows {
             Some(rows) => counted(rows, "row"),
             None if self.has_rows() => counted(self.position.line_after(&[]), "line"),
             None => "0 lines".to_owned(),

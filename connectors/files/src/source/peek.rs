@@ -2,7 +2,7 @@
 
 use flow_connector_api::{Peeked, Rest, SourceBatch};
 use flow_core::Result;
-use flow_formats::FileFormat;
+use flow_formats::{BinaryFormat, FileFormat};
 
 use super::find::{Found, Stat};
 use super::mark::{Mark, shown};
@@ -76,8 +76,12 @@ impl Peeker {
             Some(content) => content,
             None => probe.unchecked_content(found, format, &self.mark)?.ok_or_else(has_changed)?,
         };
-        // Text is cut into the same records only under the same columns.
-        let schema = if found.is_parquet() { batch.schema() } else { &probe.schema };
+        // Only Parquet has its columns apart, and text is cut into the same records only under the same ones.
+        let schema = if found.binary == Some(BinaryFormat::Parquet) {
+            batch.schema()
+        } else {
+            &probe.schema
+        };
         let columns = &Columns::new(&shown(&found.path), schema);
         let request =
             Request { name: &"".into(), columns, most: batch.room(), last_row, threads: 1 };

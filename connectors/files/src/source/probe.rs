@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use flow_connector_api::{ConnectorContext, Override, RawRows, SourceBatch};
 use flow_core::schema::Schema;
-use flow_formats::{Compression, FileFormat};
+use flow_formats::{BinaryFormat, Compression, FileFormat};
 
 use super::find::{Found, Stat};
 use super::mark::{Mark, shown};
@@ -52,9 +52,9 @@ fn content_of(
     format: FileFormat,
     mark: &Mark,
 ) -> io::Result<Option<Content>> {
-    let content = match found.is_parquet() {
-        true => Content::of_parquet(file, mark),
-        false => Content::of_text(file, format, mark),
+    let content = match found.binary {
+        Some(binary) => Content::of_binary(file, binary, mark),
+        None => Content::of_text(file, format, mark),
     };
     at(found, content)
 }
@@ -148,8 +148,8 @@ impl Probe {
     }
 
     pub fn likeness(&self, found: &Found, format: FileFormat, mark: &Mark) -> io::Result<Likeness> {
-        if found.is_parquet() {
-            return self.likeness_of_parquet(found, mark);
+        if let Some(binary) = found.binary {
+            return self.likeness_of_binary(found, binary, mark);
         }
         let mut reader = TextReader::new(Box::new(self.text(found)?), format);
         let last_row =
@@ -180,9 +180,15 @@ impl Probe {
         }
     }
 
-    fn likeness_of_parquet(&self, found: &Found, mark: &Mark) -> io::Result<Likeness> {
+    fn likeness_of_binary(
+        &self,
+        found: &Found,
+        format: BinaryFormat,
+        mark: &Mark,
+    ) -> io::Result<Likeness> {
         let mut own = Mark::default();
-        let mut content = Content::of_parquet(self.open(found)?, &own)?.ok_or_else(has_changed)?;
+        let mut content =
+            Content::of_binary(self.open(found)?, format, &own)?.ok_or_else(has_changed)?;
         let columns = &Columns::new(&shown(&found.path), &self.schema);
         let request =
             Request { name: &"".into(), columns, most: 1, last_row: LastRow::Whole, threads: 1 };

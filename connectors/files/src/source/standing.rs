@@ -41,7 +41,7 @@ pub fn moved(
         Target::Start if old.notes.is_gone => return Ok(position.to_vec()),
         Target::Start => Mark::at(old.path()),
         Target::Number(line) => before_line(&old, line, schema)?,
-        Target::Bytes(_) => bail!("give it a line, or `start`"),
+        Target::Bytes(_) | Target::Time(_) => bail!("give it a line, or `start`"),
     };
     new.notes = Notes { rotated_before: old.notes.rotated_before, is_read: false, ..new.notes };
     Ok(new.to_bytes())

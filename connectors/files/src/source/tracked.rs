@@ -114,7 +114,7 @@ impl Tracked {
     pub fn reopening_cost(&self) -> u64 {
         match self.found() {
             None => u64::MAX,
-            Some(found) if found.is_packed() || found.is_parquet() => self.mark.position.offset + 1,
+            Some(found) if found.is_packed() || found.is_binary() => self.mark.position.offset + 1,
             Some(_) => 0,
         }
     }
@@ -143,7 +143,7 @@ impl Tracked {
         let taken = match &self.content {
             _ if self.rest.is_some_and(|(stat, _)| stat.length >= found.stat.length) => u64::MAX,
             Some(content) => content.bytes_taken(),
-            None if found.is_packed() || found.is_parquet() => 0,
+            None if found.is_packed() || found.is_binary() => 0,
             None => self.mark.position.offset,
         };
         // A position is before its row's line break.

@@ -10,9 +10,11 @@ use memchr::memmem::Finder;
 use serde::Deserialize;
 use serde_json::value::{RawValue, to_raw_value};
 
-/// What Debezium puts for a large value that has not changed: as text, as bytes, and as numbers.
+/// What Debezium puts for a large value that has not changed.
+pub const PLACEHOLDER: &str = "__debezium_unavailable_value";
+/// That in JSON: as text, as bytes, and as numbers.
 const PLACEHOLDERS: [&str; 3] = [
-    "__debezium_unavailable_value",
+    PLACEHOLDER,
     "X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ==",
     "[95,95,100,101,98,101,122,105,117,109,95,",
 ];

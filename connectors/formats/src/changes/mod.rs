@@ -5,6 +5,8 @@ mod envelope;
 mod parser;
 mod writer;
 
+#[cfg(any(feature = "avro", feature = "parquet"))]
+pub use connect::PLACEHOLDER;
 pub use envelope::is_envelope;
 pub use parser::{ChangeColumns, ChangeParser};
 pub(super) use writer::write_envelope;

@@ -5,6 +5,7 @@ use base64::engine::general_purpose::STANDARD;
 use flow_core::schema::TimeUnit;
 
 use super::file::ParquetFile;
+use crate::BinaryFile;
 
 /// Our note: the paths of the columns that count microseconds, as a JSON list.
 pub(super) const MICROSECONDS: &str = "flow.microseconds";

@@ -22,7 +22,7 @@ const TAIL_BYTES: u64 = 8;
 pub struct ParquetFile {
     pub(super) chunks: Arc<Chunks>,
     pub(super) footer: ParquetMetaData,
-    row_count: u64,
+    pub(super) row_count: u64,
 }
 
 impl ParquetFile {
@@ -46,10 +46,6 @@ impl ParquetFile {
         Ok(Self { chunks: Arc::new(chunks), footer, row_count: rows.unsigned_abs() })
     }
 
-    pub fn row_count(&self) -> u64 {
-        self.row_count
-    }
-
     /// A column chunk's description, without the mistakes that known writers make in it.
     pub(super) fn mended(&self, chunk: &ColumnChunkMetaData) -> ParquetResult<ColumnChunkMetaData> {
         let dictionary = chunk.dictionary_page_offset().filter(|&offset| offset > 0);
@@ -69,12 +65,6 @@ impl ParquetFile {
         let mut length = [0; 4];
         self.chunks.file.read_exact_at(&mut length, tail)?;
         Ok(tail as i64 - i64::from(u32::from_le_bytes(length)))
-    }
-
-    /// The value of a key in the footer.
-    pub fn note(&self, key: &str) -> Option<&str> {
-        let notes = self.footer.file_metadata().key_value_metadata()?;
-        notes.iter().find(|note| note.key == key)?.value.as_deref()
     }
 }
 

@@ -139,16 +139,24 @@ fn each<T>(
     })
 }
 
-fn member_of(parent: &Value<'_>, member: &Column, all: &[Column], out: &mut Encoder<'_>) -> Result {
-    let value = match &member.hints.from {
+/// The value for one of `all` the members of a struct, or of the columns of a row.
+pub(super) fn find_member<'p, 'v>(
+    parent: &'p Value<'v>,
+    member: &Column,
+    all: &[Column],
+) -> Option<&'p Value<'v>> {
+    match &member.hints.from {
         None => parent.get(&member.name),
         Some(path) => parent.at(path).or_else(|| {
             let outer = parent.get(first_name(path));
             let is_nested = outer.map(|outer| matches!(outer, Value::Struct(..) | Value::Map(_)));
             parent.get(&member.name).filter(|_| is_as_written(path, is_nested, all))
         }),
-    };
-    let value = value.unwrap_or(&Value::Null);
+    }
+}
+
+fn member_of(parent: &Value<'_>, member: &Column, all: &[Column], out: &mut Encoder<'_>) -> Result {
+    let value = find_member(parent, member, all).unwrap_or(&Value::Null);
     if matches!(value, Value::Null) && !member.ty.is_optional() {
         bail!("a value is required");
     }

@@ -1,6 +1,6 @@
 //! What a format's numbers or bytes stand for.
 
-use flow_core::schema::TimeUnit;
+use flow_core::schema::{TimeUnit, Type};
 use flow_core::uuid::Uuid;
 
 use super::value::{DAY_NANOS, Value};
@@ -27,6 +27,45 @@ pub enum Meaning {
 }
 
 impl Meaning {
+    /// The column for such values; `None` if they are plain. `precision` is a decimal's.
+    pub fn column_type(self, precision: i32) -> Option<Type> {
+        let digits = |count: i32| count.clamp(0, 38) as u8;
+        Some(match self {
+            Self::Plain => return None,
+            Self::Unsigned => Type::Uint64,
+            Self::HalfFloat => Type::Float,
+            Self::Json => Type::Any,
+            Self::Uuid => Type::Uuid,
+            Self::Decimal { scale } => Type::Decimal {
+                precision: digits(precision.max(scale).max(1)),
+                scale: digits(scale),
+            },
+            Self::Date => Type::Date32,
+            Self::Instant(_) | Self::Local(_) => Type::Timestamp64,
+            Self::TimeOfDay(_) | Self::Duration(_) | Self::Interval => Type::Interval,
+        })
+    }
+
+    /// That of a logical type of Kafka Connect or of Debezium.
+    pub fn of_connect(name: &str) -> Self {
+        use TimeUnit::{Micros, Millis, Nanos};
+        let is_theirs =
+            name.starts_with("io.debezium.") || name.starts_with("org.apache.kafka.connect.");
+        match name.rsplit('.').next().filter(|_| is_theirs).unwrap_or_default() {
+            "Date" => Self::Date,
+            "Timestamp" => Self::Local(Millis),
+            "MicroTimestamp" => Self::Local(Micros),
+            "NanoTimestamp" => Self::Local(Nanos),
+            "Time" => Self::TimeOfDay(Millis),
+            "MicroTime" => Self::TimeOfDay(Micros),
+            "NanoTime" => Self::TimeOfDay(Nanos),
+            "MicroDuration" => Self::Duration(Micros),
+            "Json" => Self::Json,
+            "Uuid" => Self::Uuid,
+            _ => Self::Plain,
+        }
+    }
+
     #[inline]
     pub fn of_int32(self, number: i32) -> Value<'static> {
         match self {
@@ -74,7 +113,12 @@ impl Meaning {
 }
 
 fn decimal(unscaled: Option<i128>, scale: i32) -> Value<'static> {
-    match (unscaled, scale.try_into()) {
+    // Java's may be negative.
+    let factor = 10i128.checked_pow(scale.min(0).unsigned_abs());
+    match (
+        unscaled.zip(factor).and_then(|(digits, factor)| digits.checked_mul(factor)),
+        scale.max(0).try_into(),
+    ) {
         (Some(unscaled), Ok(scale)) => Value::Decimal { unscaled, scale },
         _ => Value::Unreadable(TOO_MANY_DIGITS),
     }

@@ -79,7 +79,25 @@ fn in_any_year(nanos: i128, write: impl Fn(jiff::civil::DateTime) -> String) -> 
     })
 }
 
+impl Names for [&str; 2] {
+    fn name(&self, index: usize) -> Option<&str> {
+        self.get(index).copied()
+    }
+}
+
 impl Value<'_> {
+    /// One of a map.
+    pub fn entry(key: Self, value: Self) -> Self {
+        Self::Struct(&["key", "value"], vec![key, value])
+    }
+
+    /// An empty list in the memory of a struct's, for the next record.
+    #[inline]
+    pub fn into_spare<'b>(self) -> Vec<Value<'b>> {
+        let Self::Struct(_, values) = self else { return Vec::new() };
+        values.into_iter().filter_map(|_| None).collect()
+    }
+
     /// The key and the value of a map's entry.
     pub fn pair(&self) -> Result<(&Self, &Self)> {
         match self {

@@ -7,7 +7,7 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use flow_core::Result;
-use flow_formats::{Compression, FileFormat, PARQUET_START, is_parquet};
+use flow_formats::{BinaryFormat, Compression, FileFormat};
 
 use super::inputs::{Input, Role};
 use super::rotation;
@@ -23,44 +23,38 @@ pub struct Found {
     /// Where its log is written, if it is an earlier part of one.
     pub live: Option<PathBuf>,
     device: u64,
-    is_parquet: bool,
+    pub binary: Option<BinaryFormat>,
 }
 
 /// Hive and Trino give their files no extension. One that cannot be read says so when its rows are.
-fn begins_as_parquet(path: &Path) -> bool {
-    let mut start = [0; PARQUET_START.len()];
-    let has_no_format = FileFormat::named_by(path).is_none() && Compression::of(path).is_none();
-    has_no_format
-        && File::open(path).and_then(|file| file.read_exact_at(&mut start, 0)).is_ok()
-        && start == *PARQUET_START
+fn binary_format_of(path: &Path) -> Option<BinaryFormat> {
+    let mut start = [0; 5];
+    BinaryFormat::of(path).or_else(|| {
+        let has_no_format = FileFormat::named_by(path).is_none() && Compression::of(path).is_none();
+        let is_read = has_no_format
+            && File::open(path).and_then(|file| file.read_exact_at(&mut start, 0)).is_ok();
+        BinaryFormat::of_start(&start).filter(|_| is_read)
+    })
 }
 
 impl Found {
     pub fn new(path: PathBuf, metadata: &Metadata, role: Role, input: usize) -> Self {
         let live = rotation::live_path(&path).filter(|_| role == Role::Rotated);
-        let is_parquet = is_parquet(&path) || begins_as_parquet(&path);
-        Self {
-            path,
-            stat: Stat::of(metadata),
-            role,
-            input,
-            live,
-            device: metadata.dev(),
-            is_parquet,
-        }
+        let binary = binary_format_of(&path);
+        Self { path, stat: Stat::of(metadata), role, input, live, device: metadata.dev(), binary }
     }
 
     pub fn is_packed(&self) -> bool {
         Compression::of(&self.path).is_some()
     }
 
-    pub fn is_parquet(&self) -> bool {
-        self.is_parquet
+    pub fn is_binary(&self) -> bool {
+        self.binary.is_some()
     }
 
     /// Whether it is of a kind that rows are appended to.
     pub fn grows(&self) -> bool {
-        !self.is_archive() && !self.is_parquet()
+        !self.is_archive() && !self.is_binary()
     }
 
     /// Whether rows that were read under another name may come to be in it.

@@ -18,7 +18,7 @@ pub type Text = Box<dyn Read + Send>;
 const TAIL: usize = 128;
 
 /// Drops a byte order mark, and converts from UTF-16 if the mark says so.
-fn decoded<R: Read + Send + 'static>(
+pub fn decoded<R: Read + Send + 'static>(
     raw: R,
     compression: Option<Compression>,
     fork: Option<Fork<R>>,

@@ -4,11 +4,10 @@ use std::io;
 
 use flow_connector_api::SourceBatch;
 use flow_core::Result;
-use flow_formats::FileFormat;
+use flow_formats::{BinaryFormat, FileFormat};
 
+use super::binary::BinaryRows;
 use super::bytes::{Watched, has_changed};
-#[cfg(feature = "parquet")]
-use super::parquet::ParquetRows;
 use super::request::{LastRow, Request, Stop};
 use super::text::TextReader;
 use crate::cursor::Cursor;
@@ -22,8 +21,7 @@ pub struct Content {
 
 enum Rows {
     Text(Box<TextReader>),
-    #[cfg(feature = "parquet")]
-    Parquet(Box<ParquetRows>),
+    Binary(Box<BinaryRows>),
 }
 
 impl Content {
@@ -34,23 +32,16 @@ impl Content {
     }
 
     /// `None` if the file is not the one that the mark is in.
-    #[cfg(feature = "parquet")]
-    pub fn of_parquet(file: Watched, mark: &Mark) -> io::Result<Option<Self>> {
-        let rows = ParquetRows::resume(&file, mark)?;
-        Ok(rows.map(|rows| Self { file, rows: Rows::Parquet(Box::new(rows)) }))
-    }
-
-    #[cfg(not(feature = "parquet"))]
-    pub fn of_parquet(_: Watched, _: &Mark) -> io::Result<Option<Self>> {
-        Err(io::Error::new(io::ErrorKind::Unsupported, flow_formats::NO_PARQUET))
+    pub fn of_binary(file: Watched, format: BinaryFormat, mark: &Mark) -> io::Result<Option<Self>> {
+        let rows = BinaryRows::resume(&file, format, mark)?;
+        Ok(rows.map(|rows| Self { file, rows: Rows::Binary(Box::new(rows)) }))
     }
 
     /// The position at which it was opened, sealed for the file as it is now.
     pub fn position(&self) -> io::Result<Position> {
         match &self.rows {
             Rows::Text(reader) => Ok(reader.cursor.sealed(stamp(&self.file)?)),
-            #[cfg(feature = "parquet")]
-            Rows::Parquet(rows) => Ok(rows.position()),
+            Rows::Binary(rows) => Ok(rows.position()),
         }
     }
 
@@ -59,8 +50,7 @@ impl Content {
         match &self.rows {
             Rows::Text(_) if self.file.compression.is_some() => self.file.offset(),
             Rows::Text(reader) => reader.cursor.position.offset,
-            #[cfg(feature = "parquet")]
-            Rows::Parquet(rows) => rows.bytes_taken(),
+            Rows::Binary(rows) => rows.bytes_taken(),
         }
     }
 
@@ -83,8 +73,7 @@ impl Content {
     ) -> Result<Stop> {
         match &mut self.rows {
             Rows::Text(reader) => read_text(reader, &self.file, request, mark, batch),
-            #[cfg(feature = "parquet")]
-            Rows::Parquet(rows) => rows.read(&self.file, request, mark, batch),
+            Rows::Binary(rows) => rows.read(&self.file, request, mark, batch),
         }
     }
 }

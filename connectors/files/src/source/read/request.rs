@@ -30,6 +30,5 @@ pub struct Request<'a> {
     pub most: usize,
     pub last_row: LastRow,
     /// How many may decode its rows.
-    #[cfg_attr(not(feature = "parquet"), expect(dead_code, reason = "the engine parses text"))]
     pub threads: usize,
 }

@@ -1,18 +1,20 @@
 //! Telling logs of changes from copies of a table, by the first row of each file.
 
 use std::ops::ControlFlow;
+use std::path::Path;
 
 use flow_connector_api::{
     ConnectorContext, PartitionKind, Peeked, Progress, RunFacts, Source, SourceBatch,
     SourceConnector, Stored, drain,
 };
 use flow_core::Result;
-use flow_formats::{FileFormat, is_envelope};
+use flow_core::schema::Schema;
+use flow_formats::{BinaryFormat, FileFormat, is_envelope};
 
 use super::content::files_of;
 use super::copies::{Copies, PARTITION};
-use crate::source::FileInput;
 use crate::source::find::Input;
+use crate::source::{FileInput, columns_of};
 
 /// The files that `--input` names for a table.
 pub struct TableInput(pub FileInput);
@@ -36,11 +38,21 @@ impl Source for Nothing {
     }
 }
 
+/// What is wrong with the file is reported when its rows are read.
+fn has_envelopes(avro: &Path, columns: &Schema) -> bool {
+    let own = columns_of(avro).unwrap_or_default();
+    own.envelope_row().is_some() && columns.column("after").is_none()
+}
+
 /// Whether all files have plain rows; `None` if none has any.
 fn are_copies(input: &FileInput, context: &ConnectorContext) -> Result<Option<bool>> {
     let mut verdict = None;
     for found in files_of(&input.inputs()?)?.into_iter().filter(|found| found.stat.length > 0) {
-        if found.is_parquet()
+        if found.binary == Some(BinaryFormat::Avro) && has_envelopes(&found.path, context.columns())
+        {
+            return Ok(Some(false));
+        }
+        if found.is_binary()
             || !matches!(FileFormat::of(&found.path), FileFormat::JsonLines | FileFormat::Json)
         {
             verdict = Some(true);

@@ -1,13 +1,12 @@
 //! A run's values to rows.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
 use flow_core::Result;
 use flow_core::error::Place;
 use flow_core::record::Encoder;
-use flow_core::row::{MAX_ROW_BYTES, begin_row};
+use flow_core::row::begin_row;
 use flow_core::schema::Schema;
 
 use super::assemble::Assembly;
@@ -15,42 +14,9 @@ use super::field::Field;
 use super::leaf::Leaf;
 use super::plain::PlainRows;
 use super::runs::Run;
+use crate::EncodedRows;
 use crate::parquet::file::damaged;
 use crate::typed::{Value, convert};
-
-/// Rows that are encoded for a schema and checked against it.
-#[derive(Default)]
-pub struct EncodedRows {
-    bytes: Vec<u8>,
-    ends: Vec<usize>,
-    /// Why a row could not be encoded, by its index. Its bytes are then JSON.
-    pub causes: BTreeMap<usize, String>,
-}
-
-impl EncodedRows {
-    pub fn count(&self) -> usize {
-        self.ends.len()
-    }
-
-    #[inline]
-    pub fn row(&self, index: usize) -> &[u8] {
-        let start = index.checked_sub(1).map_or(0, |before| self.ends[before]);
-        &self.bytes[start..self.ends[index]]
-    }
-
-    pub(super) fn join(parts: Vec<Self>) -> Self {
-        let mut all = Self::default();
-        all.bytes.reserve(parts.iter().map(|part| part.bytes.len()).sum());
-        for Self { bytes, ends, causes } in parts {
-            let rows_before = all.count();
-            all.causes
-                .extend(causes.into_iter().map(|(index, cause)| (rows_before + index, cause)));
-            all.ends.extend(ends.iter().map(|end| all.bytes.len() + end));
-            all.bytes.extend(bytes);
-        }
-        all
-    }
-}
 
 pub(super) struct RunEncoder {
     schema: Arc<Schema>,
@@ -106,18 +72,8 @@ impl RunEncoder {
     #[inline]
     fn add(&self, values: &[Value<'_>], is_too_large: bool, rows: &mut EncodedRows) -> Result {
         let start = rows.bytes.len();
-        let encoded = if is_too_large { Ok(()) } else { self.encode(values, &mut rows.bytes) };
-        if is_too_large || rows.bytes.len() - start > MAX_ROW_BYTES {
-            rows.bytes.truncate(start);
-            let cause = "the row is past the limit of 16 MiB; split it into several";
-            rows.causes.insert(rows.count(), cause.to_owned());
-        } else if let Err(error) = encoded {
-            rows.bytes.truncate(start);
-            serde_json::to_writer(&mut rows.bytes, &self.original(values)?)?;
-            rows.causes.insert(rows.count(), error.to_string());
-        }
-        rows.ends.push(rows.bytes.len());
-        Ok(())
+        let written = (!is_too_large).then(|| self.encode(values, &mut rows.bytes));
+        rows.end_row(start, written, || self.original(values))
     }
 
     #[inline]

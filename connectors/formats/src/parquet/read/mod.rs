@@ -2,6 +2,7 @@
 //! and then written as the stream's types hold them.
 
 mod assemble;
+mod columns;
 mod encode;
 mod field;
 mod leaf;
@@ -11,5 +12,5 @@ mod reader;
 mod runs;
 mod shape;
 
-pub use encode::EncodedRows;
+pub use columns::columns_of;
 pub use reader::ParquetReader;

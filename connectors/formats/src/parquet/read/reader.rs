@@ -5,12 +5,13 @@ use std::sync::{Arc, Mutex, PoisonError};
 use flow_core::schema::Schema;
 use flow_core::{Result, bail};
 
-use super::encode::{EncodedRows, RunEncoder};
+use super::encode::RunEncoder;
 use super::field::find_fields;
 use super::leaf::Leaf;
 use super::runs::{Run, Runs};
 use super::shape;
 use crate::parquet::file::ParquetFile;
+use crate::{BinaryReader, EncodedRows};
 
 /// A read ends at about this size.
 const READ_BYTES: usize = 4 << 20;
@@ -58,28 +59,14 @@ impl Share<'_> {
 impl ParquetReader {
     /// Goes on after the first `rows_before` rows.
     pub fn open(file: ParquetFile, schema: &Arc<Schema>, rows_before: u64) -> Result<Self> {
-        if rows_before > file.row_count() {
-            bail!("it has {} rows, and {rows_before} were read before", file.row_count());
+        if rows_before > file.row_count {
+            bail!("it has {} rows, and {rows_before} were read before", file.row_count);
         }
         let layout = file.footer.file_metadata().schema_descr();
         let fields = find_fields(schema, &shape::columns(layout.root_schema())?)?;
         let mut runs = Runs::new(file, &fields)?;
         runs.skip(rows_before)?;
         Ok(Self { runs, encoder: RunEncoder::new(schema, fields), large: None })
-    }
-
-    /// Up to `most` of the next rows; none at the end of the file.
-    pub fn read(&mut self, most: usize, threads: usize) -> Result<EncodedRows> {
-        if self.large.is_none() {
-            let rows = self.read_runs(most, threads)?;
-            if rows.count() > 0 {
-                return Ok(rows);
-            }
-        }
-        let Some(run) = &mut self.large else { return Ok(EncodedRows::default()) };
-        let rows = self.encoder.encode_run(run, most, READ_BYTES);
-        self.large.take_if(|run| run.rows == 0);
-        rows
     }
 
     fn read_runs(&mut self, most: usize, threads: usize) -> Result<EncodedRows> {
@@ -107,5 +94,20 @@ impl ParquetReader {
         })?;
         parts.sort_unstable_by_key(|(place, _)| *place);
         Ok(EncodedRows::join(parts.into_iter().map(|(_, rows)| rows).collect()))
+    }
+}
+
+impl BinaryReader for ParquetReader {
+    fn read(&mut self, most: usize, threads: usize) -> Result<EncodedRows> {
+        if self.large.is_none() {
+            let rows = self.read_runs(most, threads)?;
+            if rows.count() > 0 {
+                return Ok(rows);
+            }
+        }
+        let Some(run) = &mut self.large else { return Ok(EncodedRows::default()) };
+        let rows = self.encoder.encode_run(run, most, READ_BYTES);
+        self.large.take_if(|run| run.rows == 0);
+        rows
     }
 }

@@ -50,7 +50,7 @@ impl Runs {
             next_group: 0,
             rows_in_group: 0,
             rows_per_run: 1,
-            rows_left: file.row_count(),
+            rows_left: file.row_count,
             file,
         })
     }

@@ -1,11 +1,12 @@
 //! How a file's leaf columns nest.
 
-use crate::typed::Names;
 use std::ops::Range;
 
 use flow_core::{Result, bail};
 use parquet::basic::{ConvertedType, Repetition};
 use parquet::schema::types::Type;
+
+use crate::typed::Names;
 
 /// A list takes two levels of the schema, and a row may nest 128 deep.
 const MOST_DEPTH: usize = 120;

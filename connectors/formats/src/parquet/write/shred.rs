@@ -7,6 +7,7 @@ use flow_core::{Result, yson};
 
 use super::layout::for_each_leaf;
 use super::leaf::Leaf;
+use crate::typed::items;
 
 #[derive(Clone, Copy, Default)]
 struct Levels {
@@ -34,15 +35,6 @@ pub(super) fn shred_row(schema: &Schema, row: &[u8], mut leaves: &mut [Leaf]) ->
         leaves = rest;
     }
     Ok(())
-}
-
-fn items(cell: Cell<'_>) -> Result<Vec<Cell<'_>>> {
-    let mut items = Vec::new();
-    yson::for_each_item(cell.yson().ok_or("expected a list")?, |item| {
-        items.push(Cell::Any(item));
-        Ok(())
-    })?;
-    Ok(items)
 }
 
 /// A null, or an empty list.

@@ -1,4 +1,4 @@
-//! A Parquet file as an input. Its position spans all its bytes, and its mark counts its rows.
+//! A Parquet or Avro file as an input. Its position spans all its bytes, and its mark counts its rows.
 
 use std::collections::BTreeMap;
 use std::io::{self, BufReader, ErrorKind};
@@ -7,7 +7,7 @@ use std::sync::Arc;
 use flow_connector_api::{Decoder, Encoded, RawRows, SourceBatch};
 use flow_core::error::Place;
 use flow_core::{Result, bail};
-use flow_formats::parquet::{EncodedRows, ParquetFile, ParquetReader};
+use flow_formats::{BinaryFormat, BinaryReader, EncodedRows};
 
 use super::bytes::{Watched, has_changed};
 use super::request::{Request, Stop};
@@ -15,25 +15,33 @@ use crate::cursor::Cursor;
 use crate::position::{Position, Stamp};
 use crate::source::mark::{Mark, Notes};
 
-pub struct ParquetRows {
+pub struct BinaryRows {
     /// At the file's end, once a row has been read.
     cursor: Cursor,
     /// The file as it was opened.
     stamp: Stamp,
-    reader: Option<ParquetReader>,
+    format: BinaryFormat,
+    reader: Option<Box<dyn BinaryReader>>,
     rows_read: u64,
     row_count: u64,
 }
 
-impl ParquetRows {
-    pub fn resume(file: &Watched, mark: &Mark) -> io::Result<Option<Self>> {
+impl BinaryRows {
+    pub fn resume(file: &Watched, format: BinaryFormat, mark: &Mark) -> io::Result<Option<Self>> {
         let stamp = Stamp::of(&file.file)?;
         let cursor = match Cursor::jump(&file.file, 0, mark.position)? {
             None => Cursor::walk(file.text_from(0)?, mark.position)?,
             jumped => jumped,
         };
-        let rows_read = mark.notes.parquet_rows.unwrap_or(0);
-        Ok(cursor.map(|cursor| Self { cursor, stamp, reader: None, rows_read, row_count: 0 }))
+        let rows_read = mark.notes.binary_rows.unwrap_or(0);
+        Ok(cursor.map(|cursor| Self {
+            cursor,
+            stamp,
+            format,
+            reader: None,
+            rows_read,
+            row_count: 0,
+        }))
     }
 
     pub fn position(&self) -> Position {
@@ -64,7 +72,7 @@ impl ParquetRows {
 
         let first_row = mark.notes.first_row.or_else(|| Some(crc32fast::hash(rows.row(0))));
         let notes = Notes { is_read: false, first_row, ..mark.notes.clone() };
-        let block = ParquetBlock {
+        let block = BinaryBlock {
             decoder: request.columns.decoder(Decoder::new(Encoded { is_checked: true })),
             file: Arc::clone(request.name),
             mark: Mark { position: self.position(), notes },
@@ -85,23 +93,29 @@ impl ParquetRows {
         self.reader.insert(reader).read(request.most, request.threads)
     }
 
-    fn open(&mut self, file: &Watched, request: Request<'_>) -> Result<ParquetReader> {
-        // The footer is written last, so a file without one may still be arriving.
-        let parquet = ParquetFile::open(Arc::clone(&file.file))
+    fn open(&mut self, file: &Watched, request: Request<'_>) -> Result<Box<dyn BinaryReader>> {
+        // A file that is not whole may still be arriving.
+        let whole = self
+            .format
+            .codec()?
+            .open(Arc::clone(&file.file))
             .map_err(|error| io::Error::new(ErrorKind::UnexpectedEof, error.to_string()))?;
         let known_length = self.cursor.position.offset;
         let mut rest = BufReader::with_capacity(64 << 10, file.text_from(known_length)?);
-        if io::copy(&mut rest, &mut self.cursor)? > 0 && known_length > 0 {
+        if io::copy(&mut rest, &mut self.cursor)? > 0
+            && known_length > 0
+            && self.format == BinaryFormat::Parquet
+        {
             bail!(
                 "it has grown since it was read, which a Parquet file cannot; give the new rows a file of their own"
             );
         }
-        self.row_count = parquet.row_count();
-        ParquetReader::open(parquet, &request.columns.in_file, self.rows_read)
+        self.row_count = whole.row_count();
+        whole.reader(&request.columns.in_file, self.rows_read)
     }
 }
 
-struct ParquetBlock {
+struct BinaryBlock {
     decoder: Decoder,
     file: Arc<str>,
     /// What the marks of all its rows share.
@@ -110,7 +124,7 @@ struct ParquetBlock {
     rows: EncodedRows,
 }
 
-impl ParquetBlock {
+impl BinaryBlock {
     /// From 1.
     fn number_of(&self, index: usize) -> u64 {
         self.rows_before + index as u64 + 1
@@ -118,12 +132,12 @@ impl ParquetBlock {
 
     fn mark_after(&self, index: usize) -> Mark {
         let mut mark = self.mark.clone();
-        mark.notes.parquet_rows = Some(self.number_of(index));
+        mark.notes.binary_rows = Some(self.number_of(index));
         mark
     }
 }
 
-impl RawRows for ParquetBlock {
+impl RawRows for BinaryBlock {
     fn decoder(&self) -> &Decoder {
         &self.decoder
     }
