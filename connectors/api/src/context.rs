@@ -185,6 +185,15 @@ impl ConnectorContext {
         Self { run: run.clone(), part, name: name.to_owned(), schema: Arc::clone(schema), waker }
     }
 
+    /// The same, for a source that is to end where its input does now, whatever the run does.
+    #[doc(hidden)]
+    pub fn finishing(&self) -> Self {
+        Self {
+            run: RunFacts { is_following: false, is_catching_up: false, ..self.run.clone() },
+            ..self.clone()
+        }
+    }
+
     #[doc(hidden)]
     pub fn columns(&self) -> &Arc<Schema> {
         &self.schema

@@ -1,6 +1,6 @@
 use std::fmt;
 
-use flow_formats::is_parquet;
+use flow_formats::BinaryFormat;
 use serde::{Deserialize, Serialize};
 
 /// Where a row came from.
@@ -18,7 +18,9 @@ pub struct Location {
 impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.is_file {
-            true if is_parquet(self.file.as_ref()) => write!(f, "{}, row {}", self.file, self.line),
+            true if BinaryFormat::of(self.file.as_ref()).is_some() => {
+                write!(f, "{}, row {}", self.file, self.line)
+            }
             true => write!(f, "{}, line {}", self.file, self.line),
             false if self.is_log => write!(f, "{}, offset {}", self.file, self.line),
             false => write!(f, "partition `{}`, row {}", self.file, self.line),

@@ -37,6 +37,10 @@ impl Stored {
         self.positions.insert(partition.to_owned(), position.to_vec());
     }
 
+    pub fn remove_position(&mut self, partition: &str) {
+        self.positions.remove(partition);
+    }
+
     pub fn push_note(&mut self, key: &[u8], value: &[u8]) {
         self.notes.extend_from_slice(key);
         self.notes.extend_from_slice(value);

@@ -48,7 +48,8 @@ pub struct Topic {
 }
 
 impl Cluster {
-    pub fn new(servers: &str, properties: BTreeMap<String, Secret>) -> Result<Self> {
+    pub fn new(servers: &str, mut properties: BTreeMap<String, Secret>) -> Result<Self> {
+        properties.retain(|key, _| !key.starts_with(flow_registry::SETTINGS_PREFIX));
         if let Some(key) = properties.keys().find(|key| MANAGED.contains(&key.as_str())) {
             bail!("the connector sets `{key}` itself, from its URL or its config; take it out");
         }

@@ -5,6 +5,7 @@
 #![expect(missing_docs, reason = "its only users are the crates beside it")]
 
 mod cluster;
+mod columns;
 mod errors;
 mod native;
 mod sink;
@@ -12,6 +13,7 @@ mod source;
 pub mod upstream;
 mod urls;
 
+pub use columns::columns_of;
 pub use sink::KafkaOutput;
 pub use source::KafkaInput;
 pub use urls::{sink_options, source_options};

@@ -103,8 +103,13 @@ fn tls<'s>(setting: impl Fn(&str) -> Option<&'s str>) -> Result<TlsConfig> {
         (None, None) => None,
         _ => bail!("set both `registry.certificate` and `registry.key`"),
     };
-    let roots = roots.map_or(RootCerts::PlatformVerifier, |roots| RootCerts::new_with_certs(&roots));
-    Ok(TlsConfig::builder().provider(TlsProvider::NativeTls).root_certs(roots).client_cert(own).build())
+    let roots =
+        roots.map_or(RootCerts::PlatformVerifier, |roots| RootCerts::new_with_certs(&roots));
+    Ok(TlsConfig::builder()
+        .provider(TlsProvider::NativeTls)
+        .root_certs(roots)
+        .client_cert(own)
+        .build())
 }
 
 impl Registry {
@@ -115,38 +120,56 @@ impl Registry {
             bail!("there is no setting `{SETTINGS_PREFIX}{key}`; {}", choices(key, SETTINGS));
         }
         if url.contains('@') {
-            bail!("the registry's URL takes no user or password; set `registry.user` and `registry.password` in [kafka]");
+            bail!(
+                "the registry's URL takes no user or password; set `registry.user` and `registry.password` in [kafka]"
+            );
         }
-        if !url.parse::<Uri>().is_ok_and(|url| matches!(url.scheme_str(), Some("http" | "https")) && url.query().is_none()) {
+        if !url.parse::<Uri>().is_ok_and(|url| {
+            matches!(url.scheme_str(), Some("http" | "https")) && url.query().is_none()
+        }) {
             bail!("write `registry` like http://localhost:8081");
         }
-        let setting = |name: &str| settings.get(&format!("{SETTINGS_PREFIX}{name}")).map(Secret::expose);
+        let setting =
+            |name: &str| settings.get(&format!("{SETTINGS_PREFIX}{name}")).map(Secret::expose);
         let authorization = match (setting("user"), setting("password"), setting("token")) {
             (None, None, None) => None,
-            (Some(user), Some(password), None) => Some(format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}")))),
+            (Some(user), Some(password), None) => {
+                Some(format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}"))))
+            }
             (None, None, Some(token)) => Some(format!("Bearer {}", token.trim())),
             _ => bail!("set `registry.user` and `registry.password`, or else `registry.token`"),
         };
-        let config = Agent::config_builder().http_status_as_error(false).timeout_global(Some(REQUEST_TIME));
+        let config =
+            Agent::config_builder().http_status_as_error(false).timeout_global(Some(REQUEST_TIME));
         Ok(Self {
             url: url.trim_end_matches('/').to_owned(),
             agent: config.tls_config(tls(setting)?).build().into(),
-            authorization: authorization.map(HeaderValue::try_from).transpose().at(|| "`registry.token`")?,
+            authorization: authorization
+                .map(HeaderValue::try_from)
+                .transpose()
+                .at(|| "`registry.token`")?,
         })
     }
 
     /// `None` if the registry says that it has no such thing.
-    fn call<T: DeserializeOwned>(&self, path: &str, body: Option<&serde_json::Value>) -> Result<Option<T>> {
+    fn call<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        body: Option<&serde_json::Value>,
+    ) -> Result<Option<T>> {
         let attempt = || {
             let mut request = Request::builder().uri(format!("{}/{path}", self.url));
-            request = request.header("Accept", "application/vnd.schemaregistry.v1+json, application/json");
+            request = request
+                .header("Accept", "application/vnd.schemaregistry.v1+json, application/json");
             if let Some(authorization) = &self.authorization {
                 request = request.header("Authorization", authorization);
             }
             let reply = match body {
                 None => self.agent.run(request.body(())?),
                 Some(body) => {
-                    let request = request.method("POST").header("Content-Type", "application/vnd.schemaregistry.v1+json");
+                    let request = request
+                        .method("POST")
+                        .header("Content-Type", "application/vnd.schemaregistry.v1+json");
                     self.agent.run(request.body(body.to_string())?)
                 }
             };
@@ -166,13 +189,20 @@ impl Registry {
     }
 
     fn source(&self, path: &str) -> Result<Option<Source>> {
-        let Some(Stored { schema, kind, references }) = self.call(path, None)? else { return Ok(None) };
+        let Some(Stored { schema, kind, references }) = self.call(path, None)? else {
+            return Ok(None);
+        };
         let mut imports = Vec::new();
         self.fetch_imports(references.unwrap_or_default(), &mut BTreeSet::new(), &mut imports)?;
         Ok(Some(Source { kind: kind.unwrap_or_default(), text: schema, imports }))
     }
 
-    fn fetch_imports(&self, references: Vec<Reference>, seen: &mut BTreeSet<Reference>, imports: &mut Vec<(String, String)>) -> Result {
+    fn fetch_imports(
+        &self,
+        references: Vec<Reference>,
+        seen: &mut BTreeSet<Reference>,
+        imports: &mut Vec<(String, String)>,
+    ) -> Result {
         for reference in references {
             if !seen.insert(reference.clone()) {
                 continue;
@@ -184,7 +214,9 @@ impl Registry {
             // A schema goes on using a version that has been deleted since.
             let path = format!("{}/versions/{version}?deleted=true", subject_path(&subject));
             let Some(Stored { schema, references, .. }) = self.call(&path, None)? else {
-                bail!("a schema refers to version {version} of `{subject}`, which the registry lacks; register it again");
+                bail!(
+                    "a schema refers to version {version} of `{subject}`, which the registry lacks; register it again"
+                );
             };
             self.fetch_imports(references.unwrap_or_default(), seen, imports)?;
             imports.push((name, schema));
@@ -193,7 +225,13 @@ impl Registry {
     }
 
     /// Looks a schema up under a subject, and registers it if it is not there and `may_register`.
-    pub(crate) fn id_of(&self, subject: &str, kind: SchemaKind, text: &str, may_register: bool) -> Result<u32> {
+    pub(crate) fn id_of(
+        &self,
+        subject: &str,
+        kind: SchemaKind,
+        text: &str,
+        may_register: bool,
+    ) -> Result<u32> {
         let path = subject_path(subject);
         let body = json!({ "schema": text, "schemaType": kind });
         let found = match self.call::<Registered>(&path, Some(&body))? {
@@ -201,7 +239,9 @@ impl Registry {
             found => found,
         };
         let Some(Registered { id }) = found else {
-            bail!("the registry lacks this schema; register it, or take `register=false` out:\n{text}");
+            bail!(
+                "the registry lacks this schema; register it, or take `register=false` out:\n{text}"
+            );
         };
         Ok(id)
     }
@@ -218,16 +258,23 @@ fn unreached(error: ureq::Error) -> Error {
 fn understood<T: DeserializeOwned>(status: u16, text: &[u8]) -> Result<Option<T>> {
     const NO_REGISTRY: &str = "it does not answer as a schema registry does; check its URL";
     if status == 200 {
-        return serde_json::from_slice(text).map_err(|error| Error::new(ErrorKind::Permanent, format!("{NO_REGISTRY} ({error})")));
+        return serde_json::from_slice(text)
+            .map_err(|error| Error::new(ErrorKind::Permanent, format!("{NO_REGISTRY} ({error})")));
     }
     let Refusal { error_code, message } = serde_json::from_slice(text).unwrap_or_default();
     let message = shorten(message, 2000);
     match (status, error_code) {
         (404, Some(40400..40500)) => Ok(None),
         (404, _) => bail!("{NO_REGISTRY}"),
-        (401 | 403, _) => bail!("it refuses the credentials ({status}); set `registry.user` and `registry.password`, or `registry.token`, in [kafka]"),
-        (409, _) => bail!("the schema is incompatible with the subject's; make each new field an `Option`, or write to another topic ({message})"),
-        (408 | 429 | 500.., _) => Err(Error::new(ErrorKind::Transient, format!("it answers {status} {message}"))),
+        (401 | 403, _) => bail!(
+            "it refuses the credentials ({status}); set `registry.user` and `registry.password`, or `registry.token`, in [kafka]"
+        ),
+        (409, _) => bail!(
+            "the schema is incompatible with the subject's; make each new field an `Option`, or write to another topic ({message})"
+        ),
+        (408 | 429 | 500.., _) => {
+            Err(Error::new(ErrorKind::Transient, format!("it answers {status} {message}")))
+        }
         _ => bail!("it answers {status} {message}"),
     }
 }

@@ -45,7 +45,13 @@ impl WriterSchema {
 
 impl<'s> Decoding<'s> {
     pub fn new(columns: &'s Schema, changes: Option<ChangeParser<'s>>) -> Self {
-        Self { binder: RowBinder::new(columns), json: RowParser::new(columns), changes, last: None, spare: Vec::new() }
+        Self {
+            binder: RowBinder::new(columns),
+            json: RowParser::new(columns),
+            changes,
+            last: None,
+            spare: Vec::new(),
+        }
     }
 
     /// Appends a record's row, or its edit of a table.
@@ -62,18 +68,30 @@ impl<'s> Decoding<'s> {
                 self.spare = value.into_spare();
                 written
             }
-            (Body::Json(json), Some(changes)) => changes.parse(&Dialect::JsonMessage, &schema.described(&json), out),
+            (Body::Json(json), Some(changes)) => {
+                changes.parse(&Dialect::JsonMessage, &schema.described(&json), out)
+            }
             (Body::Json(json), None) => self.json.parse(&Dialect::JsonMessage, &json, out),
         }
     }
 
     /// Appends the delete of the row that has this key.
-    pub fn write_delete(&mut self, schemas: &Schemas, key: &[u8], time: u64, out: &mut Vec<u8>) -> Result {
+    pub fn write_delete(
+        &mut self,
+        schemas: &Schemas,
+        key: &[u8],
+        time: u64,
+        out: &mut Vec<u8>,
+    ) -> Result {
         let (id, body) = SchemaId::of(key)?;
         let schema = schemas.get(id)?;
         match (schema.decode(body, Vec::new())?, &mut self.changes) {
-            (Body::Json(json), Some(changes)) if json.trim_ascii_start().starts_with(b"{") => changes.parse_delete(&schema.described(&json), time, out),
-            (Body::Json(json), _) => self.binder.write_delete(&Value::Bytes(&unquoted(&json)), time, out),
+            (Body::Json(json), Some(changes)) if json.trim_ascii_start().starts_with(b"{") => {
+                changes.parse_delete(&schema.described(&json), time, out)
+            }
+            (Body::Json(json), _) => {
+                self.binder.write_delete(&Value::Bytes(&unquoted(&json)), time, out)
+            }
             (Body::Typed(value), _) => self.binder.write_delete(&value, time, out),
         }
     }

@@ -26,9 +26,15 @@ impl SchemaId {
     #[inline]
     pub fn of(record: &[u8]) -> Result<(Self, &[u8])> {
         match record.split_first() {
-            Some((0, rest)) if let Some((id, body)) = rest.split_first_chunk() => Ok((Self::Number(u32::from_be_bytes(*id)), body)),
-            Some((1, rest)) if let Some((guid, body)) = rest.split_first_chunk() => Ok((Self::Guid(Uuid::from_bytes(*guid)), body)),
-            _ => bail!("it does not begin with a schema's id; if the topic is plain JSON, take `registry` out"),
+            Some((0, rest)) if let Some((id, body)) = rest.split_first_chunk() => {
+                Ok((Self::Number(u32::from_be_bytes(*id)), body))
+            }
+            Some((1, rest)) if let Some((guid, body)) = rest.split_first_chunk() => {
+                Ok((Self::Guid(Uuid::from_bytes(*guid)), body))
+            }
+            _ => bail!(
+                "it does not begin with a schema's id; if the topic is plain JSON, take `registry` out"
+            ),
         }
     }
 

@@ -45,30 +45,50 @@ impl Documents {
         if let Some(reference) = schema["$ref"].as_str() {
             let (name, pointer) = reference.split_once('#').unwrap_or((reference, ""));
             let document = if name.is_empty() { Some(document) } else { self.imports.get(name) };
-            let follow = |document: &Json| Some(self.shape(document.pointer(pointer)?, document, depth + 1));
+            let follow =
+                |document: &Json| Some(self.shape(document.pointer(pointer)?, document, depth + 1));
             return document.and_then(follow).unwrap_or_default();
         }
         if let Some(choices) = schema["oneOf"].as_array().or(schema["anyOf"].as_array()) {
             let others = Vec::from_iter(choices.iter().filter(|choice| choice["type"] != "null"));
             let mut shape = if let [only] = others[..] { inner(only) } else { Shape::default() };
             shape.is_nullable |= others.len() < choices.len();
-            shape.own.extend(schema.get("default").map(|default| ("default".to_owned(), default.clone())));
+            shape.own.extend(
+                schema.get("default").map(|default| ("default".to_owned(), default.clone())),
+            );
             return shape;
         }
-        let all = schema["type"].as_array().map_or(std::slice::from_ref(&schema["type"]), Vec::as_slice);
-        let kinds = Vec::from_iter(all.iter().filter_map(Json::as_str).filter(|kind| *kind != "null"));
-        let is_required = |name: &String| schema["required"].as_array().is_some_and(|all| all.iter().any(|own| own == name));
+        let all =
+            schema["type"].as_array().map_or(std::slice::from_ref(&schema["type"]), Vec::as_slice);
+        let kinds =
+            Vec::from_iter(all.iter().filter_map(Json::as_str).filter(|kind| *kind != "null"));
+        let is_required = |name: &String| {
+            schema["required"].as_array().is_some_and(|all| all.iter().any(|own| own == name))
+        };
         let property = |(name, schema): (&String, &Json)| {
             let shape = inner(schema);
             let may_lack = !is_required(name) && !shape.own.contains_key("default");
             (name.clone(), Shape { is_nullable: shape.is_nullable || may_lack, ..shape })
         };
-        let is_own = |(key, _): &(&String, &Json)| ["default", "format", "title"].contains(&key.as_str()) || key.starts_with("connect.");
+        let is_own = |(key, _): &(&String, &Json)| {
+            ["default", "format", "title"].contains(&key.as_str()) || key.starts_with("connect.")
+        };
         Shape {
-            own: schema.as_object().into_iter().flatten().filter(is_own).map(|(key, value)| (key.clone(), value.clone())).collect(),
+            own: schema
+                .as_object()
+                .into_iter()
+                .flatten()
+                .filter(is_own)
+                .map(|(key, value)| (key.clone(), value.clone()))
+                .collect(),
             kind: if let [only] = kinds[..] { only.to_owned() } else { String::new() },
             is_nullable: kinds.len() < all.len(),
-            properties: schema["properties"].as_object().into_iter().flatten().map(property).collect(),
+            properties: schema["properties"]
+                .as_object()
+                .into_iter()
+                .flatten()
+                .map(property)
+                .collect(),
             items: schema.get("items").map(|items| Box::new(inner(items))),
         }
     }
@@ -92,7 +112,12 @@ impl Shape {
             ("string", ..) => Type::Utf8,
             ("array", _, Some(items)) => Type::List(Box::new(items.column_type())),
             _ if self.properties.is_empty() => Type::Any,
-            _ => Type::Struct(self.properties.iter().map(|(name, own)| Column::new(name, own.column_type())).collect()),
+            _ => Type::Struct(
+                self.properties
+                    .iter()
+                    .map(|(name, own)| Column::new(name, own.column_type()))
+                    .collect(),
+            ),
         };
         if self.is_nullable { ty.nullable() } else { ty }
     }
@@ -111,7 +136,8 @@ impl Shape {
 
 impl JsonSchema {
     pub fn parse(text: &str, imports: &[(String, String)]) -> Result<Self> {
-        let imports = imports.iter().map(|(name, text)| Ok((name.clone(), serde_json::from_str(text)?)));
+        let imports =
+            imports.iter().map(|(name, text)| Ok((name.clone(), serde_json::from_str(text)?)));
         let documents = Documents { imports: imports.collect::<Result<_>>()?, steps: 0.into() };
         let document = serde_json::from_str(text)?;
         let root = documents.shape(&document, &document, 0);
@@ -135,7 +161,8 @@ impl JsonSchema {
     #[inline]
     pub fn with_defaults<'j>(&self, json: &'j [u8]) -> Cow<'j, [u8]> {
         let fill = || {
-            let mut record: BTreeMap<Cow<'_, str>, &RawValue> = serde_json::from_slice(json).ok()?;
+            let mut record: BTreeMap<Cow<'_, str>, &RawValue> =
+                serde_json::from_slice(json).ok()?;
             for (name, default) in &self.defaults {
                 record.entry(name.into()).or_insert(default);
             }
@@ -145,7 +172,9 @@ impl JsonSchema {
     }
 
     pub fn described<'j>(&self, json: &'j [u8]) -> Cow<'j, [u8]> {
-        let wrap = |schema: &String| [br#"{"schema":"#, schema.as_bytes(), br#","payload":"#, json, b"}"].concat().into();
+        let wrap = |schema: &String| {
+            [br#"{"schema":"#, schema.as_bytes(), br#","payload":"#, json, b"}"].concat().into()
+        };
         self.connect.as_ref().map_or(json.into(), wrap)
     }
 }
@@ -159,8 +188,10 @@ pub fn schema_json(name: &str, schema: &Schema) -> String {
 }
 
 fn object(members: &[Column]) -> Json {
-    let properties = members.iter().map(|member| (member.name.clone(), type_json(&member.ty, &member.hints)));
-    let required = members.iter().filter(|member| !member.ty.is_optional()).map(|member| &member.name);
+    let properties =
+        members.iter().map(|member| (member.name.clone(), type_json(&member.ty, &member.hints)));
+    let required =
+        members.iter().filter(|member| !member.ty.is_optional()).map(|member| &member.name);
     json!({ "type": "object", "properties": Map::from_iter(properties), "required": Vec::from_iter(required), "additionalProperties": false })
 }
 
@@ -173,7 +204,8 @@ fn type_json(ty: &Type, hints: &Hints) -> Json {
         (Type::Struct(members), _) => object(members),
         (Type::Dict(..) | Type::Tuple(_) | Type::Any | Type::Opaque(_), _) => json!({}),
         (_, Some(Notation::Unit(_))) | (Type::Decimal { .. }, _) => of("number"),
-        (_, Some(Notation::Format(_))) | (Type::Utf8 | Type::Json | Type::Interval | Type::Interval64, _) => of("string"),
+        (_, Some(Notation::Format(_)))
+        | (Type::Utf8 | Type::Json | Type::Interval | Type::Interval64, _) => of("string"),
         (Type::Date | Type::Date32, _) => text("date"),
         _ if ty.time_scale().is_some() => text("date-time"),
         (Type::Uuid, _) => text("uuid"),

@@ -66,7 +66,11 @@ impl Schemas {
             WriterSchema::Protobuf(schema) => schema.columns(),
             WriterSchema::Json(schema) => Ok(schema.columns()),
         };
-        self.registry.latest(&self.subject)?.map(columns).transpose().at(|| format!("subject `{}`", self.subject))
+        self.registry
+            .latest(&self.subject)?
+            .map(columns)
+            .transpose()
+            .at(|| format!("subject `{}`", self.subject))
     }
 
     /// Fails if the registry cannot be reached, or refuses us.
@@ -86,16 +90,23 @@ impl Schemas {
 
     #[cold]
     fn fetch_new(&self, id: SchemaId) -> Result<Result> {
-        if let Some((_, cause)) = lock(&self.unusable).get(&id).filter(|(at, _)| at.elapsed() < UNUSABLE_TIME) {
+        if let Some((_, cause)) =
+            lock(&self.unusable).get(&id).filter(|(at, _)| at.elapsed() < UNUSABLE_TIME)
+        {
             return Ok(Err(cause.as_str().into()));
         }
         let cause = match self.registry.by_id(id)?.map(|source| WriterSchema::parse(&source)) {
-            None => format!("the registry has no schema {id}; check that it is the producers' registry"),
+            None => {
+                format!("the registry has no schema {id}; check that it is the producers' registry")
+            }
             Some(Err(error)) => format!("its schema {id} cannot be read: {error}"),
             Some(Ok(mut schema)) => {
                 if let Some(latest) = self.registry.latest(&self.subject)? {
-                    let latest = WriterSchema::parse(&latest).map_err(|error| Error::new(ErrorKind::Permanent, error));
-                    schema.resolve_against(latest.at(|| format!("the latest schema of `{}`", self.subject))?);
+                    let latest = WriterSchema::parse(&latest)
+                        .map_err(|error| Error::new(ErrorKind::Permanent, error));
+                    schema.resolve_against(
+                        latest.at(|| format!("the latest schema of `{}`", self.subject))?,
+                    );
                 }
                 lock(&self.known).insert(id, Arc::new(schema));
                 return Ok(Ok(()));
@@ -110,6 +121,9 @@ impl Schemas {
     }
 
     pub(crate) fn get(&self, id: SchemaId) -> Result<Arc<WriterSchema>> {
-        Ok(lock(&self.known).get(&id).cloned().ok_or_else(|| format!("the schema {id} has not been fetched"))?)
+        Ok(lock(&self.known)
+            .get(&id)
+            .cloned()
+            .ok_or_else(|| format!("the schema {id} has not been fetched"))?)
     }
 }

@@ -24,7 +24,12 @@ enum Encoding {
 
 impl SchemaKind {
     /// The schema's text. A record has the name, and the field numbers, that it has in `latest`.
-    fn describe(self, name: &str, columns: &Schema, latest: Option<&Source>) -> Result<(String, Encoding)> {
+    fn describe(
+        self,
+        name: &str,
+        columns: &Schema,
+        latest: Option<&Source>,
+    ) -> Result<(String, Encoding)> {
         let latest = latest.filter(|latest| latest.kind == self);
         Ok(match self {
             Self::Avro => {
@@ -33,8 +38,14 @@ impl SchemaKind {
             }
             Self::Json => (json_schema::schema_json(name, columns), Encoding::Json),
             Self::Protobuf => {
-                let parse = |latest: &Source| ProtoSchema::parse(&latest.text, &Vec::from_iter(latest.imports.iter().map(|(_, text)| text.as_str())));
-                let (text, writer) = MessageWriter::new(name, columns, latest.map(parse).transpose()?.as_ref())?;
+                let parse = |latest: &Source| {
+                    ProtoSchema::parse(
+                        &latest.text,
+                        &Vec::from_iter(latest.imports.iter().map(|(_, text)| text.as_str())),
+                    )
+                };
+                let (text, writer) =
+                    MessageWriter::new(name, columns, latest.map(parse).transpose()?.as_ref())?;
                 (text, Encoding::Protobuf(writer))
             }
         })
@@ -49,17 +60,30 @@ impl SchemaKind {
 fn avro_name(schema: &str) -> Option<String> {
     let schema: serde_json::Value = serde_json::from_str(schema).ok()?;
     let name = schema["name"].as_str()?;
-    let namespace = schema["namespace"].as_str().filter(|namespace| !namespace.is_empty() && !name.contains('.'));
+    let namespace = schema["namespace"]
+        .as_str()
+        .filter(|namespace| !namespace.is_empty() && !name.contains('.'));
     Some(namespace.map_or_else(|| name.to_owned(), |namespace| format!("{namespace}.{name}")))
 }
 
 impl RecordWriter {
     /// Looks the schema up under a subject, and if it `may_register`, registers one that is not there.
-    pub fn new(registry: &Registry, subject: &str, kind: SchemaKind, columns: &Schema, may_register: bool) -> Result<Self> {
+    pub fn new(
+        registry: &Registry,
+        subject: &str,
+        kind: SchemaKind,
+        columns: &Schema,
+        may_register: bool,
+    ) -> Result<Self> {
         let name = if subject.ends_with("-key") { "Key" } else { "Value" };
         let register = || -> Result<_> {
-            let (text, encoding) = kind.describe(name, columns, registry.latest(subject)?.as_ref())?;
-            Ok(Self { columns: columns.clone(), id: registry.id_of(subject, kind, &text, may_register)?, encoding })
+            let (text, encoding) =
+                kind.describe(name, columns, registry.latest(subject)?.as_ref())?;
+            Ok(Self {
+                columns: columns.clone(),
+                id: registry.id_of(subject, kind, &text, may_register)?,
+                encoding,
+            })
         };
         register().at(|| format!("subject `{subject}`"))
     }

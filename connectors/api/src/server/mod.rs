@@ -4,4 +4,4 @@ mod ledger;
 mod outage;
 
 pub use ledger::{Ledger, Mark};
-pub use outage::{Stopped, await_server, endless_retries};
+pub use outage::{Stopped, await_in_run, await_server, endless_retries};

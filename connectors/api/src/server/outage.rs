@@ -35,6 +35,19 @@ pub fn endless_retries() -> Result<RetryPolicy> {
 /// Makes the first connection of a run. A permanent error ends the wait at once.
 pub fn await_server<T>(
     context: &ConnectorContext,
+    connect: impl FnMut() -> Result<T>,
+) -> Result<T> {
+    wait_for(context, (!context.is_following()).then_some(START_PATIENCE), connect)
+}
+
+/// The same for a server that has answered before, which is waited for until the run stops.
+pub fn await_in_run<T>(context: &ConnectorContext, call: impl FnMut() -> Result<T>) -> Result<T> {
+    wait_for(context, None, call)
+}
+
+fn wait_for<T>(
+    context: &ConnectorContext,
+    patience: Option<Duration>,
     mut connect: impl FnMut() -> Result<T>,
 ) -> Result<T> {
     let policy = endless_retries()?;
@@ -52,7 +65,7 @@ pub fn await_server<T>(
         if !policy.should_retry(&error, attempts) {
             return Err(error);
         }
-        if !context.is_following() && started.elapsed() > START_PATIENCE {
+        if patience.is_some_and(|patience| started.elapsed() > patience) {
             return Err(
                 error.context(format!("no answer in {START_PATIENCE:?}; check the address"))
             );
@@ -60,7 +73,7 @@ pub fn await_server<T>(
         context.report_outage(&error);
         let next = Instant::now() + policy.delay_after(attempts);
         while Instant::now() < next {
-            if context.is_asked_to_stop() {
+            if context.is_asked_to_stop() || context.is_stopping() {
                 return Err(Stopped.into());
             }
             std::thread::sleep(LOOK_FOR_STOP);

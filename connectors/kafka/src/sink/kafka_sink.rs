@@ -15,6 +15,7 @@ use super::admin::{Admin, Limits};
 use super::pace::Pace;
 use super::progress::ProgressTopic;
 use super::record::{Payload, Record};
+use super::registered::Writers;
 use super::transaction::Transactions;
 use crate::cluster::{Cluster, expect_topic, find_topic};
 use crate::native::topic_id;
@@ -46,6 +47,8 @@ pub struct KafkaSink {
     ledger: Ledger,
     progress: ProgressTopic,
     limits: Limits,
+    /// Present if a registry has the schemas.
+    writers: Option<Writers>,
     pace: Pace,
     identified_at: Instant,
     /// `None` after a failure.
@@ -65,7 +68,7 @@ impl KafkaOutput {
 
     fn connect(self, context: &ConnectorContext, checkpoint: Option<&[u8]>) -> Result<KafkaSink> {
         let SinkOptions { cluster, topic, id, key, payload, .. } = &self.options;
-        let is_table = matches!(payload, Payload::Table { .. });
+        let is_table = Table::width_of_changes(context.columns()).is_some();
         let id = id.clone().unwrap_or_else(|| format!("flow.{topic}.{}", context.name()));
         let name = format!("{id}.progress")
             .replace(|c: char| !c.is_ascii_alphanumeric() && !"._-".contains(c), "_");
@@ -91,7 +94,14 @@ impl KafkaOutput {
             ledger.check_has_had_all(checkpoint)?;
         }
         await_server(context, || ledger.check_is_alone(|| progress.visible_mark_of(&id)))?;
+        let writers = match payload {
+            Payload::Registered(subjects) => {
+                Some(await_server(context, || subjects.writers(context.columns()))?)
+            }
+            _ => None,
+        };
         let mut sink = KafkaSink {
+            writers,
             options: self.options,
             context: context.clone(),
             ledger,
@@ -185,9 +195,16 @@ impl KafkaSink {
 impl Sink for KafkaSink {
     fn publish(&mut self, rows: &SinkBatch) -> Result {
         let table = Table::of_changes(&rows.schema);
+        if let (Payload::Registered(subjects), Some(writers)) =
+            (&self.options.payload, &mut self.writers)
+            && writers.schema != rows.schema
+        {
+            *writers = subjects.writers(&rows.schema)?;
+        }
         for (sequence, row) in (rows.first_sequence()..).zip(rows.encoded()) {
             let SinkOptions { key, payload, .. } = &self.options;
             let record = match (&table, payload) {
+                _ if let Some(writers) = &self.writers => writers.record(row?, key.as_deref()),
                 (Some(table), &Payload::Table { is_envelope }) => {
                     Record::of_change(&rows.schema, row?, table, is_envelope)
                 }

@@ -5,7 +5,9 @@ mod kafka_sink;
 mod pace;
 mod progress;
 mod record;
+mod registered;
 mod transaction;
 
 pub use kafka_sink::{KafkaOutput, SinkOptions};
 pub use record::Payload;
+pub use registered::Subjects;

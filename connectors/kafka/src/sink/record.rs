@@ -10,6 +10,7 @@ use flow_core::{Result, bail};
 use flow_formats::{FileFormat, RowWriter};
 
 use super::admin::Limits;
+use super::registered::Subjects;
 
 /// What a record and a batch of one take beside the key and the value, with room for a header.
 const FRAMING_BYTES: usize = 256;
@@ -18,6 +19,7 @@ pub enum Payload {
     Row(Encoder),
     /// One column as it is. Null is a tombstone.
     Column(String),
+    Registered(Box<Subjects>),
     /// A table's change under its primary key: the row after it, or Debezium's envelope.
     Table {
         is_envelope: bool,
@@ -32,7 +34,7 @@ pub struct Record<'r> {
 }
 
 /// Text and bytes as they are, and anything else as a CSV file would have it.
-fn cell<'r>(schema: &Schema, row: &'r [u8], column: &str) -> Result<Option<Cow<'r, [u8]>>> {
+pub fn cell<'r>(schema: &Schema, row: &'r [u8], column: &str) -> Result<Option<Cow<'r, [u8]>>> {
     let Some(index) = schema.position(column) else {
         bail!("it was committed with no column `{column}`");
     };
@@ -56,7 +58,9 @@ impl<'r> Record<'r> {
         let value = match payload {
             Payload::Column(column) => cell(schema, row, column)?,
             Payload::Row(encoder) => Some(encoder.message(schema, row)?.into()),
-            Payload::Table { .. } => bail!("it was committed before its stream was a table"),
+            Payload::Table { .. } | Payload::Registered(_) => {
+                bail!("it was committed before its stream was a table")
+            }
         };
         Ok(Self { key, value, ends_key: false })
     }

@@ -28,12 +28,16 @@ pub struct Writers {
 
 impl Subjects {
     pub fn writers(&self, schema: &Arc<Schema>) -> Result<Writers> {
-        let writer = |subject: &str, columns: &Schema| RecordWriter::new(&self.registry, subject, self.kind, columns, self.may_register);
+        let writer = |subject: &str, columns: &Schema| {
+            RecordWriter::new(&self.registry, subject, self.kind, columns, self.may_register)
+        };
         let table = Table::of_changes(schema);
         Ok(Writers {
             schema: Arc::clone(schema),
             values: writer(&self.values, table.as_ref().map_or(schema, |table| &table.row))?,
-            table: table.map(|table| writer(&self.keys, &table.key_schema()).map(|keys| (table, keys))).transpose()?,
+            table: table
+                .map(|table| writer(&self.keys, &table.key_schema()).map(|keys| (table, keys)))
+                .transpose()?,
         })
     }
 }
@@ -43,11 +47,20 @@ impl Writers {
     pub fn record<'r>(&self, row: &'r [u8], key: Option<&str>) -> Result<Record<'r>> {
         let Some((table, keys)) = &self.table else {
             let key = key.map(|column| cell(&self.schema, row, column)).transpose()?.flatten();
-            return Ok(Record { key, value: Some(self.values.record(row)?.into()), ends_key: false });
+            return Ok(Record {
+                key,
+                value: Some(self.values.record(row)?.into()),
+                ends_key: false,
+            });
         };
         let mut key = Vec::new();
         table.write_key(row, &mut key)?;
-        let value = table.read_change(row)?.after().map(|after| self.values.record(after)).transpose()?;
-        Ok(Record { key: Some(keys.record(&key)?.into()), value: value.map(Into::into), ends_key: false })
+        let value =
+            table.read_change(row)?.after().map(|after| self.values.record(after)).transpose()?;
+        Ok(Record {
+            key: Some(keys.record(&key)?.into()),
+            value: value.map(Into::into),
+            ends_key: false,
+        })
     }
 }

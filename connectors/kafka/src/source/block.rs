@@ -23,6 +23,9 @@ pub struct Position {
     pub witness: Option<Witness>,
     /// How many partitions the topic had at the first run. Later ones are read from their start.
     pub first_partitions: i32,
+    /// The time that it was started at, or rewound to, in Unix milliseconds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub since: Option<i64>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -42,7 +45,7 @@ impl Witness {
 
 impl Position {
     pub fn at(offset: i64, first_partitions: i32) -> Self {
-        Self { offset, topic: None, witness: None, first_partitions }
+        Self { offset, topic: None, witness: None, first_partitions, since: None }
     }
 
     pub fn decode(stored: &[u8]) -> Result<Self> {

@@ -4,25 +4,24 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
-use flow_connector_api::positions::EARLIEST;
-use flow_connector_api::server::await_server;
+use flow_connector_api::positions::AT_TIME;
+use flow_connector_api::server::{Stopped, await_server};
 use flow_connector_api::{
     ConnectorContext, Override, PartitionKind, Progress, Source, SourceBatch, SourceConnector,
     Stored,
 };
 use flow_core::error::Place;
 use flow_core::{ErrorKind, Result, bail};
-use rdkafka::consumer::Consumer as _;
-use rdkafka::{Offset, TopicPartitionList};
 
 use super::block::Position;
 use super::fetcher::Fetcher;
 use super::layout::Layout;
 use super::partition::{Gap, Partition, Stop, Tombstones};
 use super::reporter::Reporter;
+use super::start::{Start, check_group, group_offsets, offsets_at};
 use super::transactions::await_open_transactions;
 use super::watcher::{Observer, View, Watcher};
-use crate::cluster::{Cluster, Consumer, REQUEST_TIME, explain};
+use crate::cluster::Cluster;
 
 /// For the backlog, until records have been seen.
 const GUESSED_RECORD_BYTES: u64 = 100;
@@ -38,15 +37,6 @@ pub struct SourceOptions {
     pub partitions: Option<Vec<(i32, i32)>>,
     /// Whether it ends also in a run that follows its input.
     pub is_finite: bool,
-}
-
-/// Where a partition with no position starts.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Start {
-    Earliest,
-    Latest,
-    /// As `Earliest`, where a cluster would start at the group's offset. So that must not be ahead.
-    Group,
 }
 
 pub struct KafkaInput {
@@ -113,6 +103,13 @@ impl KafkaInput {
         Self { options, resync }
     }
 
+    /// Where a partition with no position starts: at the time that all others were put at, if there is one.
+    fn time_for_unread(&self, stored: &BTreeMap<i32, Position>) -> Option<i64> {
+        let first = stored.values().next().and_then(|first| first.since);
+        let common = first.filter(|_| stored.values().all(|position| position.since == first));
+        common.or(if let Start::Time(millis) = self.options.start { Some(millis) } else { None })
+    }
+
     fn connect(&self, context: ConnectorContext, all: &Stored) -> Result<Reading> {
         let options = &self.options;
         let mut stored = BTreeMap::new();
@@ -127,6 +124,9 @@ impl KafkaInput {
             committed: Arc::new(options.cluster.consumer(&group, &[])?),
             uncommitted: options.cluster.uncommitted_consumer()?,
         };
+        if let Some(registered) = &options.layout.registered {
+            await_server(&context, || registered.values.check())?;
+        }
         let is_endless = options.is_endless(&context);
         let mut view = await_server(&context, || View::take(&observer, &options.topic))?;
         if !is_endless {
@@ -148,18 +148,32 @@ impl KafkaInput {
         };
 
         let first_partitions = stored.values().next().map_or(count, |known| known.first_partitions);
+        let unread = Position {
+            since: self.time_for_unread(&stored),
+            ..Position::at(AT_TIME, first_partitions)
+        };
+        let is_timed = |index| {
+            stored
+                .get(&index)
+                .map_or(unread.since, |own| own.since.filter(|_| own.offset == AT_TIME))
+        };
+        let times =
+            BTreeMap::from_iter((0..count).filter_map(|index| Some((index, is_timed(index)?))));
+        let at_times =
+            await_server(&context, || offsets_at(&observer.uncommitted, &options.topic, &times))?;
         let mut partitions = Vec::new();
         for index in (0..count).filter(|&index| options.reads(index)) {
+            let beginning = view.beginnings[index as usize];
             let end = view.ends[index as usize];
-            let offset = match options.start {
-                Start::Latest if index < first_partitions => end,
-                _ => view.beginnings[index as usize],
+            let mut position = stored.get(&index).copied().unwrap_or(unread);
+            position.offset = match position.offset {
+                0.. => position.offset,
+                AT_TIME if position.since.is_some() => {
+                    at_times.get(&index).map_or(end, |&offset| offset.min(end))
+                }
+                AT_TIME if options.start == Start::Latest && index < first_partitions => end,
+                _ => beginning,
             };
-            let position = stored.get(&index).copied();
-            let mut position = position.unwrap_or(Position::at(offset, first_partitions));
-            if position.offset == EARLIEST {
-                position.offset = view.beginnings[index as usize];
-            }
             let mut partition =
                 Partition::new(&options.topic, index, position, (!is_endless).then_some(end));
             if let Some(&offset) = of_group.get(&index) {
@@ -192,18 +206,6 @@ impl KafkaInput {
     }
 }
 
-fn group_offsets(consumer: &Consumer, topic: &str, partitions: i32) -> Result<BTreeMap<i32, i64>> {
-    let mut wanted = TopicPartitionList::new();
-    wanted.add_partition_range(topic, 0, partitions - 1);
-    let found = consumer.committed_offsets(wanted, REQUEST_TIME);
-    let found = found.map_err(|error| explain(consumer, error))?;
-    let offsets = found.elements().into_iter().filter_map(|entry| match entry.offset() {
-        Offset::Offset(offset) => Some((entry.partition(), offset)),
-        _ => None,
-    });
-    Ok(offsets.collect())
-}
-
 /// Moves a partition to its beginning, or refuses.
 fn bridge(gap: &Gap, partition: &mut Partition, beginning: i64, resync: &Override) -> Result {
     let resync = if partition.has_begun { resync.spent() } else { resync.clone() };
@@ -222,29 +224,6 @@ fn bridge(gap: &Gap, partition: &mut Partition, beginning: i64, resync: &Overrid
     }
     partition.jump_to(beginning);
     Ok(())
-}
-
-/// Refuses a group that is ahead of the data folder: whatever has moved it has taken those records.
-fn check_group(
-    partition: &mut Partition,
-    (group, offset): (&str, i64),
-    is_new: bool,
-    resync: &Override,
-) -> Result {
-    let own = partition.position.offset;
-    if offset <= own {
-        return Ok(());
-    }
-    let problem = format!(
-        "{}: the group `{group}` is at offset {offset}, and this run would start at {own}. If another pipeline uses the group, give this one a `group_id` of its own",
-        partition.log
-    );
-    if is_new {
-        resync.allow(&problem, "skip to the group's offset")?;
-        partition.jump_to(offset);
-        return Ok(());
-    }
-    resync.allow(&problem, "read on from the data folder's offset, and move the group back")
 }
 
 impl Reading {
@@ -300,7 +279,8 @@ impl Reading {
         for index in self.known_partitions..self.view.beginnings.len() {
             self.known_partitions = index + 1;
             if options.reads(index as i32) {
-                let position = Position::at(0, self.first_partitions);
+                let since = self.partitions.first().and_then(|first| first.position.since);
+                let position = Position { since, ..Position::at(0, self.first_partitions) };
                 self.partitions.push(Partition::new(&options.topic, index as i32, position, None));
                 self.stop_fetching();
             }
@@ -326,6 +306,7 @@ impl Reading {
             &fetcher.queues[place],
             known_end,
             (&options.layout, options.tombstones),
+            &self.context,
             batch,
         )?;
         if !had_tombstones && partition.skipped_tombstones > 0 {
@@ -355,6 +336,9 @@ impl Reading {
             Stop::Empty => (Progress::Stalled, false),
             Stop::Replaced => {
                 bridge(&Gap::Replaced, partition, beginning, resync)?;
+                (Progress::Stalled, true)
+            }
+            Stop::Failed(error) if error.downcast_ref::<Stopped>().is_some() => {
                 (Progress::Stalled, true)
             }
             Stop::Failed(error) if error.kind() == ErrorKind::Permanent => {

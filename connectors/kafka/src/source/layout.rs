@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use flow_connector_api::{Decoder, Encoded};
+use flow_connector_api::{ConnectorContext, Decoder, Encoded};
 use flow_core::error::Place;
 use flow_core::record::{Encoder, FlowType};
 use flow_core::row::{Cell, Cells, begin_row, write_cell};
@@ -11,10 +11,12 @@ use flow_core::table::{Op, Table};
 use flow_core::yson::{Map, Yson};
 use flow_core::{Result, bail, jiff};
 use flow_formats::{ChangeColumns, ChangeParser, Dialect, RowParser, write_column};
+use flow_registry::{Decoding, is_framed};
 use rdkafka::Message;
 use rdkafka::message::BorrowedMessage;
 use serde::de::IgnoredAny;
 
+use super::registered::{Parts, Registered};
 use crate::native;
 
 #[derive(Clone, Copy)]
@@ -49,6 +51,7 @@ pub struct Layout {
     /// Present if the rows are a table's.
     table: Option<ChangeColumns>,
     dialect: Arc<Dialect>,
+    pub registered: Option<Registered>,
     /// For what a block holds: values if it is plain, or else encoded rows.
     pub decoder: Decoder,
 }
@@ -56,6 +59,11 @@ pub struct Layout {
 pub struct Parsers<'l> {
     value: RowParser<'l>,
     changes: Option<ChangeParser<'l>>,
+    framed: Decoding<'l>,
+}
+
+fn seconds_of(record: &BorrowedMessage<'_>) -> u64 {
+    record.timestamp().to_millis().map_or(0, |millis| millis.max(0).unsigned_abs() / 1000)
 }
 
 /// The record's key is the primary key: a JSON object, or the value of its one column.
@@ -68,8 +76,7 @@ fn write_tombstone(
     let key = record
         .key()
         .ok_or("a record with no value deletes the row of its key, and this has no key")?;
-    let time =
-        record.timestamp().to_millis().map_or(0, |millis| millis.max(0).unsigned_abs() / 1000);
+    let time = seconds_of(record);
     let is_object = key.starts_with(b"{") && serde_json::from_slice::<IgnoredAny>(key).is_ok();
     let ([position], false) = (&table.key[..], is_object) else {
         return changes.parse_delete(key, time, out).at(|| "the key of a record with no value");
@@ -89,7 +96,11 @@ impl Layout {
     pub fn new(schema: &Schema, fields: Vec<Option<Field>>, format: ValueFormat) -> Result<Self> {
         let columns = schema.columns.iter().zip(&fields);
         let in_value = columns.filter(|(_, field)| field.is_none()).map(|(column, _)| column);
-        let in_value = Schema::from_iter(in_value.cloned());
+        let mut in_value = Schema::from_iter(in_value.cloned());
+        if fields.iter().any(Option::is_some) {
+            // A part of a table's row is no edit of it.
+            in_value.columns.iter_mut().for_each(|column| column.hints.key_place = None);
+        }
         let dialect = Arc::new(match format {
             ValueFormat::Json => Dialect::JsonMessage,
             ValueFormat::Yson => Dialect::Yson,
@@ -102,7 +113,52 @@ impl Layout {
             true => Arc::clone(&dialect).into(),
             false => Decoder::new(Encoded { is_checked: true }),
         };
-        Ok(Self { schema: schema.clone(), fields, in_value, table, dialect, decoder })
+        Ok(Self {
+            schema: schema.clone(),
+            fields,
+            in_value,
+            table,
+            dialect,
+            registered: None,
+            decoder,
+        })
+    }
+
+    /// The same, for values in a registry's framing.
+    pub fn registered(mut self, registered: Registered) -> Self {
+        if self.is_plain() {
+            self.decoder = Arc::clone(&registered.values).into();
+        }
+        Self { registered: Some(registered), ..self }
+    }
+
+    /// Gets what it takes to decode a record. The inner error makes that a bad row.
+    #[inline]
+    pub fn prepare(&self, parts: &mut Parts<'_>, context: &ConnectorContext) -> Result<Result> {
+        let Some(registered) = &self.registered else {
+            let lacks_registry = self.dialect.is_json()
+                && !self.in_value.columns.is_empty()
+                && parts.value.as_deref().is_some_and(is_framed);
+            return Ok(if lacks_registry {
+                Err("it begins with a schema's id; add `?registry=URL`".into())
+            } else {
+                Ok(())
+            });
+        };
+        let is_delete = self.table.is_some() && parts.value.is_none();
+        registered.fetch(
+            parts,
+            is_delete || self.fields.iter().any(|field| matches!(field, Some(Field::Key))),
+            context,
+        )
+    }
+
+    /// A bad record's value, as its dead letter has it.
+    pub fn shown(&self, parts: &Parts<'_>) -> Vec<u8> {
+        let value = parts.value.as_deref().unwrap_or_default();
+        let json =
+            self.registered.as_ref().and_then(|registered| registered.values.json_of(value).ok());
+        json.unwrap_or_else(|| value.to_vec())
     }
 
     /// Whether the value is the whole row, which the engine can then decode on all its threads.
@@ -118,45 +174,65 @@ impl Layout {
         Parsers {
             value: RowParser::new(&self.in_value),
             changes: self.table.as_ref().map(ChangeColumns::parser),
+            framed: Decoding::new(
+                &self.in_value,
+                self.table.as_ref().filter(|_| self.is_all_in_value()).map(ChangeColumns::parser),
+            ),
         }
     }
 
     /// Appends a record's row, or its edit of a table. Only a topic with one partition `is_in_order`.
     pub fn encode(
         &self,
-        record: &BorrowedMessage<'_>,
+        parts: &Parts<'_>,
         parsers: &mut Parsers<'_>,
         is_in_order: bool,
         out: &mut Vec<u8>,
     ) -> Result {
+        let Some((columns, changes)) = self.table.as_ref().zip(parsers.changes.as_mut()) else {
+            return self.encode_fields(parts, parsers, out);
+        };
         let start = out.len();
-        match (self.table.as_ref().zip(parsers.changes.as_mut()), record.payload()) {
-            (Some((columns, changes)), None) => {
-                write_tombstone(record, &columns.table, changes, out)
+        match (&parts.value, &self.registered, &parts.framed_key) {
+            (None, Some(registered), Some(key)) => {
+                let deleted = parsers.framed.write_delete(
+                    &registered.keys,
+                    key,
+                    seconds_of(parts.record),
+                    out,
+                );
+                deleted.at(|| "the key of a record with no value")?
             }
-            (Some((columns, changes)), Some(value)) if self.is_all_in_value() => {
-                changes.parse(&self.dialect, value, out)?;
-                if !is_in_order && columns.table.read_edit(&out[start..])?.op == Op::Sweep {
-                    bail!(
-                        "a truncation has no order with the changes in the topic's other partitions; delete the rows one by one, or use one partition"
-                    );
-                }
-                Ok(())
+            (None, ..) => write_tombstone(parts.record, &columns.table, changes, out)?,
+            _ if !self.is_all_in_value() => self.encode_fields(parts, parsers, out)?,
+            (Some(value), Some(registered), _) => {
+                parsers.framed.write(&registered.values, value, out)?
             }
-            _ => self.encode_fields(record, &mut parsers.value, out),
+            (Some(value), None, _) => changes.parse(&self.dialect, value, out)?,
         }
+        if !is_in_order && columns.table.read_edit(&out[start..])?.op == Op::Sweep {
+            bail!(
+                "a truncation has no order with the changes in the topic's other partitions; delete the rows one by one, or use one partition"
+            );
+        }
+        Ok(())
     }
 
     fn encode_fields(
         &self,
-        record: &BorrowedMessage<'_>,
-        parser: &mut RowParser<'_>,
+        parts: &Parts<'_>,
+        parsers: &mut Parsers<'_>,
         out: &mut Vec<u8>,
     ) -> Result {
+        let record = parts.record;
         let mut decoded = Vec::new();
-        match record.payload().filter(|_| !self.in_value.columns.is_empty()) {
-            Some(value) => parser.parse(&self.dialect, value, &mut decoded)?,
-            None => begin_row(&mut decoded, 0),
+        match (parts.value.as_ref().filter(|_| !self.in_value.columns.is_empty()), &self.registered)
+        {
+            (Some(value), Some(registered)) => {
+                parsers.framed.write(&registered.values, value, &mut decoded)?
+            }
+            (Some(value), None) => parsers.value.parse(&self.dialect, value, &mut decoded)?,
+            (None, _) => begin_row(&mut decoded, 0),
         }
         let mut cells = Cells::new(&decoded)?;
 
@@ -164,6 +240,17 @@ impl Layout {
         begin_row(out, self.fields.len());
         for (id, (column, field)) in self.schema.columns.iter().zip(&self.fields).enumerate() {
             match field {
+                Some(Field::Key)
+                    if let Some((registered, key)) =
+                        self.registered.as_ref().zip(parts.framed_key.as_ref()) =>
+                {
+                    write_column(
+                        &registered.keys.text_of(key).at(|| "its key")?,
+                        column,
+                        false,
+                        &mut Encoder::new(out, id),
+                    )?
+                }
                 Some(field) => field.write(record, column, id, out)?,
                 None => write_cell(
                     out,

@@ -5,10 +5,14 @@ mod fetcher;
 mod kafka_source;
 mod layout;
 mod partition;
+mod registered;
 mod reporter;
+mod start;
 mod transactions;
 mod watcher;
 
-pub use kafka_source::{KafkaInput, SourceOptions, Start};
+pub use kafka_source::{KafkaInput, SourceOptions};
 pub use layout::{Field, Layout, ValueFormat};
 pub use partition::Tombstones;
+pub use registered::Registered;
+pub use start::Start;

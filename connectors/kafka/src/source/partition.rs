@@ -3,15 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use flow_connector_api::SourceBatch;
+use flow_connector_api::{ConnectorContext, SourceBatch};
 use flow_core::{Error, Result};
-use rdkafka::Message;
 use rdkafka::consumer::base_consumer::PartitionQueue;
 use rdkafka::error::KafkaError;
-use rdkafka::message::BorrowedMessage;
 
 use super::block::{Block, Position, Witness};
 use super::layout::{Layout, Parsers};
+use super::registered::Parts;
 use crate::errors::{Events, classify};
 use crate::native::TopicId;
 
@@ -111,6 +110,7 @@ impl Partition {
         queue: &PartitionQueue<Events>,
         known_end: i64,
         (layout, tombstones): (&Layout, Tombstones),
+        context: &ConnectorContext,
         batch: &mut SourceBatch,
     ) -> Result<Stop> {
         let mut block = Block::new(&self.log, self.position, &layout.decoder);
@@ -149,10 +149,19 @@ impl Partition {
                 self.position.offset = self.position.offset.max(end);
             } else if seen.offset >= self.position.offset {
                 self.is_at_end = false;
-                self.position = self.position.after(seen);
-                if self.append(&record, (layout, tombstones), &mut parser, &mut block) {
+                let mut parts = Parts::plain(&record);
+                if parts.value.is_none() && tombstones == Tombstones::Skip {
+                    self.skipped_tombstones += 1;
+                } else {
+                    match layout.prepare(&mut parts, context) {
+                        Ok(prepared) => {
+                            self.append(&parts, prepared, layout, &mut parser, &mut block)
+                        }
+                        Err(error) => break Stop::Failed(error),
+                    }
                     block.end_row(seen);
                 }
+                self.position = self.position.after(seen);
             }
         };
         self.has_begun |= self.unverified.is_none() && matches!(stop, Stop::Full | Stop::Empty);
@@ -160,32 +169,29 @@ impl Partition {
         Ok(stop)
     }
 
-    /// Returns whether the record is a row.
     #[inline]
     fn append(
-        &mut self,
-        record: &BorrowedMessage<'_>,
-        (layout, tombstones): (&Layout, Tombstones),
+        &self,
+        parts: &Parts<'_>,
+        prepared: Result,
+        layout: &Layout,
         parser: &mut Parsers<'_>,
         block: &mut Block,
-    ) -> bool {
-        match record.payload() {
-            None if tombstones == Tombstones::Skip => {
-                self.skipped_tombstones += 1;
-                return false;
-            }
-            value if layout.is_plain() => block.bytes.extend_from_slice(value.unwrap_or_default()),
-            value => {
-                if let Err(cause) = layout.encode(
-                    record,
+    ) {
+        let appended = prepared.and_then(|()| {
+            if !layout.is_plain() {
+                return layout.encode(
+                    parts,
                     parser,
                     self.position.first_partitions == 1,
                     &mut block.bytes,
-                ) {
-                    block.spoil_row(value.unwrap_or_default(), cause.to_string());
-                }
+                );
             }
+            block.bytes.extend_from_slice(parts.value.as_deref().unwrap_or_default());
+            Ok(())
+        });
+        if let Err(cause) = appended {
+            block.spoil_row(&layout.shown(parts), cause.to_string());
         }
-        true
     }
 }

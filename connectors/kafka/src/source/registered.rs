@@ -35,21 +35,32 @@ impl<'r> Parts<'r> {
 impl Registered {
     pub fn new(registry: &Registry, topic: &str, subject: Option<&str>) -> Self {
         let values = subject.map_or_else(|| format!("{topic}-value"), str::to_owned);
-        Self { keys: Schemas::new(registry.clone(), format!("{topic}-key")), values: Arc::new(Schemas::new(registry.clone(), values)) }
+        Self {
+            keys: Schemas::new(registry.clone(), format!("{topic}-key")),
+            values: Arc::new(Schemas::new(registry.clone(), values)),
+        }
     }
 
     /// Frames the parts, and waits for their schemas. The inner error makes the record a bad row.
     #[inline]
-    pub fn fetch(&self, parts: &mut Parts<'_>, needs_key: bool, context: &ConnectorContext) -> Result<Result> {
+    pub fn fetch(
+        &self,
+        parts: &mut Parts<'_>,
+        needs_key: bool,
+        context: &ConnectorContext,
+    ) -> Result<Result> {
         let headers = native::headers(parts.record);
-        let id_in = |wanted: &str| headers.iter().rfind(|(name, _)| name.to_bytes() == wanted.as_bytes())?.1;
+        let id_in = |wanted: &str| {
+            headers.iter().rfind(|(name, _)| name.to_bytes() == wanted.as_bytes())?.1
+        };
         if let Some((id, value)) = id_in(VALUE_HEADER).zip(parts.value.as_mut()) {
             *value = [id, value].concat().into();
         }
-        parts.framed_key = parts.record.key().filter(|_| needs_key).and_then(|key| match id_in(KEY_HEADER) {
-            Some(id) => Some([id, key].concat().into()),
-            None => is_framed(key).then_some(key.into()),
-        });
+        parts.framed_key =
+            parts.record.key().filter(|_| needs_key).and_then(|key| match id_in(KEY_HEADER) {
+                Some(id) => Some([id, key].concat().into()),
+                None => is_framed(key).then_some(key.into()),
+            });
         for (schemas, part) in [(&*self.values, &parts.value), (&self.keys, &parts.framed_key)] {
             let Some(part) = part else { continue };
             let fetched = schemas.fetch(part).or_else(|error| match error.kind() {

@@ -21,7 +21,11 @@ pub enum Start {
     Group,
 }
 
-pub fn group_offsets(consumer: &Consumer, topic: &str, partitions: i32) -> Result<BTreeMap<i32, i64>> {
+pub fn group_offsets(
+    consumer: &Consumer,
+    topic: &str,
+    partitions: i32,
+) -> Result<BTreeMap<i32, i64>> {
     let mut wanted = TopicPartitionList::new();
     wanted.add_partition_range(topic, 0, partitions - 1);
     let found = consumer.committed_offsets(wanted, REQUEST_TIME);
@@ -34,7 +38,11 @@ pub fn group_offsets(consumer: &Consumer, topic: &str, partitions: i32) -> Resul
 }
 
 /// By partition, the offset of the first record from a time on. One that has none is left out.
-pub fn offsets_at(consumer: &Consumer, topic: &str, times: &BTreeMap<i32, i64>) -> Result<BTreeMap<i32, i64>> {
+pub fn offsets_at(
+    consumer: &Consumer,
+    topic: &str,
+    times: &BTreeMap<i32, i64>,
+) -> Result<BTreeMap<i32, i64>> {
     if times.is_empty() {
         return Ok(BTreeMap::new());
     }
@@ -42,7 +50,9 @@ pub fn offsets_at(consumer: &Consumer, topic: &str, times: &BTreeMap<i32, i64>) 
     for (&partition, &millis) in times {
         wanted.add_partition_offset(topic, partition, Offset::Offset(millis.max(0)))?;
     }
-    let found = consumer.offsets_for_times(wanted, REQUEST_TIME).map_err(|error| explain(consumer, error))?;
+    let found = consumer
+        .offsets_for_times(wanted, REQUEST_TIME)
+        .map_err(|error| explain(consumer, error))?;
     let mut offsets = BTreeMap::new();
     for entry in found.elements() {
         entry.error().map_err(|error| explain(consumer, error))?;
@@ -75,4 +85,3 @@ pub fn check_group(
     }
     resync.allow(&problem, "read on from the data folder's offset, and move the group back")
 }
-

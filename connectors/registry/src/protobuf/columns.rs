@@ -22,12 +22,19 @@ impl ProtoSchema {
             return Type::Any;
         }
         holders.push(index);
-        let members = Vec::from_iter(message.fields.iter().map(|field| Column::new(&field.names[0], self.field_type(field, holders))));
+        let members = Vec::from_iter(
+            message
+                .fields
+                .iter()
+                .map(|field| Column::new(&field.names[0], self.field_type(field, holders))),
+        );
         holders.pop();
         match &members[..] {
             [] => Type::Any,
             [only] if message.well_known.is_some() => only.ty.clone(),
-            [key, value] if message.is_map_entry => Type::Dict(Box::new(key.ty.clone()), Box::new(value.ty.clone())),
+            [key, value] if message.is_map_entry => {
+                Type::Dict(Box::new(key.ty.clone()), Box::new(value.ty.clone()))
+            }
             _ => Type::Struct(members),
         }
     }

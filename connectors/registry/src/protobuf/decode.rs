@@ -26,7 +26,8 @@ impl ProtoSchema {
     fn chosen(&self, input: &mut Input<'_>) -> Result<&Message> {
         let step = |among: &[usize], index: i64| -> Result<&Message> {
             let index = usize::try_from(index).ok().and_then(|index| among.get(index));
-            Ok(&self.messages[*index.ok_or("it is damaged: it names a message that its schema lacks")?])
+            Ok(&self.messages
+                [*index.ok_or("it is damaged: it names a message that its schema lacks")?])
         };
         let steps = input.zigzag()?;
         let mut message = step(&self.top, if steps == 0 { 0 } else { input.zigzag()? })?;
@@ -37,30 +38,48 @@ impl ProtoSchema {
     }
 
     /// A message that comes twice is merged, so `values` may have an earlier part of it.
-    fn fill<'a>(&'a self, message: &'a Message, values: &mut Vec<Value<'a>>, input: &mut Input<'a>) -> Result {
+    fn fill<'a>(
+        &'a self,
+        message: &'a Message,
+        values: &mut Vec<Value<'a>>,
+        input: &mut Input<'a>,
+    ) -> Result {
         if values.is_empty() {
             input.spend(message.fields.len() + 1)?;
             values.extend(message.fields.iter().map(Field::unset));
         }
         while !input.rest.is_empty() {
             let tag = input.varint()?;
-            let number @ 1.. = u32::try_from(tag >> 3).unwrap_or(0) else { bail!("it is damaged: a field has no number") };
+            let number @ 1.. = u32::try_from(tag >> 3).unwrap_or(0) else {
+                bail!("it is damaged: a field has no number")
+            };
             let Ok(place) = message.numbers.binary_search_by_key(&number, |&(own, _)| own) else {
                 skip(tag & 7, input)?;
                 continue;
             };
             let index = message.numbers[place].1;
             let field = &message.fields[index];
-            self.read_field(field, tag & 7, &mut values[index], input).at(|| format!("field `{}`", field.names[0]))?;
+            self.read_field(field, tag & 7, &mut values[index], input)
+                .at(|| format!("field `{}`", field.names[0]))?;
             if field.oneof.is_some() {
-                let rivals = message.fields.iter().zip(&mut *values).filter(|(own, _)| own.oneof == field.oneof && own.number != number);
+                let rivals = message
+                    .fields
+                    .iter()
+                    .zip(&mut *values)
+                    .filter(|(own, _)| own.oneof == field.oneof && own.number != number);
                 rivals.for_each(|(_, value)| *value = Value::Null);
             }
         }
         Ok(())
     }
 
-    fn read_field<'a>(&'a self, field: &'a Field, wire: u64, value: &mut Value<'a>, input: &mut Input<'a>) -> Result {
+    fn read_field<'a>(
+        &'a self,
+        field: &'a Field,
+        wire: u64,
+        value: &mut Value<'a>,
+        input: &mut Input<'a>,
+    ) -> Result {
         let is_packed = field.is_repeated && wire == SIZED && field.kind.wire() != SIZED;
         if wire != field.kind.wire() && !is_packed {
             bail!("it is damaged, or of another schema: it is not of the type that is declared");
@@ -75,7 +94,11 @@ impl ProtoSchema {
             }),
             (&Kind::Message(index), value) => {
                 let message = &self.messages[index];
-                let mut values = if let Value::Struct(_, earlier) = value { std::mem::take(earlier) } else { Vec::new() };
+                let mut values = if let Value::Struct(_, earlier) = value {
+                    std::mem::take(earlier)
+                } else {
+                    Vec::new()
+                };
                 within_sized(input, |input| self.fill(message, &mut values, input))?;
                 match value {
                     Value::List(items) => items.push(self.finish(message, values)),
@@ -83,7 +106,9 @@ impl ProtoSchema {
                 }
                 Ok(())
             }
-            (kind, Value::List(items)) => input.spend(1).and_then(|()| kind.single(input)).map(|item| items.push(item)),
+            (kind, Value::List(items)) => {
+                input.spend(1).and_then(|()| kind.single(input)).map(|item| items.push(item))
+            }
             (kind, value) => kind.single(input).map(|own| *value = own),
         }
     }
@@ -130,14 +155,20 @@ impl Field {
     fn unset(&self) -> Value<'_> {
         use Declared::*;
         let default = self.default.as_deref();
-        let parsed = |value: Option<Value<'static>>| value.unwrap_or(Value::Unreadable("its default is no number"));
+        let parsed = |value: Option<Value<'static>>| {
+            value.unwrap_or(Value::Unreadable("its default is no number"))
+        };
         let number = default.unwrap_or("0");
         match &self.kind {
             _ if self.is_repeated => Value::List(Vec::new()),
             _ if self.has_presence => Value::Null,
             Kind::Message(_) => Value::Null,
-            Kind::Enum(values) => Value::Bytes(default.or(values.first().map(|(_, name)| &**name)).unwrap_or_default().as_bytes()),
-            Kind::Scalar(Bytes) if number.contains('\\') => Value::Unreadable("a default of bytes that has escapes is not read"),
+            Kind::Enum(values) => Value::Bytes(
+                default.or(values.first().map(|(_, name)| &**name)).unwrap_or_default().as_bytes(),
+            ),
+            Kind::Scalar(Bytes) if number.contains('\\') => {
+                Value::Unreadable("a default of bytes that has escapes is not read")
+            }
             Kind::Scalar(String | Bytes) => Value::Bytes(default.unwrap_or_default().as_bytes()),
             Kind::Scalar(Bool) => Value::Bool(default == Some("true")),
             Kind::Scalar(Float) => parsed(number.parse().ok().map(Value::Float)),
@@ -166,7 +197,9 @@ impl Kind {
             Self::Enum(values) => {
                 let number = input.varint()? as i32;
                 let named = values.iter().find(|(own, _)| *own == number);
-                named.map_or(Value::Integer(number.into()), |(_, name)| Value::Bytes(name.as_bytes()))
+                named.map_or(Value::Integer(number.into()), |(_, name)| {
+                    Value::Bytes(name.as_bytes())
+                })
             }
             Self::Message(_) | Self::Scalar(String | Bytes) => Value::Bytes(sized(input)?),
             Self::Scalar(Double) => Value::Double(f64::from_le_bytes(input.array()?)),

@@ -8,7 +8,9 @@ use flow_core::{Result, bail};
 use flow_formats::typed::Names;
 use prost::Message as _;
 use prost_types::field_descriptor_proto::{Label, Type as Declared};
-use prost_types::{DescriptorProto, EnumDescriptorProto, FieldDescriptorProto, FileDescriptorProto};
+use prost_types::{
+    DescriptorProto, EnumDescriptorProto, FieldDescriptorProto, FileDescriptorProto,
+};
 
 use super::well_known::{self, WellKnown};
 
@@ -64,9 +66,12 @@ impl Names for Message {
     }
 
     fn position(&self, name: &str) -> Option<usize> {
-        let find = |is_it: &dyn Fn(&[String]) -> bool| self.fields.iter().position(|field| is_it(&field.names));
+        let find = |is_it: &dyn Fn(&[String]) -> bool| {
+            self.fields.iter().position(|field| is_it(&field.names))
+        };
         // A name that has gone to another number is that one's now.
-        find(&|names| names.last().is_some_and(|own| own == name)).or_else(|| find(&|names| names.iter().any(|own| own.eq_ignore_ascii_case(name))))
+        find(&|names| names.last().is_some_and(|own| own == name))
+            .or_else(|| find(&|names| names.iter().any(|own| own.eq_ignore_ascii_case(name))))
     }
 }
 
@@ -99,7 +104,13 @@ struct Builder<'f> {
 }
 
 impl<'f> Builder<'f> {
-    fn add(&mut self, scope: &str, messages: &'f [DescriptorProto], enums: &[EnumDescriptorProto], is_proto3: bool) -> Vec<usize> {
+    fn add(
+        &mut self,
+        scope: &str,
+        messages: &'f [DescriptorProto],
+        enums: &[EnumDescriptorProto],
+        is_proto3: bool,
+    ) -> Vec<usize> {
         for own in enums {
             let values = own.value.iter().map(|value| (value.number(), value.name().to_owned()));
             self.types.insert(qualified(scope, own.name()), Kind::Enum(values.collect()));
@@ -111,7 +122,8 @@ impl<'f> Builder<'f> {
             self.declared.push((message, is_proto3));
             self.schema.messages.push(Message::default());
             let used = message.field.iter().map(|field| field.number().saturating_add(1));
-            let reserved = message.reserved_range.iter().map(|range| range.end()).filter(|&end| end < 19_000);
+            let reserved =
+                message.reserved_range.iter().map(|range| range.end()).filter(|&end| end < 19_000);
             self.schema.messages[index] = Message {
                 nested: self.add(&full_name, &message.nested_type, &message.enum_type, is_proto3),
                 next_number: used.chain(reserved).fold(1, i32::max).unsigned_abs(),
@@ -127,7 +139,9 @@ impl<'f> Builder<'f> {
 
     /// A name is looked for in the innermost scope first.
     fn kind_named(&self, name: &str, scope: &str) -> Result<Kind> {
-        let mut scopes = std::iter::successors(Some(scope), |scope| (!scope.is_empty()).then(|| scope.rsplit_once('.').unwrap_or_default().0));
+        let mut scopes = std::iter::successors(Some(scope), |scope| {
+            (!scope.is_empty()).then(|| scope.rsplit_once('.').unwrap_or_default().0)
+        });
         let found = match name.strip_prefix('.') {
             Some(full) => self.types.get(full),
             None => scopes.find_map(|scope| self.types.get(&qualified(scope, name))),
@@ -137,11 +151,14 @@ impl<'f> Builder<'f> {
 
     fn field(&self, field: &FieldDescriptorProto, scope: &str, has_zeros: bool) -> Result<Field> {
         let kind = match &field.type_name {
-            _ if field.r#type == Some(Declared::Group as i32) => bail!("`{}` is a group, which is not read", field.name()),
+            _ if field.r#type == Some(Declared::Group as i32) => {
+                bail!("`{}` is a group, which is not read", field.name())
+            }
             Some(name) => self.kind_named(name, scope)?,
             None => Kind::Scalar(field.r#type()),
         };
-        let has_zero = has_zeros && field.oneof_index.is_none() && !field.proto3_optional() || field.default_value.is_some();
+        let has_zero = has_zeros && field.oneof_index.is_none() && !field.proto3_optional()
+            || field.default_value.is_some();
         Ok(Field {
             names: vec![field.name().to_owned()],
             number: field.number().unsigned_abs(),
@@ -161,11 +178,19 @@ impl ProtoSchema {
         let files = texts.map(parse_file).collect::<Result<Vec<_>>>()?;
         let mut builder = Builder::default();
         for file in &files {
-            builder.schema.top = builder.add(file.package(), &file.message_type, &file.enum_type, file.syntax() == "proto3");
+            builder.schema.top = builder.add(
+                file.package(),
+                &file.message_type,
+                &file.enum_type,
+                file.syntax() == "proto3",
+            );
         }
         for (index, &(declared, is_proto3)) in builder.declared.iter().enumerate() {
             let Message { full_name, is_map_entry, .. } = &builder.schema.messages[index];
-            let fields = declared.field.iter().map(|field| builder.field(field, full_name, is_proto3 || *is_map_entry));
+            let fields = declared
+                .field
+                .iter()
+                .map(|field| builder.field(field, full_name, is_proto3 || *is_map_entry));
             let fields = fields.collect::<Result<Vec<_>>>()?;
             let message = &mut builder.schema.messages[index];
             message.numbers = fields.iter().map(|field| field.number).zip(0..).collect();
@@ -180,11 +205,16 @@ impl ProtoSchema {
         for message in &mut self.messages {
             let same = later.messages.iter().rfind(|theirs| theirs.full_name == message.full_name);
             for theirs in same.into_iter().flat_map(|same| &same.fields) {
-                if let Some(own) = message.fields.iter_mut().find(|own| own.number == theirs.number) {
+                if let Some(own) = message.fields.iter_mut().find(|own| own.number == theirs.number)
+                {
                     own.names.extend(theirs.names.iter().cloned());
                 } else if !message.fields.iter().any(|own| own.names[0] == theirs.names[0]) {
                     // No record has it, and the index of a message would be that of another schema.
-                    let kind = if let Kind::Message(_) = theirs.kind { Kind::Scalar(Declared::Bytes) } else { theirs.kind.clone() };
+                    let kind = if let Kind::Message(_) = theirs.kind {
+                        Kind::Scalar(Declared::Bytes)
+                    } else {
+                        theirs.kind.clone()
+                    };
                     message.fields.push(Field { kind, oneof: None, ..theirs.clone() });
                 }
             }

@@ -1,13 +1,20 @@
 //! The messages that a schema may import with no reference, and the single values that they stand for.
 
+use flow_core::jiff::civil::{Date, date};
 use flow_core::schema::{Schema, Type};
 use flow_formats::typed::{DAY_NANOS, Meaning, Value};
-use flow_core::jiff::civil::{Date, date};
 
 const SECOND_NANOS: i128 = 1_000_000_000;
 const WRAPPED: [(&str, &str); 9] = [
-    ("Double", "double"), ("Float", "float"), ("Int64", "int64"), ("UInt64", "uint64"), ("Int32", "int32"),
-    ("UInt32", "uint32"), ("Bool", "bool"), ("String", "string"), ("Bytes", "bytes"),
+    ("Double", "double"),
+    ("Float", "float"),
+    ("Int64", "int64"),
+    ("UInt64", "uint64"),
+    ("Int32", "int32"),
+    ("UInt32", "uint32"),
+    ("Bool", "bool"),
+    ("String", "string"),
+    ("Bytes", "bytes"),
 ];
 
 #[derive(Clone, Copy)]
@@ -25,7 +32,8 @@ pub enum WellKnown {
 
 /// Their files, with only what decoding needs.
 pub fn files() -> [String; 3] {
-    let wrappers = WRAPPED.map(|(name, ty)| format!("message {name}Value {{ {ty} value = 1; }}")).concat();
+    let wrappers =
+        WRAPPED.map(|(name, ty)| format!("message {name}Value {{ {ty} value = 1; }}")).concat();
     let own = "message Timestamp { int64 seconds = 1; int32 nanos = 2; } message Duration { int64 seconds = 1; int32 nanos = 2; }
         message Empty {} message Any { string type_url = 1; bytes value = 2; } message FieldMask { repeated string paths = 1; }
         message Struct { map<string, Value> fields = 1; } message ListValue { repeated Value values = 1; }
@@ -45,7 +53,11 @@ impl WellKnown {
             ("google.protobuf", "Timestamp") => Self::Timestamp,
             ("google.protobuf", "Duration") => Self::Duration,
             ("google.protobuf", "Struct" | "ListValue" | "Value") => Self::Json,
-            ("google.protobuf", name) if WRAPPED.iter().any(|(own, _)| name.strip_suffix("Value") == Some(own)) => Self::Wrapper,
+            ("google.protobuf", name)
+                if WRAPPED.iter().any(|(own, _)| name.strip_suffix("Value") == Some(own)) =>
+            {
+                Self::Wrapper
+            }
             ("google.type", "Decimal") => Self::Wrapper,
             ("google.type", "Date") => Self::Date,
             ("google.type", "TimeOfDay") => Self::TimeOfDay,
@@ -68,16 +80,33 @@ impl WellKnown {
 
     pub fn value_of<'a>(self, fields: Vec<Value<'a>>) -> Value<'a> {
         use Value::{Bytes, Integer};
-        let nanos = |seconds: i64, nanos: i64| i128::from(seconds) * SECOND_NANOS + i128::from(nanos);
+        let nanos =
+            |seconds: i64, nanos: i64| i128::from(seconds) * SECOND_NANOS + i128::from(nanos);
         match (self, &fields[..]) {
-            (Self::Wrapper | Self::Json, _) => fields.into_iter().find(|field| !matches!(field, Value::Null)).unwrap_or(Value::Null),
-            (Self::Timestamp, &[Integer(seconds), Integer(part)]) => Value::Instant(nanos(seconds, part)),
-            (Self::Duration, &[Integer(seconds), Integer(part)]) => Value::Duration(nanos(seconds, part)),
-            (Self::TimeOfDay, &[Integer(hours), Integer(minutes), Integer(seconds), Integer(part)]) => {
-                Value::TimeOfDay(nanos(hours, 0) * 3600 + nanos(minutes, 0) * 60 + nanos(seconds, part))
+            (Self::Wrapper | Self::Json, _) => fields
+                .into_iter()
+                .find(|field| !matches!(field, Value::Null))
+                .unwrap_or(Value::Null),
+            (Self::Timestamp, &[Integer(seconds), Integer(part)]) => {
+                Value::Instant(nanos(seconds, part))
             }
-            (Self::Decimal, &[Bytes(digits), _, Integer(scale)]) => Meaning::Decimal { scale: scale as i32 }.of_bytes(digits),
-            (Self::Date, &[Integer(year), Integer(month), Integer(day)]) if let Some(days) = days(year, month, day) => Value::Date(days * DAY_NANOS),
+            (Self::Duration, &[Integer(seconds), Integer(part)]) => {
+                Value::Duration(nanos(seconds, part))
+            }
+            (
+                Self::TimeOfDay,
+                &[Integer(hours), Integer(minutes), Integer(seconds), Integer(part)],
+            ) => Value::TimeOfDay(
+                nanos(hours, 0) * 3600 + nanos(minutes, 0) * 60 + nanos(seconds, part),
+            ),
+            (Self::Decimal, &[Bytes(digits), _, Integer(scale)]) => {
+                Meaning::Decimal { scale: scale as i32 }.of_bytes(digits)
+            }
+            (Self::Date, &[Integer(year), Integer(month), Integer(day)])
+                if let Some(days) = days(year, month, day) =>
+            {
+                Value::Date(days * DAY_NANOS)
+            }
             _ => Value::Unreadable("it is no whole date or time"),
         }
     }
@@ -85,6 +114,11 @@ impl WellKnown {
 
 /// Since 1970.
 fn days(year: i64, month: i64, day: i64) -> Option<i128> {
-    let own = Date::new(year.try_into().ok().filter(|year| *year != 0)?, month.try_into().ok()?, day.try_into().ok()?).ok()?;
+    let own = Date::new(
+        year.try_into().ok().filter(|year| *year != 0)?,
+        month.try_into().ok()?,
+        day.try_into().ok()?,
+    )
+    .ok()?;
     Some(own.duration_since(date(1970, 1, 1)).as_nanos() / DAY_NANOS)
 }

@@ -33,17 +33,25 @@ struct Declarer<'s> {
 }
 
 impl<'s> Declarer<'s> {
-    fn message(&mut self, name: &str, members: &[Column], known: Option<&'s Message>) -> Result<(String, MessageWriter)> {
+    fn message(
+        &mut self,
+        name: &str,
+        members: &[Column],
+        known: Option<&'s Message>,
+    ) -> Result<(String, MessageWriter)> {
         let mut next_number = known.map_or(1, |known| known.next_number);
         let mut text = format!("message {name} {{\n");
         let mut fields = Vec::new();
         for member in members {
             check_name(&member.name)?;
-            let before = known.and_then(|known| known.fields.iter().find(|field| field.names[0] == member.name));
+            let before = known
+                .and_then(|known| known.fields.iter().find(|field| field.names[0] == member.name));
             let number = before.map_or(next_number, |field| field.number);
             next_number = next_number.max(number + 1);
             let inner = before.and_then(|field| self.message_of(&field.kind));
-            let (ty, members) = self.field_type(member, inner, &mut text).at(|| format!("column `{}`", member.name))?;
+            let (ty, members) = self
+                .field_type(member, inner, &mut text)
+                .at(|| format!("column `{}`", member.name))?;
             writeln!(text, "{ty} {} = {number};", member.name)?;
             fields.push(FieldWriter { column: member.clone(), number, members });
         }
@@ -58,20 +66,37 @@ impl<'s> Declarer<'s> {
     fn message_of(&self, kind: &Kind) -> Option<&'s Message> {
         let Kind::Message(index) = kind else { return None };
         let message = &self.latest?.messages[*index];
-        if message.is_map_entry { self.message_of(&message.fields.get(1)?.kind) } else { Some(message) }
+        if message.is_map_entry {
+            self.message_of(&message.fields.get(1)?.kind)
+        } else {
+            Some(message)
+        }
     }
 
     /// A message that it needs is declared in `text`.
-    fn field_type(&mut self, member: &Column, known: Option<&'s Message>, text: &mut String) -> Result<(String, MessageWriter)> {
+    fn field_type(
+        &mut self,
+        member: &Column,
+        known: Option<&'s Message>,
+        text: &mut String,
+    ) -> Result<(String, MessageWriter)> {
         let (before, single, after) = match member.ty.required() {
             Type::List(item) => ("repeated ".to_owned(), &**item, ""),
-            Type::Dict(key, value) if **key == Type::Utf8 || key.range().is_some() && key.time_scale().is_none() && !key.is_optional() => {
+            Type::Dict(key, value)
+                if **key == Type::Utf8
+                    || key.range().is_some()
+                        && key.time_scale().is_none()
+                        && !key.is_optional() =>
+            {
                 (format!("map<{}, ", self.single_type(key)?), &**value, ">")
             }
             other => (if member.ty.is_optional() { "optional " } else { "" }.to_owned(), other, ""),
         };
         let Type::Struct(members) = single else {
-            return Ok((format!("{before}{}{after}", self.single_type(single)?), MessageWriter::default()));
+            return Ok((
+                format!("{before}{}{after}", self.single_type(single)?),
+                MessageWriter::default(),
+            ));
         };
         let name = format!("Of_{}", member.name);
         let (declaration, writer) = self.message(&name, members, known)?;
@@ -94,20 +119,30 @@ impl<'s> Declarer<'s> {
             Type::Boolean => "bool",
             Type::String => "bytes",
             Type::Utf8 | Type::Json | Type::Uuid => "string",
-            Type::Decimal { .. } => imported("confluent/type/decimal.proto", ".confluent.type.Decimal"),
+            Type::Decimal { .. } => {
+                imported("confluent/type/decimal.proto", ".confluent.type.Decimal")
+            }
             Type::Date | Type::Date32 => imported("google/type/date.proto", ".google.type.Date"),
-            Type::Interval | Type::Interval64 => imported("google/protobuf/duration.proto", ".google.protobuf.Duration"),
+            Type::Interval | Type::Interval64 => {
+                imported("google/protobuf/duration.proto", ".google.protobuf.Duration")
+            }
             Type::Datetime | Type::Datetime64 | Type::Timestamp | Type::Timestamp64 => {
                 imported("google/protobuf/timestamp.proto", ".google.protobuf.Timestamp")
             }
-            _ => bail!("Protobuf has no place for {ty} there; put it in a struct, or use `format=avro`"),
+            _ => bail!(
+                "Protobuf has no place for {ty} there; put it in a struct, or use `format=avro`"
+            ),
         })
     }
 }
 
 impl MessageWriter {
     /// Also gives the text of its file.
-    pub fn new(name: &str, columns: &Schema, latest: Option<&ProtoSchema>) -> Result<(String, Self)> {
+    pub fn new(
+        name: &str,
+        columns: &Schema,
+        latest: Option<&ProtoSchema>,
+    ) -> Result<(String, Self)> {
         let known = latest.and_then(|latest| Some(&latest.messages[*latest.top.first()?]));
         let full_name = known.map_or(name, |known| &known.full_name);
         let (package, name) = full_name.rsplit_once('.').unwrap_or(("", full_name));
@@ -137,15 +172,20 @@ impl FieldWriter {
     fn encode(&self, cell: Cell<'_>, out: &mut Vec<u8>) -> Result {
         match present(&self.column.ty, cell)? {
             None => Ok(()),
-            Some((Type::List(item), list)) => items(list)?.into_iter().try_for_each(|cell| self.value(self.number, item, cell, out)),
-            Some((Type::Dict(key, value), pairs)) => items(pairs)?.into_iter().try_for_each(|pair| {
-                let mut entry = Vec::new();
-                for ((number, ty), cell) in [(1, key), (2, value)].into_iter().zip(items(pair)?) {
-                    self.value(number, ty, cell, &mut entry)?;
-                }
-                write_sized(self.number, &entry, out);
-                Ok(())
-            }),
+            Some((Type::List(item), list)) => items(list)?
+                .into_iter()
+                .try_for_each(|cell| self.value(self.number, item, cell, out)),
+            Some((Type::Dict(key, value), pairs)) => {
+                items(pairs)?.into_iter().try_for_each(|pair| {
+                    let mut entry = Vec::new();
+                    for ((number, ty), cell) in [(1, key), (2, value)].into_iter().zip(items(pair)?)
+                    {
+                        self.value(number, ty, cell, &mut entry)?;
+                    }
+                    write_sized(self.number, &entry, out);
+                    Ok(())
+                })
+            }
             Some((ty, cell)) => self.value(self.number, ty, cell, out),
         }
     }
@@ -181,9 +221,13 @@ fn time_fields(count: i128, scale: TimeScale) -> Result<Vec<i128>> {
     let micros = count * scale.micros();
     Ok(match scale {
         TimeScale::Interval => vec![micros / SECOND_MICROS, micros % SECOND_MICROS * 1000],
-        TimeScale::Seconds | TimeScale::Micros => vec![micros.div_euclid(SECOND_MICROS), micros.rem_euclid(SECOND_MICROS) * 1000],
+        TimeScale::Seconds | TimeScale::Micros => {
+            vec![micros.div_euclid(SECOND_MICROS), micros.rem_euclid(SECOND_MICROS) * 1000]
+        }
         TimeScale::Days => {
-            let date = utc_clock(micros).filter(|date| date.year() > 0).ok_or("Protobuf has only the years 1 to 9999")?;
+            let date = utc_clock(micros)
+                .filter(|date| date.year() > 0)
+                .ok_or("Protobuf has only the years 1 to 9999")?;
             vec![date.year().into(), date.month().into(), date.day().into()]
         }
     })
@@ -193,7 +237,9 @@ fn write_single(number: u32, ty: &Type, cell: Cell<'_>, out: &mut Vec<u8>) -> Re
     let mut message = Vec::new();
     match (ty, cell, cell.integer()) {
         (_, _, Some(count)) if let Some(scale) = ty.time_scale() => {
-            (1..).zip(time_fields(count, scale)?).for_each(|(number, part)| write_integer(number, part, &mut message));
+            (1..)
+                .zip(time_fields(count, scale)?)
+                .for_each(|(number, part)| write_integer(number, part, &mut message));
             write_sized(number, &message, out);
         }
         (_, _, Some(value)) => write_integer(number, value, out),
@@ -212,7 +258,9 @@ fn write_single(number: u32, ty: &Type, cell: Cell<'_>, out: &mut Vec<u8>) -> Re
             write_integer(3, scale.into(), &mut message);
             write_sized(number, &message, out);
         }
-        (Type::Uuid, Cell::String(bytes), _) => write_sized(number, uuid::Uuid::from_slice(bytes)?.to_string().as_bytes(), out),
+        (Type::Uuid, Cell::String(bytes), _) => {
+            write_sized(number, uuid::Uuid::from_slice(bytes)?.to_string().as_bytes(), out)
+        }
         (_, Cell::String(bytes), _) => write_sized(number, bytes, out),
         _ => bail!("expected {ty}, found {cell}"),
     }
