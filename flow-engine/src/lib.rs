@@ -37,7 +37,7 @@ pub use bell::Bell;
 pub use folder::{
     Fit, InputStatus, Remark, Status, drop_input, drop_state, rewind, stored_positions,
 };
-pub use ingest::SourceBinding;
+pub use ingest::{CutOver, SourceBinding};
 pub use letters::{LateRows, LetterColumns};
 pub use plan::{MissingSchema, Node, Owner, Plan, TablePlan};
 pub use processor::{Processor, Unavailable};

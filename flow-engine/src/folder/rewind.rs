@@ -41,9 +41,12 @@ pub fn rewind(
             sources.push(StoredMarks::take(source, mark, stored)?);
         }
 
-        let mut partitions = Vec::from_iter(sources.iter_mut().flat_map(|source| &mut source.marks));
+        for source in &mut sources {
+    moves.iter().filter_map(|(partition, _)| partition.as_ref()).for_each(|wanted| add_unread(source, wanted, positions));
+}
+let mut partitions = Vec::from_iter(sources.iter_mut().flat_map(|source| &mut source.marks));
         if partitions.is_empty() {
-            bail!("nothing of `{name}` has been read, so there is nothing to rewind");
+            bail!("nothing of `{name}` has been read, so there is nothing to rewind; a topic begins where `?start=` says");
         }
         let mut told = Vec::new();
         for (partition, target) in moves {
@@ -60,6 +63,21 @@ pub fn rewind(
     })
 }
 
+/// Gives a partition that has not been read a mark at its start, if `wanted` is the number of one.
+fn add_unread(source: &mut StoredMarks, wanted: &str, positions: &dyn Positions) {
+    let beside = source.marks.iter().find_map(|(id, mark)| {
+        let position = &mark.position.as_ref()?.0;
+        let start = positions.moved(id, position, &Target::Start, &Schema::default());
+        Some((positions.sibling(id, position, wanted)?, start.ok()??))
+    });
+    if let Some((id, start)) = beside {
+        source.marks.entry(id).or_insert_with(|| PartitionMark {
+            position: Some(Blob(start)),
+            ..PartitionMark::default()
+        });
+    }
+}
+
 fn describe(id: &str, mark: &PartitionMark, positions: &dyn Positions) -> Described {
     positions.describe(id, mark.position.as_ref().map(|position| &position.0[..]))
 }
@@ -74,7 +92,7 @@ fn chosen(
     let names =
         Vec::from_iter(partitions.iter().map(|(id, mark)| describe(id, mark, positions).name));
     let Some(wanted) = wanted else {
-        if partitions.len() > 1 && *target != Target::Start {
+        if partitions.len() > 1 && !matches!(target, Target::Start | Target::Time(_)) {
             bail!(
                 "the input has {} partitions; name one, as in --to '{}=POSITION'",
                 names.len(),

@@ -1,7 +1,10 @@
 //! A cut-over: the rows from before some event time come from an archive, and the rest from the source.
 
 use flow_connector_api::positions::HISTORY;
-use flow_connector_api::{AnySource, ConnectorContext, FileFacts, PartitionKind, Peeked, Progress, Source, SourceBatch, Stored};
+use flow_connector_api::{
+    AnySource, ConnectorContext, FileFacts, PartitionKind, Peeked, Progress, Source, SourceBatch,
+    Stored,
+};
 use flow_core::row::Cells;
 use flow_core::spec::Assigner;
 use flow_core::time::Timestamp;
@@ -46,20 +49,38 @@ pub fn is_history(partition: &str) -> bool {
 
 impl CutMark {
     /// Refuses a run that would leave a gap, or count rows twice.
-    pub fn agreed(stored: Option<Self>, given: Option<u64>, has_had_rows: bool, name: &str) -> Result<Option<Self>> {
+    pub fn agreed(
+        stored: Option<Self>,
+        given: Option<u64>,
+        has_had_rows: bool,
+        name: &str,
+    ) -> Result<Option<Self>> {
         let shown = |own: Self| Timestamp::from_secs(own.time);
         match (stored, given) {
-            (None, Some(_)) if has_had_rows => bail!("`{name}` has been read with no cut-over, so its history would count twice; use a new data folder"),
+            (None, Some(_)) if has_had_rows => bail!(
+                "`{name}` has been read with no cut-over, so its history would count twice; use a new data folder"
+            ),
             (None, given) => Ok(given.map(|time| Self { time, is_history_read: false })),
-            (Some(own), Some(time)) if own.time != time => bail!("the cut-over of `{name}` is at {}; give that time, or use a new data folder", shown(own)),
-            (Some(own), None) if !own.is_history_read => bail!("the history of `{name}` has not all been read; give its input and the cut-over at {} again", shown(own)),
+            (Some(own), Some(time)) if own.time != time => bail!(
+                "the cut-over of `{name}` is at {}; give that time, or use a new data folder",
+                shown(own)
+            ),
+            (Some(own), None) if !own.is_history_read => bail!(
+                "the history of `{name}` has not all been read; give its input and the cut-over at {} again",
+                shown(own)
+            ),
             (stored, _) => Ok(stored),
         }
     }
 }
 
 /// Opens a source, behind its archive if there is one.
-pub fn open(live: AnySource, history: Option<AnySource>, context: &ConnectorContext, stored: &Stored) -> Result<Box<dyn Source>> {
+pub fn open(
+    live: AnySource,
+    history: Option<AnySource>,
+    context: &ConnectorContext,
+    stored: &Stored,
+) -> Result<Box<dyn Source>> {
     let mut of_history = Stored::default();
     let mut of_live = stored.clone();
     for (name, position) in stored.positions() {
@@ -79,7 +100,8 @@ impl Side {
         let (assigner, column) = &self.assigner;
         let mut kept = Messages::with_capacity(messages.len(), messages.bytes.len());
         for (row, header) in messages.iter() {
-            let time = Cells::at(row, *column).and_then(|cell| assigner.read(cell, header.event_time));
+            let time =
+                Cells::at(row, *column).and_then(|cell| assigner.read(cell, header.event_time));
             if !time.is_ok_and(|time| (time < self.time) != self.is_history) {
                 kept.bytes.extend_from_slice(row);
                 kept.seal(*header);
@@ -91,7 +113,9 @@ impl Side {
 
 impl Both {
     fn side<'p>(&self, partition: &'p str) -> (&dyn Source, &'p str) {
-        partition.strip_prefix(HISTORY).map_or((&*self.live, partition), |own| (&*self.history, own))
+        partition
+            .strip_prefix(HISTORY)
+            .map_or((&*self.live, partition), |own| (&*self.history, own))
     }
 
     fn side_mut<'p>(&mut self, partition: &'p str) -> (&mut dyn Source, &'p str) {
@@ -121,7 +145,12 @@ impl Source for Both {
         source.replays(own)
     }
 
-    fn read(&mut self, partition: &str, position: Option<&[u8]>, rows: &mut SourceBatch) -> Result<Progress> {
+    fn read(
+        &mut self,
+        partition: &str,
+        position: Option<&[u8]>,
+        rows: &mut SourceBatch,
+    ) -> Result<Progress> {
         let (source, own) = self.side_mut(partition);
         source.read(own, position, rows)
     }
@@ -143,7 +172,9 @@ impl Source for Both {
     fn kind_of(&self, partition: &str) -> PartitionKind {
         let (source, own) = self.side(partition);
         match source.kind_of(own) {
-            PartitionKind::File(file) if is_history(partition) => PartitionKind::File(FileFacts { may_grow: false, ..file }),
+            PartitionKind::File(file) if is_history(partition) => {
+                PartitionKind::File(FileFacts { may_grow: false, ..file })
+            }
             kind => kind,
         }
     }

@@ -7,6 +7,7 @@ use flow_connector_api::{Note, Stored};
 use flow_core::{Result, yson};
 use serde::{Deserialize, Serialize};
 
+use super::cut_over::CutMark;
 use super::partition::PartitionMark;
 use super::partitions::Partitions;
 use super::source_time::TimeMark;
@@ -30,6 +31,8 @@ pub struct FeedMark {
     /// The partition that holds its watermark back, for `status`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub holder: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) cut_over: Option<CutMark>,
 }
 
 /// A source's marks while no run has it.

@@ -1,6 +1,7 @@
 //! Sources: each is read ahead on a thread of its own, and one partition is chosen for each round.
 
 mod bundles;
+mod cut_over;
 mod feed;
 mod feeds;
 mod lead;
@@ -17,6 +18,7 @@ mod succession;
 mod transactions;
 mod unread;
 
+pub use cut_over::CutOver;
 pub use feed::{Feed, Handled, Opening, SourceBinding, Sweep};
 pub use feeds::{Feeds, Pick};
 pub use marks::{FeedMark, StoredMarks};

@@ -8,6 +8,7 @@ use flow_core::row::{Cell, write_row};
 use rayon::prelude::*;
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::cut_over::Side;
 use super::parsed::ParsedBatch;
 use crate::execute::{Halt, Reject, Round, earliest};
 use crate::ids::{Id, name_hash};
@@ -30,6 +31,8 @@ pub struct Rows {
     /// For a row that [needs its table](Halt::NeedsTable), and is alone: the stored row that it
     /// names. It is empty if there is none, and after a sweep.
     pub fetched: Option<Vec<u8>>,
+    /// Present if its source has a cut-over.
+    pub(super) side: Option<Side>,
 }
 
 /// Makes the ids of a partition's rows.
@@ -76,7 +79,8 @@ impl Rows {
         let parts = parts.map(|rows| self.messages_of(round, &ids, rows));
         let mut deliveries = Vec::new();
         for (messages, rejected) in earliest(parts.collect())? {
-            deliveries.push(messages.deliver_to(self.stream));
+            let kept = self.side.as_ref().map(|side| side.keep(&messages));
+            deliveries.push(kept.unwrap_or(messages).deliver_to(self.stream));
             rejects.extend(rejected);
         }
         Ok(deliveries)

@@ -58,6 +58,8 @@ pub struct Partition {
     pub order: usize,
     pub is_listed: bool,
     pub replays: bool,
+    /// No row of it that is earlier counts.
+    pub floor: u64,
     pub kind: PartitionKind,
     /// It may have rows whose times are not known.
     pub has_unseen_rows: bool,
@@ -91,6 +93,7 @@ impl Partition {
             order: 0,
             is_listed: false,
             replays: true,
+            floor: 0,
             kind: PartitionKind::Stream,
             has_unseen_rows: false,
             unread: None,
@@ -114,7 +117,7 @@ impl Partition {
     /// The least event time that a row which is already there may have.
     pub fn least_unread(&self) -> Option<u64> {
         let least = if self.has_unseen_rows { Some(0) } else { self.unread.as_ref()?.least() };
-        least.filter(|_| self.is_live())
+        least.filter(|_| self.is_live()).map(|least| least.max(self.floor))
     }
 
     /// Whether rows that do not exist yet are waited for. One that had finished may have grown since.
@@ -125,7 +128,8 @@ impl Partition {
 
     /// The time that it holds the watermark at, if it does.
     pub fn hold(&self) -> Option<u64> {
-        let own = (self.is_awaited() && self.release.is_none()).then_some(self.mark.watermark);
+        let own = (self.is_awaited() && self.release.is_none())
+            .then_some(self.mark.watermark.max(self.floor));
         own.into_iter().chain(self.least_unread()).min()
     }
 

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::ops::Index;
 use std::sync::Arc;
 
+use super::cut_over::is_history;
 use super::partition::{Partition, PartitionMark, Release};
 use super::reader::Listed;
 use super::succession::Succession;
@@ -44,6 +45,8 @@ pub struct Partitions {
     succession: Succession,
     /// The source's, in seconds.
     out_of_orderness: u64,
+    /// The time of the source's cut-over, or else 0.
+    cut: u64,
     live: usize,
     /// How many of the live ones have caught up.
     caught_up: usize,
@@ -65,7 +68,7 @@ impl Index<usize> for Partitions {
 }
 
 impl Partitions {
-    pub fn new(order: Order, out_of_orderness: u64) -> Self {
+    pub fn new(order: Order, out_of_orderness: u64, cut: u64) -> Self {
         Self {
             order,
             all: Vec::new(),
@@ -76,6 +79,7 @@ impl Partitions {
             idle: 0,
             succession: Succession::default(),
             out_of_orderness,
+            cut,
             live: 0,
             caught_up: 0,
             vacant: Vec::new(),
@@ -89,6 +93,11 @@ impl Partitions {
 
     pub fn live(&self) -> usize {
         self.live
+    }
+
+    /// Whether an archive has rows that are not handled.
+    pub fn has_history(&self) -> bool {
+        self.all.iter().any(|partition| partition.is_live() && is_history(&partition.name))
     }
 
     pub fn have_caught_up(&self) -> bool {
@@ -132,7 +141,8 @@ impl Partitions {
     pub fn add(&mut self, name: Arc<str>, mark: PartitionMark) -> usize {
         let index = self.vacant.pop().unwrap_or(self.all.len());
         self.by_name.insert(Arc::clone(&name), index);
-        let partition = Partition::new(name, mark);
+        let floor = if is_history(&name) { 0 } else { self.cut };
+        let partition = Partition { floor, ..Partition::new(name, mark) };
         self.succession.replace(index, None, partition.span(self.out_of_orderness));
         match self.all.get_mut(index) {
             Some(vacant) => *vacant = partition,
@@ -150,11 +160,11 @@ impl Partitions {
     }
 
     fn turn(&self, index: usize) -> Turn {
-        let Partition { mark, last_tick, order, kind, .. } = &self.all[index];
+        let Partition { mark, last_tick, order, kind, floor, .. } = &self.all[index];
         // One that had finished is asked first, or rows that were added to it would be late.
         let is_timed = self.order == Order::ByWatermark && !mark.was_finished;
         Turn {
-            time: if is_timed { mark.watermark } else { 0 },
+            time: if is_timed { mark.watermark } else { 0 }.max(*floor),
             tick: if self.order == Order::InTurns && kind.file().is_none() {
                 *last_tick
             } else {

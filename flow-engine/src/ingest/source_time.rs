@@ -4,6 +4,7 @@ use flow_connector_api::{FileFacts, PartitionKind};
 use flow_core::spec::Generator;
 use serde::{Deserialize, Serialize};
 
+use super::cut_over::is_history;
 use super::lead::{Lead, Reach};
 use super::partition::{PartitionMark, Release};
 use super::partitions::Partitions;
@@ -43,15 +44,25 @@ pub struct SourceTime {
     unheld_since: Option<u64>,
     /// The file that was written last, of those that this run has had.
     newest_file: Option<FileFacts>,
+    has_history: bool,
 }
 
 impl SourceTime {
     pub fn new(generator: Generator, mark: TimeMark) -> Self {
-        Self { generator, mark, idle_at: None, unheld_since: None, newest_file: None }
+        Self {
+            generator,
+            mark,
+            idle_at: None,
+            unheld_since: None,
+            newest_file: None,
+            has_history: false,
+        }
     }
 
-    pub fn note(&mut self, kind: PartitionKind) {
-        let Some(file) = kind.file() else { return };
+    pub fn note(&mut self, partition: &str, kind: PartitionKind) {
+        // When an archive was written says nothing of whether the source is idle.
+        self.has_history |= is_history(partition);
+        let Some(file) = kind.file().filter(|_| !is_history(partition)) else { return };
         self.mark.written_at = self.mark.written_at.max(Some(file.modified));
         if self.newest_file.is_none_or(|newest| newest.modified <= file.modified) {
             self.newest_file = Some(file);
@@ -76,7 +87,7 @@ impl SourceTime {
     }
 
     pub fn has_had_a_file(&self) -> bool {
-        self.mark.written_at.is_some()
+        self.mark.written_at.is_some() || self.has_history
     }
 
     pub fn is_idle(&self) -> bool {

@@ -9,11 +9,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use flow_connector_api::positions::Positions;
 use flow_connector_api::{PartitionKind, Progress, RunFacts};
 use flow_core::Result;
-use flow_core::spec::Alignment;
+use flow_core::spec::{Alignment, Assigner};
 use flow_host::metrics::SourceFigures;
 
 pub use self::open::{Opening, SourceBinding};
 use super::bundles::Bundles;
+use super::cut_over::{CutMark, Side, is_history};
 use super::lead::Lead;
 use super::marks::{FeedMark, Marks};
 use super::parse::Rows;
@@ -57,6 +58,8 @@ pub struct Feed {
     /// `None` if its rows have no time but that of reading.
     pub time: Option<SourceTime>,
     max_lead: u64,
+    /// With what gives its rows their time, and that column's position.
+    cut_over: Option<(CutMark, (Assigner, usize))>,
     foresight: Foresight,
     /// Present if its rows come in transactions.
     pub transactions: Option<Transactions>,
@@ -102,7 +105,7 @@ impl Feed {
     fn relist(&mut self, listed: Vec<Listed>) {
         self.replays &= listed.iter().all(|partition| partition.replays);
         if let Some(time) = &mut self.time {
-            listed.iter().for_each(|partition| time.note(partition.kind));
+            listed.iter().for_each(|partition| time.note(&partition.name, partition.kind));
         }
         self.partitions.relist(listed, self.foresight != Foresight::None);
     }
@@ -136,7 +139,7 @@ impl Feed {
     fn take_chunk(&mut self, index: usize, chunk: reader::Chunk, kind: PartitionKind) {
         chunk.batch.parse_ahead();
         if let Some(time) = &mut self.time {
-            time.note(kind);
+            time.note(&self.partitions[index].name, kind);
         }
         let waits_for_end = self.foresight == Foresight::EndOfFile && kind.file().is_some();
         self.partitions.update(index, |partition| {
@@ -282,6 +285,11 @@ impl Feed {
             replays: partition.replays,
             stream: self.stream,
             fetched: None,
+            side: self.cut_over.as_ref().map(|(cut, assigner)| Side {
+                time: cut.time,
+                is_history: is_history(&partition.name),
+                assigner: assigner.clone(),
+            }),
         })
     }
 
@@ -422,7 +430,17 @@ impl Feed {
         let time = self.time.as_ref().map(|time| time.mark.clone()).unwrap_or_default();
         let least = self.partitions.holding().next();
         let holder = least.map(|(_, index)| self.partitions[index].name.to_string());
-        Ok(FeedMark { partitions: BTreeMap::new(), is_completed: self.is_completed, time, holder })
+        if let Some((cut, _)) = &mut self.cut_over {
+            cut.is_history_read = cut.is_history_read || !self.partitions.has_history();
+        }
+        let cut_over = self.cut_over.as_ref().map(|(cut, _)| *cut);
+        Ok(FeedMark {
+            partitions: BTreeMap::new(),
+            is_completed: self.is_completed,
+            time,
+            holder,
+            cut_over,
+        })
     }
 
     pub fn committed(&mut self) {

@@ -13,6 +13,7 @@ use super::{Feed, Foresight};
 use crate::bell::Bell;
 use crate::budget::Budget;
 use crate::ingest::bundles::Bundles;
+use crate::ingest::cut_over::{self, CutMark, CutOver};
 use crate::ingest::look_ahead::LookAhead;
 use crate::ingest::marks::{FeedMark, Marks};
 use crate::ingest::partitions::{Order, Partitions};
@@ -29,6 +30,7 @@ pub struct SourceBinding {
     pub node: usize,
     pub stream: usize,
     pub source: AnySource,
+    pub cut_over: Option<CutOver>,
 }
 
 /// What all sources are opened with.
@@ -47,7 +49,7 @@ pub struct Opening<'a> {
 impl Feed {
     /// Opens the source, and reads nothing yet.
     pub fn open(binding: SourceBinding, mark: FeedMark, opening: &Opening<'_>) -> Result<Self> {
-        let SourceBinding { name, node: index, stream, source } = binding;
+        let SourceBinding { name, node: index, stream, source, cut_over } = binding;
         let node = &opening.plan.nodes[index];
         let reader = Reader::new();
         let schema: Arc<Schema> =
@@ -57,7 +59,17 @@ impl Feed {
         let context = ConnectorContext::new(opening.run, part, &name, &schema, reader.waker());
         let mut stored = Stored::default();
         let (marks, saved) = Marks::load(&name, mark.partitions, opening.snapshot, &mut stored)?;
-        let mut source = catch_panic(|| source.open(&context, &stored))?;
+        let has_had_rows = saved.values().any(|mark| mark.rows > 0);
+        let cut = CutMark::agreed(
+            mark.cut_over,
+            cut_over.as_ref().map(|given| given.time),
+            has_had_rows,
+            &name,
+        )?;
+        let history = cut_over
+            .filter(|_| cut.is_some_and(|cut| !cut.is_history_read))
+            .map(|given| given.history);
+        let mut source = catch_panic(|| cut_over::open(source, history, &context, &stored))?;
         let listed = reader::list(&mut *source)?;
         let is_endless = catch_panic(|| Ok(!source.is_bounded()))?;
 
@@ -87,6 +99,15 @@ impl Feed {
             let rows = saved.iter().map(|(name, mark)| (name.as_str().into(), mark.rows));
             LookAhead::new(assigner, &schema, bundle_rows, opening.run.threads, rows)
         });
+        let timed = column
+            .and_then(|assigner| Some((assigner.clone(), schema.position(&assigner.column)?)));
+        let untimed = || {
+            format!(
+                "a cut-over goes by event time; give the message of `{name}` an `#[event_time]`"
+            )
+        };
+        let cut_over =
+            cut.map(|cut| timed.map(|timed| (cut, timed)).ok_or_else(untimed)).transpose()?;
         let mut feed = Self {
             name: name.as_str().into(),
             node: index,
@@ -108,7 +129,7 @@ impl Feed {
             sweep: None,
             is_held_back,
             run: opening.run.clone(),
-            partitions: Partitions::new(order, lag.unwrap_or(0)),
+            partitions: Partitions::new(order, lag.unwrap_or(0), cut.map_or(0, |cut| cut.time)),
             positions: opening.positions,
             marks,
             reader,
@@ -129,7 +150,8 @@ impl Feed {
                 bell: opening.bell.clone(),
             }),
             is_halted: false,
-            has_had_rows: saved.values().any(|mark| mark.rows > 0),
+            has_had_rows,
+            cut_over,
         };
         for (name, mark) in saved {
             feed.partitions.add(name.into(), mark);
