@@ -9,6 +9,7 @@ mod columns;
 mod connection;
 mod copy_text;
 mod database;
+mod describe;
 mod errors;
 mod lookup;
 mod pending;
@@ -20,6 +21,7 @@ mod table_name;
 mod target;
 mod tls;
 
+pub use describe::columns_of;
 pub use lookup::LookupTable;
 pub use replication::{Databases, PostgresInput, drop_slot};
 pub use sink::PostgresOutput;

@@ -41,6 +41,12 @@ pub enum Command {
     Spec,
     /// Create the pipeline, its queues and its tables on the config's cluster
     Provision(ProvisionFlags),
+    /// Print the #[flow_message] struct for a file, a topic or a PostgreSQL table
+    Schema {
+        /// As for --input
+        #[arg(value_name = "PATH_OR_URL")]
+        input: PathBuf,
+    },
     /// Print the pipeline as a Mermaid flowchart
     Graph,
     /// Print a state of a data folder, one JSON line per key
@@ -78,7 +84,7 @@ pub enum Command {
     Rewind {
         /// The input, named as for --input
         input: String,
-        /// `start`, the line or offset to read next, or a custom source's position as 0x… [default: start]
+        /// `start`, the line or offset to read next, a time in a topic, or a custom source's position as 0x… [default: start]
         #[arg(long, value_name = "[PARTITION=]POSITION")]
         to: Vec<String>,
         #[command(flatten)]
@@ -178,6 +184,9 @@ pub struct LocalFlags {
     /// Feed a source, or its stream, from a file, a folder, a glob, `-`, kafka://HOST/TOPIC, postgres://HOST/DB?table=T or http://HOST:PORT/PATH
     #[arg(long, value_name = "NAME=PATH", value_parser = pair::<PathBuf>)]
     input: Vec<(String, PathBuf)>,
+    /// Take an input's rows from its last --input from this event time on, and the earlier ones from the others
+    #[arg(long, value_name = "NAME=TIME", value_parser = pair::<String>)]
+    cut_over: Vec<(String, String)>,
     /// Write a stream to a file, rolling parts, `-`, kafka://HOST/TOPIC or postgres://HOST/DB?table=T; one that nothing reads goes to standard output
     #[arg(long, value_name = "STREAM=PATH", value_parser = pair::<PathBuf>)]
     output: Vec<(String, PathBuf)>,
@@ -280,6 +289,7 @@ impl LocalFlags {
         Ok(RunOptions {
             config: None,
             input,
+            cut_over: once_each("cut-over", self.cut_over)?,
             output: once_each("output", self.output)?,
             table: once_each("table", self.table)?,
             schema: once_each("schema", self.schema)?,
@@ -307,10 +317,7 @@ impl LocalFlags {
     }
 }
 
-fn once_each(
-    flag: &str,
-    given: Vec<(String, PathBuf)>,
-) -> Result<BTreeMap<String, PathBuf>, Usage> {
+fn once_each<V>(flag: &str, given: Vec<(String, V)>) -> Result<BTreeMap<String, V>, Usage> {
     let mut paths = BTreeMap::new();
     for (name, path) in given {
         if paths.insert(name.clone(), path).is_some() {

@@ -11,13 +11,15 @@ use super::arguments::{Cli, Command, LocalFlags, Run};
 use super::logging::{self, LogFormat, LogOptions};
 #[cfg(not(feature = "engine"))]
 use super::no_engine::{
-    backup, drop_input, drop_slot, drop_state, print_state, print_status, rewind, run_here,
+    backup, drop_input, drop_slot, drop_state, print_schema, print_state, print_status, rewind,
+    run_here,
 };
 use super::{check, deploy, graph, provision, serve, spec};
 #[cfg(feature = "engine")]
 use super::{
     folder::{backup, drop_input, drop_slot, drop_state, rewind},
     run::run_here,
+    schema::print_schema,
     state::print_state,
     status::print_status,
 };
@@ -109,6 +111,7 @@ fn configure_and_run(app: App, cli: Option<Cli>, log: &mut LogFormat) -> Result 
         }
         Some(Command::Spec) => spec::print_spec(configured),
         Some(Command::Provision(flags)) => provision::provision(configured, flags),
+        Some(Command::Schema { input }) => print_schema(&input, options),
         Some(Command::Graph) => graph::print_graph(&configured),
         Some(Command::Replay { file, local }) => {
             configured.options.apply(RunOptions { replay: Some(file), ..local.into_options()? });

@@ -16,6 +16,8 @@ mod provision;
 mod report;
 #[cfg(feature = "engine")]
 mod run;
+#[cfg(feature = "engine")]
+mod schema;
 mod serve;
 mod spec;
 #[cfg(feature = "engine")]

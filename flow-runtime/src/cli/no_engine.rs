@@ -45,3 +45,7 @@ pub fn drop_input(_: &Configured, _: &Path, _: &str) -> Result {
 pub fn drop_slot(_: &crate::pipeline::RunOptions) -> Result {
     Err(ABSENT.into())
 }
+
+pub fn print_schema(_: &Path, _: &crate::pipeline::RunOptions) -> Result {
+    Err(ABSENT.into())
+}

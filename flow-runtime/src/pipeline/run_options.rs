@@ -18,6 +18,7 @@ use super::byte_size::ByteSize;
 pub struct RunOptions {
     pub config: Option<PathBuf>,
     pub input: BTreeMap<String, Vec<PathBuf>>,
+    pub cut_over: BTreeMap<String, String>,
     pub output: BTreeMap<String, PathBuf>,
     pub table: BTreeMap<String, PathBuf>,
     pub schema: BTreeMap<String, PathBuf>,
@@ -52,6 +53,7 @@ impl RunOptions {
     /// Takes whatever `over` sets.
     pub fn apply(&mut self, over: Self) {
         self.input.extend(over.input);
+        self.cut_over.extend(over.cut_over);
         self.output.extend(over.output);
         self.table.extend(over.table);
         self.schema.extend(over.schema);

@@ -20,7 +20,8 @@ pub fn print_schema(input: &Path, options: &RunOptions) -> Result {
         None => flow_files::columns_of(input),
     };
     let columns = columns.at(|| shown(input))?;
-    let path = url.as_ref().map_or(input, |url| Path::new(url.option("table").unwrap_or(&url.path)));
+    let path =
+        url.as_ref().map_or(input, |url| Path::new(url.option("table").unwrap_or(&url.path)));
     let words = path.iter().rev().filter_map(|part| part.to_str());
     let stream = words.filter_map(|part| stream_name(part, url.is_some())).next().unwrap_or("rows");
     print(&structs::message(stream, &columns.envelope_row().unwrap_or(columns)))
@@ -29,7 +30,10 @@ pub fn print_schema(input: &Path, options: &RunOptions) -> Result {
 /// A topic and a table have their own name last, and a file has it first.
 fn stream_name(name: &str, is_on_server: bool) -> Option<&str> {
     let own = if is_on_server { name.rsplit('.').next() } else { name.split('.').next() };
-    own.filter(|own| own.starts_with(|first: char| first.is_ascii_alphabetic()) && !own.contains(['*', '?', '[', '=']))
+    own.filter(|own| {
+        own.starts_with(|first: char| first.is_ascii_alphabetic())
+            && !own.contains(['*', '?', '[', '='])
+    })
 }
 
 #[cfg_attr(not(feature = "kafka"), expect(unused_variables))]
@@ -39,6 +43,9 @@ fn columns_at(url: &Url, options: &RunOptions) -> Result<Schema> {
         "kafka" => flow_kafka::columns_of(url, &options.kafka),
         #[cfg(feature = "postgres")]
         "postgres" | "postgresql" => flow_postgres::columns_of(url),
-        _ => Err("name a file; or a topic or a table, in a build with the feature `kafka` or `postgres`".into()),
+        _ => Err(
+            "name a file; or a topic or a table, in a build with the feature `kafka` or `postgres`"
+                .into(),
+        ),
     }
 }

@@ -17,8 +17,11 @@ struct Structs {
 }
 
 pub fn message(stream: &str, schema: &Schema) -> String {
-    let mut structs = Structs { names: TAKEN.split(' ').map(str::to_owned).collect(), nested: Vec::new() };
-    let mut key = Vec::from_iter(schema.columns.iter().filter_map(|column| Some((column.hints.key_place?, &column.name))));
+    let mut structs =
+        Structs { names: TAKEN.split(' ').map(str::to_owned).collect(), nested: Vec::new() };
+    let mut key = Vec::from_iter(
+        schema.columns.iter().filter_map(|column| Some((column.hints.key_place?, &column.name))),
+    );
     key.sort();
     let key = Vec::from_iter(key.into_iter().map(|(_, name)| name));
     let key = if key.is_empty() { String::new() } else { format!(", primary_key = {key:?}") };
@@ -46,23 +49,39 @@ fn words(name: &str) -> Vec<String> {
 /// The name, with a number after it if it is taken.
 fn unique(name: &str, taken: &mut BTreeSet<String>) -> String {
     let numbered = (2..).map(|number| format!("{name}{number}"));
-    std::iter::once(name.to_owned()).chain(numbered).find(|name| taken.insert(name.clone())).unwrap_or_default()
+    std::iter::once(name.to_owned())
+        .chain(numbered)
+        .find(|name| taken.insert(name.clone()))
+        .unwrap_or_default()
 }
 
 impl Structs {
     /// The struct's name, and its declaration.
     fn declare(&mut self, plural: &str, members: &[Column]) -> (String, String) {
-        let name = String::from_iter(words(plural).iter().map(|word| word[..1].to_uppercase() + &word[1..]));
-        let is_plain_plural = !["ss", "us", "is", "ies", "ses"].iter().any(|end| name.ends_with(end));
-        let name = unique(name.strip_suffix('s').filter(|_| is_plain_plural).unwrap_or(&name), &mut self.names);
+        let name = String::from_iter(
+            words(plural).iter().map(|word| word[..1].to_uppercase() + &word[1..]),
+        );
+        let is_plain_plural =
+            !["ss", "us", "is", "ies", "ses"].iter().any(|end| name.ends_with(end));
+        let name = unique(
+            name.strip_suffix('s').filter(|_| is_plain_plural).unwrap_or(&name),
+            &mut self.names,
+        );
         let mut fields = BTreeSet::new();
         let mut text = format!("struct {name} {{\n");
         for member in members {
             let field = words(&member.name).join("_");
-            let field = unique(&if KEYWORDS.split(' ').any(|word| word == field) { field + "_" } else { field }, &mut fields);
-            let mut options = Vec::from_iter((field != member.name).then(|| format!("rename = {:?}", member.name)));
+            let field = unique(
+                &if KEYWORDS.split(' ').any(|word| word == field) { field + "_" } else { field },
+                &mut fields,
+            );
+            let mut options = Vec::from_iter(
+                (field != member.name).then(|| format!("rename = {:?}", member.name)),
+            );
             let ty = self.rust_type(&member.ty, &member.name, &mut options);
-            text.extend((!options.is_empty()).then(|| format!("    #[column({})]\n", options.join(", "))));
+            text.extend(
+                (!options.is_empty()).then(|| format!("    #[column({})]\n", options.join(", "))),
+            );
             text += &format!("    {field}: {ty},\n");
         }
         (name, text + "}")
@@ -71,10 +90,16 @@ impl Structs {
     /// `options` gets what its field must say of it.
     fn rust_type(&mut self, ty: &Type, field: &str, options: &mut Vec<String>) -> String {
         let plain = match ty {
-            Type::Optional(inner) => return format!("Option<{}>", self.rust_type(inner, field, options)),
+            Type::Optional(inner) => {
+                return format!("Option<{}>", self.rust_type(inner, field, options));
+            }
             Type::List(item) => return format!("Vec<{}>", self.rust_type(item, field, options)),
             Type::Dict(key, value) => {
-                return format!("std::collections::BTreeMap<{}, {}>", self.rust_type(key, field, options), self.rust_type(value, field, options));
+                return format!(
+                    "std::collections::BTreeMap<{}, {}>",
+                    self.rust_type(key, field, options),
+                    self.rust_type(value, field, options)
+                );
             }
             Type::Struct(members) if !members.is_empty() => {
                 let (name, declaration) = self.declare(field, members);
@@ -102,7 +127,9 @@ impl Structs {
             Type::Boolean => "bool",
             Type::String => "Vec<u8>",
             Type::Utf8 | Type::Json => "String",
-            Type::Any | Type::Struct(_) | Type::Tuple(_) | Type::Opaque(_) => "flow_runtime::yson::Yson",
+            Type::Any | Type::Struct(_) | Type::Tuple(_) | Type::Opaque(_) => {
+                "flow_runtime::yson::Yson"
+            }
         };
         plain.to_owned()
     }

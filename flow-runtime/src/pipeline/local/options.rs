@@ -2,6 +2,8 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use flow_core::time::Timestamp;
+
 use crate::pipeline::byte_size::ByteSize;
 use crate::pipeline::run_options::{IfUnsure, RunOptions};
 use crate::pipeline::settings::Layers;
@@ -31,6 +33,13 @@ impl Options {
     /// Feeds a source, or its stream, from a file, a folder or a URL. Call it again to add a file.
     pub fn input(mut self, name: &str, path: impl Into<PathBuf>) -> Self {
         self.run.input.entry(name.into()).or_default().push(path.into());
+        self
+    }
+
+    /// Takes a source's rows from its last [`input`](Self::input) from this event time on, and the
+    /// earlier ones from the others.
+    pub fn cut_over(mut self, name: &str, time: Timestamp) -> Self {
+        self.run.cut_over.insert(name.into(), time.to_string());
         self
     }
 

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use flow_files::Template;
-use flow_formats::{Compression, NO_PARQUET, is_parquet};
+use flow_formats::{BinaryFormat, Compression};
 use glob::Pattern;
 
 use crate::pipeline::run_options::Usage;
@@ -30,20 +30,21 @@ fn real(path: &Path) -> PathBuf {
 
 /// Any unknown extension means JSON Lines, which nobody means by these.
 pub fn check_is_text(path: &Path) -> Result<(), Usage> {
-    if is_parquet(path) {
-        return match cfg!(feature = "parquet") || path.is_dir() {
-            true => Ok(()),
-            false => Err(Usage(format!("{}: {NO_PARQUET}", path.display()))),
-        };
+    if let Some(format) = BinaryFormat::of(path).filter(|_| !path.is_dir()) {
+        return format
+            .codec()
+            .map(drop)
+            .map_err(|error| Usage(format!("{}: {error}", path.display())));
     }
-    const BINARY: [&str; 7] = ["xlsx", "xls", "ods", "avro", "bz2", "xz", "zip"];
+    const BINARY: [&str; 6] = ["xlsx", "xls", "ods", "bz2", "xz", "zip"];
     let unpacked =
         if Compression::of(path).is_some() { path.with_extension("") } else { path.into() };
     let extension = unpacked.extension().unwrap_or_default();
-    if is_parquet(&unpacked) {
+    if let Some(format) = BinaryFormat::of(&unpacked).filter(|_| !path.is_dir()) {
         return Err(Usage(format!(
-            "{}: Parquet packs its own pages; use a plain .parquet file",
-            path.display()
+            "{}: {format} packs its own pages; use a plain .{} file",
+            path.display(),
+            format.extension()
         )));
     }
     match BINARY
@@ -59,13 +60,16 @@ pub fn check_is_text(path: &Path) -> Result<(), Usage> {
     }
 }
 
-/// A single Parquet file is written at the end of a run, which one that follows does not have.
+/// A single binary file is written at the end of a run, which one that follows does not have.
 pub fn check_grows(output: &Path) -> Result<(), Usage> {
-    if is_parquet(output) && Template::parse(output).map_err(Usage)?.is_none() {
+    if let Some(format) = BinaryFormat::of(output)
+        && Template::parse(output).map_err(Usage)?.is_none()
+    {
         return Err(Usage(format!(
-            "{}: a Parquet file cannot grow while the run follows its input; write parts, such as {}/part-{{n}}.parquet",
+            "{}: one {format} file cannot grow while the run follows its input; write parts, such as {}/part-{{n}}.{}",
             output.display(),
-            output.with_extension("").display()
+            output.with_extension("").display(),
+            format.extension()
         )));
     }
     Ok(())

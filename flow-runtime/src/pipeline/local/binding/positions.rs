@@ -2,9 +2,11 @@
 
 use std::fmt::Write as _;
 
-use flow_connector_api::positions::{Described, EARLIEST, Positions, Target, is_pushed};
+use flow_connector_api::positions::{
+    AT_TIME, Described, EARLIEST, HISTORY, Positions, Target, is_pushed,
+};
 use flow_core::schema::Schema;
-use flow_core::{Result, bail};
+use flow_core::{Result, bail, jiff};
 use serde_json::{Map, Value};
 
 /// A position of a table says its `kind`. Those of files and of Kafka are older, and their form tells.
@@ -14,6 +16,10 @@ fn of_kafka(position: &[u8]) -> Option<Map<String, Value>> {
     serde_json::from_slice(position)
         .ok()
         .filter(|fields: &Map<_, _>| fields.contains_key("first_partitions"))
+}
+
+fn since_of(fields: &Map<String, Value>) -> Option<jiff::Timestamp> {
+    jiff::Timestamp::from_millisecond(fields.get("since")?.as_i64()?).ok()
 }
 
 /// A table's position in words. Its rows are those of a copy, so no other place can be given for it.
@@ -40,6 +46,7 @@ fn of_table(position: &[u8]) -> Option<Described> {
 
 impl Positions for BuiltInPositions {
     fn describe(&self, partition: &str, position: Option<&[u8]>) -> Described {
+        let partition = partition.trim_start_matches(HISTORY);
         if let Some(described) = position.and_then(of_table) {
             return described;
         }
@@ -48,6 +55,12 @@ impl Positions for BuiltInPositions {
         }
         let position = match (position, position.and_then(of_kafka)) {
             _ if is_pushed(partition) => "as rows come".to_owned(),
+            (_, Some(fields))
+                if fields["offset"] == AT_TIME
+                    && let Some(since) = since_of(&fields) =>
+            {
+                format!("at the first record from {since} on")
+            }
             (_, Some(fields)) if fields["offset"] != EARLIEST => {
                 format!("at offset {}", fields["offset"])
             }
@@ -67,6 +80,11 @@ impl Positions for BuiltInPositions {
         Described { name, position }
     }
 
+    fn sibling(&self, partition: &str, position: &[u8], number: &str) -> Option<String> {
+        let (topic, _) = partition.rsplit_once('/').filter(|_| of_kafka(position).is_some())?;
+        Some(format!("{topic}/{}", number.parse::<u32>().ok()?))
+    }
+
     fn moved(
         &self,
         partition: &str,
@@ -74,6 +92,9 @@ impl Positions for BuiltInPositions {
         target: &Target,
         schema: &Schema,
     ) -> Result<Option<Vec<u8>>> {
+        if partition.starts_with(HISTORY) {
+            return Ok(Some(position.to_vec()));
+        }
         if flow_files::describe(partition, Some(position)).is_some() {
             return flow_files::moved(partition, position, target, schema).map(Some);
         }
@@ -86,17 +107,23 @@ impl Positions for BuiltInPositions {
             return match target {
                 Target::Start => Ok(None),
                 Target::Bytes(bytes) => Ok(Some(bytes.clone())),
-                Target::Number(_) => {
+                Target::Number(_) | Target::Time(_) => {
                     bail!(
                         "its positions are its source's own; give `start`, or bytes such as 0x01ff"
                     )
                 }
             };
         };
+        fields.remove("since");
         let offset = match *target {
+            Target::Time(time) if time > jiff::Timestamp::now() => bail!("{time} has not come yet"),
+            Target::Time(time) => {
+                fields.insert("since".to_owned(), time.as_millisecond().into());
+                AT_TIME
+            }
             Target::Start => EARLIEST,
             Target::Number(offset) => offset.try_into()?,
-            Target::Bytes(_) => bail!("give it an offset, or `start`"),
+            Target::Bytes(_) => bail!("give it an offset, a time, or `start`"),
         };
         fields.extend(
             [("offset", offset.into()), ("topic", Value::Null), ("witness", Value::Null)]

@@ -13,7 +13,7 @@ pub use flow_engine::DEAD_LETTERS;
 use flow_engine::store::LATE_FILE;
 use flow_engine::{Destinations, LetterColumns, LetterSink};
 use flow_files::{LogSink, OutputOptions, Roll, has_columns, open_sink};
-use flow_formats::{FileFormat, is_parquet};
+use flow_formats::{BinaryFormat, FileFormat};
 
 use super::cluster;
 use super::given::{Binding, Paths};
@@ -169,7 +169,7 @@ fn open(
 /// In another format, a delete would look like a row.
 fn check_takes_changes(path: &Path) -> Result<(), String> {
     let is_json = matches!(FileFormat::of(path), FileFormat::JsonLines | FileFormat::Json)
-        && !is_parquet(path);
+        && BinaryFormat::of(path).is_none();
     match is_json || is_url(path) {
         true => Ok(()),
         false => Err(format!(

@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use flow_connector_api::AnySource;
 use flow_connector_api::url::is_url;
-use flow_core::Result;
 use flow_core::error::Place;
 use flow_core::seam::Role;
 use flow_core::spec::Connector;
-use flow_engine::{Node, SourceBinding};
+use flow_core::{Result, jiff};
+use flow_engine::{CutOver, Node, SourceBinding};
 use flow_files::{FileInput, TableInput};
+use flow_formats::parse_time;
 
 use super::given::{Binding, Paths};
 use super::paths::is_standard;
@@ -19,7 +20,7 @@ use crate::pipeline::local::host::Host;
 use crate::pipeline::local::inlet::{Inlet, InletConnector};
 
 /// By source computation.
-type Given = BTreeMap<String, AnySource>;
+type Given = BTreeMap<String, (AnySource, Option<CutOver>)>;
 
 fn reads_kafka(binding: &Binding<'_>, node: &Node) -> bool {
     binding.may_use_cluster() && node.spec.sources.iter().any(cluster::is_kafka)
@@ -44,11 +45,11 @@ pub fn paths(binding: &Binding<'_>, samples: &Paths) -> Result<BTreeMap<String, 
         let node = binding.plan.source(name).map_err(|error| binding.usage("input", error))?;
         let all = inputs.entry(node.spec.id.clone()).or_default();
         all.extend(paths.iter().cloned());
-        if all.len() > 1 && all.iter().any(|path| is_url(path)) {
-            return Err(binding.usage(
-                "input",
-                format!("`{name}` has a URL, so it takes no other input; keep one"),
-            ));
+    }
+    for name in binding.options.cut_over.keys() {
+        let node = binding.plan.source(name).map_err(|error| binding.usage("cut_over", error))?;
+        if inputs.get(&node.spec.id).is_none_or(|paths| paths.len() < 2) || node.edited.is_some() {
+            return Err(binding.usage("cut_over", format!("`{name}` must be a stream, with an input for its history and then one for the rest")));
         }
     }
     if inputs.values().flatten().filter(|path| is_standard(path)).count() > 1 {
@@ -66,21 +67,60 @@ pub fn given(
 ) -> Result<Given> {
     let mut given = Given::new();
     for (name, source) in own {
-        given.insert(binding.plan.source(&name)?.spec.id.clone(), source);
+        given.insert(binding.plan.source(&name)?.spec.id.clone(), (source, None));
     }
     let mut shared = Shared::default();
-    for (id, paths) in inputs {
+    for (id, mut paths) in inputs {
         let node = binding.plan.source(&id)?;
-        let connect = |url: &_| binding.servers().source(url, node, &mut shared);
-        let of_url =
-            paths.first().map(|path| binding.if_url("input", path, connect)).transpose()?;
-        let of_files = || {
-            let files = FileInput::new(paths, are_samples, binding.answers(node.source_name()));
-            if node.edited.is_some() { TableInput(files).into() } else { files.into() }
+        let mut open = |paths| of_paths(binding, node, paths, are_samples, &mut shared);
+        let cut_over = match cut_over_time(binding, node)? {
+            Some(time) => {
+                Some(CutOver { time, history: open(paths.drain(..paths.len() - 1).collect())? })
+            }
+            None => None,
         };
-        given.insert(id, of_url.flatten().unwrap_or_else(of_files));
+        given.insert(id, (open(paths)?, cut_over));
     }
     Ok(given)
+}
+
+fn of_paths(
+    binding: &Binding<'_>,
+    node: &Node,
+    paths: Vec<PathBuf>,
+    are_samples: bool,
+    shared: &mut Shared,
+) -> Result<AnySource> {
+    let name = node.source_name();
+    if paths.len() > 1 && paths.iter().any(|path| is_url(path)) {
+        let fix = format!(
+            "keep one, or read one after the other with {}",
+            binding.host.option("cut_over")
+        );
+        return Err(binding
+            .usage("input", format!("`{name}` has a URL, so it takes no other input; {fix}")));
+    }
+    let connect = |url: &_| binding.servers().source(url, node, shared);
+    let of_url = paths.first().map(|path| binding.if_url("input", path, connect)).transpose()?;
+    Ok(of_url.flatten().unwrap_or_else(|| {
+        let files = FileInput::new(paths, are_samples, binding.answers(name));
+        if node.edited.is_some() { TableInput(files).into() } else { files.into() }
+    }))
+}
+
+/// In Unix seconds.
+fn cut_over_time(binding: &Binding<'_>, node: &Node) -> Result<Option<u64>> {
+    let is_own =
+        |name: &str| binding.plan.source(name).is_ok_and(|own| own.spec.id == node.spec.id);
+    let Some((_, text)) = binding.options.cut_over.iter().find(|(name, _)| is_own(name)) else {
+        return Ok(None);
+    };
+    let time = parse_time(text).map_err(|error| binding.usage("cut_over", error))?;
+    let is_usable = time.subsec_nanosecond() == 0 && time <= jiff::Timestamp::now();
+    let seconds = u64::try_from(time.as_second()).ok().filter(|_| is_usable);
+    seconds.map(Some).ok_or_else(|| {
+        binding.usage("cut_over", format!("{time} is not a whole second that has passed"))
+    })
 }
 
 /// `inlets` gets those of the sources that a host sends to, by computation.
@@ -97,7 +137,7 @@ pub fn bind(
         let id = &node.spec.id;
         let feeds_itself = reads_kafka(binding, node)
             || node.spec.sources.iter().all(|source| source.class_name == random::CLASS);
-        let mut source = given.remove(id);
+        let (mut source, cut_over) = given.remove(id).unzip();
         if source.is_none() && !feeds_itself && matches!(binding.host, Host::Service(_)) {
             let inlet = inlets.entry(id.clone()).or_default();
             source = Some(InletConnector(Arc::clone(inlet)).into());
@@ -109,8 +149,13 @@ pub fn bind(
 
         let mut streams = node.contract.streams_in(Role::Source).map(|(stream, _)| stream);
         if let Some(source) = source {
-            let whole =
-                |stream| SourceBinding { name: name.to_owned(), node: index, stream, source };
+            let whole = |stream| SourceBinding {
+                name: name.to_owned(),
+                node: index,
+                stream,
+                source,
+                cut_over: cut_over.flatten(),
+            };
             bound.extend(streams.next().map(whole));
             continue;
         }
@@ -124,6 +169,7 @@ pub fn bind(
                 node: index,
                 stream,
                 source,
+                cut_over: None,
             });
         }
     }
