@@ -32,3 +32,8 @@ def accounts(tmp_path):
     """Copies the table `accounts` (id, balance, note) to `copies`, and sums it in `bank` (all, accounts, total)."""
     with Pipeline(tmp_path, "accounts") as pipeline:
         yield pipeline
+
+
+@pytest.fixture(scope="session")
+def registry(kafka):
+    control("start", "registry")

@@ -27,6 +27,9 @@ PROXIED_BROKER = (19095, 19096)
 POSTGRES_PORT = 15432
 DATABASE = f"postgres://flow@127.0.0.1:{POSTGRES_PORT}/flow"
 
+REGISTRY_PORT = 18081
+REGISTRY_PATH = "/apis/ccompat/v6"
+REGISTRY = f"http://127.0.0.1:{REGISTRY_PORT}{REGISTRY_PATH}"
 CLIENT: dict[str, Any] = {"bootstrap.servers": BROKER, "log_level": 0}
 
 

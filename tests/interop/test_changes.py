@@ -116,8 +116,16 @@ def test_the_server_is_answered_while_the_pipeline_is_held_back(accounts, schema
         ("ALTER TABLE accounts DROP note", "no column `note`", "ALTER TABLE accounts ADD note text"),
         ("ALTER TABLE accounts ALTER balance TYPE int USING balance / id * id", "is now integer", "SELECT 1"),
         ("SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots", "is gone", "SELECT 1"),
-        ("SELECT pg_replication_slot_advance(slot_name, pg_current_wal_lsn()) FROM pg_replication_slots", "older backup", "SELECT 1"),
-        (f"ALTER TABLE accounts RENAME TO old; CREATE TABLE accounts {COLUMNS}", "not the table", "INSERT INTO accounts TABLE old"),
+        (
+            "SELECT pg_replication_slot_advance(slot_name, pg_current_wal_lsn()) FROM pg_replication_slots",
+            "older backup",
+            "SELECT 1",
+        ),
+        (
+            f"ALTER TABLE accounts RENAME TO old; CREATE TABLE accounts {COLUMNS}",
+            "not the table",
+            "INSERT INTO accounts TABLE old",
+        ),
     ],
 )
 def test_a_gap_stops_the_run_and_a_resync_emits_only_what_differs(accounts, schema, flags, change, cause, mend):
@@ -249,3 +257,15 @@ def test_a_change_that_does_not_fit_is_a_bad_row_with_its_table_key_and_place(ac
 def test_an_output_table_that_has_other_rows_is_refused(accounts, schema, flags):
     schema.sql(f"CREATE TABLE copies {COLUMNS}; INSERT INTO copies VALUES (9, 90)")
     accounts.start(*flags).ended(1, "copies", "has rows")
+
+
+def test_schema_prints_a_tables_message(accounts, schema):
+    schema.sql(
+        'CREATE TABLE order_lines (line int2, "Order" bigint, price numeric(9, 2), type text[], PRIMARY KEY ("Order", line))'
+    )
+    printed = accounts.run("schema", f"{DATABASE}?table={schema.name}.order_lines").log.with_suffix(".out").read_text()
+    assert printed == (
+        '#[flow_message(streams = ["order_lines"], primary_key = ["Order", "line"])]\nstruct OrderLine {\n    line: i16,\n'
+        '    #[column(rename = "Order")]\n    order: i64,\n    #[column(decimal(9, 2))]\n    price: Option<Decimal>,\n'
+        '    #[column(rename = "type")]\n    type_: Option<Vec<String>>,\n}\n'
+    )

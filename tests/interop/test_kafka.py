@@ -108,7 +108,7 @@ def test_an_undecodable_record_is_a_bad_row_with_its_place(sums):
     topic = Topic(2)
     topic.send([*items("a"), b"\0\0\0\0\1avro", b"", *items("b")], partition=1)
     flags = ["--input", f"items={topic.url}", *DURABLE]
-    stopped = sums.start(*flags).ended(1, f"topic `{topic.name}`, partition 1, offset 1", "schema registry")
+    stopped = sums.start(*flags).ended(1, f"topic `{topic.name}`, partition 1, offset 1", "registry=URL")
     assert keys(stopped) + keys(sums.run(*flags, "--dead-letter", "dead.jsonl")) == "ab"
     place = f"topic `{topic.name}`, partition 1"
     assert [(letter["file"], letter["line"]) for letter in sums.read("dead.jsonl")] == [(place, 1), (place, 2)]

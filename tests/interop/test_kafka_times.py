@@ -59,10 +59,8 @@ def test_an_archive_and_then_a_topic_equal_one_run_over_all_rows(tmp_path):
     for number in range(12_000):
         millis = DAWN + number * 72 * HOUR // 12_000 - dice.randrange(20_000)
         text = datetime.datetime.fromtimestamp(millis / 1000, datetime.UTC).isoformat()
-        repeat = dice.random() < 0.05
-        rows.append(
-            {"event_id": str(number - repeat), "user": str(dice.randrange(50)), "page": str(dice.randrange(4)), "time": text}
-        )
+        row = {"event_id": str(number), "user": str(dice.randrange(50)), "page": str(dice.randrange(4)), "time": text}
+        rows.append(rows[-1] if rows and dice.random() < 0.05 else row)
     (tmp_path / "archive").mkdir()
     for part in range(2):
         archived = rows[part:8000:2]

@@ -39,7 +39,7 @@ def of_value(topic):
     return SerializationContext(topic.name, MessageField.VALUE)
 
 
-def record(name, **fields):
+def record(name, /, **fields):
     """A field is its type, or a tuple of that and its other keys."""
     fields = {name: own if isinstance(own, tuple) else (own, {}) for name, own in fields.items()}
     return {
@@ -87,7 +87,7 @@ def test_three_versions_of_protobuf(shipments, tmp_path):
     address = unique("address")
     imports = {address: 'syntax = "proto3"; package shop; message Address { string city = 1; optional sint32 floor = 2; }'}
     top = f'syntax = "proto3"; package shop; import "{address}.proto"; enum Stage {{ PACKED = 0; SENT = 1; }}'
-    top += 'import "google/protobuf/timestamp.proto"; import "confluent/types/decimal.proto"; message Other {}'
+    top += 'import "google/protobuf/timestamp.proto"; import "confluent/type/decimal.proto"; message Other {}'
     first = "int32 id = 1; string name = 2; double weight = 3; Stage stage = 4; int32 parcels = 5; repeated fixed32 gone = 6;"
     second = "int32 id = 1; string name = 2; double weight = 3; Stage stage = 4; int32 parcels = 5; Address address = 7;"
     third = second.replace("int32", "int64").replace("name", "customer")
@@ -149,7 +149,7 @@ def test_their_deserializers_read_ours_and_so_do_we(shipments, tmp_path, kind):
     elif kind == "json":
         assert [JSONDeserializer(text)(value, of_value(topic)) for value in values] == rows
     else:
-        deserializer = ProtobufDeserializer(compiled(tmp_path, text.replace("confluent/type/", "confluent/types/"))["Value"])
+        deserializer = ProtobufDeserializer(compiled(tmp_path, text)["Value"])
         price = {"value": "+Do=", "precision": 12, "scale": 2}
         expected = THIRD | {"id": str(THIRD["id"]), "parcels": "3", "fees": {"toll": "7"}, "price": price}
         assert MessageToDict(deserializer(values[2], of_value(topic))) == expected

@@ -19,6 +19,7 @@ mod operating;
 mod operators;
 mod outputs;
 mod running;
+mod schema;
 mod strains;
 mod tables;
 mod time;

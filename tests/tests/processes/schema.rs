@@ -22,7 +22,8 @@ async fn the_message_for_json_reads_it() -> Result {
     let run = sandbox("sums");
     run.write("bookings.jsonl", BOOKINGS);
     assert_eq!(run.ok("schema bookings.jsonl").out, include_str!("schema_printed.rs"));
-    let options = Options::new().input("bookings", run.path("bookings.jsonl")).data_dir(run.path("data"));
+    let options =
+        Options::new().input("bookings", run.path("bookings.jsonl")).data_dir(run.path("data"));
     App::new().computation::<count>().start(options).await?.wait().await?;
     assert_eq!(run.state("guests", "count")[0]["value"], 2);
     Ok(())
@@ -32,10 +33,15 @@ async fn the_message_for_json_reads_it() -> Result {
 fn a_spreadsheets_export_gives_the_same_message_as_a_clean_file() {
     let run = sandbox("sums");
     run.write("a/sales.csv", "Shop Id,code,total,paid\n1,007,1.50,true\n2,012,2.25,\n");
-    run.write("b/sales.csv", "\u{feff}Sales in May\r\n\r\nShop Id;code;total;paid\r\n1;007;1,50;TRUE\r\n2;012;2,25;\r\n");
+    run.write(
+        "b/sales.csv",
+        "\u{feff}Sales in May\r\n\r\nShop Id;code;total;paid\r\n1;007;1,50;TRUE\r\n2;012;2,25;\r\n",
+    );
     let printed = run.ok("schema a/sales.csv").out;
     assert_eq!(run.ok("schema b/sales.csv").out, printed);
-    for field in ["struct Sale {", "shop_id: i64", "code: String", "total: Decimal", "paid: Option<bool>"] {
+    for field in
+        ["struct Sale {", "shop_id: i64", "code: String", "total: Decimal", "paid: Option<bool>"]
+    {
         assert!(printed.contains(field), "{printed}");
     }
     run.fails("schema missing.csv", 1, &["missing.csv", "no such file"]);
@@ -48,7 +54,14 @@ fn a_parquet_file_says_its_own_types() {
     run.write("in.jsonl", "{\"id\": 1}\n");
     run.ok("--input kinds=in.jsonl --output echoed=kinds.parquet");
     let printed = run.ok("schema kinds.parquet").out;
-    for field in ["id: u64", "list: Option<Vec<u64>>", "BTreeMap<String, i64>>", "point: Option<Point>", "x: i32", "span: Option<flow_runtime::jiff::SignedDuration>"] {
+    for field in [
+        "id: u64",
+        "list: Option<Vec<u64>>",
+        "BTreeMap<String, i64>>",
+        "point: Option<Point>",
+        "x: i32",
+        "span: Option<flow_runtime::jiff::SignedDuration>",
+    ] {
         assert!(printed.contains(field), "{printed}");
     }
 }
