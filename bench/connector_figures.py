@@ -1,5 +1,8 @@
 """The workloads behind the connectors' targets. The servers share the machine with what is measured."""
 
+import functools
+import io
+import json
 import re
 import subprocess
 import sys
@@ -7,28 +10,33 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+import fastavro
 import psycopg
 from confluent_kafka import Producer
+from confluent_kafka.schema_registry import Schema, SchemaRegistryClient
 from contenders import ROOT, measure
 from figures import Figure
 from rig import Input, Rig
 
 sys.path.append(str(ROOT / "tests/interop"))
-from servers import BROKER, CLIENT, DATABASE, Topic, control, sql, unique  # noqa: E402
+from servers import BROKER, CLIENT, DATABASE, REGISTRY, Topic, control, sql, unique  # noqa: E402
 
 PARTITIONS = 4
 CLIENTS = 64
 
 
+def _ending_in(end: bytes) -> Callable[[bytes], bytes]:
+    return lambda line: line.removesuffix(b"}\n") + end
+
+
 @contextmanager
-def _topic_of(data: Input, padding: int = 0) -> Iterator[Topic]:
+def _topic_of(data: Input, encode: Callable[[bytes], bytes] = bytes.strip) -> Iterator[Topic]:
     control("start", "kafka")
     topic = Topic(PARTITIONS)
     producer = Producer(CLIENT | {"linger.ms": 50, "enable.idempotence": True, "delivery.report.only.error": True})
-    end = b',"padding":"' + b"x" * padding + b'"}' if padding else b"}"
     with data.path.open("rb") as lines:
         for number, line in enumerate(lines):
-            producer.produce(topic.name, line.removesuffix(b"}\n") + end, partition=number % PARTITIONS)
+            producer.produce(topic.name, encode(line), partition=number % PARTITIONS)
             if number % 50_000 == 0:
                 producer.flush()
     producer.flush()
@@ -53,9 +61,34 @@ def kafka(rig: Rig) -> list[Figure]:
     ]
 
 
+def avro(rig: Rig) -> list[Figure]:
+    """The same rows of five fields as JSON and as Avro, of which the word count needs one."""
+    control("start", "registry")
+    data = rig.input("words", 3_000_000)
+    types = {"word": "string", "user": "long", "page": "string", "score": "double", "is_new": "boolean"}
+    schema = {"type": "record", "name": "Word", "fields": [{"name": name, "type": own} for name, own in types.items()]}
+    framing = b"\0" + SchemaRegistryClient({"url": REGISTRY}).register_schema("words", Schema(json.dumps(schema))).to_bytes(4)
+    rest = {"user": 1234567, "page": "/shop/items/1234", "score": 0.25, "is_new": True}
+    parsed = fastavro.parse_schema(schema)
+
+    @functools.cache
+    def as_avro(line: bytes) -> bytes:
+        fastavro.schemaless_writer(body := io.BytesIO(), parsed, json.loads(line) | rest)
+        return framing + body.getvalue()
+
+    seconds = []
+    json_end = b"," + json.dumps(rest, separators=(",", ":")).encode()[1:]
+    for name, encode, options in [("json", _ending_in(json_end), ""), ("avro", as_avro, f"?registry={REGISTRY}")]:
+        own = rig.within(name)
+        with _topic_of(data, encode) as topic:
+            seconds.append(own.word_count(topic.url + options).cpu_seconds)
+        own.verify_word_count(data.expected)
+    return [Figure("CPU seconds for JSON", seconds[0]), Figure("CPU for Avro against that", seconds[1] / seconds[0], "at most 1")]
+
+
 def _peak(rig: Rig, records: int) -> float:
     data = rig.input("words", records)
-    with _topic_of(data, padding=970) as topic:
+    with _topic_of(data, _ending_in(b',"padding":"' + b"x" * 970 + b'"}')) as topic:
         cost = rig.word_count(topic.url)
     rig.verify_word_count(data.expected)
     return cost.mebibytes
@@ -107,6 +140,7 @@ def http(rig: Rig) -> list[Figure]:
 
 WORKLOADS: dict[str, Callable[[Rig], list[Figure]]] = {
     "kafka": kafka,
+    "avro": avro,
     "backlog": backlog,
     "postgres": postgres,
     "http": http,

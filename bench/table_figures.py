@@ -43,7 +43,7 @@ def _shop() -> Iterator[None]:
     finally:
         sql("SELECT pg_terminate_backend(active_pid, 10000) FROM pg_replication_slots")
         sql("SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots")
-        sql("DROP TABLE IF EXISTS customers, orders, revenue, flow_progress; CHECKPOINT")
+        sql("DROP TABLE IF EXISTS customers, orders, revenue, flow_progress; DROP PUBLICATION IF EXISTS peer; CHECKPOINT")
 
 
 def _run_revenue(rig: Rig) -> Cost:
@@ -82,15 +82,14 @@ def changes(rig: Rig) -> list[Figure]:
         _keep_orders(rig)
         sql("CREATE PUBLICATION peer FOR TABLE orders")
         sql("SELECT pg_create_logical_replication_slot('peer', 'pgoutput')")
-        sql(f"""DO $$ BEGIN FOR first IN 1..{rows} BY 100 LOOP
-            INSERT INTO orders SELECT n, n, 1, 'new' FROM generate_series(first, first + 99) n;
-            UPDATE orders SET status = 'paid' WHERE id BETWEEN first AND first + 99; COMMIT; END LOOP; END $$""")
+        sql(f"""DO $$ BEGIN FOR low IN 1..{rows} BY 100 LOOP
+            INSERT INTO orders SELECT n, n, 1, 'new' FROM generate_series(low, low + 99) n;
+            UPDATE orders SET status = 'paid' WHERE id BETWEEN low AND low + 99; COMMIT; END LOOP; END $$""")
         [(end,)] = sql("SELECT pg_current_wal_lsn()::text")
         sql("CHECKPOINT")
         options = ["-o", "proto_version=1", "-o", "publication_names=peer", "-f", "changes", "-E", end]
         theirs = measure(["pg_recvlogical", "-d", DATABASE, "-S", "peer", "--start", *options], rig.folder)
         ours = _keep_orders(rig)
-        sql("DROP PUBLICATION peer")
     return [
         Figure(f"seconds for {2 * rows:,} changes", ours.seconds),
         Figure("speed against pg_recvlogical", theirs.seconds / ours.seconds, "at least 0.7"),
@@ -129,7 +128,10 @@ def change_latency(rig: Rig) -> list[Figure]:
     seen: list[float] = []
     with _shop():
         _run_revenue(rig)
-        with rig.running("", *TABLES[:3], "--follow", program="revenue") as process, psycopg.connect(DATABASE, autocommit=True) as reader:
+        with (
+            rig.running("", *TABLES[:3], "--follow", program="revenue") as process,
+            psycopg.connect(DATABASE, autocommit=True) as reader,
+        ):
             time.sleep(1)
             writer = threading.Thread(target=write)
             writer.start()
@@ -153,7 +155,9 @@ def _write_changes(folder: Path, count: int) -> None:
     live: list[str] = []
 
     def envelope(before: str | None, after: str | None) -> str:
-        return f'{{"op":"{"c" if not before else "u" if after else "d"}","before":{before or "null"},"after":{after or "null"}}}\n'
+        return (
+            f'{{"op":"{"c" if not before else "u" if after else "d"}","before":{before or "null"},"after":{after or "null"}}}\n'
+        )
 
     def order(number: str) -> str:
         status = "paid" if dice.random() < 0.8 else "new"
@@ -219,7 +223,9 @@ def revenue(rig: Rig) -> list[Figure]:
         run.mkdir(exist_ok=True)
         (run / "script.sql").write_text(Template((PEERS / "revenue.sql").read_text()).substitute(CHANGES=folder))
     flink = measure([*java(FLINK), "-Xmx14g", "-XX:+UseParallelGC", "FlinkNexmark", "updates", "hashmap", "", *runs], rig.folder)
-    *starts, whole = (float(text) - last_checkpoint_seconds(run) for run, text in zip(runs, rig.read("stdout").split(), strict=True))
+    *starts, whole = (
+        float(text) - last_checkpoint_seconds(run) for run, text in zip(runs, rig.read("stdout").split(), strict=True)
+    )
     lines = [line.split(",") for part in rig.folder.glob("out/**/part-*") for line in part.read_text().split()]
     verify_revenue("Flink", [line[1:] for line in sorted(lines, key=lambda line: int(line[0]))], inputs)
     return [
