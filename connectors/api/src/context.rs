@@ -43,6 +43,7 @@ pub enum Part {
     Source { is_held_back: Arc<AtomicBool> },
     Sink { committed_rows: u64, rejects: Rejects },
     Table,
+    Replica,
 }
 
 /// What becomes of rows that a sink cannot deliver.
@@ -60,6 +61,7 @@ impl Part {
             Self::Source { .. } => "source",
             Self::Sink { .. } => "sink",
             Self::Table => "table",
+            Self::Replica => "replica",
         }
     }
 }

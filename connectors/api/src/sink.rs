@@ -62,6 +62,12 @@ pub trait Sink: Send + 'static {
         false
     }
 
+    /// How long rows wait in the data folder, so that an epoch has many. It is asked once.
+    #[doc(hidden)]
+    fn gathering(&self) -> Gathering {
+        Gathering::default()
+    }
+
     /// Delivers rows, in order. They must be durable once [`end_epoch`](Self::end_epoch) returns.
     fn publish(&mut self, rows: &SinkBatch) -> Result;
 
@@ -120,6 +126,13 @@ pub trait Sink: Send + 'static {
     fn close(&mut self) -> Result {
         Ok(())
     }
+}
+
+/// Rows are published once the oldest has this age, or they have this size.
+#[derive(Clone, Copy, Default)]
+pub struct Gathering {
+    pub age: Duration,
+    pub bytes: u64,
 }
 
 pub(super) fn short_name<T: ?Sized>() -> &'static str {

@@ -55,7 +55,8 @@ pub fn decoded(text: &str) -> Result<String> {
 }
 
 impl Url {
-    pub const SCHEMES: [&str; 5] = ["kafka", "postgres", "postgresql", "http", "https"];
+    pub const SCHEMES: [&str; 9] =
+        ["kafka", "postgres", "postgresql", "http", "https", "s3", "delta", "delta+s3", "yt"];
 
     /// `None` for a path. No error quotes it, as it may hold a password.
     pub fn parse(path: &Path) -> Result<Option<Self>> {

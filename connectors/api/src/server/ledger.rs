@@ -22,6 +22,8 @@ pub struct Mark {
 /// What follows the id of a run that has `--resync`. A new or restored folder cannot know of that run.
 const RESYNCED: &str = "+resync";
 
+const MOST_PREDECESSORS: usize = 16;
+
 /// What the data folder keeps.
 #[derive(Serialize, Deserialize)]
 struct Checkpoint {
@@ -36,6 +38,10 @@ struct Checkpoint {
     next_sequence: u64,
     /// How many rows were rejected in the epochs that have ended.
     rejected: u64,
+    /// The earlier runs since the last delivery, each with how many rows it had committed. One that was
+    /// only paused may yet deliver some of those.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    predecessors: Vec<(String, u64)>,
 }
 
 pub struct Ledger {
@@ -70,6 +76,7 @@ impl Ledger {
             seen: None,
             next_sequence: 0,
             rejected: 0,
+            predecessors: Vec::new(),
         };
         let folder_id = context.folder_id().to_owned();
         Self {
@@ -103,7 +110,7 @@ impl Ledger {
     fn compare(&self, found: Option<&Mark>) -> Result<u64, &'static str> {
         const LOST: &str = "it lacks rows that this data folder has delivered, so it was restored, emptied or replaced";
         const OLDER: &str = "it has rows from a later state of this data folder, so the folder is an older backup, or a copy of it has run";
-        let Checkpoint { run_id, seen, next_sequence, .. } = &self.checkpoint;
+        let Checkpoint { run_id, seen, next_sequence, predecessors, .. } = &self.checkpoint;
         match found {
             _ if found == seen.as_ref() => Ok(*next_sequence),
             None => Err(LOST),
@@ -111,6 +118,13 @@ impl Ledger {
                 Err("it has rows from another data folder, or from a run beside this one")
             }
             Some(mark) if mark.next_sequence < *next_sequence => Err(LOST),
+            Some(mark)
+                if predecessors
+                    .iter()
+                    .any(|(run, rows)| *run == mark.run_id && mark.next_sequence <= *rows) =>
+            {
+                Ok(mark.next_sequence)
+            }
             Some(mark) if mark.run_id != *run_id => Err(OLDER),
             Some(mark) if self.committed_rows.is_some_and(|rows| mark.next_sequence > rows) => {
                 Err(OLDER)
@@ -177,6 +191,11 @@ impl Ledger {
             Err(_) => {}
         }
         self.checkpoint.seen = found;
+        if let Some(rows) = self.committed_rows {
+            let Checkpoint { predecessors, run_id, .. } = &mut self.checkpoint;
+            predecessors.insert(0, (run_id.clone(), rows));
+            predecessors.truncate(MOST_PREDECESSORS);
+        }
         self.checkpoint.run_id.clone_from(&self.pending.run_id);
         self.rejected = self.checkpoint.rejected;
         self.committed_rows = None;
@@ -256,6 +275,7 @@ impl Ledger {
     pub fn delivered(&mut self) {
         self.checkpoint.next_sequence = self.pending.next_sequence;
         self.checkpoint.seen = Some(self.pending.clone());
+        self.checkpoint.predecessors.clear();
         self.resync = self.resync.spent();
     }
 
