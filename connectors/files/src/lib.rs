@@ -9,7 +9,10 @@ mod position;
 mod sink;
 mod source;
 
-pub use sink::{ClosedPipe, LogSink, OutputOptions, Roll, Template, has_columns, open_sink};
+pub use sink::{
+    ClosedPipe, LogSink, OutputOptions, Roll, Template, has_columns, open_object_sink, open_sink,
+};
 pub use source::{
-    Answers, FileInput, Fingerprint, TableInput, Verdict, columns_of, describe, fingerprint, moved,
+    Answers, FileInput, Fingerprint, ObjectInput, ObjectWatch, TableInput, Verdict, columns_of,
+    describe, fingerprint, moved,
 };

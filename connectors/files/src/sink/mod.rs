@@ -3,6 +3,7 @@
 mod claim;
 mod ledger;
 mod log;
+mod objects;
 mod open;
 mod output_file;
 mod packed;
@@ -16,7 +17,7 @@ mod staging;
 mod template;
 
 pub use log::LogSink;
-pub use open::{OutputOptions, has_columns, open_sink};
+pub use open::{OutputOptions, has_columns, open_object_sink, open_sink};
 pub use pipe::ClosedPipe;
 pub use rolling::Roll;
 pub use template::Template;

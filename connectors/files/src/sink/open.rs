@@ -2,14 +2,17 @@
 
 use std::io::Read;
 use std::path::Path;
+use std::sync::Arc;
 use std::{fs, io};
 
-use flow_connector_api::{AnySink, Encoder};
-use flow_core::Result;
+use flow_connector_api::objects::Objects;
+use flow_connector_api::{AnySink, Encoder, Override};
 use flow_core::error::Place;
 use flow_core::schema::Schema;
+use flow_core::{Result, bail};
 use flow_formats::{BinaryFormat, Compression, FileFormat, RowWriter};
 
+use super::objects::ObjectOutput;
 use super::output_file::OutputFile;
 use super::packed::PackedSink;
 use super::part_format::PartFormat;
@@ -29,22 +32,23 @@ pub struct OutputOptions {
 pub fn open_sink(path: &Path, schema: &Schema, options: OutputOptions) -> Result<AnySink> {
     let template = Template::parse(path)?;
     let name = template.as_ref().map_or_else(|| path.to_owned(), Template::sample);
-    if let Some(format) = BinaryFormat::of(&name) {
-        return open_binary(path, template, format, schema, options.roll).at(|| path.display());
-    }
-
-    let writer =
-        RowWriter { format: FileFormat::of(&name), escape_formulas: options.escape_formulas };
-    writer.check(schema).at(|| path.display())?;
-    let compression = Compression::of(&name);
-    if let Some(compression) = compression {
-        // This build may lack it.
-        compression.pack(io::empty(), io::sink()).at(|| path.display())?;
-    }
-    if let Some(template) = template {
-        let format = PartFormat::Text(writer, compression);
-        return Ok(rolling(template, format, options.roll));
-    }
+    let format = format_of(&name, schema, options).at(|| path.display())?;
+    let (writer, compression) = match (template, format) {
+        (Some(template), _) => {
+            return Ok(AnySink::new(move |context, checkpoint| {
+                RollingSink::open(template, format, options.roll, context, checkpoint)
+            }));
+        }
+        (None, PartFormat::Binary(_)) if is_stream(path) => {
+            bail!("{}: this format cannot go to a pipe or a device; name a file", path.display())
+        }
+        (None, PartFormat::Binary(codec)) => {
+            return Ok(AnySink::new(move |context, checkpoint| {
+                ReplacedSink::open(&name, codec, context, checkpoint)
+            }));
+        }
+        (None, PartFormat::Text(writer, compression)) => (writer, compression),
+    };
 
     let header = writer.header(schema);
     let encoder = Encoder(writer);
@@ -68,10 +72,32 @@ pub fn open_sink(path: &Path, schema: &Schema, options: OutputOptions) -> Result
     })
 }
 
-fn rolling(template: Template, format: PartFormat, roll: Roll) -> AnySink {
-    AnySink::new(move |context, checkpoint| {
-        RollingSink::open(template, format, roll, context, checkpoint)
-    })
+/// The same for parts whose keys in a bucket follow a template.
+pub fn open_object_sink(
+    objects: Arc<dyn Objects>,
+    keys: &str,
+    schema: &Schema,
+    options: OutputOptions,
+    resync: Override,
+) -> Result<AnySink> {
+    let template = Template::parse(Path::new(keys))?
+        .ok_or("an object cannot grow; write parts, such as s3://BUCKET/out/part-{n}.jsonl")?;
+    let format = format_of(&template.sample(), schema, options)?;
+    Ok(ObjectOutput { objects, template, format, roll: options.roll, resync }.into())
+}
+
+/// Refuses one that this build lacks, or that cannot hold the columns.
+fn format_of(name: &Path, schema: &Schema, options: OutputOptions) -> Result<PartFormat> {
+    if let Some(format) = BinaryFormat::of(name) {
+        let codec = format.codec()?;
+        return codec.check_schema(schema).map(|()| PartFormat::Binary(codec));
+    }
+    let writer =
+        RowWriter { format: FileFormat::of(name), escape_formulas: options.escape_formulas };
+    writer.check(schema)?;
+    let compression = Compression::of(name);
+    compression.map(|compression| compression.pack(io::empty(), io::sink())).transpose()?;
+    Ok(PartFormat::Text(writer, compression))
 }
 
 /// Whether `path` is a CSV or TSV file whose header is that of `schema`.
@@ -80,29 +106,6 @@ pub fn has_columns(path: &Path, schema: &Schema) -> bool {
     let mut top = vec![0; header.len()];
     let mut read = || fs::File::open(path)?.read_exact(&mut top);
     !header.is_empty() && !is_stream(path) && read().is_ok() && top == header
-}
-
-fn open_binary(
-    path: &Path,
-    template: Option<Template>,
-    format: BinaryFormat,
-    schema: &Schema,
-    roll: Roll,
-) -> Result<AnySink> {
-    let codec = format.codec()?;
-    codec.check_schema(schema)?;
-    match template {
-        Some(template) => Ok(rolling(template, PartFormat::Binary(codec), roll)),
-        None if is_stream(path) => {
-            Err(format!("{format} cannot go to a pipe or a device; name a file").into())
-        }
-        None => {
-            let path = path.to_owned();
-            Ok(AnySink::new(move |context, checkpoint| {
-                ReplacedSink::open(&path, codec, context, checkpoint)
-            }))
-        }
-    }
 }
 
 fn is_stream(path: &Path) -> bool {

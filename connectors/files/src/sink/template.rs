@@ -84,13 +84,25 @@ impl Template {
         self.path(0, 0)
     }
 
+    /// The number of the part that has this path, if it is a part's.
+    pub fn number_in(&self, path: &str) -> Option<u64> {
+        let start = self.whole().to_string_lossy().replace(DATE, "0000-00-00").find(NUMBER)?;
+        glob::Pattern::new(&self.pattern())
+            .ok()?
+            .matches(path)
+            .then(|| path.get(start..start + 8)?.parse().ok())?
+    }
+
+    fn pattern(&self) -> String {
+        let digits = |count| "[0-9]".repeat(count);
+        glob::Pattern::escape(&self.whole().to_string_lossy())
+            .replace(NUMBER, &digits(8))
+            .replace(DATE, &[digits(4), digits(2), digits(2)].join("-"))
+    }
+
     /// A file that has a part's name, if there is one.
     pub fn find_part(&self) -> Option<PathBuf> {
-        let digits = |count| "[0-9]".repeat(count);
-        let pattern = glob::Pattern::escape(&self.whole().to_string_lossy())
-            .replace(NUMBER, &digits(8))
-            .replace(DATE, &[digits(4), digits(2), digits(2)].join("-"));
         // A folder that cannot be read fails later, if a part is to go there.
-        glob::glob(&pattern).ok()?.flatten().next()
+        glob::glob(&self.pattern()).ok()?.flatten().next()
     }
 }

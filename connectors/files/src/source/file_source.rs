@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use flow_connector_api::positions::is_pushed;
+use flow_connector_api::url::is_url;
 use flow_connector_api::{
     ConnectorContext, PartitionKind, Peeked, Progress, Rest, Source, SourceBatch, SourceConnector,
     Stored,
@@ -80,7 +81,9 @@ fn is_special(path: &Path) -> bool {
 
 impl Files {
     fn resume(&mut self, stored: &Stored, is_unfed: bool) -> Result {
-        for (id, position) in stored.positions().filter(|(id, _)| !is_pushed(id)) {
+        for (id, position) in
+            stored.positions().filter(|(id, _)| !is_pushed(id) && !is_url(Path::new(id)))
+        {
             self.known.restore(id, position);
         }
         if is_unfed && let Some(file) = self.known.files.iter().find(|file| file.has_unread_rows())

@@ -42,6 +42,9 @@ pub struct Notes {
     /// How many rows of a binary file have been read.
     #[serde(rename = "parquet_rows")]
     pub binary_rows: Option<u64>,
+    /// That of an object which is read in place of a file.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
 }
 
 impl Mark {

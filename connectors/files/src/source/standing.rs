@@ -4,6 +4,7 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use flow_connector_api::positions::{Described, Target};
+use flow_connector_api::url::is_url;
 use flow_connector_api::{RunFacts, drain};
 use flow_core::schema::Schema;
 use flow_core::{Result, bail};
@@ -14,7 +15,7 @@ use super::mark::{Mark, Notes, shown};
 
 /// `None` if the partition is no file.
 fn mark_of(partition: &str, position: Option<&[u8]>) -> Option<Mark> {
-    let path = Some(first_path(partition)).filter(|path| path.is_absolute())?;
+    let path = Some(first_path(partition)).filter(|path| path.is_absolute() || is_url(path))?;
     position.map_or_else(|| Some(Mark::at(path)), |position| Mark::from_bytes(position, path))
 }
 
@@ -40,6 +41,9 @@ pub fn moved(
         // There is nothing to read again, and it must be known if it comes back.
         Target::Start if old.notes.is_gone => return Ok(position.to_vec()),
         Target::Start => Mark::at(old.path()),
+        Target::Number(_) if is_url(old.path()) => {
+            bail!("an object is read again from its `start`")
+        }
         Target::Number(line) => before_line(&old, line, schema)?,
         Target::Bytes(_) | Target::Time(_) => bail!("give it a line, or `start`"),
     };

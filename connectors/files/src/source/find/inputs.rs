@@ -171,6 +171,25 @@ impl Input {
         })
     }
 
+    /// For the key of an object, of a folder of them, or a glob. Its root is no absolute path.
+    pub fn of_key(key: &str) -> Result<Self> {
+        let fixed = key.split('/').take_while(|part| !part.contains(['*', '?', '['])).count();
+        let part =
+            |part| Pattern::new(part).map_err(|error| format!("it is no glob: {}", error.msg));
+        Ok(Self {
+            given: key.into(),
+            root: key.split('/').take(fixed).collect(),
+            pattern: key.split('/').skip(fixed).map(part).collect::<Result<_, _>>()?,
+        })
+    }
+
+    pub fn has_key(&self, key: &str) -> bool {
+        let Ok(rest) = Path::new(key).strip_prefix(&self.root) else { return false };
+        let is_asked_for = |name: &OsStr| self.pattern.iter().any(|part| matches(part, name));
+        fits(&self.pattern, &Vec::from_iter(rest))
+            && rest.iter().all(|name| !is_hidden(name.as_bytes()) || is_asked_for(name))
+    }
+
     pub fn is_glob(&self) -> bool {
         !self.pattern.is_empty()
     }

@@ -27,12 +27,15 @@ pub struct Found {
 }
 
 /// Hive and Trino give their files no extension. One that cannot be read says so when its rows are.
-fn binary_format_of(path: &Path) -> Option<BinaryFormat> {
+pub fn binary_format_of(
+    path: &Path,
+    open: impl FnOnce() -> std::io::Result<File>,
+) -> Option<BinaryFormat> {
     let mut start = [0; 5];
     BinaryFormat::of(path).or_else(|| {
         let has_no_format = FileFormat::named_by(path).is_none() && Compression::of(path).is_none();
-        let is_read = has_no_format
-            && File::open(path).and_then(|file| file.read_exact_at(&mut start, 0)).is_ok();
+        let is_read =
+            has_no_format && open().and_then(|file| file.read_exact_at(&mut start, 0)).is_ok();
         BinaryFormat::of_start(&start).filter(|_| is_read)
     })
 }
@@ -40,7 +43,7 @@ fn binary_format_of(path: &Path) -> Option<BinaryFormat> {
 impl Found {
     pub fn new(path: PathBuf, metadata: &Metadata, role: Role, input: usize) -> Self {
         let live = rotation::live_path(&path).filter(|_| role == Role::Rotated);
-        let binary = binary_format_of(&path);
+        let binary = binary_format_of(&path, || File::open(&path));
         Self { path, stat: Stat::of(metadata), role, input, live, device: metadata.dev(), binary }
     }
 
