@@ -20,7 +20,7 @@ const SILENCE_TIME: Duration = Duration::from_secs(30);
 
 /// A session that has lost its client must not hold its locks for ever, nor we wait for them so.
 const SESSION: &str = "SET TIME ZONE 'UTC'; SET extra_float_digits = 3; SET IntervalStyle = 'postgres'; SET lock_timeout = '5s'; \
-    SET idle_in_transaction_session_timeout = '60s'; SET default_transaction_isolation = 'read committed'; \
+    SET idle_in_transaction_session_timeout = '10s'; SET default_transaction_isolation = 'read committed'; \
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
 
 #[derive(Clone)]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::thread::JoinHandle;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use flow_connector_api::{AnySink, ConnectorContext, Part, Rejects, RunFacts, SinkBatch};
 use flow_core::Result;
@@ -36,6 +36,8 @@ pub struct Outbox {
     /// Its stream's.
     pub name: String,
     description: String,
+    /// For how long its rows are meant to wait.
+    gathering_time: Duration,
     pub buffer: RowBuffer,
     /// The sink's, as of the last batch that it has published.
     pub checkpoint: Vec<u8>,
@@ -111,6 +113,7 @@ impl Outbox {
             Ok(Publisher {
                 name: format!("the sink of `{name}` ({description})"),
                 policy: sink.retry_policy()?,
+                gathering: sink.gathering(),
                 checkpoint: sink.checkpoint()?,
                 sink,
                 context,
@@ -131,6 +134,7 @@ impl Outbox {
             releasing: 0,
             name: name.to_owned(),
             description,
+            gathering_time: publisher.gathering.age,
             buffer,
             checkpoint: publisher.checkpoint.clone(),
             has_unsaved_progress: false,
@@ -189,11 +193,14 @@ impl Outbox {
         self.held -= count;
         let mut in_memory = in_memory.into_iter().peekable();
         let mut parcels = Vec::with_capacity(count);
-        for &Unpublished { first_sequence, .. } in self.batches.range(first..first + count) {
+        for &Unpublished { first_sequence, sealed_at, .. } in
+            self.batches.range(first..first + count)
+        {
             let batch = in_memory.next_if(|batch| batch.first_sequence == first_sequence);
             parcels.push(Parcel {
                 first_sequence,
                 batch,
+                sealed_at,
                 may_be_last: !self.is_atomic || parcels.len() + 1 == count,
             });
         }
@@ -219,7 +226,8 @@ impl Outbox {
             unpublished_rows: oldest
                 .map_or(0, |oldest| self.buffer.next_sequence() - oldest.first_sequence),
             unpublished_bytes: self.unpublished_bytes() as u64,
-            oldest_unpublished: oldest.map(|oldest| oldest.sealed_at),
+            oldest_unpublished: oldest
+                .and_then(|oldest| oldest.sealed_at.checked_add(self.gathering_time)),
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::sync::Arc;
+use std::time::Instant;
 
 use flow_connector_api::SinkBatch;
 use flow_core::schema::Schema;
@@ -40,6 +41,7 @@ pub struct Parcel {
     pub batch: Option<SinkBatch>,
     /// Whether the sink may show it without those that follow.
     pub may_be_last: bool,
+    pub sealed_at: Instant,
 }
 
 impl Parcel {

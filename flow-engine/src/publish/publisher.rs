@@ -7,7 +7,8 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender};
 use std::task::Wake;
 use std::time::{Duration, Instant};
 
-use flow_connector_api::{ConnectorContext, Sink, SinkBatch};
+use flow_connector_api::server::Stopped;
+use flow_connector_api::{ConnectorContext, Gathering, Sink, SinkBatch};
 use flow_core::Result;
 use flow_core::retry::RetryPolicy;
 use flow_core::schema::ReadableRow;
@@ -20,6 +21,9 @@ use crate::store::Store;
 const IDLE: Duration = Duration::from_millis(500);
 /// How long publishing goes on after a stop, where the rest can wait for the next run.
 const GRACE: Duration = Duration::from_secs(1);
+
+/// An outbox is full at half as much again.
+const MOST_GATHERED_BYTES: u64 = 32 << 20;
 
 pub enum Request {
     /// The batches of an epoch.
@@ -64,6 +68,7 @@ pub struct Publisher {
     /// What errors call it.
     pub name: String,
     pub policy: RetryPolicy,
+    pub gathering: Gathering,
     pub checkpoint: Vec<u8>,
     /// Set when the run is to stop; `None` if all must be published even so.
     pub stop: Option<Arc<AtomicBool>>,
@@ -95,7 +100,10 @@ impl Publisher {
         let mut waiting = VecDeque::new();
         let mut is_closing = false;
         while !is_closing {
-            let first = match self.requests.recv_timeout(IDLE) {
+            let first = match self
+                .requests
+                .recv_timeout(self.time_until_due(&waiting).unwrap_or(IDLE).min(IDLE))
+            {
                 Ok(request) => request,
                 Err(RecvTimeoutError::Timeout) => Request::Idle,
                 Err(RecvTimeoutError::Disconnected) => return Ok(()),
@@ -119,10 +127,13 @@ impl Publisher {
                 }
             }
             if let Some(checkpoint) = kept {
-                self.context.call(|| self.sink.committed(&checkpoint))?;
+                self.announce(&checkpoint)?;
                 self.acknowledge(&[])?;
             }
-            let has_work = !waiting.is_empty() || is_idle && !is_closing;
+            let has_work = match self.time_until_due(&waiting) {
+                Some(left) => left.is_zero() || is_closing,
+                None => is_idle && !is_closing,
+            };
             if has_work && !self.is_out_of_time() {
                 let Some(batches) = self.deliver(waiting.make_contiguous())? else {
                     // The sink is broken, so it is not closed, and what it was given stays stored.
@@ -135,13 +146,28 @@ impl Publisher {
         self.serve_closed(waiting.is_empty())
     }
 
+    /// `None` if no rows wait. Those that have waited through a restart wait no longer.
+    fn time_until_due(&self, waiting: &VecDeque<Parcel>) -> Option<Duration> {
+        let oldest = waiting.front()?;
+        let bytes = waiting
+            .iter()
+            .map(|parcel| parcel.batch.as_ref().map(|batch| batch.bytes.len() as u64))
+            .sum::<Option<u64>>();
+        let has_room =
+            bytes.is_some_and(|bytes| bytes < self.gathering.bytes.min(MOST_GATHERED_BYTES));
+        Some(self.gathering.age.saturating_sub(oldest.sealed_at.elapsed()) * u32::from(has_room))
+    }
+
+    fn announce(&mut self, checkpoint: &[u8]) -> Result {
+        self.store.confirm_ownership()?;
+        self.context.call(|| self.sink.committed(checkpoint))
+    }
+
     /// Tells a closed sink of the last commits. Its checkpoints count only if it has had all rows.
     fn serve_closed(&mut self, has_had_all: bool) -> Result {
         loop {
             match self.requests.recv() {
-                Ok(Request::Committed(checkpoint)) => {
-                    self.context.call(|| self.sink.committed(&checkpoint))?;
-                }
+                Ok(Request::Committed(checkpoint)) => self.announce(&checkpoint)?,
                 Ok(Request::Confirm(done)) => {
                     if has_had_all {
                         self.acknowledge(&[])?;
@@ -222,6 +248,9 @@ impl Publisher {
                 }
                 Err(error) => error,
             };
+            if error.downcast_ref::<Stopped>().is_some() {
+                return Ok(None);
+            }
             attempts += 1;
             self.context.count_failure(&error);
             // The next attempt may deliver them.
@@ -245,6 +274,7 @@ impl Publisher {
 
     /// Each attempt offers the whole epoch, as a failure may have rolled back any of it.
     fn attempt(&mut self, batches: &[Parcel], is_retry: bool) -> Result<Option<usize>> {
+        self.store.confirm_ownership()?;
         if is_retry {
             self.context.call(|| self.sink.recover(&self.checkpoint))?;
         }

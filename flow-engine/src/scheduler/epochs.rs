@@ -69,6 +69,7 @@ impl Epochs {
 
     /// Commits overlap with rounds, one at a time. `is_idle` says that waiting would add nothing.
     pub fn commit_if_due(&mut self, stages: &mut Stages, is_idle: bool) -> Result {
+        self.store.check_ownership()?;
         let states = &stages.executor.states;
         let unsaved = stages.outputs.unsaved_bytes()
             + stages.time.timers.unsaved_bytes()

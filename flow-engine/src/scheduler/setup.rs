@@ -14,7 +14,7 @@ use crate::ingest::SourceBinding;
 use crate::processor::Processor;
 use crate::publish::Destinations;
 use crate::state::TableBinding;
-use crate::store::Store;
+use crate::store::{ReplicaSetup, Store};
 use crate::time::Clock;
 
 pub struct Setup {
@@ -42,6 +42,7 @@ pub struct Setup {
 
 pub enum Storage {
     Folder(PathBuf),
+    Replicated(PathBuf, ReplicaSetup),
     /// Gone with the run.
     Temporary,
     /// One that outlasts the engine.

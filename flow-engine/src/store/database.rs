@@ -15,9 +15,10 @@ use super::changes::Commit;
 use super::lengths::Lengths;
 use super::long_keys;
 use super::names::{discarded_table, is_discarded};
+use super::replica::{POSITION_KEY, Position, Replica};
 use super::snapshot::{Snapshot, Visit};
 use super::space::KeySpace;
-use super::tree::Tree;
+use super::tree::{Entry, Tree};
 
 /// Where the directory is kept. Tables are numbered from 1.
 const DIRECTORY_KEY: &[u8] = &[0, 0];
@@ -37,12 +38,14 @@ struct TableEntry {
 
 /// An open store. Reads see the last commit, and go on while the next is being written.
 pub struct Store {
-    space: Arc<KeySpace>,
+    /// Declared first, as its threads read the space.
+    pub(super) replica: Option<Replica>,
+    pub(super) space: Arc<KeySpace>,
     directory: Mutex<Directory>,
     /// By table. It is locked for the length of a commit.
     committing: Mutex<BTreeMap<u16, Lengths>>,
     /// Declared last, so that it outlasts the tree's merges.
-    _lock: Option<File>,
+    pub(super) lock: Option<File>,
 }
 
 /// One table, to read from.
@@ -59,6 +62,11 @@ fn stored_key(number: u16, key: &[u8]) -> SmallVec<[u8; 128]> {
     stored
 }
 
+fn read_directory(stored: Option<Slice>) -> Result<Directory> {
+    let directory = stored.map(|bytes| yson::from_slice(&bytes)).transpose();
+    Ok(directory.at(|| "the stored list of tables is damaged")?.unwrap_or_default())
+}
+
 fn live_bytes(directory: &Directory) -> u64 {
     directory.values().map(|entry| entry.bytes + entry.entries * ENTRY_OVERHEAD).sum()
 }
@@ -70,19 +78,20 @@ impl Store {
             space: Arc::default(),
             directory: Mutex::default(),
             committing: Mutex::default(),
-            _lock: None,
+            lock: None,
+            replica: None,
         }
     }
 
     pub(super) fn on(tree: Tree, folder_lock: Option<File>) -> Result<Self> {
-        let stored = tree.get(DIRECTORY_KEY)?.map(|bytes| yson::from_slice(&bytes)).transpose();
-        let directory = stored.at(|| "the stored list of tables is damaged")?.unwrap_or_default();
+        let directory = read_directory(tree.get(DIRECTORY_KEY)?)?;
         tree.catch_up(live_bytes(&directory))?;
         Ok(Self {
             space: Arc::new(KeySpace::on(tree)),
             directory: Mutex::new(directory),
             committing: Mutex::default(),
-            _lock: folder_lock,
+            lock: folder_lock,
+            replica: None,
         })
     }
 
@@ -144,16 +153,60 @@ impl Store {
             directory.extend([(a, of_b), (b, of_a)]);
         }
 
-        let first = (Slice::from(DIRECTORY_KEY), Some(yson::to_binary(&directory)?.into()));
-        let writes = tables.iter().flat_map(|(_, number, changes)| {
-            changes.writes().map(|write| {
-                (Slice::from(&*stored_key(*number, write.key)), write.value.map(Slice::from))
-            })
-        });
-        self.space.commit(std::iter::once(first).chain(writes), live_bytes(&directory))?;
+        let listed = yson::to_binary(&directory)?;
+        let entries = |position: Option<Position>| {
+            let own = [
+                Some((DIRECTORY_KEY.into(), Some(listed.as_slice().into()))),
+                position.map(Position::entry),
+            ];
+            let writes = tables.iter().flat_map(|(_, number, changes)| {
+                changes.writes().map(|write| {
+                    (Slice::from(&*stored_key(*number, write.key)), write.value.map(Slice::from))
+                })
+            });
+            own.into_iter().flatten().chain(writes)
+        };
+        let live_bytes = live_bytes(&directory);
+        match &self.replica {
+            Some(replica) => replica.commit(|position| entries(Some(position)), live_bytes)?,
+            None => {
+                let position =
+                    self.position()?.map(|position| Position { is_ahead: true, ..position });
+                self.space.commit(entries(position).map(Ok), live_bytes)?
+            }
+        }
         lock(&self.directory).extend(directory);
         *committing = lengths;
         Ok(())
+    }
+
+    /// Writes entries as another store had them, which change the directory too.
+    pub(super) fn apply(&self, entries: impl Iterator<Item = Result<Entry>>) -> Result {
+        // Until the directory has come, nothing says how much of the tree is live.
+        let live_bytes =
+            Some(self.live_bytes()).filter(|&bytes| bytes > 0).unwrap_or(u64::MAX >> 8);
+        self.space.commit(entries, live_bytes)?;
+        *lock(&self.directory) = read_directory(self.space.get(DIRECTORY_KEY)?)?;
+        Ok(())
+    }
+
+    pub(super) fn live_bytes(&self) -> u64 {
+        live_bytes(&lock(&self.directory))
+    }
+
+    /// Where it stands in a replica; `None` if it has never had one.
+    pub(super) fn position(&self) -> Result<Option<Position>> {
+        self.space.get(POSITION_KEY)?.map(|bytes| Position::decode(&bytes)).transpose()
+    }
+
+    /// Fails if another copy is known to have taken its replica over.
+    pub fn check_ownership(&self) -> Result {
+        self.replica.as_ref().map_or(Ok(()), Replica::check)
+    }
+
+    /// The same, but asks the replica unless that has answered a moment ago.
+    pub fn confirm_ownership(&self) -> Result {
+        self.replica.as_ref().map_or(Ok(()), Replica::confirm)
     }
 
     /// Gives each table that is discarded an empty one to swap with, and each table a number.

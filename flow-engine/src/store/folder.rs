@@ -24,6 +24,9 @@ const LOCK_FILE: &str = "LOCK";
 const STORE: &str = "store";
 /// A store gets its name only after FORMAT names it, so a kill before that never looks like damage.
 const NEW_STORE: &str = "store.new";
+/// A store while it is restored from a replica, and the one that it then replaces.
+const RESTORING: &str = "store.restoring";
+const FORMER_STORE: &str = "store.former";
 /// Exists while the store is being inspected.
 const VIEW: &str = "store.view";
 /// The application's own files.
@@ -55,6 +58,16 @@ impl Folder {
     /// Opens, makes or migrates the folder, once `accept` has seen what is in it. A folder that is
     /// refused is left as it was.
     pub fn open<T>(&self, accept: impl FnOnce(&dyn Snapshot) -> Result<T>) -> Result<(T, Store)> {
+        let (accepted, store) = self.open_as_it_is(accept)?;
+        store.reclaim()?;
+        Ok((accepted, store))
+    }
+
+    /// The same with no commit to a folder of this format, which would put it ahead of its replica.
+    pub(super) fn open_as_it_is<T>(
+        &self,
+        accept: impl FnOnce(&dyn Snapshot) -> Result<T>,
+    ) -> Result<(T, Store)> {
         // What is no data folder of ours gets no lock file either.
         self.format()?;
         let lock = self.lock()?;
@@ -87,8 +100,32 @@ impl Folder {
             let written = self.write_format().and_then(|()| disk::sync_folder(&self.path));
             written.at(|| self.cannot_write())?;
         }
-        store.reclaim()?;
         Ok((accepted, store))
+    }
+
+    /// Fills a new store, and only then puts it in the place of `old`.
+    pub(super) fn replace(&self, old: &mut Store, fill: impl FnOnce(&Store) -> Result) -> Result {
+        let [restoring, new, store, former] =
+            [RESTORING, NEW_STORE, STORE, FORMER_STORE].map(|name| self.path.join(name));
+        [&restoring, &new, &former]
+            .into_iter()
+            .try_for_each(|stale| remove_folder(stale))
+            .at(|| self.cannot_write())?;
+        let tree = Tree::open(&restoring, &self.name)?;
+        disk::make_private(&restoring).at(|| self.cannot_write())?;
+        fill(&Store::on(tree, None)?)?;
+
+        let lock = std::mem::replace(old, Store::temporary()).lock.take();
+        let swap = || {
+            fs::rename(&restoring, &new)?;
+            disk::sync_folder(&self.path)?;
+            fs::rename(&store, &former)?;
+            self.finish_creating()?;
+            remove_folder(&former)
+        };
+        swap().at(|| self.cannot_write())?;
+        *old = Store::on(Tree::open(&store, &self.name)?, lock)?;
+        Ok(())
     }
 
     /// Makes one commit to a folder that exists and is not in use. If `change` fails, none is made.

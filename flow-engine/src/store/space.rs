@@ -82,7 +82,7 @@ impl KeySpace {
     }
 
     /// See [`Tree::commit`]. One thread commits at a time.
-    pub fn commit(&self, entries: impl Iterator<Item = Entry>, live_bytes: u64) -> Result {
+    pub fn commit(&self, entries: impl Iterator<Item = Result<Entry>>, live_bytes: u64) -> Result {
         if self.tree.get().is_none() && live_bytes > MEMORY_BYTES {
             self.move_to_disk(live_bytes)?;
         }
@@ -90,7 +90,8 @@ impl KeySpace {
             return tree.commit(entries, live_bytes);
         }
         let mut memory = self.memory.write().unwrap_or_else(PoisonError::into_inner);
-        for (key, value) in entries {
+        for entry in entries {
+            let (key, value) = entry?;
             match value {
                 Some(value) => memory.insert(key, value),
                 None => memory.remove(&key),
@@ -106,7 +107,7 @@ impl KeySpace {
         let tree = Tree::open(&folder.path().join("store"), &name)?;
 
         let mut memory = self.memory.write().unwrap_or_else(PoisonError::into_inner);
-        let entries = memory.iter().map(|(key, value)| (key.clone(), Some(value.clone())));
+        let entries = memory.iter().map(|(key, value)| Ok((key.clone(), Some(value.clone()))));
         tree.commit(entries, live_bytes)?;
         self.tree.get_or_init(|| tree);
         memory.clear();

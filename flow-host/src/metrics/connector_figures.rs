@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 
 /// An instant is shown as the seconds since it, so that a figure ages by itself.
 pub fn as_age<S: Serializer>(since: &Option<Instant>, serializer: S) -> Result<S::Ok, S::Error> {
@@ -91,4 +91,23 @@ impl ConnectorFigures {
         self.failing_since = None;
         std::mem::take(&mut self.failures_in_a_row) > 0
     }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct ReplicaFigures {
+    pub place: String,
+    pub role: ReplicaRole,
+    /// The last that the data folder has, or will have once it is restored.
+    pub commit: u64,
+    /// By this run.
+    pub fetched_bytes: u64,
+    pub uploaded_bytes: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ReplicaRole {
+    Restoring,
+    Standby,
+    Running,
 }

@@ -10,6 +10,7 @@ use flow_core::time::Timestamp;
 use flow_core::wording::shorten;
 use serde::Serialize;
 
+use super::ReplicaFigures;
 use super::calls::Calls;
 use super::connector_figures::{ConnectorFigures, SinkFigures, SourceFigures, as_age};
 use super::histogram::Histogram;
@@ -39,6 +40,7 @@ pub struct Figures {
     pub computations: BTreeMap<String, ComputationFigures>,
     /// Messages, by stream.
     pub streams: BTreeMap<String, u64>,
+    pub replica: Option<ReplicaFigures>,
     pub sources: BTreeMap<String, SourceFigures>,
     /// By stream.
     pub sinks: BTreeMap<String, SinkFigures>,

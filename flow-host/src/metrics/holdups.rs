@@ -30,6 +30,7 @@ pub struct Holdup {
 #[serde(rename_all = "snake_case")]
 pub enum Kind {
     Handler,
+    Replica,
     Commit,
     Sink,
     Source,
@@ -45,6 +46,7 @@ impl Kind {
     pub fn name(self) -> &'static str {
         match self {
             Self::Handler => "handler",
+            Self::Replica => "replica",
             Self::Commit => "commit",
             Self::Sink => "sink",
             Self::Source => "source",
@@ -76,11 +78,16 @@ pub fn find(figures: &Figures, long_calls: &[LongCall], patience: Duration) -> V
     for call in long_calls {
         search.handler(call);
     }
-    if let Some(time) = search.lasting(figures.committing_since) {
-        let message = format!(
-            "a commit has not ended in {}; look at the data folder's disk",
-            span(time.as_secs())
-        );
+    let mut replicas = figures.connectors.get("replica").into_iter().flat_map(|all| all.values());
+    let waits_for_replica = replicas.any(|replica| replica.outage.is_some());
+    if let Some(time) = search.lasting(figures.committing_since).filter(|_| !waits_for_replica) {
+        let suspect = if figures.replica.is_some() {
+            "the data folder's disk, and at the replica"
+        } else {
+            "the data folder's disk"
+        };
+        let message =
+            format!("a commit has not ended in {}; look at {suspect}", span(time.as_secs()));
         search.add(Kind::Commit, "", time, true, message);
     }
     for (&role, connectors) in &figures.connectors {
@@ -149,6 +156,7 @@ impl Search {
         let kind = match role {
             "sink" => Kind::Sink,
             "source" => Kind::Source,
+            "replica" => Kind::Replica,
             _ => Kind::Table,
         };
         let (what, waiting) = match sink {

@@ -74,11 +74,11 @@ impl Tree {
         entries.map(|entry| entry.into_inner().map_err(|error| cannot_read(&self.name, error)))
     }
 
-    /// Commits entries, which are in order. `live_bytes` is about what the tree then holds.
-    pub fn commit(&self, entries: impl Iterator<Item = Entry>, live_bytes: u64) -> Result {
+    /// Commits entries, which are in order, unless one is an error. `live_bytes` is about what the tree then holds.
+    pub fn commit(&self, entries: impl Iterator<Item = Result<Entry>>, live_bytes: u64) -> Result {
         let compactor = self.compactor.as_ref().ok_or("the store is open only for reading")?;
         compactor.keep_up(live_bytes)?;
-        let bytes = self.ingest(entries).map_err(|error| cannot_write(&self.name, error))?;
+        let bytes = self.ingest(entries)?;
         compactor.note_commit(bytes);
         Ok(())
     }
@@ -89,16 +89,18 @@ impl Tree {
     }
 
     /// Returns the size of the keys and values.
-    fn ingest(&self, entries: impl Iterator<Item = Entry>) -> lsm_tree::Result<u64> {
-        let mut ingestion = self.tree.ingestion()?;
+    fn ingest(&self, entries: impl Iterator<Item = Result<Entry>>) -> Result<u64> {
+        let failed = |error| cannot_write(&self.name, error);
+        let mut ingestion = self.tree.ingestion().map_err(failed)?;
         let mut bytes = 0;
-        for (key, value) in entries {
+        for entry in entries {
+            let (key, value) = entry?;
             bytes += key.len() + value.as_ref().map_or(0, |value| value.len());
             match value {
-                Some(value) => ingestion.write(key, value)?,
-                None => ingestion.write_tombstone(key)?,
+                Some(value) => ingestion.write(key, value).map_err(failed)?,
+                None => ingestion.write_tombstone(key).map_err(failed)?,
             }
         }
-        ingestion.finish().map(|()| bytes as u64)
+        ingestion.finish().map(|()| bytes as u64).map_err(failed)
     }
 }
