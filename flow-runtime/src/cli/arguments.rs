@@ -68,7 +68,7 @@ pub enum Command {
     },
     /// Copy a data folder's last commit, also beside a run
     Backup {
-        /// A new folder, which can then be a --data-dir
+        /// A new folder, which can then be a --data-dir; or s3://BUCKET/PATH, which can be a --replica
         target: PathBuf,
         #[command(flatten)]
         folder: FolderFlag,
@@ -181,13 +181,13 @@ pub struct Run {
 
 #[derive(Args, Default, PartialEq)]
 pub struct LocalFlags {
-    /// Feed a source, or its stream, from a file, a folder, a glob, `-`, kafka://HOST/TOPIC, postgres://HOST/DB?table=T or http://HOST:PORT/PATH
+    /// Feed a source, or its stream, from a file, a folder, a glob, `-`, s3://BUCKET/PATH, kafka://HOST/TOPIC, postgres://HOST/DB?table=T or http://HOST:PORT/PATH
     #[arg(long, value_name = "NAME=PATH", value_parser = pair::<PathBuf>)]
     input: Vec<(String, PathBuf)>,
     /// Take an input's rows from its last --input from this event time on, and the earlier ones from the others
     #[arg(long, value_name = "NAME=TIME", value_parser = pair::<String>)]
     cut_over: Vec<(String, String)>,
-    /// Write a stream to a file, rolling parts, `-`, kafka://HOST/TOPIC or postgres://HOST/DB?table=T; one that nothing reads goes to standard output
+    /// Write a stream to a file, rolling parts here or at s3://BUCKET, `-`, delta://PATH, kafka://HOST/TOPIC or postgres://HOST/DB?table=T; one that nothing reads goes to standard output
     #[arg(long, value_name = "STREAM=PATH", value_parser = pair::<PathBuf>)]
     output: Vec<(String, PathBuf)>,
     /// Load the rows of a file, or of postgres://HOST/DB?table=T, into an external or joined state
@@ -196,6 +196,12 @@ pub struct LocalFlags {
     /// Keep state and progress here, so that the run can be resumed
     #[arg(long, value_name = "DIR")]
     data_dir: Option<PathBuf>,
+    /// Copy each commit to this folder or to s3://BUCKET/PATH before it counts; an empty data folder is restored from there
+    #[arg(long, value_name = "PLACE")]
+    replica: Option<PathBuf>,
+    /// Keep the data folder current from --replica, and run only once no other copy does
+    #[arg(long)]
+    standby: bool,
     /// Wait for more input until a signal
     #[arg(long)]
     follow: bool,
@@ -294,6 +300,8 @@ impl LocalFlags {
             table: once_each("table", self.table)?,
             schema: once_each("schema", self.schema)?,
             data_dir: self.data_dir,
+            replica: self.replica,
+            standby: self.standby,
             follow: self.follow,
             until_caught_up: self.until_caught_up,
             finish: self.finish,

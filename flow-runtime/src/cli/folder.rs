@@ -3,19 +3,26 @@
 use std::path::Path;
 
 use flow_connector_api::positions::Target;
+use flow_connector_api::url::is_url;
 use flow_core::Result;
 use flow_engine::Plan;
 use flow_engine::store::{self, Folder};
 
 use super::output::print;
-use crate::pipeline::{BuiltInPositions, Configured, RunOptions, Usage, check_is_path, plan};
+use crate::pipeline::{
+    BuiltInPositions, Configured, RunOptions, Usage, check_is_path, plan, private_objects,
+};
 
 /// Of more, one line gives the count.
 const MOST_LINES: usize = 20;
 
 pub fn backup(folder: &Path, target: &Path) -> Result {
-    check_is_path("backup", target)?;
-    let entries = store::backup(folder, target)?;
+    let entries = if is_url(target) {
+        store::backup_to_objects(&Folder::at(folder), private_objects(target)?)?
+    } else {
+        check_is_path("backup", target)?;
+        store::backup(folder, target)?
+    };
     print(&format!(
         "{} is a backup of {}, with {entries} stored entries",
         target.display(),

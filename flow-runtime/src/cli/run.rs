@@ -16,7 +16,6 @@ use crate::pipeline::{Configured, Host, launch};
 
 pub fn run_here(configured: Configured, log: LogFormat) -> Result {
     match run(configured, log) {
-        #[cfg(any(feature = "kafka", feature = "postgres"))]
         Err(error) if error.downcast_ref::<flow_connector_api::server::Stopped>().is_some() => {
             Ok(())
         }

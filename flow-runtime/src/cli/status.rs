@@ -9,7 +9,7 @@ use flow_core::time::Timestamp;
 use flow_core::wording::counted;
 use flow_engine::store::{Folder, LATE_FILE};
 use flow_engine::{InputStatus, Status};
-use flow_host::metrics::Holdup;
+use flow_host::metrics::{Holdup, ReplicaFigures};
 use serde::Serialize;
 
 use super::output::print;
@@ -23,10 +23,12 @@ const SUSPECT_AGE: u64 = 10;
 #[derive(Serialize)]
 struct Answer {
     is_running: bool,
-    /// These three are what the run has last reported.
+    /// These four are what the run has last reported.
     process: Option<u32>,
     report_age_seconds: Option<u64>,
     holdups: Vec<Holdup>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    replica: Option<ReplicaFigures>,
     #[serde(flatten)]
     stored: Status,
 }
@@ -35,8 +37,14 @@ pub fn print_status(path: &Path, is_json: bool) -> Result {
     let folder = Folder::at(path);
     let stored = folder.read(|stored| Status::read(stored, &BuiltInPositions))?;
     let is_running = folder.is_in_use()?;
-    let mut answer =
-        Answer { is_running, process: None, report_age_seconds: None, holdups: Vec::new(), stored };
+    let mut answer = Answer {
+        is_running,
+        process: None,
+        report_age_seconds: None,
+        holdups: Vec::new(),
+        replica: None,
+        stored,
+    };
     if let Some(report) = RunReport::read(path).filter(|_| is_running) {
         answer.take(report);
     }
@@ -44,11 +52,12 @@ pub fn print_status(path: &Path, is_json: bool) -> Result {
 }
 
 impl Answer {
-    fn take(&mut self, RunReport { process, at, holdups, backlogs }: RunReport) {
+    fn take(&mut self, RunReport { process, at, holdups, replica, backlogs }: RunReport) {
         let now = Timestamp::from(SystemTime::now());
         self.process = Some(process);
         self.report_age_seconds = Some(now.as_secs().saturating_sub(at.as_secs()));
         self.holdups = holdups;
+        self.replica = replica;
         for (name, backlog) in backlogs {
             let Some(input) = self.stored.inputs.get_mut(&name) else { continue };
             input.backlog_bytes = backlog.total;
@@ -98,7 +107,7 @@ impl fmt::Display for Answer {
             )?,
             Some((process, _)) => writeln!(f, "running, as process {process}")?,
             None if self.is_running => {
-                writeln!(f, "in use by a run that is starting, or by a command")?
+                writeln!(f, "in use by a run that is starting or standing by, or by a command")?
             }
             None => writeln!(f, "not running")?,
         }
@@ -106,6 +115,9 @@ impl fmt::Display for Answer {
             writeln!(f, "{}: {holdup}", if holdup.is_stuck() { "stuck" } else { "held back" })?;
         }
 
+        if let Some(ReplicaFigures { place, commit, .. }) = &self.replica {
+            writeln!(f, "replica {place}: at commit {commit}")?;
+        }
         let Status { inputs, watermarks, computations, outputs, late_rows } = &self.stored;
         for (name, input) in inputs {
             write_input(f, name, input)?;

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use flow_host::metrics::{ComputationFigures, Figures, Histogram, SinkFigures, Stats};
+use flow_host::metrics::{ComputationFigures, Figures, Histogram, ReplicaRole, SinkFigures, Stats};
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{
     DescriptorEncoder, EncodeMetric, MetricEncoder, NoLabelSet, text,
@@ -124,6 +124,7 @@ impl Collector for Exported {
         encode_connectors(&mut out, &figures)?;
         encode_partitions(&mut out, &figures)?;
         encode_sinks(&mut out, &figures)?;
+        encode_replica(&mut out, &figures)?;
         encode_holdups(&mut out, &figures)?;
         encode_commits(&mut out, &figures)
     }
@@ -236,6 +237,27 @@ fn encode_sinks(out: &mut DescriptorEncoder<'_>, figures: &Figures) -> fmt::Resu
         |own: &SinkFigures| own.oldest_unpublished.map_or(0, |since| since.elapsed().as_secs());
     let lags = labelled().map(|(labels, own)| (labels, ConstGauge::new(lag(own))));
     family(out, "flow_sink_lag_seconds", Gauge, "How long the oldest of them has waited.", lags)
+}
+
+fn encode_replica(out: &mut DescriptorEncoder<'_>, figures: &Figures) -> fmt::Result {
+    let Some(replica) = &figures.replica else { return Ok(()) };
+    let standby =
+        out.encode_descriptor("flow_standby", "1 while another copy runs.", None, Gauge)?;
+    ConstGauge::new(u64::from(replica.role == ReplicaRole::Standby)).encode(standby)?;
+    let commit = out.encode_descriptor(
+        "flow_replica_commit",
+        "The replica's commit that the data folder has.",
+        None,
+        Gauge,
+    )?;
+    ConstGauge::new(replica.commit).encode(commit)?;
+    let uploaded = out.encode_descriptor(
+        "flow_replica_uploaded_bytes",
+        "Written to the replica.",
+        None,
+        Counter,
+    )?;
+    ConstCounter::new(replica.uploaded_bytes).encode(uploaded)
 }
 
 fn encode_holdups(out: &mut DescriptorEncoder<'_>, figures: &Figures) -> fmt::Result {

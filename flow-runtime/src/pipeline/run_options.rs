@@ -23,6 +23,8 @@ pub struct RunOptions {
     pub table: BTreeMap<String, PathBuf>,
     pub schema: BTreeMap<String, PathBuf>,
     pub data_dir: Option<PathBuf>,
+    pub replica: Option<PathBuf>,
+    pub standby: bool,
     pub follow: bool,
     pub until_caught_up: bool,
     pub finish: bool,
@@ -60,6 +62,8 @@ impl RunOptions {
         self.resync.extend(over.resync);
         self.config = over.config.or(self.config.take());
         self.data_dir = over.data_dir.or(self.data_dir.take());
+        self.replica = over.replica.or(self.replica.take());
+        self.standby |= over.standby;
         self.threads = over.threads.or(self.threads);
         self.dead_letter = over.dead_letter.or(self.dead_letter.take());
         self.listen = over.listen.or(self.listen.take());

@@ -11,7 +11,7 @@ use flow_core::error::Place;
 use flow_core::schema::Schema;
 
 use super::output::print;
-use crate::pipeline::RunOptions;
+use crate::pipeline::{RunOptions, object_input};
 
 pub fn print_schema(input: &Path, options: &RunOptions) -> Result {
     let url = Url::parse(input)?;
@@ -23,7 +23,10 @@ pub fn print_schema(input: &Path, options: &RunOptions) -> Result {
     let path =
         url.as_ref().map_or(input, |url| Path::new(url.option("table").unwrap_or(&url.path)));
     let words = path.iter().rev().filter_map(|part| part.to_str());
-    let stream = words.filter_map(|part| stream_name(part, url.is_some())).next().unwrap_or("rows");
+    let stream = words
+        .filter_map(|part| stream_name(part, url.as_ref().is_some_and(|url| url.scheme != "s3")))
+        .next()
+        .unwrap_or("rows");
     print(&structs::message(stream, &columns.envelope_row().unwrap_or(columns)))
 }
 
@@ -39,6 +42,7 @@ fn stream_name(name: &str, is_on_server: bool) -> Option<&str> {
 #[cfg_attr(not(feature = "kafka"), expect(unused_variables))]
 fn columns_at(url: &Url, options: &RunOptions) -> Result<Schema> {
     match url.scheme.as_str() {
+        "s3" => object_input(url, Default::default())?.columns(),
         #[cfg(feature = "kafka")]
         "kafka" => flow_kafka::columns_of(url, &options.kafka),
         #[cfg(feature = "postgres")]

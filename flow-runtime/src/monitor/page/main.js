@@ -37,17 +37,21 @@ function standing({ reply, refusal }) {
     const age = last ? `These figures are ${duration((performance.now() - lastAt) / 1000)} old. ` : "";
     return ["no contact", "stuck", [[`${age}The process has ended or hangs, or the network is down.`, "stuck"]]];
   }
-  const { holdups } = reply.figures;
+  const { holdups, replica } = reply.figures;
   const notices = holdups.map((holdup) => [holdup.message, toneOf([holdup])]);
+  if (replica?.role === "standby") return ["standing by", "", notices];
+  if (replica?.role === "restoring") return ["restoring", "held", notices];
   if (phase.name === "starting") return ["starting", "held", notices];
   return [{ stuck: "stuck", held: "held back", "": "live" }[toneOf(holdups)], toneOf(holdups) || "live", notices];
 }
 
-function totals({ commits, sources, age_seconds }) {
+function totals({ commits, sources, replica, age_seconds }) {
   const backlogs = Object.values(sources).map((source) => source.backlog_bytes).filter((count) => count !== null);
   const parts = [
     commits.count > 0 && `${counted(commits.count, "commit")}, ${Math.round((1000 * commits.seconds) / commits.count)} ms each`,
     backlogs.length > 0 && `${bytes(backlogs.reduce((sum, count) => sum + count))} unread`,
+    replica?.role === "restoring" && `${bytes(replica.fetched_bytes)} restored`,
+    replica && `commit ${replica.commit} of ${replica.place}`,
     age_seconds >= STALE_SECONDS && `the engine last reported ${duration(age_seconds)} ago`,
   ];
   return parts.filter(Boolean).join(" · ");

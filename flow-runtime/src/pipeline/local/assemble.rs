@@ -1,7 +1,9 @@
 //! From an application and its options to an engine, on a thread of its own.
 
+use std::path::Path;
 use std::sync::{Arc, mpsc};
 
+use flow_connector_api::{AnySource, Url};
 use flow_core::Result;
 use flow_core::assembly::{Code, Pipeline};
 use flow_core::seam::catch_panic;
@@ -11,7 +13,7 @@ use flow_files::FileInput;
 use flow_host::metrics::Stats;
 use flow_host::{Container, DataDir, Reactor};
 
-use super::binding::BuiltInPositions;
+use super::binding::{BuiltInPositions, object_input};
 use super::code::Binder;
 use super::host::Host;
 use super::prepare::{Prepared, prepare};
@@ -82,7 +84,7 @@ fn assemble(mut configured: Configured, host: Host) -> Result<(Engine, Running)>
     let pipeline = checked_pipeline(&mut configured, &host)?;
     let spec = &pipeline.spec;
     let bell = Bell::default();
-    let Prepared { plan, until, bound, overrides, listen, threads } =
+    let Prepared { plan, until, storage, bound, overrides, listen, threads } =
         prepare(&mut configured, spec, &host, &bell)?;
     let options = configured.options.clone();
 
@@ -108,9 +110,9 @@ fn assemble(mut configured: Configured, host: Host) -> Result<(Engine, Running)>
         sources: bound.sources,
         destinations: bound.destinations,
         tables: bound.tables,
-        replay: options.replay.map(|path| FileInput::of(&path).into()),
+        replay: options.replay.as_deref().map(letters_at).transpose()?,
         positions: &BuiltInPositions,
-        storage: options.data_dir.clone().map_or(Storage::Temporary, Storage::Folder),
+        storage,
         salt: fastrand::u64(..),
         clock: Clock::default(),
         reactor: Arc::clone(&reactor),
@@ -176,6 +178,13 @@ fn assemble(mut configured: Configured, host: Host) -> Result<(Engine, Running)>
         commands: their_commands,
     };
     Ok((engine, running))
+}
+
+fn letters_at(path: &Path) -> Result<AnySource> {
+    Ok(match Url::parse(path)?.filter(|url| url.scheme == "s3") {
+        Some(url) => object_input(&url, Default::default())?.into(),
+        None => FileInput::of(path).into(),
+    })
 }
 
 fn checked_pipeline(configured: &mut Configured, host: &Host) -> Result<Pipeline> {

@@ -20,7 +20,7 @@ pub mod values;
 mod watching;
 
 pub use assemble::launch;
-pub use binding::{BuiltInPositions, MemoryTable};
+pub use binding::{BuiltInPositions, MemoryTable, object_input, private_objects};
 pub use code::{Binder, Local};
 pub use handle::Handle;
 pub use host::{Host, TestRig};

@@ -30,6 +30,20 @@ impl Options {
         self
     }
 
+    /// Copies each commit to a folder, or to `s3://BUCKET/PATH`, before it counts. An empty data folder
+    /// is restored from there.
+    pub fn replica(mut self, place: impl Into<PathBuf>) -> Self {
+        self.run.replica = Some(place.into());
+        self
+    }
+
+    /// Keeps the data folder current from the [replica](Self::replica), and starts only once no other
+    /// copy is running.
+    pub fn standby(mut self) -> Self {
+        self.run.standby = true;
+        self
+    }
+
     /// Feeds a source, or its stream, from a file, a folder or a URL. Call it again to add a file.
     pub fn input(mut self, name: &str, path: impl Into<PathBuf>) -> Self {
         self.run.input.entry(name.into()).or_default().push(path.into());

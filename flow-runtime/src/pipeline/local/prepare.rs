@@ -1,6 +1,7 @@
 //! All of a start that touches nothing, so that `check` can go through it too.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 
 use flow_connector_api::Overrides;
@@ -11,10 +12,10 @@ use flow_core::definition::Registry;
 use flow_core::error::Place;
 use flow_core::schema::{KeyHasher, Schema};
 use flow_core::spec::Spec;
-use flow_engine::store::Folder;
-use flow_engine::{Bell, MissingSchema, Plan, Until};
+use flow_engine::store::{Folder, ReplicaSetup};
+use flow_engine::{Bell, MissingSchema, Plan, Storage, Until};
 
-use super::binding::{Binding, Bound, bind, read_overrides, schema_of_class};
+use super::binding::{Binding, Bound, bind, private_objects, read_overrides, schema_of_class};
 use super::host::Host;
 use crate::pipeline::configured::Configured;
 use crate::pipeline::passwords::check_is_path;
@@ -25,6 +26,7 @@ const MOST_THREADS: usize = 1024;
 pub struct Prepared {
     pub plan: Plan,
     pub until: Until,
+    pub storage: Storage,
     pub bound: Bound,
     pub overrides: Overrides,
     pub listen: Option<SocketAddr>,
@@ -78,7 +80,15 @@ pub fn prepare(
         let problem = format!("{}: the limit is {MOST_THREADS}", host.option("threads"));
         return Err(Usage(problem).into());
     }
-    Ok(Prepared { plan, until, bound, overrides, listen, threads })
+    Ok(Prepared {
+        plan,
+        until,
+        storage: storage(options, host)?,
+        bound,
+        overrides,
+        listen,
+        threads,
+    })
 }
 
 /// No message has named one of them yet, and no file has been made of one.
@@ -124,6 +134,33 @@ pub fn plan(
         Some(MissingSchema(name)) => format!("{error}; pass --schema {name}=FILE").into(),
         None => error,
     })
+}
+
+fn storage(options: &RunOptions, host: &Host) -> Result<Storage, Usage> {
+    let needs =
+        |option, other| Usage(format!("{} needs {}", host.option(option), host.option(other)));
+    match (&options.data_dir, &options.replica) {
+        (_, None) if options.standby => Err(needs("standby", "replica")),
+        (None, Some(_)) => Err(needs("replica", "data_dir")),
+        (None, None) => Ok(Storage::Temporary),
+        (Some(folder), None) => Ok(Storage::Folder(folder.clone())),
+        (Some(folder), Some(place)) => {
+            let usage =
+                |problem: &dyn Display| Usage(format!("{}: {problem}", host.option("replica")));
+            let [own, other] =
+                [folder, place].map(|path| std::path::absolute(path).unwrap_or_default());
+            if other.starts_with(own) && !is_url(place) {
+                return Err(usage(
+                    &"it would be lost with the data folder; put it on another disk",
+                ));
+            }
+            let objects = private_objects(place).map_err(|error| usage(&error))?;
+            Ok(Storage::Replicated(
+                folder.clone(),
+                ReplicaSetup { objects, is_standby: options.standby },
+            ))
+        }
+    }
 }
 
 fn until(options: &RunOptions, host: &Host) -> Result<Until, Usage> {

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use flow_core::Result;
 use flow_core::time::Timestamp;
-use flow_host::metrics::{Figures, Holdup, Stats};
+use flow_host::metrics::{Figures, Holdup, ReplicaFigures, Stats};
 use serde::{Deserialize, Serialize};
 
 use super::running::SharedStore;
@@ -23,6 +23,7 @@ pub struct RunReport {
     pub process: u32,
     pub at: Timestamp,
     pub holdups: Vec<Holdup>,
+    pub replica: Option<ReplicaFigures>,
     /// By source.
     pub backlogs: BTreeMap<String, Backlog>,
 }
@@ -60,6 +61,7 @@ impl RunReport {
             process: std::process::id(),
             at: SystemTime::now().into(),
             holdups: figures.holdups.clone(),
+            replica: figures.replica.clone(),
             backlogs: backlogs.collect(),
         }
     }

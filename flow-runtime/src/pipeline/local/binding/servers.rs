@@ -5,6 +5,7 @@ use flow_core::Result;
 use flow_core::schema::Schema;
 use flow_core::wording::choices;
 use flow_engine::{Node, TableSource};
+use flow_files::{ObjectWatch, OutputOptions, Roll, open_object_sink};
 use flow_http::Listeners;
 #[cfg(feature = "kafka")]
 use flow_kafka::{KafkaInput, KafkaOutput};
@@ -12,6 +13,7 @@ use flow_kafka::{KafkaInput, KafkaOutput};
 use flow_postgres::{LookupTable, PostgresInput, PostgresOutput};
 
 use super::given::resync_of;
+use super::objects::{self, object_input};
 use crate::pipeline::local::host::Host;
 use crate::pipeline::local::values::source_schema;
 use crate::pipeline::run_options::RunOptions;
@@ -32,7 +34,7 @@ pub struct Shared {
 
 /// Why a URL is of no use as `what`, which takes the schemes `taken`.
 fn unusable(url: &Url, what: &str, taken: &[&str]) -> flow_core::Error {
-    let scheme = url.scheme.replace("postgresql", "postgres");
+    let scheme = url.scheme.replace("postgresql", "postgres").replace("delta+s3", "delta");
     match scheme.as_str() {
         feature if taken.contains(&feature) => {
             format!("this needs the feature `{feature}` of flow-runtime").into()
@@ -64,6 +66,7 @@ impl Servers<'_> {
                 TimeCheck::new(&node.spec, schema),
                 self.options.finish,
             ),
+            "s3" => Ok(object_input(url, self.resync(node.source_name()))?.into()),
             #[cfg(feature = "kafka")]
             "kafka" => {
                 let options = flow_kafka::source_options(url, &self.options.kafka, schema)?;
@@ -77,13 +80,44 @@ impl Servers<'_> {
                 &shared.databases,
             )?
             .into()),
-            _ => Err(unusable(url, "an input", &["kafka", "postgres", "http", "https"])),
+            _ => Err(unusable(url, "an input", &["kafka", "postgres", "s3", "http", "https"])),
         }
     }
 
-    #[cfg_attr(not(any(feature = "kafka", feature = "postgres")), expect(unused_variables))]
+    pub fn output_options(&self) -> OutputOptions {
+        let roll = Roll {
+            size: self.options.roll_size.map_or(Roll::default().size, |size| size.0),
+            age: self.options.roll_age.unwrap_or(Roll::default().age),
+        };
+        OutputOptions { escape_formulas: self.options.escape_formulas.unwrap_or(true), roll }
+    }
+
     pub fn sink(&self, url: &Url, stream: &str, schema: &Schema) -> Result<AnySink> {
+        let output = self.output_options();
         match url.scheme.as_str() {
+            "s3" => {
+                url.expect_options(&[])?;
+                open_object_sink(
+                    objects::bucket(url, "")?,
+                    &url.path,
+                    schema,
+                    output,
+                    self.resync(stream),
+                )
+            }
+            #[cfg(feature = "delta")]
+            "delta" | "delta+s3" => {
+                let gathering =
+                    flow_connector_api::Gathering { age: output.roll.age, bytes: output.roll.size };
+                Ok(flow_delta::DeltaOutput::new(
+                    url,
+                    objects::delta_table(url)?,
+                    schema,
+                    gathering,
+                    self.resync(stream),
+                )?
+                .into())
+            }
             #[cfg(feature = "kafka")]
             "kafka" => {
                 let options = flow_kafka::sink_options(url, &self.options.kafka, schema)?;
@@ -93,7 +127,7 @@ impl Servers<'_> {
             "postgres" | "postgresql" => {
                 Ok(PostgresOutput::new(url, (stream, schema), self.resync(stream))?.into())
             }
-            _ => Err(unusable(url, "an output", &["kafka", "postgres"])),
+            _ => Err(unusable(url, "an output", &["kafka", "postgres", "s3", "delta"])),
         }
     }
 
@@ -114,8 +148,27 @@ impl Servers<'_> {
         match url.scheme.as_str() {
             #[cfg(feature = "postgres")]
             "postgres" | "postgresql" => Ok(Box::new(PostgresTable(LookupTable::new(url)?))),
-            _ => Err(unusable(url, "a table", &["postgres"])),
+            "s3" => {
+                Ok(Box::new(ObjectTable(ObjectWatch::new(object_input(url, Override::default())?))))
+            }
+            _ => Err(unusable(url, "a table", &["postgres", "s3"])),
         }
+    }
+}
+
+struct ObjectTable(ObjectWatch);
+
+impl TableSource for ObjectTable {
+    fn rows(&self) -> AnySource {
+        self.0.input.clone().into()
+    }
+
+    fn has_changed(&mut self) -> bool {
+        self.0.has_changed()
+    }
+
+    fn is_always_watched(&self) -> bool {
+        false
     }
 }
 

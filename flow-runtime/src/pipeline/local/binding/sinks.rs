@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use flow_connector_api::url::{is_url, shown};
+use flow_connector_api::url::shown;
 use flow_connector_api::{AnySink, Url};
 use flow_core::error::Place;
 use flow_core::schema::Schema;
@@ -12,7 +12,7 @@ use flow_core::{Result, bail};
 pub use flow_engine::DEAD_LETTERS;
 use flow_engine::store::LATE_FILE;
 use flow_engine::{Destinations, LetterColumns, LetterSink};
-use flow_files::{LogSink, OutputOptions, Roll, has_columns, open_sink};
+use flow_files::{LogSink, has_columns, open_sink};
 use flow_formats::{BinaryFormat, FileFormat};
 
 use super::cluster;
@@ -157,20 +157,15 @@ fn open(
     {
         return Ok(sink);
     }
-    let options = binding.options;
-    let roll = Roll {
-        size: options.roll_size.map_or(Roll::default().size, |size| size.0),
-        age: options.roll_age.unwrap_or(Roll::default().age),
-    };
-    let escape_formulas = options.escape_formulas.unwrap_or(true);
-    open_sink(path, schema, OutputOptions { escape_formulas, roll })
+    open_sink(path, schema, binding.servers().output_options())
 }
 
 /// In another format, a delete would look like a row.
 fn check_takes_changes(path: &Path) -> Result<(), String> {
     let is_json = matches!(FileFormat::of(path), FileFormat::JsonLines | FileFormat::Json)
         && BinaryFormat::of(path).is_none();
-    match is_json || is_url(path) {
+    let is_of_server = Url::parse(path).is_ok_and(|url| url.is_some_and(|url| url.scheme != "s3"));
+    match is_json || is_of_server {
         true => Ok(()),
         false => Err(format!(
             "{}: a table's changes are written as JSON; name the file .jsonl",
