@@ -262,6 +262,7 @@ impl Drop for Running {
 #[doc = include_str!("../../docs/state.md")]
 #[doc = include_str!("../../docs/time.md")]
 #[doc = include_str!("../../docs/operators.md")]
+#[doc = include_str!("../../docs/tables.md")]
 #[doc = include_str!("../../docs/retries.md")]
 #[doc = include_str!("../../docs/components.md")]
 #[doc = include_str!("../../docs/testing.md")]
