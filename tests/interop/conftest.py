@@ -1,6 +1,8 @@
 import pytest
+from bucket import Prefix
 from changes import Schema
 from pipeline import Pipeline
+from s3_proxy import S3Proxy
 from servers import control
 
 
@@ -37,3 +39,17 @@ def accounts(tmp_path):
 @pytest.fixture(scope="session")
 def registry(kafka):
     control("start", "registry")
+
+
+@pytest.fixture
+def prefix():
+    control("start", "s3")
+    return Prefix()
+
+
+@pytest.fixture
+def s3_proxy(prefix, sums):
+    """`sums` reaches the bucket through it."""
+    with S3Proxy() as proxy:
+        sums.environment["AWS_ENDPOINT_URL"] = proxy.url
+        yield proxy

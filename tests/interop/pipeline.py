@@ -9,6 +9,7 @@ import time
 import urllib.request
 from collections import defaultdict
 
+from bucket import VARIABLES
 from programs import BUILT
 
 DURABLE = ["--data-dir", "data"]
@@ -81,7 +82,8 @@ class Pipeline:
     def __init__(self, folder, name, program="fixture"):
         self.folder = folder
         self.program = BUILT / program
-        self.environment = {**os.environ, "PIPELINE": name}
+        inherited = {key: value for key, value in os.environ.items() if not key.startswith("AWS_")}
+        self.environment = inherited | VARIABLES | {"PIPELINE": name}
         self.started = []
 
     def __enter__(self):

@@ -5,19 +5,16 @@ import json
 import os
 import random
 import socket
-import threading
 import time
-from collections import Counter
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 import pytest
 from commit_proxy import CommitProxy, kafka_commits, postgres_commits
-from confluent_kafka import Producer
+from feeding import fed_topic, in_background
 from pipeline import DURABLE, counted
-from servers import CLIENT, POSTGRES_PORT, PROXIED_BROKER, Topic, control, sql, unique
+from servers import POSTGRES_PORT, PROXIED_BROKER, Topic, control, sql, unique
 
 KILLS = int(os.environ.get("FLOW_TEST_KILLS", 12))
-KEYS = 20
 
 
 class ToKafka:
@@ -50,39 +47,6 @@ def output(request, kafka, postgres):
     made = request.param()
     with made.proxy:
         yield made
-
-
-@contextmanager
-def in_background(*workers):
-    """Each worker is given an event that says when to end."""
-    is_done = threading.Event()
-    threads = [threading.Thread(target=worker, args=[is_done], daemon=True) for worker in workers]
-    for thread in threads:
-        thread.start()
-    try:
-        yield
-    finally:
-        is_done.set()
-    for thread in threads:
-        thread.join()
-
-
-@contextmanager
-def fed_topic():
-    """A topic that gets rows throughout the block, and their count by key."""
-    topic, sent = Topic(3), Counter()
-
-    def feed(is_done):
-        producer = Producer(CLIENT | {"enable.idempotence": True})
-        while not is_done.wait(0.02):
-            for key in map(str, range(KEYS)):
-                producer.produce(topic.name, json.dumps({"key": key, "n": 1}), key)
-                sent[key] += 1
-            producer.poll(0)
-        producer.flush()
-
-    with in_background(feed):
-        yield topic, sent
 
 
 def test_kills_around_the_commit(sums, output):
