@@ -58,8 +58,11 @@ class Rig:
             digest.write_bytes(subprocess.check_output([self.tools / "bench_data", kind, str(rows), str(seed), path]))
         return Input(path, rows, Digest.parse(digest.read_text()))
 
-    def word_count(self, path: Path | str) -> Cost:
-        return measure([self.build / "word_count", "--input", f"words={path}", *DURABLE], self.folder)
+    def command(self, program: str, *arguments: str, **variables: str) -> Cost:
+        return measure([self.build / program, *arguments, *DURABLE], self.folder, **variables)
+
+    def word_count(self, path: Path | str, *flags: str, **variables: str) -> Cost:
+        return self.command("word_count", "--input", f"words={path}", *flags, **variables)
 
     def plain_loop(self, data: Input) -> Cost:
         cost = measure([self.tools / "plain_loop", data.path], self.folder)
@@ -67,7 +70,7 @@ class Rig:
         return cost
 
     def run(self, pipeline: str, *arguments: str, **variables: str) -> Cost:
-        return measure([self.build / "bench_pipelines", *arguments, *DURABLE], self.folder, PIPELINE=pipeline, **variables)
+        return self.command("bench_pipelines", *arguments, PIPELINE=pipeline, **variables)
 
     @contextmanager
     def running(

@@ -10,6 +10,7 @@ import connector_figures
 import figures
 import file_figures
 import kafka_figures
+import object_figures
 import operator_figures
 import state_figures
 import table_figures
@@ -18,7 +19,7 @@ from figures import Figure
 from rig import Rig
 
 WORKLOADS = figures.WORKLOADS | file_figures.WORKLOADS | operator_figures.WORKLOADS | connector_figures.WORKLOADS
-WORKLOADS |= kafka_figures.WORKLOADS | state_figures.WORKLOADS | table_figures.WORKLOADS
+WORKLOADS |= kafka_figures.WORKLOADS | state_figures.WORKLOADS | table_figures.WORKLOADS | object_figures.WORKLOADS
 PROGRAMS = [
     "word_count",
     "page_stats",
