@@ -78,7 +78,9 @@ def avro(rig: Rig) -> list[Figure]:
 
     seconds = []
     json_end = b"," + json.dumps(rest, separators=(",", ":")).encode()[1:]
-    for name, encode, options in [("json", _ending_in(json_end), ""), ("avro", as_avro, f"?registry={REGISTRY}")]:
+    encoders: dict[str, Callable[[bytes], bytes]] = {"json": _ending_in(json_end), "avro": as_avro}
+    for name, encode in encoders.items():
+        options = f"?registry={REGISTRY}" if name == "avro" else ""
         own = rig.within(name)
         with _topic_of(data, encode) as topic:
             seconds.append(own.word_count(topic.url + options).cpu_seconds)

@@ -161,7 +161,8 @@ def _write_changes(folder: Path, count: int) -> None:
 
     def order(number: str) -> str:
         status = "paid" if dice.random() < 0.8 else "new"
-        return f'{{"id":{number},"customer_id":{dice.randrange(customers)},"amount":{dice.randrange(50_000) / 100},"status":"{status}"}}'
+        customer = dice.randrange(customers)
+        return f'{{"id":{number},"customer_id":{customer},"amount":{dice.randrange(50_000) / 100},"status":"{status}"}}'
 
     customers = max(1, count // 100)
     folder.mkdir(parents=True, exist_ok=True)
