@@ -93,6 +93,7 @@ impl Value<'_> {
 
     /// An empty list in the memory of a struct's, for the next record.
     #[inline]
+    #[expect(clippy::unnecessary_filter_map, reason = "it changes the items' lifetime")]
     pub fn into_spare<'b>(self) -> Vec<Value<'b>> {
         let Self::Struct(_, values) = self else { return Vec::new() };
         values.into_iter().filter_map(|_| None).collect()

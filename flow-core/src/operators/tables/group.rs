@@ -49,8 +49,10 @@ pub struct GroupType<R> {
     pub record: &'static RecordType,
     /// See [`GroupResult::STATES`].
     pub states: &'static [StateDefinition],
-    bind: fn(&Grouping<R>, &Site<'_>) -> Result<Box<dyn Interceptor>>,
+    bind: Bind<R>,
 }
+
+type Bind<R> = fn(&Grouping<R>, &Site<'_>) -> Result<Box<dyn Interceptor>>;
 
 impl<R> GroupType<R> {
     /// That of `R`.

@@ -11,6 +11,9 @@ use crate::table::{Halves, Table};
 use crate::wording::list;
 use crate::{Result, bail};
 
+/// A first row; and the row that it is joined with, with its stream.
+type Joined<'r> = (&'r [u8], Option<(u32, &'r [u8])>);
+
 /// Calls the function of a map or of a join of tables.
 pub type ResultFunction = fn(Pair<'_>, ResultRow<'_>, &Context<'_>) -> Result;
 
@@ -63,12 +66,11 @@ impl Results {
         Ok(Self { function: mapping.function, first, first_stream, result, binding })
     }
 
-    /// Emits the change from the result of one pair to that of another. Each is a first row, and the
-    /// row that it is joined with, with its stream.
+    /// Emits the change from the result of one pair to that of another.
     #[inline]
     pub fn emit(
         &self,
-        pairs: [Option<(&[u8], Option<(u32, &[u8])>)>; 2],
+        pairs: [Option<Joined<'_>>; 2],
         out: &mut Output<'_>,
         cx: &Context<'_>,
     ) -> Result {

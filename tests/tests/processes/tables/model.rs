@@ -36,7 +36,7 @@ fn countries(rows: &[Value]) -> Vec<Value> {
 
 fn sizes(countries: &[Value]) -> Vec<Value> {
     let size = |is_even| {
-        let has_size = |row: &&Value| (row["rows"].as_u64().unwrap() % 2 == 0) == is_even;
+        let has_size = |row: &&Value| row["rows"].as_u64().unwrap().is_multiple_of(2) == is_even;
         let count = countries.iter().filter(has_size).count();
         (count > 0).then(|| json!({ "is_even": is_even, "countries": count }))
     };
