@@ -2,7 +2,7 @@
 
 use flow_core::schema::{Column, Schema, Type};
 
-use super::schema::{AvroSchema, Node};
+use super::schema::{AvroSchema, Field, Node};
 
 impl AvroSchema {
     pub fn columns(&self) -> Schema {
@@ -38,13 +38,16 @@ impl AvroSchema {
                 let ty = if let [only] = others[..] { inner(only) } else { Type::Any };
                 if others.len() < branches.len() { ty.nullable() } else { ty }
             }
-            Node::Record(record) => Type::Struct(
-                record
-                    .fields
-                    .iter()
-                    .map(|field| Column::new(&field.names[0], inner(&field.node)))
-                    .collect(),
-            ),
+            Node::Record(record) => {
+                let column = |field: &Field| {
+                    let ty = match &field.absent {
+                        Some((later, _)) => later.type_of(field.node, &mut Vec::new()),
+                        None => inner(&field.node),
+                    };
+                    Column::new(&field.names[0], ty)
+                };
+                Type::Struct(record.fields.iter().map(column).collect())
+            }
         };
         holders.pop();
         ty
