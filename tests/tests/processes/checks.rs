@@ -44,20 +44,28 @@ fn a_sound_config_passes_strictly_and_is_told_what_a_local_run_needs() {
 }
 
 #[test]
-fn what_a_cluster_would_refuse_in_a_connector_fails_strictly() {
-    let kafka =
-        r#"source_class_name = "NYT::NFlow::TKafkaSource"; parameters = {topic = t; group_id = g}"#;
+fn what_any_cluster_would_refuse_in_a_connector_fails() {
     let two_clusters = r#"sink_class_name = "NYT::NFlow::TAsyncQueueSink"; input_stream_ids = [totals];
         parameters = {queue_path = "<cluster=a>//out"; producer_path = "<cluster=b>//producer"}"#;
     for (source, sink, said) in [
         (&*QUEUE.replace("<cluster=main>//in", "//in"), SINK, "write \"<cluster=NAME>//in\""),
-        (&QUEUE.replace("TQueueSource", "TQueueSorce"), SINK, "did you mean `TQueueSource`"),
+        (QUEUE, &SINK.replace("[totals]", "[totals; totals]"), "takes one stream"),
+        (QUEUE, two_clusters, "put them on one cluster"),
+    ] {
+        for_cluster("sums", source, sink).fails("check --config cluster.yson", 1, &[said]);
+    }
+}
+
+#[test]
+fn what_this_version_of_a_cluster_would_refuse_in_a_connector_fails_strictly() {
+    let kafka =
+        r#"source_class_name = "NYT::NFlow::TKafkaSource"; parameters = {topic = t; group_id = g}"#;
+    for (source, sink, said) in [
+        (&*QUEUE.replace("TQueueSource", "TQueueSorce"), SINK, "did you mean `TQueueSource`"),
         (&QUEUE.replace("NYT::NFlow::", ""), SINK, "whole name"),
         (&QUEUE.replace("queue_path", "path"), SINK, "needs `queue_path`"),
         (kafka, SINK, "needs the resource `KafkaClient`"),
-        (QUEUE, &SINK.replace("[totals]", "[totals; totals]"), "takes one stream"),
         (QUEUE, &SINK.replace("NYT::NFlow::TSyncQueueSink", "Postgres"), "only on one machine"),
-        (QUEUE, two_clusters, "put them on one cluster"),
     ] {
         let run = for_cluster("sums", source, sink);
         assert!(run.ok("check --config cluster.yson").err.contains(said), "{said}");

@@ -142,7 +142,10 @@ fn a_typo_in_a_cluster_connector_is_a_warning() {
     let config = run.read("cluster.yson");
     for (source, said) in [
         ("TQueueSorce\"", "did you mean `TQueueSource`"),
-        ("TQueueSource\"; parameters={queue_pth=q; consumer_path=c}", "is `queue_pth` a typo"),
+        (
+            "TQueueSource\"; parameters={queue_pth=q; consumer_path=\"<cluster=main>//c\"}",
+            "is `queue_pth` a typo",
+        ),
     ] {
         run.write("cluster.yson", config.replace("TQueueSource\"", source));
         let ended = run.ok("check --config cluster.yson");

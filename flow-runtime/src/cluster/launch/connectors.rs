@@ -1,6 +1,6 @@
 //! The cluster's own sources and sinks, as far as a mistake in them can be seen from here.
 //!
-//! All are warnings: a `flow_server` may be newer than these lists, or have classes of its own.
+//! What rests on these lists is a warning: a `flow_server` may be newer, or have classes of its own.
 
 use flow_core::spec::{ComputationSpec, Connector, Problems, Spec};
 use flow_core::wording::nearest;
@@ -65,6 +65,10 @@ impl Check<'_> {
         self.problems.warning(format_args!("{}{below}", self.path), message);
     }
 
+    fn refuse(&mut self, below: &str, message: String) {
+        self.problems.error(format_args!("{}{below}", self.path), message);
+    }
+
     /// The parameters that it needs, if it is a known one.
     fn class(&mut self, classes: Classes) -> Option<&'static [&'static str]> {
         let class = self.connector.short_class();
@@ -114,13 +118,13 @@ impl Check<'_> {
                 }
                 Some(Err(error)) => error.to_string(),
             };
-            self.warn(&format!("/parameters/{name}"), problem);
+            self.refuse(&format!("/parameters/{name}"), problem);
         }
         if let ("TAsyncQueueSink", [queue, producer]) = (class, &clusters[..])
             && queue != producer
         {
             let problem = format!("the queue is on `{queue}` and its producer on `{producer}`");
-            self.warn("/parameters", format!("{problem}; put them on one cluster"));
+            self.refuse("/parameters", format!("{problem}; put them on one cluster"));
         }
     }
 
@@ -129,7 +133,7 @@ impl Check<'_> {
         let count = self.connector.inputs.len();
         if count != 1 && (class.ends_with("QueueSink") || class.ends_with("KafkaSink")) {
             let problem = format!("a {class} takes one stream, and this has {count}");
-            self.warn("/input_stream_ids", format!("{problem}; give each stream a sink"));
+            self.refuse("/input_stream_ids", format!("{problem}; give each stream a sink"));
         }
     }
 
