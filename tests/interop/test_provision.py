@@ -123,6 +123,22 @@ def test_the_objects_are_those_of_upstreams_tool_and_a_second_run_changes_nothin
         assert not set(proxy.commands) & set(WRITES)
 
 
+def test_paged_timers_and_a_failure_handler_get_their_tables_when_they_are_added(provision):
+    with Proxy() as proxy:
+        provision(proxy)
+        given = config(proxy.address)
+        given["spec"]["computations"]["enricher"]["timer_store_backend"] = "paged"
+        assert provision(given).count("created") == 3
+        given["spec"]["failure_handler"] = {"failure_handler_class_name": "My::THandler"}
+        assert provision(given).count("created") == 1
+        assert "nothing was changed" in provision(given)
+        nodes = objects(proxy)[0]
+    names = ["timer_pages", "timer_page_meta", "timer_page_journal", "failed_messages"]
+    schemas = [nodes[f"{HOME}/pipeline/{name}"]["schema"][1] for name in names]
+    assert [(len(own), sum("sort_order" in column for column in own)) for own in schemas] == [(9, 5), (17, 4), (13, 0), (16, 4)]
+    assert [column["aggregate"] for column in schemas[1] if "aggregate" in column] == ["sum", "max"]
+
+
 def test_what_upstreams_tool_has_made_fits(provision):
     with Proxy() as proxy:
         upstream(proxy)

@@ -1,6 +1,8 @@
-//! The tables whose columns Flow or YTsaurus fixes, as of Flow 0.3.0.
+//! The tables whose columns Flow or YTsaurus fixes.
 
+use flow_core::assembly::Pipeline;
 use flow_core::schema::{Column, Schema, Type};
+use flow_core::yson::Yson;
 use flow_core::{Result, yson};
 
 use super::table::{Layout, Table, Usage};
@@ -42,8 +44,12 @@ const OFFSETS: &str = "{enable_dynamic_store_read=%true; mount_config={min_data_
 const OUTPUT: &str = "data data_codec:int64 processed_mask";
 const STATE: &str = "state:any compressed compressed_patch format:any";
 /// The columns whose longer values are stored apart from their rows.
-const HUNKS: [&str; 5] = ["data", "state", "compressed", "compressed_patch", "format"];
+const HUNKS: [&str; 7] =
+    ["data", "state", "compressed", "compressed_patch", "format", "payload", "repair_payload"];
+/// The columns whose new values are combined with their old ones, and how.
+const AGGREGATES: [(&str, &str); 2] = [("count", "sum"), ("max_timestamp", "max")];
 
+/// Those of every pipeline, as of Flow 0.3.0.
 const INNER: [Inner; 15] = [
     Inner {
         name: "timers",
@@ -127,6 +133,42 @@ const INNER: [Inner; 15] = [
     },
 ];
 
+/// Those of `timer_store_backend = paged`, which came after that version.
+const PAGED_TIMERS: [Inner; 3] = [
+    Inner {
+        name: "timer_pages",
+        key: "family_id:uint64 kind timestamp:uint64 key:any row_id",
+        values: "trigger_timestamp:uint64 event_timestamp:uint64 system_timestamp:uint64 message_id",
+        tuning: &[ON_DISK, NO_HASH_TABLE],
+    },
+    Inner {
+        name: "timer_page_meta",
+        key: "computation_id family_id:uint64 kind begin_timestamp:uint64",
+        values: "stream_id key_begin key_end end_timestamp:uint64 once_shared:boolean
+            dirty_minima:boolean event_done:boolean dedup_slots:boolean count:int64
+            min_event:uint64 min_system:uint64 max_timestamp:uint64 format_version:int64",
+        tuning: &[],
+    },
+    Inner {
+        name: "timer_page_journal",
+        key: "",
+        values: "computation_id family_id:uint64 begin_timestamp:uint64 op stream_id kind key_begin
+            key_end once_shared:boolean event_done:boolean dedup_slots:boolean $timestamp:uint64
+            $cumulative_data_weight:int64",
+        tuning: &[KEPT_FOR_A_DAY],
+    },
+];
+
+/// That of a `failure_handler`, which did too.
+const FAILED_MESSAGES: Inner = Inner {
+    name: "failed_messages",
+    key: "computation_id stream_id key:any message_id",
+    values: "event_timestamp:uint64 payload stream_spec_id:int64 flow_core_version failed_at:uint64
+        action_timestamp:uint64 repair_payload replay_action replay_status replay_at:uint64
+        replay_attempts:uint64 diagnostic:any",
+    tuning: &[],
+};
+
 /// Reads words of the form `NAME[:TYPE][!]`. The type is `string` unless given, `!` makes the
 /// column required, and `#NAME` is the hash of another.
 fn columns(text: &str) -> Result<Schema> {
@@ -148,9 +190,19 @@ fn system_table(at: RichPath, purpose: String, key: &str, values: &str) -> Resul
     Ok(Table::new(at, purpose, layout, Usage::System))
 }
 
-pub fn of_pipeline(pipeline: &RichPath) -> Result<Vec<Table>> {
+pub fn of_pipeline(
+    pipeline: &RichPath,
+    Pipeline { document, spec, .. }: &Pipeline,
+) -> Result<Vec<Table>> {
+    let mut needed = Vec::from(INNER);
+    if spec.computations.values().any(|computation| computation.pages_timers) {
+        needed.extend(PAGED_TIMERS);
+    }
+    let handler = document.get("spec").and_then(|spec| spec.get("failure_handler"));
+    needed.extend(handler.and_then(Yson::as_map).map(|_| FAILED_MESSAGES));
+
     let mut tables = Vec::new();
-    for Inner { name, key, values, tuning } in INNER {
+    for Inner { name, key, values, tuning } in needed {
         let at = RichPath { path: format!("{}/{name}", pipeline.path), ..pipeline.clone() };
         let mut table = system_table(at, "one of Flow's own".to_owned(), key, values)?;
         if !key.is_empty() {
@@ -158,6 +210,9 @@ pub fn of_pipeline(pipeline: &RichPath) -> Result<Vec<Table>> {
                 column.insert("group", "default");
                 if HUNKS.contains(&name) {
                     column.insert("max_inline_hunk_size", 128i64);
+                }
+                if let Some(&(_, function)) = AGGREGATES.iter().find(|(own, _)| *own == name) {
+                    column.insert("aggregate", function);
                 }
             });
             table.attributes.insert("schema", schema);

@@ -53,7 +53,7 @@ impl Objects {
         let node = RichPath::read(document.get("path").unwrap_or(&Yson::Entity)).at(|| "path")?;
         let mut objects = Self {
             cluster_url: cluster_url.to_owned(),
-            inner: inner_tables::of_pipeline(&node)?,
+            inner: inner_tables::of_pipeline(&node, pipeline)?,
             node,
             tables: Vec::new(),
             registrations: Vec::new(),
