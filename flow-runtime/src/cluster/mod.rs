@@ -2,7 +2,6 @@
 
 pub mod companion;
 pub mod launch;
-mod path;
 mod protocol;
 pub mod provision;
 #[cfg(feature = "engine")]

@@ -4,8 +4,7 @@
 
 use flow_core::spec::{ComputationSpec, Connector, Problems, Spec};
 use flow_core::wording::nearest;
-
-use crate::cluster::path::RichPath;
+use flow_yt::RichPath;
 
 const KAFKA_CLIENT: &str = "KafkaClient";
 

@@ -6,13 +6,11 @@ use flow_core::error::Place;
 use flow_core::wording::counted;
 use flow_core::yson::{Map, Yson};
 use flow_core::{Result, bail};
+use flow_yt::{Clusters, Proxy, RichPath};
 
-use super::clusters::Clusters;
 use super::fit;
 use super::objects::{Objects, Registration};
-use super::proxy::Proxy;
 use super::table::{Layout, Table, Usage};
-use crate::cluster::path::RichPath;
 
 const FORMAT_VERSION: (&str, i64) = ("pipeline_format_version", 1);
 /// The attributes that give a table its role.
@@ -33,7 +31,9 @@ pub fn apply(
     address: Option<&str>,
     tell: &mut dyn FnMut(String) -> Result,
 ) -> Result {
-    let mut run = Run { objects, clusters: Clusters::connect(objects, address)?, tell };
+    let paths = objects.tables.iter().map(|table| &table.at);
+    let clusters = Clusters::connect(&objects.cluster_url, address, paths)?;
+    let mut run = Run { objects, clusters, tell };
     let missing = run.survey("nothing was changed")?;
     let is_missing = |table: &&Table| missing.contains(&&table.at);
 

@@ -4,9 +4,9 @@ use flow_core::assembly::Pipeline;
 use flow_core::schema::{Column, Schema, Type};
 use flow_core::yson::Yson;
 use flow_core::{Result, yson};
+use flow_yt::RichPath;
 
 use super::table::{Layout, Table, Usage};
-use crate::cluster::path::RichPath;
 
 /// A table in the pipeline's node. Its columns are written for [`columns`].
 struct Inner {

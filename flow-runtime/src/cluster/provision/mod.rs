@@ -1,11 +1,9 @@
 //! Creating what a pipeline needs on a cluster, through its HTTP proxy.
 
 mod apply;
-mod clusters;
 mod fit;
 mod inner_tables;
 mod objects;
-mod proxy;
 mod table;
 
 pub use apply::apply;

@@ -12,10 +12,10 @@ use flow_core::schema::{Column, Schema, Type};
 use flow_core::seam::StateKind;
 use flow_core::spec::{ComputationSpec, Connector, Spec, StateSpec};
 use flow_core::yson::Yson;
+use flow_yt::RichPath;
 
 use super::table::{Layout, Table, Usage, queue_columns};
 use super::{fit, inner_tables};
-use crate::cluster::path::RichPath;
 
 const NO_TYPE: Usage = Usage::Unknown { fix: "give its columns with --schema NAME=FILE" };
 

@@ -6,8 +6,7 @@ use flow_core::Result;
 use flow_core::record::RecordType;
 use flow_core::schema::{Column, Schema, Type};
 use flow_core::yson::{Map, Yson};
-
-use crate::cluster::path::RichPath;
+use flow_yt::RichPath;
 
 pub struct Table {
     pub at: RichPath,

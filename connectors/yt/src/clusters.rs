@@ -5,9 +5,7 @@ use std::collections::BTreeMap;
 use flow_core::error::Place;
 use flow_core::{Result, bail, yson};
 
-use super::objects::Objects;
-use super::proxy::Proxy;
-use crate::cluster::path::RichPath;
+use crate::{Proxy, RichPath};
 
 /// Where the cluster's own clients look for addresses by name.
 const ALIASES: &str = "YT_PROXY_URL_ALIASING_CONFIG";
@@ -19,18 +17,21 @@ pub struct Clusters {
 }
 
 impl Clusters {
-    /// `address` stands in for `cluster_url`.
-    pub fn connect(objects: &Objects, address: Option<&str>) -> Result<Self> {
+    /// Finds those that `paths` name. `address` stands in for `url`, which is the pipeline's own.
+    pub fn connect<'p>(
+        url: &str,
+        address: Option<&str>,
+        paths: impl IntoIterator<Item = &'p RichPath>,
+    ) -> Result<Self> {
         let aliases: BTreeMap<String, String> = match std::env::var(ALIASES) {
             Ok(text) => yson::from_slice(text.as_bytes()).at(|| ALIASES)?,
             Err(_) => BTreeMap::new(),
         };
-        let url = &objects.cluster_url;
-        let own = Proxy::new(address.unwrap_or(aliases.get(url).unwrap_or(url)))?;
+
+        let own = Proxy::new(address.unwrap_or(aliases.get(url).map_or(url, String::as_str)))?;
 
         let mut others = BTreeMap::new();
-        let names =
-            Vec::from_iter(objects.tables.iter().filter_map(|table| table.at.cluster.as_ref()));
+        let names = Vec::from_iter(paths.into_iter().filter_map(|path| path.cluster.as_ref()));
         let own_name: Option<String> =
             if names.is_empty() { None } else { own.attribute("//sys", "cluster_name")? };
         for name in names {
