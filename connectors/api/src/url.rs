@@ -55,8 +55,18 @@ pub fn decoded(text: &str) -> Result<String> {
 }
 
 impl Url {
-    pub const SCHEMES: [&str; 9] =
-        ["kafka", "postgres", "postgresql", "http", "https", "s3", "delta", "delta+s3", "yt"];
+    pub const SCHEMES: [&str; 10] = [
+        "kafka",
+        "postgres",
+        "postgresql",
+        "http",
+        "https",
+        "s3",
+        "delta",
+        "delta+s3",
+        "yt",
+        "yt+https",
+    ];
 
     /// `None` for a path. No error quotes it, as it may hold a password.
     pub fn parse(path: &Path) -> Result<Option<Self>> {
@@ -144,6 +154,7 @@ impl Url {
 
 impl fmt::Display for Url {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}://{}/{}", self.scheme, self.hosts, self.path)
+        let root = if self.scheme.starts_with("yt") { "//" } else { "/" };
+        write!(f, "{}://{}{root}{}", self.scheme, self.hosts, self.path)
     }
 }

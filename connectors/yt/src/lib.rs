@@ -1,4 +1,4 @@
-//! The HTTP proxy of YTsaurus.
+//! The HTTP proxy of YTsaurus, and its queues as inputs and outputs.
 //!
 //! It is not a stable interface. Depend on `flow-runtime`.
 
@@ -7,7 +7,10 @@
 mod clusters;
 mod path;
 mod proxy;
+#[cfg(feature = "queues")]
+pub mod queue;
+pub mod rows;
 
 pub use clusters::Clusters;
 pub use path::RichPath;
-pub use proxy::Proxy;
+pub use proxy::{Patience, Proxy};

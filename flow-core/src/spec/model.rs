@@ -15,6 +15,8 @@ pub const OPERATOR_PARAMETER: &str = "flow_operator";
 /// A pipeline.
 #[derive(Clone, Default)]
 pub struct Spec {
+    /// The HTTP proxy of its cluster.
+    pub cluster_url: Option<String>,
     /// By id.
     pub computations: BTreeMap<String, ComputationSpec>,
     /// The streams between computations.

@@ -43,7 +43,7 @@ fn pipeline(root: &Node<'_>) -> Spec {
     let dynamic = root.key("dynamic_spec");
     let dynamic_computations = dynamic.key("computations");
     let dynamic_resources = dynamic.key("resources");
-    let mut read = Spec::default();
+    let mut read = Spec { cluster_url: root.key("cluster_url").get(), ..Spec::default() };
     for (id, node) in spec.key("computations").entries() {
         read.computations
             .insert(id.clone(), computation(&id, &node, &dynamic_computations.entry(&id)));
@@ -90,7 +90,6 @@ fn pipeline(root: &Node<'_>) -> Spec {
         "target_state",
     ]);
     for key in [
-        "cluster_url",
         "path",
         "proxy_role",
         "vanilla",

@@ -181,13 +181,13 @@ pub struct Run {
 
 #[derive(Args, Default, PartialEq)]
 pub struct LocalFlags {
-    /// Feed a source, or its stream, from a file, a folder, a glob, `-`, s3://BUCKET/PATH, kafka://HOST/TOPIC, postgres://HOST/DB?table=T or http://HOST:PORT/PATH
+    /// Feed a source, or its stream, from a file, a folder, a glob, `-`, s3://BUCKET/PATH, kafka://HOST/TOPIC, postgres://HOST/DB?table=T, yt://PROXY//QUEUE or http://HOST:PORT/PATH
     #[arg(long, value_name = "NAME=PATH", value_parser = pair::<PathBuf>)]
     input: Vec<(String, PathBuf)>,
     /// Take an input's rows from its last --input from this event time on, and the earlier ones from the others
     #[arg(long, value_name = "NAME=TIME", value_parser = pair::<String>)]
     cut_over: Vec<(String, String)>,
-    /// Write a stream to a file, rolling parts here or at s3://BUCKET, `-`, delta://PATH, kafka://HOST/TOPIC or postgres://HOST/DB?table=T; one that nothing reads goes to standard output
+    /// Write a stream to a file, rolling parts here or at s3://BUCKET, `-`, delta://PATH, kafka://HOST/TOPIC, yt://PROXY//QUEUE or postgres://HOST/DB?table=T; one that nothing reads goes to standard output
     #[arg(long, value_name = "STREAM=PATH", value_parser = pair::<PathBuf>)]
     output: Vec<(String, PathBuf)>,
     /// Load the rows of a file, or of postgres://HOST/DB?table=T, into an external or joined state

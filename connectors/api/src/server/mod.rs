@@ -1,4 +1,4 @@
-//! What the connectors to Kafka and PostgreSQL share.
+//! What the connectors to Kafka, PostgreSQL and queues share.
 
 mod ledger;
 mod outage;

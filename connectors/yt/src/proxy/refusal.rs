@@ -7,6 +7,8 @@ use serde::Deserialize;
 const RESOLVE_ERROR: i64 = 500;
 /// A timeout, a broken or absent peer, and full queues of requests.
 const PASSING: [i64; 5] = [3, 100, 105, 108, 904];
+/// A locked row, and a tablet that is being moved, is overloaded or is not mounted.
+const TABLET_IS_BUSY: [i64; 9] = [1700, 1701, 1702, 1703, 1712, 1713, 1721, 1735, 1744];
 
 #[derive(Debug, Deserialize)]
 pub struct Refusal {
@@ -18,7 +20,7 @@ pub struct Refusal {
 }
 
 impl Refusal {
-    fn has_code(&self, codes: &[i64]) -> bool {
+    pub fn has_code(&self, codes: &[i64]) -> bool {
         codes.contains(&self.code) || self.inner_errors.iter().any(|inner| inner.has_code(codes))
     }
 
@@ -28,7 +30,7 @@ impl Refusal {
     }
 
     pub fn may_pass(&self) -> bool {
-        self.has_code(&PASSING)
+        self.has_code(&PASSING) || self.has_code(&TABLET_IS_BUSY)
     }
 }
 

@@ -6,7 +6,7 @@ use flow_core::error::Place;
 use flow_core::wording::counted;
 use flow_core::yson::{Map, Yson};
 use flow_core::{Result, bail};
-use flow_yt::{Clusters, Proxy, RichPath};
+use flow_yt::{Clusters, Patience, Proxy, RichPath};
 
 use super::fit;
 use super::objects::{Objects, Registration};
@@ -32,7 +32,7 @@ pub fn apply(
     tell: &mut dyn FnMut(String) -> Result,
 ) -> Result {
     let paths = objects.tables.iter().map(|table| &table.at);
-    let clusters = Clusters::connect(&objects.cluster_url, address, paths)?;
+    let clusters = Clusters::connect(&objects.cluster_url, address, paths, &Patience::Retrying)?;
     let mut run = Run { objects, clusters, tell };
     let missing = run.survey("nothing was changed")?;
     let is_missing = |table: &&Table| missing.contains(&&table.at);
@@ -174,15 +174,7 @@ impl<'a> Run<'a> {
     /// A vital consumer keeps the queue from being trimmed past it.
     fn register(&mut self, Registration { queue, consumer }: &Registration) -> Result {
         let proxy = self.clusters.of(queue);
-        let is_near = std::ptr::eq(proxy, self.clusters.of(consumer));
-        let spelled = match &consumer.cluster {
-            _ if is_near => consumer.path.clone(),
-            Some(_) => consumer.to_string(),
-            None => {
-                let name = self.clusters.of(consumer).attribute("//sys", "cluster_name")?;
-                RichPath { cluster: name, ..consumer.clone() }.to_string()
-            }
-        };
+        let spelled = self.clusters.spell(consumer, queue)?;
         let mut pair =
             Map::from_iter([("queue_path", queue.path.as_str()), ("consumer_path", &spelled)]);
         let listed = proxy.query("list_queue_consumer_registrations", pair.clone())?;

@@ -49,7 +49,7 @@ pub fn bind(
     let inputs = sources::paths(binding, &samples)?;
 
     let mut destinations = Destinations { sinks, ..Destinations::default() };
-    // Rows from a stand-in must not reach the cluster's own topics.
+    // Rows from a stand-in must not reach the cluster's own queues and topics.
     if inputs.is_empty() && sources.is_empty() {
         sinks::bind_configured(binding, &mut destinations)?;
     }

@@ -7,17 +7,22 @@ use flow_core::spec::{Connector, Spec};
 use flow_engine::Node;
 #[cfg(feature = "kafka")]
 use flow_kafka::{KafkaInput, KafkaOutput, upstream};
+use flow_yt::queue::{QueueInput, QueueOutput, SinkOptions, SourceOptions};
 
 use super::random::{self, RandomSource};
 use super::servers::Servers;
 
 pub const KAFKA_SOURCE: &str = "NYT::NFlow::TKafkaSource";
+#[cfg(feature = "kafka")]
 const KAFKA_SINKS: [&str; 2] = ["NYT::NFlow::TKafkaSink", "NYT::NFlow::TAtLeastOnceKafkaSink"];
 
-/// Whether it is a Kafka source or sink, in a build that has Kafka.
-pub fn is_kafka(connector: &Connector) -> bool {
-    let class = connector.class_name.as_str();
-    cfg!(feature = "kafka") && (class == KAFKA_SOURCE || KAFKA_SINKS.contains(&class))
+const QUEUE_SOURCE: &str = "NYT::NFlow::TQueueSource";
+const QUEUE_SINKS: [&str; 2] = ["NYT::NFlow::TSyncQueueSink", "NYT::NFlow::TAsyncQueueSink"];
+
+/// Whether it is a source that this build reads from its server.
+pub fn reads_a_server(connector: &Connector) -> bool {
+    connector.class_name == QUEUE_SOURCE
+        || cfg!(feature = "kafka") && connector.class_name == KAFKA_SOURCE
 }
 
 /// The columns of a source's rows, where its class fixes them.
@@ -31,7 +36,6 @@ pub fn schema(connector: &Connector) -> Option<Schema> {
 }
 
 /// `None` for a class that does not run here.
-#[cfg_attr(not(feature = "kafka"), expect(unused_variables))]
 pub fn source(
     connector: &Connector,
     node: &Node,
@@ -40,6 +44,11 @@ pub fn source(
 ) -> Result<Option<AnySource>> {
     Ok(Some(match connector.class_name.as_str() {
         random::CLASS => RandomSource::new(&connector.parameters)?.into(),
+        QUEUE_SOURCE => QueueInput::new(
+            SourceOptions::of_config(connector, spec)?,
+            servers.resync(node.source_name()),
+        )
+        .into(),
         #[cfg(feature = "kafka")]
         KAFKA_SOURCE => {
             let schema = crate::pipeline::local::values::source_schema(node)?;
@@ -52,15 +61,21 @@ pub fn source(
 }
 
 /// `None` for a class that does not run here.
-#[cfg_attr(not(feature = "kafka"), expect(unused_variables))]
 pub fn sink(
     connector: &Connector,
     stream: &str,
     spec: &Spec,
     servers: &Servers<'_>,
 ) -> Result<Option<AnySink>> {
+    let class = connector.class_name.as_str();
+    if QUEUE_SINKS.contains(&class) {
+        return Ok(Some(
+            QueueOutput::new(SinkOptions::of_config(connector, spec)?, servers.resync(stream))
+                .into(),
+        ));
+    }
     #[cfg(feature = "kafka")]
-    if is_kafka(connector) {
+    if KAFKA_SINKS.contains(&class) {
         let options = upstream::sink_options(connector, spec, &servers.options.kafka, stream)?;
         return Ok(Some(KafkaOutput::new(options, servers.resync(stream)).into()));
     }

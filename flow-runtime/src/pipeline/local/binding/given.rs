@@ -59,7 +59,7 @@ impl Binding<'_> {
             .transpose()
     }
 
-    /// Whether the config's Kafka connectors may run. A test must reach no server by them.
+    /// Whether the config's queues and topics may be used. A test must reach no server by them.
     pub(super) fn may_use_cluster(&self) -> bool {
         !matches!(self.host, Host::Test(_))
     }

@@ -7,15 +7,21 @@ use flow_connector_api::positions::{
 };
 use flow_core::schema::Schema;
 use flow_core::{Result, bail, jiff};
+use flow_yt::queue;
 use serde_json::{Map, Value};
 
-/// A position of a table says its `kind`. Those of files and of Kafka are older, and their form tells.
+/// A position of a table or a queue says its `kind`. Those of files and of Kafka are older, and their form tells.
 pub struct BuiltInPositions;
 
 fn of_kafka(position: &[u8]) -> Option<Map<String, Value>> {
     serde_json::from_slice(position)
         .ok()
         .filter(|fields: &Map<_, _>| fields.contains_key("first_partitions"))
+}
+
+fn of_queue(position: &[u8]) -> Option<queue::Position> {
+    let is_queue = serde_json::from_slice::<Value>(position).ok()?["kind"] == "queue";
+    queue::Position::decode(position).ok().filter(|_| is_queue)
 }
 
 fn since_of(fields: &Map<String, Value>) -> Option<jiff::Timestamp> {
@@ -50,6 +56,11 @@ impl Positions for BuiltInPositions {
         if let Some(described) = position.and_then(of_table) {
             return described;
         }
+        if let Some(queue::Position { offset, .. }) = position.and_then(of_queue) {
+            let position =
+                offset.map_or("at the start".to_owned(), |offset| format!("at offset {offset}"));
+            return Described { name: format!("partition {partition}"), position };
+        }
         if let Some(described) = flow_files::describe(partition, position) {
             return described;
         }
@@ -81,7 +92,8 @@ impl Positions for BuiltInPositions {
     }
 
     fn sibling(&self, partition: &str, position: &[u8], number: &str) -> Option<String> {
-        let (topic, _) = partition.rsplit_once('/').filter(|_| of_kafka(position).is_some())?;
+        let is_log = of_kafka(position).is_some() || of_queue(position).is_some();
+        let (topic, _) = partition.rsplit_once('/').filter(|_| is_log)?;
         Some(format!("{topic}/{}", number.parse::<u32>().ok()?))
     }
 
@@ -97,6 +109,14 @@ impl Positions for BuiltInPositions {
         }
         if flow_files::describe(partition, Some(position)).is_some() {
             return flow_files::moved(partition, position, target, schema).map(Some);
+        }
+        if let Some(position) = of_queue(position) {
+            let offset = match *target {
+                Target::Start => None,
+                Target::Number(offset) => Some(offset),
+                Target::Time(_) | Target::Bytes(_) => bail!("give it an offset, or `start`"),
+            };
+            return Ok(Some(queue::Position { offset, is_rewound: true, ..position }.encode()));
         }
         if of_table(position).is_some() {
             bail!(

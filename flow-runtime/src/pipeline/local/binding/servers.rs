@@ -11,6 +11,7 @@ use flow_http::Listeners;
 use flow_kafka::{KafkaInput, KafkaOutput};
 #[cfg(feature = "postgres")]
 use flow_postgres::{LookupTable, PostgresInput, PostgresOutput};
+use flow_yt::queue::{QueueInput, QueueOutput, SinkOptions, SourceOptions};
 
 use super::given::resync_of;
 use super::objects::{self, object_input};
@@ -66,6 +67,10 @@ impl Servers<'_> {
                 TimeCheck::new(&node.spec, schema),
                 self.options.finish,
             ),
+            "yt" | "yt+https" => {
+                Ok(QueueInput::new(SourceOptions::of_url(url)?, self.resync(node.source_name()))
+                    .into())
+            }
             "s3" => Ok(object_input(url, self.resync(node.source_name()))?.into()),
             #[cfg(feature = "kafka")]
             "kafka" => {
@@ -80,7 +85,9 @@ impl Servers<'_> {
                 &shared.databases,
             )?
             .into()),
-            _ => Err(unusable(url, "an input", &["kafka", "postgres", "s3", "http", "https"])),
+            _ => {
+                Err(unusable(url, "an input", &["kafka", "postgres", "s3", "yt", "http", "https"]))
+            }
         }
     }
 
@@ -105,6 +112,9 @@ impl Servers<'_> {
                     self.resync(stream),
                 )
             }
+            "yt" | "yt+https" => {
+                Ok(QueueOutput::new(SinkOptions::of_url(url, schema)?, self.resync(stream)).into())
+            }
             #[cfg(feature = "delta")]
             "delta" | "delta+s3" => {
                 let gathering =
@@ -127,7 +137,7 @@ impl Servers<'_> {
             "postgres" | "postgresql" => {
                 Ok(PostgresOutput::new(url, (stream, schema), self.resync(stream))?.into())
             }
-            _ => Err(unusable(url, "an output", &["kafka", "postgres", "s3", "delta"])),
+            _ => Err(unusable(url, "an output", &["kafka", "postgres", "s3", "delta", "yt"])),
         }
     }
 

@@ -41,7 +41,7 @@ pub fn bind_configured(binding: &Binding<'_>, destinations: &mut Destinations) -
                     && configured.insert(stream.clone(), sink).is_some()
                 {
                     bail!(
-                        "{}: `{stream}` has two Kafka sinks, and here a stream has one; take one out",
+                        "{}: `{stream}` has two sinks, and here a stream has one; take one out",
                         place()
                     );
                 }

@@ -22,8 +22,8 @@ use crate::pipeline::local::inlet::{Inlet, InletConnector};
 /// By source computation.
 type Given = BTreeMap<String, (AnySource, Option<CutOver>)>;
 
-fn reads_kafka(binding: &Binding<'_>, node: &Node) -> bool {
-    binding.may_use_cluster() && node.spec.sources.iter().any(cluster::is_kafka)
+fn reads_a_server(binding: &Binding<'_>, node: &Node) -> bool {
+    binding.may_use_cluster() && node.spec.sources.iter().any(cluster::reads_a_server)
 }
 
 /// The paths and URLs, by source computation.
@@ -31,7 +31,7 @@ pub fn paths(binding: &Binding<'_>, samples: &Paths) -> Result<BTreeMap<String, 
     let mut inputs = BTreeMap::<_, Vec<_>>::new();
     for (name, path) in samples {
         let node = binding.plan.source(name)?;
-        if !reads_kafka(binding, node) {
+        if !reads_a_server(binding, node) {
             if !matches!(binding.host, Host::Check { .. }) && binding.options.replay.is_none() {
                 let path = path.display();
                 tracing::info!(
@@ -135,7 +135,7 @@ pub fn bind(
     {
         let name = node.source_name();
         let id = &node.spec.id;
-        let feeds_itself = reads_kafka(binding, node)
+        let feeds_itself = reads_a_server(binding, node)
             || node.spec.sources.iter().all(|source| source.class_name == random::CLASS);
         let (mut source, cut_over) = given.remove(id).unzip();
         if source.is_none() && !feeds_itself && matches!(binding.host, Host::Service(_)) {
@@ -182,7 +182,7 @@ fn configured(
     node: &Node,
     connector: &Connector,
 ) -> Result<Option<AnySource>> {
-    if cluster::is_kafka(connector) && !binding.may_use_cluster() {
+    if cluster::reads_a_server(connector) && !binding.may_use_cluster() {
         return Ok(None);
     }
     cluster::source(connector, node, binding.spec, &binding.servers())
