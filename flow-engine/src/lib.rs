@@ -35,7 +35,7 @@ mod time;
 
 pub use bell::Bell;
 pub use folder::{
-    Fit, InputStatus, Remark, Status, drop_input, drop_state, rewind, stored_positions,
+    Export, Fit, InputStatus, Remark, Status, drop_input, drop_state, rewind, stored_positions,
 };
 pub use ingest::{CutOver, SourceBinding};
 pub use letters::{LateRows, LetterColumns};

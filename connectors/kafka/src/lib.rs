@@ -15,5 +15,5 @@ mod urls;
 
 pub use columns::columns_of;
 pub use sink::KafkaOutput;
-pub use source::KafkaInput;
+pub use source::{GroupOffsets, KafkaInput};
 pub use urls::{sink_options, source_options};

@@ -12,6 +12,11 @@ pub struct RichPath {
 }
 
 impl RichPath {
+    #[must_use]
+    pub fn child(&self, name: &str) -> Self {
+        Self { path: format!("{}/{name}", self.path), ..self.clone() }
+    }
+
     /// The attributes stand inside the string, or before it.
     pub fn read(value: &Yson) -> Result<Self> {
         let text = value.as_str().ok_or("a path is a string")?;

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::Code;
 use super::entry::{Entry, set_default};
+use super::handed_over::add_watermarks;
 use super::operators::{add_operator, declare_time_operator};
 use crate::definition::{Definition, Origin, Passthrough, Registry, TableRole};
 use crate::operators::{is_operator_state, is_operator_visitor};
@@ -58,6 +59,7 @@ pub(super) fn complete(
     }
 
     add_resources(&spec, registry, code, &mut document, problems);
+    add_watermarks(&spec, &mut document, problems);
     document
 }
 

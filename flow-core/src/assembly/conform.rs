@@ -4,7 +4,9 @@ use super::Code;
 use crate::definition::{Definition, Origin, Registry, StateFormat};
 use crate::operators::{is_operator_state, released};
 use crate::record::{Binding, Form, RecordType};
-use crate::spec::{ComputationSpec, OPERATOR_PARAMETER, Problems, Role, Spec};
+use crate::spec::{
+    ComputationSpec, HANDED_OVER_WATERMARKS, OPERATOR_PARAMETER, Problems, Role, Spec,
+};
 use crate::wording::{choices, list, nearest};
 
 pub(super) fn conform(spec: &Spec, registry: &Registry, code: Code, problems: &mut Problems) {
@@ -340,7 +342,7 @@ fn check_parameters(
         let name = parameter.name;
         let value = given.get(parameter.name);
         let keys = given.iter().filter_map(|(key, _)| str::from_utf8(key).ok());
-        let keys = keys.filter(|key| *key != OPERATOR_PARAMETER);
+        let keys = keys.filter(|key| ![OPERATOR_PARAMETER, HANDED_OVER_WATERMARKS].contains(key));
         let strangers =
             keys.filter(|key| !definition.parameters.iter().any(|known| known.name == *key));
         if value.is_none()

@@ -4,6 +4,7 @@ mod code;
 mod complete;
 mod conform;
 mod entry;
+mod handed_over;
 mod operators;
 mod pipeline;
 

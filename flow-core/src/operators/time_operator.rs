@@ -75,10 +75,16 @@ impl Expiry {
         micros::trigger_for(self.lifetime)
     }
 
+    /// The trigger of a timer that would remove a stored value.
+    #[inline]
+    pub fn trigger(self, stored: &[u8]) -> Result<u64> {
+        Ok(micros::trigger_for((self.last_use)(stored)? + self.lifetime))
+    }
+
     /// Whether a stored value has expired once the operator's timers are due up to `reached`.
     #[inline]
     pub fn has_passed(self, stored: &[u8], reached: u64) -> Result<bool> {
-        Ok(micros::trigger_for((self.last_use)(stored)? + self.lifetime) <= reached)
+        Ok(self.trigger(stored)? <= reached)
     }
 }
 

@@ -44,6 +44,8 @@ pub struct LocalStream {
     pub caused_by: Vec<bool>,
     /// For a timer stream, its clock.
     pub clock: Option<TimeKind>,
+    /// How far event time had come before a cluster took over. A worker knows nothing of that.
+    pub least_watermark: u64,
 }
 
 /// A state as one computation sees it.
@@ -76,6 +78,7 @@ impl Contract {
             LocalStream {
                 id: id.to_owned(),
                 role,
+                least_watermark: spec.least_watermarks.get(id).copied().unwrap_or(0),
                 clock: spec.timers.iter().find(|timer| timer.id == id).map(|timer| timer.kind),
                 schema: matches!(role, Role::Input | Role::Source | Role::Output)
                     .then(|| schema_of(id))

@@ -12,6 +12,10 @@ use crate::yson::{Map, Yson};
 /// The parameter that names a computation's window, join or the like. Only people read it.
 pub const OPERATOR_PARAMETER: &str = "flow_operator";
 
+/// The key of a config that says, by stream, how far event time had come in a data folder that was
+/// handed over. Each computation gets those of its inputs as a parameter of the same name.
+pub const HANDED_OVER_WATERMARKS: &str = "handed_over_watermarks";
+
 /// A pipeline.
 #[derive(Clone, Default)]
 pub struct Spec {
@@ -78,6 +82,8 @@ pub struct ComputationSpec {
     pub parameters: Map,
     /// `parameters` of the dynamic spec.
     pub dynamic_parameters: Map,
+    /// By input, see [`HANDED_OVER_WATERMARKS`].
+    pub least_watermarks: BTreeMap<String, u64>,
     /// The dynamic limits on a batch.
     pub limits: BatchLimits,
     /// `timer_store_count_limit`, which is per partition.

@@ -154,6 +154,7 @@ fn computation(id: &str, node: &Node<'_>, dynamic: &Node<'_>) -> ComputationSpec
         generator: generator(&strategy.key("watermark_generator")),
         alignment: alignment(&strategy.key("watermark_alignment")),
         resources: references(&node.key("required_resource_ids")),
+        least_watermarks: parameters.key(HANDED_OVER_WATERMARKS).or_default(),
         parameters: parameters.or_default(),
         dynamic_parameters: dynamic.key("parameters").or_default(),
         limits: BatchLimits {

@@ -2,6 +2,7 @@
 
 mod drop_input;
 mod drop_state;
+mod export;
 mod fit;
 mod positions;
 mod renames;
@@ -11,6 +12,7 @@ mod table_logic;
 
 pub use drop_input::drop_input;
 pub use drop_state::drop_state;
+pub use export::Export;
 pub use fit::{Fit, Remark};
 pub use positions::stored_positions;
 pub use renames::Renames;

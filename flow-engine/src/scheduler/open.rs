@@ -21,7 +21,7 @@ use crate::plan::{Node, Plan};
 use crate::publish::Outputs;
 use crate::sort::Sorters;
 use crate::state::{States, Tables, Verification, make_values_whole};
-use crate::store::{Catalog, Commit, Folder, Snapshot, Store};
+use crate::store::{Catalog, Commit, Folder, HandedOver, Snapshot, Store};
 use crate::time::{Clock, Timers, Visitor, Watermarks};
 
 pub struct Opened {
@@ -166,6 +166,7 @@ fn accept(
     snapshot: &dyn Snapshot,
     is_durable: bool,
 ) -> Result<Accepted> {
+    HandedOver::refuse(snapshot)?;
     let is_async =
         |node: usize, _: &Node| setup.processors[node].as_ref().is_some_and(|code| code.is_async());
     let Fit { catalog, mut checkpoint, renames, inboxes, sorters, remarks } =

@@ -15,4 +15,4 @@ pub use states::{Joining, States, shard_of};
 pub use sweep::SweepMark;
 pub use tables::{Checksums, LOADED, TableBinding, TableSource, Tables};
 pub use verify::{Verification, verify};
-pub use whole::make_values_whole;
+pub use whole::{has_parts, make_values_whole, whole_value};

@@ -13,10 +13,10 @@ use super::changes::Commit;
 use super::copy::copy;
 use super::damage::damaged;
 use super::database::Store;
-use super::format1;
 use super::format2::{self, Converted};
 use super::snapshot::Snapshot;
 use super::tree::Tree;
+use super::{HandedOver, format1};
 
 const FORMAT_PREFIX: &str = "flow data folder, format ";
 const FORMAT_FILE: &str = "FORMAT";
@@ -135,7 +135,10 @@ impl Folder {
     ) -> Result<T> {
         self.check_exists()?;
         let mut commit = Commit::default();
-        let (said, store) = self.open(|stored| change(stored, &mut commit))?;
+        let (said, store) = self.open(|stored| {
+            HandedOver::refuse(stored)?;
+            change(stored, &mut commit)
+        })?;
         store.commit(commit)?;
         store.reclaim()?;
         Ok(said)

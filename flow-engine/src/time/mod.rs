@@ -10,6 +10,7 @@ mod watermarks;
 
 pub use clock::Clock;
 pub use queue::TimerQueue;
+pub use timer::TimerKey;
 pub use timers::{Group, Timers, TimersMark};
 pub use visitor::{Visitor, VisitorMark};
 pub use watermarks::{Frontier, Watermarks};

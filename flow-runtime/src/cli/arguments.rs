@@ -41,6 +41,8 @@ pub enum Command {
     Spec,
     /// Create the pipeline, its queues and its tables on the config's cluster
     Provision(ProvisionFlags),
+    /// Move a stopped data folder's state, timers and offsets into the config's pipeline, which has never run
+    HandOver(HandOverFlags),
     /// Print the #[flow_message] struct for a file, a topic or a PostgreSQL table
     Schema {
         /// As for --input
@@ -143,6 +145,24 @@ pub struct ProvisionFlags {
     #[arg(long, value_name = "NAME")]
     pub tablet_cell_bundle: Option<String>,
     /// The columns of a stream, a source or a table that has no Rust type, as a YSON list
+    #[arg(long, value_name = "NAME=FILE", value_parser = pair::<PathBuf>)]
+    pub schema: Vec<(String, PathBuf)>,
+}
+
+#[derive(Args)]
+pub struct HandOverFlags {
+    #[command(flatten)]
+    pub folder: FolderFlag,
+    /// List what would move and what cannot, and contact nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Let a folder that was handed over run here again; the cluster is not told
+    #[arg(long, conflicts_with = "dry_run")]
+    pub undo: bool,
+    /// As for `provision`
+    #[arg(long, value_name = "ADDR")]
+    pub proxy: Option<String>,
+    /// As for `provision`
     #[arg(long, value_name = "NAME=FILE", value_parser = pair::<PathBuf>)]
     pub schema: Vec<(String, PathBuf)>,
 }

@@ -11,13 +11,14 @@ use super::arguments::{Cli, Command, LocalFlags, Run};
 use super::logging::{self, LogFormat, LogOptions};
 #[cfg(not(feature = "engine"))]
 use super::no_engine::{
-    backup, drop_input, drop_slot, drop_state, print_schema, print_state, print_status, rewind,
-    run_here,
+    backup, drop_input, drop_slot, drop_state, hand_over, print_schema, print_state, print_status,
+    rewind, run_here,
 };
 use super::{check, deploy, graph, provision, serve, spec};
 #[cfg(feature = "engine")]
 use super::{
     folder::{backup, drop_input, drop_slot, drop_state, rewind},
+    hand_over::hand_over,
     run::run_here,
     schema::print_schema,
     state::print_state,
@@ -111,6 +112,7 @@ fn configure_and_run(app: App, cli: Option<Cli>, log: &mut LogFormat) -> Result 
         }
         Some(Command::Spec) => spec::print_spec(configured),
         Some(Command::Provision(flags)) => provision::provision(configured, flags),
+        Some(Command::HandOver(flags)) => hand_over(configured, flags),
         Some(Command::Schema { input }) => print_schema(&input, options),
         Some(Command::Graph) => graph::print_graph(&configured),
         Some(Command::Replay { file, local }) => {

@@ -7,6 +7,8 @@ mod dispatch;
 #[cfg(feature = "engine")]
 mod folder;
 mod graph;
+#[cfg(feature = "engine")]
+mod hand_over;
 mod logging;
 #[cfg(not(feature = "engine"))]
 mod no_engine;

@@ -49,3 +49,7 @@ pub fn drop_slot(_: &crate::pipeline::RunOptions) -> Result {
 pub fn print_schema(_: &Path, _: &crate::pipeline::RunOptions) -> Result {
     Err(ABSENT.into())
 }
+
+pub fn hand_over(_: Configured, _: super::arguments::HandOverFlags) -> Result {
+    Err(ABSENT.into())
+}

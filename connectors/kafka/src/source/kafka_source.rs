@@ -83,11 +83,11 @@ impl SourceOptions {
         format!("{}/{partition}", self.topic)
     }
 
-    fn index_of(&self, name: &str) -> Option<i32> {
+    pub(super) fn index_of(&self, name: &str) -> Option<i32> {
         name.strip_prefix(&self.topic)?.strip_prefix('/')?.parse().ok()
     }
 
-    fn reads(&self, partition: i32) -> bool {
+    pub(super) fn reads(&self, partition: i32) -> bool {
         let holds = |&(first, end): &(i32, i32)| (first..end).contains(&partition);
         self.partitions.as_ref().is_none_or(|ranges| ranges.iter().any(holds))
     }

@@ -2,6 +2,7 @@
 
 mod block;
 mod fetcher;
+mod hand_over;
 mod kafka_source;
 mod layout;
 mod partition;
@@ -11,6 +12,7 @@ mod start;
 mod transactions;
 mod watcher;
 
+pub use hand_over::GroupOffsets;
 pub use kafka_source::{KafkaInput, SourceOptions};
 pub use layout::{Field, Layout, ValueFormat};
 pub use partition::Tombstones;

@@ -83,7 +83,7 @@ impl Worker {
         if committed == self.reported {
             return;
         }
-        match self.send(&committed) {
+        match commit(&self.consumer, &self.topic, &committed) {
             Ok(()) => self.reported = committed,
             Err(_) if self.has_warned => {}
             Err(error) => {
@@ -95,12 +95,12 @@ impl Worker {
             }
         }
     }
+}
 
-    fn send(&self, committed: &Offsets) -> KafkaResult<()> {
-        let mut offsets = TopicPartitionList::new();
-        for (&partition, &offset) in committed {
-            offsets.add_partition_offset(&self.topic, partition, Offset::Offset(offset))?;
-        }
-        self.consumer.commit(&offsets, CommitMode::Sync)
+pub fn commit(consumer: &Consumer, topic: &str, committed: &Offsets) -> KafkaResult<()> {
+    let mut offsets = TopicPartitionList::new();
+    for (&partition, &offset) in committed {
+        offsets.add_partition_offset(topic, partition, Offset::Offset(offset))?;
     }
+    consumer.commit(&offsets, CommitMode::Sync)
 }

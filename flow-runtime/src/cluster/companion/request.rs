@@ -200,7 +200,11 @@ impl<'r> Request<'r> {
                 .find(|stream| stream.stream_id == id)
                 .map_or(0, |stream| stream.watermark)
         };
-        contract.streams.iter().map(|stream| watermark(&stream.id)).collect()
+        contract
+            .streams
+            .iter()
+            .map(|stream| watermark(&stream.id).max(stream.least_watermark))
+            .collect()
     }
 
     pub fn batch(&'r self, bound: &Bound, watermarks: &'r [u64], now: u64) -> Result<Batch<'r>> {

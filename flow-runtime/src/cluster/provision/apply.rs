@@ -6,13 +6,14 @@ use flow_core::error::Place;
 use flow_core::wording::counted;
 use flow_core::yson::{Map, Yson};
 use flow_core::{Result, bail};
-use flow_yt::{Clusters, Patience, Proxy, RichPath};
+use flow_yt::{Clusters, Proxy, RichPath};
 
 use super::fit;
 use super::objects::{Objects, Registration};
 use super::table::{Layout, Table, Usage};
 
-const FORMAT_VERSION: (&str, i64) = ("pipeline_format_version", 1);
+/// A cluster refuses every command for a pipeline that has another.
+pub const FORMAT_VERSION: (&str, i64) = ("pipeline_format_version", 1);
 /// The attributes that give a table its role.
 const ROLES: [&str; 3] = ["dynamic", "treat_as_queue_consumer", "treat_as_queue_producer"];
 const MOUNTING: Duration = Duration::from_secs(180);
@@ -31,9 +32,7 @@ pub fn apply(
     address: Option<&str>,
     tell: &mut dyn FnMut(String) -> Result,
 ) -> Result {
-    let paths = objects.tables.iter().map(|table| &table.at);
-    let clusters = Clusters::connect(&objects.cluster_url, address, paths, &Patience::Retrying)?;
-    let mut run = Run { objects, clusters, tell };
+    let mut run = Run { objects, clusters: objects.connect(address)?, tell };
     let missing = run.survey("nothing was changed")?;
     let is_missing = |table: &&Table| missing.contains(&&table.at);
 
@@ -66,7 +65,7 @@ impl<'a> Run<'a> {
         if !self.clusters.of(node).exists(&node.path)? {
             missing.push(node);
         } else if self.clusters.of(node).attribute(&node.path, attribute)? != Some(version) {
-            misfits.push(format!("{node}, the pipeline: its `@{attribute}` is not {version}"));
+            misfits.push(format!("{node}, the pipeline: its `@{attribute}` is not {version}, as after a `hand-over` that has to be run again"));
         }
 
         for table in self.tables() {
@@ -206,7 +205,8 @@ fn tablet_state(proxy: &Proxy, at: &RichPath) -> Result<String> {
     Ok(proxy.attribute(&at.path, "tablet_state")?.unwrap_or_default())
 }
 
-fn differences(proxy: &Proxy, table: &Table) -> Result<Vec<String>> {
+/// How a table that exists falls short. Each goes on a sentence about it.
+pub fn differences(proxy: &Proxy, table: &Table) -> Result<Vec<String>> {
     for role in ROLES.iter().filter(|role| table.attributes.get(role).is_some()) {
         if proxy.attribute(&table.at.path, role)? != Some(true) {
             return Ok(vec![format!("it is not a table with `@{role}` set")]);

@@ -203,7 +203,7 @@ pub fn of_pipeline(
 
     let mut tables = Vec::new();
     for Inner { name, key, values, tuning } in needed {
-        let at = RichPath { path: format!("{}/{name}", pipeline.path), ..pipeline.clone() };
+        let at = pipeline.child(name);
         let mut table = system_table(at, "one of Flow's own".to_owned(), key, values)?;
         if !key.is_empty() {
             let schema = table.layout.spell(|name, column| {

@@ -7,4 +7,8 @@ mod objects;
 mod table;
 
 pub use apply::apply;
+#[cfg(feature = "engine")]
+pub use apply::{FORMAT_VERSION, differences};
 pub use objects::{Objects, Placement};
+#[cfg(feature = "engine")]
+pub use table::{Layout, Table};

@@ -12,7 +12,7 @@ use flow_core::schema::{Column, Schema, Type};
 use flow_core::seam::StateKind;
 use flow_core::spec::{ComputationSpec, Connector, Spec, StateSpec};
 use flow_core::yson::Yson;
-use flow_yt::RichPath;
+use flow_yt::{Clusters, Patience, RichPath};
 
 use super::table::{Layout, Table, Usage, queue_columns};
 use super::{fit, inner_tables};
@@ -75,6 +75,19 @@ impl Objects {
         Ok(objects)
     }
 
+    /// A path of the config, as the objects have it.
+    pub fn path(&self, value: &Yson) -> Result<RichPath> {
+        let mut path = RichPath::read(value)?;
+        path.cluster.take_if(|cluster| *cluster == self.cluster_url);
+        Ok(path)
+    }
+
+    /// `address` stands in for `cluster_url`.
+    pub fn connect(&self, address: Option<&str>) -> Result<Clusters> {
+        let paths = self.tables.iter().map(|table| &table.at);
+        Clusters::connect(&self.cluster_url, address, paths, &Patience::Retrying)
+    }
+
     pub fn place(&mut self, placement: &Placement) {
         for queue in self.tables.iter_mut().filter(|table| table.layout.key.columns.is_empty()) {
             queue.attributes.insert("tablet_count", i64::from(placement.partitions.get()));
@@ -132,14 +145,8 @@ impl Finder<'_> {
         Ok(())
     }
 
-    fn path(&self, value: &Yson) -> Result<RichPath> {
-        let mut path = RichPath::read(value)?;
-        path.cluster.take_if(|cluster| *cluster == self.objects.cluster_url);
-        Ok(path)
-    }
-
     fn parameter(&self, connector: &Connector, name: &str) -> Result<RichPath> {
-        self.path(
+        self.objects.path(
             connector.parameters.get(name).ok_or_else(|| format!("`{name}` is missing; add it"))?,
         )
     }
@@ -234,7 +241,7 @@ impl Finder<'_> {
             };
         values.columns.retain(|column| key.column(&column.name).is_none());
 
-        let at = self.path(&state.path.as_deref().unwrap_or_default().into())?;
+        let at = self.objects.path(&state.path.as_deref().unwrap_or_default().into())?;
         let verb = if is_written { "writes" } else { "joins" };
         let purpose = format!("the state `{}` that `{}` {verb}", state.name, self.computation.id);
         // A table refuses a required computed column, and an absent row is one of nulls.

@@ -2,7 +2,7 @@
 
 use flow_core::Result;
 use flow_core::spec::Spec;
-use flow_engine::store::Folder;
+use flow_engine::store::{Folder, HandedOver};
 use flow_engine::{Bell, Fit, Node, Remark, Verification};
 
 use super::host::Host;
@@ -20,6 +20,7 @@ pub fn rehearse(configured: &mut Configured, spec: &Spec) -> (Vec<String>, Resul
 pub fn try_folder(configured: &Configured, spec: &Spec, folder: &Folder) -> Result<Vec<Remark>> {
     let mut remarks = Vec::from_iter(folder.first_change()?.map(Remark::Change));
     if folder.exists()? {
+        folder.read(HandedOver::refuse)?;
         let mut plan = plan(spec, &configured.app.registry, configured.schemas()?)?;
         let is_here = configured.options.companion.is_none();
         let is_async =
