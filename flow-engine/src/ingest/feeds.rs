@@ -42,7 +42,8 @@ impl Feeds {
         marks: &BTreeMap<String, FeedMark>,
         opening: &Opening<'_>,
     ) -> Result<Self> {
-        let open = |binding: SourceBinding| {
+        let open = |mut binding: SourceBinding| {
+            binding.name = stored_name(&binding, marks, opening.plan);
             let mark = marks.get(&binding.name).cloned().unwrap_or_default();
             Feed::open(binding, mark, opening)
         };
@@ -192,5 +193,17 @@ impl Feeds {
             marks.insert(feed.name.to_string(), feed.save(commit)?);
         }
         Ok(())
+    }
+}
+
+/// A config's source is stored under `INPUT/SOURCE`, and one that replaces it under `INPUT`. An input
+/// that goes from one to the other keeps its name, or it would read the same partitions again.
+fn stored_name(binding: &SourceBinding, marks: &BTreeMap<String, FeedMark>, plan: &Plan) -> String {
+    let node = &plan.nodes[binding.node];
+    let input = node.source_name();
+    let is_own = |name: &&String| name.split('/').next() == Some(input);
+    match (&node.spec.sources[..], &Vec::from_iter(marks.keys().filter(is_own))[..]) {
+        ([_], [only]) if *only == input || binding.name == input => (*only).clone(),
+        _ => binding.name.clone(),
     }
 }
