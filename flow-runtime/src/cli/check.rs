@@ -11,6 +11,7 @@ use super::deploy::{names_a_cluster, preview};
 #[cfg(not(feature = "engine"))]
 use super::no_engine::rehearse;
 use super::output::print;
+use super::portability;
 use crate::pipeline::{Configured, report};
 #[cfg(feature = "engine")]
 use crate::pipeline::{rehearse, try_folder};
@@ -21,6 +22,12 @@ pub fn check(mut configured: Configured, is_strict: bool) -> Result {
         check_local_run(&mut configured, &mut pipeline);
         #[cfg(feature = "engine")]
         check_folder(&configured, &mut pipeline)?;
+    }
+    if names_a_cluster(&pipeline) {
+        let features = portability::features(&pipeline.spec, &configured.app.registry);
+        for line in features.into_iter().chain(portability::local_only(&configured.options)) {
+            tracing::info!("{line}");
+        }
     }
     for key in configured.settings.unset_secrets() {
         tracing::info!("a run or a launch needs the secret `{key}`; export {}", variable_of(key));

@@ -13,6 +13,7 @@ mod logging;
 #[cfg(not(feature = "engine"))]
 mod no_engine;
 mod output;
+mod portability;
 mod provision;
 #[cfg(feature = "engine")]
 mod report;
