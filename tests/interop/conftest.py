@@ -1,7 +1,9 @@
 import pytest
 from bucket import Prefix
 from changes import Schema
+from http_proxy import Proxy
 from pipeline import Pipeline
+from queues import Queues
 from s3_proxy import S3Proxy
 from servers import control
 
@@ -53,3 +55,9 @@ def s3_proxy(prefix, sums):
     with S3Proxy() as proxy:
         sums.environment["AWS_ENDPOINT_URL"] = proxy.url
         yield proxy
+
+
+@pytest.fixture
+def queues():
+    with Proxy() as proxy:
+        yield Queues(proxy)

@@ -10,6 +10,7 @@ import urllib.request
 from collections import defaultdict
 
 from bucket import VARIABLES
+from http_proxy import TOKEN
 from programs import BUILT
 
 DURABLE = ["--data-dir", "data"]
@@ -46,8 +47,11 @@ class Process:
     def said(self):
         return self.log.read_text()
 
+    def output(self):
+        return self.log.with_suffix(".out").read_text()
+
     def printed(self):
-        return [json.loads(line) for line in self.log.with_suffix(".out").read_text().split("\n")[:-1]]
+        return [json.loads(line) for line in self.output().split("\n")[:-1]]
 
     def until(self, check):
         def alive_and_checked():
@@ -82,8 +86,8 @@ class Pipeline:
     def __init__(self, folder, name, program="fixture"):
         self.folder = folder
         self.program = BUILT / program
-        inherited = {key: value for key, value in os.environ.items() if not key.startswith("AWS_")}
-        self.environment = inherited | VARIABLES | {"PIPELINE": name}
+        inherited = {key: value for key, value in os.environ.items() if not key.startswith(("AWS_", "YT_"))}
+        self.environment = inherited | VARIABLES | {"PIPELINE": name, "YT_TOKEN": TOKEN}
         self.started = []
 
     def __enter__(self):

@@ -5,7 +5,7 @@ import random
 import shlex
 
 import pytest
-from programs import TWIN, config_of, run
+from programs import EVERY_TYPE, TWIN, config_of, run
 from yt import yson
 
 COMPANION = ["--companion", shlex.join(TWIN)]
@@ -43,24 +43,10 @@ def test_sources_timers_visits_joins_and_resources(tmp_path):
 
 
 def test_every_column_type(tmp_path):
-    row = {
-        **{
-            "id": 2**64 - 1,
-            "tiny": -1,
-            "signed": -(2**63),
-            "single": 0.5,
-            "double": 1e-300,
-            "flag": True,
-            "text": "é",
-            "bytes": [255],
-        },
-        **{"colour": "red", "day": "1969-12-31", "second": "2024-05-01T09:00:05Z", "instant": "2024-05-01T09:00:05.000001Z"},
-        **{"span": "PT1H", "uuid": "67e55044-10b1-426f-9247-bb680e5fe0c8", "list": [1], "map": {"a": -1}},
-        **{"point": {"x": 1, "label": None}, "any": {"deep": [True]}, "type": 3},
-    }
-    (tmp_path / "in.jsonl").write_text(json.dumps(row))
+    (tmp_path / "in.jsonl").write_text(json.dumps(EVERY_TYPE))
     (tmp_path / "spec.yson").write_bytes(run("fixture", "spec", pipeline="kinds"))
-    assert json.loads(run("flow-local", "--config", "spec.yson", "--input", "kinds=in.jsonl", *COMPANION, cwd=tmp_path)) == row
+    echoed = run("flow-local", "--config", "spec.yson", "--input", "kinds=in.jsonl", *COMPANION, cwd=tmp_path)
+    assert json.loads(echoed) == EVERY_TYPE
 
 
 def test_each_sdk_goes_on_from_the_state_of_the_other(tmp_path):

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import grpc
-from yt import yson
+from dynamic_tables import SIGNED, UNSIGNED, binary, type_of
 from yt.yt.flow.library.python.companion import _proto_compat
 from yt.yt.flow.library.python.companion import wire_protocol as wire
 
@@ -23,8 +23,8 @@ Kind = wire.ColumnValueType
 Cell = tuple[Any, Any]
 KINDS = {
     **dict.fromkeys(["string", "utf8", "decimal"], Kind.STRING),
-    **dict.fromkeys(["int64", "timestamp64"], Kind.INT64),
-    **dict.fromkeys(["uint32", "uint64", "datetime", "timestamp"], Kind.UINT64),
+    **dict.fromkeys(SIGNED, Kind.INT64),
+    **dict.fromkeys(UNSIGNED, Kind.UINT64),
     "boolean": Kind.BOOLEAN,
 }
 NOW = 1_700_000_000
@@ -37,10 +37,6 @@ def guid() -> dict[str, int]:
 
 def guid_text(value: dict[str, int]) -> str:
     return f"abcdef01-2-0-{value['first']:x}"
-
-
-def binary(value: object) -> bytes:
-    return bytes(yson.dumps(value, yson_format="binary"))
 
 
 def free_port() -> int:
@@ -60,12 +56,6 @@ def unpack(row: bytes) -> list[Cell]:
 
 def values(row: bytes) -> list[Any]:
     return [value for _, value in unpack(row)]
-
-
-def type_of(column: Any) -> str:
-    """Without its `optional`."""
-    spelled = column.get("type") or column["type_v3"].get("item", column["type_v3"])
-    return str(spelled if isinstance(spelled, str) else spelled["type_name"])
 
 
 def encode(schema: Sequence[Any], row: dict[str, Any]) -> bytes:

@@ -4,12 +4,13 @@
 
 use std::collections::BTreeMap;
 
-use flow_connector_api::{AnySink, Override, Url};
+use flow_connector_api::{AnySink, AnySource, Override, Url};
 use flow_kafka::{KafkaInput, KafkaOutput, sink_options, source_options};
 use flow_postgres::PostgresOutput;
 use flow_runtime::Record;
 use flow_runtime::prelude::*;
 use flow_runtime::testing::{SinkCheck, SourceCheck};
+use flow_yt::queue::{QueueInput, QueueOutput, SinkOptions, SourceOptions};
 
 #[flow_message(streams = ["numbers"])]
 struct Number {
@@ -31,11 +32,16 @@ fn main() -> Result {
     let set_down = |is_down| _ = ask(if is_down { "down" } else { "up" });
 
     if side == "source" {
-        let source = move || {
-            KafkaInput::new(
-                source_options(&url, &BTreeMap::new(), &schema).unwrap(),
-                Override::default(),
-            )
+        let source = move || -> AnySource {
+            match url.scheme.as_str() {
+                "kafka" => KafkaInput::new(
+                    source_options(&url, &BTreeMap::new(), &schema).unwrap(),
+                    Override::default(),
+                )
+                .into(),
+                _ => QueueInput::new(SourceOptions::of_url(&url).unwrap(), Override::default())
+                    .into(),
+            }
         };
         return SourceCheck::new(source).outage(set_down).run(&rows);
     }
@@ -46,6 +52,10 @@ fn main() -> Result {
                 Override::default(),
             )
             .into(),
+            "yt" => {
+                QueueOutput::new(SinkOptions::of_url(&url, &schema).unwrap(), Override::default())
+                    .into()
+            }
             _ => {
                 PostgresOutput::new(&url, ("numbers", &schema), Override::default()).unwrap().into()
             }

@@ -115,14 +115,19 @@ impl SourceOptions {
         self.partitions.as_ref().is_none_or(|ranges| ranges.iter().any(holds))
     }
 
+    /// What the names of its partitions begin with. Only those of files begin with `/`.
+    fn prefix(&self) -> &str {
+        self.address.queue.path.trim_start_matches('/')
+    }
+
     /// What a data folder calls a partition.
     pub(super) fn name_of(&self, partition: usize) -> String {
-        format!("{}/{partition}", self.address.queue.path)
+        format!("{}/{partition}", self.prefix())
     }
 
     /// The reverse; `None` for a partition of anything else.
     pub fn index_of(&self, name: &str) -> Option<usize> {
-        name.strip_prefix(&self.address.queue.path)?.strip_prefix('/')?.parse().ok()
+        name.strip_prefix(self.prefix())?.strip_prefix('/')?.parse().ok()
     }
 }
 
