@@ -99,8 +99,13 @@ impl Tables {
         for binding in changed.into_iter().map(|index| &self.bindings[index]) {
             match self.fetch(binding) {
                 Ok(rows) => {
-                    self.write(binding, rows)?;
+                    let has_changed = self.write(binding, rows)?;
                     states.reread_tables(binding.node)?;
+                    if has_changed {
+                        let spec = &self.plan.nodes[binding.node].spec;
+                        let name = &spec.states[binding.state].name;
+                        tracing::info!("reloaded the table `{name}` of `{}`", spec.id);
+                    }
                 }
                 // They may be half written.
                 Err(error) => tracing::warn!("the table keeps its old rows: {error}"),
@@ -135,15 +140,17 @@ impl Tables {
         Ok(rows)
     }
 
+    /// Stores the rows, and says whether they differ from those loaded last.
+    ///
     /// A large table takes several commits. Its checksum comes with the last, so a load that was
     /// cut short is done again before any round can see it.
-    fn write(&self, binding: &TableBinding, rows: Spool) -> Result {
+    fn write(&self, binding: &TableBinding, rows: Spool) -> Result<bool> {
         let checksum = rows.checksum();
         let (_, table) = self.parts(binding);
         let mut loaded: Checksums = self.store.read().document(LOADED)?;
         let mut commit = Commit::default();
         match loaded.remove(&table.name) {
-            Some(old) if old == checksum => return Ok(()),
+            Some(old) if old == checksum => return Ok(false),
             Some(_) => {
                 commit.put_document(LOADED, &loaded)?;
                 self.store.commit(std::mem::take(&mut commit))?;
@@ -159,7 +166,8 @@ impl Tables {
         })?;
         loaded.insert(table.name.clone(), checksum);
         commit.put_document(LOADED, &loaded)?;
-        self.store.commit(commit)
+        self.store.commit(commit)?;
+        Ok(true)
     }
 
     /// Gives `take` each key, its value unless that is all nulls, and a way to say where it is.
