@@ -192,7 +192,7 @@ def _footprint(rig: Rig, hours: int) -> dict[str, float]:
     program = inner.build / "page_stats"
     arguments = ["--input", f"views={cached(f'views-{hours}-{rows}.csv', lines)}", "--output", "per_minute=out.csv", *DURABLE]
     cost = measure([program, *arguments, "--until-caught-up"], inner.folder)
-    [timers] = re.findall(r"caught up; (\d+) timers", inner.read("stderr"))
+    [timers] = re.findall(r"caught up, with (\d+) timer", inner.read("stderr"))
     listings = (subprocess.check_output([program, "state", *state, *DURABLE], cwd=inner.folder) for state in PAGE_STATS_STATES)
     keys = sum(listing.count(b"\n") for listing in listings)
 

@@ -363,8 +363,8 @@ impl Scheduler {
             return false;
         };
         tracing::info!(
-            "the input has ended, and {} timers are pending, the next for {}; {} skips the wait",
-            self.stages.time.timers.pending(),
+            "the input has ended with {} pending, the next for {}; {} skips the wait",
+            counted(self.stages.time.timers.pending(), "timer"),
             Timestamp::from_secs(time),
             self.stages.advice.fast_forward
         );
@@ -375,11 +375,12 @@ impl Scheduler {
         match self.stages.time.timers.pending() {
             0 => {}
             pending if self.is_durable => tracing::info!(
-                "caught up; {pending} timers wait for a later run, or for {}",
+                "caught up, with {} waiting for a later run, or for {}",
+                counted(pending, "timer"),
                 self.stages.advice.finish
             ),
             pending => {
-                tracing::warn!("{pending} timers are not yet due, and no data folder keeps them")
+                tracing::warn!("no data folder keeps the {} not yet due", counted(pending, "timer"))
             }
         }
     }

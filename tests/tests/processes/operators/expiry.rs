@@ -33,7 +33,7 @@ fn keys_go_as_event_time_passes_whether_they_are_cached_or_only_stored() {
     let run = sandbox("first_lines");
     let catch_up = format!("{ARGUMENTS} --until-caught-up");
     add(&run, 0..300, 0);
-    assert!(!run.ok(&catch_up).err.contains("timers wait"));
+    assert!(!run.ok(&catch_up).err.contains("waiting for a later run"));
     assert_eq!(kept(&run), 300);
 
     add(&run, 200..400, 1);
