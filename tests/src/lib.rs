@@ -270,4 +270,5 @@ impl Drop for Running {
 #[doc = include_str!("../../docs/embedding.md")]
 #[doc = include_str!("../../docs/inputs.md")]
 #[doc = include_str!("../../docs/own-connectors.md")]
+#[doc = include_str!("../../docs/from-java.md")]
 struct Manual;
