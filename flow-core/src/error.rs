@@ -59,7 +59,7 @@ fn kind_of(cause: &(dyn StdError + 'static)) -> Option<ErrorKind> {
         NotFound | PermissionDenied | AlreadyExists | InvalidInput | InvalidData | Unsupported => {
             Some(ErrorKind::Permanent)
         }
-        // `source` passes over the error that an `io::Error` wraps.
+        // `source` skips the error that an `io::Error` wraps.
         _ => kind_of(error.get_ref()?),
     }
 }

@@ -207,7 +207,7 @@ impl ConnectorContext {
         self.run.stop.load(Ordering::Relaxed)
     }
 
-    /// Calls the connector, so that the figures show it if it does not return.
+    /// Calls the connector, so that the metrics show it if it does not return.
     #[doc(hidden)]
     pub fn call<T>(&self, call: impl FnOnce() -> Result<T>) -> Result<T> {
         let set = |since| {

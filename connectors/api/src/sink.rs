@@ -92,7 +92,7 @@ pub trait Sink: Send + 'static {
     /// Says that `checkpoint` is kept, so no run will go back before it: the place to show what
     /// was only staged. Without a data folder, any checkpoint counts as kept.
     ///
-    /// It comes between epochs, and may pass over a checkpoint for a later one. It also comes for
+    /// It comes between epochs, and may skip a checkpoint for a later one. It also comes for
     /// the checkpoint that it has when it is opened, and after [`close`](Self::close) if that
     /// has changed the checkpoint. An error stops the run, with no retry.
     fn committed(&mut self, _checkpoint: &[u8]) -> Result {

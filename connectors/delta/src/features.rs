@@ -4,7 +4,7 @@ use flow_core::{Result, bail};
 
 use crate::log::Snapshot;
 
-/// A writer that only appends may pass over these, as long as the table has none of [`RULES`].
+/// A writer that only appends may skip these, as long as the table has none of [`RULES`].
 const KNOWN: [&str; 10] = [
     "appendOnly",
     "invariants",

@@ -95,7 +95,7 @@ impl Snapshot {
     }
 
     fn read_version(&mut self, objects: &dyn Objects, version: u64) -> Result {
-        // A listing may pass over one that is being written.
+        // A listing may skip one that is being written.
         while self.next <= version {
             let key = key_of(self.next, ".json");
             let Some(text) = objects.get(&key)? else {

@@ -7,14 +7,14 @@ use std::path::Path;
 #[cfg(feature = "zstd")]
 const WINDOW_LOG: u32 = 30;
 
-/// How a file is packed, which its last extension gives.
+/// How a file is compressed, which its last extension gives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Compression {
     Gzip,
     Zstd,
 }
 
-/// The unpacked bytes of one member. It takes no more from its input than that member.
+/// The decompressed bytes of one member. It takes no more from its input than that member.
 pub enum Member<R: BufRead> {
     Gzip(Box<flate2::bufread::GzDecoder<R>>),
     #[cfg(feature = "zstd")]
@@ -30,7 +30,7 @@ impl Compression {
         }
     }
 
-    /// Begins to unpack the member that `packed` is at.
+    /// Begins to decompress the member that `packed` is at.
     pub fn member<R: BufRead>(self, packed: R) -> io::Result<Member<R>> {
         match self {
             Self::Gzip => Ok(Member::Gzip(Box::new(flate2::bufread::GzDecoder::new(packed)))),

@@ -276,7 +276,7 @@ fn no_header(schema: &Schema, nearest: &[String]) -> Error {
         .filter(|(_, heading)| !is_among(heading, nearest))
         .map(|(column, _)| column.hints.from.as_ref().unwrap_or(&column.name));
     format!(
-        "no header names {}; the nearest row is {}. Add or mend the header row, or give the field `#[column(rename = \"...\")]`",
+        "no header names {}; the nearest row is {}. Add or fix the header row, or give the field `#[column(rename = \"...\")]`",
         list(missing),
         excerpt(nearest.join(", ").as_bytes())
     )

@@ -201,7 +201,7 @@ pub fn boolean(rest: &mut &[u8]) -> Option<bool> {
     Some(is_true)
 }
 
-/// Passes over any value.
+/// Skips any value.
 #[inline(always)]
 pub fn skip(rest: &mut &[u8]) -> Option<()> {
     let start = *rest;

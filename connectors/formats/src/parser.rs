@@ -22,7 +22,7 @@ use super::values::{Syntax, Value, json_message, write_text};
 
 const NOT_FINITE: &str = "bad JSON: `NaN` and `Infinity` are read only into floating-point fields; write null, or put them in quotes";
 
-/// Parses records into rows of one schema. Columns that it lacks are passed over.
+/// Parses records into rows of one schema. Columns that it lacks are skipped.
 pub struct RowParser<'s> {
     schema: &'s Schema,
     /// Where each column's cell is in the output, for records whose keys are in another order.

@@ -6,12 +6,12 @@ use crate::BinaryFormat;
 
 /// What each is called, where its mark is, the mark, and what to do about it.
 const SIGNATURES: [(&str, usize, &[u8], &str); 13] = [
-    ("gzip", 0, b"\x1f\x8b\x08", "end its name in .gz, or unpack it"),
-    ("zstd", 0, b"\x28\xb5\x2f\xfd", "end its name in .zst, or unpack it"),
+    ("gzip", 0, b"\x1f\x8b\x08", "end its name in .gz, or decompress it"),
+    ("zstd", 0, b"\x28\xb5\x2f\xfd", "end its name in .zst, or decompress it"),
     ("Parquet", 0, BinaryFormat::Parquet.start(), "end its name in .parquet"),
-    ("xz", 0, b"\xfd7zXZ\0", "unpack it"),
-    ("bzip2", 4, b"1AY&SY", "unpack it"),
-    ("LZ4", 0, b"\x04\x22\x4d\x18", "unpack it"),
+    ("xz", 0, b"\xfd7zXZ\0", "decompress it"),
+    ("bzip2", 4, b"1AY&SY", "decompress it"),
+    ("LZ4", 0, b"\x04\x22\x4d\x18", "decompress it"),
     ("tar", 257, b"ustar\0", "unpack it"),
     ("tar", 257, b"ustar  \0", "unpack it"),
     ("zip, or a spreadsheet", 0, b"PK\x03\x04", "unpack it, or save it as .csv"),

@@ -73,7 +73,7 @@ fn write_count(count: Number, unit: TimeUnit, ty: &Type, out: &mut Encoder<'_>) 
             }
         }
     }
-    bail!("{count} is out of range for a time in the field's `unit`; mend it, or the unit")
+    bail!("{count} is out of range for a time in the field's `unit`; fix it, or the unit")
 }
 
 /// Writes a number in a time column that declares no unit, unless the unit would be a guess.

@@ -171,7 +171,7 @@ impl<'o> Record<'o> {
 fn needs_quotes(text: &[u8], delimiter: u8) -> bool {
     text.trim_ascii().is_empty()
         || text == DUMPED_NULL
-        // A reader passes over these at the start of a row.
+        // A reader skips these at the start of a row.
         || blank_length(text, |_| false) > 0
         // With no early way out, many bytes are compared at once.
         || text.iter().fold(false, |found, &byte| {

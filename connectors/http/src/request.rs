@@ -154,7 +154,7 @@ fn admit(route: &Route, Parts { method, headers, .. }: &Parts) -> Result<(), Ref
         return Err(refusal.with(header::ALLOW, "POST"));
     }
     if headers.get(header::CONTENT_ENCODING).is_some_and(|encoding| encoding != "identity") {
-        return Err(Refusal::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "send the body unpacked"));
+        return Err(Refusal::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "send the body uncompressed"));
     }
     Ok(())
 }

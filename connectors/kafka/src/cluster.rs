@@ -156,7 +156,7 @@ pub fn expect_topic(consumer: &Consumer, name: &str) -> Result<Topic> {
         }
         std::thread::sleep(pause);
     }
-    bail!("there is no topic `{name}`; create it, or mend the name")
+    bail!("there is no topic `{name}`; create it, or fix the name")
 }
 
 /// By partition, where it begins or ends. The end is before any open transaction, for a consumer

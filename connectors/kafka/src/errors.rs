@@ -16,7 +16,7 @@ pub struct Events {
     trouble: Mutex<Option<Error>>,
 }
 
-/// What to do about an error that no wait would mend.
+/// What to do about an error that no wait would fix.
 fn advice(code: Code) -> Option<&'static str> {
     Some(match code {
         Code::TopicAuthorizationFailed

@@ -79,7 +79,7 @@ impl Database {
         Ok(Self { hosts, tls })
     }
 
-    /// The same, passing over standbys.
+    /// The same, skipping standbys.
     pub fn for_writing(mut self) -> Self {
         for config in &mut self.hosts {
             config.target_session_attrs(TargetSessionAttrs::ReadWrite);

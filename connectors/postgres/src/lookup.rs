@@ -112,7 +112,7 @@ impl Query {
     fn read(&self, context: &ConnectorContext) -> Result<Snapshot> {
         let connection = self.database.connect(context)?;
         let Some(table) = Table::find(&connection, &self.table)? else {
-            bail!("there is no such table; create it, or mend the name");
+            bail!("there is no such table; create it, or fix the name");
         };
         let mut values = Vec::new();
         let mut lacking = Vec::new();

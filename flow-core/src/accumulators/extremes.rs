@@ -22,7 +22,7 @@ macro_rules! extremes {
         }
 
         impl<T: PartialOrd> $name<T> {
-            /// Adds a value. One that has no order, as NaN has none, is passed over.
+            /// Adds a value. One that has no order, as NaN has none, is skipped.
             pub fn insert(&mut self, value: T) {
                 if self.is_beaten_by(&value) {
                     self.0 = Some(value);

@@ -18,7 +18,7 @@ use super::summary::{Summary, written_as};
 pub struct Percentile<const P: u8>(Summary<Sketch, Option<f64>>);
 
 impl<const P: u8> Percentile<P> {
-    /// Adds a number. NaN and the infinities are passed over.
+    /// Adds a number. NaN and the infinities are skipped.
     pub fn insert(&mut self, number: f64) {
         self.0.whole_mut().0.update(number);
     }

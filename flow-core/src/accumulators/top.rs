@@ -22,7 +22,7 @@ impl<T, const N: usize> Default for Top<T, N> {
 }
 
 impl<T: PartialOrd, const N: usize> Top<T, N> {
-    /// Adds a value. One that has no order, as NaN has none, is passed over.
+    /// Adds a value. One that has no order, as NaN has none, is skipped.
     pub fn insert(&mut self, value: T) {
         let rank = self.0.partition_point(|kept| *kept >= value);
         if rank < N && value.partial_cmp(&value).is_some() {

@@ -61,7 +61,7 @@ pub trait Collection {
     /// See [`Header::from_plain`].
     fn put_plain(&mut self, plain: Box<dyn Any>) -> Result;
 
-    /// Decodes a page, and names the fields that its types pass over.
+    /// Decodes a page, and names the fields that its types skip.
     fn check_page(page: &[u8]) -> Result<Vec<String>>
     where
         Self: Sized;

@@ -222,7 +222,7 @@ impl Release<'_, '_, '_> {
     ) -> Result {
         let Self { sorter, instance, cx, .. } = *self;
         let time = self.advance_to(trigger);
-        // One that the code no longer has is passed over, as is that of `ttl`.
+        // One that the code no longer has is skipped, as is that of `ttl`.
         let mut timers = cx.scope.bindings.timers.iter().copied();
         let stream = timers.find(|&stream| number_of(stream, cx) == number);
         let Some((handler, stream)) = sorter.on_timer.zip(stream) else {

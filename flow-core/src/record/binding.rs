@@ -18,7 +18,7 @@ pub struct Binding {
 }
 
 impl Binding {
-    /// Binds for reading. Columns that no field names are passed over.
+    /// Binds for reading. Columns that no field names are skipped.
     pub fn reader(record: &RecordType, schema: &Schema) -> Result<Self> {
         let Some(fields) = record.field_schema() else {
             let field_of_column = (0..schema.columns.len()).map(Some).collect();

@@ -58,7 +58,7 @@ impl<'a> Cells<'a> {
         self.rest
     }
 
-    /// Passes over so many values, and gives them as they are encoded.
+    /// Skips so many values, and gives them as they are encoded.
     #[inline]
     pub fn skip_cells(&mut self, count: usize) -> Result<&'a [u8]> {
         let start = self.rest;

@@ -86,7 +86,7 @@ impl FormattedTime {
         match Self::parse_in(format, text, zone) {
             Ok(time) => Ok(time),
             Err(error) => bail!(
-                "{} is not a time in the format {format:?} ({error}); mend it, or the field's `format`",
+                "{} is not a time in the format {format:?} ({error}); fix it, or the field's `format`",
                 excerpt(text.as_bytes())
             ),
         }

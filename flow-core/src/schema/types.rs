@@ -52,7 +52,7 @@ pub struct Column {
     pub ty: Type,
     /// For a computed column of a key, how to compute it.
     pub expression: Option<String>,
-    /// How files hold it. Comparing columns passes over this.
+    /// How files hold it. Comparing columns skips this.
     pub hints: Hints,
 }
 

@@ -37,7 +37,7 @@ pub struct Stored<'a> {
     pub(crate) pages: PageReader<'a>,
 }
 
-/// Finds the fields of a stored value that its type passes over.
+/// Finds the fields of a stored value that its type skips.
 type UnreadFields = fn(&[u8]) -> Result<Vec<String>>;
 
 /// How a state's type turns into bytes. Decoding may find it absent, and encoding may say so.

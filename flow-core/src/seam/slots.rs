@@ -90,7 +90,7 @@ pub trait AnySlots: Any + Send + Sync {
     /// Drops the value at `index` and decodes `stored` in its place.
     fn reset(&self, index: usize, stored: Stored<'_>) -> Result;
 
-    /// Decodes `stored`, and names its fields that the type passes over.
+    /// Decodes `stored`, and names its fields that the type skips.
     fn check(&self, stored: Stored<'_>) -> Result<Vec<String>>;
 
     /// Decodes `stored`, and gives it in the type that tests see: a collection as one of `std`.

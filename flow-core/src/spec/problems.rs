@@ -11,7 +11,7 @@ pub struct Problem {
     pub message: String,
 }
 
-/// All the problems of a spec, so that they can be mended in one go.
+/// All the problems of a spec, so that they can be fixed in one go.
 #[derive(Clone, Debug, Default)]
 pub struct Problems(pub Vec<Problem>);
 

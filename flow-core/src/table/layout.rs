@@ -131,7 +131,7 @@ impl Table {
         Ok(Cells::at(change, self.width())? == Cell::String(UPDATE.as_bytes()))
     }
 
-    /// Takes a change apart. Columns that follow its own are passed over.
+    /// Takes a change apart. Columns that follow its own are skipped.
     #[inline]
     pub fn read_change(&self, change: &[u8]) -> Result<Halves> {
         Self::halves(self.width(), change)

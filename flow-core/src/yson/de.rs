@@ -31,7 +31,7 @@ pub fn from_slice_seed<'de, S: DeserializeSeed<'de>>(
     read(input, seed).map(|(value, _)| value)
 }
 
-/// Also gives the values that the type has passed over, in order.
+/// Also gives the values that the type has skipped, in order.
 #[inline]
 pub(super) fn read<'de, S: DeserializeSeed<'de>>(
     input: &'de [u8],
@@ -43,7 +43,7 @@ pub(super) fn read<'de, S: DeserializeSeed<'de>>(
     Ok((value, deserializer.1))
 }
 
-/// With the values that were passed over, and how many `Some`s the null that comes next is inside.
+/// With the values that were skipped, and how many `Some`s the null that comes next is inside.
 struct Deserializer<'de>(Reader<'de>, Vec<&'de [u8]>, u8);
 
 impl<'de> Deserializer<'de> {

@@ -1,4 +1,4 @@
-//! The fields of a value that a type passes over.
+//! The fields of a value that a type skips.
 
 use std::marker::PhantomData;
 

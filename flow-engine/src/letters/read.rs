@@ -70,7 +70,7 @@ pub struct Unreplayed {
 }
 
 impl Either {
-    /// A letter with an id and a time may be mended, and is still the same one. Any other is known
+    /// A letter with an id and a time may be fixed, and is still the same one. Any other is known
     /// only by what it says, and by how many `earlier` ones say the same.
     fn identity(&self, earlier: &mut foldhash::HashMap<u128, u64>) -> Result<u128> {
         let Self { computation, stream, message_id, failed_at, .. } = self;

@@ -1,4 +1,4 @@
-//! The figures that say how things stand, and not what has happened.
+//! The metrics that say how things stand, and not what has happened.
 
 use std::time::Instant;
 

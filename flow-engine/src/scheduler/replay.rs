@@ -10,7 +10,7 @@ use crate::execute::{Halt, Round, RoundLimit};
 use crate::letters::{Addressee, Letter, Posted, Restored, restore};
 use crate::messages::{Header, Messages};
 
-/// What the figures call the letters' source.
+/// What the metrics call the letters' source.
 const SOURCE: &str = "dead letters";
 const MOST_BYTES: usize = 4 << 20;
 
@@ -62,7 +62,7 @@ impl Replay {
     ) -> Result {
         if !stages.outputs.takes_dead_letters() {
             let advice = &stages.advice.dead_letter;
-            let error = format!("{error} (mend the letter, or set it aside again with {advice})");
+            let error = format!("{error} (fix the letter, or set it aside again with {advice})");
             return Err(flow_core::Error::from(error).context(&posted.location));
         }
         let letter = Letter { cause: error.to_string(), ..posted.letter_with_row()? };

@@ -165,7 +165,7 @@ impl Scheduler {
         self.run_letters(&mut replay)?;
         self.epochs.flush(&mut self.stages)?;
         let repeats = if repeats > 0 {
-            format!(", and passed over {repeats} that had been")
+            format!(", and skipped {repeats} that had been")
         } else {
             String::new()
         };

@@ -92,7 +92,7 @@ impl Advice {
     /// Adds what to do about a failed message that its source will not give again.
     pub(super) fn about_stored_input(&self, error: &flow_core::Error) -> flow_core::Error {
         let fix = format!(
-            "it waits in the data folder; mend the code or the service, or set it aside with {}",
+            "it waits in the data folder; fix the code or the service, or set it aside with {}",
             self.dead_letter
         );
         flow_core::Error::new(error.kind(), format!("{error} ({fix})"))

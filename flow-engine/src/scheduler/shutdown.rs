@@ -25,7 +25,7 @@ pub fn receive_calls(stages: &mut Stages, is_durable: bool) -> Result {
     if !is_durable {
         return Err(error);
     }
-    // Left uncommitted, its row is read again, and may be mended first.
+    // Left uncommitted, its row is read again, and may be fixed first.
     if !is_stored && stages.feeds.all.iter().all(|feed| feed.replays) {
         stages.epoch = Epoch::Void;
         return Err(error);

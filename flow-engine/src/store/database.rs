@@ -280,7 +280,7 @@ impl Snapshot for Store {
     }
 
     fn scan(&self, table: &str, after: &[u8], visit: &mut Visit<'_>) -> Result {
-        // An empty table may still have many deleted keys to pass over.
+        // An empty table may still have many deleted keys to skip.
         match self.existing(table) {
             Some(found) if self.len(table)? > 0 => found.scan(after, visit),
             _ => Ok(()),

@@ -30,7 +30,7 @@ pub fn message(options: TokenStream, item: TokenStream) -> TokenStream {
         }
         Err(error) => expand::fallback(&input, &error),
     };
-    // `Merge` passes over the fields that a window fills, so it must still see their marks.
+    // `Merge` skips the fields that a window fills, so it must still see their marks.
     let merges = derives(&input, "Merge");
     let is_ours = |attribute: &syn::Attribute| {
         let path = attribute.path();

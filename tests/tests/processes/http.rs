@@ -101,7 +101,7 @@ fn a_bad_request_is_refused_whole_and_stops_nothing() {
     client.send("GET /items HTTP/1.1\r\n", b"").is(405, "allow: POST");
     client.post_to("/other", "", &good).is(404, "no input");
     client.post_to("/items", "Origin: https://example.com\r\n", &good).is(403, "token");
-    client.post_to("/items", "Content-Encoding: gzip\r\n", &good).is(415, "unpacked");
+    client.post_to("/items", "Content-Encoding: gzip\r\n", &good).is(415, "uncompressed");
 
     client.post(&line("a", 5)).is(200, "");
     assert_eq!(running.stop("TERM").code, Some(0));

@@ -25,7 +25,7 @@ pub struct PackedSink {
     encoder: Encoder,
     header: Vec<u8>,
     compression: Compression,
-    /// Not yet packed.
+    /// Not yet compressed.
     text: Vec<u8>,
     /// The killed run's member at the file's offset.
     found: Option<Found>,

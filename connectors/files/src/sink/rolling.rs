@@ -33,7 +33,7 @@ const ATTEMPTS: usize = 100;
 /// When a part ends.
 #[derive(Clone, Copy)]
 pub struct Roll {
-    /// Its bytes, before they are packed.
+    /// Its bytes, before they are compressed.
     pub size: u64,
     /// The time since its first row.
     pub age: Duration,

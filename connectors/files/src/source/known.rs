@@ -245,7 +245,7 @@ impl Known {
         let twins = HashMap::from_iter(twins.map(|(found, _)| (found.path.clone(), found.stat)));
         for path in twins.keys().filter(|path| !self.twins.contains_key(*path)) {
             tracing::info!(
-                "{} is a packed copy of the file beside it, so only that is read",
+                "{} is a compressed copy of the file beside it, so only that is read",
                 shown(path)
             );
         }
@@ -274,7 +274,7 @@ impl Known {
 }
 
 impl Tracked {
-    /// Whether this file, of which nothing was read, has become `found` by a rename or by packing.
+    /// Whether this file, of which nothing was read, has become `found` by a rename or by compression.
     fn was_unread(&self, found: &Found) -> bool {
         let has_inode =
             self.mark.notes.stat.is_some_and(|stat| stat.identity == found.stat.identity);

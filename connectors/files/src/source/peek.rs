@@ -45,7 +45,7 @@ impl Peeker {
                 self.end = Some((seen, rest));
                 return Peeked { after: self.rows, rest };
             }
-            // Rows that it has passed may have been mended.
+            // Rows that it has passed may have been fixed.
             Some((seen, rest))
                 if rest == Rest::Unknown
                     || seen.identity != stat.identity

@@ -59,7 +59,7 @@ fn content_of(
     at(found, content)
 }
 
-/// Ends where a packed file is cut or damaged. Reading its rows will report that.
+/// Ends where a compressed file is cut or damaged. Reading its rows will report that.
 struct Readable(Text);
 
 impl Read for Readable {

@@ -110,7 +110,7 @@ impl Tracked {
         self.content = None;
     }
 
-    /// What closing it would cost: a packed file is opened again from its start.
+    /// What closing it would cost: a compressed file is opened again from its start.
     pub fn reopening_cost(&self) -> u64 {
         match self.found() {
             None => u64::MAX,

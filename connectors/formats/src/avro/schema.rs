@@ -105,7 +105,7 @@ fn number(json: &Json) -> Option<i32> {
     json.as_str().map_or_else(|| json.as_i64()?.try_into().ok(), |text| text.parse().ok())
 }
 
-/// One that is not known is passed over, as the specification says.
+/// One that is not known is skipped, as the specification says.
 fn meaning(schema: &Json) -> Meaning {
     let logical = schema["logicalType"].as_str().unwrap_or_default();
     let (kind, unit) = match logical.rsplit_once('-') {

@@ -66,7 +66,7 @@ struct Shared {
     view: Arc<View>,
     /// When the brokers last failed to answer.
     failed_at: Option<Instant>,
-    /// One that no wait would mend.
+    /// One that no wait would fix.
     error: Option<Error>,
 }
 

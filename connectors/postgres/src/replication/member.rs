@@ -61,7 +61,7 @@ impl Wanted {
         let missing = || {
             Error::new(
                 flow_core::ErrorKind::Permanent,
-                "there is no such table; create it, or mend the name",
+                "there is no such table; create it, or fix the name",
             )
         };
         let table = Table::find(connection, &self.table)?.ok_or_else(missing)?;

@@ -153,7 +153,7 @@ fn count<K: Element + Ord + Clone>(
     Ok(())
 }
 
-/// What `Min`, `Max` and `Top` hold. They pass over a value that has no order.
+/// What `Min`, `Max` and `Top` hold. They skip a value that has no order.
 trait Rank: Element + Clone + PartialOrd + for<'a> FlowType<'a> {}
 
 impl<T: Element + Clone + PartialOrd + for<'a> FlowType<'a>> Rank for T {}

@@ -53,7 +53,7 @@ impl<'a> Binder<'a> {
         }))
     }
 
-    /// Resources that live in a cluster's worker mean nothing here, and are passed over.
+    /// Resources that live in a cluster's worker mean nothing here, and are skipped.
     fn load(&mut self, references: &[ResourceReference]) -> Result<Vec<(String, Arc<Loaded>)>> {
         let mut resources = Vec::new();
         for reference in references {

@@ -63,7 +63,7 @@ impl Options {
         self
     }
 
-    /// Ends a part of a rolling output at this many bytes, before packing. The default is 64 MiB.
+    /// Ends a part of a rolling output at this many bytes, before compression. The default is 64 MiB.
     pub fn roll_size(mut self, bytes: u64) -> Self {
         self.run.roll_size = Some(ByteSize(bytes));
         self

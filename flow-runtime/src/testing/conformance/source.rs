@@ -26,7 +26,7 @@ const POLL: Duration = Duration::from_millis(5);
 ///     value: u8,
 /// }
 ///
-/// /// It passes over the position that it is given.
+/// /// It skips the position that it is given.
 /// struct Forgetful(u8);
 ///
 /// impl Source for Forgetful {

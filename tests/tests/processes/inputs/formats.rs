@@ -1,4 +1,4 @@
-//! Packed files, globs, JSON documents, joined exports and rows that are too long.
+//! Compressed files, globs, JSON documents, joined exports and rows that are too long.
 
 use flow_tests::{json_lines, sorted_lines};
 
@@ -33,9 +33,9 @@ fn a_file_that_cannot_be_read_is_one_error_and_gives_no_rows() {
         ("a.jsonl.gz", gzip(&text)[..4000].to_vec(), "cut short"),
         ("a.jsonl.zst", zstd(&text)[..1000].to_vec(), "cut short"),
         ("a.jsonl.gz", flipped(gzip(&text)), "copy it again"),
-        ("a.jsonl.gz", text.clone().into_bytes(), "not packed as its name says"),
+        ("a.jsonl.gz", text.clone().into_bytes(), "not compressed as its name says"),
         ("a.jsonl", gzip(&text), "end its name in .gz"),
-        ("a.jsonl.xz", b"\xfd7zXZ\0\n\n\x01\n".to_vec(), "unpack it"),
+        ("a.jsonl.xz", b"\xfd7zXZ\0\n\n\x01\n".to_vec(), "decompress it"),
     ];
     for (name, content, cause) in cases {
         let run = sandbox("sums");

@@ -1,4 +1,4 @@
-//! Input files as they really come: packed, joined, renamed, rotated and by the thousand.
+//! Input files as they really come: compressed, joined, renamed, rotated and by the thousand.
 
 mod exports;
 mod formats;

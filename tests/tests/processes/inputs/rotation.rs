@@ -56,7 +56,7 @@ fn a_file_and_its_packed_copy_are_read_once() {
     let run = sandbox("sums");
     run.write("in/day.jsonl", rows(0..2));
     run.write("in/day.jsonl.gz", gzip(rows(0..2)));
-    assert!(run.ok(FOLDER).err.contains("day.jsonl.gz is a packed copy"));
+    assert!(run.ok(FOLDER).err.contains("day.jsonl.gz is a compressed copy"));
     assert_eq!(numbers(&run), [0, 1]);
 }
 

@@ -1,4 +1,4 @@
-//! Running a pipeline for months: seeing what is wrong, and mending it.
+//! Running a pipeline for months: seeing what is wrong, and fixing it.
 
 mod backup;
 mod holdups;

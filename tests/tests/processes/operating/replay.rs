@@ -25,7 +25,7 @@ fn letters_take_effect_once_through_a_kill_and_only_where_they_failed() {
     running.stop("KILL");
     remove_file(run.path("slow")).unwrap();
     run.ok(&replay);
-    assert_has(&run.ok(&replay).err, &["replayed 0 dead letters, and passed over 400"]);
+    assert_has(&run.ok(&replay).err, &["replayed 0 dead letters, and skipped 400"]);
     assert_eq!(sums(), json!([[1200], [1200]]));
     assert_eq!(run.read("out.jsonl").lines().count(), 800);
 
@@ -50,7 +50,7 @@ fn a_letter_that_fails_again_is_a_new_one_with_the_same_id() {
         remove_file(run.path("broken")).unwrap();
         assert_has(
             &run.ok(&format!("replay {letters} {flags}")).err,
-            &["replayed 1 dead letter, and passed over 1"],
+            &["replayed 1 dead letter, and skipped 1"],
         );
         assert_eq!(values(&run, "charge", "sum"), json!([1]));
         if letters == "dead.jsonl" {
@@ -71,7 +71,7 @@ fn a_row_that_could_not_be_read_is_mended_in_its_letter_and_reaches_all() {
     run.ok(&format!("{flags} --dead-letter dead.jsonl"));
     remove_file(run.path("in.csv")).unwrap();
     let replay = format!("replay dead.jsonl {flags}");
-    run.fails(&replay, 1, &["dead.jsonl, line 1", "\"four\"", "mend the letter"]);
+    run.fails(&replay, 1, &["dead.jsonl, line 1", "\"four\"", "fix the letter"]);
 
     run.write("dead.jsonl", run.read("dead.jsonl").replace("four;a", "4;a"));
     run.ok(&replay);

@@ -1,4 +1,4 @@
-//! Packed files, rolling parts and Parquet. `FLOW_TEST_KILLS` and `FLOW_TEST_SEED` set the kills.
+//! Compressed files, rolling parts and Parquet. `FLOW_TEST_KILLS` and `FLOW_TEST_SEED` set the kills.
 
 mod packed;
 #[cfg(feature = "parquet")]
@@ -14,7 +14,7 @@ use flow_tests::Sandbox;
 
 use crate::{item, sandbox};
 
-/// A file's text, by the reference decoder of its packing.
+/// A file's text, by the reference decoder of its compression.
 #[track_caller]
 fn unpacked(path: &Path) -> String {
     let text = match path.extension().unwrap().to_str().unwrap() {

@@ -4,12 +4,12 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-/// Also those that cannot be read, so that such a part of a log is refused and not passed over.
+/// Also those that cannot be read, so that such a part of a log is refused and not skipped.
 const PACKED: [&str; 7] = ["gz", "gzip", "zst", "zstd", "xz", "bz2", "lz4"];
 /// A shorter number is a date only after a dot, where it may also be a count.
 const DATE_DIGITS: usize = 8;
 
-/// The name that a packed file had before it was packed.
+/// The name that a compressed file had before it was compressed.
 pub fn unpacked(name: &OsStr) -> Option<&OsStr> {
     let name = Path::new(name);
     let extension = name.extension()?;
@@ -37,7 +37,7 @@ pub fn name_of(path: &Path) -> &OsStr {
     path.file_name().unwrap_or_default()
 }
 
-/// Where the log that `path` is a rotated or packed part of is written.
+/// Where the log that `path` is a rotated or compressed part of is written.
 pub fn live_path(path: &Path) -> Option<PathBuf> {
     let name = name_of(path);
     Some(live_name(name)).filter(|live| *live != name).map(|live| path.with_file_name(live))

@@ -19,7 +19,7 @@ pub enum Fate {
     Copy(Option<usize>, Position),
     /// It was rotated before the first run.
     Earlier,
-    /// The packed twin of the file beside it.
+    /// The compressed twin of the file beside it.
     Twin,
     /// It has no rows by which to tell.
     Empty,

@@ -86,7 +86,7 @@ impl Lost {
         if is_in_place {
             return match found.role {
                 _ if self.aside.is_some() => Kin::Unsure,
-                // An editor has saved a mended row.
+                // An editor has saved a fixed row.
                 _ if !mark.notes.is_read => Kin::Same,
                 Role::Named => Kin::Replaced,
                 _ => Kin::Unsure,

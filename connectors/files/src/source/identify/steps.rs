@@ -174,7 +174,7 @@ impl<'a> Identifier<'a> {
         (born == 0 || made > born).then_some(live)
     }
 
-    /// While a log is copied or packed, its rows are in two files.
+    /// While a log is copied or compressed, its rows are in two files.
     fn hold_copies_back(
         &mut self,
         is_twin: impl Fn(&Found) -> bool,
@@ -205,7 +205,7 @@ impl<'a> Identifier<'a> {
                 }
                 _ if !is_copy_of(self.original_of(found))? => continue,
                 _ if is_fresh => Fate::Unsettled,
-                // An empty log was packed, and every text begins with that.
+                // An empty log was compressed, and every text begins with that.
                 _ if probe.end_of(found)?.offset == 0 => continue,
                 _ => {
                     let live = shown(found.live.as_deref().unwrap_or(&found.path));

@@ -1,4 +1,4 @@
-//! The bytes of a file or a pipe, unpacked and as UTF-8.
+//! The bytes of a file or a pipe, decompressed and as UTF-8.
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Read};
@@ -38,7 +38,7 @@ pub struct Watched {
     pub compression: Option<Compression>,
     /// It ends here, however it grows.
     limit: u64,
-    /// Whether a packed member must be found whole before any of it is given.
+    /// Whether a compressed member must be found whole before any of it is given.
     is_checked: bool,
     context: ConnectorContext,
     place: Arc<Mutex<Place>>,

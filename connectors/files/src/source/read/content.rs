@@ -90,7 +90,7 @@ fn read_text(
     mark: &mut Mark,
     batch: &mut SourceBatch,
 ) -> Result<Stop> {
-    // A packed member is whole, so its last line is.
+    // A compressed member is whole, so its last line is.
     let last_row = if file.compression.is_some() { LastRow::Whole } else { request.last_row };
     let (block, stop) = reader.read(Request { last_row, ..request })?;
     if let Some(mut block) = block {

@@ -1,4 +1,4 @@
-//! The text in a packed file.
+//! The text in a compressed file.
 
 use std::io::{self, BufRead, BufReader, ErrorKind, Read};
 
@@ -11,7 +11,7 @@ pub type Fork<R> = fn(&R, usize) -> R;
 
 pub struct Unpacked<R: Read> {
     compression: Compression,
-    /// With it, a member is unpacked once to its checksum before any of it is given, so that damage
+    /// With it, a member is decompressed once to its checksum before any of it is given, so that damage
     /// never becomes rows.
     fork: Option<Fork<R>>,
     /// `None` after an error.
@@ -27,9 +27,9 @@ fn explained(error: io::Error) -> io::Error {
     let problem = match error.kind() {
         ErrorKind::Unsupported => return error,
         _ if error.raw_os_error().is_some() => return error,
-        ErrorKind::UnexpectedEof => "the packed file is cut short; copy it again".to_owned(),
+        ErrorKind::UnexpectedEof => "the compressed file is cut short; copy it again".to_owned(),
         _ => format!(
-            "the file is damaged, or is not packed as its name says ({error}); copy it again"
+            "the file is damaged, or is not compressed as its name says ({error}); copy it again"
         ),
     };
     io::Error::new(error.kind(), problem)

@@ -67,7 +67,7 @@ pub struct Copies {
 struct Reading {
     source: FileSource,
     partitions: Vec<String>,
-    /// How many of its rows are still to be passed over.
+    /// How many of its rows are still to be skipped.
     skip: u64,
     /// Whether a last line with no end is left for a later pass.
     is_growing: bool,

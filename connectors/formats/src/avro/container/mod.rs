@@ -1,4 +1,4 @@
-//! Container files: a header with the schema, and then packed blocks of records.
+//! Container files: a header with the schema, and then compressed blocks of records.
 
 mod blocks;
 mod read;

@@ -32,7 +32,7 @@ struct AvroReader {
     block: Vec<u8>,
     offset: usize,
     left: u64,
-    /// How many are still to be passed over.
+    /// How many are still to be skipped.
     skip: u64,
 }
 

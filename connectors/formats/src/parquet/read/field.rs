@@ -54,7 +54,7 @@ fn find(column: &Column, schema: &Schema, members: &[Member]) -> Result<Option<F
     }
     if is_nested == Some(false) {
         bail!(
-            "its `{first}` is no struct or map, so `{path}` cannot be read from it; mend the field's `from`"
+            "its `{first}` is no struct or map, so `{path}` cannot be read from it; fix the field's `from`"
         );
     }
     Ok(None)

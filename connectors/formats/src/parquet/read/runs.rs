@@ -55,7 +55,7 @@ impl Runs {
         })
     }
 
-    /// Passes over the file's first rows.
+    /// Skips the file's first rows.
     pub fn skip(&mut self, mut rows: u64) -> Result {
         for group in self.file.footer.row_groups() {
             let in_group = group.num_rows().unsigned_abs();

@@ -42,7 +42,7 @@ pub fn check_is_text(path: &Path) -> Result<(), Usage> {
     let extension = unpacked.extension().unwrap_or_default();
     if let Some(format) = BinaryFormat::of(&unpacked).filter(|_| !path.is_dir()) {
         return Err(Usage(format!(
-            "{}: {format} packs its own pages; use a plain .{} file",
+            "{}: {format} compresses its own pages; use a plain .{} file",
             path.display(),
             format.extension()
         )));
