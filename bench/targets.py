@@ -9,6 +9,7 @@ from pathlib import Path
 import connector_figures
 import figures
 import file_figures
+import hand_over_figures
 import kafka_figures
 import object_figures
 import operator_figures
@@ -20,6 +21,7 @@ from rig import Rig
 
 WORKLOADS = figures.WORKLOADS | file_figures.WORKLOADS | operator_figures.WORKLOADS | connector_figures.WORKLOADS
 WORKLOADS |= kafka_figures.WORKLOADS | state_figures.WORKLOADS | table_figures.WORKLOADS | object_figures.WORKLOADS
+WORKLOADS |= hand_over_figures.WORKLOADS
 PROGRAMS = [
     "word_count",
     "page_stats",

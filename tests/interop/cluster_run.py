@@ -130,7 +130,7 @@ class ClusterRun:
 
         def is_due(timer: Row) -> bool:
             by_clock = job.spec["timer_streams"][timer["stream_id"].decode()].get("time_type") == "current_time"
-            return by_clock or timer["trigger_timestamp"] <= reached
+            return bool(by_clock or timer["trigger_timestamp"] <= reached)
 
         while due := sorted(filter(is_due, timers), key=lambda timer: timer["trigger_timestamp"]):
             timers[:] = itertools.filterfalse(is_due, timers)

@@ -267,7 +267,7 @@ pub struct LocalFlags {
     /// In CSV and TSV output, put ' before text that a spreadsheet would run as a formula; =false writes the exact bytes [default: true]
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     escape_formulas: Option<bool>,
-    /// End a part of a rolling output at this size, before packing [default: 64MiB]
+    /// End a part of a rolling output at this size, before compression [default: 64MiB]
     #[arg(long, value_name = "SIZE")]
     roll_size: Option<ByteSize>,
     /// End a part of a rolling output this long after its first row [default: 1m]

@@ -36,7 +36,7 @@ pub enum Usage {
     Stream { is_written: bool },
     /// They are the fields of a type.
     Record { record: &'static RecordType, is_written: bool },
-    /// Nothing gives its columns, so it must exist. This says how to mend that.
+    /// Nothing gives its columns, so it must exist. This says how to fix that.
     Unknown { fix: &'static str },
 }
 
