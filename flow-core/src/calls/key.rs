@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::Handlers;
 use super::snapshot::Snapshot;
-use super::stretch::{KnownErrors, Stretch};
+use super::speculation::{KnownErrors, Speculation};
 use crate::function::Scope;
 use crate::seam::{Batch, Contract, Effects, Input, Limit, StateChange};
 use crate::{Error, Result};
@@ -21,9 +21,9 @@ pub struct KeyCalls<'a> {
     /// When the batch began.
     started: Instant,
     snapshot: Snapshot<'a>,
-    stretch: Option<Stretch>,
+    speculation: Option<Speculation>,
     known_errors: KnownErrors,
-    /// A stretch left a value that cannot be encoded, and the call to blame is not found yet.
+    /// A speculation left a value that cannot be encoded, and the call to blame is not found yet.
     seeks_unencodable: bool,
 }
 
@@ -41,7 +41,7 @@ impl<'a> KeyCalls<'a> {
             handlers,
             started,
             snapshot: Snapshot::new(scope, key),
-            stretch: None,
+            speculation: None,
             known_errors: KnownErrors::default(),
             seeks_unencodable: false,
         }
@@ -117,15 +117,17 @@ impl<'a> KeyCalls<'a> {
     }
 
     fn succeed(&mut self, effects: Effects, changed_state: bool) -> Result {
-        match &mut self.stretch {
-            Some(stretch) if stretch.is_ahead => {
-                if stretch.is_over() {
-                    self.end_stretch();
+        match &mut self.speculation {
+            Some(speculation) if speculation.is_ahead => {
+                if speculation.is_over() {
+                    self.end_speculation();
                 }
             }
-            Some(stretch) if changed_state && !stretch.is_over() => stretch.is_ahead = true,
+            Some(speculation) if changed_state && !speculation.is_over() => {
+                speculation.is_ahead = true
+            }
             _ => {
-                self.stretch = None;
+                self.speculation = None;
                 if changed_state && let Err(error) = self.snapshot.update() {
                     self.seeks_unencodable = false;
                     self.snapshot.restore()?;
@@ -138,13 +140,15 @@ impl<'a> KeyCalls<'a> {
     }
 
     fn fail(&mut self, index: u32, input: &Input<'_>, error: Error, changed_state: bool) -> Result {
-        match &mut self.stretch {
-            Some(stretch) if stretch.is_ahead && changed_state => stretch.is_spoiled = true,
+        match &mut self.speculation {
+            Some(speculation) if speculation.is_ahead && changed_state => {
+                speculation.is_spoiled = true
+            }
             _ if changed_state => {
-                self.stretch = None;
+                self.speculation = None;
                 self.snapshot.restore()?;
             }
-            _ => self.end_stretch(),
+            _ => self.end_speculation(),
         }
         if self.must_roll_back() {
             self.known_errors.keep(index, input, &error);
@@ -152,39 +156,39 @@ impl<'a> KeyCalls<'a> {
         Err(error)
     }
 
-    /// Starts a stretch, if the state is large and none is under way.
+    /// Starts a speculation, if the state is large and none is under way.
     ///
     /// After `true`, the caller must be able to come back to this point.
-    pub(crate) fn begin_stretch(&mut self) -> bool {
-        if self.stretch.is_some() || self.seeks_unencodable {
+    pub(crate) fn begin_speculation(&mut self) -> bool {
+        if self.speculation.is_some() || self.seeks_unencodable {
             return false;
         }
         let length = self.snapshot.update_cost();
-        self.stretch = length.map(|length| Stretch::new(self.effects.mark(), length));
-        self.stretch.is_some()
+        self.speculation = length.map(|length| Speculation::new(self.effects.mark(), length));
+        self.speculation.is_some()
     }
 
-    /// Brings the snapshot up to date, or else spoils the stretch.
-    pub(crate) fn end_stretch(&mut self) {
-        let Some(stretch) = &mut self.stretch else { return };
-        if stretch.is_ahead && self.snapshot.update().is_err() {
+    /// Brings the snapshot up to date, or else spoils the speculation.
+    pub(crate) fn end_speculation(&mut self) {
+        let Some(speculation) = &mut self.speculation else { return };
+        if speculation.is_ahead && self.snapshot.update().is_err() {
             // The calls are made again with a snapshot each, and the one to blame gets the error.
-            stretch.is_spoiled = true;
+            speculation.is_spoiled = true;
             self.seeks_unencodable = true;
         } else {
-            self.stretch = None;
+            self.speculation = None;
         }
     }
 
-    /// Whether all since the stretch began is void. No call may start until it is rolled back.
+    /// Whether all since the speculation began is void. No call may start until it is rolled back.
     pub(crate) fn must_roll_back(&self) -> bool {
-        self.stretch.as_ref().is_some_and(|stretch| stretch.is_spoiled)
+        self.speculation.as_ref().is_some_and(|speculation| speculation.is_spoiled)
     }
 
-    /// Puts the effects and the state back to where the stretch began.
+    /// Puts the effects and the state back to where the speculation began.
     pub(crate) fn roll_back(&mut self) -> Result {
-        if let Some(stretch) = self.stretch.take() {
-            self.effects.truncate(stretch.mark);
+        if let Some(speculation) = self.speculation.take() {
+            self.effects.truncate(speculation.mark);
         }
         self.snapshot.restore()
     }
@@ -202,7 +206,7 @@ impl<'a> KeyCalls<'a> {
         }
     }
 
-    /// The effects, with the handlers' state. Any stretch must have ended.
+    /// The effects, with the handlers' state. Any speculation must have ended.
     pub(crate) fn finish(mut self) -> Result<Effects> {
         for (state, value) in self.snapshot.take_changes()? {
             self.write_state(state, value.as_deref());

@@ -5,7 +5,7 @@ mod handlers;
 mod key;
 mod limiter;
 mod snapshot;
-mod stretch;
+mod speculation;
 
 pub use awaits::{Awaits, Rate};
 pub(crate) use handlers::{Handlers, RowHandler};

@@ -79,12 +79,12 @@ impl Run<'_> {
             let next = inputs.get(cursor.done).filter(|_| calls.effects.unhandled.is_none());
             match next {
                 Some(&index) => {
-                    if calls.begin_stretch() {
+                    if calls.begin_speculation() {
                         checkpoint = cursor.checkpoint();
                     }
                     self.advance(&mut calls, &mut cursor, index).await?;
                 }
-                None => calls.end_stretch(),
+                None => calls.end_speculation(),
             }
 
             if calls.must_roll_back() {

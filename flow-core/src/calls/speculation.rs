@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use crate::Error;
 use crate::seam::{EffectsMark, Input};
 
-pub(super) struct Stretch {
+pub(super) struct Speculation {
     /// The effects as they were before it.
     pub mark: EffectsMark,
     /// Whether one of its calls has changed the state, which is then ahead of the snapshot.
@@ -21,7 +21,7 @@ pub(super) struct Stretch {
     length: Duration,
 }
 
-impl Stretch {
+impl Speculation {
     pub fn new(mark: EffectsMark, length: Duration) -> Self {
         Self { mark, is_ahead: false, is_spoiled: false, started: Instant::now(), length }
     }
