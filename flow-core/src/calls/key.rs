@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::Handlers;
 use super::snapshot::Snapshot;
-use super::speculation::{KnownErrors, Speculation};
+use super::speculation::{KnownErrors, Speculation, Step};
 use crate::function::Scope;
 use crate::seam::{Batch, Contract, Effects, Input, Limit, StateChange};
 use crate::{Error, Result};
@@ -117,43 +117,39 @@ impl<'a> KeyCalls<'a> {
     }
 
     fn succeed(&mut self, effects: Effects, changed_state: bool) -> Result {
-        match &mut self.speculation {
-            Some(speculation) if speculation.is_ahead => {
-                if speculation.is_over() {
-                    self.end_speculation();
-                }
-            }
-            Some(speculation) if changed_state && !speculation.is_over() => {
-                speculation.is_ahead = true
-            }
-            _ => {
-                self.speculation = None;
-                if changed_state && let Err(error) = self.snapshot.update() {
-                    self.seeks_unencodable = false;
-                    self.snapshot.restore()?;
-                    return Err(error);
-                }
-            }
-        }
+        self.take_step(Step::after_success(self.speculation.as_ref(), changed_state))?;
         self.effects.append(effects);
         Ok(())
     }
 
     fn fail(&mut self, index: u32, input: &Input<'_>, error: Error, changed_state: bool) -> Result {
-        match &mut self.speculation {
-            Some(speculation) if speculation.is_ahead && changed_state => {
-                speculation.is_spoiled = true
-            }
-            _ if changed_state => {
-                self.speculation = None;
-                self.snapshot.restore()?;
-            }
-            _ => self.end_speculation(),
-        }
+        self.take_step(Step::after_failure(self.speculation.as_ref(), changed_state))?;
         if self.must_roll_back() {
             self.known_errors.keep(index, input, &error);
         }
         Err(error)
+    }
+
+    /// An error is that of the call which the step follows.
+    fn take_step(&mut self, step: Step) -> Result {
+        match step {
+            Step::RunAhead => self.speculation.iter_mut().for_each(|own| own.is_ahead = true),
+            Step::Void => self.speculation.iter_mut().for_each(|own| own.is_void = true),
+            Step::End => self.end_speculation(),
+            Step::Restore => {
+                self.speculation = None;
+                self.snapshot.restore()?;
+            }
+            Step::Update => {
+                self.speculation = None;
+                if let Err(unencodable) = self.snapshot.update() {
+                    self.seeks_unencodable = false;
+                    self.snapshot.restore()?;
+                    return Err(unencodable);
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Starts a speculation, if the state is large and none is under way.
@@ -168,12 +164,12 @@ impl<'a> KeyCalls<'a> {
         self.speculation.is_some()
     }
 
-    /// Brings the snapshot up to date, or else spoils the speculation.
+    /// Brings the snapshot up to date, or else voids the speculation.
     pub(crate) fn end_speculation(&mut self) {
         let Some(speculation) = &mut self.speculation else { return };
         if speculation.is_ahead && self.snapshot.update().is_err() {
             // The calls are made again with a snapshot each, and the one to blame gets the error.
-            speculation.is_spoiled = true;
+            speculation.is_void = true;
             self.seeks_unencodable = true;
         } else {
             self.speculation = None;
@@ -182,7 +178,7 @@ impl<'a> KeyCalls<'a> {
 
     /// Whether all since the speculation began is void. No call may start until it is rolled back.
     pub(crate) fn must_roll_back(&self) -> bool {
-        self.speculation.as_ref().is_some_and(|speculation| speculation.is_spoiled)
+        self.speculation.as_ref().is_some_and(|speculation| speculation.is_void)
     }
 
     /// Puts the effects and the state back to where the speculation began.
