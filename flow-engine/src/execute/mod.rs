@@ -6,6 +6,7 @@ mod decoded;
 mod executor;
 mod limit;
 mod passthrough;
+mod recovery;
 mod round;
 mod route;
 mod shard;

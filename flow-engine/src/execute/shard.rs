@@ -3,6 +3,7 @@
 use std::sync::atomic::AtomicUsize;
 use std::time::Instant;
 
+use flow_core::Error;
 use flow_core::job::Job;
 use flow_core::seam::{Batch, Busy, DeliveryFailure, Failure, Input, MessageId};
 
@@ -10,12 +11,13 @@ use super::backend::{Item, ShardBackend};
 use super::collector::{Collector, Parent};
 use super::decoded::DecodedKeys;
 use super::limit::ShardLimit;
+use super::recovery::{FailedBatch, Recovery};
 use super::round::{Halt, Reject, Round};
 use super::route::Routed;
 use crate::ids::{Id, child_id, parse_id};
 use crate::messages::Header;
 use crate::plan::Node;
-use crate::processor::{Processor, Unavailable};
+use crate::processor::Processor;
 use crate::state::{Cache, Guess, Stored};
 
 /// A cluster's defaults, for code that can tell where batches end.
@@ -34,7 +36,14 @@ enum Outcome {
     /// With the failures that it skipped.
     Done(Vec<Failure>),
     Failed(Failure),
-    Halted(Halt),
+}
+
+/// How a shard goes on after a batch.
+struct Next {
+    /// How many of its items are done with.
+    handled: usize,
+    /// The most that the next batch may have.
+    size: usize,
 }
 
 pub struct Shard<'a, 'c> {
@@ -150,7 +159,7 @@ impl<'a, 'c> Shard<'a, 'c> {
         Ok(entry)
     }
 
-    /// A failed batch leaves no trace, so it is run again in smaller parts until the culprit is first.
+    /// Batches shrink after a failure, and grow back as they succeed.
     fn run_batches(&mut self, mut items: &[Item<'_>]) -> Result<(), Halt> {
         let usual = if self.processor.is_rowwise() { usize::MAX } else { BATCH_ROWS };
         let most = self.node.spec.limits.rows.unwrap_or(usual).max(1);
@@ -159,62 +168,61 @@ impl<'a, 'c> Shard<'a, 'c> {
             if self.round.limit.is_reached() || self.limit.lap() {
                 return Err(Halt::Overran);
             }
-            let (count, outcome) = self.run_batch(&items[..size.min(items.len())]);
-            match outcome {
-                Outcome::Halted(halt) => return Err(halt),
-                Outcome::Done(failures) => {
-                    for failure in failures {
-                        self.reject(items, failure)?;
-                    }
-                    items = &items[count..];
-                    size = size.saturating_mul(2).min(most);
+            let (count, outcome) = self.run_batch(&items[..size.min(items.len())])?;
+            let next = match outcome {
+                Outcome::Done(skipped) => {
+                    skipped.into_iter().try_for_each(|failure| self.reject(items, failure))?;
+                    Next { handled: count, size: size.saturating_mul(2).min(most) }
                 }
-                Outcome::Failed(failure)
-                    if failure.error.downcast_ref::<Unavailable>().is_some() =>
-                {
-                    return Err(Halt::Broken(failure.error));
-                }
-                Outcome::Failed(Failure { input: Some(timer), ref error })
-                    if self.round.skips_failures
-                        && let Some(failure) = error.downcast_ref::<DeliveryFailure>() =>
-                {
-                    self.set_delivery_aside(items[timer as usize], failure, error.to_string());
-                    size = (timer as usize).max(1);
-                }
-                Outcome::Failed(failure @ Failure { input: Some(_), .. })
-                    if self.node.calls_out() && !self.round.skips_failures =>
-                {
-                    self.reject(items, failure)?
-                }
-                Outcome::Failed(failure) if count == 1 || failure.input == Some(0) => {
-                    self.reject(items, failure)?;
-                    items = &items[1..];
-                    // Building a large batch for each of many bad rows would take quadratic time.
-                    size = size.min(count / 2).max(1);
-                }
-                Outcome::Failed(failure) => {
-                    size = failure.input.map_or(count / 2, |culprit| culprit as usize);
-                }
-            }
+                Outcome::Failed(failure) => self.recover(&items[..count], failure)?,
+            };
+            items = &items[next.handled..];
+            size = next.size.max(1);
         }
         Ok(())
     }
 
+    /// `items` are those of the batch that has failed.
+    fn recover(&mut self, items: &[Item<'_>], failure: Failure) -> Result<Next, Halt> {
+        let batch = FailedBatch {
+            inputs: items.len(),
+            calls_out: self.node.calls_out(),
+            skips_failures: self.round.skips_failures,
+        };
+        match Recovery::after(&failure, batch) {
+            Recovery::GiveUp => Err(Halt::Broken(failure.error)),
+            Recovery::StopAtCulprit => Err(Halt::Rejected(Box::new(self.blame(items, failure)))),
+            Recovery::SkipDelivery(timer) => {
+                self.set_delivery_aside(items[timer], &failure.error);
+                Ok(Next { handled: 0, size: timer })
+            }
+            Recovery::RejectFirst => {
+                self.reject(items, failure)?;
+                // Building a large batch for each of many bad rows would take quadratic time.
+                Ok(Next { handled: 1, size: items.len() / 2 })
+            }
+            Recovery::Narrow(size) => Ok(Next { handled: 0, size }),
+        }
+    }
+
     fn reject(&mut self, items: &[Item<'_>], failure: Failure) -> Result<(), Halt> {
+        self.round.reject(self.blame(items, failure), &mut self.collector.rejects)
+    }
+
+    fn blame(&self, items: &[Item<'_>], failure: Failure) -> Reject {
         let item = items[failure.input.unwrap_or(0) as usize];
-        let reject = Reject::of_input(
+        Reject::of_input(
             self.round.plan,
             (self.index, item.from.stream),
             self.cache.key(item.entry),
             (item.payload(), item.header()),
             failure.error,
-        );
-        self.round.reject(reject, &mut self.collector.rejects)
+        )
     }
 
     /// Makes a dead letter of one thing that a timer delivers, which the timer then skips.
-    fn set_delivery_aside(&mut self, timer: Item<'_>, failure: &DeliveryFailure, cause: String) {
-        let DeliveryFailure { number, delivered, .. } = failure;
+    fn set_delivery_aside(&mut self, timer: Item<'_>, error: &Error) {
+        let Some(DeliveryFailure { number, delivered, .. }) = error.downcast_ref() else { return };
         let header = timer.header();
         self.set_aside.insert((header.id, *number));
         let derived = || child_id(header.id, 0, *number);
@@ -225,7 +233,7 @@ impl<'a, 'c> Shard<'a, 'c> {
             node: self.index,
             key: Some(self.node.contract.key_json(self.cache.key(timer.entry))),
             row: Some(delivered.row.clone()),
-            error: cause.into(),
+            error: error.to_string().into(),
         });
     }
 
@@ -269,7 +277,7 @@ impl<'a, 'c> Shard<'a, 'c> {
     }
 
     /// Runs a batch from the start of `items`, and says how many it had.
-    fn run_batch(&mut self, items: &[Item<'_>]) -> (usize, Outcome) {
+    fn run_batch(&mut self, items: &[Item<'_>]) -> Result<(usize, Outcome), Halt> {
         let (inputs, keys) = self.fill_batch(items);
         let items = &items[..inputs.len()];
         let entries = Vec::from_iter(keys.iter().map(|item| item.entry));
@@ -303,30 +311,24 @@ impl<'a, 'c> Shard<'a, 'c> {
         self.busy.enter(batch.inputs[0].id);
         let outcome = match self.decoding.map(|job| self.decoded.process(job, &batch, backend)) {
             None => self.processor.process(&batch),
-            Some(Ok(outcome)) => outcome,
-            Some(Err(error)) => return (0, Outcome::Halted(Halt::Broken(error))),
+            Some(outcome) => outcome.map_err(Halt::Broken)?,
         };
         self.busy.leave();
         let effects = match outcome {
-            Ok(effects) if effects.unhandled.is_some() => {
-                return (0, Outcome::Halted(Halt::Overran));
-            }
+            Ok(effects) if effects.unhandled.is_some() => return Err(Halt::Overran),
             Ok(effects) => effects,
-            Err(failure) => return (items.len(), Outcome::Failed(failure)),
+            Err(failure) => return Ok((items.len(), Outcome::Failed(failure))),
         };
         self.collector.tally.add(&self.node.contract, &batch, &effects, started.elapsed());
         self.limit.end_batch(effects.size());
 
-        let collected = self.collector.collect(&effects, items.len(), |index| Parent {
+        self.collector.collect(&effects, items.len(), |index| Parent {
             header: *items[index].header(),
             order: items[index].from.first + items[index].index,
             key: self.cache.key(items[index].entry),
-        });
-        if let Err(halt) = collected {
-            return (0, Outcome::Halted(halt));
-        }
+        })?;
         drop(batch);
         self.cache.apply(&effects, |key| entries[key]);
-        (items.len(), Outcome::Done(effects.failures))
+        Ok((items.len(), Outcome::Done(effects.failures)))
     }
 }
