@@ -34,10 +34,12 @@ impl CallQueue {
     }
 }
 
+/// At most one thread serves the connections: the one that holds `calls`. It lets go of that to run a
+/// call itself, and if it is not back within [`WATCH`], [`run`] starts another in its place.
 struct Transport {
     runtime: Runtime,
-    /// The thread that holds this serves the connections. `None` in the queue ends that.
-    lead: tokio::sync::Mutex<UnboundedReceiver<Option<Work>>>,
+    /// Waiting for one is what drives the runtime. `None` ends that.
+    calls: tokio::sync::Mutex<UnboundedReceiver<Option<Work>>>,
     /// How many calls are under way.
     running: AtomicUsize,
     wary_until: Mutex<Instant>,
@@ -51,42 +53,49 @@ where
     let (queue, calls) = unbounded_channel();
     let transport = Arc::new(Transport {
         runtime: Builder::new_current_thread().enable_all().build()?,
-        lead: calls.into(),
+        calls: calls.into(),
         running: AtomicUsize::new(0),
         wary_until: Instant::now().into(),
     });
     let serving = transport.runtime.spawn(serve(CallQueue(queue.clone())));
 
     while !serving.is_finished() {
-        if transport.lead.try_lock().is_ok() {
-            let leader = Arc::clone(&transport);
-            transport.runtime.spawn_blocking(move || leader.lead());
+        if transport.calls.try_lock().is_ok() {
+            let server = Arc::clone(&transport);
+            transport.runtime.spawn_blocking(move || server.serve_connections());
         }
         std::thread::sleep(WATCH);
     }
     _ = queue.send(None);
-    // Nobody may lead again, and dropping the runtime would wait for a handler that is stuck.
-    std::mem::forget(transport.lead.blocking_lock());
+    // Nobody may serve again, and dropping the runtime would wait for a handler that is stuck.
+    std::mem::forget(transport.calls.blocking_lock());
     std::mem::forget(transport);
     pollster::block_on(serving)?
 }
 
 impl Transport {
-    /// Serves the connections, until the end or until another thread has taken them over.
-    fn lead(self: Arc<Self>) {
-        let mut lead = self.lead.try_lock().ok();
-        while let Some(calls) = &mut lead
-            && let Some(Some(work)) = self.runtime.block_on(calls.recv())
-        {
+    /// It returns at the end, or once another thread has taken them over.
+    fn serve_connections(self: Arc<Self>) {
+        while let Ok(mut calls) = self.calls.try_lock() {
+            let Some(work) = self.next_call_for_this_thread(&mut calls) else { return };
+            drop(calls);
+            self.call(work);
+        }
+    }
+
+    /// Hands calls to other threads until one comes that is alone, and likely to be quick.
+    fn next_call_for_this_thread(
+        self: &Arc<Self>,
+        calls: &mut UnboundedReceiver<Option<Work>>,
+    ) -> Option<Work> {
+        loop {
+            let work = self.runtime.block_on(calls.recv())??;
             let is_alone = self.running.fetch_add(1, Ordering::Relaxed) == 0 && calls.is_empty();
             if is_alone && Instant::now() >= *lock(&self.wary_until) {
-                drop(lead);
-                self.call(work);
-                lead = self.lead.try_lock().ok();
-            } else {
-                let helper = Arc::clone(&self);
-                self.runtime.spawn_blocking(move || helper.call(work));
+                return Some(work);
             }
+            let helper = Arc::clone(self);
+            self.runtime.spawn_blocking(move || helper.call(work));
         }
     }
 
