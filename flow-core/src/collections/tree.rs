@@ -107,6 +107,14 @@ impl<K: Element + Ord + Clone, V: Element, H: Header<K, V>> Tree<K, V, H> {
         Ok(tree.encode(&mut PageWriter::whole(&mut bytes))?.then_some(bytes))
     }
 
+    /// The header and the entries of a whole value.
+    pub(crate) fn decode_whole(value: &[u8]) -> Result<(H, Vec<(K, V)>)> {
+        let mut tree: Self = yson::from_slice(value)?;
+        let mut entries = Vec::new();
+        tree.drain(PageReader::default(), |key, value| entries.push((key, value)))?;
+        Ok((tree.header, entries))
+    }
+
     #[inline]
     pub(super) fn get_or_insert_with(
         &mut self,

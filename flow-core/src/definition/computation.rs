@@ -3,7 +3,9 @@
 use super::{ComponentType, Handler, Parameter, Reads, ResourceDefinition, StateDefinition};
 use crate::Result;
 use crate::calls::Awaits;
-use crate::operators::{InputType, Late, Operator, Site, TimeOperator, is_operator_state};
+use crate::operators::{
+    InputType, Late, Operator, Site, StoredKey, TimeOperator, View, is_operator_state,
+};
 use crate::record::RecordType;
 use crate::seam::{Contract, Instance, StateKind, Wiring};
 use crate::spec::{Family, TimeKind};
@@ -143,14 +145,34 @@ impl Definition {
     /// Checks that a stored value of an operator's state still fits. An error gives the fix.
     pub fn check_operator_state(&self, state: &str, contract: &Contract, stored: &[u8]) -> Result {
         let site = self.site(contract);
-        let is_first = self.states.first().is_some_and(|first| first.name == state);
         match (self.operator, self.time_operator) {
             (Some(operator), _) if operator.states().contains(&state) => {
                 operator.check_state(state, &site.inputs, contract, stored)
             }
-            (_, Some(operator)) if is_first => operator.check_state(&site, stored),
+            (_, Some(operator)) if self.is_first_state(state) => {
+                operator.check_state(&site, stored)
+            }
             _ => Ok(()),
         }
+    }
+
+    /// See [`TimeOperator::view`]. `None` for any state but that operator's first.
+    pub fn view(
+        &self,
+        state: &str,
+        contract: &Contract,
+        stored: &StoredKey<'_>,
+    ) -> Result<Option<View>> {
+        match self.time_operator {
+            Some(operator) if self.is_first_state(state) => {
+                operator.view(&self.site(contract), stored)
+            }
+            _ => Ok(None),
+        }
+    }
+
+    fn is_first_state(&self, state: &str) -> bool {
+        self.states.first().is_some_and(|first| first.name == state)
     }
 
     /// Whether the stream takes the rows that are too late for its time operator.

@@ -9,7 +9,7 @@ use super::{
 use crate::collections::Collection;
 use crate::function::{Context, DeadlineState, Output};
 use crate::operators::{
-    self, Accumulate, AsyncWindowFunction, Expiries, Sealed, Sightings, WaitingRows,
+    self, Accumulate, AsyncWindowFunction, Expiries, ResultView, Sealed, Sightings, WaitingRows,
     WindowFunction, WindowResult, Windows, names,
 };
 use crate::record::{Binding, Record, RecordType, is_among};
@@ -123,13 +123,16 @@ pub struct ResultType {
     pub tells_final: bool,
     /// Emits the accumulator of a closing window.
     pub emit: Handler,
+    /// Shows that of an open one.
+    pub view: ResultView,
 }
 
 impl ResultType {
     /// For the declared output with the index `OUTPUT`.
     pub const fn of<A: WindowResult + Accumulate, const OUTPUT: usize>() -> Self {
         let emit = Handler::Each(|_, out, cx| operators::emit::<A>(Handle::nth(OUTPUT), out, cx));
-        Self { record: A::TYPE, key: A::KEY, tells_final: A::TELLS_FINAL, emit }
+        let view = operators::view_result::<A>;
+        Self { record: A::TYPE, key: A::KEY, tells_final: A::TELLS_FINAL, emit, view }
     }
 
     /// Whether each column that it takes from the key is one of these.

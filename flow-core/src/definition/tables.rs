@@ -220,6 +220,13 @@ fn lower(declared: &'static Definition) -> Vec<Definition> {
     [own].into_iter().chain(keyers).collect()
 }
 
+impl Definition {
+    /// For a join with a table, that table's primary key. Its own key has those values under other names.
+    pub fn referred_key(&self) -> Option<&'static [&'static str]> {
+        referred(self).map(|table| table.primary_key).filter(|key| !key.is_empty())
+    }
+}
+
 /// The table that a join refers to.
 fn referred(declared: &Definition) -> Option<&'static RecordType> {
     let is_join =

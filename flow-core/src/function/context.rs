@@ -1,7 +1,5 @@
-use super::{Cause, Fired, Message, Scope, Timer, Visit, Visitor};
-use crate::error::Place;
+use super::{Cause, Fired, KeyRow, Message, Scope, Timer, Visit, Visitor};
 use crate::record::{FlowType, Record};
-use crate::row::Cells;
 use crate::seam::{Input, Role};
 use crate::time::Timestamp;
 use crate::wording::choices;
@@ -69,15 +67,12 @@ impl<'a> Context<'a> {
 
     /// One column of the current key.
     pub fn key<T: FlowType<'a>>(&self, column: &str) -> Result<T> {
-        let schema = &self.scope.bindings.contract.key;
-        let Some(position) =
-            schema.position(column).filter(|&at| schema.columns[at].expression.is_none())
-        else {
-            bail!("the key has no column `{column}`; {}", choices(column, schema.plain().names()));
-        };
-        let key = self.scope.batch.keys[self.input()?.1.key as usize];
-        T::decode(Cells::at(key, position)?, &schema.columns[position].ty)
-            .at(|| format!("key column `{column}`"))
+        self.key_row()?.get(column)
+    }
+
+    pub(crate) fn key_row(&self) -> Result<KeyRow<'a>> {
+        let encoded = self.scope.batch.keys[self.input()?.1.key as usize];
+        Ok(KeyRow { schema: &self.scope.bindings.contract.key, encoded })
     }
 
     /// The stream that the current message, timer or visit came from.

@@ -22,6 +22,7 @@ mod shape;
 mod tables;
 mod time_operator;
 mod ttl;
+mod view;
 mod waiting;
 mod window;
 
@@ -34,7 +35,7 @@ pub use operator::{BoundOperator, InputType, KeyOperator, Operator, OperatorTime
 pub use order::InOrder;
 pub use readable::readable_state;
 pub use reserved::{
-    is_operator_state, is_operator_timer, is_operator_visitor, is_part_of_operator,
+    is_inner_state, is_operator_state, is_operator_timer, is_operator_visitor, is_part_of_operator,
     is_reserved_timer, names, possible_deferring_timers, visits_at_the_end_of_time, waits_for_rows,
 };
 pub use retry::Retries;
@@ -44,9 +45,10 @@ pub use tables::{
 };
 pub use time_operator::{Expiry, Site, TimeOperator};
 pub use ttl::{Expiries, Ttl};
+pub use view::{Json, OpenWindow, ReadState, StoredKey, View};
 pub use waiting::{WaitingRows, describe_inputs, with_own_description};
 pub use window::{
-    Accumulate, Accumulator, AsyncWindowFunction, CalendarUnit, Layout, Sealed, Window,
+    Accumulate, Accumulator, AsyncWindowFunction, CalendarUnit, Layout, ResultView, Sealed, Window,
     WindowFunction, WindowResult, Windowing, Windows,
 };
-pub(crate) use window::{close, close_awaited, emit};
+pub(crate) use window::{close, close_awaited, emit, view_result};

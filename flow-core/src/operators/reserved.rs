@@ -36,6 +36,11 @@ pub fn is_operator_state(name: &str) -> bool {
     [retry::STATE, WINDOW, SEALED, DEDUPE, ORDER, JOIN, TTL].contains(&name)
 }
 
+/// Whether a state is only a part of what an operator's first state stands for.
+pub fn is_inner_state(name: &str) -> bool {
+    name == SEALED || name.strip_prefix(names::GROUP).is_some_and(|field| field.starts_with('-'))
+}
+
 /// Whether two states or timers of one computation belong to the same operator.
 pub fn is_part_of_operator(a: &str, b: &str) -> bool {
     let operator = |name: &str| match name {

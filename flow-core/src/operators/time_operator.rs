@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use std::time::Duration;
 
 use super::micros::{self, Micros};
-use super::{InputType, Late};
+use super::{InputType, Late, StoredKey, View};
 use crate::Result;
 use crate::function::{Context, EachFn, Interceptor, State, StateMut};
 use crate::seam::Contract;
@@ -55,6 +55,11 @@ pub trait TimeOperator: Sync {
     /// Checks that a stored value of its first state still means the same. An error gives the fix.
     fn check_state(&self, _site: &Site<'_>, _stored: &[u8]) -> Result {
         Ok(())
+    }
+
+    /// What it keeps for a key; `None` if the stored value says that well enough.
+    fn view(&self, _site: &Site<'_>, _stored: &StoredKey<'_>) -> Result<Option<View>> {
+        Ok(None)
     }
 
     /// Resolves what it needs for one job.

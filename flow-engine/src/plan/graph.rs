@@ -11,12 +11,12 @@ use flow_core::spec::{Graph, Spec, TimeFormat, TimeKind};
 use flow_core::wording::choices;
 use flow_core::zone::Zone;
 
-use super::node::{Node, Owner, TablePlan};
+use super::node::{Node, Owner};
 use super::support::refuse_cluster_features;
 use super::tables;
 use super::topology::{StreamPlan, Topology};
 use crate::ids::name_hash;
-use crate::store::{Catalog, ComputationEntry, StateEntry, TableLogic, state_table};
+use crate::store::{Catalog, ComputationEntry, TableLogic, state_table};
 
 pub struct Plan {
     pub nodes: Vec<Node>,
@@ -185,20 +185,12 @@ impl Plan {
 
     /// What the pipeline keeps in a data folder.
     pub fn catalog_entries(&self) -> BTreeMap<String, ComputationEntry> {
-        let state_entry = |table: &TablePlan| StateEntry {
-            encoding: table.encoding,
-            columns: table.columns.clone(),
-            input_descriptions: table.input_descriptions.clone(),
-            is_unused: false,
-        };
         let entry = |node: &Node| {
             let states = node.spec.states.iter().zip(&node.tables);
             let own = states.filter(|(_, table)| table.owner == Owner::Itself);
             ComputationEntry {
                 key: node.stored_key(),
-                states: own
-                    .map(|(state, table)| (state.name.clone(), state_entry(table)))
-                    .collect(),
+                states: own.map(|(state, table)| (state.name.clone(), table.entry())).collect(),
                 timers: node.spec.timers.iter().map(|timer| timer.id.clone()).collect(),
                 table_logic: TableLogic::of(node),
             }

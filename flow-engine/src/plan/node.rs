@@ -12,7 +12,7 @@ use flow_core::table::Table;
 use flow_core::time::parse_duration;
 use flow_core::{Result, operators};
 
-use crate::store::Encoding;
+use crate::store::{Encoding, StateEntry};
 
 /// In seconds, unless a message's type says.
 const MAX_LEAD: u64 = 86_400;
@@ -45,12 +45,24 @@ pub struct TablePlan {
     pub encoding: Encoding,
     /// For state that is a row.
     pub columns: Option<Schema>,
-    /// See [`StateEntry::input_descriptions`](crate::store::StateEntry::input_descriptions).
+    /// See [`StateEntry::input_descriptions`].
     pub input_descriptions: Vec<String>,
     /// The plain columns that it is looked up by.
     pub key: Schema,
     /// With a key of its own: by stream of the contract, from a message to that key.
     pub lookups: Option<Vec<Option<Projection>>>,
+}
+
+impl TablePlan {
+    /// As the catalog has it.
+    pub fn entry(&self) -> StateEntry {
+        StateEntry {
+            encoding: self.encoding,
+            columns: self.columns.clone(),
+            input_descriptions: self.input_descriptions.clone(),
+            is_unused: false,
+        }
+    }
 }
 
 /// Who writes a table.
@@ -193,6 +205,14 @@ impl Node {
             None => operators::possible_deferring_timers(input),
         };
         timers.iter().filter_map(|timer| self.contract.stream(timer)).collect()
+    }
+
+    /// Its states and the tables from outside that it joins, by name, but for operators' inner ones.
+    pub fn shown_states(&self) -> impl Iterator<Item = (&str, &TablePlan)> {
+        let states = self.spec.states.iter().map(|state| state.name.as_str()).zip(&self.tables);
+        states.filter(|(name, table)| {
+            !matches!(table.owner, Owner::Node(..)) && !operators::is_inner_state(name)
+        })
     }
 
     /// Whether it keeps state of its own, and so needs each key on one thread.

@@ -20,6 +20,7 @@ pub fn update(stages: &Stages) -> Result {
         let own = figures.computation(&node.spec.id);
         own.pending_timers = time.timers.pending_of(index);
         own.state_keys = executor.states.stored_keys(index)?;
+        own.states = executor.states.keys_by_state(index)?;
         let watermark = time.watermarks.of_inputs(node).filter(|&time| time > 0);
         own.watermark_lag_seconds = watermark.map(|time| now.saturating_sub(time));
 

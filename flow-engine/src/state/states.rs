@@ -191,6 +191,11 @@ impl States {
         stored_keys(&self.plan.nodes[node], &self.store)
     }
 
+    pub fn keys_by_state(&self, node: usize) -> Result<BTreeMap<String, u64>> {
+        let states = self.plan.nodes[node].shown_states();
+        states.map(|(name, table)| Ok((name.to_owned(), self.store.len(&table.name)?))).collect()
+    }
+
     pub fn stored_keys_of(&self, node: usize, state: usize) -> Result<u64> {
         self.store.len(&self.plan.nodes[node].tables[state].name)
     }

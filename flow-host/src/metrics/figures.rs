@@ -121,6 +121,8 @@ pub struct ComputationFigures {
 
     // Only the engine knows the rest: a companion holds no state, timers or messages.
     pub state_keys: Option<u64>,
+    /// The keys of each state and joined table, but for operators' inner states.
+    pub states: BTreeMap<String, u64>,
     pub pending_timers: Option<u64>,
     pub inbox_messages: Option<u64>,
     /// When the oldest of those came.

@@ -50,7 +50,7 @@ pub fn result(ty: &Type, fields: &[Field]) -> TokenStream {
                     .into_compile_error();
             };
             key.push(column);
-            quote!(__cx.key(#column)?)
+            quote!(__key.get(#column)?)
         } else {
             tells_final |= part == "is_final";
             let value = quote!(__window.#part);
@@ -66,7 +66,7 @@ pub fn result(ty: &Type, fields: &[Field]) -> TokenStream {
             const TELLS_FINAL: bool = #tells_final;
 
             #[allow(clippy::useless_conversion)]
-            fn fill(&mut self, __window: __flow::Window, __cx: &__flow::Context<'_>) -> __flow::Result {
+            fn fill(&mut self, __window: __flow::Window, __key: __flow::KeyRow<'_>) -> __flow::Result {
                 #(#fills)*
                 ::core::result::Result::Ok(())
             }

@@ -10,6 +10,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::layout::{Direction, lay_out};
+use super::lookup::LookupState;
 
 #[derive(Serialize)]
 pub struct Node {
@@ -34,7 +35,7 @@ pub struct Graph {
     pub edges: Vec<Edge>,
 }
 
-pub fn describe(spec: &Spec, has_state: bool) -> Result<Value> {
+pub fn describe(spec: &Spec, states: &[LookupState]) -> Result<Value> {
     let mut graph = Graph::default();
     for computation in spec.computations.values() {
         graph.add(spec, computation);
@@ -43,15 +44,9 @@ pub fn describe(spec: &Spec, has_state: bool) -> Result<Value> {
     let layouts = [Direction::Across, Direction::Down, Direction::Column]
         .map(|direction| lay_out(&graph, direction));
     let layouts = layouts.into_iter().collect::<Result<Vec<_>>>()?;
-    let computations = Vec::from_iter(spec.computations.values().map(|computation| {
-        let states = computation.states.iter().filter(|state| state.kind != StateKind::Joined);
-        let states = Vec::from_iter(states.map(|state| &state.name));
-        json!({ "id": computation.id, "key": key_of(computation), "states": states })
-    }));
     Ok(json!({
         "name": program_name(),
-        "has_state": has_state,
-        "computations": computations,
+        "states": states,
         "nodes": graph.nodes,
         "edges": graph.edges,
         "layouts": layouts,

@@ -4,6 +4,7 @@ mod access;
 mod connections;
 mod graph;
 mod layout;
+mod lookup;
 mod metrics;
 mod routes;
 mod server;
@@ -11,6 +12,6 @@ mod watch;
 
 pub use access::Access;
 #[cfg(feature = "engine")]
-pub use routes::Lookup;
+pub use lookup::{Lookup, LookupState};
 pub use server::Monitor;
 pub use watch::{PATIENCE, Watch};

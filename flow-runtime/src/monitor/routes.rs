@@ -16,6 +16,7 @@ use flow_host::metrics::Stats;
 use serde_json::{Value, json};
 
 use super::access::Access;
+use super::lookup::Lookup;
 use super::metrics;
 
 /// The page's files, each with its route and its type.
@@ -35,9 +36,6 @@ const FILES: [(&str, &str, &str); 11] = [
 const SCRIPT: &str = "text/javascript; charset=utf-8";
 const POLICY: &str =
     "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; img-src data:";
-
-/// From a computation, a state, and a key as a JSON object, to the value as JSON.
-pub type Lookup = Box<dyn Fn(&str, &str, &str) -> Result<Option<String>> + Send + Sync>;
 
 /// All that the routes read.
 pub struct Content {
@@ -62,7 +60,7 @@ impl Content {
     fn look_up(&self, query: &BTreeMap<String, String>) -> Result<Option<String>> {
         let part = |name: &str| query.get(name).map_or("", String::as_str);
         let lookup = self.lookup.as_ref().ok_or("a companion holds no state")?;
-        lookup(part("computation"), part("state"), part("key"))
+        (lookup.find)(part("computation"), part("state"), part("key"))
     }
 }
 

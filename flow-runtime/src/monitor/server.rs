@@ -14,7 +14,8 @@ use flow_host::metrics::Stats;
 use tokio::sync::oneshot;
 
 use super::access::Access;
-use super::routes::{self, Content, Lookup};
+use super::lookup::Lookup;
+use super::routes::{self, Content};
 use super::{connections, graph};
 
 /// How long a start may take before the address is given out all the same.
@@ -51,8 +52,9 @@ impl Monitor {
         let listener = TcpListener::bind(address).at(|| format!("cannot listen on {address}"))?;
         listener.set_nonblocking(true)?;
         let address = Arc::new(Address(listener.local_addr()?, Once::new()));
-        let content =
-            Arc::new(Content::new(graph::describe(spec, lookup.is_some())?, stats, lookup, access));
+        let states = lookup.as_ref().map_or(&[][..], |lookup| &lookup.states);
+        let graph = graph::describe(spec, states)?;
+        let content = Arc::new(Content::new(graph, stats, lookup, access));
         let routes = routes::router(Arc::clone(&content));
 
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;

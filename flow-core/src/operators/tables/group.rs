@@ -7,13 +7,14 @@ use serde::{Deserialize, Serialize};
 
 use super::Sign;
 use super::rows::{Bytes, Shape, emit_change, input_table, never_given, table_of};
-use crate::Result;
 use crate::definition::{Instance, StateDefinition};
 use crate::function::{Context, Interceptor, Output};
 use crate::operators::time_operator::state;
-use crate::operators::{Pair, Site, TimeOperator, names};
+use crate::operators::view::row_json;
+use crate::operators::{Pair, Site, StoredKey, TimeOperator, View, names};
 use crate::record::{Binding, Record, RecordType};
 use crate::table::{Change, Table};
+use crate::{Result, yson};
 
 /// A table whose fields outside its primary key are all [`Aggregate`](super::Aggregate)s.
 #[diagnostic::on_unimplemented(
@@ -80,6 +81,13 @@ impl StateDefinition {
 impl<R> TimeOperator for Grouping<R> {
     fn describe(&self) -> String {
         "group".to_owned()
+    }
+
+    fn view(&self, _: &Site<'_>, stored: &StoredKey<'_>) -> Result<Option<View>> {
+        let table = table_of(self.result.record)?;
+        let Head { rows, emitted, .. } = yson::from_slice(stored.value)?;
+        let result = emitted.map(|row| row_json(&table.row, &row)).transpose()?;
+        Ok(Some(View::Group { rows, result }))
     }
 
     fn bind(&self, site: &Site<'_>) -> Result<Box<dyn Interceptor>> {

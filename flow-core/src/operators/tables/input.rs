@@ -4,7 +4,8 @@ use super::rows::{Shape, emit_change, table_of};
 use crate::definition::Instance;
 use crate::function::{Context, Interceptor, Output};
 use crate::operators::time_operator::state;
-use crate::operators::{Site, TimeOperator};
+use crate::operators::view::row_json;
+use crate::operators::{Site, StoredKey, TimeOperator, View};
 use crate::table::{Op, StoredRow, Table};
 use crate::{Result, bail};
 
@@ -14,6 +15,11 @@ pub struct InputTable;
 impl TimeOperator for InputTable {
     fn describe(&self) -> String {
         "table".to_owned()
+    }
+
+    fn view(&self, site: &Site<'_>, stored: &StoredKey<'_>) -> Result<Option<View>> {
+        let table = table_of(site.inputs[0].record)?;
+        Ok(Some(View::Row(Some(row_json(&table.row, StoredRow::decode(stored.value)?.row)?))))
     }
 
     fn bind(&self, site: &Site<'_>) -> Result<Box<dyn Interceptor>> {

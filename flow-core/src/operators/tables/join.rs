@@ -12,7 +12,7 @@ use crate::collections::{Header, Paged, Tree};
 use crate::definition::{Instance, StateDefinition};
 use crate::function::{Context, Interceptor, Output, Timer};
 use crate::operators::inputs::has_null_key;
-use crate::operators::{Site, TimeOperator, deliveries, names};
+use crate::operators::{Site, StoredKey, TimeOperator, View, deliveries, names};
 use crate::table::{Halves, Table};
 
 /// A share ends at this size, however few rows it has.
@@ -81,6 +81,15 @@ impl Head {
 impl TimeOperator for TableJoin {
     fn describe(&self) -> String {
         "tables".to_owned()
+    }
+
+    fn view(&self, site: &Site<'_>, stored: &StoredKey<'_>) -> Result<Option<View>> {
+        let (first, _) = input_table(site, 0)?;
+        let (second, _) = input_table(site, 1)?;
+        let (head, rows) = Tree::<Bytes, Versions, Head>::decode_whole(stored.value)?;
+        let rows = rows.iter().filter_map(|(_, versions)| versions.view_latest(&first).transpose());
+        let referred_to_by = rows.collect::<Result<_>>()?;
+        Ok(Some(View::Joined { row: head.second.view_latest(&second)?, referred_to_by }))
     }
 
     fn bind(&self, site: &Site<'_>) -> Result<Box<dyn Interceptor>> {

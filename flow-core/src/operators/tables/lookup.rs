@@ -3,13 +3,13 @@
 use serde::{Deserialize, Serialize};
 
 use super::rows::{Shape, Versions, input_table};
-use crate::Result;
 use crate::definition::{Instance, StateDefinition};
 use crate::function::{Context, Interceptor, Output};
 use crate::operators::inputs::has_null_key;
 use crate::operators::time_operator::state;
-use crate::operators::{Pair, PairFunction, Site, TimeOperator, names};
+use crate::operators::{Pair, PairFunction, Site, StoredKey, TimeOperator, View, names};
 use crate::table::Table;
+use crate::{Result, yson};
 
 /// What `join = lookup` declares.
 #[derive(Clone, Copy)]
@@ -34,6 +34,12 @@ struct Kept {
 impl TimeOperator for Lookup {
     fn describe(&self) -> String {
         "lookup".to_owned()
+    }
+
+    fn view(&self, site: &Site<'_>, stored: &StoredKey<'_>) -> Result<Option<View>> {
+        let (table, _) = input_table(site, 1)?;
+        let kept: Kept = yson::from_slice(stored.value)?;
+        Ok(Some(View::Row(kept.row.view_latest(&table)?)))
     }
 
     fn bind(&self, site: &Site<'_>) -> Result<Box<dyn Interceptor>> {

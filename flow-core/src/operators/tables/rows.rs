@@ -5,6 +5,7 @@ use smallvec::SmallVec;
 
 use crate::function::{Context, Output};
 use crate::operators::Site;
+use crate::operators::view::{Json, row_json};
 use crate::record::RecordType;
 use crate::row::{Cell, farm_hash};
 use crate::table::Table;
@@ -51,6 +52,10 @@ pub struct Versions(SmallVec<[Bytes; 1]>);
 impl Versions {
     pub fn latest(&self) -> Option<&Bytes> {
         self.0.last()
+    }
+
+    pub fn view_latest(&self, table: &Table) -> Result<Option<Json>> {
+        self.latest().map(|row| row_json(&table.row, row)).transpose()
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Bytes> {

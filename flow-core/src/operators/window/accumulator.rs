@@ -87,7 +87,7 @@ pub(crate) fn emit<A: Accumulate + WindowResult>(
 ) -> Result {
     let mut windows = OpenWindows::<A>::open(0, cx)?;
     let (window, result) = windows.closing()?;
-    result.fill(window, cx)?;
+    result.fill(window, cx.key_row()?)?;
     out.emit_record(stream.0, result);
     Ok(())
 }

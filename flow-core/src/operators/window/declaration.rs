@@ -2,15 +2,16 @@
 
 use super::reviser::Reviser;
 use super::sliding::Sliding;
+use super::view::{ResultView, open_windows};
 use super::windower::{Assigner, Windower};
 use super::{Accumulate, Layout};
 use crate::Result;
 use crate::accumulators::Merge;
 use crate::error::Place;
-use crate::function::Interceptor;
+use crate::function::{Interceptor, KeyRow};
 use crate::operators::inputs::Inputs;
 use crate::operators::micros::Micros;
-use crate::operators::{Late, Site, TimeOperator, shape};
+use crate::operators::{Late, Site, StoredKey, TimeOperator, View, shape};
 use crate::spec::TimeKind;
 
 /// How a computation gathers rows in accumulators of type `A`.
@@ -25,6 +26,8 @@ pub struct Windowing<A> {
     pub revise: Option<Micros>,
     /// Present where the layout needs it.
     pub merge: Option<fn(&mut A, &A)>,
+    /// Present if the accumulator is the result.
+    pub result: Option<ResultView>,
     /// See [`TimeOperator::late`].
     pub late: &'static [Late],
 }
@@ -62,6 +65,17 @@ impl<A: Accumulate> TimeOperator for Windowing<A> {
 
     fn check_state(&self, _: &Site<'_>, stored: &[u8]) -> Result {
         shape::check_root(stored, &self.describe())
+    }
+
+    fn view(&self, site: &Site<'_>, stored: &StoredKey<'_>) -> Result<Option<View>> {
+        let sliding = match (self.layout, self.merge) {
+            (Layout::Sliding { size, every, offset }, Some(merge)) => {
+                Some(Sliding::new(size, every, offset, merge))
+            }
+            _ => None,
+        };
+        let key = KeyRow { schema: &site.contract.key, encoded: stored.key };
+        open_windows(stored, key, sliding.as_ref(), self.result).map(Some)
     }
 
     fn bind(&self, site: &Site<'_>) -> Result<Box<dyn Interceptor>> {

@@ -7,6 +7,7 @@ mod reviser;
 mod sliding;
 mod state;
 mod traits;
+mod view;
 mod windower;
 
 pub use accumulator::{Accumulate, Accumulator};
@@ -18,3 +19,5 @@ pub(super) use sliding::{Stacks, readable as readable_sealed};
 pub use state::Windows;
 pub(super) use state::{Head, Slice, readable as readable_windows};
 pub use traits::{AsyncWindowFunction, Window, WindowFunction, WindowResult};
+pub use view::ResultView;
+pub(crate) use view::view_result;

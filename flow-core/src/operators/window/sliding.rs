@@ -89,13 +89,23 @@ impl<A: Accumulate> Sliding<A> {
         span_at(slice.start, self.every, self.offset).start + self.size
     }
 
+    pub fn window_until(&self, end: Micros) -> Range<Micros> {
+        end - self.size..end
+    }
+
+    pub fn merge_all<'a>(&self, parts: impl Iterator<Item = &'a A>) -> A {
+        let mut gathered = A::default();
+        parts.for_each(|part| (self.merge)(&mut gathered, part));
+        gathered
+    }
+
     /// The window that ends at `end`, from slices that all stay open.
     pub fn gather(&self, windows: &OpenWindows<'_, A>, end: Micros) -> Result<Closing<A>> {
         let mut gathered = A::default();
         for entry in windows.range(end - self.size + 1..=end) {
             (self.merge)(&mut gathered, &entry?.1.value);
         }
-        Closing::new(end - self.size..end, Gathered::Final(gathered), end - 1)
+        Closing::new(self.window_until(end), Gathered::Final(gathered), end - 1)
     }
 
     #[inline]

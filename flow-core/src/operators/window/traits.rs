@@ -1,7 +1,7 @@
 //! What a user's code is given when a window closes.
 
 use crate::Result;
-use crate::function::{Context, Output};
+use crate::function::{Context, KeyRow, Output};
 use crate::record::Record;
 
 /// The span of time that an accumulator covers.
@@ -60,5 +60,5 @@ pub trait WindowResult: Record {
     const TELLS_FINAL: bool;
 
     /// Sets the fields that are marked `#[window(..)]`.
-    fn fill(&mut self, window: Window, cx: &Context<'_>) -> Result;
+    fn fill(&mut self, window: Window, key: KeyRow<'_>) -> Result;
 }

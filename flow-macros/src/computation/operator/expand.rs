@@ -164,12 +164,14 @@ impl Expansion<'_> {
             }
             Layout::Tumbling(_) | Layout::Calendar(..) => quote!(::core::option::Option::None),
         };
+        let view = option(result.as_ref().map(|_| quote!(__RESULT.view)));
         self.parts.items.push(quote!(const __WINDOW: __flow::Windowing<#ty> = __flow::Windowing {
             layout: __flow::Layout::#layout,
             clock: __flow::TimeKind::#clock,
             early: #early,
             revise: #revise,
             merge: #merge,
+            result: #view,
             late: #late,
         };));
 

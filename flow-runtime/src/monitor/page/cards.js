@@ -3,7 +3,7 @@
 import { make } from "./dom.js";
 import { hasRestarted, plot, rates } from "./history.js";
 import { ofNode, toneOf } from "./holdups.js";
-import { duration, instant, lag, perSecond, whole } from "./wording.js";
+import { duration, instant, keysTitle, lag, perSecond, whole } from "./wording.js";
 
 // Each fact is a name, a value and maybe a class. One with no value is left out.
 export function facts(all) {
@@ -28,9 +28,8 @@ function card(id, own, { figures, run }) {
       ["messages in", own.messages_in],
       ["messages out", own.messages_out],
       ["watermark lag", lag(own.watermark_lag_seconds, figures)],
-      ["state keys", own.state_keys],
+      ...Object.entries(own.states).map(([name, keys]) => [keysTitle(name), keys]),
       ["pending timers", own.pending_timers],
-      ["keys with open windows", own.window_keys],
       ["next window ends", own.next_window_at && instant(own.next_window_at), "wide"],
       ["in its inbox", own.inbox_messages, own.is_inbox_full ? "bad" : ""],
       ["inbox lag", own.inbox_lag_seconds ? duration(own.inbox_lag_seconds) : null],

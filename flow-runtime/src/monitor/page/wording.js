@@ -21,3 +21,21 @@ export const bytes = (count) => inUnits(count, [[2 ** 30, "GiB"], [2 ** 20, "MiB
 
 // A lag has grown for as long as the engine has not set it.
 export const lag = (seconds, figures) => (seconds === null ? "–" : duration(seconds + (figures.age_seconds ?? 0)));
+
+// For each operator's state: what a key has in it, and what its keys are.
+const OPERATOR_STATES = new Map([
+  ["flow-window", ["open windows", "keys with open windows"]],
+  ["flow-rows", ["rows", "rows in the table"]],
+  ["flow-group", ["results", "groups"]],
+  ["flow-joined-rows", ["joined rows", "join keys"]],
+  ["flow-lookup", ["rows", "rows in the table"]],
+  ["flow-join", ["waiting rows", "keys with waiting rows"]],
+  ["flow-order", ["waiting rows", "keys with waiting rows"]],
+  ["flow-dedupe", ["when it was seen", "keys seen"]],
+  ["flow-retries", ["retries", "keys with retries"]],
+  ["flow-ttl", ["expiry", "keys that will expire"]],
+]);
+
+export const stateTitle = (name) => OPERATOR_STATES.get(name)?.[0] ?? name;
+
+export const keysTitle = (name) => OPERATOR_STATES.get(name)?.[1] ?? `keys in ${name}`;

@@ -1,12 +1,14 @@
 //! What looks at a run from outside its threads: the watch, the status file and the server.
 
 use std::net::SocketAddr;
+use std::sync::Arc;
 
 use flow_core::Result;
 use flow_core::spec::Spec;
+use flow_engine::Plan;
 use flow_host::metrics::{Phase, Stats};
 
-use super::lookup::lookup;
+use super::lookup::{OpenPlan, lookup};
 use super::running::SharedStore;
 use super::status_file::StatusFile;
 use crate::monitor::{Access, Monitor, PATIENCE, Watch};
@@ -15,6 +17,7 @@ use crate::pipeline::run_options::RunOptions;
 /// It starts before the store is opened, which may take long or wait for a server.
 pub struct Watching {
     stats: Stats,
+    open_plan: OpenPlan,
     _watch: Watch,
     monitor: Option<Monitor>,
 }
@@ -22,15 +25,18 @@ pub struct Watching {
 impl Watching {
     pub fn start(
         spec: &Spec,
+        plan: &Plan,
         options: &RunOptions,
         listen: Option<SocketAddr>,
         stats: &Stats,
         store: &SharedStore,
     ) -> Result<Self> {
+        let open_plan = OpenPlan::default();
         let serve = |address: SocketAddr| {
             let token = options.listen_token.clone();
             let access = Access { host: address.ip(), token, setting: "run.listen_token" };
-            Monitor::serve(access, address.port(), spec, stats.clone(), Some(lookup(store.clone())))
+            let lookup = lookup(plan, Arc::clone(&open_plan), store.clone());
+            Monitor::serve(access, address.port(), spec, stats.clone(), Some(lookup))
         };
         let monitor = listen.map(serve).transpose()?;
 
@@ -42,10 +48,11 @@ impl Watching {
                 file.refresh(stats);
             }
         })?;
-        Ok(Self { stats: stats.clone(), _watch: watch, monitor })
+        Ok(Self { stats: stats.clone(), open_plan, _watch: watch, monitor })
     }
 
-    pub fn show_running(&self) {
+    pub fn show_running(&self, plan: &Arc<Plan>) {
+        self.open_plan.get_or_init(|| Arc::clone(plan));
         self.stats.lock().phase = Phase::Running;
         if let Some(monitor) = &self.monitor {
             monitor.announce();
