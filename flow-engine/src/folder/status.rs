@@ -65,6 +65,8 @@ pub struct TimerStatus {
 
 #[derive(Serialize)]
 pub struct OutputStatus {
+    /// Its path or URL, if it has one.
+    pub place: Option<String>,
     pub rows: u64,
     /// The sink may have had them since the commit.
     pub unpublished_rows: u64,
@@ -99,7 +101,11 @@ impl Status {
             let published = checkpoint.cursors.get(stream).copied().unwrap_or(rows);
             (
                 stream.clone(),
-                OutputStatus { rows, unpublished_rows: rows.saturating_sub(published) },
+                OutputStatus {
+                    place: checkpoint.outputs.get(stream).cloned(),
+                    rows,
+                    unpublished_rows: rows.saturating_sub(published),
+                },
             )
         });
         Ok(Self {

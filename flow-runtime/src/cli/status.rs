@@ -145,9 +145,10 @@ impl fmt::Display for Answer {
         for (stream, own) in outputs {
             writeln!(
                 f,
-                "output `{stream}`: {}, {} unpublished",
+                "output `{stream}`: {}, {} unpublished{}",
                 counted(own.rows, "row"),
-                own.unpublished_rows
+                own.unpublished_rows,
+                part(own.place.as_ref(), |place| format!(", to {place}"))
             )?;
         }
         if *late_rows > 0 {

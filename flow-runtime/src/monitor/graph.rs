@@ -1,6 +1,6 @@
 //! The pipeline as the live page draws it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use flow_core::Result;
 use flow_core::operators::is_operator_state;
@@ -11,6 +11,9 @@ use serde_json::{Value, json};
 
 use super::layout::{Direction, lay_out};
 use super::lookup::LookupState;
+
+/// By stream, where its sink writes. None has a password.
+pub type Places = BTreeMap<String, String>;
 
 #[derive(Serialize)]
 pub struct Node {
@@ -26,6 +29,9 @@ pub struct Edge {
     pub from: String,
     pub to: String,
     pub kind: &'static str,
+    /// Of its stream, its state or its timers.
+    pub name: String,
+    /// Empty where the box at its end has the name.
     pub label: String,
 }
 
@@ -35,10 +41,10 @@ pub struct Graph {
     pub edges: Vec<Edge>,
 }
 
-pub fn describe(spec: &Spec, states: &[LookupState]) -> Result<Value> {
+pub fn describe(spec: &Spec, places: &Places, states: &[LookupState]) -> Result<Value> {
     let mut graph = Graph::default();
     for computation in spec.computations.values() {
-        graph.add(spec, computation);
+        graph.add(spec, computation, places, states);
     }
     graph.sort();
     let layouts = [Direction::Across, Direction::Down, Direction::Column]
@@ -47,6 +53,7 @@ pub fn describe(spec: &Spec, states: &[LookupState]) -> Result<Value> {
     Ok(json!({
         "name": program_name(),
         "states": states,
+        "places": places,
         "nodes": graph.nodes,
         "edges": graph.edges,
         "layouts": layouts,
@@ -58,46 +65,53 @@ fn program_name() -> Option<String> {
     Some(path.file_name()?.to_string_lossy().into_owned())
 }
 
-fn key_of(computation: &ComputationSpec) -> Vec<String> {
+fn subtitle(computation: &ComputationSpec, states: &[LookupState]) -> String {
     if computation.is_source() {
-        return vec!["partition".to_owned()];
+        return "source".to_owned();
     }
-    computation.key.plain().names().map(str::to_owned).collect()
-}
-
-fn subtitle(computation: &ComputationSpec) -> String {
-    let key = match key_of(computation).join(", ") {
-        _ if computation.is_source() => return "source".to_owned(),
-        none if none.is_empty() => "on one key".to_owned(),
-        columns => format!("by {columns}"),
+    // A join with a table has made-up names for its key, and its state has the table's.
+    let is_its_first = |state: &&LookupState| {
+        let mut own = computation.states.iter().filter(|own| own.kind == StateKind::Internal);
+        state.computation == computation.id && own.next().is_some_and(|own| own.name == state.name)
     };
+    let columns = match states.iter().find(is_its_first) {
+        Some(state) => state.key.join(", "),
+        None => Vec::from_iter(computation.key.plain().names()).join(", "),
+    };
+    let key = if columns.is_empty() { "on one key".to_owned() } else { format!("by {columns}") };
     computation.operator().map_or(key.clone(), |operator| format!("{operator} {key}"))
 }
 
 impl Graph {
-    fn add(&mut self, spec: &Spec, computation: &ComputationSpec) {
+    fn add(
+        &mut self,
+        spec: &Spec,
+        computation: &ComputationSpec,
+        places: &Places,
+        states: &[LookupState],
+    ) {
         let id = &computation.id;
         let kind = if computation.is_source() { "source" } else { "computation" };
         self.nodes.push(Node {
             id: id.clone(),
             kind,
             title: id.clone(),
-            subtitle: subtitle(computation),
+            subtitle: subtitle(computation, states),
         });
 
         for stream in &computation.outputs {
-            let mut readers =
-                Vec::from_iter(spec.consumers(stream).map(|reader| reader.id.clone()));
-            if readers.is_empty() {
-                readers.push(self.outside("output", stream));
+            for reader in spec.consumers(stream) {
+                self.link(id, &reader.id, "stream", stream);
             }
-            for reader in readers {
-                self.link(id, &reader, "stream", stream);
+            let place = places.get(stream);
+            if place.is_some() || spec.consumers(stream).next().is_none() {
+                let output = self.outside("output", stream, place.map_or("output", String::as_str));
+                self.link(id, &output, "output", stream);
             }
         }
         for state in computation.states.iter().filter(|state| state.kind == StateKind::Joined) {
-            let writer =
-                writer_of(spec, state).unwrap_or_else(|| self.outside("table", &state.name));
+            let writer = writer_of(spec, state)
+                .unwrap_or_else(|| self.outside("table", &state.name, "table"));
             self.link(&writer, id, "join", &state.name);
         }
         // An operator's own timer has the name of its state, and the subtitle says enough of it.
@@ -133,25 +147,26 @@ impl Graph {
     }
 
     /// Adds an end of the graph, and returns its id.
-    fn outside(&mut self, kind: &'static str, name: &str) -> String {
+    fn outside(&mut self, kind: &'static str, name: &str, subtitle: &str) -> String {
         let id = format!("{kind}:{name}");
         if !self.nodes.iter().any(|node| node.id == id) {
             self.nodes.push(Node {
                 id: id.clone(),
                 kind,
-                title: kind.to_owned(),
-                subtitle: String::new(),
+                title: name.to_owned(),
+                subtitle: subtitle.to_owned(),
             });
         }
         id
     }
 
-    fn link(&mut self, from: &str, to: &str, kind: &'static str, label: &str) {
+    fn link(&mut self, from: &str, to: &str, kind: &'static str, name: &str) {
         self.edges.push(Edge {
             from: from.to_owned(),
             to: to.to_owned(),
             kind,
-            label: label.to_owned(),
+            name: name.to_owned(),
+            label: if kind == "output" { String::new() } else { name.to_owned() },
         });
     }
 }

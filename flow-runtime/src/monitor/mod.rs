@@ -2,6 +2,7 @@
 
 mod access;
 mod connections;
+mod edge_paths;
 mod graph;
 mod layout;
 mod lookup;
@@ -11,6 +12,7 @@ mod server;
 mod watch;
 
 pub use access::Access;
+pub use graph::Places;
 #[cfg(feature = "engine")]
 pub use lookup::{Lookup, LookupState};
 pub use server::Monitor;

@@ -14,6 +14,7 @@ use flow_host::metrics::Stats;
 use tokio::sync::oneshot;
 
 use super::access::Access;
+use super::graph::Places;
 use super::lookup::Lookup;
 use super::routes::{self, Content};
 use super::{connections, graph};
@@ -45,6 +46,7 @@ impl Monitor {
         access: Access,
         port: u16,
         spec: &Spec,
+        places: &Places,
         stats: Stats,
         lookup: Option<Lookup>,
     ) -> Result<Self> {
@@ -53,7 +55,7 @@ impl Monitor {
         listener.set_nonblocking(true)?;
         let address = Arc::new(Address(listener.local_addr()?, Once::new()));
         let states = lookup.as_ref().map_or(&[][..], |lookup| &lookup.states);
-        let graph = graph::describe(spec, states)?;
+        let graph = graph::describe(spec, places, states)?;
         let content = Arc::new(Content::new(graph, stats, lookup, access));
         let routes = routes::router(Arc::clone(&content));
 

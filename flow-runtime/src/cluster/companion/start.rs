@@ -17,7 +17,7 @@ use serde::Deserialize;
 use super::methods::Companion;
 use super::{server, transport};
 use crate::cluster::protocol::{CONFIG_VARIABLE, MODE_VARIABLE};
-use crate::monitor::{Access, Monitor, PATIENCE, Watch};
+use crate::monitor::{Access, Monitor, PATIENCE, Places, Watch};
 
 /// The `companion` section of the configuration.
 #[derive(Deserialize)]
@@ -117,7 +117,7 @@ fn serve_monitor(
     let spec = Pipeline::assemble(None, registry, Code::Registered).spec;
     let token = options.listen_token.clone();
     let access = Access { host: options.host, token, setting: "companion.listen_token" };
-    let monitor = Monitor::serve(access, port, &spec, stats.clone(), None)?;
+    let monitor = Monitor::serve(access, port, &spec, &Places::new(), stats.clone(), None)?;
     monitor.announce();
     Ok(Some(monitor))
 }

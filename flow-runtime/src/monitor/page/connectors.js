@@ -35,21 +35,25 @@ function source(name, own, figures) {
     outage(connector));
 }
 
-function sink(stream, own, figures) {
+// Tables that share a sink are named together, with `+` between them.
+const placeOf = (streams, own, places) => streams.split("+").map((stream) => places[stream] ?? own.description).join(", ");
+
+function sink(stream, own, { figures, graph }) {
   const connector = figures.connectors.sink?.[stream];
   const holdups = ofSink(figures, stream);
   const usual = own.lag_seconds ? "publishing" : "up to date";
   const state = connector?.outage ? "retrying" : { stuck: "blocked", held: "behind", "": usual }[toneOf(holdups)];
   return make("article", { class: `panel ${toneOf(holdups)}`, "data-sink": stream },
     heading("output", stream, state),
-    make("div", { class: "muted wrap" }, own.description),
+    make("div", { class: "muted wrap" }, placeOf(stream, own, graph.places)),
     facts([["rows waiting", own.unpublished_rows], ["lag", duration(own.lag_seconds ?? 0)], ["failures", connector?.failures || null, "bad"]]),
     outage(connector));
 }
 
-export function connectors(figures) {
+export function connectors(reply) {
+  const { figures } = reply;
   return [
     ...Object.entries(figures.sources).map(([name, own]) => source(name, own, figures)),
-    ...Object.entries(figures.sinks).map(([stream, own]) => sink(stream, own, figures)),
+    ...Object.entries(figures.sinks).map(([stream, own]) => sink(stream, own, reply)),
   ];
 }

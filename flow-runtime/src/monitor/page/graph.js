@@ -8,26 +8,19 @@ const LINE = 14;
 // A layout is shrunk this far before a narrower one is taken.
 const LEAST_SCALE = 0.8;
 
-// A Catmull-Rom spline, which passes through every point, and so through the label.
-function curve(points) {
-  const at = (index) => points[Math.min(Math.max(index, 0), points.length - 1)];
-  const handle = (index, side) => at(index).map((value, axis) => value + (side * (at(index + 1)[axis] - at(index - 1)[axis])) / 8);
-  return `M${points[0]}${points.slice(1).map((point, index) => `C${handle(index, 1)} ${handle(index + 1, -1)} ${point}`).join("")}`;
-}
-
-function rateOf({ kind, from, label }) {
+function rateOf({ kind, from, name }) {
   if (kind === "join") return undefined;
-  const count = kind === "timer" ? (figures) => figures.computations[from]?.timers_fired : (figures) => figures.streams[label];
+  const count = kind === "timer" ? (figures) => figures.computations[from]?.timers_fired : (figures) => figures.streams[name];
   return rates((figures) => count(figures) ?? 0).at(-1);
 }
 
-function drawEdge(edge, { x, y, width, height, lines, points }) {
+function drawEdge(edge, path, { x, y, width, height, lines }) {
   const rate = rateOf(edge);
   const texts = lines.map((line) => [line, {}]);
   if (rate !== undefined) texts.push([perSecond(rate), { class: "rate" }]);
   const top = y - (texts.length * LINE) / 2;
-  return make("g", { class: `edge ${edge.kind}${rate > 0 ? " busy" : ""}` },
-    make("path", { d: curve(points), "marker-end": "url(#arrow)" }),
+  return make("g", { class: `edge ${edge.kind}${rate > 0 ? " busy" : ""}`, "data-from": edge.from, "data-to": edge.to },
+    make("path", { d: path, "marker-end": "url(#arrow)" }),
     make("rect", { x: x - width / 2, y: top, width, height: Math.min(height, texts.length * LINE), rx: 4 }),
     ...texts.map(([text, attributes], index) => make("text", { x, y: top + LINE * index + 11, ...attributes }, text)));
 }
@@ -35,8 +28,8 @@ function drawEdge(edge, { x, y, width, height, lines, points }) {
 function drawNode({ id, kind, title }, { x, y, width, height, lines }, tone) {
   const top = y - height / 2;
   return make("g", { class: `node ${kind} ${tone}`.trim(), "data-node": id },
-    make("rect", { x: x - width / 2, y: top, width, height, rx: kind === "computation" ? 8 : 15 }),
-    make("text", { x, y: top + 19.5, class: kind === "source" || kind === "computation" ? "title" : "" }, title),
+    make("rect", { x: x - width / 2, y: top, width, height, rx: 7 }),
+    make("text", { x, y: top + 19.5, class: "title" }, title),
     ...lines.map((line, index) => make("text", { x, y: top + 34 + LINE * index }, line)));
 }
 
@@ -50,7 +43,7 @@ export function drawGraph({ nodes, edges, layouts }, toneOf) {
   svg.setAttribute("width", layout.width);
   update(svg, [
     make("marker", arrow, make("path", { d: "M0 0L10 5L0 10z" })),
-    ...edges.map((edge, index) => drawEdge(edge, layout.edges[index])),
+    ...edges.map((edge, index) => drawEdge(edge, layout.paths[index], layout.labels[index])),
     ...nodes.map((node, index) => drawNode(node, layout.nodes[index], toneOf(node.id))),
   ]);
 }

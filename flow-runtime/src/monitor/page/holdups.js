@@ -18,6 +18,7 @@ export function ofNode(figures, id) {
   return figures.holdups.filter(({ kind, name }) => {
     if (SOURCE_KINDS.includes(kind)) return figures.sources[name]?.computation === id;
     if (kind === "table") return id === `table:${name}`;
-    return id === (["sink", "subscriber"].includes(kind) ? `output:${name}` : name);
+    if (["sink", "subscriber"].includes(kind)) return name.split("+").some((stream) => id === `output:${stream}`);
+    return id === name;
   });
 }

@@ -71,7 +71,7 @@ function draw() {
   if (!last) return;
   drawGraph(last.graph, (id) => toneOf(ofNode(last.figures, id)));
   update(byId("cards"), cards(last));
-  update(byId("connectors"), connectors(last.figures));
+  update(byId("connectors"), connectors(last));
   update(byId("totals"), [totals(last.figures)]);
 }
 

@@ -103,7 +103,7 @@ fn assemble(mut configured: Configured, host: Host) -> Result<(Engine, Running)>
 
     let stats = Stats::default();
     let store = SharedStore::default();
-    let watching = Watching::start(spec, &plan, &options, listen, &stats, &store)?;
+    let watching = Watching::start(spec, &plan, &bound.places, &options, listen, &stats, &store)?;
     let has_sinks = !bound.destinations.sinks.is_empty();
     let mut setup = Setup {
         processors,

@@ -11,7 +11,7 @@ use flow_host::metrics::{Phase, Stats};
 use super::lookup::{OpenPlan, lookup};
 use super::running::SharedStore;
 use super::status_file::StatusFile;
-use crate::monitor::{Access, Monitor, PATIENCE, Watch};
+use crate::monitor::{Access, Monitor, PATIENCE, Places, Watch};
 use crate::pipeline::run_options::RunOptions;
 
 /// It starts before the store is opened, which may take long or wait for a server.
@@ -26,6 +26,7 @@ impl Watching {
     pub fn start(
         spec: &Spec,
         plan: &Plan,
+        places: &Places,
         options: &RunOptions,
         listen: Option<SocketAddr>,
         stats: &Stats,
@@ -36,7 +37,7 @@ impl Watching {
             let token = options.listen_token.clone();
             let access = Access { host: address.ip(), token, setting: "run.listen_token" };
             let lookup = lookup(plan, Arc::clone(&open_plan), store.clone());
-            Monitor::serve(access, address.port(), spec, stats.clone(), Some(lookup))
+            Monitor::serve(access, address.port(), spec, places, stats.clone(), Some(lookup))
         };
         let monitor = listen.map(serve).transpose()?;
 

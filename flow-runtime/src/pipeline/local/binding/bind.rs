@@ -9,6 +9,7 @@ use flow_engine::{Destinations, SourceBinding, TableBinding};
 use super::given::{Binding, Paths};
 use super::paths::{check_grows, check_is_text, check_overlap, is_missing, is_standard};
 use super::{sinks, sources, tables};
+use crate::monitor::Places;
 use crate::pipeline::app::Connectors;
 use crate::pipeline::local::host::Host;
 use crate::pipeline::local::inlet::Inlet;
@@ -17,6 +18,8 @@ use crate::pipeline::local::topic::Topic;
 pub struct Bound {
     pub sources: Vec<SourceBinding>,
     pub destinations: Destinations,
+    /// Of the outputs, for the live page.
+    pub places: Places,
     pub tables: Vec<TableBinding>,
     /// By source computation.
     pub inlets: BTreeMap<String, Arc<Inlet>>,
@@ -71,6 +74,7 @@ pub fn bind(
     check_overlap(read.chain(&options.config), &written)?;
     check_resync(binding)?;
 
+    let places = sinks::places(&outputs, &destinations);
     let topics = sinks::bind(binding, &outputs, &mut destinations)?;
     let mut inlets = BTreeMap::new();
     let sources = match options.replay {
@@ -86,6 +90,7 @@ pub fn bind(
         tables: tables::bind(binding, &tables, &in_memory)?,
         writes_to_stdout: written.iter().any(|path| is_standard(path)),
         destinations,
+        places,
         inlets,
         topics,
     })

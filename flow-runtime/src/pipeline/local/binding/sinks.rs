@@ -18,6 +18,7 @@ use flow_formats::{BinaryFormat, FileFormat};
 use super::cluster;
 use super::given::{Binding, Paths};
 use super::paths::is_standard;
+use crate::monitor::Places;
 use crate::pipeline::local::host::Host;
 use crate::pipeline::local::topic::Topic;
 
@@ -73,6 +74,26 @@ pub fn paths(binding: &Binding<'_>, given: &Destinations) -> Result<Paths> {
         }
     }
     Ok(outputs)
+}
+
+/// `given` has the sinks of the code and of the config, and `outputs` all others.
+pub fn places(outputs: &Paths, given: &Destinations) -> Places {
+    let mut places = Places::new();
+    for (stream, sink) in &given.sinks {
+        places.insert(stream.clone(), sink.name.to_owned());
+    }
+    for (stream, path) in outputs {
+        // One that cannot be read is refused when its sink is made.
+        let url = Url::parse(path).ok().flatten();
+        // Any other option may be a secret.
+        let place = match url.as_ref().and_then(|url| url.option("table")) {
+            Some(table) => format!("{}?table={table}", shown(path)),
+            None if is_standard(path) => "standard output".to_owned(),
+            None => shown(path),
+        };
+        places.insert(stream.clone(), place);
+    }
+    places
 }
 
 /// Returns the topics that a host may subscribe to, by stream.
