@@ -45,15 +45,38 @@ pub struct Counts {
     pub dead_letters: u64,
     /// Messages that came too late for an operator, which says `late = drop`.
     pub dropped: u64,
-    /// The error of the last retry or dead letter.
-    pub last_error: Option<String>,
-    /// The error of the last that was given up on.
-    pub last_dead_letter: Option<String>,
+    /// The last of `retries`.
+    pub last_retry: Option<FailedAttempt>,
+    /// The last few of `dead_letters`, from the oldest.
+    pub last_dead_letters: Vec<FailedAttempt>,
     /// By declared counter. May be cut short.
     pub counters: Vec<u64>,
 }
 
+/// A call that has failed under a retry policy.
+#[derive(Clone)]
+pub struct FailedAttempt {
+    /// As JSON.
+    pub key: String,
+    /// The number of the attempt, and its error.
+    pub cause: String,
+}
+
 impl Counts {
+    /// How many of the last dead letters are kept to be shown.
+    pub const LAST_DEAD_LETTERS: usize = 5;
+
+    pub(crate) fn add_dead_letter(&mut self, attempt: FailedAttempt) {
+        self.dead_letters += 1;
+        self.remember([attempt]);
+    }
+
+    fn remember(&mut self, dead_letters: impl IntoIterator<Item = FailedAttempt>) {
+        let last = &mut self.last_dead_letters;
+        last.extend(dead_letters);
+        last.drain(..last.len().saturating_sub(Self::LAST_DEAD_LETTERS));
+    }
+
     pub(crate) fn add(&mut self, counter: usize, amount: u64) {
         self.counters.resize(self.counters.len().max(counter + 1), 0);
         self.counters[counter] = self.counters[counter].saturating_add(amount);
@@ -64,8 +87,8 @@ impl Counts {
         self.retries += later.retries;
         self.dead_letters += later.dead_letters;
         self.dropped += later.dropped;
-        self.last_error = later.last_error.clone().or(self.last_error.take());
-        self.last_dead_letter = later.last_dead_letter.clone().or(self.last_dead_letter.take());
+        self.last_retry = later.last_retry.clone().or(self.last_retry.take());
+        self.remember(later.last_dead_letters.iter().cloned());
         for (counter, &amount) in later.counters.iter().enumerate() {
             self.add(counter, amount);
         }

@@ -23,8 +23,8 @@ pub use contract::{Contract, LocalStream, MAX_STATE_BYTES, StateTable};
 pub use delivery::{Delivered, DeliveryFailure};
 pub(crate) use effects::EffectsMark;
 pub use effects::{
-    Counts, Effects, Emitted, Failure, IdSuffix, Lineage, NewTimer, PageChange, Settled,
-    StateChange,
+    Counts, Effects, Emitted, FailedAttempt, Failure, IdSuffix, Lineage, NewTimer, PageChange,
+    Settled, StateChange,
 };
 pub use late::LateRow;
 pub use panic::{catch_panic, install_panic_hook};

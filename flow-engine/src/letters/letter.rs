@@ -4,6 +4,7 @@ use flow_connector_api::Location;
 use flow_core::row::{Cell, write_row};
 use flow_core::schema::{Column, ReadableRow, Schema, Type};
 use flow_core::seam::MessageId;
+use flow_host::metrics::Incident;
 use serde::{Deserialize, Serialize};
 
 use crate::execute::Reject;
@@ -109,6 +110,11 @@ impl Letter {
             event_time: None,
             ..self
         }
+    }
+
+    /// As the page and `status` show it.
+    pub fn incident(&self, place: Option<String>) -> Incident {
+        Incident::now(&self.cause).of(place, self.key.as_deref(), self.row.as_deref())
     }
 
     pub fn encode(&self, columns: LetterColumns, failed_at: u64) -> Vec<u8> {

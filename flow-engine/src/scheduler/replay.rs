@@ -1,7 +1,6 @@
 //! Rounds that begin with dead letters. Each is marked as replayed in the commit that has its effects.
 
 use flow_core::Result;
-use flow_host::metrics::Incident;
 
 use super::rounds::{Cost, round};
 use super::stages::{Epoch, Origins, Stages};
@@ -67,10 +66,8 @@ impl Replay {
         }
         let letter = Letter { cause: error.to_string(), ..posted.letter_with_row()? };
         stages.outputs.push_dead_letter(&letter, stages.time.clock.now());
-        if let Some(node) = letter.computation.and_then(|id| stages.plan.node(&id).ok()) {
-            let incident =
-                Incident::now(&letter.cause).of(Some(posted.location.to_string()), letter.key);
-            stages.count_dead_letter(node, incident);
+        if let Some(node) = letter.computation.as_ref().and_then(|id| stages.plan.node(id).ok()) {
+            stages.count_dead_letter(node, letter.incident(Some(posted.location.to_string())));
         } else {
             tracing::warn!("{}: {error}", posted.location);
         }

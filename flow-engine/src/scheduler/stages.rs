@@ -230,19 +230,19 @@ impl Stages {
         };
         self.outputs.push_dead_letter(&letter, self.time.clock.now());
         let place = location.map(|location| location.to_string());
-        Incident::now(&letter.cause).of(place, letter.key)
+        letter.incident(place)
     }
 
     /// Makes dead letters of the rows that sinks have rejected. They count against the rows' writer.
     pub fn set_undelivered_aside(&mut self) {
         for (stream, letter) in self.outputs.take_rejects() {
             self.outputs.push_dead_letter(&letter, self.time.clock.now());
-            let place =
-                letter.file.zip(letter.line).map(|(sink, row)| format!("{sink}, row {row}"));
-            self.count_dead_letter(
-                self.plan.streams[stream].writer,
-                Incident::now(&letter.cause).of(place, None),
-            );
+            let place = letter
+                .file
+                .as_ref()
+                .zip(letter.line)
+                .map(|(sink, row)| format!("{sink}, row {row}"));
+            self.count_dead_letter(self.plan.streams[stream].writer, letter.incident(place));
         }
     }
 

@@ -77,8 +77,7 @@ pub struct SinkFigures {
 impl ConnectorFigures {
     /// Returns how many there have been in a row.
     pub fn record_failure(&mut self, cause: &flow_core::Error) -> u64 {
-        self.outage =
-            Some(flow_core::wording::shorten(cause.to_string(), super::figures::ERROR_LENGTH));
+        self.outage = Some(flow_core::wording::shorten(cause.to_string(), super::ERROR_LENGTH));
         self.failing_since.get_or_insert_with(Instant::now);
         self.failures += 1;
         self.failures_in_a_row += 1;

@@ -1,13 +1,10 @@
 //! The running totals that the summary, the metrics and the live page all show.
 
-use std::collections::{BTreeMap, VecDeque};
-use std::fmt;
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
-use flow_core::seam::{Batch, Contract, Counts, Effects, Role};
-use flow_core::time::Timestamp;
-use flow_core::wording::shorten;
+use flow_core::seam::{Batch, Contract, Counts, Effects, FailedAttempt, Role};
 use serde::Serialize;
 
 use super::ReplicaFigures;
@@ -15,10 +12,8 @@ use super::calls::Calls;
 use super::connector_figures::{ConnectorFigures, SinkFigures, SourceFigures, as_age};
 use super::histogram::Histogram;
 use super::holdups::Holdup;
+use super::incidents::{Incident, Incidents, SetAside};
 use crate::lock;
-
-const RECENT_ERRORS: usize = 5;
-pub const ERROR_LENGTH: usize = 500;
 
 /// The figures of one process, shared between the threads that work and those that report.
 #[derive(Clone, Default)]
@@ -67,35 +62,6 @@ pub enum Phase {
     Failed(String),
 }
 
-/// A failure, with where and when it happened.
-#[derive(Serialize)]
-pub struct Incident {
-    pub at: Timestamp,
-    pub place: Option<String>,
-    pub key: Option<String>,
-    pub cause: String,
-}
-
-impl Incident {
-    pub fn now(cause: &str) -> Self {
-        let cause = shorten(cause.to_owned(), ERROR_LENGTH);
-        Self { at: SystemTime::now().into(), place: None, key: None, cause }
-    }
-
-    pub fn of(self, place: Option<String>, key: Option<String>) -> Self {
-        Self { place, key: key.map(|key| shorten(key, ERROR_LENGTH)), ..self }
-    }
-}
-
-impl fmt::Display for Incident {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.place {
-            Some(place) => write!(f, "{place}: {}", self.cause),
-            None => f.write_str(&self.cause),
-        }
-    }
-}
-
 #[derive(Default, Serialize)]
 pub struct ComputationFigures {
     #[serde(skip)]
@@ -115,9 +81,11 @@ pub struct ComputationFigures {
     pub counters: BTreeMap<&'static str, u64>,
     /// As of [`Figures::gauged_at`], or of a companion's last batch.
     pub watermark_lag_seconds: Option<u64>,
-    /// The last of `incidents`, the newest first.
-    pub recent_errors: VecDeque<Incident>,
-    incidents: u64,
+    /// Unlike the counts above, it goes on from the data folder's.
+    pub set_aside: SetAside,
+    pub last_retry: Option<Incident>,
+    /// In a companion, whose worker tries them again.
+    pub failed_batches: Incidents,
 
     // Only the engine knows the rest: a companion holds no state, timers or messages.
     pub state_keys: Option<u64>,
@@ -232,27 +200,32 @@ impl ComputationFigures {
             let total = self.counters.entry(name).or_default();
             *total = total.saturating_add(tally.counts.counters.get(index).copied().unwrap_or(0));
         }
-        if let Some(error) = &tally.counts.last_error {
-            self.remember(Incident::now(error));
+        if let Some(attempt) = &tally.counts.last_retry {
+            self.last_retry = Some(attempt.into());
         }
+        self.set_aside.late += tally.late_messages;
+        self.set_aside.dropped += tally.counts.dropped;
+        let last = tally.counts.last_dead_letters.iter().map(Incident::from);
+        self.set_aside.dead_letters.add_many(tally.counts.dead_letters, last);
     }
 
     /// Speaks when a count of trouble reaches 1, 10, 100 and so on, so that a flood stays a few lines.
     fn warn_of(&self, tally: &Tally) {
         let id = &self.id;
         let counts = &tally.counts;
-        let cause =
-            |error: &Option<String>| shorten(error.clone().unwrap_or_default(), ERROR_LENGTH);
+        let cause = |attempt: Option<&FailedAttempt>| {
+            attempt.map(|attempt| Incident::from(attempt).cause).unwrap_or_default()
+        };
 
         if let Some(total) = gains_a_digit(self.dead_letters, counts.dead_letters) {
             tracing::warn!(
                 "`{id}` has given up on {total} messages; the last error was {}",
-                cause(&counts.last_dead_letter)
+                cause(counts.last_dead_letters.last())
             );
         } else if let Some(total) = gains_a_digit(self.retries, counts.retries) {
             tracing::info!(
                 "`{id}` has scheduled {total} retries; the last error was {}",
-                cause(&counts.last_error)
+                cause(counts.last_retry.as_ref())
             );
         }
 
@@ -269,7 +242,7 @@ impl ComputationFigures {
             tracing::warn!("late row {total} of `{}` is kept in {place}: {incident}", self.id);
         }
         self.kept_late_messages += 1;
-        self.remember(incident);
+        self.set_aside.kept_late.add(incident);
     }
 
     /// A row has gone to the run's dead letters.
@@ -278,18 +251,14 @@ impl ComputationFigures {
             tracing::warn!("dead letter {total} of `{}`: {incident}", self.id);
         }
         self.dead_letters += 1;
-        self.record_error(incident);
+        self.errors += 1;
+        self.set_aside.dead_letters.add(incident);
     }
 
+    /// A companion's batch has failed.
     pub fn record_error(&mut self, incident: Incident) {
         self.errors += 1;
-        self.remember(incident);
-    }
-
-    fn remember(&mut self, incident: Incident) {
-        self.incidents += 1;
-        self.recent_errors.push_front(incident);
-        self.recent_errors.truncate(RECENT_ERRORS);
+        self.failed_batches.add(incident);
     }
 }
 

@@ -5,9 +5,11 @@ mod connector_figures;
 mod figures;
 mod histogram;
 pub mod holdups;
+mod incidents;
 
 pub use calls::*;
 pub use connector_figures::*;
 pub use figures::*;
 pub use histogram::Histogram;
 pub use holdups::Holdup;
+pub use incidents::*;

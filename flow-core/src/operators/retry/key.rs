@@ -11,7 +11,7 @@ use crate::operators::{KeyOperator, Progress, is_operator_timer};
 use crate::record::{Binding, Record, Row};
 use crate::retry::DeadLetter;
 use crate::schema::Schema;
-use crate::seam::{Emitted, Input, Lineage, MessageId, NewTimer, Role, Settled};
+use crate::seam::{Emitted, FailedAttempt, Input, Lineage, MessageId, NewTimer, Role, Settled};
 use crate::spec::TimeKind;
 use crate::time::Timestamp;
 use crate::yson::{Map, Yson};
@@ -245,12 +245,14 @@ impl<'a> Attempts<'_, 'a> {
     /// When to try again, counting from `now`; `None` to give up.
     fn next_attempt(&mut self, error: &Error, attempts: u32, now: u64) -> Option<u64> {
         let policy = &self.settings.policy;
-        let counts = &mut self.calls.effects.counts;
-        counts.last_error = Some(format!("attempt {attempts}: {error}"));
         if !policy.should_retry(error, attempts) {
             return None;
         }
+        let attempt =
+            FailedAttempt { key: self.key_json(), cause: format!("attempt {attempts}: {error}") };
+        let counts = &mut self.calls.effects.counts;
         counts.retries += 1;
+        counts.last_retry = Some(attempt);
         let due = Timestamp::from_secs(now) + policy.delay_after(attempts);
         Some(due.as_secs().max(now.saturating_add(1)))
     }
@@ -306,7 +308,7 @@ impl<'a> Attempts<'_, 'a> {
             message_id: input.id.to_string(),
             failed_at: Timestamp::from_secs(batch.now),
             stream: self.name(input.stream).to_owned(),
-            key: contract.key_json(batch.keys[self.calls.key as usize]),
+            key: self.key_json(),
             message,
             cause: error.to_string(),
             attempts,
@@ -321,14 +323,16 @@ impl<'a> Attempts<'_, 'a> {
             ..Emitted::new(*stream, start..effects.bytes.len(), Lineage::One(self.index))
         });
 
-        let counts = &mut effects.counts;
-        counts.dead_letters += 1;
-        counts.last_error = Some(match attempts {
+        let cause = match attempts {
             0 => letter.cause,
             _ => format!("attempt {attempts}: {}", letter.cause),
-        });
-        counts.last_dead_letter.clone_from(&counts.last_error);
+        };
+        effects.counts.add_dead_letter(FailedAttempt { key: letter.key, cause });
         Ok(())
+    }
+
+    fn key_json(&self) -> String {
+        self.calls.contract().key_json(self.calls.batch().keys[self.calls.key as usize])
     }
 
     fn first(&self, retried: RetriedInput) -> Option<(usize, u64)> {

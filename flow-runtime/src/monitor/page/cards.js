@@ -12,12 +12,21 @@ export function facts(all) {
   return make("dl", {}, ...all.filter(([, value]) => value !== null).map(fact));
 }
 
-function incident({ at, place, key, cause }, number) {
-  const where = [instant(at), place, key && `key ${key}`].filter(Boolean).join(" · ");
-  return make("li", { "data-key": number }, make("div", { class: "muted" }, where), cause);
+function incident(kind, { at, place, key, row, cause }, identity) {
+  const where = [kind, instant(at), place, key && `key ${key}`, row && `row ${row}`].filter(Boolean).join(" · ");
+  return make("li", { "data-key": `${kind}/${identity}` }, make("div", { class: "muted" }, where), cause);
 }
 
-function card(id, own, { figures, run }) {
+function incidents({ set_aside, failed_batches, last_retry }) {
+  const lastOf = (kind, { count, last }) => last.map((own, age) => incident(kind, own, count - age));
+  return make("ul", { class: "errors scroll" },
+    ...lastOf("dead letter", set_aside.dead_letters),
+    ...lastOf("failed batch", failed_batches),
+    ...lastOf("late row", set_aside.kept_late),
+    last_retry && incident("last retry", last_retry, 0));
+}
+
+function card(id, own, { figures }) {
   const handled = rates(({ computations }) => (computations[id]?.messages_in ?? 0) + (computations[id]?.timers_fired ?? 0));
   const span = hasRestarted() ? "last minute, with a restart" : "last minute";
   return make("article", { class: `panel ${toneOf(ofNode(figures, id))}`, "data-id": id },
@@ -33,16 +42,15 @@ function card(id, own, { figures, run }) {
       ["next window ends", own.next_window_at && instant(own.next_window_at), "wide"],
       ["in its inbox", own.inbox_messages, own.is_inbox_full ? "bad" : ""],
       ["inbox lag", own.inbox_lag_seconds ? duration(own.inbox_lag_seconds) : null],
-      ["late", own.late_messages || null],
-      ["kept as late", own.kept_late_messages || null, "bad"],
-      ["dropped as late", own.dropped_messages || null, "bad"],
+      ["late", own.set_aside.late || null],
+      ["kept as late", own.set_aside.kept_late.count || null, "bad"],
+      ["dropped as late", own.set_aside.dropped || null, "bad"],
       ["retries", own.retries || null],
-      ["dead letters", own.dead_letters || null, "bad"],
-      // An error that has become a dead letter is counted as that alone.
-      ["errors", own.dead_letters >= own.errors ? null : own.errors, "bad"],
+      ["dead letters", own.set_aside.dead_letters.count || null, "bad"],
+      ["failed batches", own.failed_batches.count || null, "bad"],
       ...Object.entries(own.counters),
     ]),
-    make("ul", { class: "errors" }, ...own.recent_errors.map((error, age) => incident(error, `${run}/${own.incidents - age}`))));
+    incidents(own));
 }
 
 export function cards(reply) {
