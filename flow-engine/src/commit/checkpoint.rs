@@ -1,5 +1,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 
+use flow_host::metrics::SetAside;
 use serde::{Deserialize, Serialize};
 
 use crate::calls::InboxMark;
@@ -39,6 +40,8 @@ pub struct Checkpoint {
     /// By sink, the number of its first row that waits for the end of a transaction, if any does.
     pub held: BTreeMap<String, u64>,
     pub untold_late: LateCount,
+    /// By computation, for the page and `status`.
+    pub set_aside: BTreeMap<String, SetAside>,
 }
 
 /// What a watermark waits for.
@@ -83,6 +86,7 @@ impl Checkpoint {
         rename.entry(&mut self.inboxes);
         rename.entry(&mut self.sorters);
         rename.entry(&mut self.sweeps);
+        rename.entry(&mut self.set_aside);
         if is_source {
             rename.entry(&mut self.sources);
             rename.own_streams(&mut self.sources);

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use flow_connector_api::positions::{Described, Positions};
 use flow_core::Result;
 use flow_core::time::Timestamp;
+use flow_host::metrics::SetAside;
 use serde::Serialize;
 
 use crate::commit::{Checkpoint, TimeHolder};
@@ -55,6 +56,7 @@ pub struct ComputationStatus {
     pub states: BTreeMap<String, u64>,
     pub timers: BTreeMap<String, TimerStatus>,
     pub inbox_messages: u64,
+    pub set_aside: SetAside,
 }
 
 #[derive(Serialize)]
@@ -84,10 +86,10 @@ impl Status {
             .sources
             .iter_mut()
             .map(|(name, mark)| Ok((name.clone(), input(name, mark, stored, positions)?)));
-        let computations = catalog
-            .computations
-            .iter()
-            .map(|(id, entry)| Ok((id.clone(), computation(id, entry, stored)?)));
+        let computations = catalog.computations.iter().map(|(id, entry)| {
+            let set_aside = checkpoint.set_aside.get(id).cloned().unwrap_or_default();
+            Ok((id.clone(), computation(id, entry, set_aside, stored)?))
+        });
         let inputs = inputs.collect::<Result<_>>()?;
 
         // A name with `/` is of a computation's own stream, such as its timers.
@@ -162,6 +164,7 @@ fn input(
 fn computation(
     id: &str,
     entry: &ComputationEntry,
+    set_aside: SetAside,
     stored: &dyn Snapshot,
 ) -> Result<ComputationStatus> {
     let states =
@@ -180,5 +183,6 @@ fn computation(
         states: states.collect::<Result<_>>()?,
         timers: timers.collect::<Result<_>>()?,
         inbox_messages: stored.len(&inbox_table(id))?,
+        set_aside,
     })
 }

@@ -116,6 +116,11 @@ impl Epochs {
         let is_whole = stages.is_whole();
         let checkpoint = &mut self.checkpoint;
         checkpoint.untold_late = stages.untold_late;
+        for (id, own) in &stages.stats.lock().computations {
+            if !own.set_aside.is_empty() {
+                checkpoint.set_aside.insert(id.clone(), own.set_aside.clone());
+            }
+        }
         if stages.plan.is_paced && !stages.feeds.are_paused {
             let streams = stages.plan.streams.iter().enumerate();
             let holders = streams.filter_map(|(index, stream)| {

@@ -129,7 +129,7 @@ pub fn open(mut plan: Plan, mut setup: Setup) -> Result<Opened> {
         skips_failures: outputs.takes_dead_letters(),
         calls: stats.calls.clone(),
     };
-    list_figures(&plan, &stats);
+    list_figures(&plan, &checkpoint, &stats);
 
     let untold_late = checkpoint.untold_late;
     let states = States::open(&plan, &store, setup.threads, &checkpoint.sweeps)?;
@@ -268,14 +268,16 @@ fn open_time(
     })
 }
 
-/// So that what has had no message yet shows as 0.
-fn list_figures(plan: &Plan, stats: &Stats) {
+/// So that what has had no message yet shows as 0, and what earlier runs set aside shows too.
+fn list_figures(plan: &Plan, checkpoint: &Checkpoint, stats: &Stats) {
     let mut figures = stats.lock();
     for node in &plan.nodes {
         for (_, output) in node.contract.streams_in(Role::Output) {
             figures.streams.entry(output.id.clone()).or_default();
         }
         let counters = node.definition.map_or(&[][..], |code| code.counters);
-        figures.computation(&node.spec.id).record(&Tally::default(), counters);
+        let own = figures.computation(&node.spec.id);
+        own.set_aside = checkpoint.set_aside.get(&node.spec.id).cloned().unwrap_or_default();
+        own.record(&Tally::default(), counters);
     }
 }
