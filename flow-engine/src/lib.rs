@@ -35,7 +35,8 @@ mod time;
 
 pub use bell::Bell;
 pub use folder::{
-    Export, Fit, InputStatus, Remark, Status, drop_input, drop_state, rewind, stored_positions,
+    ComputationStatus, Export, Fit, InputStatus, PartitionStatus, Remark, Status, drop_input,
+    drop_state, rewind, stored_positions,
 };
 pub use ingest::{CutOver, SourceBinding};
 pub use letters::{LateRows, LetterColumns};

@@ -165,7 +165,20 @@ impl ConnectorContext {
 
     /// Shows in `status` and the metrics how many bytes of log a server keeps for this source.
     pub fn report_retained_log(&self, bytes: u64) {
-        self.run.stats.lock().sources.entry(self.name.clone()).or_default().retained_log_bytes =
+        self.run
+            .stats
+            .lock()
+            .sources
+            .entry(self.name.clone())
+            .or_default()
+            .slot
+            .retained_log_bytes = Some(bytes);
+    }
+
+    /// Shows how many bytes of its server's log follow the place that this source has confirmed.
+    #[doc(hidden)]
+    pub fn report_slot_lag(&self, bytes: u64) {
+        self.run.stats.lock().sources.entry(self.name.clone()).or_default().slot.slot_lag_bytes =
             Some(bytes);
     }
 

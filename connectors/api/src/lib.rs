@@ -34,7 +34,7 @@ pub use overrides::{Override, Overrides};
 pub use partition_kind::{FileFacts, PartitionKind, Peeked, Rest};
 pub use sink::{Gathering, Sink};
 pub use sink_batch::SinkBatch;
-pub use source::{Progress, Source};
+pub use source::{Lag, Progress, Source};
 pub use source_batch::{Note, RawRows, SourceBatch};
 pub use stored::Stored;
 pub use time_check::TimeCheck;

@@ -1,4 +1,5 @@
 use flow_core::Result;
+use flow_core::time::Timestamp;
 
 use super::partition_kind::{PartitionKind, Peeked, Rest};
 use super::source_batch::SourceBatch;
@@ -99,6 +100,12 @@ pub trait Source: Send + 'static {
         None
     }
 
+    /// For a partition of a broker's log, the records that follow `position`.
+    #[doc(hidden)]
+    fn lag_of(&self, _partition: &str, _position: Option<&[u8]>) -> Option<Lag> {
+        None
+    }
+
     /// How a partition holds event time back once it is read to its end.
     #[doc(hidden)]
     fn kind_of(&self, _partition: &str) -> PartitionKind {
@@ -111,6 +118,14 @@ pub trait Source: Send + 'static {
     fn peek(&mut self, _partition: &str, _records: &mut SourceBatch) -> Peeked {
         Peeked { after: 0, rest: Rest::Nothing }
     }
+}
+
+/// How far a position is behind the end of its partition.
+#[derive(Clone, Copy)]
+pub struct Lag {
+    pub records: u64,
+    /// The timestamp of the first of them, if it has been fetched.
+    pub oldest: Option<Timestamp>,
 }
 
 /// What follows the rows that a [`Source`] has just given.

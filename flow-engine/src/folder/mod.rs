@@ -17,5 +17,5 @@ pub use fit::{Fit, Remark};
 pub use positions::stored_positions;
 pub use renames::Renames;
 pub use rewind::rewind;
-pub use status::{InputStatus, Status};
+pub use status::{ComputationStatus, InputStatus, PartitionStatus, Status};
 pub use table_logic::filled_input_of;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use flow_connector_api::positions::{Described, Positions};
 use flow_core::Result;
 use flow_core::time::Timestamp;
-use flow_host::metrics::SetAside;
+use flow_host::metrics::{Backlog, SetAside, SlotFigures};
 use serde::Serialize;
 
 use crate::commit::{Checkpoint, TimeHolder};
@@ -26,10 +26,11 @@ pub struct Status {
 
 #[derive(Serialize)]
 pub struct InputStatus {
-    /// Only a run knows it.
-    pub backlog_bytes: Option<u64>,
-    /// How much of its log a database keeps for this input. Only a run knows it.
-    pub retained_log_bytes: Option<u64>,
+    /// Only a run knows these two.
+    #[serde(flatten)]
+    pub backlog: Backlog,
+    #[serde(flatten)]
+    pub slot: SlotFigures,
     /// Those that event time waits for come first.
     pub partitions: Vec<PartitionStatus>,
 }
@@ -41,7 +42,8 @@ pub struct PartitionStatus {
     pub position: String,
     pub rows: u64,
     pub latest_event_time: Option<Timestamp>,
-    pub backlog_bytes: Option<u64>,
+    #[serde(flatten)]
+    pub backlog: Backlog,
 }
 
 #[derive(Serialize)]
@@ -151,12 +153,12 @@ fn input(
             position,
             rows: mark.rows,
             latest_event_time: time(mark.latest),
-            backlog_bytes: None,
+            backlog: Backlog::default(),
         }
     });
     Ok(InputStatus {
-        backlog_bytes: None,
-        retained_log_bytes: None,
+        backlog: Backlog::default(),
+        slot: SlotFigures::default(),
         partitions: partitions.collect(),
     })
 }

@@ -2,8 +2,8 @@
 
 use flow_connector_api::positions::HISTORY;
 use flow_connector_api::{
-    AnySource, ConnectorContext, FileFacts, PartitionKind, Peeked, Progress, Source, SourceBatch,
-    Stored,
+    AnySource, ConnectorContext, FileFacts, Lag, PartitionKind, Peeked, Progress, Source,
+    SourceBatch, Stored,
 };
 use flow_core::row::Cells;
 use flow_core::spec::Assigner;
@@ -167,6 +167,11 @@ impl Source for Both {
     fn backlog_of(&self, partition: &str) -> Option<u64> {
         let (source, own) = self.side(partition);
         source.backlog_of(own)
+    }
+
+    fn lag_of(&self, partition: &str, position: Option<&[u8]>) -> Option<Lag> {
+        let (source, own) = self.side(partition);
+        source.lag_of(own, position)
     }
 
     fn kind_of(&self, partition: &str) -> PartitionKind {

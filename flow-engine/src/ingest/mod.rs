@@ -1,5 +1,6 @@
 //! Sources: each is read ahead on a thread of its own, and one partition is chosen for each round.
 
+mod backlog;
 mod bundles;
 mod cut_over;
 mod feed;

@@ -14,9 +14,9 @@ use flow_core::seam::catch_panic;
 use flow_core::{Error, Result};
 use flow_host::metrics::Stats;
 
+use super::backlog::{self, InHand};
 use super::look_ahead::{Foreseen, LookAhead};
 use super::parsed::ParsedBatch;
-use super::standing;
 use crate::bell::Bell;
 
 const POLL: Duration = Duration::from_millis(20);
@@ -84,14 +84,13 @@ impl Chunk {
 struct Shared {
     /// How many rows a read asks for.
     rows: AtomicUsize,
-    /// The bytes that were read and are not yet handled.
-    in_hand: AtomicUsize,
+    in_hand: InHand,
     is_woken: AtomicBool,
 }
 
 impl Shared {
     fn has_room(&self) -> bool {
-        self.in_hand.load(Ordering::Relaxed) < READ_AHEAD_BYTES
+        self.in_hand.total() < READ_AHEAD_BYTES
     }
 }
 
@@ -200,8 +199,8 @@ impl Reader {
         self.shared.has_room()
     }
 
-    pub fn handled(&self, chunk: &Chunk) {
-        self.shared.in_hand.fetch_sub(chunk.batch.raw.size(), Ordering::Relaxed);
+    pub fn handled(&self, partition: &str, chunk: &Chunk) {
+        self.shared.in_hand.remove(partition, chunk.batch.raw.size());
     }
 
     /// Waits for the thread to serve what it was asked, and drop the source.
@@ -398,14 +397,12 @@ impl Worker {
         }
         self.look_ahead(&partition, Some(&chunk.batch.raw))?;
         let kind = self.reading.source.kind_of(&partition);
-        self.shared.in_hand.fetch_add(chunk.batch.raw.size(), Ordering::Relaxed);
+        self.shared.in_hand.add(&partition, chunk.batch.raw.size());
         self.report(Report::Read(partition, chunk, kind));
         Ok(())
     }
 
     fn show_backlog(&self) {
-        let in_hand = self.shared.in_hand.load(Ordering::Relaxed) as u64;
-        let Reading { context, source, stats, .. } = &self.reading;
-        standing::show_backlog(&**source, context.name(), in_hand, stats);
+        backlog::show(&self.reading, &self.shared.in_hand);
     }
 }

@@ -1,16 +1,14 @@
 //! How a source's partitions stand, for people.
 
-use std::collections::HashMap;
 use std::time::Instant;
 
-use flow_connector_api::Source;
 use flow_connector_api::positions::Positions;
-use flow_host::metrics::{Holder, PartitionFigures, SourceFigures, Stats};
+use flow_host::metrics::{Holder, PartitionFigures, SourceFigures};
 
 use super::partitions::Partitions;
 
 /// Of thousands, those that are furthest behind say enough.
-const MOST_SHOWN: usize = 50;
+pub const MOST_SHOWN: usize = 50;
 
 /// `holds_time` says whether the pipeline waits for this source's watermark.
 pub fn show(
@@ -22,7 +20,7 @@ pub fn show(
 ) {
     // The source's own thread fills in their backlogs.
     let before = std::mem::take(&mut figures.partitions);
-    for (rank, (_, index)) in partitions.holding().take(MOST_SHOWN).enumerate() {
+    for (rank, index) in shown(partitions, &figures.most_behind).into_iter().enumerate() {
         let partition = &partitions[index];
         let mark = partition.current_mark();
         let described =
@@ -32,7 +30,8 @@ pub fn show(
             id: partition.name.to_string(),
             name: described.name,
             position: described.position,
-            backlog_bytes: known.and_then(|known| known.backlog_bytes),
+            stored_position: mark.position.map(|position| position.0),
+            backlog: known.map(|known| known.backlog).unwrap_or_default(),
             lag_seconds: (mark.latest > 0).then(|| now.saturating_sub(mark.latest)),
             holds_time: holds_time && rank == 0,
         });
@@ -52,21 +51,23 @@ pub fn show(
     });
 }
 
-/// `in_hand` is how many bytes have been read and not yet handled.
-pub fn show_backlog(source: &dyn Source, name: &str, in_hand: u64, stats: &Stats) {
-    // The source is asked with no lock held, as it may report an outage.
-    let shown =
-        stats.lock().sources.get(name).map(|own| own.partitions.clone()).unwrap_or_default();
-    let backlogs =
-        HashMap::<_, _>::from_iter(shown.iter().map(|own| (&own.id, source.backlog_of(&own.id))));
-    let total = source.backlog().map(|unread| unread + in_hand);
-
-    let mut figures = stats.lock();
-    let own = figures.sources.entry(name.to_owned()).or_default();
-    own.backlog_bytes = total;
-    for partition in &mut own.partitions {
-        partition.backlog_bytes = backlogs.get(&partition.id).copied().flatten();
+/// The one that the watermark waits for, those with most records behind, and then any others.
+fn shown(partitions: &Partitions, most_behind: &[String]) -> Vec<usize> {
+    let holding = || partitions.holding().map(|(_, index)| index);
+    let behind = most_behind.iter().filter_map(|id| partitions.named(id));
+    // An idle partition holds nothing back. Files that are read to their end are not live.
+    let idle = (0..partitions.len()).filter(|&index| partitions[index].is_live());
+    let idle = idle.take(partitions.live());
+    let mut shown = Vec::new();
+    for index in holding().take(1).chain(behind).chain(holding()).chain(idle) {
+        if shown.len() == MOST_SHOWN {
+            break;
+        }
+        if !shown.contains(&index) {
+            shown.push(index);
+        }
     }
+    shown
 }
 
 /// Notes whether any run has had a row from the source.

@@ -1,7 +1,8 @@
 //! How sources, sinks and tables stand.
 
-use std::time::Instant;
+use std::time::{Instant, SystemTime};
 
+use flow_core::time::Timestamp;
 use serde::{Deserialize, Serialize, Serializer};
 
 /// An instant is shown as the seconds since it, so that a figure ages by itself.
@@ -27,12 +28,16 @@ pub struct SourceFigures {
     /// The id of the computation that reads it.
     pub computation: String,
     pub rows: u64,
-    pub backlog_bytes: Option<u64>,
-    /// What a replication slot keeps its server from removing.
-    pub retained_log_bytes: Option<u64>,
+    #[serde(flatten)]
+    pub backlog: Backlog,
+    #[serde(flatten)]
+    pub slot: SlotFigures,
     /// Those that are furthest behind, of `live_partitions`.
     pub partitions: Vec<PartitionFigures>,
     pub live_partitions: usize,
+    /// The ids of those with the most records that wait, as the source's own thread has found.
+    #[serde(skip)]
+    pub most_behind: Vec<String>,
     /// A path that it follows and that is not there.
     #[serde(skip)]
     pub missing: Option<(String, Instant)>,
@@ -44,6 +49,37 @@ pub struct SourceFigures {
     pub holds_time: Option<Holder>,
 }
 
+/// What a source or a partition has that is not handled yet, whether or not it has been read ahead.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Backlog {
+    #[serde(rename = "backlog_bytes")]
+    pub bytes: Option<u64>,
+    /// Only a broker's log says.
+    #[serde(rename = "backlog_records")]
+    pub records: Option<u64>,
+    /// The age of the oldest of those records, by its timestamp.
+    #[serde(rename = "backlog_seconds")]
+    pub seconds: Option<u64>,
+}
+
+impl Backlog {
+    /// The same with records, the first of which has the timestamp `oldest`.
+    pub fn with_records(self, records: u64, oldest: Option<Timestamp>) -> Self {
+        let now = Timestamp::from(SystemTime::now());
+        let age = oldest.map(|oldest| now.as_secs().saturating_sub(oldest.as_secs()));
+        Self { records: Some(records), seconds: if records == 0 { Some(0) } else { age }, ..self }
+    }
+}
+
+/// Of a PostgreSQL replication slot.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct SlotFigures {
+    /// The server's log after the last place that the pipeline has confirmed.
+    pub slot_lag_bytes: Option<u64>,
+    /// What it keeps its server from removing.
+    pub retained_log_bytes: Option<u64>,
+}
+
 /// The partition that a watermark waits for.
 pub struct Holder {
     pub partition: String,
@@ -51,14 +87,18 @@ pub struct Holder {
     pub silent_seconds: u64,
 }
 
-#[derive(Clone, Default, Serialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct PartitionFigures {
     /// As its source names it.
     pub id: String,
     /// As people know it.
     pub name: String,
     pub position: String,
-    pub backlog_bytes: Option<u64>,
+    /// The same, as its source has it.
+    #[serde(skip)]
+    pub stored_position: Option<Vec<u8>>,
+    #[serde(flatten)]
+    pub backlog: Backlog,
     /// The clock less the latest event time of its rows.
     pub lag_seconds: Option<u64>,
     pub holds_time: bool,

@@ -69,7 +69,7 @@ fn draw(bar: &ProgressBar, stats: &Stats, started: Instant) {
     let backlog = figures
         .sources
         .values()
-        .map(|source| source.backlog_bytes)
+        .map(|source| source.backlog.bytes)
         .sum::<Option<u64>>()
         .filter(|&bytes| bytes > 0);
     let waiting: u64 =

@@ -6,10 +6,10 @@ use std::time::SystemTime;
 
 use flow_core::Result;
 use flow_core::time::Timestamp;
-use flow_core::wording::counted;
+use flow_core::wording::{counted, span};
 use flow_engine::store::{Folder, LATE_FILE};
-use flow_engine::{InputStatus, Status};
-use flow_host::metrics::{Holdup, ReplicaFigures};
+use flow_engine::{InputStatus, PartitionStatus, Status};
+use flow_host::metrics::{Backlog, Holdup, PartitionFigures, ReplicaFigures};
 use serde::Serialize;
 
 use super::output::print;
@@ -52,20 +52,31 @@ pub fn print_status(path: &Path, is_json: bool) -> Result {
 }
 
 impl Answer {
-    fn take(&mut self, RunReport { process, at, holdups, replica, backlogs }: RunReport) {
+    fn take(&mut self, RunReport { process, at, holdups, replica, inputs }: RunReport) {
         let now = Timestamp::from(SystemTime::now());
         self.process = Some(process);
         self.report_age_seconds = Some(now.as_secs().saturating_sub(at.as_secs()));
         self.holdups = holdups;
         self.replica = replica;
-        for (name, backlog) in backlogs {
+        for (name, report) in inputs {
             let Some(input) = self.stored.inputs.get_mut(&name) else { continue };
-            input.backlog_bytes = backlog.total;
-            input.retained_log_bytes = backlog.retained_log;
-            for partition in &mut input.partitions {
-                partition.backlog_bytes = backlog.partitions.get(&partition.id).copied();
-            }
+            input.backlog = report.backlog;
+            input.slot = report.slot;
+            add_backlogs(&mut input.partitions, report.partitions);
         }
+    }
+}
+
+/// Puts the run's partitions first, in its order. One may be behind that no commit has yet.
+fn add_backlogs(stored: &mut Vec<PartitionStatus>, reported: Vec<PartitionFigures>) {
+    for PartitionFigures { id, name, position, backlog, .. } in reported.into_iter().rev() {
+        let own = match stored.iter().position(|own| own.id == id) {
+            Some(index) => PartitionStatus { backlog, ..stored.remove(index) },
+            None => {
+                PartitionStatus { id, name, position, rows: 0, latest_event_time: None, backlog }
+            }
+        };
+        stored.insert(0, own);
     }
 }
 
@@ -74,23 +85,29 @@ fn part<T>(value: Option<T>, text: impl FnOnce(T) -> String) -> String {
     value.map(text).unwrap_or_default()
 }
 
-fn unread(bytes: Option<u64>) -> String {
-    part(bytes, |bytes| format!(", {} unread", counted(bytes, "byte")))
+fn unread(backlog: Backlog) -> String {
+    let Some(records) = backlog.records else {
+        return part(backlog.bytes, |bytes| format!(", {} unread", counted(bytes, "byte")));
+    };
+    let age = backlog.seconds.filter(|_| records > 0);
+    let age = part(age, |seconds| format!(" and {}", span(seconds)));
+    format!(", {}{age} behind", counted(records, "record"))
 }
 
 fn write_input(out: &mut impl Write, name: &str, input: &InputStatus) -> fmt::Result {
     let rows: u64 = input.partitions.iter().map(|partition| partition.rows).sum();
-    writeln!(out, "input `{name}`: {} read{}", counted(rows, "row"), unread(input.backlog_bytes))?;
-    if let Some(bytes) = input.retained_log_bytes {
+    writeln!(out, "input `{name}`: {} read{}", counted(rows, "row"), unread(input.backlog))?;
+    if let Some((lag, retained)) = input.slot.slot_lag_bytes.zip(input.slot.retained_log_bytes) {
         writeln!(
             out,
-            "  its replication slot holds {} of the server's log",
-            counted(bytes, "byte")
+            "  its replication slot is {} behind, and holds {} of the server's log",
+            counted(lag, "byte"),
+            counted(retained, "byte")
         )?;
     }
     for own in input.partitions.iter().take(MOST_PARTITIONS) {
         let latest = part(own.latest_event_time, |time| format!(", latest event time {time}"));
-        writeln!(out, "  {}: {}{}{latest}", own.name, own.position, unread(own.backlog_bytes))?;
+        writeln!(out, "  {}: {}{}{latest}", own.name, own.position, unread(own.backlog))?;
     }
     match input.partitions.len().saturating_sub(MOST_PARTITIONS) {
         0 => Ok(()),

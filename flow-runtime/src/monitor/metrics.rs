@@ -2,7 +2,10 @@
 
 use std::fmt;
 
-use flow_host::metrics::{ComputationFigures, Figures, Histogram, ReplicaRole, SinkFigures, Stats};
+use flow_host::metrics::{
+    ComputationFigures, Figures, Histogram, PartitionFigures, ReplicaRole, SinkFigures,
+    SourceFigures, Stats,
+};
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{
     DescriptorEncoder, EncodeMetric, MetricEncoder, NoLabelSet, text,
@@ -14,88 +17,118 @@ use prometheus_client::registry::Registry;
 
 pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-/// A metric that has a value for each computation.
-struct PerComputation<T> {
+/// A metric that has a value for each computation, source or partition.
+struct Metric<Of, T> {
     name: &'static str,
     help: &'static str,
-    read: fn(&ComputationFigures) -> T,
+    read: fn(&Of) -> T,
 }
 
-const COUNTERS: &[PerComputation<u64>] = &[
-    PerComputation {
-        name: "flow_messages_in",
-        help: "Messages handled.",
-        read: |own| own.messages_in,
-    },
-    PerComputation {
-        name: "flow_messages_out",
-        help: "Messages emitted.",
-        read: |own| own.messages_out,
-    },
-    PerComputation {
-        name: "flow_timers_fired",
-        help: "Timers handled.",
-        read: |own| own.timers_fired,
-    },
-    PerComputation { name: "flow_timers_set", help: "Timers set.", read: |own| own.timers_set },
-    PerComputation {
+const COUNTERS: &[Metric<ComputationFigures, u64>] = &[
+    Metric { name: "flow_messages_in", help: "Messages handled.", read: |own| own.messages_in },
+    Metric { name: "flow_messages_out", help: "Messages emitted.", read: |own| own.messages_out },
+    Metric { name: "flow_timers_fired", help: "Timers handled.", read: |own| own.timers_fired },
+    Metric { name: "flow_timers_set", help: "Timers set.", read: |own| own.timers_set },
+    Metric {
         name: "flow_late_messages",
         help: "Messages behind their watermark.",
         read: |own| own.late_messages,
     },
-    PerComputation {
+    Metric {
         name: "flow_dropped_messages",
         help: "Messages that came too late for an operator with `late = drop`.",
         read: |own| own.dropped_messages,
     },
-    PerComputation {
+    Metric {
         name: "flow_kept_late_messages",
         help: "Messages that came too late for an operator, and were kept as dead letters.",
         read: |own| own.kept_late_messages,
     },
-    PerComputation {
+    Metric {
         name: "flow_errors",
         help: "Failures that no retry policy took.",
         read: |own| own.errors,
     },
-    PerComputation {
+    Metric {
         name: "flow_retries",
         help: "Failed attempts that are made again.",
         read: |own| own.retries,
     },
-    PerComputation {
+    Metric {
         name: "flow_dead_letters",
         help: "Messages given up on.",
         read: |own| own.dead_letters,
     },
-    PerComputation {
-        name: "flow_batches",
-        help: "Batches processed.",
-        read: |own| own.batches.count(),
-    },
+    Metric { name: "flow_batches", help: "Batches processed.", read: |own| own.batches.count() },
 ];
 
 /// A gauge is left out where this process does not know it.
-const GAUGES: &[PerComputation<Option<u64>>] = &[
-    PerComputation {
+const GAUGES: &[Metric<ComputationFigures, Option<u64>>] = &[
+    Metric {
         name: "flow_state_keys",
         help: "Values in state at the last commit.",
         read: |own| own.state_keys,
     },
-    PerComputation {
+    Metric {
         name: "flow_pending_timers",
         help: "Timers that have not fired.",
         read: |own| own.pending_timers,
     },
-    PerComputation {
+    Metric {
         name: "flow_inbox_messages",
         help: "Messages and timers that wait for an async call.",
         read: |own| own.inbox_messages,
     },
-    PerComputation {
+    Metric {
         name: "flow_window_keys",
         help: "Keys with an open window at the last commit.",
         read: |own| own.window_keys,
+    },
+];
+
+const SOURCE_GAUGES: &[Metric<SourceFigures, Option<u64>>] = &[
+    Metric {
+        name: "flow_source_backlog_bytes",
+        help: "Input that has not been handled.",
+        read: |own| own.backlog.bytes,
+    },
+    Metric {
+        name: "flow_source_backlog_records",
+        help: "Records of a topic that have not been handled.",
+        read: |own| own.backlog.records,
+    },
+    Metric {
+        name: "flow_source_backlog_seconds",
+        help: "The age of the oldest of them.",
+        read: |own| own.backlog.seconds,
+    },
+    Metric {
+        name: "flow_source_slot_lag_bytes",
+        help: "The server's log that its replication slot has not confirmed.",
+        read: |own| own.slot.slot_lag_bytes,
+    },
+    Metric {
+        name: "flow_source_retained_log_bytes",
+        help: "The server's log that its replication slot holds.",
+        read: |own| own.slot.retained_log_bytes,
+    },
+];
+
+const PARTITION_GAUGES: &[Metric<PartitionFigures, Option<u64>>] = &[
+    Metric {
+        name: "flow_partition_backlog_bytes",
+        help: "Input that has not been handled.",
+        read: |own| own.backlog.bytes,
+    },
+    Metric {
+        name: "flow_partition_backlog_records",
+        help: "Records that have not been handled.",
+        read: |own| own.backlog.records,
+    },
+    Metric {
+        name: "flow_partition_backlog_seconds",
+        help: "The age of the oldest of them.",
+        read: |own| own.backlog.seconds,
     },
 ];
 
@@ -121,6 +154,7 @@ impl Collector for Exported {
         let figures = self.0.lock();
         encode_computations(&mut out, &figures)?;
         encode_streams(&mut out, &figures)?;
+        encode_sources(&mut out, &figures)?;
         encode_connectors(&mut out, &figures)?;
         encode_partitions(&mut out, &figures)?;
         encode_sinks(&mut out, &figures)?;
@@ -134,11 +168,11 @@ fn encode_computations(out: &mut DescriptorEncoder<'_>, figures: &Figures) -> fm
     let labelled =
         || figures.computations.iter().map(|(id, own)| (("computation", id.as_str()), own));
 
-    for PerComputation { name, help, read } in COUNTERS {
+    for Metric { name, help, read } in COUNTERS {
         let values = labelled().map(|(label, own)| ([label], ConstCounter::new(read(own))));
         family(out, name, Counter, help, values)?;
     }
-    for PerComputation { name, help, read } in GAUGES {
+    for Metric { name, help, read } in GAUGES {
         let values =
             labelled().filter_map(|(label, own)| Some(([label], ConstGauge::new(read(own)?))));
         family(out, name, Gauge, help, values)?;
@@ -175,23 +209,17 @@ fn encode_streams(out: &mut DescriptorEncoder<'_>, figures: &Figures) -> fmt::Re
         .streams
         .iter()
         .map(|(id, &count)| ([("stream", id.as_str())], ConstCounter::new(count)));
-    family(out, "flow_stream_messages", Counter, "Messages written to the stream.", messages)?;
+    family(out, "flow_stream_messages", Counter, "Messages written to the stream.", messages)
+}
 
-    let retained = figures.sources.iter().filter_map(|(name, source)| {
-        Some(([("source", name.as_str())], ConstGauge::new(source.retained_log_bytes?)))
-    });
-    family(
-        out,
-        "flow_source_retained_log_bytes",
-        Gauge,
-        "The server's log that its replication slot holds.",
-        retained,
-    )?;
-
-    let backlogs = figures.sources.iter().filter_map(|(name, source)| {
-        Some(([("source", name.as_str())], ConstGauge::new(source.backlog_bytes?)))
-    });
-    family(out, "flow_source_backlog_bytes", Gauge, "Input that has not been read.", backlogs)
+fn encode_sources(out: &mut DescriptorEncoder<'_>, figures: &Figures) -> fmt::Result {
+    for Metric { name, help, read } in SOURCE_GAUGES {
+        let values = figures.sources.iter().filter_map(|(source, own)| {
+            Some(([("source", source.as_str())], ConstGauge::new(read(own)?)))
+        });
+        family(out, name, Gauge, help, values)?;
+    }
+    Ok(())
 }
 
 fn encode_connectors(out: &mut DescriptorEncoder<'_>, figures: &Figures) -> fmt::Result {
@@ -217,9 +245,11 @@ fn encode_partitions(out: &mut DescriptorEncoder<'_>, figures: &Figures) -> fmt:
             })
         })
     };
-    let backlogs =
-        labelled().filter_map(|(labels, own)| Some((labels, ConstGauge::new(own.backlog_bytes?))));
-    family(out, "flow_partition_backlog_bytes", Gauge, "Input that has not been read.", backlogs)?;
+    for Metric { name, help, read } in PARTITION_GAUGES {
+        let values =
+            labelled().filter_map(|(labels, own)| Some((labels, ConstGauge::new(read(own)?))));
+        family(out, name, Gauge, help, values)?;
+    }
 
     let lags = labelled().filter_map(|(labels, own)| {
         Some((labels, ConstGauge::new(own.lag_seconds? + figures.age())))

@@ -7,7 +7,7 @@ use std::time::Instant;
 use flow_connector_api::positions::AT_TIME;
 use flow_connector_api::server::{Stopped, await_server};
 use flow_connector_api::{
-    ConnectorContext, Override, PartitionKind, Progress, Source, SourceBatch, SourceConnector,
+    ConnectorContext, Lag, Override, PartitionKind, Progress, Source, SourceBatch, SourceConnector,
     Stored,
 };
 use flow_core::error::Place;
@@ -252,8 +252,17 @@ impl Reading {
         Ok(())
     }
 
+    /// Where the partition with this index is in `partitions`.
+    fn place_of(&self, index: i32) -> Option<usize> {
+        self.partitions.binary_search_by_key(&index, |partition| partition.index).ok()
+    }
+
+    fn end_of(&self, partition: &Partition) -> Option<i64> {
+        partition.end.or(self.view.ends.get(partition.index as usize).copied())
+    }
+
     fn backlog(&self, partition: &Partition) -> Option<u64> {
-        let end = partition.end.or(self.view.ends.get(partition.index as usize).copied())?;
+        let end = self.end_of(partition)?;
         Some(u64::try_from(end - partition.position.offset).unwrap_or(0) * self.record_bytes)
     }
 
@@ -394,20 +403,22 @@ impl Source for KafkaSource {
 
     fn read(&mut self, name: &str, _: Option<&[u8]>, batch: &mut SourceBatch) -> Result<Progress> {
         let Self { options, resync, reading } = self;
-        let index = options.index_of(name);
-        let place =
-            reading.partitions.binary_search_by_key(&index, |partition| Some(partition.index));
-        let place = place.map_err(|_| format!("there is no partition `{name}`"))?;
+        let place = options.index_of(name).and_then(|index| reading.place_of(index));
+        let place = place.ok_or_else(|| format!("there is no partition `{name}`"))?;
         reading.read(place, options, resync, batch).at(|| options.place())
     }
 
     /// A run with no data folder is a trial, which must not move the group.
     fn committed(&mut self, name: &str, position: &[u8]) -> Result {
-        let reading = &self.reading;
-        if let Some(index) = self.options.index_of(name)
-            && reading.context.is_durable()
+        let reading = &mut self.reading;
+        let Some(index) = self.options.index_of(name) else { return Ok(()) };
+        let offset = Position::decode(position)?.offset;
+        if let Some(place) = reading.place_of(index) {
+            reading.partitions[place].timestamps.forget_before(offset);
+        }
+        if reading.context.is_durable()
             && (index as usize) < reading.known_partitions
-            && let offset @ 0.. = Position::decode(position)?.offset
+            && offset >= 0
         {
             reading.reporter.report(index, offset);
         }
@@ -421,8 +432,14 @@ impl Source for KafkaSource {
 
     fn backlog_of(&self, name: &str) -> Option<u64> {
         let reading = &self.reading;
-        let index = self.options.index_of(name)?;
-        reading.backlog(reading.partitions.iter().find(|partition| partition.index == index)?)
+        reading.backlog(&reading.partitions[reading.place_of(self.options.index_of(name)?)?])
+    }
+
+    fn lag_of(&self, name: &str, position: Option<&[u8]>) -> Option<Lag> {
+        let reading = &self.reading;
+        let partition = &reading.partitions[reading.place_of(self.options.index_of(name)?)?];
+        let handled = position.map(Position::decode).transpose().ok()?;
+        Some(partition.lag(handled.map(|position| position.offset), reading.end_of(partition)?))
     }
 
     fn kind_of(&self, name: &str) -> PartitionKind {

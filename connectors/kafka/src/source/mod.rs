@@ -9,6 +9,7 @@ mod partition;
 mod registered;
 mod reporter;
 mod start;
+mod timestamps;
 mod transactions;
 mod watcher;
 

@@ -3,14 +3,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use flow_connector_api::{ConnectorContext, SourceBatch};
+use flow_connector_api::{ConnectorContext, Lag, SourceBatch};
 use flow_core::{Error, Result};
+use rdkafka::Message;
 use rdkafka::consumer::base_consumer::PartitionQueue;
 use rdkafka::error::KafkaError;
 
 use super::block::{Block, Position, Witness};
 use super::layout::{Layout, Parsers};
 use super::registered::Parts;
+use super::timestamps::Timestamps;
 use crate::errors::{Events, classify};
 use crate::native::TopicId;
 
@@ -42,6 +44,9 @@ pub struct Partition {
     /// Whether this run has found it to go on from its position.
     pub has_begun: bool,
     pub skipped_tombstones: u64,
+    /// The offset that this run began at, or last jumped to.
+    start: i64,
+    pub timestamps: Timestamps,
 }
 
 /// Why a read has ended.
@@ -74,6 +79,8 @@ impl Partition {
             is_at_end: false,
             has_begun: false,
             skipped_tombstones: 0,
+            start: position.offset,
+            timestamps: Timestamps::default(),
         }
     }
 
@@ -90,6 +97,19 @@ impl Partition {
 
     pub fn jump_to(&mut self, offset: i64) {
         self.position = Position { offset, witness: None, ..self.position };
+        self.start = offset;
+        self.timestamps = Timestamps::default();
+    }
+
+    /// The records from `handled` up to `end`. With no offset, none of this run's has been handled.
+    pub fn lag(&self, handled: Option<i64>, end: i64) -> Lag {
+        let next = handled.unwrap_or(self.start).max(self.start).min(self.position.offset);
+        let is_fetched = next < self.position.offset;
+        Lag {
+            // The end is asked for once a second, so fetching may be past it.
+            records: end.max(self.position.offset).abs_diff(next),
+            oldest: self.timestamps.at(next).filter(|_| is_fetched),
+        }
     }
 
     /// Returns the offset to fetch from, which is the witness's if it may still be there.
@@ -161,6 +181,7 @@ impl Partition {
                     }
                     block.end_row(seen);
                 }
+                self.timestamps.push(seen.offset, record.timestamp().to_millis());
                 self.position = self.position.after(seen);
             }
         };

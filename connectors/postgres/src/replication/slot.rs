@@ -28,6 +28,8 @@ pub struct Slot {
     pub confirmed: Lsn,
     pub is_lost: bool,
     pub retained_bytes: u64,
+    /// The log after `confirmed`.
+    pub lag_bytes: u64,
 }
 
 const SETTINGS: &str = "SELECT current_setting('wal_level'), current_setting('max_replication_slots')::int, \
@@ -109,12 +111,14 @@ impl Server {
     /// `None` if there is none of this name.
     pub fn slot(&self, name: &str) -> Result<Option<Slot>> {
         const SLOT: &str = "SELECT coalesce(confirmed_flush_lsn, '0/0')::text, wal_status IS NOT DISTINCT FROM 'lost', \
-            coalesce(pg_current_wal_lsn() - restart_lsn, 0)::int8 FROM pg_replication_slots WHERE slot_name = $1::text";
+            coalesce(pg_current_wal_lsn() - restart_lsn, 0)::int8, \
+            coalesce(pg_current_wal_lsn() - confirmed_flush_lsn, 0)::int8 FROM pg_replication_slots WHERE slot_name = $1::text";
         let Some(row) = self.sql.query(SLOT, &[&name])?.pop() else { return Ok(None) };
         Ok(Some(Slot {
             confirmed: row.try_get::<_, &str>(0)?.parse()?,
             is_lost: row.try_get(1)?,
             retained_bytes: row.try_get::<_, i64>(2)?.max(0).unsigned_abs(),
+            lag_bytes: row.try_get::<_, i64>(3)?.max(0).unsigned_abs(),
         }))
     }
 

@@ -172,11 +172,12 @@ impl Stream<'_> {
                 return Err(member.refusal(&problem));
             }
         }
-        let retained = server.slot(&follower.slot)?.map_or(0, |slot| slot.retained_bytes);
-        follower
-            .members
-            .iter()
-            .for_each(|member| member.wanted.context.report_retained_log(retained));
+        if let Some(slot) = server.slot(&follower.slot)? {
+            for member in &follower.members {
+                member.wanted.context.report_retained_log(slot.retained_bytes);
+                member.wanted.context.report_slot_lag(slot.lag_bytes);
+            }
+        }
         follower.report_recovery();
         self.inspected_at = Some(Instant::now());
         Ok(())

@@ -368,7 +368,7 @@ impl Feed {
         else {
             return Ok(());
         };
-        self.reader.handled(&chunk);
+        self.reader.handled(&self.partitions[index].name, &chunk);
         let is_pause = chunk.is_pause();
         let progress = chunk.progress?;
 

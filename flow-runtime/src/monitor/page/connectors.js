@@ -3,7 +3,7 @@
 import { facts } from "./cards.js";
 import { make } from "./dom.js";
 import { ofSink, ofSource, toneOf } from "./holdups.js";
-import { bytes, duration, lag, whole } from "./wording.js";
+import { bytes, counted, duration, lag, whole } from "./wording.js";
 
 function heading(role, name, state) {
   return make("div", { class: "heading" }, make("h2", {}, make("span", { class: "muted" }, `${role} `), name), make("b", {}, state));
@@ -11,16 +11,26 @@ function heading(role, name, state) {
 
 const outage = (connector) => (connector?.outage ? make("ul", { class: "errors" }, make("li", {}, connector.outage)) : null);
 
+const known = (value, wording) => (value === null ? null : wording(value));
+
+// A broker's bytes are only a guess, so its records are shown instead.
+const unread = ({ backlog_records, backlog_bytes }) =>
+  known(backlog_records, (count) => counted(count, "record")) ?? known(backlog_bytes, bytes);
+
 function partitions({ partitions, live_partitions }, figures) {
   if (!partitions.length) return null;
-  const row = ({ name, position, backlog_bytes, lag_seconds, holds_time }) =>
-    make("tr", { class: holds_time ? "holder" : "" },
-      make("td", {}, name, make("div", { class: "muted" }, holds_time ? `${position}; event time waits for it` : position)),
-      make("td", {}, backlog_bytes === null ? "–" : bytes(backlog_bytes)),
-      make("td", {}, lag(lag_seconds, figures)));
+  const columns = [
+    ["unread", unread],
+    ["oldest unread", (own) => known(own.backlog_seconds, duration)],
+    ["event-time lag", (own) => known(own.lag_seconds, (seconds) => lag(seconds, figures))],
+  ].filter(([, text]) => partitions.some((own) => text(own) !== null));
+  const row = (own) =>
+    make("tr", { class: own.holds_time ? "holder" : "" },
+      make("td", {}, own.name, make("div", { class: "muted" }, own.holds_time ? `${own.position}; event time waits for it` : own.position)),
+      ...columns.map(([, text]) => make("td", {}, text(own) ?? "–")));
   const title = live_partitions > partitions.length ? `${partitions.length} of ${whole(live_partitions)} partitions` : "partition";
   return make("div", { class: "scroll" }, make("table", {},
-    make("tr", {}, ...[title, "unread", "lag"].map((text) => make("th", {}, text))),
+    make("tr", {}, make("th", {}, title), ...columns.map(([name]) => make("th", {}, name))),
     ...partitions.map(row)));
 }
 
@@ -30,7 +40,13 @@ function source(name, own, figures) {
   const state = connector?.outage ? "failing" : { stuck: "blocked", held: "silent", "": "reading" }[toneOf(holdups)];
   return make("article", { class: `panel ${toneOf(holdups)}`, "data-source": name },
     heading("input", name, state),
-    facts([["rows", own.rows], ["unread", own.backlog_bytes === null ? null : bytes(own.backlog_bytes)]]),
+    facts([
+      ["rows", own.rows],
+      ["unread", unread(own)],
+      ["oldest unread", known(own.backlog_seconds, duration)],
+      ["slot lag", known(own.slot_lag_bytes, bytes)],
+      ["log that the slot holds", known(own.retained_log_bytes, bytes)],
+    ]),
     partitions(own, figures),
     outage(connector));
 }

@@ -45,11 +45,22 @@ function standing({ reply, refusal }) {
   return [{ stuck: "stuck", held: "held back", "": "live" }[toneOf(holdups)], toneOf(holdups) || "live", notices];
 }
 
+// Topics count in records, and all other inputs in bytes.
+function unread(sources) {
+  const total = (counts, wording) => counts.length > 0 && wording(counts.reduce((sum, count) => sum + count));
+  const topics = sources.filter((own) => own.backlog_records !== null);
+  const others = sources.filter((own) => own.backlog_records === null && own.backlog_bytes !== null);
+  const amounts = [
+    total(topics.map((own) => own.backlog_records), (count) => counted(count, "record")),
+    total(others.map((own) => own.backlog_bytes), bytes),
+  ].filter(Boolean);
+  return amounts.length > 0 && `${amounts.join(" and ")} unread`;
+}
+
 function totals({ commits, sources, replica, age_seconds }) {
-  const backlogs = Object.values(sources).map((source) => source.backlog_bytes).filter((count) => count !== null);
   const parts = [
     commits.count > 0 && `${counted(commits.count, "commit")}, ${Math.round((1000 * commits.seconds) / commits.count)} ms each`,
-    backlogs.length > 0 && `${bytes(backlogs.reduce((sum, count) => sum + count))} unread`,
+    unread(Object.values(sources)),
     replica?.role === "restoring" && `${bytes(replica.fetched_bytes)} restored`,
     replica && `commit ${replica.commit} of ${replica.place}`,
     age_seconds >= STALE_SECONDS && `the engine last reported ${duration(age_seconds)} ago`,

@@ -9,7 +9,9 @@ use std::time::{Duration, Instant, SystemTime};
 
 use flow_core::Result;
 use flow_core::time::Timestamp;
-use flow_host::metrics::{Figures, Holdup, ReplicaFigures, Stats};
+use flow_host::metrics::{
+    Backlog, Figures, Holdup, PartitionFigures, ReplicaFigures, SlotFigures, Stats,
+};
 use serde::{Deserialize, Serialize};
 
 use super::running::SharedStore;
@@ -24,17 +26,17 @@ pub struct RunReport {
     pub at: Timestamp,
     pub holdups: Vec<Holdup>,
     pub replica: Option<ReplicaFigures>,
-    /// By source.
-    pub backlogs: BTreeMap<String, Backlog>,
+    /// By name.
+    pub inputs: BTreeMap<String, InputReport>,
 }
 
-/// In bytes.
+/// How far a source is behind.
 #[derive(Serialize, Deserialize)]
-pub struct Backlog {
-    pub total: Option<u64>,
-    pub partitions: BTreeMap<String, u64>,
-    /// What its server keeps for it.
-    pub retained_log: Option<u64>,
+pub struct InputReport {
+    pub backlog: Backlog,
+    pub slot: SlotFigures,
+    /// Those that are furthest behind.
+    pub partitions: Vec<PartitionFigures>,
 }
 
 impl RunReport {
@@ -44,25 +46,16 @@ impl RunReport {
     }
 
     fn of(figures: &Figures) -> Self {
-        let backlogs = figures.sources.iter().map(|(name, source)| {
-            let partitions = source.partitions.iter();
-            let partitions =
-                partitions.filter_map(|own| Some((own.id.clone(), own.backlog_bytes?)));
-            (
-                name.clone(),
-                Backlog {
-                    total: source.backlog_bytes,
-                    partitions: partitions.collect(),
-                    retained_log: source.retained_log_bytes,
-                },
-            )
+        let inputs = figures.sources.iter().map(|(name, source)| {
+            let partitions = source.partitions.clone();
+            (name.clone(), InputReport { backlog: source.backlog, slot: source.slot, partitions })
         });
         Self {
             process: std::process::id(),
             at: SystemTime::now().into(),
             holdups: figures.holdups.clone(),
             replica: figures.replica.clone(),
-            backlogs: backlogs.collect(),
+            inputs: inputs.collect(),
         }
     }
 }
