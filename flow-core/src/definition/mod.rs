@@ -20,7 +20,7 @@ pub use parameter::{Parameter, read_parameter};
 pub use registry::{Passthrough, Registration, Registry};
 pub use resource::{RegisteredResource, ResourceDefinition};
 pub use state::StateDefinition;
-pub use tables::{TableRole, TableUse, table_of_edits, unkeyed};
+pub use tables::{TableRole, TableUse, table_of_edits, table_of_input, unkeyed};
 
 pub use crate::calls::{Awaits, Rate};
 pub use crate::seam::codec::{StateCodec, StateFormat};

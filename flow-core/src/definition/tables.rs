@@ -15,6 +15,7 @@ use crate::spec::Family;
 use crate::table::StoredRow;
 
 const EDITS: &str = "-edits";
+const INPUT: &str = "-table";
 
 /// What a computation declares of tables and of its key.
 #[derive(Clone, Copy)]
@@ -80,7 +81,12 @@ pub fn unkeyed<'s>(stream: &'s str, computation: &str) -> &'s str {
 }
 
 pub(super) fn input_id(table: &str) -> String {
-    format!("{table}-table")
+    format!("{table}{INPUT}")
+}
+
+/// The table whose rows a computation with this id would keep.
+pub fn table_of_input(id: &str) -> Option<&str> {
+    id.strip_suffix(INPUT)
 }
 
 fn leak<T>(value: T) -> &'static T {

@@ -5,11 +5,13 @@ use std::path::Path;
 use std::time::SystemTime;
 
 use flow_core::Result;
+use flow_core::definition::table_of_input;
+use flow_core::table::StoredRow;
 use flow_core::time::Timestamp;
 use flow_core::wording::{counted, span};
 use flow_engine::store::{Folder, LATE_FILE};
-use flow_engine::{InputStatus, PartitionStatus, Status};
-use flow_host::metrics::{Backlog, Holdup, PartitionFigures, ReplicaFigures};
+use flow_engine::{ComputationStatus, InputStatus, PartitionStatus, Status};
+use flow_host::metrics::{Backlog, Holdup, Incident, PartitionFigures, ReplicaFigures, SetAside};
 use serde::Serialize;
 
 use super::output::print;
@@ -115,6 +117,46 @@ fn write_input(out: &mut impl Write, name: &str, input: &InputStatus) -> fmt::Re
     }
 }
 
+fn write_computation(out: &mut impl Write, id: &str, own: &ComputationStatus) -> fmt::Result {
+    for (name, &keys) in &own.states {
+        match table_of_input(id).filter(|_| name == StoredRow::STATE) {
+            Some(table) => writeln!(out, "table `{table}`: {}", counted(keys, "row"))?,
+            None => writeln!(out, "state `{name}` of `{id}`: {}", counted(keys, "key"))?,
+        }
+    }
+    for (name, timer) in &own.timers {
+        let next = part(timer.next, |time| format!(", the next for {time}"));
+        writeln!(out, "timer `{name}` of `{id}`: {} pending{next}", timer.pending)?;
+    }
+    if own.inbox_messages > 0 {
+        writeln!(out, "inbox of `{id}`: {}", counted(own.inbox_messages, "message"))?;
+    }
+    write_set_aside(out, id, &own.set_aside)
+}
+
+fn write_set_aside(out: &mut impl Write, id: &str, own: &SetAside) -> fmt::Result {
+    let SetAside { late, dropped, kept_late, dead_letters } = own;
+    if late + dropped + kept_late.count > 0 {
+        let kept = kept_late.count;
+        writeln!(
+            out,
+            "late rows of `{id}`: {late} behind the watermark, {kept} kept, {dropped} dropped"
+        )?;
+    }
+    if dead_letters.count > 0 {
+        writeln!(out, "dead letters of `{id}`: {}", dead_letters.count)?;
+    }
+    for Incident { at, place, key, row, cause } in &dead_letters.last {
+        let place = part(place.as_ref(), |place| format!(", {place}"));
+        let key = part(key.as_ref(), |key| format!(", key {key}"));
+        let row = part(row.as_ref(), |row| format!(", row {row}"));
+        // A row may hold anything, and this goes to a terminal.
+        let line = format!("{at}{place}{key}{row}: {cause}").replace(char::is_control, " ");
+        writeln!(out, "  {line}")?;
+    }
+    Ok(())
+}
+
 impl fmt::Display for Answer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.process.zip(self.report_age_seconds) {
@@ -148,16 +190,7 @@ impl fmt::Display for Answer {
             )?;
         }
         for (id, own) in computations {
-            for (name, &keys) in &own.states {
-                writeln!(f, "state `{name}` of `{id}`: {}", counted(keys, "key"))?;
-            }
-            for (name, timer) in &own.timers {
-                let next = part(timer.next, |time| format!(", the next for {time}"));
-                writeln!(f, "timer `{name}` of `{id}`: {} pending{next}", timer.pending)?;
-            }
-            if own.inbox_messages > 0 {
-                writeln!(f, "inbox of `{id}`: {}", counted(own.inbox_messages, "message"))?;
-            }
+            write_computation(f, id, own)?;
         }
         for (stream, own) in outputs {
             writeln!(
