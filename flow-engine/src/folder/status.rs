@@ -97,7 +97,10 @@ impl Status {
         // A name with `/` is of a computation's own stream, such as its timers.
         let streams = checkpoint.watermarks.iter().filter(|(stream, _)| !stream.contains('/'));
         let watermarks = streams.map(|(stream, &seconds)| {
-            let held_by = checkpoint.holders.get(stream).map(|holder| describe(holder, &inputs));
+            let held_by = checkpoint
+                .holders
+                .get(stream)
+                .map(|holder| describe(holder, &checkpoint.sources, &inputs, positions));
             (stream.clone(), Watermark { time: time(seconds), held_by })
         });
         let late_rows = checkpoint.sequences.remove(LATE_ROWS).unwrap_or(0);
@@ -122,12 +125,24 @@ impl Status {
     }
 }
 
-fn describe(holder: &TimeHolder, inputs: &BTreeMap<String, InputStatus>) -> String {
+fn describe(
+    holder: &TimeHolder,
+    sources: &BTreeMap<String, FeedMark>,
+    inputs: &BTreeMap<String, InputStatus>,
+    positions: &dyn Positions,
+) -> String {
     match holder {
         TimeHolder::Input(name) => {
-            match inputs.get(name).and_then(|input| input.partitions.first()) {
-                Some(least) => format!("{} of `{name}`", least.name),
-                None => format!("`{name}`, which has had no row"),
+            let partitions = inputs.get(name).map_or(&[][..], |input| &input.partitions);
+            match sources.get(name).and_then(|mark| mark.holder.as_ref()) {
+                Some(id) => {
+                    let stored = partitions.iter().find(|own| own.id == *id);
+                    let partition = stored
+                        .map_or_else(|| positions.describe(id, None).name, |own| own.name.clone());
+                    format!("{partition} of `{name}`")
+                }
+                None if partitions.is_empty() => format!("`{name}`, which has had no row"),
+                None => format!("`{name}`, which has no later row"),
             }
         }
         TimeHolder::Timers(stream) => format!("the timers `{stream}`"),

@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use flow_connector_api::PartitionKind;
 use flow_connector_api::positions::Positions;
 use flow_host::metrics::{Holder, PartitionFigures, SourceFigures};
 
@@ -33,21 +34,23 @@ pub fn show(
             stored_position: mark.position.map(|position| position.0),
             backlog: known.map(|known| known.backlog).unwrap_or_default(),
             lag_seconds: (mark.latest > 0).then(|| now.saturating_sub(mark.latest)),
-            holds_time: holds_time && rank == 0,
+            holds_time: holds_time && rank == 0 && partitions.holding().len() > 0,
         });
     }
     figures.live_partitions = partitions.live();
 
-    let least = partitions.holding().next();
-    figures.holds_time = holds_time.then(|| Holder {
-        partition: figures
-            .partitions
-            .first()
-            .map_or("every partition".into(), |least| least.name.clone()),
-        watermark: least.map(|(watermark, _)| watermark).filter(|&watermark| watermark > 0),
-        silent_seconds: least
-            .and_then(|(_, index)| partitions[index].silent_since)
-            .map_or(0, |since| now.saturating_sub(since)),
+    let least = partitions.holding().next().filter(|_| holds_time);
+    figures.holds_time = holds_time;
+    figures.holder = least.zip(figures.partitions.first()).map(|((time, index), shown)| {
+        let partition = &partitions[index];
+        let silent_since = partition.silent_since.filter(|_| partition.is_paused());
+        Holder {
+            partition: shown.name.clone(),
+            watermark: (time > 0).then_some(time),
+            silent_seconds: silent_since.map(|since| now.saturating_sub(since)),
+            has_open_transaction: partition.kind
+                == PartitionKind::Log { has_open_transaction: true },
+        }
     });
 }
 

@@ -32,7 +32,7 @@ pub struct Epochs {
 
 fn is_dirty(stages: &Stages) -> bool {
     stages.epoch == Epoch::Dirty
-        || stages.feeds.all.iter().any(|feed| feed.has_unsaved())
+        || stages.feeds.all.iter().any(|feed| feed.has_unsaved() || feed.has_new_holder())
         || stages.executor.states.is_sweep_due()
         || stages.outputs.is_holding() && stages.is_whole()
 }
@@ -121,7 +121,9 @@ impl Epochs {
                 checkpoint.set_aside.insert(id.clone(), own.set_aside.clone());
             }
         }
-        if stages.plan.is_paced && !stages.feeds.are_paused {
+        if !stages.plan.is_paced {
+            checkpoint.holders.clear();
+        } else if !stages.feeds.are_paused {
             let streams = stages.plan.streams.iter().enumerate();
             let holders = streams.filter_map(|(index, stream)| {
                 Some((stream.name.clone(), holder_of(stages, index)?))

@@ -1,5 +1,6 @@
 //! The metrics that say how things stand, and not what has happened.
 
+use std::collections::BTreeSet;
 use std::time::Instant;
 
 use flow_core::Result;
@@ -7,8 +8,10 @@ use flow_core::operators::names::WINDOW;
 use flow_core::seam::StateKind;
 use flow_core::spec::TimeKind;
 
+use super::holders::holder_of;
+use super::rounds::are_results_held_back;
 use super::stages::Stages;
-use crate::ingest::Feed;
+use crate::commit::TimeHolder;
 
 pub fn update(stages: &Stages) -> Result {
     let Stages { plan, feeds, executor, inboxes, time, outputs, stats, .. } = stages;
@@ -27,6 +30,7 @@ pub fn update(stages: &Stages) -> Result {
         if let Some(inbox) = inboxes.of(index) {
             own.inbox_messages = Some(inbox.len() as u64);
             own.is_inbox_full = inbox.is_full;
+            own.is_held_back = are_results_held_back(stages, index);
             own.oldest_in_inbox = inbox.arrivals.oldest();
         }
         if let Some(state) = node.contract.state(WINDOW, StateKind::Internal) {
@@ -37,23 +41,30 @@ pub fn update(stages: &Stages) -> Result {
         }
     }
 
+    let awaited = awaited_inputs(stages);
     for feed in &feeds.all {
         let own = figures.sources.entry(feed.name.to_string()).or_default();
         own.computation.clone_from(&plan.nodes[feed.node].spec.id);
-        feed.show(own, holds_time_back(stages, feed, now), now);
+        let is_held_back = stages.is_held_back(feed.stream) || feeds.must_wait(plan, feed);
+        feed.show(own, awaited.contains(&*feed.name), is_held_back, now);
     }
     outputs.show(plan, &mut figures);
     Ok(())
 }
 
-/// Whether its watermark is the least of its branch, and something waits for that to move.
-fn holds_time_back(Stages { plan, feeds, time, .. }: &Stages, feed: &Feed, now: u64) -> bool {
-    let branch = plan.topology.branch_of(feed.node);
-    let is_in_branch = |node| plan.topology.branch_of(node) == branch;
-    let paced = feeds.all.iter().filter(|peer| is_in_branch(peer.node) && peer.bundles.is_some());
-    let least = paced.map(|peer| peer.watermark(now)).min();
-
-    let mut queues = time.timers.queues.iter().filter(|queue| is_in_branch(queue.node));
-    let is_awaited = queues.any(|queue| queue.kind == TimeKind::EventTime && !queue.is_empty());
-    is_awaited && feed.bundles.is_some() && !feed.has_ended() && least == Some(feed.watermark(now))
+/// The inputs whose watermarks keep a pending timer from firing.
+fn awaited_inputs(stages: &Stages) -> BTreeSet<String> {
+    let times = &stages.time.watermarks.times;
+    let queues = stages.time.timers.queues.iter();
+    let pending = queues.filter(|queue| queue.kind == TimeKind::EventTime && !queue.is_empty());
+    let holders = pending.filter_map(|queue| {
+        let watches = queue.watches.iter();
+        let &(least, _) =
+            watches.min_by_key(|&&(stream, delay)| times[stream].saturating_sub(delay))?;
+        match holder_of(stages, least)? {
+            TimeHolder::Input(name) => Some(name),
+            TimeHolder::Timers(_) | TimeHolder::Inbox(_) => None,
+        }
+    });
+    holders.collect()
 }

@@ -7,7 +7,8 @@ use crate::commit::TimeHolder;
 pub fn holder_of(stages: &Stages, stream: usize) -> Option<TimeHolder> {
     let Stages { plan, feeds, inboxes, time, .. } = stages;
     if let Some(feed) = feeds.all.iter().find(|feed| feed.stream == stream) {
-        let is_awaited = feed.bundles.is_some() && !feed.has_ended();
+        let is_idle = feed.time.as_ref().is_some_and(|time| time.is_idle());
+        let is_awaited = feed.bundles.is_some() && !feed.has_ended() && !is_idle;
         return is_awaited.then(|| TimeHolder::Input(feed.name.to_string()));
     }
     let own = &plan.streams[stream];

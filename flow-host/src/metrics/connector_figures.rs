@@ -28,6 +28,7 @@ pub struct SourceFigures {
     /// The id of the computation that reads it.
     pub computation: String,
     pub rows: u64,
+    pub activity: Activity,
     #[serde(flatten)]
     pub backlog: Backlog,
     #[serde(flatten)]
@@ -44,9 +45,26 @@ pub struct SourceFigures {
     /// Set while no run has had a row from it.
     #[serde(skip)]
     pub empty_since: Option<Instant>,
-    /// Set if its watermark is the least of those that something waits for.
+    /// Set if a pending timer waits for its watermark.
     #[serde(skip)]
-    pub holds_time: Option<Holder>,
+    pub holds_time: bool,
+    /// The partition that this then waits for, if there is one.
+    #[serde(skip)]
+    pub holder: Option<Holder>,
+}
+
+/// What the scheduler is doing with a source.
+#[derive(Clone, Copy, Default, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Activity {
+    #[default]
+    Reading,
+    /// No partition has a row for now.
+    CaughtUp,
+    /// It waits for room in a sink or an inbox, or for another source.
+    HeldBack,
+    /// It has given its last row of this run.
+    Finished,
 }
 
 /// What a source or a partition has that is not handled yet, whether or not it has been read ahead.
@@ -84,7 +102,10 @@ pub struct SlotFigures {
 pub struct Holder {
     pub partition: String,
     pub watermark: Option<u64>,
-    pub silent_seconds: u64,
+    /// `None` while it has rows, or may have some that cannot be had.
+    pub silent_seconds: Option<u64>,
+    /// Whether a producer's transaction keeps its next records from being read.
+    pub has_open_transaction: bool,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]

@@ -97,6 +97,9 @@ pub struct ComputationFigures {
     #[serde(rename = "inbox_lag_seconds", serialize_with = "as_age")]
     pub oldest_in_inbox: Option<Instant>,
     pub is_inbox_full: bool,
+    /// Whether its results wait for room in a sink or another inbox.
+    #[serde(skip)]
+    pub is_held_back: bool,
     /// How many keys have an open window, and when the next result is due.
     pub window_keys: Option<u64>,
     pub next_window_at: Option<u64>,

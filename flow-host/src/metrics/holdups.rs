@@ -9,8 +9,8 @@ use flow_core::wording::{counted, span};
 use serde::{Deserialize, Serialize};
 
 use super::calls::LongCall;
-use super::connector_figures::{ConnectorFigures, SinkFigures, SourceFigures};
-use super::figures::{ComputationFigures, Figures};
+use super::connector_figures::{Activity, ConnectorFigures, Holder, SinkFigures, SourceFigures};
+use super::figures::{ComputationFigures, Figures, Phase};
 
 /// Something that holds a pipeline back. It displays as a sentence that names it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -74,7 +74,7 @@ impl fmt::Display for Holdup {
 
 /// The gravest come first. Most things count only once they have lasted `patience`.
 pub fn find(figures: &Figures, long_calls: &[LongCall], patience: Duration) -> Vec<Holdup> {
-    let mut search = Search { found: Vec::new(), patience };
+    let mut search = Search { found: Vec::new(), patience, gauged_at: figures.gauged_at };
     for call in long_calls {
         search.handler(call);
     }
@@ -95,38 +95,81 @@ pub fn find(figures: &Figures, long_calls: &[LongCall], patience: Duration) -> V
             search.connector(role, name, own, figures.sinks.get(name).filter(|_| role == "sink"));
         }
     }
-    for (id, own) in &figures.computations {
-        search.inbox(id, own);
-    }
-    for (stream, &since) in &figures.full_subscriptions {
-        if let Some(time) = search.lasting(Some(since)) {
-            let message = format!(
-                "a subscriber to `{stream}` has been too far behind for {}; read it, or drop it",
-                span(time.as_secs())
-            );
-            search.add(Kind::Subscriber, stream, time, true, message);
-        }
-    }
-    for (name, own) in &figures.sources {
-        search.input(name, own);
+    if figures.phase == Phase::Running && !search.is_engine_blocked() {
+        search.gauges(figures);
     }
     search.found.sort_by_key(|holdup| (!holdup.is_stuck, holdup.kind));
     search.found
 }
 
+/// A sink's name in a sentence, and the words for its rows that wait.
+fn sink_and_rows(stream: &str, sink: &SinkFigures) -> (String, String) {
+    (
+        format!("the sink of `{stream}` ({})", sink.description),
+        format!(", with {} waiting", counted(sink.unpublished_rows, "row")),
+    )
+}
+
 struct Search {
     found: Vec<Holdup>,
     patience: Duration,
+    gauged_at: Option<Instant>,
 }
 
 impl Search {
+    /// The engine's gauges then stand still, and all that waits is waiting for the same thing.
+    fn is_engine_blocked(&self) -> bool {
+        self.found
+            .iter()
+            .any(|own| matches!(own.kind, Kind::Handler | Kind::Commit | Kind::Replica))
+    }
+
+    fn has(&self, kind: Kind, name: &str) -> bool {
+        self.found.iter().any(|known| known.kind == kind && known.name == name)
+    }
+
+    /// What only the engine's gauges tell of.
+    fn gauges(&mut self, figures: &Figures) {
+        for (stream, own) in &figures.sinks {
+            if let Some(time) = self.lasting_in_gauges(own.oldest_unpublished) {
+                let (what, waiting) = sink_and_rows(stream, own);
+                let message = format!("{what} is {} behind{waiting}", span(time.as_secs()));
+                self.add(Kind::Sink, stream, time, false, message);
+            }
+        }
+        for (id, own) in figures.computations.iter().filter(|(_, own)| !own.is_held_back) {
+            self.inbox(id, own);
+        }
+        for (stream, &since) in &figures.full_subscriptions {
+            if let Some(time) = self.lasting_in_gauges(Some(since)) {
+                let message = format!(
+                    "a subscriber to `{stream}` has been too far behind for {}; read it, or drop it",
+                    span(time.as_secs())
+                );
+                self.add(Kind::Subscriber, stream, time, true, message);
+            }
+        }
+        for (name, own) in &figures.sources {
+            // One that fails may well have rows.
+            if !self.has(Kind::Source, name) {
+                self.input(name, own);
+            }
+        }
+    }
+
+    /// It may have ended since the gauges were set, so the time since then does not count.
+    fn lasting_in_gauges(&self, since: Option<Instant>) -> Option<Duration> {
+        let time = self.gauged_at?.saturating_duration_since(since?);
+        (time >= self.patience).then_some(time)
+    }
+
     fn lasting(&self, since: Option<Instant>) -> Option<Duration> {
         since.map(|since| since.elapsed()).filter(|&time| time >= self.patience)
     }
 
     /// The first of a kind and a name stands for the rest.
     fn add(&mut self, kind: Kind, name: &str, time: Duration, is_stuck: bool, message: String) {
-        if !self.found.iter().any(|known| known.kind == kind && known.name == name) {
+        if !self.has(kind, name) {
             self.found.push(Holdup {
                 kind,
                 name: name.to_owned(),
@@ -160,10 +203,7 @@ impl Search {
             _ => Kind::Table,
         };
         let (what, waiting) = match sink {
-            Some(sink) => (
-                format!("the sink of `{name}` ({})", sink.description),
-                format!(", with {} waiting", counted(sink.unpublished_rows, "row")),
-            ),
+            Some(sink) => sink_and_rows(name, sink),
             None => (format!("the {role} `{name}`"), String::new()),
         };
 
@@ -176,14 +216,11 @@ impl Search {
         } else if let Some(time) = self.lasting(own.busy_since) {
             let message = format!("{what} has been blocked for {}{waiting}", span(time.as_secs()));
             self.add(kind, name, time, true, message);
-        } else if let Some(time) = self.lasting(sink.and_then(|sink| sink.oldest_unpublished)) {
-            let message = format!("{what} is {} behind{waiting}", span(time.as_secs()));
-            self.add(kind, name, time, false, message);
         }
     }
 
     fn inbox(&mut self, id: &str, own: &ComputationFigures) {
-        let Some(time) = self.lasting(own.oldest_in_inbox) else { return };
+        let Some(time) = self.lasting_in_gauges(own.oldest_in_inbox) else { return };
         let waiting = counted(own.inbox_messages.unwrap_or(0), "message");
         let effect =
             if own.is_inbox_full { ", and its full inbox holds its sources back" } else { "" };
@@ -198,27 +235,32 @@ impl Search {
         if let Some((path, since)) = &own.missing {
             let message = format!("the input `{name}` waits for {path}, which does not exist");
             self.add(Kind::Input, name, since.elapsed(), false, message);
-        } else if let Some(time) = self.lasting(own.empty_since) {
-            let effect =
-                if own.holds_time.is_some() { ", which holds event time back" } else { "" };
-            self.add(
-                Kind::Input,
-                name,
-                time,
-                false,
-                format!("the input `{name}` has had no row yet{effect}"),
-            );
-        } else if let Some(holder) = &own.holds_time {
-            let time = Duration::from_secs(holder.silent_seconds);
-            if time >= self.patience {
-                let at = holder.watermark.map(|time| format!(" at {}", Timestamp::from_secs(time)));
-                let message = format!(
-                    "{} of `{name}` is silent, which holds event time back{}; to move on without it, set `#[event_time(idle_after = \"1m\")]`",
-                    holder.partition,
-                    at.unwrap_or_default()
-                );
-                self.add(Kind::EventTime, name, time, false, message);
+        } else if let Some(time) = self.lasting_in_gauges(own.empty_since) {
+            if own.activity == Activity::CaughtUp {
+                let effect = if own.holds_time { ", which holds event time back" } else { "" };
+                let message = format!("the input `{name}` has had no row yet{effect}");
+                self.add(Kind::Input, name, time, false, message);
             }
+        } else if let Some(holder) = &own.holder {
+            self.event_time(name, holder);
         }
+    }
+
+    fn event_time(&mut self, name: &str, holder: &Holder) {
+        let silence = holder.silent_seconds.map(Duration::from_secs);
+        let Some(time) = silence.filter(|&time| time >= self.patience) else { return };
+        let at = holder.watermark.map(|time| format!(" at {}", Timestamp::from_secs(time)));
+        let (state, advice) = match holder.has_open_transaction {
+            true => ("has an open transaction", "look at its producer"),
+            false => {
+                ("is silent", "to move on without it, set `#[event_time(idle_after = \"1m\")]`")
+            }
+        };
+        let message = format!(
+            "{} of `{name}` {state}, which holds event time back{}; {advice}",
+            holder.partition,
+            at.unwrap_or_default()
+        );
+        self.add(Kind::EventTime, name, time, false, message);
     }
 }

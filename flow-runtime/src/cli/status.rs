@@ -181,12 +181,14 @@ impl fmt::Display for Answer {
         for (name, input) in inputs {
             write_input(f, name, input)?;
         }
+        // What the next run will wait for depends on the inputs that it is given.
+        let held = if self.is_running { "held" } else { "last held" };
         for (stream, own) in watermarks {
             let time = own.time.map_or("none yet".to_owned(), |time| time.to_string());
             writeln!(
                 f,
                 "watermark of `{stream}`: {time}{}",
-                part(own.held_by.as_ref(), |by| format!(", held by {by}"))
+                part(own.held_by.as_ref(), |by| format!(", {held} by {by}"))
             )?;
         }
         for (id, own) in computations {

@@ -1,6 +1,7 @@
 //! One source, with the progress and the watermark of each of its partitions.
 
 mod open;
+mod show;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -10,7 +11,6 @@ use flow_connector_api::positions::Positions;
 use flow_connector_api::{PartitionKind, Progress, RunFacts};
 use flow_core::Result;
 use flow_core::spec::{Alignment, Assigner};
-use flow_host::metrics::SourceFigures;
 
 pub use self::open::{Opening, SourceBinding};
 use super::bundles::Bundles;
@@ -22,7 +22,6 @@ use super::partition::PartitionMark;
 use super::partitions::{Partitions, Turn};
 use super::reader::{self, Listed, Reader, Reading, Report, Request};
 use super::source_time::SourceTime;
-use super::standing;
 use super::transactions::Transactions;
 use crate::budget::Budget;
 use crate::execute::RoundOutput;
@@ -75,6 +74,7 @@ pub struct Feed {
     /// Until the reader starts.
     unstarted: Option<Reading>,
     is_halted: bool,
+    saved_holder: Option<Arc<str>>,
     /// In any run.
     has_had_rows: bool,
 }
@@ -413,13 +413,6 @@ impl Feed {
         Ok(())
     }
 
-    /// `holds_time` says whether the pipeline waits for its watermark.
-    pub fn show(&self, figures: &mut SourceFigures, holds_time: bool, now: u64) {
-        let may_idle = self.time.as_ref().is_some_and(|time| time.generator.idle.is_some());
-        standing::show(&self.partitions, self.positions, figures, holds_time && !may_idle, now);
-        standing::show_if_empty(figures, !self.has_had_rows && !self.is_read());
-    }
-
     pub fn has_unsaved(&self) -> bool {
         self.marks.has_unsaved(&self.partitions)
     }
@@ -428,8 +421,8 @@ impl Feed {
     pub fn save(&mut self, commit: &mut Commit) -> Result<FeedMark> {
         self.marks.save(&mut self.partitions, commit)?;
         let time = self.time.as_ref().map(|time| time.mark.clone()).unwrap_or_default();
-        let least = self.partitions.holding().next();
-        let holder = least.map(|(_, index)| self.partitions[index].name.to_string());
+        self.saved_holder = self.holder().cloned();
+        let holder = self.saved_holder.as_deref().map(str::to_owned);
         if let Some((cut, _)) = &mut self.cut_over {
             cut.is_history_read = cut.is_history_read || !self.partitions.has_history();
         }

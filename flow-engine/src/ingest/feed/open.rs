@@ -150,6 +150,7 @@ impl Feed {
                 bell: opening.bell.clone(),
             }),
             is_halted: false,
+            saved_holder: None,
             has_had_rows,
             cut_over,
         };

@@ -89,7 +89,7 @@ fn the_silent_file_is_named_and_not_the_one_that_is_ahead() {
         &said,
         &[
             "not running\ninput `visits`: 3 rows read\n  in/behind.jsonl: after 1 line, latest event time 1970-01-01T00:16:45Z\n",
-            "watermark of `visits`: 1970-01-01T00:16:40Z, held by in/behind.jsonl of `visits`\n",
+            "watermark of `visits`: 1970-01-01T00:16:40Z, last held by in/behind.jsonl of `visits`\n",
             "state `flow-window` of `by_minute`: 2 keys\n",
             "timer `flow-window` of `by_minute`: 2 pending, the next for 1970-01-01T00:17:00Z\n",
             "output `per_minute`: 0 rows, 0 unpublished\n",
