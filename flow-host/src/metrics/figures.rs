@@ -7,12 +7,12 @@ use std::time::{Duration, Instant};
 use flow_core::seam::{Batch, Contract, Counts, Effects, FailedAttempt, Role};
 use serde::Serialize;
 
-use super::ReplicaFigures;
 use super::calls::Calls;
 use super::connector_figures::{ConnectorFigures, SinkFigures, SourceFigures, as_age};
 use super::histogram::Histogram;
 use super::holdups::Holdup;
 use super::incidents::{Incident, Incidents, SetAside};
+use super::{ReplicaFigures, ReplicaRole};
 use crate::lock;
 
 /// The figures of one process, shared between the threads that work and those that report.
@@ -162,12 +162,22 @@ impl Figures {
         self.gauged_at.map_or(0, |at| at.elapsed().as_secs())
     }
 
+    /// What the process is doing, in a word or two.
+    pub fn doing(&self) -> &'static str {
+        match (&self.phase, self.replica.as_ref().map(|replica| replica.role)) {
+            (Phase::Starting, Some(ReplicaRole::Standby)) => "standing by",
+            (Phase::Starting, Some(ReplicaRole::Restoring)) => "restoring",
+            (Phase::Starting, _) => "starting",
+            (Phase::Running, _) => "running",
+            (Phase::Stopped | Phase::Failed(_), _) => "stopping",
+        }
+    }
+
     /// Why a supervisor should not count on the pipeline; empty if it may.
     pub fn unreadiness(&self) -> Vec<String> {
         let of_phase = match &self.phase {
-            Phase::Starting => Some("it is starting".to_owned()),
+            Phase::Starting | Phase::Stopped => Some(format!("it is {}", self.doing())),
             Phase::Running => None,
-            Phase::Stopped => Some("it is stopping".to_owned()),
             Phase::Failed(cause) => Some(format!("it has failed: {cause}")),
         };
         let stuck = self.holdups.iter().filter(|holdup| holdup.is_stuck());

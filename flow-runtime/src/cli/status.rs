@@ -11,7 +11,9 @@ use flow_core::time::Timestamp;
 use flow_core::wording::{counted, span};
 use flow_engine::store::{Folder, LATE_FILE};
 use flow_engine::{ComputationStatus, InputStatus, PartitionStatus, Status};
-use flow_host::metrics::{Backlog, Holdup, Incident, PartitionFigures, ReplicaFigures, SetAside};
+use flow_host::metrics::{
+    Backlog, Holdup, Incident, PartitionFigures, ReplicaFigures, ReplicaRole, SetAside,
+};
 use serde::Serialize;
 
 use super::output::print;
@@ -25,8 +27,9 @@ const SUSPECT_AGE: u64 = 10;
 #[derive(Serialize)]
 struct Answer {
     is_running: bool,
-    /// These four are what the run has last reported.
+    /// These five are what the run has last reported.
     process: Option<u32>,
+    phase: Option<String>,
     report_age_seconds: Option<u64>,
     holdups: Vec<Holdup>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -42,6 +45,7 @@ pub fn print_status(path: &Path, is_json: bool) -> Result {
     let mut answer = Answer {
         is_running,
         process: None,
+        phase: None,
         report_age_seconds: None,
         holdups: Vec::new(),
         replica: None,
@@ -54,10 +58,14 @@ pub fn print_status(path: &Path, is_json: bool) -> Result {
 }
 
 impl Answer {
-    fn take(&mut self, RunReport { process, at, holdups, replica, inputs }: RunReport) {
+    fn take(&mut self, RunReport { process, at, phase, holdups, replica, inputs }: RunReport) {
         let now = Timestamp::from(SystemTime::now());
         self.process = Some(process);
-        self.report_age_seconds = Some(now.as_secs().saturating_sub(at.as_secs()));
+        let age = *self.report_age_seconds.insert(now.as_secs().saturating_sub(at.as_secs()));
+        if age >= SUSPECT_AGE {
+            return;
+        }
+        self.phase = Some(phase);
         self.holdups = holdups;
         self.replica = replica;
         for (name, report) in inputs {
@@ -159,23 +167,36 @@ fn write_set_aside(out: &mut impl Write, id: &str, own: &SetAside) -> fmt::Resul
 
 impl fmt::Display for Answer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.process.zip(self.report_age_seconds) {
-            Some((process, age @ SUSPECT_AGE..)) => writeln!(
+        match (self.process.zip(self.report_age_seconds), &self.phase) {
+            (Some((process, _)), Some(phase)) => writeln!(f, "{phase}, as process {process}")?,
+            (Some((process, age)), None) => writeln!(
                 f,
                 "in use, but process {process} last reported {age} s ago; it may hang, or another is starting"
             )?,
-            Some((process, _)) => writeln!(f, "running, as process {process}")?,
-            None if self.is_running => {
-                writeln!(f, "in use by a run that is starting or standing by, or by a command")?
+            (None, _) if self.is_running => {
+                writeln!(f, "in use by a run that is starting, or by a command")?
             }
-            None => writeln!(f, "not running")?,
+            (None, _) => writeln!(f, "not running")?,
         }
         for holdup in &self.holdups {
             writeln!(f, "{}: {holdup}", if holdup.is_stuck() { "stuck" } else { "held back" })?;
         }
 
-        if let Some(ReplicaFigures { place, commit, .. }) = &self.replica {
-            writeln!(f, "replica {place}: at commit {commit}")?;
+        match &self.replica {
+            Some(ReplicaFigures {
+                place,
+                role: ReplicaRole::Restoring,
+                commit,
+                fetched_bytes,
+                ..
+            }) => {
+                let fetched = counted(fetched_bytes, "byte");
+                writeln!(f, "replica {place}: restoring up to commit {commit}, {fetched} read")?;
+            }
+            Some(ReplicaFigures { place, commit, .. }) => {
+                writeln!(f, "replica {place}: at commit {commit}")?
+            }
+            None => {}
         }
         let Status { inputs, watermarks, computations, outputs, late_rows } = &self.stored;
         for (name, input) in inputs {

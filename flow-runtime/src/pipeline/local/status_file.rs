@@ -9,8 +9,9 @@ use std::time::{Duration, Instant, SystemTime};
 
 use flow_core::Result;
 use flow_core::time::Timestamp;
+use flow_host::metrics::holdups::Kind;
 use flow_host::metrics::{
-    Backlog, Figures, Holdup, PartitionFigures, ReplicaFigures, SlotFigures, Stats,
+    Backlog, Figures, Holdup, PartitionFigures, Phase, ReplicaFigures, SlotFigures, Stats,
 };
 use serde::{Deserialize, Serialize};
 
@@ -24,6 +25,8 @@ const INTERVAL: Duration = Duration::from_secs(2);
 pub struct RunReport {
     pub process: u32,
     pub at: Timestamp,
+    /// Such as "running" or "standing by".
+    pub phase: String,
     pub holdups: Vec<Holdup>,
     pub replica: Option<ReplicaFigures>,
     /// By name.
@@ -53,6 +56,7 @@ impl RunReport {
         Self {
             process: std::process::id(),
             at: SystemTime::now().into(),
+            phase: figures.doing().to_owned(),
             holdups: figures.holdups.clone(),
             replica: figures.replica.clone(),
             inputs: inputs.collect(),
@@ -60,32 +64,41 @@ impl RunReport {
     }
 }
 
+/// What `status` is to learn at once.
+type Outline = (&'static str, Vec<Kind>);
+
 /// Dropping it removes the file.
 pub struct StatusFile {
     path: PathBuf,
-    /// The folder is this run's only while that is open.
+    /// The folder is this run's while that is open.
     store: SharedStore,
-    /// When it was last written, and with how many holdups.
-    written: Option<(Instant, usize)>,
+    /// It is also while the run keeps it up to a replica, before it opens the store.
+    follows_replica: bool,
+    /// When it was last written, and with which phase and holdups.
+    written: Option<(Instant, Outline)>,
 }
 
 impl StatusFile {
     pub fn new(folder: &Path, store: SharedStore) -> Self {
-        Self { path: folder.join(NAME), store, written: None }
+        Self { path: folder.join(NAME), store, follows_replica: false, written: None }
     }
 
     pub fn refresh(&mut self, stats: &Stats) {
         let figures = stats.lock();
-        let holdups = figures.holdups.len();
+        let outline = (figures.doing(), figures.holdups.iter().map(|holdup| holdup.kind).collect());
+        let written = self.written.as_ref();
         let is_fresh =
-            self.written.is_some_and(|(at, count)| count == holdups && at.elapsed() < INTERVAL);
-        if is_fresh || !self.store.is_open() {
+            written.is_some_and(|(at, last)| *last == outline && at.elapsed() < INTERVAL);
+        let is_open = self.store.is_open();
+        let is_following = figures.phase == Phase::Starting && figures.replica.is_some();
+        if is_fresh || !is_open && !is_following {
             return;
         }
+        self.follows_replica = !is_open;
         let report = RunReport::of(&figures);
         drop(figures);
 
-        self.written = Some((Instant::now(), holdups));
+        self.written = Some((Instant::now(), outline));
         // A commit reports a disk that takes no writes, and `status` says how old the file is.
         if let Err(error) = self.write(&report) {
             tracing::debug!("cannot write {}: {error}", self.path.display());
@@ -104,7 +117,7 @@ impl StatusFile {
 
 impl Drop for StatusFile {
     fn drop(&mut self) {
-        if !self.store.is_open() {
+        if !self.store.is_open() && !self.follows_replica {
             return;
         }
         for path in [self.path.with_extension("new"), self.path.clone()] {

@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use flow_connector_api::server::Stopped;
 use flow_core::Result;
 use flow_core::spec::Spec;
 use flow_engine::Plan;
@@ -63,6 +64,8 @@ impl Watching {
     pub fn show_end<T>(&self, outcome: &Result<T>) {
         self.stats.lock().phase = match outcome {
             Ok(_) => Phase::Stopped,
+            // A standby has been told to stop before it took over.
+            Err(error) if error.downcast_ref::<Stopped>().is_some() => Phase::Stopped,
             Err(error) => Phase::Failed(error.to_string()),
         };
     }
