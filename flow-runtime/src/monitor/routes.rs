@@ -20,7 +20,7 @@ use super::lookup::Lookup;
 use super::metrics;
 
 /// The page's files, each with its route and its type.
-const FILES: [(&str, &str, &str); 11] = [
+const FILES: [(&str, &str, &str); 12] = [
     ("/", "text/html; charset=utf-8", include_str!("page/index.html")),
     ("/page/style.css", "text/css", include_str!("page/style.css")),
     ("/page/main.js", SCRIPT, include_str!("page/main.js")),
@@ -30,6 +30,7 @@ const FILES: [(&str, &str, &str); 11] = [
     ("/page/graph.js", SCRIPT, include_str!("page/graph.js")),
     ("/page/history.js", SCRIPT, include_str!("page/history.js")),
     ("/page/holdups.js", SCRIPT, include_str!("page/holdups.js")),
+    ("/page/standing.js", SCRIPT, include_str!("page/standing.js")),
     ("/page/wording.js", SCRIPT, include_str!("page/wording.js")),
     ("/page/lookup.js", SCRIPT, include_str!("page/lookup.js")),
 ];

@@ -2,8 +2,10 @@
 
 import { facts } from "./cards.js";
 import { make } from "./dom.js";
-import { ofSink, ofSource, toneOf } from "./holdups.js";
+import { isEngineBlocked, ofSink, ofSource, toneOf } from "./holdups.js";
 import { bytes, counted, duration, lag, whole } from "./wording.js";
+
+const ACTIVITIES = { reading: "reading", caught_up: "waiting for rows", held_back: "held back", finished: "read to its end" };
 
 function heading(role, name, state) {
   return make("div", { class: "heading" }, make("h2", {}, make("span", { class: "muted" }, `${role} `), name), make("b", {}, state));
@@ -17,16 +19,17 @@ const known = (value, wording) => (value === null ? null : wording(value));
 const unread = ({ backlog_records, backlog_bytes }) =>
   known(backlog_records, (count) => counted(count, "record")) ?? known(backlog_bytes, bytes);
 
-function partitions({ partitions, live_partitions }, figures) {
+function partitions({ partitions, live_partitions }, { figures, ended }) {
   if (!partitions.length) return null;
   const columns = [
     ["unread", unread],
     ["oldest unread", (own) => known(own.backlog_seconds, duration)],
     ["event-time lag", (own) => known(own.lag_seconds, (seconds) => lag(seconds, figures))],
   ].filter(([, text]) => partitions.some((own) => text(own) !== null));
+  const holds = (own) => own.holds_time && !ended;
   const row = (own) =>
-    make("tr", { class: own.holds_time ? "holder" : "" },
-      make("td", {}, own.name, make("div", { class: "muted" }, own.holds_time ? `${own.position}; event time waits for it` : own.position)),
+    make("tr", { class: holds(own) ? "holder" : "" },
+      make("td", {}, own.name, make("div", { class: "muted" }, holds(own) ? `${own.position}; event time waits for it` : own.position)),
       ...columns.map(([, text]) => make("td", {}, text(own) ?? "–")));
   const title = live_partitions > partitions.length ? `${partitions.length} of ${whole(live_partitions)} partitions` : "partition";
   return make("div", { class: "scroll" }, make("table", {},
@@ -34,10 +37,18 @@ function partitions({ partitions, live_partitions }, figures) {
     ...partitions.map(row)));
 }
 
-function source(name, own, figures) {
+function sourceState(own, connector, holdups, figures) {
+  if (connector?.outage) return "failing";
+  if (toneOf(holdups) === "stuck") return "blocked";
+  if (isEngineBlocked(figures)) return "held back";
+  return ACTIVITIES[own.activity];
+}
+
+function source(name, own, reply) {
+  const { figures, ended } = reply;
   const connector = figures.connectors.source?.[name];
   const holdups = ofSource(figures, name);
-  const state = connector?.outage ? "failing" : { stuck: "blocked", held: "silent", "": "reading" }[toneOf(holdups)];
+  const state = ended ?? sourceState(own, connector, holdups, figures);
   return make("article", { class: `panel ${toneOf(holdups)}`, "data-source": name },
     heading("input", name, state),
     facts([
@@ -47,18 +58,18 @@ function source(name, own, figures) {
       ["slot lag", known(own.slot_lag_bytes, bytes)],
       ["log that the slot holds", known(own.retained_log_bytes, bytes)],
     ]),
-    partitions(own, figures),
+    partitions(own, reply),
     outage(connector));
 }
 
 // Tables that share a sink are named together, with `+` between them.
 const placeOf = (streams, own, places) => streams.split("+").map((stream) => places[stream] ?? own.description).join(", ");
 
-function sink(stream, own, { figures, graph }) {
+function sink(stream, own, { figures, graph, ended }) {
   const connector = figures.connectors.sink?.[stream];
   const holdups = ofSink(figures, stream);
-  const usual = own.lag_seconds ? "publishing" : "up to date";
-  const state = connector?.outage ? "retrying" : { stuck: "blocked", held: "behind", "": usual }[toneOf(holdups)];
+  const usual = own.unpublished_rows ? "publishing" : "up to date";
+  const state = ended ?? (connector?.outage ? "retrying" : { stuck: "blocked", held: "behind", "": usual }[toneOf(holdups)]);
   return make("article", { class: `panel ${toneOf(holdups)}`, "data-sink": stream },
     heading("output", stream, state),
     make("div", { class: "muted wrap" }, placeOf(stream, own, graph.places)),
@@ -69,7 +80,7 @@ function sink(stream, own, { figures, graph }) {
 export function connectors(reply) {
   const { figures } = reply;
   return [
-    ...Object.entries(figures.sources).map(([name, own]) => source(name, own, figures)),
+    ...Object.entries(figures.sources).map(([name, own]) => source(name, own, reply)),
     ...Object.entries(figures.sinks).map(([stream, own]) => sink(stream, own, reply)),
   ];
 }

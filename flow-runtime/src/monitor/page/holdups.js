@@ -7,6 +7,8 @@ export function toneOf(holdups) {
   return holdups.length ? "held" : "";
 }
 
+export const isEngineBlocked = (figures) => figures.holdups.some(({ kind }) => ["handler", "commit", "replica"].includes(kind));
+
 export const ofSource = (figures, name) =>
   figures.holdups.filter((holdup) => SOURCE_KINDS.includes(holdup.kind) && holdup.name === name);
 

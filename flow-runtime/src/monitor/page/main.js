@@ -7,7 +7,8 @@ import { drawGraph } from "./graph.js";
 import { forget, record } from "./history.js";
 import { ofNode, toneOf } from "./holdups.js";
 import { clearLookup, setUpLookup } from "./lookup.js";
-import { bytes, counted, duration } from "./wording.js";
+import { standing, stillTrue } from "./standing.js";
+import { bytes, counted, duration, whole } from "./wording.js";
 
 const PATIENCE_MS = 3000;
 // Figures older than this say so.
@@ -16,6 +17,7 @@ const STALE_SECONDS = 3;
 // The last reply, and when it came.
 let last;
 let lastAt;
+let hasAnswered = false;
 
 // Gives a `reply`, or a `refusal` in the server's words, or neither.
 async function ask() {
@@ -25,24 +27,6 @@ async function ask() {
   } catch {
     return {};
   }
-}
-
-// A word for the pipeline, its class, and the sentences that go with it.
-function standing({ reply, refusal }) {
-  const phase = last?.figures.phase;
-  if (refusal) return ["refused", "stuck", [[refusal, "stuck"]]];
-  if (phase?.name === "failed") return ["failed", "stuck", [[phase.cause, "stuck"]]];
-  if (phase?.name === "stopped") return [reply ? "stopping" : "stopped", "", []];
-  if (!reply) {
-    const age = last ? `These figures are ${duration((performance.now() - lastAt) / 1000)} old. ` : "";
-    return ["no contact", "stuck", [[`${age}The process has ended or hangs, or the network is down.`, "stuck"]]];
-  }
-  const { holdups, replica } = reply.figures;
-  const notices = holdups.map((holdup) => [holdup.message, toneOf([holdup])]);
-  if (replica?.role === "standby") return ["standing by", "", notices];
-  if (replica?.role === "restoring") return ["restoring", "held", notices];
-  if (phase.name === "starting") return ["starting", "held", notices];
-  return [{ stuck: "stuck", held: "held back", "": "live" }[toneOf(holdups)], toneOf(holdups) || "live", notices];
 }
 
 // Topics count in records, and all other inputs in bytes.
@@ -62,7 +46,7 @@ function totals({ commits, sources, replica, age_seconds }) {
     commits.count > 0 && `${counted(commits.count, "commit")}, ${Math.round((1000 * commits.seconds) / commits.count)} ms each`,
     unread(Object.values(sources)),
     replica?.role === "restoring" && `${bytes(replica.fetched_bytes)} restored`,
-    replica && `commit ${replica.commit} of ${replica.place}`,
+    replica && `replica ${replica.place}, commit ${whole(replica.commit)}`,
     age_seconds >= STALE_SECONDS && `the engine last reported ${duration(age_seconds)} ago`,
   ];
   return parts.filter(Boolean).join(" · ");
@@ -80,25 +64,27 @@ function take(reply) {
 
 function draw() {
   if (!last) return;
-  drawGraph(last.graph, (id) => toneOf(ofNode(last.figures, id)));
-  update(byId("cards"), cards(last));
-  update(byId("connectors"), connectors(last));
-  update(byId("totals"), [totals(last.figures)]);
+  const shown = stillTrue(last, hasAnswered);
+  drawGraph(shown.graph, (id) => toneOf(ofNode(shown.figures, id)));
+  update(byId("cards"), cards(shown));
+  update(byId("connectors"), connectors(shown));
+  update(byId("totals"), [totals(shown.figures)]);
 }
 
 async function refresh() {
   const answer = await ask();
   setTimeout(refresh, 1000);
   if (answer.reply) take(answer.reply);
-  else if (document.body.className !== "stale") clearLookup();
+  else if (hasAnswered) clearLookup();
+  hasAnswered = Boolean(answer.reply);
   record(answer.reply);
 
-  const [word, tone, notices] = standing(answer);
+  const [word, tone, notices] = standing(answer, last, (performance.now() - lastAt) / 1000);
   update(byId("status"), [word]);
   byId("status").className = `pill ${tone}`.trim();
   update(byId("notices"), notices.map(([text, tone]) => make("li", { class: tone }, text)));
   byId("notices").hidden = !notices.length;
-  document.body.className = answer.reply ? "" : "stale";
+  document.body.className = hasAnswered ? "" : "stale";
   draw();
 }
 
