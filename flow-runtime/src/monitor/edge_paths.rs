@@ -10,6 +10,8 @@ use std::fmt::Write;
 const PORT_GAP: f64 = 14.0;
 /// No edge ends this near to a box's corner.
 const CORNER: f64 = 7.0;
+/// An edge is straight for this long before its end, so that its arrow points at the box.
+const ARROW: f64 = 8.0;
 
 /// A place, whichever way the graph runs.
 #[derive(Clone, Copy)]
@@ -66,11 +68,9 @@ impl Drawing<'_> {
             at = edge_of_rank(lane.along, lane.across, 1.0);
             _ = write!(path, "L{}", self.text(at));
         }
-        self.bend(
-            &mut path,
-            at,
-            edge_of_rank(self.boxes[course.to].centre.along, end.across, -1.0),
-        );
+        let mut before_end = edge_of_rank(self.boxes[course.to].centre.along, end.across, -1.0);
+        before_end.along -= forwards * ARROW;
+        self.bend(&mut path, at, before_end);
         path + "L" + &self.text(end)
     }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use flow_core::Result;
-use flow_core::operators::is_operator_state;
+use flow_core::operators::{is_operator_state, names};
 use flow_core::seam::{Role, StateKind};
 use flow_core::spec::{ComputationSpec, Spec, StateSpec};
 use serde::Serialize;
@@ -114,9 +114,9 @@ impl Graph {
                 .unwrap_or_else(|| self.outside("table", &state.name, "table"));
             self.link(&writer, id, "join", &state.name);
         }
-        // An operator's own timer has the name of its state, and the subtitle says enough of it.
+        // The subtitle says enough of an operator's own timer.
         let mut timers = computation.ids(&[Role::Timer]);
-        timers.retain(|timer| !is_operator_state(timer));
+        timers.retain(|timer| !is_operator_state(timer) && *timer != names::REJOIN);
         if !timers.is_empty() {
             self.link(id, id, "timer", &timers.join(", "));
         }

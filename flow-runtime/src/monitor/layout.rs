@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use super::edge_paths::{Area, Course, Drawing, Point};
 use super::graph::{Edge, Graph, Node};
+use super::squeeze::squeeze;
 
 /// The page sets the graph in a font of fixed width, so a text's size is known here.
 const TITLE_LETTER: f64 = 7.9;
@@ -19,6 +20,8 @@ const LINE_LETTERS: usize = 20;
 const MOST_LETTERS: usize = 72;
 /// Such as `12.3K/s`.
 const RATE_LETTERS: f64 = 7.0;
+/// What a phone has room for.
+const PHONE_WIDTH: f64 = 330.0;
 
 type Dagre = graphlib::Graph<NodeLabel, EdgeLabel, GraphLabel>;
 
@@ -59,8 +62,17 @@ impl Direction {
         }
     }
 
-    fn area(self, place: &Place) -> Area {
-        Area { centre: self.point(place.x, place.y), size: self.point(place.width, place.height) }
+    fn x_and_y(self, Point { along, across }: Point) -> (f64, f64) {
+        match self {
+            Self::Across => (along, across),
+            Self::Down | Self::Column => (across, along),
+        }
+    }
+
+    fn place(self, area: &Area, text: &str) -> Place {
+        let (x, y) = self.x_and_y(area.centre);
+        let (width, height) = self.x_and_y(area.size);
+        Place { x, y, width, height, lines: wrap(text) }
     }
 }
 
@@ -94,7 +106,7 @@ fn unplaced(graph: &Graph, direction: Direction) -> Dagre {
         rankdir: if direction == Direction::Across { RankDir::LR } else { RankDir::TB },
         nodesep: 22.0,
         edgesep: 12.0,
-        ranksep: 52.0,
+        ranksep: 60.0,
         marginx: 4.0,
         marginy: 4.0,
         ..GraphLabel::default()
@@ -112,6 +124,8 @@ fn unplaced(graph: &Graph, direction: Direction) -> Dagre {
             width: width_of(&lines).max(RATE_LETTERS * LETTER) + 4.0,
             height: LINE * (lines.len() + 1) as f64 + 2.0,
             labelpos: LabelPos::C,
+            // With the default of 0, a crossing would cost nothing.
+            weight: 1.0,
             ..EdgeLabel::default()
         };
         dagre.set_edge_named(&edge.from, &edge.to, Some(index.to_string()), Some(label));
@@ -129,36 +143,46 @@ fn unplaced(graph: &Graph, direction: Direction) -> Dagre {
 }
 
 fn placed(graph: &Graph, dagre: &Dagre, direction: Direction) -> Option<Layout> {
-    let nodes = graph.nodes.iter().map(|node| {
+    let boxes = graph.nodes.iter().map(|node| {
         let &NodeLabel { x, y, width, height, .. } = dagre.node(&node.id)?;
-        Some(Place { x: x?, y: y?, width, height, lines: wrap(&node.subtitle) })
+        Some(Area { centre: direction.point(x?, y?), size: direction.point(width, height) })
     });
-    let nodes = nodes.collect::<Option<Vec<_>>>()?;
+    let mut boxes = boxes.collect::<Option<Vec<_>>>()?;
+    let courses = (0..graph.edges.len()).map(|index| course(graph, dagre, index, direction));
+    let mut courses = courses.collect::<Option<Vec<_>>>()?;
 
-    let mut labels = Vec::new();
-    let mut courses = Vec::new();
-    for (index, Edge { from, to, label, .. }) in graph.edges.iter().enumerate() {
-        let placed = dagre.edge(from, to, Some(&index.to_string()))?;
-        let &EdgeLabel { x, y, width, height, .. } = placed;
-        let label = Place { x: x?, y: y?, width, height, lines: wrap(label) };
-        // Its first and last points are on the boxes.
-        let lanes = match &placed.points[..] {
-            [_, between @ .., _] if from != to => between,
-            _ => &[],
-        };
-        courses.push(Course {
-            from: graph.nodes.iter().position(|node| node.id == *from)?,
-            to: graph.nodes.iter().position(|node| node.id == *to)?,
-            label: direction.area(&label),
-            lanes: lanes.iter().map(|lane| direction.point(lane.x, lane.y)).collect(),
-        });
-        labels.push(label);
+    let &GraphLabel { mut width, height, .. } = dagre.graph();
+    if direction == Direction::Column {
+        width = squeeze(&mut boxes, &mut courses, width, PHONE_WIDTH);
     }
-
-    let boxes = Vec::from_iter(nodes.iter().map(|node| direction.area(node)));
     let is_horizontal = direction == Direction::Across;
     let drawing = Drawing { boxes: &boxes, courses: &courses, is_horizontal };
-    let paths = (0..courses.len()).map(|index| drawing.path(index)).collect();
-    let &GraphLabel { width, height, .. } = dagre.graph();
-    Some(Layout { width, height, nodes, labels, paths })
+    let nodes = boxes.iter().zip(&graph.nodes);
+    let labels = courses.iter().zip(&graph.edges);
+    Some(Layout {
+        width,
+        height,
+        nodes: nodes.map(|(area, node)| direction.place(area, &node.subtitle)).collect(),
+        labels: labels.map(|(course, edge)| direction.place(&course.label, &edge.label)).collect(),
+        paths: (0..courses.len()).map(|index| drawing.path(index)).collect(),
+    })
+}
+
+fn course(graph: &Graph, dagre: &Dagre, index: usize, direction: Direction) -> Option<Course> {
+    let Edge { from, to, .. } = &graph.edges[index];
+    let placed = dagre.edge(from, to, Some(&index.to_string()))?;
+    // Its first and last points are on the boxes.
+    let lanes = match &placed.points[..] {
+        [_, between @ .., _] if from != to => between,
+        _ => &[],
+    };
+    Some(Course {
+        from: graph.nodes.iter().position(|node| node.id == *from)?,
+        to: graph.nodes.iter().position(|node| node.id == *to)?,
+        label: Area {
+            centre: direction.point(placed.x?, placed.y?),
+            size: direction.point(placed.width, placed.height),
+        },
+        lanes: lanes.iter().map(|lane| direction.point(lane.x, lane.y)).collect(),
+    })
 }

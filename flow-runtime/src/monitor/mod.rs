@@ -9,6 +9,7 @@ mod lookup;
 mod metrics;
 mod routes;
 mod server;
+mod squeeze;
 mod watch;
 
 pub use access::Access;
