@@ -1,63 +1,16 @@
-"""The live page, in Chromium, at the widths of a desktop and of a phone. FLOW_TEST_SCREENSHOTS names a folder for pictures."""
+"""The live page through a run's life: counting, failing, stopping and starting again."""
 
-import itertools
-import os
 import re
-import shutil
 import signal
 import threading
 from contextlib import suppress
 
 import grpc
-import pytest
+from live_page import HOSTILE, SUMS, assert_legible, fact, look_up, open_page
 from pipeline import DURABLE, Pipeline, items
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from programs import companion, config_of
 from worker import Job, free_port
-
-HOSTILE = "<script>window.ran = 1</script><img src=x onerror='window.ran = 1'>"
-FOLLOW = ["--follow", "--stuck-after", "1s"]
-SUMS = ["--input", "items=in.jsonl", *FOLLOW]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    expect.set_options(timeout=30_000)
-    with sync_playwright() as driver:
-        yield driver.chromium.launch(
-            executable_path=shutil.which("chromium"), args=["--host-resolver-rules=MAP pipeline.test 127.0.0.1"]
-        )
-
-
-@pytest.fixture(params=[1200, 390], ids=["desktop", "phone"])
-def page(browser, request):
-    page = browser.new_page(viewport={"width": request.param, "height": 800})
-    errors, asked = [], []
-    page.on("pageerror", lambda error: errors.append(error))
-    page.on("request", lambda sent: asked.append(sent.url))
-    yield page
-    if folder := os.environ.get("FLOW_TEST_SCREENSHOTS"):
-        page.screenshot(path=f"{folder}/{request.node.name}.png", full_page=True)
-    assert page.evaluate("document.documentElement.scrollWidth") <= request.param
-    assert page.evaluate("window.ran") is None and not errors
-    assert all(re.match(r"http://(127\.0\.0\.1|pipeline\.test):", url) for url in asked)
-    page.close()
-
-
-def open_page(page, pipeline, *arguments, port=0, **variables):
-    run = pipeline.start(*arguments, "--listen", str(port), **variables)
-    page.goto(run.logged("monitoring at "))
-    return run
-
-
-def fact(page, card, name):
-    return page.locator(f"{card} dl div").filter(has=page.get_by_text(name, exact=True)).locator("dd")
-
-
-def look_up(page, key):
-    page.fill("#key input", key)
-    page.click("#lookup button")
-    return page.locator("#value")
 
 
 def test_the_page_counts_and_looks_up_and_text_stays_text(page, tmp_path):
@@ -76,56 +29,6 @@ def test_the_page_counts_and_looks_up_and_text_stays_text(page, tmp_path):
         expect(page.locator("#value")).to_contain_text('"value": 2')
         page.select_option("#state", label="answerer: waiting")
         expect(page.locator("#value")).to_be_hidden()
-
-
-def test_a_blocked_output_is_named_and_its_backlog_grows(page, sums):
-    os.mkfifo(sums.folder / "out")
-    with open(sums.folder / "out", "r+b", buffering=0):
-        sums.write("in.jsonl", items(range(6000)))
-        open_page(page, sums, *SUMS, "--output", "totals=out")
-        expect(page.locator("#status")).to_have_text("stuck")
-        expect(page.locator("#notices")).to_contain_text("the sink of `totals` (pipe) has been blocked")
-        expect(page.locator("[data-sink=totals] .heading")).to_contain_text("blocked")
-        expect(page.locator(".node.stuck")).to_have_attribute("data-node", "output:totals")
-        sums.write("in.jsonl", items(range(10_000)))
-        expect(fact(page, "[data-sink=totals]", "rows waiting")).to_have_text(re.compile(r"^1\d,\d{3}$"))
-        expect(fact(page, "[data-sink=totals]", "lag")).not_to_have_text("0 s")
-
-
-def test_the_silent_file_is_marked_and_open_windows_are_counted(page, tmp_path):
-    with Pipeline(tmp_path, "visits") as visits:
-        (tmp_path / "in").mkdir()
-        visits.write("in/ahead.jsonl", [{"key": "a", "time": 1_700_000_000}, {"key": "a", "time": 1_700_009_000}])
-        visits.write("in/behind.jsonl", [{"key": "b", "time": 1_700_000_000}])
-        open_page(page, visits, "--input", "visits=in", *FOLLOW)
-        expect(page.locator("#status")).to_have_text("held back")
-        expect(page.locator("#notices")).to_contain_text("in/behind.jsonl of `visits` is silent")
-        expect(page.locator(".node.held")).to_have_attribute("data-node", "visits_reader")
-        expect(page.locator(".holder td")).to_have_text([re.compile("in/behind.jsonl.*after 1 line"), "0 B", re.compile(" d$")])
-        expect(fact(page, "[data-id=by_minute]", "keys with open windows")).to_have_text("2")
-
-
-def test_a_mistyped_path_and_a_slow_service_are_named(page, tmp_path):
-    with Pipeline(tmp_path, "slow_service") as slow:
-        open_page(page, slow, *SUMS)
-        expect(page.locator("#notices")).to_contain_text("waits for in.jsonl, which does not exist")
-        slow.write("in.jsonl", items(range(1000)))
-        expect(page.locator("#notices li")).to_have_text([re.compile("^the calls of `ask` are")])
-        expect(page.locator(".node.held")).to_have_attribute("data-node", "ask")
-
-
-def test_a_dead_letter_has_its_place_time_and_key_and_can_be_copied(page, sums):
-    sums.write("in.jsonl", [{"key": "a", "n": 1}, {"key": "b", "n": -1}])
-    open_page(page, sums, *SUMS, "--dead-letter", "dead.jsonl")
-    letters = page.locator("[data-id=sum] .errors li")
-    expect(letters).to_have_text([re.compile(r'^20\d\d-\S+Z · in.jsonl, line 2 · key {"key":"b"}.*minus one$')])
-    expect(fact(page, "[data-id=sum]", "dead letters")).to_have_text("1")
-    expect(fact(page, "[data-id=sum]", "errors")).to_have_count(0)
-
-    letters.select_text()
-    sums.write("in.jsonl", [{"key": "c", "n": -1}])
-    expect(letters).to_have_count(2)
-    assert re.search("line 2.*minus one", page.evaluate("getSelection().toString()"), re.DOTALL)
 
 
 def test_a_row_that_ends_the_run_shows_its_cause(page, sums):
@@ -167,7 +70,7 @@ def test_no_contact_is_said_and_another_pipeline_on_the_port_is_drawn(page, sums
     port = free_port()
     sums.write("in.jsonl", items("a"))
     run = open_page(page, sums, *SUMS, port=port)
-    expect(fact(page, "[data-id=sum]", "state keys")).to_have_text("1")
+    expect(fact(page, "[data-id=sum]", "keys in sums")).to_have_text("1")
     expect(look_up(page, "a")).to_contain_text('"total": 1')
     run.child.send_signal(signal.SIGSTOP)
     expect(page.locator("#status")).to_have_text("no contact", timeout=15_000)
@@ -200,26 +103,6 @@ def test_a_restart_with_no_rows_has_its_commit_and_no_backlog(page, sums):
     expect(page.locator("#totals")).to_have_text(re.compile(r"^(1 commit|[2-9] commits), \d+ ms each · 0 B unread$"))
 
 
-def assert_legible(page):
-    """Every box and label is on the screen, in letters of a fair size, and clear of the others."""
-    expect(page.locator("#graph .node").first).to_be_visible()
-    boxes = [shape.bounding_box() for shape in page.locator("#graph .node rect, #graph .edge text").all()]
-    for box in boxes:
-        assert 0 <= box["x"] <= page.viewport_size["width"] - box["width"] and box["height"] >= 9
-    for a, b in itertools.combinations(boxes, 2):
-        gaps = [max(a[at] - b[at] - b[size], b[at] - a[at] - a[size]) for at, size in [("x", "width"), ("y", "height")]]
-        assert max(gaps) > -2, (a, b)
-
-
-@pytest.mark.parametrize("example", ["http_enrich", "shuffle", "static_table_join", "payments", "page_stats"])
-def test_each_graph_is_whole_and_legible(page, tmp_path, example):
-    with Pipeline(tmp_path, "", example) as pipeline:
-        open_page(page, pipeline, "--follow")
-        assert_legible(page)
-        if example == "static_table_join":
-            expect(page.locator(".edge.join")).to_have_count(1)
-
-
 def test_a_companions_page_has_its_errors_its_stuck_handler_and_its_end(page, tmp_path):
     (tmp_path / "hang").touch()
     job = Job(config_of("fixture", "knots"), "untie")
@@ -232,8 +115,8 @@ def test_a_companions_page_has_its_errors_its_stuck_handler_and_its_end(page, tm
 
         with suppress(grpc.RpcError):
             job.run(server, messages=[job.message("items", {"key": HOSTILE})])
-        expect(page.locator("[data-id=untie] .errors li")).to_have_text([re.compile(r"^20\d\d-.*<script>")])
-        expect(fact(page, "[data-id=untie]", "errors")).to_have_text("1")
+        expect(page.locator("[data-id=untie] .errors li")).to_have_text([re.compile(r"^failed batch · 20\d\d-.*<script>")])
+        expect(fact(page, "[data-id=untie]", "failed batches")).to_have_text("1")
 
         with suppress(grpc.RpcError):
             job.run(server, 0.5, messages=[job.message("items", {"key": key, "n": 1}) for key in ["a", "knot"]])
