@@ -14,6 +14,7 @@ def test_a_dead_letter_has_its_place_time_and_key_and_can_be_copied(page, sums):
     letters = page.locator("[data-id=sum] .errors li")
     expect(letters).to_have_text([re.compile(r'^dead letter · 20\d\d-\S+Z · in.jsonl, line 2 · key {"key":"b"}.*minus one$')])
     expect(fact(page, "[data-id=sum]", "dead letters")).to_have_text("1")
+    expect(page.locator("[data-sink='dead letters'] .wrap")).to_have_text("dead.jsonl")
     expect(fact(page, "[data-id=sum]", "failed batches")).to_have_count(0)
 
     letters.select_text()

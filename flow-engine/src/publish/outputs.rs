@@ -185,7 +185,13 @@ impl Outputs {
     pub fn show(&self, plan: &Plan, figures: &mut Figures) {
         let shown = self.outboxes.iter();
         let shown = shown.filter(|own| own.name != LATE_ROWS || own.buffer.next_sequence() > 0);
-        figures.sinks.extend(shown.map(|outbox| (outbox.name.clone(), outbox.figures())));
+        for outbox in shown {
+            let mut own = outbox.figures();
+            if let Some(place) = self.letters_place.as_ref().filter(|_| is_for_letters(outbox)) {
+                own.description.clone_from(place);
+            }
+            figures.sinks.insert(outbox.name.clone(), own);
+        }
         for Tapped { stream, tap, .. } in &self.taps {
             let name = &plan.streams[*stream].name;
             if tap.is_full() {

@@ -12,8 +12,28 @@ use serde_json::{Value, json};
 use super::layout::{Direction, lay_out};
 use super::lookup::LookupState;
 
-/// By stream, where its sink writes. None has a password.
-pub type Places = BTreeMap<String, String>;
+/// By stream.
+pub type Places = BTreeMap<String, OutputPlace>;
+
+/// Where a sink writes.
+#[derive(Serialize)]
+#[serde(rename_all = "snake_case")]
+#[cfg_attr(not(feature = "engine"), expect(dead_code, reason = "a companion has no sinks"))]
+pub enum OutputPlace {
+    /// A path, or a URL with no password.
+    At(String),
+    /// The type of a sink of the user's own, which says more once it is open.
+    Sink(&'static str),
+}
+
+impl OutputPlace {
+    fn text(&self) -> &str {
+        match self {
+            Self::At(place) => place,
+            Self::Sink(name) => name,
+        }
+    }
+}
 
 #[derive(Serialize)]
 pub struct Node {
@@ -105,7 +125,8 @@ impl Graph {
             }
             let place = places.get(stream);
             if place.is_some() || spec.consumers(stream).next().is_none() {
-                let output = self.outside("output", stream, place.map_or("output", String::as_str));
+                let output =
+                    self.outside("output", stream, place.map_or("output", OutputPlace::text));
                 self.link(id, &output, "output", stream);
             }
         }

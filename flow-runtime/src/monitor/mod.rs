@@ -13,6 +13,8 @@ mod squeeze;
 mod watch;
 
 pub use access::Access;
+#[cfg(feature = "engine")]
+pub use graph::OutputPlace;
 pub use graph::Places;
 #[cfg(feature = "engine")]
 pub use lookup::{Lookup, LookupState};

@@ -56,7 +56,8 @@ pub struct KafkaSink {
 }
 
 impl SinkOptions {
-    fn place(&self) -> String {
+    /// The topic's URL, with no option.
+    pub fn place(&self) -> String {
         format!("kafka://{}/{}", self.cluster.servers, self.topic)
     }
 }

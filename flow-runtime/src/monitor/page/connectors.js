@@ -63,7 +63,7 @@ function source(name, own, reply) {
 }
 
 // Tables that share a sink are named together, with `+` between them.
-const placeOf = (streams, own, places) => streams.split("+").map((stream) => places[stream] ?? own.description).join(", ");
+const placeOf = (streams, own, places) => streams.split("+").map((stream) => places[stream]?.at ?? own.description).join(", ");
 
 function sink(stream, own, { figures, graph, ended }) {
   const connector = figures.connectors.sink?.[stream];

@@ -53,9 +53,10 @@ pub fn bind(
 
     let mut destinations = Destinations { sinks, ..Destinations::default() };
     // Rows from a stand-in must not reach the cluster's own queues and topics.
-    if inputs.is_empty() && sources.is_empty() {
-        sinks::bind_configured(binding, &mut destinations)?;
-    }
+    let configured = match inputs.is_empty() && sources.is_empty() {
+        true => sinks::bind_configured(binding, &mut destinations)?,
+        false => Places::new(),
+    };
     let outputs = sinks::paths(binding, &destinations)?;
     let written =
         Vec::from_iter(outputs.values().chain(&options.dead_letter).filter(|path| !is_url(path)));
@@ -74,7 +75,8 @@ pub fn bind(
     check_overlap(read.chain(&options.config), &written)?;
     check_resync(binding)?;
 
-    let places = sinks::places(&outputs, &destinations);
+    let mut places = sinks::places(&outputs, &destinations);
+    places.extend(configured);
     let topics = sinks::bind(binding, &outputs, &mut destinations)?;
     let mut inlets = BTreeMap::new();
     let sources = match options.replay {

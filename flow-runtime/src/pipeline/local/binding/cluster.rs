@@ -60,24 +60,24 @@ pub fn source(
     }))
 }
 
-/// `None` for a class that does not run here.
+/// With its URL or its path. `None` for a class that does not run here.
 pub fn sink(
     connector: &Connector,
     stream: &str,
     spec: &Spec,
     servers: &Servers<'_>,
-) -> Result<Option<AnySink>> {
+) -> Result<Option<(AnySink, String)>> {
     let class = connector.class_name.as_str();
     if QUEUE_SINKS.contains(&class) {
-        return Ok(Some(
-            QueueOutput::new(SinkOptions::of_config(connector, spec)?, servers.resync(stream))
-                .into(),
-        ));
+        let options = SinkOptions::of_config(connector, spec)?;
+        let path = options.address.queue.to_string();
+        return Ok(Some((QueueOutput::new(options, servers.resync(stream)).into(), path)));
     }
     #[cfg(feature = "kafka")]
     if KAFKA_SINKS.contains(&class) {
         let options = upstream::sink_options(connector, spec, &servers.options.kafka, stream)?;
-        return Ok(Some(KafkaOutput::new(options, servers.resync(stream)).into()));
+        let url = options.place();
+        return Ok(Some((KafkaOutput::new(options, servers.resync(stream)).into(), url)));
     }
     Ok(None)
 }

@@ -18,7 +18,7 @@ use flow_formats::{BinaryFormat, FileFormat};
 use super::cluster;
 use super::given::{Binding, Paths};
 use super::paths::is_standard;
-use crate::monitor::Places;
+use crate::monitor::{OutputPlace, Places};
 use crate::pipeline::local::host::Host;
 use crate::pipeline::local::topic::Topic;
 
@@ -26,8 +26,8 @@ pub fn streams<'b>(binding: &Binding<'b>) -> impl Iterator<Item = &'b String> + 
     binding.spec.computations.values().flat_map(|computation| &computation.outputs)
 }
 
-/// Adds the config's own sinks, for the streams that are given no other.
-pub fn bind_configured(binding: &Binding<'_>, destinations: &mut Destinations) -> Result {
+/// Adds the config's own sinks, for the streams that are given no other. Returns their URLs.
+pub fn bind_configured(binding: &Binding<'_>, destinations: &mut Destinations) -> Result<Places> {
     let Binding { spec, options, .. } = binding;
     let mut configured = BTreeMap::new();
     for computation in spec.computations.values().filter(|_| binding.may_use_cluster()) {
@@ -49,8 +49,12 @@ pub fn bind_configured(binding: &Binding<'_>, destinations: &mut Destinations) -
             }
         }
     }
-    destinations.sinks.extend(configured);
-    Ok(())
+    let mut places = Places::new();
+    for (stream, (sink, url)) in configured {
+        places.insert(stream.clone(), OutputPlace::At(url));
+        destinations.sinks.insert(stream, sink);
+    }
+    Ok(places)
 }
 
 /// The paths and URLs, by stream.
@@ -76,11 +80,11 @@ pub fn paths(binding: &Binding<'_>, given: &Destinations) -> Result<Paths> {
     Ok(outputs)
 }
 
-/// `given` has the sinks of the code and of the config, and `outputs` all others.
+/// Of the sinks that are `given`, and of all other `outputs`.
 pub fn places(outputs: &Paths, given: &Destinations) -> Places {
     let mut places = Places::new();
     for (stream, sink) in &given.sinks {
-        places.insert(stream.clone(), sink.name.to_owned());
+        places.insert(stream.clone(), OutputPlace::Sink(sink.name));
     }
     for (stream, path) in outputs {
         // One that cannot be read is refused when its sink is made.
@@ -91,7 +95,7 @@ pub fn places(outputs: &Paths, given: &Destinations) -> Places {
             None if is_standard(path) => "standard output".to_owned(),
             None => shown(path),
         };
-        places.insert(stream.clone(), place);
+        places.insert(stream.clone(), OutputPlace::At(place));
     }
     places
 }
