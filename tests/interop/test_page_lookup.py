@@ -19,17 +19,13 @@ def value_of(page, key, state):
     return json.loads(shown.text_content())["value"]
 
 
-def await_rows(run, pipeline, name, count):
-    """Look-ups read the last commit."""
-    run.until(lambda: f"input `{name}`: {count} rows read" in status(pipeline))
-
-
 def test_sliding_windows_are_shown_whole_with_their_results_so_far(page, tmp_path):
     with Pipeline(tmp_path, "", "page_stats") as stats:
         views = [{"user": f"u{minute % 3}", "time": f"2024-05-01T10:0{minute}:40Z"} for minute in range(8)]
         stats.write("in.jsonl", [view | {"event_id": str(number), "page": "/"} for number, view in enumerate(views)])
         run = open_page(page, stats, "--input", "views=in.jsonl", *FOLLOW, *DURABLE)
-        run.until(lambda: "state `flow-window-sealed` of `five_minutes`: 1 key" in status(stats))
+        run.until(lambda: "`five_minutes`: 1 pending, the next for 2024-05-01T10:08:00Z" in status(stats))
+        assert "state `flow-window-sealed` of `five_minutes`: 1 key" in status(stats)
         windows = [f"{name}: open windows" for name in ["five_minutes", "hours", "minutes", "ranking"]]
         assert sorted(page.locator("#state option").all_text_contents()) == ["dedupe: when it was seen", *windows]
 
@@ -122,7 +118,7 @@ def test_a_map_a_set_and_a_list_are_shown_with_all_their_pages(page, tmp_path):
     with Pipeline(tmp_path, "shelf") as shelf:
         shelf.write("in.jsonl", [{"key": "a", "n": n} for n in numbers])
         run = open_page(page, shelf, *SUMS, *DURABLE)
-        await_rows(run, shelf, "items", 1000)
+        run.until(lambda: "input `items`: 1000 rows read" in status(shelf))
         assert "state `counts` of `shelf`: 1 key\n" in status(shelf)
         expect(fact(page, "[data-id=shelf]", "keys in counts")).to_have_text("1")
         assert value_of(page, "a", "shelf: counts") == [[n, 1] for n in numbers]

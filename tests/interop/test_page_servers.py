@@ -1,7 +1,6 @@
 """Kafka, a replication slot and a replica, on the live page and in `status`."""
 
 import json
-import os
 import re
 import shutil
 import threading
@@ -32,8 +31,6 @@ def test_a_partition_is_behind_in_records_and_in_time(page, tmp_path, kafka):
         run.until(lambda: f"{topic.name}/0: at offset 0, 1000 records and 3 h behind" in status(knots))
         assert run.metric(f'flow_partition_backlog_records{{source="items",partition="{topic.name}/0"}}') == 1000
         assert run.metric('flow_source_backlog_seconds{source="items"}') >= 3 * 3600
-        if folder := os.environ.get("FLOW_TEST_SCREENSHOTS"):
-            page.screenshot(path=f"{folder}/behind-{page.viewport_size['width']}.png", full_page=True)
 
         (tmp_path / "hang").unlink()
         expect(cells[0]).to_contain_text(["at offset 1000", "0 records", "0 s"])
@@ -116,10 +113,10 @@ def test_a_restore_is_shown_while_it_lasts(page, sums, prefix, s3_proxy):
     may_go_on = threading.Event()
 
     def hold_the_restore(_):
-        if "restoring the data folder" in sums.started[1].said():
+        if any("restoring the data folder" in run.said() for run in sums.started):
             may_go_on.wait(60)
 
-    s3_proxy.fault = lambda method: hold_the_restore(method) if len(sums.started) > 1 else None
+    s3_proxy.fault = hold_the_restore
     try:
         run = open_page(page, sums, *flags, "--follow")
         expect(page.locator("#status")).to_have_text("restoring")

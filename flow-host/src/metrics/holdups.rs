@@ -264,3 +264,45 @@ impl Search {
         self.add(Kind::EventTime, name, time, false, message);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const PATIENCE: Duration = Duration::from_secs(10);
+
+    /// A sink and an inbox whose rows had `waited` when the gauges were set.
+    fn waiting_for(waited: Duration, gauges_age: Duration) -> Figures {
+        let gauged_at = Instant::now() - gauges_age;
+        let mut figures =
+            Figures { phase: Phase::Running, gauged_at: Some(gauged_at), ..Figures::default() };
+        figures.sinks.entry("totals".into()).or_default().oldest_unpublished =
+            Some(gauged_at - waited);
+        figures.computation("ask").oldest_in_inbox = Some(gauged_at - waited);
+        figures
+    }
+
+    fn kinds(figures: &Figures) -> Vec<Kind> {
+        find(figures, &[], PATIENCE).iter().map(|holdup| holdup.kind).collect()
+    }
+
+    #[test]
+    fn a_wait_does_not_grow_while_the_engine_cannot_see_its_end() {
+        assert_eq!(kinds(&waiting_for(PATIENCE, Duration::ZERO)), [Kind::Sink, Kind::Inbox]);
+        assert_eq!(kinds(&waiting_for(Duration::ZERO, PATIENCE)), []);
+    }
+
+    #[test]
+    fn nothing_is_blamed_that_waits_for_a_commit() {
+        let mut figures = waiting_for(PATIENCE, Duration::ZERO);
+        figures.committing_since = Some(Instant::now() - PATIENCE);
+        assert_eq!(kinds(&figures), [Kind::Commit]);
+    }
+
+    #[test]
+    fn a_service_is_not_blamed_while_its_results_have_no_room() {
+        let mut figures = waiting_for(PATIENCE, Duration::ZERO);
+        figures.computation("ask").is_held_back = true;
+        assert_eq!(kinds(&figures), [Kind::Sink]);
+    }
+}

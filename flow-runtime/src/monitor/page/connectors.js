@@ -41,7 +41,9 @@ function sourceState(own, connector, holdups, figures) {
   if (connector?.outage) return "failing";
   if (toneOf(holdups) === "stuck") return "blocked";
   if (isEngineBlocked(figures)) return "held back";
-  return ACTIVITIES[own.activity];
+  // Rows may have come since the engine, which is busy with them, last said how the source stands.
+  const hasNewRows = own.backlog_records > 0 || (own.backlog_bytes > 0 && figures.age_seconds > 0);
+  return ACTIVITIES[own.activity === "caught_up" && hasNewRows ? "reading" : own.activity];
 }
 
 function source(name, own, reply) {
@@ -53,7 +55,7 @@ function source(name, own, reply) {
     heading("input", name, state),
     facts([
       ["rows", own.rows],
-      ["unread", unread(own)],
+      ["unread", unread(own), own.backlog_records === null ? "" : "wide"],
       ["oldest unread", known(own.backlog_seconds, duration)],
       ["slot lag", known(own.slot_lag_bytes, bytes)],
       ["log that the slot holds", known(own.retained_log_bytes, bytes)],
