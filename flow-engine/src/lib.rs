@@ -12,15 +12,14 @@
 
 #![expect(missing_docs, reason = "its only users are the crates beside it")]
 
-mod bell;
 mod budget;
 mod calls;
 mod commit;
+mod dead_letters;
 mod execute;
 mod folder;
 mod ids;
 mod ingest;
-mod letters;
 mod messages;
 mod plan;
 mod processor;
@@ -32,17 +31,18 @@ mod state;
 pub mod store;
 mod stored_streams;
 mod time;
+mod wakeup;
 
-pub use bell::Bell;
+pub use dead_letters::{DeadLetterColumns, LateRows};
 pub use folder::{
     ComputationStatus, Export, Fit, InputStatus, PartitionStatus, Remark, Status, drop_input,
     drop_state, rewind, stored_positions,
 };
 pub use ingest::{CutOver, SourceBinding};
-pub use letters::{LateRows, LetterColumns};
 pub use plan::{MissingSchema, Node, Owner, Plan, TablePlan};
 pub use processor::{Processor, Unavailable};
-pub use publish::{DEAD_LETTERS, Destinations, LetterSink, Tap};
+pub use publish::{DEAD_LETTERS, DeadLetterSink, Destinations, Tap};
 pub use scheduler::{Advice, Mode, Scheduler, Setup, Step, Storage, Until};
 pub use state::{TableBinding, TableSource, Verification};
 pub use time::Clock;
+pub use wakeup::Wakeup;

@@ -9,20 +9,20 @@ use super::plan::Node;
 
 /// A stream of a node's contract, as it was when a message of it was stored.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct StreamMark {
+pub struct StoredStream {
     pub id: String,
     schema: Option<Schema>,
 }
 
-pub fn streams_of(node: &Node) -> Vec<StreamMark> {
+pub fn streams_of(node: &Node) -> Vec<StoredStream> {
     let streams = node.contract.streams.iter();
     streams
-        .map(|stream| StreamMark { id: stream.id.clone(), schema: stream.schema.clone() })
+        .map(|stream| StoredStream { id: stream.id.clone(), schema: stream.schema.clone() })
         .collect()
 }
 
 /// A stored input's stream and payload, as the code has them now.
-pub fn convert(node: &Node, old: &StreamMark, payload: &[u8]) -> Result<(usize, Box<[u8]>)> {
+pub fn convert(node: &Node, old: &StoredStream, payload: &[u8]) -> Result<(usize, Box<[u8]>)> {
     let streams = &node.contract.streams;
     let index = node.contract.stream(&old.id).filter(|&index| {
         streams[index].role != Role::Output

@@ -42,6 +42,6 @@ def test_an_output_has_its_stream_and_its_place_but_no_password(page, tmp_path, 
             expect(page.locator(f"[data-node='output:{stream}']")).to_have_text(stream + place)
             expect(page.locator(f"[data-sink={stream}] .wrap")).to_have_text(place)
         assert_legible(page)
-        assert PASSWORD not in page.request.get(page.url + "page/figures").text()
+        assert PASSWORD not in page.request.get(page.url + "page/metrics").text()
         run.stop()
     sql(f"DROP TABLE IF EXISTS {table}")

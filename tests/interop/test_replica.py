@@ -64,8 +64,8 @@ def test_an_outage_is_shown_and_nothing_is_published_meanwhile(sums, prefix, s3_
     sums.write("in.jsonl", items("a"))
 
     def holdups():
-        with urllib.request.urlopen(process.logged("monitoring at ") + "/page/figures") as reply:
-            return [own["message"] for own in json.load(reply)["figures"]["holdups"] if own["kind"] == "replica"]
+        with urllib.request.urlopen(process.logged("monitoring at ") + "/page/metrics") as reply:
+            return [own["message"] for own in json.load(reply)["metrics"]["holdups"] if own["kind"] == "replica"]
 
     assert shown in process.until(holdups)[0]
     assert len(sums.read("out.jsonl")) == 1

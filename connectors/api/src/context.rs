@@ -236,8 +236,8 @@ impl ConnectorContext {
     #[doc(hidden)]
     pub fn show_missing(&self, path: Option<String>) {
         if let Part::Source { .. } = self.part {
-            let mut figures = self.run.stats.lock();
-            let missing = &mut figures.sources.entry(self.name.clone()).or_default().missing;
+            let mut metrics = self.run.stats.lock();
+            let missing = &mut metrics.sources.entry(self.name.clone()).or_default().missing;
             let since = missing.take().map_or_else(Instant::now, |(_, since)| since);
             *missing = path.map(|path| (path, since));
         }

@@ -122,7 +122,7 @@ impl DeltaOutput {
         if !self.partitions.is_empty() && *partitions != json!(self.partitions) {
             bail!("it is partitioned by {partitions}; take `partition` out");
         }
-        let progress = self.settle(&table, kept, context)?;
+        let progress = self.reconcile(&table, kept, context)?;
         let layout = Layout::new(context.columns(), &table.metadata)?;
         Ok(DeltaSink {
             output: self,
@@ -137,7 +137,7 @@ impl DeltaOutput {
     }
 
     /// Refuses a table whose history is not the data folder's.
-    fn settle(
+    fn reconcile(
         &self,
         table: &Snapshot,
         kept: Option<Progress>,

@@ -128,7 +128,7 @@ impl Session {
         ledger.check(found.as_ref())?;
         ledger.identify(identity(members.iter().map(|member| member.table.id)), found.as_ref())?;
         connection.run("COMMIT")?;
-        ledger.settle(found)?;
+        ledger.reconcile(found)?;
         Ok(Self {
             connection,
             members,

@@ -63,7 +63,7 @@ impl Handlers {
             return Err(error);
         }
         let contract = &scope.bindings.contract;
-        contract.settle(scope.batch, &mut effects).map_err(|failure| failure.error)?;
+        contract.validate(scope.batch, &mut effects).map_err(|failure| failure.error)?;
 
         // The batch's own input may be a timer that stands for this one.
         let messages = effects.messages.iter_mut().map(|message| &mut message.event_time);

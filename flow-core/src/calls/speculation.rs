@@ -8,11 +8,11 @@
 use std::time::{Duration, Instant};
 
 use crate::Error;
-use crate::seam::{EffectsMark, Input};
+use crate::seam::{Input, Savepoint};
 
 pub(super) struct Speculation {
     /// The effects as they were before it.
-    pub mark: EffectsMark,
+    pub mark: Savepoint,
     /// Whether one of its calls has changed the state, which is then ahead of the snapshot.
     pub is_ahead: bool,
     /// Whether it must be rolled back. Only one that is ahead can be, and no call starts until it is.
@@ -37,7 +37,7 @@ pub(super) enum Step {
 }
 
 impl Speculation {
-    pub fn new(mark: EffectsMark, length: Duration) -> Self {
+    pub fn new(mark: Savepoint, length: Duration) -> Self {
         Self { mark, is_ahead: false, is_void: false, started: Instant::now(), length }
     }
 

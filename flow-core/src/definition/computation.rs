@@ -76,7 +76,7 @@ pub struct Definition {
 pub struct Writes {
     /// The type of its messages.
     pub record: &'static RecordType,
-    /// Its stream, where the type does not settle that.
+    /// Its stream, where the type does not decide that.
     pub named: Option<&'static str>,
     /// What may cause it; empty for the cluster's default.
     pub from: &'static [Origin],

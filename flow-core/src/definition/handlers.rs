@@ -8,7 +8,7 @@ use crate::retry::RetryPolicy;
 use crate::seam::Instance;
 use crate::{BoxFuture, Result};
 
-/// A handler, and how the inputs of a batch are dealt to it.
+/// A handler, and how the inputs of a batch are given to it.
 #[derive(Clone, Copy)]
 pub enum Handler {
     /// One call per input.
@@ -26,7 +26,7 @@ pub enum Handler {
 pub struct Reads {
     /// The type of its messages.
     pub record: &'static RecordType,
-    /// Its streams, where the type does not settle that.
+    /// Its streams, where the type does not decide that.
     pub named: &'static [&'static str],
     /// What handles them.
     pub handler: Handler,

@@ -4,7 +4,7 @@ use std::ops::{Deref, DerefMut};
 
 use super::{Bindings, Cause, Counter, Stream, Timer};
 use crate::record::Record;
-use crate::seam::{Effects, Emitted, IdSuffix, LateRow, Lineage, NewTimer, Settled};
+use crate::seam::{Effects, Emitted, IdSuffix, Inherited, LateRow, Lineage, NewTimer};
 use crate::table::Edit;
 use crate::time::Timestamp;
 use crate::{Error, Result};
@@ -79,7 +79,7 @@ impl<'a> Output<'a> {
     pub(crate) fn emit_record(&mut self, output: usize, message: &impl Record) -> Emit<'_> {
         let (stream, binding) = &self.bindings.outputs[output];
         let start = self.effects.bytes.len();
-        let encoded = binding.encode_and_vouch(message, None, &mut self.effects.bytes);
+        let encoded = binding.encode_checked(message, None, &mut self.effects.bytes);
         let fits = encoded.unwrap_or_else(|error| {
             let place =
                 format!("output to `{}`", self.bindings.contract.streams[*stream as usize].id);
@@ -154,7 +154,7 @@ impl<'a> Output<'a> {
             trigger: trigger.as_secs(),
             lineage: self.lineage,
             event_time: 0,
-            settled: Settled::default(),
+            inherited: Inherited::default(),
         }))
     }
 

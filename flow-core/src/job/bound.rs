@@ -72,7 +72,7 @@ impl Job {
         let mut effects = outcome?;
         dropped.map_err(|error| self.contract().blame(batch, None, error))?;
 
-        self.contract().settle(batch, &mut effects)?;
+        self.contract().validate(batch, &mut effects)?;
         Ok(effects)
     }
 
@@ -120,7 +120,7 @@ impl Job {
         let scope = self.scope(batch, &decoded.slots)?;
         let mut effects =
             in_order::run(&scope, &*self.handlers.instance, &self.routes, Saving::Never)?;
-        self.contract().settle(batch, &mut effects)?;
+        self.contract().validate(batch, &mut effects)?;
         Ok(effects)
     }
 

@@ -108,12 +108,12 @@ impl Binding {
     /// Appends a row. Columns that no field names are copied from `base`, or else are null.
     #[inline]
     pub fn encode<R: Record>(&self, record: &R, base: Option<&[u8]>, out: &mut Vec<u8>) -> Result {
-        self.encode_and_vouch(record, base, out).map(drop)
+        self.encode_checked(record, base, out).map(drop)
     }
 
     /// The same, and says whether the row is known to pass [`Schema::check_row`].
     #[inline]
-    pub(crate) fn encode_and_vouch<R: Record>(
+    pub(crate) fn encode_checked<R: Record>(
         &self,
         record: &R,
         base: Option<&[u8]>,
@@ -162,8 +162,8 @@ mod tests {
     use crate::record::FlowType;
     use crate::schema::Type;
 
-    /// Whether the value is vouched for in a column of this type. If so, it must pass the check.
-    fn is_vouched_for<'a>(value: &impl FlowType<'a>, ty: &Type) -> bool {
+    /// Whether the value is known to fit a column of this type. If so, it must pass the check.
+    fn is_known_to_fit<'a>(value: &impl FlowType<'a>, ty: &Type) -> bool {
         let mut row = Vec::new();
         begin_row(&mut row, 1);
         let mut encoder = Encoder::new(&mut row, 0);
@@ -173,22 +173,22 @@ mod tests {
     }
 
     #[test]
-    fn only_a_cell_that_passes_the_check_is_vouched_for() {
+    fn only_a_cell_that_passes_the_check_is_known_to_fit() {
         use Type::*;
         let types = [
             Uint8, Uint64, Int8, Int64, Date, Float, Double, Boolean, String, Utf8, Json, Uuid, Any,
         ];
-        let vouching = |is_vouched_for: &dyn Fn(&Type) -> bool| {
+        let vouching = |is_known_to_fit: &dyn Fn(&Type) -> bool| {
             let all = types.iter().flat_map(|ty| [ty.clone(), ty.clone().nullable()]);
-            Vec::from_iter(all.filter(|ty| is_vouched_for(ty) && !ty.is_optional()))
+            Vec::from_iter(all.filter(|ty| is_known_to_fit(ty) && !ty.is_optional()))
         };
-        assert_eq!(vouching(&|ty| is_vouched_for(&256u64, ty)), [Uint64, Int64, Date]);
-        assert_eq!(vouching(&|ty| is_vouched_for(&u64::MAX, ty)), [Uint64]);
-        assert_eq!(vouching(&|ty| is_vouched_for(&-1i64, ty)), [Int8, Int64]);
-        assert_eq!(vouching(&|ty| is_vouched_for(&1e300, ty)), [Double]);
-        assert_eq!(vouching(&|ty| is_vouched_for(&true, ty)), [Boolean]);
-        assert_eq!(vouching(&|ty| is_vouched_for(&Some("é"), ty)), [String, Utf8]);
-        assert_eq!(vouching(&|ty| is_vouched_for(&&b"\xFF"[..], ty)), [String]);
-        assert_eq!(vouching(&|ty| is_vouched_for(&None::<u8>, ty)), []);
+        assert_eq!(vouching(&|ty| is_known_to_fit(&256u64, ty)), [Uint64, Int64, Date]);
+        assert_eq!(vouching(&|ty| is_known_to_fit(&u64::MAX, ty)), [Uint64]);
+        assert_eq!(vouching(&|ty| is_known_to_fit(&-1i64, ty)), [Int8, Int64]);
+        assert_eq!(vouching(&|ty| is_known_to_fit(&1e300, ty)), [Double]);
+        assert_eq!(vouching(&|ty| is_known_to_fit(&true, ty)), [Boolean]);
+        assert_eq!(vouching(&|ty| is_known_to_fit(&Some("é"), ty)), [String, Utf8]);
+        assert_eq!(vouching(&|ty| is_known_to_fit(&&b"\xFF"[..], ty)), [String]);
+        assert_eq!(vouching(&|ty| is_known_to_fit(&None::<u8>, ty)), []);
     }
 }

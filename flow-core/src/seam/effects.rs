@@ -119,7 +119,7 @@ pub struct Emitted {
     /// Whether the row is known to fit its schema, which spares the rules a pass over it.
     pub fits: bool,
     /// Filled in by the rules.
-    pub settled: Settled,
+    pub inherited: Inherited,
 }
 
 /// A timer to set.
@@ -133,12 +133,12 @@ pub struct NewTimer {
     /// 0 inherits from the parents.
     pub event_time: u64,
     /// Filled in by the rules.
-    pub settled: Settled,
+    pub inherited: Inherited,
 }
 
 /// What the worker's rules make of an output.
 #[derive(Clone, Copy, Default)]
-pub struct Settled {
+pub struct Inherited {
     /// The first parent that the stream's dependencies allow.
     pub parent: u32,
     /// The event time, after inheritance and the assigner.
@@ -189,7 +189,7 @@ pub struct Failure {
 }
 
 /// How far effects had got at one moment.
-pub(crate) struct EffectsMark {
+pub(crate) struct Savepoint {
     bytes: usize,
     messages: usize,
     timers: usize,
@@ -273,8 +273,8 @@ impl Effects {
         self.counts.merge(&other.counts);
     }
 
-    pub(crate) fn mark(&self) -> EffectsMark {
-        EffectsMark {
+    pub(crate) fn mark(&self) -> Savepoint {
+        Savepoint {
             bytes: self.bytes.len(),
             messages: self.messages.len(),
             timers: self.timers.len(),
@@ -289,7 +289,7 @@ impl Effects {
     }
 
     /// Takes back everything that came after `mark`.
-    pub(crate) fn truncate(&mut self, mark: EffectsMark) {
+    pub(crate) fn truncate(&mut self, mark: Savepoint) {
         self.bytes.truncate(mark.bytes);
         self.messages.truncate(mark.messages);
         self.timers.truncate(mark.timers);
@@ -322,7 +322,7 @@ impl Emitted {
             event_time: 0,
             distribute: true,
             fits: false,
-            settled: Settled::default(),
+            inherited: Inherited::default(),
         }
     }
 }

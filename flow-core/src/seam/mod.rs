@@ -1,7 +1,7 @@
 //! The one seam: a computation turns a [`Batch`] into [`Effects`].
 //!
 //! The embedded engine and the gRPC companion both call [`Job::process`](crate::job::Job::process),
-//! and every reply, from this process or another, passes [`Contract::settle`].
+//! and every reply, from this process or another, passes [`Contract::validate`].
 
 mod backend;
 mod batch;
@@ -21,10 +21,10 @@ pub use batch::{Batch, Input, Limit, MessageId};
 pub use busy::Busy;
 pub use contract::{Contract, LocalStream, MAX_STATE_BYTES, StateTable};
 pub use delivery::{Delivered, DeliveryFailure};
-pub(crate) use effects::EffectsMark;
+pub(crate) use effects::Savepoint;
 pub use effects::{
-    Counts, Effects, Emitted, FailedAttempt, Failure, IdSuffix, Lineage, NewTimer, PageChange,
-    Settled, StateChange,
+    Counts, Effects, Emitted, FailedAttempt, Failure, IdSuffix, Inherited, Lineage, NewTimer,
+    PageChange, StateChange,
 };
 pub use late::LateRow;
 pub use panic::{catch_panic, install_panic_hook};

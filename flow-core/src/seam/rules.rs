@@ -1,7 +1,7 @@
 //! The checks that a worker makes on effects, some of which would abort it.
 
 use super::{
-    Batch, Contract, Effects, Emitted, Failure, IdSuffix, Lineage, NewTimer, Role, Settled,
+    Batch, Contract, Effects, Emitted, Failure, IdSuffix, Inherited, Lineage, NewTimer, Role,
     StateChange, StateKind,
 };
 use crate::error::Place;
@@ -12,25 +12,25 @@ use crate::wording::excerpt;
 use crate::{Result, bail};
 
 /// The parents that were looked at last: a batch function gives all its outputs the same ones.
-type LastParents = Option<(Lineage, u32, Settled)>;
+type LastParents = Option<(Lineage, u32, Inherited)>;
 
 impl Contract {
     /// Holds `effects` to the worker's rules, and works out each output's parent and event time.
-    pub fn settle(&self, batch: &Batch<'_>, effects: &mut Effects) -> Result<(), Failure> {
+    pub fn validate(&self, batch: &Batch<'_>, effects: &mut Effects) -> Result<(), Failure> {
         let only = |lineage| if let Lineage::One(parent) = lineage { Some(parent) } else { None };
         let mut last = None;
         for index in 0..effects.messages.len() {
             let message = &effects.messages[index];
-            effects.messages[index].settled = self
-                .settle_message(batch, effects, message, &mut last)
+            effects.messages[index].inherited = self
+                .validate_message(batch, effects, message, &mut last)
                 .at(|| format!("output to `{}`", self.streams[message.stream as usize].id))
                 .map_err(|error| self.blame(batch, only(message.lineage), error))?;
         }
 
         for index in 0..effects.timers.len() {
             let timer = &effects.timers[index];
-            effects.timers[index].settled = self
-                .settle_timer(batch, effects, timer, &mut last)
+            effects.timers[index].inherited = self
+                .validate_timer(batch, effects, timer, &mut last)
                 .at(|| format!("setting timer `{}`", self.streams[timer.stream as usize].id))
                 .map_err(|error| self.blame(batch, only(timer.lineage), error))?;
         }
@@ -48,27 +48,27 @@ impl Contract {
         Ok(())
     }
 
-    /// To a worker, an event time of 0 means none. `effects` must have been settled.
+    /// To a worker, an event time of 0 means none. `effects` must have been validated.
     pub fn refuse_time_zero(&self, batch: &Batch<'_>, effects: &Effects) -> Result<(), Failure> {
         let Some(assigner) = &self.assigner else { return Ok(()) };
-        let Some(message) = effects.messages.iter().find(|it| it.settled.event_time == 0) else {
+        let Some(message) = effects.messages.iter().find(|it| it.inherited.event_time == 0) else {
             return Ok(());
         };
         let problem = format!(
             "column `{}`: a cluster takes no event time of 0; give the row its real time",
             assigner.column
         );
-        Err(self.blame(batch, Some(message.settled.parent), problem.into()))
+        Err(self.blame(batch, Some(message.inherited.parent), problem.into()))
     }
 
     #[inline]
-    fn settle_message(
+    fn validate_message(
         &self,
         batch: &Batch<'_>,
         effects: &Effects,
         message: &Emitted,
         last: &mut LastParents,
-    ) -> Result<Settled> {
+    ) -> Result<Inherited> {
         let stream = &self.streams[message.stream as usize];
         let (Role::Output, Some(schema)) = (stream.role, &stream.schema) else {
             bail!("it is not an output of this computation");
@@ -86,7 +86,7 @@ impl Contract {
             );
         }
 
-        let mut settled = self.inherit(
+        let mut inherited = self.inherit(
             batch,
             effects,
             message.stream,
@@ -98,20 +98,20 @@ impl Contract {
             let column = schema.position(&assigner.column).ok_or_else(|| {
                 format!("it has no column `{}` to take event time from", assigner.column)
             })?;
-            settled.event_time = assigner
+            inherited.event_time = assigner
                 .read(Cells::at(payload, column)?, batch.now)
                 .at(|| format!("column `{}`", assigner.column))?;
         }
-        Ok(settled)
+        Ok(inherited)
     }
 
-    fn settle_timer(
+    fn validate_timer(
         &self,
         batch: &Batch<'_>,
         effects: &Effects,
         timer: &NewTimer,
         last: &mut LastParents,
-    ) -> Result<Settled> {
+    ) -> Result<Inherited> {
         if self.streams[timer.stream as usize].role != Role::Timer {
             bail!("it is not a timer stream of this computation");
         }
@@ -139,45 +139,51 @@ impl Contract {
         lineage: Lineage,
         event_time: u64,
         last: &mut LastParents,
-    ) -> Result<Settled> {
+    ) -> Result<Inherited> {
         let caused_by = &self.streams[stream as usize].caused_by;
-        let mut settled = match (lineage, &*last) {
+        let mut inherited = match (lineage, &*last) {
             (Lineage::One(parent), _)
                 if let input = &batch.inputs[parent as usize]
                     && caused_by[input.stream as usize] =>
             {
-                Settled { parent, event_time: input.event_time }
+                Inherited { parent, event_time: input.event_time }
             }
-            (_, &Some((seen, seen_stream, settled)))
+            (_, &Some((seen, seen_stream, inherited)))
                 if (seen, seen_stream) == (lineage, stream) =>
             {
-                settled
+                inherited
             }
             _ => {
-                let settled = self.allowed_parents(batch, effects.parents_of(&lineage), stream)?;
-                *last = Some((lineage, stream, settled));
-                settled
+                let inherited =
+                    self.allowed_parents(batch, effects.parents_of(&lineage), stream)?;
+                *last = Some((lineage, stream, inherited));
+                inherited
             }
         };
         if event_time != 0 {
-            settled.event_time = checked_event_time(event_time.into())?;
+            inherited.event_time = checked_event_time(event_time.into())?;
         }
-        Ok(settled)
+        Ok(inherited)
     }
 
-    fn allowed_parents(&self, batch: &Batch<'_>, parents: &[u32], stream: u32) -> Result<Settled> {
+    fn allowed_parents(
+        &self,
+        batch: &Batch<'_>,
+        parents: &[u32],
+        stream: u32,
+    ) -> Result<Inherited> {
         let caused_by = &self.streams[stream as usize].caused_by;
         let allowed = parents.iter().filter_map(|&parent| {
             let input = &batch.inputs[parent as usize];
             caused_by[input.stream as usize]
-                .then_some(Settled { parent, event_time: input.event_time })
+                .then_some(Inherited { parent, event_time: input.event_time })
         });
-        let settled = allowed.reduce(|a, b| Settled {
+        let inherited = allowed.reduce(|a, b| Inherited {
             parent: a.parent.min(b.parent),
             event_time: a.event_time.min(b.event_time),
         });
-        match (settled, parents.first().map(|&parent| batch.inputs[parent as usize].stream)) {
-            (Some(settled), _) => Ok(settled),
+        match (inherited, parents.first().map(|&parent| batch.inputs[parent as usize].stream)) {
+            (Some(inherited), _) => Ok(inherited),
             (None, None) => bail!("it has no parent"),
             (None, Some(cause)) if cause == stream => {
                 bail!(

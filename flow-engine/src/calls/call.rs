@@ -6,15 +6,15 @@ use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 
 use flow_core::seam::{Batch, Effects, Failure, Input, Limit, MessageId, StateRows, WholeValues};
-use flow_host::metrics::{Calls, FoundInput, Tally};
+use flow_host::metrics::{BatchMetrics, Calls, FoundInput};
 use tokio::sync::Semaphore;
 
 use super::stored::Waiting;
-use crate::bell::Bell;
 use crate::messages::Key;
 use crate::plan::Plan;
 use crate::processor::{Processor, Unavailable};
 use crate::time::Clock;
+use crate::wakeup::Wakeup;
 
 /// A task hands back the inputs that it has not begun by then, so that its results can be committed.
 const MOST_TIME: Duration = Duration::from_millis(200);
@@ -25,7 +25,7 @@ const MOST_BYTES: usize = 4 << 20;
 pub struct Host {
     pub plan: Arc<Plan>,
     pub clock: Clock,
-    pub bell: Bell,
+    pub wakeup: Wakeup,
     /// Once it is set, no call begins.
     pub stop: Arc<AtomicBool>,
     pub skips_failures: bool,
@@ -58,7 +58,7 @@ pub struct Finished {
     /// All that the call was given.
     pub inputs: Vec<Arc<Waiting>>,
     pub outcome: Result<Effects, Failure>,
-    pub tally: Tally,
+    pub batch_metrics: BatchMetrics,
     pub time: Duration,
 }
 
@@ -82,15 +82,20 @@ struct Task {
     caller: Arc<Caller>,
     call: Call,
     outcome: Option<Result<Effects, Failure>>,
-    tally: Tally,
+    batch_metrics: BatchMetrics,
     time: Duration,
 }
 
 impl Caller {
     pub fn spawn(self: &Arc<Self>, call: Call) {
         let caller = Arc::clone(self);
-        let mut task =
-            Task { caller, call, outcome: None, tally: Tally::default(), time: Duration::ZERO };
+        let mut task = Task {
+            caller,
+            call,
+            outcome: None,
+            batch_metrics: BatchMetrics::default(),
+            time: Duration::ZERO,
+        };
         self.runtime.spawn(async move { task.run().await });
     }
 }
@@ -141,7 +146,7 @@ impl Task {
         self.time = limit.started.elapsed();
         if let Ok(effects) = &outcome {
             batch.inputs.truncate(effects.unhandled.map_or(usize::MAX, |first| first as usize));
-            self.tally.add(&node.contract, &batch, effects, self.time);
+            self.batch_metrics.add(&node.contract, &batch, effects, self.time);
         }
         self.outcome = Some(outcome);
     }
@@ -159,9 +164,9 @@ impl Drop for Task {
             key: std::mem::take(&mut self.call.key),
             inputs: std::mem::take(&mut self.call.inputs),
             outcome,
-            tally: std::mem::take(&mut self.tally),
+            batch_metrics: std::mem::take(&mut self.batch_metrics),
             time: self.time,
         });
-        self.caller.host.bell.ring();
+        self.caller.host.wakeup.wake();
     }
 }

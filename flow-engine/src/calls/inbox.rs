@@ -13,7 +13,7 @@ use super::arrivals::Arrivals;
 use super::call::{Call, Caller, Finished, Host, Value};
 use super::keys::{KeyQueue, Keys};
 use super::results::{Handled, Results};
-use super::stored::{Cause, InboxMark, Ledger, Waiting};
+use super::stored::{Cause, InboxCheckpoint, Ledger, Waiting};
 use crate::budget::Budget;
 use crate::messages::{Delivery, Key};
 use crate::plan::{Node, Owner};
@@ -238,7 +238,7 @@ impl Inbox {
     fn finish(
         &mut self,
         node: &Node,
-        Finished { key, mut inputs, outcome, tally, time }: Finished,
+        Finished { key, mut inputs, outcome, batch_metrics, time }: Finished,
     ) -> Result<(), Stuck> {
         let (handled, effects) = match outcome {
             Ok(effects) => {
@@ -297,7 +297,13 @@ impl Inbox {
             handled.into_iter().map(place).collect()
         });
         if !inputs.is_empty() {
-            self.results.push(Handled { key, inputs, effects, tally, finished_at: Instant::now() });
+            self.results.push(Handled {
+                key,
+                inputs,
+                effects,
+                batch_metrics,
+                finished_at: Instant::now(),
+            });
         }
         Ok(())
     }
@@ -324,7 +330,7 @@ impl Inbox {
         self.measure();
     }
 
-    pub fn save(&mut self, node: &Node, commit: &mut Commit) -> Result<InboxMark> {
+    pub fn save(&mut self, node: &Node, commit: &mut Commit) -> Result<InboxCheckpoint> {
         self.ledger.save(node, commit)
     }
 }

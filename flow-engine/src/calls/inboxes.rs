@@ -11,7 +11,7 @@ use flow_host::Reactor;
 
 use super::call::Host;
 use super::inbox::Inbox;
-use super::stored::{InboxMark, Ledger};
+use super::stored::{InboxCheckpoint, Ledger};
 use crate::plan::{Node, Plan};
 use crate::processor::Processor;
 use crate::state::States;
@@ -32,15 +32,15 @@ impl StoredInboxes {
         plan: &Plan,
         is_async: &dyn Fn(usize, &Node) -> bool,
         snapshot: &dyn Snapshot,
-        marks: &BTreeMap<String, InboxMark>,
+        checkpoints: &BTreeMap<String, InboxCheckpoint>,
     ) -> Result<Self> {
         let mut ledgers = Vec::new();
         for (index, node) in plan.nodes.iter().enumerate() {
             let id = &node.spec.id;
             let waiting = snapshot.len(&inbox_table(id))?;
             if is_async(index, node) {
-                let mark = marks.get(id).cloned().unwrap_or_default();
-                ledgers.push((index, Ledger::load(node, snapshot, &mark)?));
+                let checkpoint = checkpoints.get(id).cloned().unwrap_or_default();
+                ledgers.push((index, Ledger::load(node, snapshot, &checkpoint)?));
             } else if waiting > 0 {
                 bail!(
                     "computation `{id}` has {waiting} inputs waiting for their calls, and is no longer async code in this process; let the old code finish them first"
@@ -147,10 +147,14 @@ impl Inboxes {
         self.all.iter().filter(is_full).map(|inbox| inbox.node)
     }
 
-    pub fn save(&mut self, commit: &mut Commit, marks: &mut BTreeMap<String, InboxMark>) -> Result {
+    pub fn save(
+        &mut self,
+        commit: &mut Commit,
+        checkpoints: &mut BTreeMap<String, InboxCheckpoint>,
+    ) -> Result {
         for inbox in &mut self.all {
             let node = &self.host.plan.nodes[inbox.node];
-            marks.insert(node.spec.id.clone(), inbox.save(node, commit)?);
+            checkpoints.insert(node.spec.id.clone(), inbox.save(node, commit)?);
         }
         Ok(())
     }

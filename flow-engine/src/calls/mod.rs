@@ -12,4 +12,4 @@ mod stored;
 pub use call::Host;
 pub use inbox::Stuck;
 pub use inboxes::{Inboxes, StoredInboxes};
-pub use stored::{Cause, InboxMark};
+pub use stored::{Cause, InboxCheckpoint};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use flow_core::seam::Effects;
-use flow_host::metrics::Tally;
+use flow_host::metrics::BatchMetrics;
 
 use super::stored::{Cause, Waiting};
 use crate::execute::{Collector, Halt, Parent, Reject, Round, RoundOutput};
@@ -21,7 +21,7 @@ pub struct Handled {
     /// Each with its place among all results, which is its sequence number unless it was overtaken.
     pub inputs: Vec<(u64, Arc<Waiting>)>,
     pub effects: Effects,
-    pub tally: Tally,
+    pub batch_metrics: BatchMetrics,
     pub finished_at: Instant,
 }
 
@@ -94,7 +94,7 @@ impl Results {
         let first_order = calls().next().map_or(0, |call| call.inputs[0].0);
         let mut collector = Collector::new(round, node, true);
         let mut first_origin = 0;
-        for Handled { key, inputs, effects, tally, .. } in calls() {
+        for Handled { key, inputs, effects, batch_metrics, .. } in calls() {
             let header = |index: usize| Header {
                 origin: (first_origin + index) as u32,
                 ..inputs[index].1.header
@@ -121,7 +121,7 @@ impl Results {
                 let (cache, entry) = states.load(node, key)?;
                 cache.apply(effects, |_| entry);
             }
-            collector.tally.merge(tally);
+            collector.batch_metrics.merge(batch_metrics);
             first_origin += inputs.len();
         }
         Collector::merge(vec![collector], node, output);

@@ -12,7 +12,7 @@ use crate::ids::Id;
 use crate::messages::Header;
 use crate::plan::Node;
 use crate::store::{Changes, Commit, Snapshot, inbox_table};
-use crate::stored_streams::{StreamMark, convert, streams_of};
+use crate::stored_streams::{StoredStream, convert, streams_of};
 
 /// A message, timer or visit that waits for its call to take effect.
 pub struct Waiting {
@@ -44,12 +44,12 @@ impl Waiting {
 
 /// What the checkpoint keeps of an inbox.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct InboxMark {
+pub struct InboxCheckpoint {
     /// No input before it is stored.
     first: u64,
     next: u64,
     /// The contract's streams, which the stored inputs refer to by index.
-    streams: Vec<StreamMark>,
+    streams: Vec<StoredStream>,
 }
 
 /// Stored under its big-endian sequence number.
@@ -79,18 +79,22 @@ pub struct Ledger {
 
 impl Ledger {
     /// Reads the stored inputs as inputs of the node's present streams, or refuses.
-    pub fn load(node: &Node, snapshot: &dyn Snapshot, mark: &InboxMark) -> Result<Self> {
+    pub fn load(
+        node: &Node,
+        snapshot: &dyn Snapshot,
+        checkpoint: &InboxCheckpoint,
+    ) -> Result<Self> {
         const FIX: &str = "let the old code finish them first";
-        let mut ledger = Self { next_sequence: mark.next, ..Self::default() };
+        let mut ledger = Self { next_sequence: checkpoint.next, ..Self::default() };
         let streams = streams_of(node);
-        ledger.unsaved_from = if streams == mark.streams { mark.next } else { 0 };
+        ledger.unsaved_from = if streams == checkpoint.streams { checkpoint.next } else { 0 };
 
         let mut shared = Arc::<[u64]>::default();
-        let after = mark.first.checked_sub(1).map(u64::to_be_bytes);
+        let after = checkpoint.first.checked_sub(1).map(u64::to_be_bytes);
         let after = after.as_ref().map_or(&[][..], |after| after);
         snapshot.scan(&inbox_table(&node.spec.id), after, &mut |key, value| {
             let entry: Entry<'_> = yson::from_slice(value)?;
-            let old = mark.streams.get(entry.stream).ok_or("the stored inbox is damaged")?;
+            let old = checkpoint.streams.get(entry.stream).ok_or("the stored inbox is damaged")?;
             let (stream, payload) = convert(node, old, entry.payload)
                 .map_err(|error| format!("{error}; {FIX}"))
                 .at(|| {
@@ -100,8 +104,8 @@ impl Ledger {
                     )
                 })?;
 
-            let old_watermark = |now: &StreamMark| {
-                let position = mark.streams.iter().position(|old| old.id == now.id);
+            let old_watermark = |now: &StoredStream| {
+                let position = checkpoint.streams.iter().position(|old| old.id == now.id);
                 position.and_then(|position| entry.watermarks.get(position)).copied().unwrap_or(0)
             };
             if !streams.iter().map(old_watermark).eq(shared.iter().copied()) {
@@ -150,7 +154,7 @@ impl Ledger {
         }
     }
 
-    pub fn save(&mut self, node: &Node, commit: &mut Commit) -> Result<InboxMark> {
+    pub fn save(&mut self, node: &Node, commit: &mut Commit) -> Result<InboxCheckpoint> {
         let mut changes = std::mem::take(&mut self.deletions);
         for (sequence, (waiting, stored_length)) in self.inputs.range_mut(self.unsaved_from..) {
             let entry = yson::to_binary(&Entry {
@@ -171,6 +175,6 @@ impl Ledger {
         self.unsaved_from = self.next_sequence;
         *commit.table(&inbox_table(&node.spec.id)) = changes;
         let first = self.inputs.keys().next().copied().unwrap_or(self.next_sequence);
-        Ok(InboxMark { first, next: self.next_sequence, streams: streams_of(node) })
+        Ok(InboxCheckpoint { first, next: self.next_sequence, streams: streams_of(node) })
     }
 }

@@ -3,12 +3,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use flow_host::metrics::SetAside;
 use serde::{Deserialize, Serialize};
 
-use crate::calls::InboxMark;
-use crate::ingest::FeedMark;
-use crate::letters::LateCount;
-use crate::sort::SortMark;
-use crate::state::SweepMark;
-use crate::time::{TimersMark, VisitorMark};
+use crate::calls::InboxCheckpoint;
+use crate::dead_letters::LateCount;
+use crate::ingest::SourceCheckpoint;
+use crate::sort::SortCheckpoint;
+use crate::state::SweepCheckpoint;
+use crate::time::{TimersCheckpoint, VisitorCheckpoint};
 
 /// All progress that is in no table. Entries that the code no longer names are kept.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -22,15 +22,15 @@ pub struct Checkpoint {
     /// Whether any run has only caught up, and whether any has followed its input.
     pub has_caught_up: bool,
     pub was_following: bool,
-    pub sources: BTreeMap<String, FeedMark>,
+    pub sources: BTreeMap<String, SourceCheckpoint>,
     pub watermarks: BTreeMap<String, u64>,
     /// By stream, for `status`.
     pub holders: BTreeMap<String, TimeHolder>,
-    pub visitors: BTreeMap<String, VisitorMark>,
-    pub timers: TimersMark,
-    pub inboxes: BTreeMap<String, InboxMark>,
-    pub sorters: BTreeMap<String, SortMark>,
-    pub sweeps: BTreeMap<String, SweepMark>,
+    pub visitors: BTreeMap<String, VisitorCheckpoint>,
+    pub timers: TimersCheckpoint,
+    pub inboxes: BTreeMap<String, InboxCheckpoint>,
+    pub sorters: BTreeMap<String, SortCheckpoint>,
+    pub sweeps: BTreeMap<String, SweepCheckpoint>,
     /// By stream, where its rows are kept.
     pub outputs: BTreeMap<String, String>,
     /// By sink, the number of its next row.

@@ -7,8 +7,8 @@ use flow_core::Result;
 use flow_core::seam::catch_panic;
 use flow_host::metrics::Stats;
 
-use crate::bell::Bell;
 use crate::store::{Commit, Store};
+use crate::wakeup::Wakeup;
 
 pub struct Committer {
     commits: Option<Sender<Commit>>,
@@ -21,7 +21,7 @@ pub struct Committer {
 }
 
 impl Committer {
-    pub fn start(store: Arc<Store>, stats: Stats, bell: Bell) -> Result<Self> {
+    pub fn start(store: Arc<Store>, stats: Stats, wakeup: Wakeup) -> Result<Self> {
         let (commits, their_commits) = channel();
         let (their_results, results) = channel();
         let serve = move || {
@@ -29,15 +29,15 @@ impl Committer {
                 let started = Instant::now();
                 stats.lock().committing_since = Some(started);
                 let result = catch_panic(|| store.commit(commit));
-                let mut figures = stats.lock();
-                figures.committing_since = None;
+                let mut metrics = stats.lock();
+                metrics.committing_since = None;
                 if result.is_ok() {
-                    figures.commits.observe(started.elapsed());
+                    metrics.commits.observe(started.elapsed());
                 }
-                drop(figures);
+                drop(metrics);
                 // The scheduler waits for this thread before it lets go of its end.
                 let _ = their_results.send(result);
-                bell.ring();
+                wakeup.wake();
             }
         };
         let thread = std::thread::Builder::new().name("flow-commit".into()).spawn(serve)?;

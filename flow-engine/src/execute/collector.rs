@@ -1,7 +1,7 @@
 //! From the effects of a node's batches to messages and timers, with their ids, in a fixed order.
 
 use flow_core::seam::{Effects, Role};
-use flow_host::metrics::Tally;
+use flow_host::metrics::BatchMetrics;
 use rayon::prelude::*;
 
 use super::round::{Halt, Late, Reject, Round, RoundOutput, TimerRequest};
@@ -21,7 +21,7 @@ pub struct Collector<'a> {
     timers: Vec<TimerRequest>,
     pub rejects: Vec<Reject>,
     late: Vec<Late>,
-    pub tally: Tally,
+    pub batch_metrics: BatchMetrics,
     /// See [`RoundOutput::undistributed`].
     undistributed: Vec<(u32, u64)>,
 }
@@ -46,7 +46,7 @@ impl<'a> Collector<'a> {
             timers: Vec::new(),
             rejects: Vec::new(),
             late: Vec::new(),
-            tally: Tally::default(),
+            batch_metrics: BatchMetrics::default(),
             undistributed: Vec::new(),
         }
     }
@@ -66,7 +66,7 @@ impl<'a> Collector<'a> {
         let mut children = vec![0; if effects.messages.is_empty() { 0 } else { inputs }];
         let mut order = 0;
         for message in &effects.messages {
-            let index = message.settled.parent as usize;
+            let index = message.inherited.parent as usize;
             let parent = parent(index);
             let number = children[index];
             children[index] += 1;
@@ -75,27 +75,27 @@ impl<'a> Collector<'a> {
                 let header = Header {
                     origin: parent.header.origin,
                     order,
-                    event_time: message.settled.event_time,
+                    event_time: message.inherited.event_time,
                     id: child_id(parent.header.id, salt(message.stream), number),
                     ..Header::default()
                 };
                 let payload = &effects.bytes[message.payload.clone()];
                 self.outputs[message.stream as usize].push(payload, header);
             } else {
-                self.undistributed.push((parent.header.origin, message.settled.event_time));
+                self.undistributed.push((parent.header.origin, message.inherited.event_time));
             }
         }
 
         // A timer's id follows from what set it, so one that is set again after firing has another.
         let mut children = vec![0; if effects.timers.is_empty() { 0 } else { inputs }];
         for timer in &effects.timers {
-            let index = timer.settled.parent as usize;
+            let index = timer.inherited.parent as usize;
             let parent = parent(index);
             self.timers.push(TimerRequest {
                 stream: self.node.global[timer.stream as usize],
                 key: Key::from_slice(parent.key),
                 trigger: timer.trigger,
-                event_time: timer.settled.event_time,
+                event_time: timer.inherited.event_time,
                 id: child_id(parent.header.id, salt(timer.stream), children[index]),
                 origin: parent.header.origin,
                 order: parent.order,
@@ -119,7 +119,7 @@ impl<'a> Collector<'a> {
             output.timers.append(&mut collector.timers);
             output.rejects.append(&mut collector.rejects);
             output.late.append(&mut collector.late);
-            output.tallies.push((node, std::mem::take(&mut collector.tally)));
+            output.tallies.push((node, std::mem::take(&mut collector.batch_metrics)));
             if own.spec.is_source() {
                 let headers = collector.outputs.iter().flat_map(|messages| &messages.headers);
                 output.source_times.extend(headers.map(|header| header.event_time));

@@ -18,7 +18,7 @@ use super::{passthrough, route};
 use crate::messages::Delivery;
 use crate::plan::{Node, Plan};
 use crate::processor::Processor;
-use crate::state::{States, SweepMark};
+use crate::state::{States, SweepCheckpoint};
 use crate::store::Commit;
 
 /// Runs rounds on the current rayon pool.
@@ -42,7 +42,7 @@ impl Executor {
         &mut self,
         plan: &Plan,
         commit: &mut Commit,
-        sweeps: &mut BTreeMap<String, SweepMark>,
+        sweeps: &mut BTreeMap<String, SweepCheckpoint>,
     ) -> Result {
         for (index, node) in plan.nodes.iter().enumerate() {
             self.encode_decoded(index, node)?;

@@ -6,7 +6,7 @@ use flow_core::row::Cells;
 use flow_core::schema::{Projection, ReadableRow, Schema};
 use flow_core::seam::Role;
 use flow_core::spec::Assigner;
-use flow_host::metrics::Tally;
+use flow_host::metrics::BatchMetrics;
 use rayon::prelude::*;
 
 use super::round::{Halt, Reject, Round, RoundOutput, earliest};
@@ -47,10 +47,10 @@ pub fn run(
     let converted = inputs.par_iter().map(|delivery| passthrough.convert(delivery));
     let converted = earliest(converted.collect())?;
 
-    let mut tally = Tally::default();
+    let mut batch_metrics = BatchMetrics::default();
     for (delivery, rejects) in converted {
-        tally.messages_in += (delivery.messages.len() + rejects.len()) as u64;
-        tally.messages_out += delivery.messages.len() as u64;
+        batch_metrics.messages_in += (delivery.messages.len() + rejects.len()) as u64;
+        batch_metrics.messages_out += delivery.messages.len() as u64;
         if node.spec.is_source() && assigner.is_some() {
             let times = delivery.messages.headers.iter().map(|header| header.event_time);
             output.source_times.extend(times);
@@ -58,7 +58,7 @@ pub fn run(
         output.rejects.extend(rejects);
         output.emitted.push(delivery);
     }
-    output.tallies.push((index, tally));
+    output.tallies.push((index, batch_metrics));
     Ok(())
 }
 

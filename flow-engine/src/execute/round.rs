@@ -5,7 +5,7 @@ use std::sync::Arc;
 use flow_core::Error;
 use flow_core::schema::ReadableRow;
 use flow_core::seam::{LateRow, Role};
-use flow_host::metrics::Tally;
+use flow_host::metrics::BatchMetrics;
 
 use super::collector::Parent;
 use super::limit::RoundLimit;
@@ -51,7 +51,7 @@ pub struct RoundOutput {
     pub rejects: Vec<Reject>,
     pub late: Vec<Late>,
     /// Each with its node.
-    pub tallies: Vec<(usize, Tally)>,
+    pub tallies: Vec<(usize, BatchMetrics)>,
     /// Of what a source emitted, distributed or not.
     pub source_times: TimeRange,
     /// The origin and the event time of each message that it left undistributed.

@@ -12,7 +12,7 @@ use crate::plan::Owner;
 use crate::processor::Processor;
 use crate::state::{Joining, States, shard_of};
 
-/// One delivery, dealt.
+/// One delivery, divided among the shards.
 pub struct Routed<'a> {
     pub stream: usize,
     pub messages: &'a Messages,
@@ -41,10 +41,11 @@ pub fn route<'a>(
 ) -> Result<Vec<Routed<'a>>, Halt> {
     // A companion is sent each key, and checks it.
     let is_keyless = processor.job().is_some() && round.plan.nodes[node].ignores_its_key();
-    let dealt = inputs.par_iter().enumerate();
-    let dealt =
-        dealt.map(|(number, delivery)| deal(round, (node, is_keyless), states, number, delivery));
-    let mut routed = earliest(dealt.collect())?;
+    let assigned = inputs.par_iter().enumerate();
+    let assigned = assigned.map(|(number, delivery)| {
+        assign_to_shards(round, (node, is_keyless), states, number, delivery)
+    });
+    let mut routed = earliest(assigned.collect())?;
     let mut first = 0;
     for routed in &mut routed {
         routed.first = first;
@@ -53,7 +54,7 @@ pub fn route<'a>(
     Ok(routed)
 }
 
-fn deal<'a>(
+fn assign_to_shards<'a>(
     round: Round<'_>,
     (index, is_keyless): (usize, bool),
     states: &States,

@@ -319,7 +319,7 @@ impl<'a, 'c> Shard<'a, 'c> {
             Ok(effects) => effects,
             Err(failure) => return Ok((items.len(), Outcome::Failed(failure))),
         };
-        self.collector.tally.add(&self.node.contract, &batch, &effects, started.elapsed());
+        self.collector.batch_metrics.add(&self.node.contract, &batch, &effects, started.elapsed());
         self.limit.end_batch(effects.size());
 
         self.collector.collect(&effects, items.len(), |index| Parent {

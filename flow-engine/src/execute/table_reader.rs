@@ -6,7 +6,7 @@ use flow_core::row::Cells;
 use flow_core::seam::Role;
 use flow_core::spec::Assigner;
 use flow_core::table::{Edit, Op, Table};
-use flow_host::metrics::Tally;
+use flow_host::metrics::BatchMetrics;
 use rayon::prelude::*;
 
 use super::round::{Halt, Reject, Round, RoundOutput, TimeRange, earliest};
@@ -45,18 +45,18 @@ pub fn run(
         assigner.and_then(|assigner| Some((assigner, table.row.position(&assigner.column)?)));
     let reader = TableReader { round, node: index, table, stream: node.global[local], assigner };
 
-    let mut tally = Tally::default();
+    let mut batch_metrics = BatchMetrics::default();
     let all = earliest(inputs.par_iter().map(|delivery| reader.read(delivery)).collect())?;
     for (Read { edits, rejects, times }, input) in all.into_iter().zip(inputs) {
-        tally.messages_in += input.messages.len() as u64;
-        tally.messages_out += edits.len() as u64;
+        batch_metrics.messages_in += input.messages.len() as u64;
+        batch_metrics.messages_out += edits.len() as u64;
         output
             .source_times
             .extend(times.earliest.into_iter().flat_map(|earliest| [earliest, times.latest]));
         output.rejects.extend(rejects);
         output.emitted.push(edits.deliver_to(reader.stream));
     }
-    output.tallies.push((index, tally));
+    output.tallies.push((index, batch_metrics));
     Ok(())
 }
 

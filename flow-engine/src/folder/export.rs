@@ -12,7 +12,7 @@ use xxhash_rust::xxh3::xxh3_128;
 use super::fit::{Fit, Remark};
 use crate::commit::Checkpoint;
 use crate::ids::{Id, child_id, name_hash};
-use crate::ingest::StoredMarks;
+use crate::ingest::StoredPartitions;
 use crate::plan::{Node, Plan, TablePlan};
 use crate::state::{Verification, has_parts, whole_value};
 use crate::store::{Snapshot, inbox_table, page_key, page_table, sorting_table, timer_table};
@@ -83,7 +83,8 @@ impl<'e> Export<'e> {
                 ));
             }
         }
-        for (name, _) in sources.iter().filter(|(_, mark)| self.plan.is_paced && mark.is_completed)
+        for (name, _) in
+            sources.iter().filter(|(_, checkpoint)| self.plan.is_paced && checkpoint.is_completed)
         {
             unfinished.push(format!(
                 "the input `{name}` has ended for good, and closed all windows; hand over a folder that has only run with --follow or --until-caught-up"
@@ -112,14 +113,16 @@ impl<'e> Export<'e> {
     pub fn positions(&self, node: &Node) -> Result<Vec<(String, Vec<u8>)>> {
         let mut positions = Vec::new();
         for source in self.checkpoint.sources_of(node.source_name()) {
-            let marks = StoredMarks::take(
+            let checkpoints = StoredPartitions::take(
                 &source,
                 &mut self.checkpoint.sources[&source].clone(),
                 self.stored,
             )?
-            .marks;
+            .checkpoints;
             positions.extend(
-                marks.into_iter().filter_map(|(name, mark)| Some((name, mark.position?.0))),
+                checkpoints
+                    .into_iter()
+                    .filter_map(|(name, checkpoint)| Some((name, checkpoint.position?.0))),
             );
         }
         Ok(positions)

@@ -3,7 +3,7 @@
 use flow_core::{Result, bail};
 
 use crate::commit::Checkpoint;
-use crate::ingest::StoredMarks;
+use crate::ingest::StoredPartitions;
 use crate::store::Folder;
 
 /// The folder's id, as its connectors were told it, and the position of each partition.
@@ -14,9 +14,10 @@ pub fn stored_positions(folder: &Folder) -> Result<(String, Vec<Vec<u8>>)> {
     folder.read(|stored| {
         let mut checkpoint: Checkpoint = stored.document(Checkpoint::NAME)?;
         let mut positions = Vec::new();
-        for (name, mark) in &mut checkpoint.sources {
-            let marks = StoredMarks::take(name, mark, stored)?.marks.into_values();
-            positions.extend(marks.filter_map(|mark| Some(mark.position?.0)));
+        for (name, checkpoint) in &mut checkpoint.sources {
+            let checkpoints =
+                StoredPartitions::take(name, checkpoint, stored)?.checkpoints.into_values();
+            positions.extend(checkpoints.filter_map(|checkpoint| Some(checkpoint.position?.0)));
         }
         Ok((format!("{:016x}", checkpoint.salt.unwrap_or_default()), positions))
     })

@@ -8,7 +8,7 @@ use flow_core::wording::choices;
 use flow_core::{Result, bail};
 
 use crate::commit::Checkpoint;
-use crate::ingest::{PartitionMark, StoredMarks};
+use crate::ingest::{PartitionCheckpoint, StoredPartitions};
 use crate::plan::Plan;
 use crate::store::{Blob, Folder};
 
@@ -34,25 +34,25 @@ pub fn rewind(
         let mut checkpoint: Checkpoint = stored.document(Checkpoint::NAME)?;
         let mut sources = Vec::new();
         let own = checkpoint.sources_of(name);
-        for (source, mark) in checkpoint.sources.iter_mut().filter(|(it, _)| own.contains(it)) {
-            if mark.is_completed {
+        for (source, checkpoint) in checkpoint.sources.iter_mut().filter(|(it, _)| own.contains(it)) {
+            if checkpoint.is_completed {
                 bail!("a run has ended the event time of `{name}` for good, so all its rows would be late; use a new data folder");
             }
-            sources.push(StoredMarks::take(source, mark, stored)?);
+            sources.push(StoredPartitions::take(source, checkpoint, stored)?);
         }
 
         for source in &mut sources {
     moves.iter().filter_map(|(partition, _)| partition.as_ref()).for_each(|wanted| add_unread(source, wanted, positions));
 }
-let mut partitions = Vec::from_iter(sources.iter_mut().flat_map(|source| &mut source.marks));
+let mut partitions = Vec::from_iter(sources.iter_mut().flat_map(|source| &mut source.checkpoints));
         if partitions.is_empty() {
             bail!("nothing of `{name}` has been read, so there is nothing to rewind; a topic begins where `?start=` says");
         }
         let mut told = Vec::new();
         for (partition, target) in moves {
             for index in chosen(&partitions, partition.as_deref(), target, positions)? {
-                let (id, mark) = &mut partitions[index];
-                told.push(move_to(id, mark, target, schema, positions)?);
+                let (id, checkpoint) = &mut partitions[index];
+                told.push(move_to(id, checkpoint, target, schema, positions)?);
             }
         }
         for source in &sources {
@@ -63,34 +63,35 @@ let mut partitions = Vec::from_iter(sources.iter_mut().flat_map(|source| &mut so
     })
 }
 
-/// Gives a partition that has not been read a mark at its start, if `wanted` is the number of one.
-fn add_unread(source: &mut StoredMarks, wanted: &str, positions: &dyn Positions) {
-    let beside = source.marks.iter().find_map(|(id, mark)| {
-        let position = &mark.position.as_ref()?.0;
+/// Gives a partition that has not been read a checkpoint at its start, if `wanted` is the number of one.
+fn add_unread(source: &mut StoredPartitions, wanted: &str, positions: &dyn Positions) {
+    let beside = source.checkpoints.iter().find_map(|(id, checkpoint)| {
+        let position = &checkpoint.position.as_ref()?.0;
         let start = positions.moved(id, position, &Target::Start, &Schema::default());
         Some((positions.sibling(id, position, wanted)?, start.ok()??))
     });
     if let Some((id, start)) = beside {
-        source.marks.entry(id).or_insert_with(|| PartitionMark {
+        source.checkpoints.entry(id).or_insert_with(|| PartitionCheckpoint {
             position: Some(Blob(start)),
-            ..PartitionMark::default()
+            ..PartitionCheckpoint::default()
         });
     }
 }
 
-fn describe(id: &str, mark: &PartitionMark, positions: &dyn Positions) -> Described {
-    positions.describe(id, mark.position.as_ref().map(|position| &position.0[..]))
+fn describe(id: &str, checkpoint: &PartitionCheckpoint, positions: &dyn Positions) -> Described {
+    positions.describe(id, checkpoint.position.as_ref().map(|position| &position.0[..]))
 }
 
 /// A partition goes by the name that `status` shows, by a file's path, or by the number in a topic.
 fn chosen(
-    partitions: &[(&String, &mut PartitionMark)],
+    partitions: &[(&String, &mut PartitionCheckpoint)],
     wanted: Option<&str>,
     target: &Target,
     positions: &dyn Positions,
 ) -> Result<Vec<usize>> {
-    let names =
-        Vec::from_iter(partitions.iter().map(|(id, mark)| describe(id, mark, positions).name));
+    let names = Vec::from_iter(
+        partitions.iter().map(|(id, checkpoint)| describe(id, checkpoint, positions).name),
+    );
     let Some(wanted) = wanted else {
         if partitions.len() > 1 && !matches!(target, Target::Start | Target::Time(_)) {
             bail!(
@@ -121,24 +122,25 @@ fn chosen(
 
 fn move_to(
     id: &str,
-    mark: &mut PartitionMark,
+    checkpoint: &mut PartitionCheckpoint,
     target: &Target,
     schema: &Schema,
     positions: &dyn Positions,
 ) -> Result<String> {
-    let before = describe(id, mark, positions);
+    let before = describe(id, checkpoint, positions);
     if is_pushed(id) {
         bail!("{} gives its rows only once; send them again", before.name);
     }
-    let old = mark.position.clone().unwrap_or_default();
-    mark.position = positions.moved(id, &old.0, target, schema).at(|| &before.name)?.map(Blob);
+    let old = checkpoint.position.clone().unwrap_or_default();
+    checkpoint.position =
+        positions.moved(id, &old.0, target, schema).at(|| &before.name)?.map(Blob);
     // Its count of rows goes on, so that rows which are read again have ids of their own.
-    mark.is_in_bundle = false;
-    mark.was_finished = false;
+    checkpoint.is_in_bundle = false;
+    checkpoint.was_finished = false;
     Ok(format!(
         "{} was {}, and is {}",
         before.name,
         before.position,
-        describe(id, mark, positions).position
+        describe(id, checkpoint, positions).position
     ))
 }

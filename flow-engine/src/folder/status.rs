@@ -9,7 +9,7 @@ use flow_host::metrics::{Backlog, SetAside, SlotFigures};
 use serde::Serialize;
 
 use crate::commit::{Checkpoint, TimeHolder};
-use crate::ingest::{FeedMark, StoredMarks};
+use crate::ingest::{SourceCheckpoint, StoredPartitions};
 use crate::publish::LATE_ROWS;
 use crate::store::{Catalog, ComputationEntry, Snapshot, inbox_table, state_table, timer_table};
 
@@ -84,10 +84,9 @@ impl Status {
     pub fn read(stored: &dyn Snapshot, positions: &dyn Positions) -> Result<Self> {
         let catalog: Catalog = stored.document(Catalog::NAME)?;
         let mut checkpoint: Checkpoint = stored.document(Checkpoint::NAME)?;
-        let inputs = checkpoint
-            .sources
-            .iter_mut()
-            .map(|(name, mark)| Ok((name.clone(), input(name, mark, stored, positions)?)));
+        let inputs = checkpoint.sources.iter_mut().map(|(name, checkpoint)| {
+            Ok((name.clone(), input(name, checkpoint, stored, positions)?))
+        });
         let computations = catalog.computations.iter().map(|(id, entry)| {
             let set_aside = checkpoint.set_aside.get(id).cloned().unwrap_or_default();
             Ok((id.clone(), computation(id, entry, set_aside, stored)?))
@@ -127,14 +126,14 @@ impl Status {
 
 fn describe(
     holder: &TimeHolder,
-    sources: &BTreeMap<String, FeedMark>,
+    sources: &BTreeMap<String, SourceCheckpoint>,
     inputs: &BTreeMap<String, InputStatus>,
     positions: &dyn Positions,
 ) -> String {
     match holder {
         TimeHolder::Input(name) => {
             let partitions = inputs.get(name).map_or(&[][..], |input| &input.partitions);
-            match sources.get(name).and_then(|mark| mark.holder.as_ref()) {
+            match sources.get(name).and_then(|checkpoint| checkpoint.holder.as_ref()) {
                 Some(id) => {
                     let stored = partitions.iter().find(|own| own.id == *id);
                     let partition = stored
@@ -152,22 +151,23 @@ fn describe(
 
 fn input(
     name: &str,
-    mark: &mut FeedMark,
+    checkpoint: &mut SourceCheckpoint,
     stored: &dyn Snapshot,
     positions: &dyn Positions,
 ) -> Result<InputStatus> {
-    let mut marks = Vec::from_iter(StoredMarks::take(name, mark, stored)?.marks);
-    let holder = mark.holder.as_ref();
-    marks.sort_by_key(|(id, own)| (Some(id) != holder, own.was_finished, own.watermark));
-    let partitions = marks.into_iter().map(|(id, mark)| {
+    let mut checkpoints =
+        Vec::from_iter(StoredPartitions::take(name, checkpoint, stored)?.checkpoints);
+    let holder = checkpoint.holder.as_ref();
+    checkpoints.sort_by_key(|(id, own)| (Some(id) != holder, own.was_finished, own.watermark));
+    let partitions = checkpoints.into_iter().map(|(id, checkpoint)| {
         let Described { name, position } =
-            positions.describe(&id, mark.position.as_ref().map(|at| &at.0[..]));
+            positions.describe(&id, checkpoint.position.as_ref().map(|at| &at.0[..]));
         PartitionStatus {
             id,
             name,
             position,
-            rows: mark.rows,
-            latest_event_time: time(mark.latest),
+            rows: checkpoint.rows,
+            latest_event_time: time(checkpoint.latest),
             backlog: Backlog::default(),
         }
     });

@@ -1,4 +1,4 @@
-//! What a source has that is not handled yet. Its own thread works that out, so the figures stay
+//! What a source has that is not handled yet. Its own thread works that out, so the metrics stay
 //! true while the scheduler is blocked.
 
 use std::cmp::Reverse;
@@ -61,8 +61,8 @@ pub fn show(reading: &Reading, in_hand: &InHand) {
     let bytes = source.backlog().map(|unread| unread + in_hand.total() as u64);
     let behind = lags.iter().filter(|(_, lag)| lag.records > 0).take(MOST_SHOWN);
 
-    let mut figures = stats.lock();
-    let own = figures.sources.entry(context.name().to_owned()).or_default();
+    let mut metrics = stats.lock();
+    let own = metrics.sources.entry(context.name().to_owned()).or_default();
     own.backlog = with_lags(bytes, lags.iter().map(|(_, lag)| lag));
     own.most_behind = behind.map(|(id, _)| (*id).to_owned()).collect();
     for partition in &mut own.partitions {

@@ -22,7 +22,7 @@ pub struct CutOver {
 
 /// What the data folder keeps. It holds for all later runs, with or without the archive.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct CutMark {
+pub struct CutOverCheckpoint {
     pub time: u64,
     pub is_history_read: bool,
 }
@@ -47,7 +47,7 @@ pub fn is_history(partition: &str) -> bool {
     partition.starts_with(HISTORY)
 }
 
-impl CutMark {
+impl CutOverCheckpoint {
     /// Refuses a run that would leave a gap, or count rows twice.
     pub fn agreed(
         stored: Option<Self>,

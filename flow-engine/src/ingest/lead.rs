@@ -44,7 +44,7 @@ impl Lead {
 
     /// Takes a leap that no row has gone back on. It is decided only when a watermark is to move,
     /// so that a burst of wrong times that has ended by then has no effect.
-    pub fn settle(self, reach: Reach<'_>) {
+    pub fn accept_leap(self, reach: Reach<'_>) {
         // A source's very first rows have only the clock to be held against.
         let is_first = *reach.latest == 0 && self.start == 0;
         let is_credible = is_first && reach.ahead.iter().any(|&time| time <= self.bound(self.now));

@@ -2,26 +2,26 @@
 
 mod backlog;
 mod bundles;
+mod checkpoints;
 mod cut_over;
-mod feed;
-mod feeds;
 mod lead;
 mod look_ahead;
-mod marks;
 mod parse;
 mod parsed;
 mod partition;
 mod partitions;
 mod reader;
+mod source_task;
+mod source_tasks;
 mod source_time;
 mod standing;
 mod succession;
 mod transactions;
 mod unread;
 
+pub use checkpoints::{SourceCheckpoint, StoredPartitions};
 pub use cut_over::CutOver;
-pub use feed::{Feed, Handled, Opening, SourceBinding, Sweep};
-pub use feeds::{Feeds, Pick};
-pub use marks::{FeedMark, StoredMarks};
 pub use parse::Rows;
-pub use partition::PartitionMark;
+pub use partition::PartitionCheckpoint;
+pub use source_task::{Handled, Opening, SourceBinding, SourceTask, Sweep};
+pub use source_tasks::{Pick, SourceTasks};

@@ -16,7 +16,7 @@ use crate::store::Blob;
 /// A partition's progress, as the data folder keeps it.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct PartitionMark {
+pub struct PartitionCheckpoint {
     pub position: Option<Blob>,
     pub rows: u64,
     /// Of its rows' event times. Folders of earlier releases lack it.
@@ -36,7 +36,7 @@ pub struct PartitionMark {
     pub silent_since: Option<u64>,
 }
 
-impl PartitionMark {
+impl PartitionCheckpoint {
     pub fn reach(&mut self) -> Reach<'_> {
         Reach { latest: &mut self.latest, ahead: &mut self.ahead }
     }
@@ -53,7 +53,7 @@ pub enum Release {
 pub struct Partition {
     pub name: Arc<str>,
     /// Its `position` lags while a chunk is partly handled.
-    pub mark: PartitionMark,
+    pub checkpoint: PartitionCheckpoint,
     /// Its place in the source's list, or that which it last had.
     pub order: usize,
     pub is_listed: bool,
@@ -86,10 +86,10 @@ pub struct Partition {
 }
 
 impl Partition {
-    pub fn new(name: Arc<str>, mark: PartitionMark) -> Self {
+    pub fn new(name: Arc<str>, checkpoint: PartitionCheckpoint) -> Self {
         Self {
             name,
-            mark,
+            checkpoint,
             order: 0,
             is_listed: false,
             replays: true,
@@ -122,14 +122,14 @@ impl Partition {
 
     /// Whether rows that do not exist yet are waited for. One that had finished may have grown since.
     pub fn is_awaited(&self) -> bool {
-        let is_unfinished = self.is_live() && !(self.mark.was_finished && self.was_read);
+        let is_unfinished = self.is_live() && !(self.checkpoint.was_finished && self.was_read);
         is_unfinished || self.is_listed && self.kind.may_grow()
     }
 
     /// The time that it holds the watermark at, if it does.
     pub fn hold(&self) -> Option<u64> {
         let own = (self.is_awaited() && self.release.is_none())
-            .then_some(self.mark.watermark.max(self.floor));
+            .then_some(self.checkpoint.watermark.max(self.floor));
         own.into_iter().chain(self.least_unread()).min()
     }
 
@@ -147,14 +147,14 @@ impl Partition {
     /// Notes that it has given all that it has.
     pub fn fall_silent(&mut self, now: u64) {
         let is_log = matches!(self.kind, PartitionKind::Log { .. });
-        let since = if is_log { *self.mark.silent_since.get_or_insert(now) } else { now };
+        let since = if is_log { *self.checkpoint.silent_since.get_or_insert(now) } else { now };
         self.silent_since.get_or_insert(since);
     }
 
     /// Notes that it has rows, or may have some that cannot be had.
     pub fn stir(&mut self) {
         self.silent_since = None;
-        self.mark.silent_since = None;
+        self.checkpoint.silent_since = None;
         self.release = None;
     }
 
@@ -167,7 +167,7 @@ impl Partition {
             none => none.insert(unread),
         };
         known.end_at(end);
-        known.pass(self.mark.rows);
+        known.pass(self.checkpoint.rows);
         self.has_unseen_rows = false;
     }
 
@@ -178,7 +178,7 @@ impl Partition {
     }
 
     pub fn span(&self, out_of_orderness: u64) -> Option<Span> {
-        let PartitionMark { earliest, latest, .. } = self.mark;
+        let PartitionCheckpoint { earliest, latest, .. } = self.checkpoint;
         let file = self.kind.file();
         let is_log = file.is_none_or(|file| file.is_log(MOMENT));
         let span = (latest > 0).then(|| Span::new(earliest, latest, out_of_orderness, is_log))?;
@@ -204,12 +204,12 @@ impl Partition {
         }
     }
 
-    /// Its mark, with the position after the last row that was handled.
-    pub fn current_mark(&self) -> PartitionMark {
-        let mut mark = self.mark.clone();
+    /// Its checkpoint, with the position after the last row that was handled.
+    pub fn current_checkpoint(&self) -> PartitionCheckpoint {
+        let mut checkpoint = self.checkpoint.clone();
         if let (Some(chunk), Some(last)) = (self.chunks.front(), self.handled.checked_sub(1)) {
-            mark.position = Some(Blob(chunk.batch.raw.position_after(last)));
+            checkpoint.position = Some(Blob(chunk.batch.raw.position_after(last)));
         }
-        mark
+        checkpoint
     }
 }

@@ -5,7 +5,7 @@ use std::ops::Index;
 use std::sync::Arc;
 
 use super::cut_over::is_history;
-use super::partition::{Partition, PartitionMark, Release};
+use super::partition::{Partition, PartitionCheckpoint, Release};
 use super::reader::Listed;
 use super::succession::Succession;
 
@@ -138,11 +138,11 @@ impl Partitions {
     }
 
     /// It is not live until it is listed.
-    pub fn add(&mut self, name: Arc<str>, mark: PartitionMark) -> usize {
+    pub fn add(&mut self, name: Arc<str>, checkpoint: PartitionCheckpoint) -> usize {
         let index = self.vacant.pop().unwrap_or(self.all.len());
         self.by_name.insert(Arc::clone(&name), index);
         let floor = if is_history(&name) { 0 } else { self.cut };
-        let partition = Partition { floor, ..Partition::new(name, mark) };
+        let partition = Partition { floor, ..Partition::new(name, checkpoint) };
         self.succession.replace(index, None, partition.span(self.out_of_orderness));
         match self.all.get_mut(index) {
             Some(vacant) => *vacant = partition,
@@ -155,16 +155,16 @@ impl Partitions {
     pub fn remove(&mut self, index: usize) {
         self.by_name.remove(&self.all[index].name);
         self.succession.replace(index, self.all[index].span(self.out_of_orderness), None);
-        self.all[index] = Partition::new("".into(), PartitionMark::default());
+        self.all[index] = Partition::new("".into(), PartitionCheckpoint::default());
         self.vacant.push(index);
     }
 
     fn turn(&self, index: usize) -> Turn {
-        let Partition { mark, last_tick, order, kind, floor, .. } = &self.all[index];
+        let Partition { checkpoint, last_tick, order, kind, floor, .. } = &self.all[index];
         // One that had finished is asked first, or rows that were added to it would be late.
-        let is_timed = self.order == Order::ByWatermark && !mark.was_finished;
+        let is_timed = self.order == Order::ByWatermark && !checkpoint.was_finished;
         Turn {
-            time: if is_timed { mark.watermark } else { 0 }.max(*floor),
+            time: if is_timed { checkpoint.watermark } else { 0 }.max(*floor),
             tick: if self.order == Order::InTurns && kind.file().is_none() {
                 *last_tick
             } else {
@@ -200,7 +200,7 @@ impl Partitions {
         if partition.is_live() {
             self.live += 1;
             self.caught_up += usize::from(partition.has_caught_up);
-            if partition.mark.is_in_bundle {
+            if partition.checkpoint.is_in_bundle {
                 self.in_bundle.get_or_insert(index);
             }
             if !partition.is_paused() {
@@ -210,12 +210,12 @@ impl Partitions {
         result
     }
 
-    /// Partitions that the source no longer names keep their marks.
+    /// Partitions that the source no longer names keep their checkpoints.
     pub fn relist(&mut self, listed: Vec<Listed>, looks_ahead: bool) {
         let mut dropped = BTreeSet::from_iter(0..self.all.len());
         for (order, Listed { name, replays, kind }) in listed.into_iter().enumerate() {
             let index =
-                self.named(&name).unwrap_or_else(|| self.add(name, PartitionMark::default()));
+                self.named(&name).unwrap_or_else(|| self.add(name, PartitionCheckpoint::default()));
             dropped.remove(&index);
             self.update(index, |partition| {
                 if !partition.is_listed {

@@ -17,7 +17,7 @@ use flow_host::metrics::Stats;
 use super::backlog::{self, InHand};
 use super::look_ahead::{Foreseen, LookAhead};
 use super::parsed::ParsedBatch;
-use crate::bell::Bell;
+use crate::wakeup::Wakeup;
 
 const POLL: Duration = Duration::from_millis(20);
 const RELIST: Duration = Duration::from_millis(40);
@@ -119,7 +119,7 @@ pub struct Reading {
     /// Whether one that says that it waits is left for a later run.
     pub is_catching_up: bool,
     pub stats: Stats,
-    pub bell: Bell,
+    pub wakeup: Wakeup,
 }
 
 struct PollWaker(Arc<Shared>, Sender<Request>);
@@ -269,7 +269,7 @@ impl Worker {
     fn report(&self, report: Report) {
         // The scheduler waits for this thread before it lets go of its end.
         let _ = self.reports.send(report);
-        self.reading.bell.ring();
+        self.reading.wakeup.wake();
     }
 
     fn look_around(&mut self) -> Result {

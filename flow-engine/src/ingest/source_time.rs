@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::cut_over::is_history;
 use super::lead::{Lead, Reach};
-use super::partition::{PartitionMark, Release};
+use super::partition::{PartitionCheckpoint, Release};
 use super::partitions::Partitions;
 use super::succession::MOMENT;
 
@@ -16,7 +16,7 @@ const FILE_IDLE_AFTER: u64 = 86_400;
 /// What the data folder keeps.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct TimeMark {
+pub struct TimeCheckpoint {
     /// It never goes back.
     pub watermark: u64,
     /// The greatest watermark that any partition has had, also one that is forgotten.
@@ -29,7 +29,7 @@ pub struct TimeMark {
     written_at: Option<u64>,
 }
 
-impl TimeMark {
+impl TimeCheckpoint {
     pub fn reach(&mut self) -> Reach<'_> {
         Reach { latest: &mut self.latest, ahead: &mut self.ahead }
     }
@@ -37,7 +37,7 @@ impl TimeMark {
 
 pub struct SourceTime {
     pub generator: Generator,
-    pub mark: TimeMark,
+    pub checkpoint: TimeCheckpoint,
     /// The clock when the watermark was last moved, if all partitions were idle then.
     idle_at: Option<u64>,
     /// The clock when it last had no partition to wait for, and had none since.
@@ -48,10 +48,10 @@ pub struct SourceTime {
 }
 
 impl SourceTime {
-    pub fn new(generator: Generator, mark: TimeMark) -> Self {
+    pub fn new(generator: Generator, checkpoint: TimeCheckpoint) -> Self {
         Self {
             generator,
-            mark,
+            checkpoint,
             idle_at: None,
             unheld_since: None,
             newest_file: None,
@@ -63,31 +63,31 @@ impl SourceTime {
         // When an archive was written says nothing of whether the source is idle.
         self.has_history |= is_history(partition);
         let Some(file) = kind.file().filter(|_| !is_history(partition)) else { return };
-        self.mark.written_at = self.mark.written_at.max(Some(file.modified));
+        self.checkpoint.written_at = self.checkpoint.written_at.max(Some(file.modified));
         if self.newest_file.is_none_or(|newest| newest.modified <= file.modified) {
             self.newest_file = Some(file);
         }
     }
 
     /// Whether rows up to `latest` are all within `max_lead`, both of a partition and of the source.
-    pub fn is_within_lead(&self, partition: &PartitionMark, lead: Lead, latest: u64) -> bool {
+    pub fn is_within_lead(&self, partition: &PartitionCheckpoint, lead: Lead, latest: u64) -> bool {
         partition.ahead.is_empty()
-            && self.mark.ahead.is_empty()
-            && latest <= lead.bound(partition.latest).min(lead.bound(self.mark.latest))
+            && self.checkpoint.ahead.is_empty()
+            && latest <= lead.bound(partition.latest).min(lead.bound(self.checkpoint.latest))
     }
 
     /// Moves a partition's watermark up to its rows.
-    pub fn move_partition(&mut self, partition: &mut PartitionMark, lead: Lead) {
-        lead.settle(partition.reach());
-        lead.settle(self.mark.reach());
+    pub fn move_partition(&mut self, partition: &mut PartitionCheckpoint, lead: Lead) {
+        lead.accept_leap(partition.reach());
+        lead.accept_leap(self.checkpoint.reach());
         let lag = self.generator.out_of_orderness;
         partition.watermark = partition.latest.saturating_sub(lag);
-        let reached = partition.latest.max(self.mark.latest).saturating_sub(lag);
-        self.mark.furthest = self.mark.furthest.max(reached);
+        let reached = partition.latest.max(self.checkpoint.latest).saturating_sub(lag);
+        self.checkpoint.furthest = self.checkpoint.furthest.max(reached);
     }
 
     pub fn has_had_a_file(&self) -> bool {
-        self.mark.written_at.is_some() || self.has_history
+        self.checkpoint.written_at.is_some() || self.has_history
     }
 
     pub fn is_idle(&self) -> bool {
@@ -116,7 +116,7 @@ impl SourceTime {
     /// Whether a source that no partition holds back has been quiet for long enough to be idle.
     fn has_fallen_idle(&self, partitions: &Partitions, now: u64) -> bool {
         let has_lasted = |since: u64, after: u64| now.saturating_sub(since) >= after;
-        match (self.mark.written_at, self.idle_after().zip(self.unheld_since)) {
+        match (self.checkpoint.written_at, self.idle_after().zip(self.unheld_since)) {
             (Some(written_at), _) => {
                 has_lasted(written_at, self.idle_after().unwrap_or(FILE_IDLE_AFTER))
             }
@@ -129,7 +129,7 @@ impl SourceTime {
     /// the rows of that time.
     fn is_live(&self) -> bool {
         let Some(after) = self.idle_after() else { return false };
-        self.mark.written_at.is_none()
+        self.checkpoint.written_at.is_none()
             || self.newest_file.is_some_and(|file| file.is_log(after.min(MOMENT)))
     }
 
@@ -145,15 +145,16 @@ impl SourceTime {
             let Some(release) = self.release_of(partitions, index, now) else { break Some(time) };
             partitions.update(index, |partition| partition.release = Some(release));
         };
-        self.mark.watermark = self.mark.watermark.max(least.unwrap_or(self.mark.furthest).min(now));
+        self.checkpoint.watermark =
+            self.checkpoint.watermark.max(least.unwrap_or(self.checkpoint.furthest).min(now));
 
         self.unheld_since = least.is_none().then(|| self.unheld_since.unwrap_or(now));
         if least.is_none() && self.has_fallen_idle(partitions, now) {
             self.idle_at = Some(now);
             // Before its first row it has no time to go on from.
-            if may_drift && self.is_live() && self.mark.watermark > 0 {
+            if may_drift && self.is_live() && self.checkpoint.watermark > 0 {
                 let passed = idle_before.map_or(0, |before| now - before);
-                self.drift_to(self.mark.watermark + passed, now);
+                self.drift_to(self.checkpoint.watermark + passed, now);
             }
         }
     }
@@ -161,6 +162,6 @@ impl SourceTime {
     /// Moves an idle source on. A row of the present must still be on time.
     pub fn drift_to(&mut self, time: u64, now: u64) {
         let latest = now.saturating_sub(self.generator.out_of_orderness);
-        self.mark.watermark = self.mark.watermark.max(time.min(latest));
+        self.checkpoint.watermark = self.checkpoint.watermark.max(time.min(latest));
     }
 }

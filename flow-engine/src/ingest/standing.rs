@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use flow_connector_api::PartitionKind;
 use flow_connector_api::positions::Positions;
-use flow_host::metrics::{Holder, PartitionFigures, SourceFigures};
+use flow_host::metrics::{Holder, PartitionMetrics, SourceMetrics};
 
 use super::partitions::Partitions;
 
@@ -15,33 +15,33 @@ pub const MOST_SHOWN: usize = 50;
 pub fn show(
     partitions: &Partitions,
     positions: &dyn Positions,
-    figures: &mut SourceFigures,
+    metrics: &mut SourceMetrics,
     holds_time: bool,
     now: u64,
 ) {
     // The source's own thread fills in their backlogs.
-    let before = std::mem::take(&mut figures.partitions);
-    for (rank, index) in shown(partitions, &figures.most_behind).into_iter().enumerate() {
+    let before = std::mem::take(&mut metrics.partitions);
+    for (rank, index) in shown(partitions, &metrics.most_behind).into_iter().enumerate() {
         let partition = &partitions[index];
-        let mark = partition.current_mark();
+        let checkpoint = partition.current_checkpoint();
         let described =
-            positions.describe(&partition.name, mark.position.as_ref().map(|at| &at.0[..]));
+            positions.describe(&partition.name, checkpoint.position.as_ref().map(|at| &at.0[..]));
         let known = before.iter().find(|known| known.id == *partition.name);
-        figures.partitions.push(PartitionFigures {
+        metrics.partitions.push(PartitionMetrics {
             id: partition.name.to_string(),
             name: described.name,
             position: described.position,
-            stored_position: mark.position.map(|position| position.0),
+            stored_position: checkpoint.position.map(|position| position.0),
             backlog: known.map(|known| known.backlog).unwrap_or_default(),
-            lag_seconds: (mark.latest > 0).then(|| now.saturating_sub(mark.latest)),
+            lag_seconds: (checkpoint.latest > 0).then(|| now.saturating_sub(checkpoint.latest)),
             holds_time: holds_time && rank == 0 && partitions.holding().len() > 0,
         });
     }
-    figures.live_partitions = partitions.live();
+    metrics.live_partitions = partitions.live();
 
     let least = partitions.holding().next().filter(|_| holds_time);
-    figures.holds_time = holds_time;
-    figures.holder = least.zip(figures.partitions.first()).map(|((time, index), shown)| {
+    metrics.holds_time = holds_time;
+    metrics.holder = least.zip(metrics.partitions.first()).map(|((time, index), shown)| {
         let partition = &partitions[index];
         let silent_since = partition.silent_since.filter(|_| partition.is_paused());
         Holder {
@@ -74,6 +74,6 @@ fn shown(partitions: &Partitions, most_behind: &[String]) -> Vec<usize> {
 }
 
 /// Notes whether any run has had a row from the source.
-pub fn show_if_empty(figures: &mut SourceFigures, is_empty: bool) {
-    figures.empty_since = is_empty.then(|| figures.empty_since.unwrap_or_else(Instant::now));
+pub fn show_if_empty(metrics: &mut SourceMetrics, is_empty: bool) {
+    metrics.empty_since = is_empty.then(|| metrics.empty_since.unwrap_or_else(Instant::now));
 }

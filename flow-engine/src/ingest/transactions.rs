@@ -3,7 +3,7 @@
 //! The sources of one database take each step together: none goes past the end of a transaction until
 //! all have reached it. So they meet at every such end, and output can be published there.
 
-use super::Feeds;
+use super::SourceTasks;
 
 pub struct Transactions {
     group: String,
@@ -28,11 +28,11 @@ impl Transactions {
     }
 }
 
-impl Feeds {
+impl SourceTasks {
     fn peers<'f>(&'f self, own: &'f Transactions) -> impl Iterator<Item = &'f Transactions> {
         self.all
             .iter()
-            .filter_map(|feed| feed.transactions.as_ref())
+            .filter_map(|source_task| source_task.transactions.as_ref())
             .filter(|peer| peer.group == own.group)
     }
 

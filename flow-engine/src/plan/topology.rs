@@ -45,7 +45,7 @@ impl Topology {
                 _ => None,
             })
         }));
-        let feeds = |reached: &[bool], node: &Node| {
+        let source_tasks = |reached: &[bool], node: &Node| {
             node.contract.streams_in(Role::Input).any(|(local, _)| reached[node.global[local]])
         };
         let lookups = nodes.iter().filter(|node| node.table_role() == TableRole::Lookup);
@@ -57,7 +57,7 @@ impl Topology {
             causes.iter().map(|reached| looked_up.iter().any(|&table| reached[table])),
         );
         let feeds_a_join = causes.iter().zip(&fills_a_lookup).map(|(reached, &fills)| {
-            fills || joins.iter().any(|&(writer, _)| feeds(reached, &nodes[writer]))
+            fills || joins.iter().any(|&(writer, _)| source_tasks(reached, &nodes[writer]))
         });
         let feeds_a_join = feeds_a_join.collect();
         let minds_order = |index: usize| {
@@ -67,7 +67,7 @@ impl Topology {
         };
         let leads_to = |from: &Node, to: &Node| {
             let mut outputs = from.contract.streams_in(Role::Output);
-            outputs.any(|(local, _)| feeds(&causes[from.global[local]], to))
+            outputs.any(|(local, _)| source_tasks(&causes[from.global[local]], to))
         };
         let keeps_step = Vec::from_iter(nodes.iter().enumerate().map(|(index, node)| {
             let mut minding = (0..nodes.len()).filter(|&other| minds_order(other));

@@ -9,8 +9,8 @@ use flow_core::table::Table;
 use flow_core::{Result, bail};
 
 use super::outputs::CHECKPOINTS;
+use crate::dead_letters::DeadLetterColumns;
 use crate::folder::filled_input_of;
-use crate::letters::LetterColumns;
 use crate::plan::Plan;
 use crate::store::{Blob, Snapshot};
 
@@ -35,7 +35,7 @@ pub struct Destinations {
     /// rows are not to be kept. One that goes to standard output for want of a sink has no entry.
     pub places: BTreeMap<String, Option<String>>,
     pub taps: BTreeMap<String, Arc<dyn Tap>>,
-    pub letters: Option<LetterSink>,
+    pub dead_letters: Option<DeadLetterSink>,
 }
 
 impl Destinations {
@@ -102,9 +102,9 @@ impl Destinations {
 }
 
 /// Where rows are set aside.
-pub struct LetterSink {
+pub struct DeadLetterSink {
     pub sink: AnySink,
-    pub columns: LetterColumns,
+    pub columns: DeadLetterColumns,
     /// Whether it takes any dead letter, and not only late rows.
     pub takes_failures: bool,
     /// Its path or URL, as messages give it.

@@ -14,5 +14,5 @@ mod outputs;
 mod parcel;
 mod publisher;
 
-pub use destinations::{Destinations, LetterSink, Tap};
+pub use destinations::{DeadLetterSink, Destinations, Tap};
 pub use outputs::{DEAD_LETTERS, LATE_ROWS, Outputs};

@@ -10,14 +10,14 @@ use std::time::{Duration, Instant};
 use flow_connector_api::{AnySink, ConnectorContext, Part, Rejects, RunFacts, SinkBatch};
 use flow_core::Result;
 use flow_core::seam::catch_panic;
-use flow_host::metrics::SinkFigures;
+use flow_host::metrics::SinkMetrics;
 
 use super::buffer::{BufferedStream, RowBuffer};
 use super::parcel::{self, Parcel};
 use super::publisher::{IdleWaker, Published, Publisher, Request};
-use crate::bell::Bell;
-use crate::letters::Letter;
+use crate::dead_letters::DeadLetterRow;
 use crate::store::{Commit, Store, outbox_table};
+use crate::wakeup::Wakeup;
 
 /// Past this, whatever feeds the sink waits for it.
 const MOST_BYTES: usize = 48 << 20;
@@ -43,7 +43,7 @@ pub struct Outbox {
     pub checkpoint: Vec<u8>,
     pub has_unsaved_progress: bool,
     /// For the rows that the sink has rejected. They must be in the commit that forgets those rows.
-    pub dead_letters: Vec<Letter>,
+    pub dead_letters: Vec<DeadLetterRow>,
     /// The one in the latest commit that was begun.
     saved_checkpoint: Option<Vec<u8>>,
     /// Whether the sink has been told that it is kept.
@@ -73,7 +73,7 @@ pub struct Opening<'a> {
     /// Whether any source's rows come in transactions.
     pub has_transactions: bool,
     pub run: &'a RunFacts,
-    pub bell: &'a Bell,
+    pub wakeup: &'a Wakeup,
 }
 
 /// Where an earlier run left a sink.
@@ -121,7 +121,7 @@ impl Outbox {
                 is_woken,
                 requests: their_requests,
                 reports: their_reports,
-                bell: opening.bell.clone(),
+                wakeup: opening.wakeup.clone(),
                 grace: None,
                 store: Arc::clone(opening.store),
                 table: outbox_table(name),
@@ -219,9 +219,9 @@ impl Outbox {
         Some(self.batches.get(self.batches.len() - self.held + self.releasing)?.first_sequence)
     }
 
-    pub fn figures(&self) -> SinkFigures {
+    pub fn metrics(&self) -> SinkMetrics {
         let oldest = self.batches.get(self.published);
-        SinkFigures {
+        SinkMetrics {
             description: self.description.clone(),
             unpublished_rows: oldest
                 .map_or(0, |oldest| self.buffer.next_sequence() - oldest.first_sequence),

@@ -6,17 +6,17 @@ use std::time::Instant;
 
 use flow_connector_api::{Rejects, RunFacts};
 use flow_core::Result;
-use flow_host::metrics::Figures;
+use flow_host::metrics::Metrics;
 
 use super::buffer::{BufferedStream, RowBuffer};
-use super::destinations::{Destinations, LetterSink, Tap};
+use super::destinations::{DeadLetterSink, Destinations, Tap};
 use super::outbox::{Opening, Outbox, Resumed};
-use crate::bell::Bell;
 use crate::commit::Checkpoint;
-use crate::letters::{Letter, LetterColumns};
+use crate::dead_letters::{DeadLetterColumns, DeadLetterRow};
 use crate::messages::Delivery;
 use crate::plan::Plan;
 use crate::store::{Blob, Commit, Store, outbox_table};
+use crate::wakeup::Wakeup;
 
 /// The name of the dead letters' sink, which no stream can have.
 pub const DEAD_LETTERS: &str = "dead letters";
@@ -28,7 +28,7 @@ pub(super) const CHECKPOINTS: &str = "sinks";
 pub struct Outputs {
     outboxes: Vec<Outbox>,
     taps: Vec<Tapped>,
-    letter_columns: LetterColumns,
+    letter_columns: DeadLetterColumns,
     takes_dead_letters: bool,
     /// Where dead letters or late rows go.
     pub letters_place: Option<String>,
@@ -51,24 +51,26 @@ impl Outputs {
     pub fn open(
         plan: &Plan,
         mut destinations: Destinations,
-        (store, mark): (&Arc<Store>, &Checkpoint),
+        (store, checkpoint): (&Arc<Store>, &Checkpoint),
         run: &RunFacts,
-        (dead_letter_option, bell): (&str, &Bell),
+        (dead_letter_option, wakeup): (&str, &Wakeup),
         has_transactions: bool,
     ) -> Result<Self> {
         let snapshot = store.read();
         let checkpoints: BTreeMap<String, Blob> = snapshot.document(CHECKPOINTS)?;
-        let opening = Opening { store, has_transactions, run, bell };
-        let letters = destinations.letters.as_ref();
-        let takes_dead_letters = letters.is_some_and(|letters| letters.takes_failures);
-        let letter_columns = letters.map(|letters| letters.columns).unwrap_or_default();
-        let letters_place = letters.map(|letters| letters.place.clone());
+        let opening = Opening { store, has_transactions, run, wakeup };
+        let dead_letters = destinations.dead_letters.as_ref();
+        let takes_dead_letters =
+            dead_letters.is_some_and(|dead_letters| dead_letters.takes_failures);
+        let letter_columns =
+            dead_letters.map(|dead_letters| dead_letters.columns).unwrap_or_default();
+        let letters_place = dead_letters.map(|dead_letters| dead_letters.place.clone());
         let open = |name: &str, streams, sink| {
             let resumed = Resumed {
                 checkpoint: checkpoints.get(name).map(|checkpoint| checkpoint.0.as_slice()),
-                cursor: mark.cursors.get(name).copied().unwrap_or(0),
-                next_sequence: mark.sequences.get(name).copied().unwrap_or(0),
-                held_from: mark.held.get(name).copied(),
+                cursor: checkpoint.cursors.get(name).copied().unwrap_or(0),
+                next_sequence: checkpoint.sequences.get(name).copied().unwrap_or(0),
+                held_from: checkpoint.held.get(name).copied(),
             };
             let rejects = match name {
                 DEAD_LETTERS => Rejects::Refused("a file takes any dead letter".to_owned()),
@@ -99,7 +101,7 @@ impl Outputs {
                 buffer: RowBuffer::new(vec![own], 0, false),
             }));
         }
-        if let Some(LetterSink { sink, .. }) = destinations.letters {
+        if let Some(DeadLetterSink { sink, .. }) = destinations.dead_letters {
             let name = if takes_dead_letters { DEAD_LETTERS } else { LATE_ROWS };
             outboxes.push(open(
                 name,
@@ -152,14 +154,14 @@ impl Outputs {
     }
 
     /// Its own event time is `now`, as a bad row may have none.
-    pub fn push_dead_letter(&mut self, letter: &Letter, now: u64) {
+    pub fn push_dead_letter(&mut self, letter: &DeadLetterRow, now: u64) {
         for outbox in self.outboxes.iter_mut().filter(|outbox| is_for_letters(outbox)) {
             outbox.buffer.push_letter(&letter.encode(self.letter_columns, now), now);
         }
     }
 
     /// What sinks have rejected, each with the first stream of its sink.
-    pub fn take_rejects(&mut self) -> Vec<(usize, Letter)> {
+    pub fn take_rejects(&mut self) -> Vec<(usize, DeadLetterRow)> {
         let mut rejects = Vec::new();
         for outbox in &mut self.outboxes {
             let stream = outbox.buffer.streams().next();
@@ -182,22 +184,22 @@ impl Outputs {
         self.outboxes.iter().any(|outbox| outbox.held_from().is_some())
     }
 
-    pub fn show(&self, plan: &Plan, figures: &mut Figures) {
+    pub fn show(&self, plan: &Plan, metrics: &mut Metrics) {
         let shown = self.outboxes.iter();
         let shown = shown.filter(|own| own.name != LATE_ROWS || own.buffer.next_sequence() > 0);
         for outbox in shown {
-            let mut own = outbox.figures();
+            let mut own = outbox.metrics();
             if let Some(place) = self.letters_place.as_ref().filter(|_| is_for_letters(outbox)) {
                 own.description.clone_from(place);
             }
-            figures.sinks.insert(outbox.name.clone(), own);
+            metrics.sinks.insert(outbox.name.clone(), own);
         }
         for Tapped { stream, tap, .. } in &self.taps {
             let name = &plan.streams[*stream].name;
             if tap.is_full() {
-                figures.full_subscriptions.entry(name.clone()).or_insert_with(Instant::now);
+                metrics.full_subscriptions.entry(name.clone()).or_insert_with(Instant::now);
             } else {
-                figures.full_subscriptions.remove(name);
+                metrics.full_subscriptions.remove(name);
             }
         }
     }
@@ -226,15 +228,20 @@ impl Outputs {
     }
 
     /// Unless the epoch `is_whole`, its rows are held until one is.
-    pub fn save(&mut self, commit: &mut Commit, mark: &mut Checkpoint, is_whole: bool) -> Result {
+    pub fn save(
+        &mut self,
+        commit: &mut Commit,
+        checkpoint: &mut Checkpoint,
+        is_whole: bool,
+    ) -> Result {
         for outbox in &mut self.outboxes {
             // Dead letters are no result, and someone may be waiting to see them.
             let is_whole = is_whole || is_for_letters(outbox);
             let name = outbox.name.clone();
-            mark.cursors.insert(name.clone(), outbox.save(commit, is_whole)?);
-            mark.sequences.insert(name.clone(), outbox.buffer.next_sequence());
-            mark.held.remove(&name);
-            mark.held.extend(outbox.held_from().map(|first| (name.clone(), first)));
+            checkpoint.cursors.insert(name.clone(), outbox.save(commit, is_whole)?);
+            checkpoint.sequences.insert(name.clone(), outbox.buffer.next_sequence());
+            checkpoint.held.remove(&name);
+            checkpoint.held.extend(outbox.held_from().map(|first| (name.clone(), first)));
             self.checkpoints.insert(name, Blob(outbox.checkpoint.clone()));
         }
         for tapped in &mut self.taps {

@@ -14,9 +14,9 @@ use flow_core::retry::RetryPolicy;
 use flow_core::schema::ReadableRow;
 
 use super::parcel::Parcel;
-use crate::bell::Bell;
-use crate::letters::Letter;
+use crate::dead_letters::DeadLetterRow;
 use crate::store::Store;
+use crate::wakeup::Wakeup;
 
 const IDLE: Duration = Duration::from_millis(500);
 /// How long publishing goes on after a stop, where the rest can wait for the next run.
@@ -45,7 +45,7 @@ pub struct Published {
     pub batches: usize,
     pub checkpoint: Vec<u8>,
     /// For those of their rows that the sink has rejected.
-    pub dead_letters: Vec<Letter>,
+    pub dead_letters: Vec<DeadLetterRow>,
 }
 
 pub struct IdleWaker {
@@ -75,7 +75,7 @@ pub struct Publisher {
     pub is_woken: Arc<AtomicBool>,
     pub requests: Receiver<Request>,
     pub reports: Sender<Result<Published>>,
-    pub bell: Bell,
+    pub wakeup: Wakeup,
     /// What is left of [`GRACE`].
     pub grace: Option<Duration>,
     /// With the table there that has its batches.
@@ -93,7 +93,7 @@ impl Publisher {
     fn report(&self, report: Result<Published>) {
         // The scheduler waits for this thread before it lets go of its end.
         let _ = self.reports.send(report);
-        self.bell.ring();
+        self.wakeup.wake();
     }
 
     fn serve(&mut self) -> Result {
@@ -191,30 +191,30 @@ impl Publisher {
         Ok(())
     }
 
-    fn dead_letters(&self, batches: &[Parcel]) -> Result<Vec<Letter>> {
+    fn dead_letters(&self, batches: &[Parcel]) -> Result<Vec<DeadLetterRow>> {
         let causes = self.context.take_rejects();
-        let mut letters = Vec::new();
+        let mut dead_letters = Vec::new();
         if causes.is_empty() {
-            return Ok(letters);
+            return Ok(dead_letters);
         }
         for parcel in batches {
             parcel.with_batch(&self.store, &self.table, |batch| {
-                self.add_letters(batch, &causes, &mut letters)
+                self.add_letters(batch, &causes, &mut dead_letters)
             })?;
         }
-        Ok(letters)
+        Ok(dead_letters)
     }
 
     fn add_letters(
         &self,
         batch: &SinkBatch,
         causes: &BTreeMap<u64, String>,
-        letters: &mut Vec<Letter>,
+        dead_letters: &mut Vec<DeadLetterRow>,
     ) -> Result {
         for (sequence, row) in (batch.first_sequence..).zip(batch.encoded()) {
             let Some(cause) = causes.get(&sequence) else { continue };
             let index = (sequence - batch.first_sequence) as usize;
-            letters.push(Letter {
+            dead_letters.push(DeadLetterRow {
                 file: Some(self.sink.describe()),
                 line: Some(sequence),
                 stream: batch.stream.as_deref().unwrap_or(self.context.name()).to_owned(),
@@ -222,7 +222,7 @@ impl Publisher {
                 cause: cause.clone(),
                 message_id: Some(format!("{}-{sequence:016x}", self.context.folder_id())),
                 event_time: batch.event_times.get(index).map(|time| time.as_secs()),
-                ..Letter::default()
+                ..DeadLetterRow::default()
             });
         }
         Ok(())

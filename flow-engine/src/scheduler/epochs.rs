@@ -8,7 +8,7 @@ use flow_core::Result;
 use super::holders::holder_of;
 use super::stages::{Epoch, Stages};
 use crate::commit::{Checkpoint, Committer};
-use crate::letters::REPLAYED;
+use crate::dead_letters::REPLAYED;
 use crate::store::{Commit, Store};
 
 const INTERVAL: Duration = Duration::from_millis(600);
@@ -32,7 +32,11 @@ pub struct Epochs {
 
 fn is_dirty(stages: &Stages) -> bool {
     stages.epoch == Epoch::Dirty
-        || stages.feeds.all.iter().any(|feed| feed.has_unsaved() || feed.has_new_holder())
+        || stages
+            .source_tasks
+            .all
+            .iter()
+            .any(|source_task| source_task.has_unsaved() || source_task.has_new_holder())
         || stages.executor.states.is_sweep_due()
         || stages.outputs.is_holding() && stages.is_whole()
 }
@@ -84,9 +88,12 @@ impl Epochs {
         if self.committer.is_busy() {
             return Ok(());
         }
-        let is_awaited =
-            stages.feeds.all.iter().any(|feed| feed.has_unsaved() && feed.has_paused())
-                && age > self.committer.last_time * PROMPT_SHARE;
+        let is_awaited = stages
+            .source_tasks
+            .all
+            .iter()
+            .any(|source_task| source_task.has_unsaved() && source_task.has_paused())
+            && age > self.committer.last_time * PROMPT_SHARE;
         let is_due = match is_dirty {
             true if !is_whole => is_full || is_filling || age > IN_TRANSACTION,
             true => is_full || is_filling || is_idle || is_awaited || age > INTERVAL,
@@ -123,22 +130,23 @@ impl Epochs {
         }
         if !stages.plan.is_paced {
             checkpoint.holders.clear();
-        } else if !stages.feeds.are_paused {
+        } else if !stages.source_tasks.are_paused {
             let streams = stages.plan.streams.iter().enumerate();
             let holders = streams.filter_map(|(index, stream)| {
                 Some((stream.name.clone(), holder_of(stages, index)?))
             });
             checkpoint.holders = holders.collect();
         }
-        let Stages { plan, feeds, executor, inboxes, sorters, time, outputs, replayed, .. } =
-            stages;
+        let Stages {
+            plan, source_tasks, executor, inboxes, sorters, time, outputs, replayed, ..
+        } = stages;
         let name = |stream: usize| plan.streams[stream].name.clone();
 
         for letter in replayed.drain(..) {
             commit.table(REPLAYED).replace(&letter, None, Some(&[]));
         }
         executor.save(plan, &mut commit, &mut checkpoint.sweeps)?;
-        feeds.save(&mut commit, &mut checkpoint.sources)?;
+        source_tasks.save(&mut commit, &mut checkpoint.sources)?;
         inboxes.save(&mut commit, &mut checkpoint.inboxes)?;
         sorters.save(plan, &mut commit, &mut checkpoint.sorters)?;
         outputs.save(&mut commit, checkpoint, is_whole)?;
@@ -146,7 +154,7 @@ impl Epochs {
         checkpoint.clock = time.clock.now();
         checkpoint.clock_offset = time.clock.offset();
         for visitor in &time.visitors {
-            checkpoint.visitors.insert(name(visitor.stream), visitor.mark.clone());
+            checkpoint.visitors.insert(name(visitor.stream), visitor.checkpoint.clone());
         }
         if plan.is_paced {
             let times = time.watermarks.times.iter().enumerate();
@@ -163,8 +171,8 @@ impl Epochs {
     pub fn finish(&mut self, stages: &mut Stages, wait: bool) -> Result {
         if self.committer.finish(wait).inspect_err(|_| stages.epoch = Epoch::Void)? {
             stages.outputs.committed();
-            for feed in &mut stages.feeds.all {
-                feed.committed();
+            for source_task in &mut stages.source_tasks.all {
+                source_task.committed();
             }
             stages.executor.states.committed();
         }

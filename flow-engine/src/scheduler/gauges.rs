@@ -14,13 +14,13 @@ use super::stages::Stages;
 use crate::commit::TimeHolder;
 
 pub fn update(stages: &Stages) -> Result {
-    let Stages { plan, feeds, executor, inboxes, time, outputs, stats, .. } = stages;
+    let Stages { plan, source_tasks, executor, inboxes, time, outputs, stats, .. } = stages;
     let now = time.clock.now();
-    let mut figures = stats.lock();
-    figures.gauged_at = Some(Instant::now());
+    let mut metrics = stats.lock();
+    metrics.gauged_at = Some(Instant::now());
 
     for (index, node) in plan.nodes.iter().enumerate() {
-        let own = figures.computation(&node.spec.id);
+        let own = metrics.computation(&node.spec.id);
         own.pending_timers = time.timers.pending_of(index);
         own.state_keys = executor.states.stored_keys(index)?;
         own.states = executor.states.keys_by_state(index)?;
@@ -42,13 +42,14 @@ pub fn update(stages: &Stages) -> Result {
     }
 
     let awaited = awaited_inputs(stages);
-    for feed in &feeds.all {
-        let own = figures.sources.entry(feed.name.to_string()).or_default();
-        own.computation.clone_from(&plan.nodes[feed.node].spec.id);
-        let is_held_back = stages.is_held_back(feed.stream) || feeds.must_wait(plan, feed);
-        feed.show(own, awaited.contains(&*feed.name), is_held_back, now);
+    for source_task in &source_tasks.all {
+        let own = metrics.sources.entry(source_task.name.to_string()).or_default();
+        own.computation.clone_from(&plan.nodes[source_task.node].spec.id);
+        let is_held_back =
+            stages.is_held_back(source_task.stream) || source_tasks.must_wait(plan, source_task);
+        source_task.show(own, awaited.contains(&*source_task.name), is_held_back, now);
     }
-    outputs.show(plan, &mut figures);
+    outputs.show(plan, &mut metrics);
     Ok(())
 }
 

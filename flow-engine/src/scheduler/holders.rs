@@ -5,11 +5,13 @@ use crate::commit::TimeHolder;
 
 /// Follows the least watermark upstream. `None` if only the clock holds the stream's back.
 pub fn holder_of(stages: &Stages, stream: usize) -> Option<TimeHolder> {
-    let Stages { plan, feeds, inboxes, time, .. } = stages;
-    if let Some(feed) = feeds.all.iter().find(|feed| feed.stream == stream) {
-        let is_idle = feed.time.as_ref().is_some_and(|time| time.is_idle());
-        let is_awaited = feed.bundles.is_some() && !feed.has_ended() && !is_idle;
-        return is_awaited.then(|| TimeHolder::Input(feed.name.to_string()));
+    let Stages { plan, source_tasks, inboxes, time, .. } = stages;
+    if let Some(source_task) =
+        source_tasks.all.iter().find(|source_task| source_task.stream == stream)
+    {
+        let is_idle = source_task.time.as_ref().is_some_and(|time| time.is_idle());
+        let is_awaited = source_task.bundles.is_some() && !source_task.has_ended() && !is_idle;
+        return is_awaited.then(|| TimeHolder::Input(source_task.name.to_string()));
     }
     let own = &plan.streams[stream];
     let times = &time.watermarks.times;

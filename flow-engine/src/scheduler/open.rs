@@ -6,17 +6,17 @@ use std::sync::Arc;
 use flow_connector_api::RunFacts;
 use flow_core::Result;
 use flow_core::seam::Role;
-use flow_host::metrics::{Stats, Tally};
+use flow_host::metrics::{BatchMetrics, Stats};
 
 use super::epochs::Epochs;
 use super::setup::{Advice, Mode, Setup, Storage, Until};
 use super::stages::{Epoch, Stages, Time};
 use crate::calls::{Host, Inboxes, StoredInboxes};
 use crate::commit::{Checkpoint, Committer};
+use crate::dead_letters::Unreplayed;
 use crate::execute::Executor;
 use crate::folder::{Fit, Remark, Renames};
-use crate::ingest::{Feeds, Opening};
-use crate::letters::Unreplayed;
+use crate::ingest::{Opening, SourceTasks};
 use crate::plan::{Node, Plan};
 use crate::publish::Outputs;
 use crate::sort::Sorters;
@@ -30,7 +30,7 @@ pub struct Opened {
     pub epochs: Epochs,
     pub tables: Tables,
     pub mode: Mode,
-    pub letters: Option<Unreplayed>,
+    pub dead_letters: Option<Unreplayed>,
 }
 
 /// What a store holds, once the plan has been found to fit it.
@@ -41,10 +41,10 @@ struct Accepted {
     stored: Checkpoint,
     is_new: bool,
     renames: Renames,
-    letters: Option<Unreplayed>,
+    dead_letters: Option<Unreplayed>,
     salt: u64,
     run: RunFacts,
-    feeds: Feeds,
+    source_tasks: SourceTasks,
     inboxes: StoredInboxes,
     sorters: Sorters,
 }
@@ -78,14 +78,14 @@ pub fn open(mut plan: Plan, mut setup: Setup) -> Result<Opened> {
         stored,
         is_new,
         renames,
-        letters,
+        dead_letters,
         salt,
         run,
-        feeds,
+        source_tasks,
         inboxes,
         sorters,
     } = accepted;
-    let Setup { processors, clock, mode, stats, stop, bell, .. } = setup;
+    let Setup { processors, clock, mode, stats, stop, wakeup, .. } = setup;
     let plan = Arc::new(plan);
 
     // A sink may leave the folder's id somewhere as it opens, so the id must outlast a kill by then.
@@ -109,8 +109,8 @@ pub fn open(mut plan: Plan, mut setup: Setup) -> Result<Opened> {
         setup.destinations,
         (&store, &checkpoint),
         &run,
-        (&setup.advice.dead_letter, &bell),
-        feeds.all.iter().any(|feed| feed.transactions.is_some()),
+        (&setup.advice.dead_letter, &wakeup),
+        source_tasks.all.iter().any(|source_task| source_task.transactions.is_some()),
     )?;
     if !renames.is_empty() {
         store.commit(std::mem::take(&mut first))?;
@@ -124,19 +124,19 @@ pub fn open(mut plan: Plan, mut setup: Setup) -> Result<Opened> {
     let host = Host {
         plan: Arc::clone(&plan),
         clock: time.clock.clone(),
-        bell: bell.clone(),
+        wakeup: wakeup.clone(),
         stop: Arc::default(),
         skips_failures: outputs.takes_dead_letters(),
         calls: stats.calls.clone(),
     };
-    list_figures(&plan, &checkpoint, &stats);
+    list_metrics(&plan, &checkpoint, &stats);
 
     let untold_late = checkpoint.untold_late;
     let states = States::open(&plan, &store, setup.threads, &checkpoint.sweeps)?;
-    let committer = Committer::start(Arc::clone(&store), stats.clone(), bell)?;
+    let committer = Committer::start(Arc::clone(&store), stats.clone(), wakeup)?;
     let mut epochs = Epochs::new(Arc::clone(&store), committer, checkpoint, !mode.is_stepped);
     let mut stages = Stages {
-        feeds,
+        source_tasks,
         inboxes: Inboxes::new(inboxes, &processors, host, &setup.reactor)?,
         sorters,
         executor: Executor::new(processors, states, stats.calls.clone()),
@@ -154,10 +154,10 @@ pub fn open(mut plan: Plan, mut setup: Setup) -> Result<Opened> {
     epochs.begin(&mut stages, first)?;
     epochs.finish(&mut stages, true)?;
     stages.outputs.start()?;
-    for feed in &mut stages.feeds.all {
-        feed.start()?;
+    for source_task in &mut stages.source_tasks.all {
+        source_task.start()?;
     }
-    Ok(Opened { store, stages, epochs, tables, mode, letters })
+    Ok(Opened { store, stages, epochs, tables, mode, dead_letters })
 }
 
 fn accept(
@@ -184,11 +184,11 @@ fn accept(
     let stored = checkpoint.clone();
     let spell = setup.advice.output;
     setup.destinations.continue_outputs(plan, snapshot, &mut checkpoint.outputs, spell)?;
-    let letters =
+    let dead_letters =
         setup.replay.take().map(|source| Unreplayed::read(source, snapshot)).transpose()?;
-    let until = match letters {
+    let until = match dead_letters {
         Some(_) => Until::CaughtUp,
-        None => settle_end(setup.mode.until, &mut checkpoint, &setup.advice),
+        None => choose_end(setup.mode.until, &mut checkpoint, &setup.advice),
     };
     setup.mode.until = until;
     let run = RunFacts {
@@ -208,27 +208,28 @@ fn accept(
         polls: !setup.mode.is_stepped,
         as_live: setup.mode.as_live,
         positions: setup.positions,
-        bell: &setup.bell,
+        wakeup: &setup.wakeup,
     };
-    let mut feeds = Feeds::open(std::mem::take(&mut setup.sources), &checkpoint.sources, &opening)?;
-    feeds.are_paused = letters.is_some();
+    let mut source_tasks =
+        SourceTasks::open(std::mem::take(&mut setup.sources), &checkpoint.sources, &opening)?;
+    source_tasks.are_paused = dead_letters.is_some();
     Ok(Accepted {
         catalog,
         checkpoint,
         stored,
         is_new,
         renames,
-        letters,
+        dead_letters,
         salt,
         run,
-        feeds,
+        source_tasks,
         inboxes,
         sorters,
     })
 }
 
 /// How this run ends, given how earlier ones did.
-fn settle_end(asked: Until, checkpoint: &mut Checkpoint, advice: &Advice) -> Until {
+fn choose_end(asked: Until, checkpoint: &mut Checkpoint, advice: &Advice) -> Until {
     let Advice { follow, until_caught_up, finish, .. } = advice;
     let expects_more = checkpoint.has_caught_up || checkpoint.was_following;
     let until = match asked {
@@ -256,8 +257,8 @@ fn open_time(
     let mut visitors = Vec::new();
     for (index, node) in plan.nodes.iter().enumerate() {
         for visitor in &node.spec.visitors {
-            let mark = checkpoint.visitors.get(&node.spec.global_name(&visitor.id)).cloned();
-            visitors.push(Visitor::new(index, node, visitor, mark, clock.now()));
+            let checkpoint = checkpoint.visitors.get(&node.spec.global_name(&visitor.id)).cloned();
+            visitors.push(Visitor::new(index, node, visitor, checkpoint, clock.now()));
         }
     }
     Ok(Time {
@@ -269,15 +270,15 @@ fn open_time(
 }
 
 /// So that what has had no message yet shows as 0, and what earlier runs set aside shows too.
-fn list_figures(plan: &Plan, checkpoint: &Checkpoint, stats: &Stats) {
-    let mut figures = stats.lock();
+fn list_metrics(plan: &Plan, checkpoint: &Checkpoint, stats: &Stats) {
+    let mut metrics = stats.lock();
     for node in &plan.nodes {
         for (_, output) in node.contract.streams_in(Role::Output) {
-            figures.streams.entry(output.id.clone()).or_default();
+            metrics.streams.entry(output.id.clone()).or_default();
         }
         let counters = node.definition.map_or(&[][..], |code| code.counters);
-        let own = figures.computation(&node.spec.id);
+        let own = metrics.computation(&node.spec.id);
         own.set_aside = checkpoint.set_aside.get(&node.spec.id).cloned().unwrap_or_default();
-        own.record(&Tally::default(), counters);
+        own.record(&BatchMetrics::default(), counters);
     }
 }

@@ -5,8 +5,8 @@ use flow_core::Result;
 use super::rounds::{Cost, round};
 use super::stages::{Epoch, Origins, Stages};
 use crate::budget::Budget;
+use crate::dead_letters::{Addressee, DeadLetterRow, Posted, Restored, restore};
 use crate::execute::{Halt, Round, RoundLimit};
-use crate::letters::{Addressee, Letter, Posted, Restored, restore};
 use crate::messages::{Header, Messages};
 
 /// What the metrics call the letters' source.
@@ -64,18 +64,18 @@ impl Replay {
             let error = format!("{error} (fix the letter, or set it aside again with {advice})");
             return Err(flow_core::Error::from(error).context(&posted.location));
         }
-        let letter = Letter { cause: error.to_string(), ..posted.letter_with_row()? };
+        let letter = DeadLetterRow { cause: error.to_string(), ..posted.letter_with_row()? };
         stages.outputs.push_dead_letter(&letter, stages.time.clock.now());
         if let Some(node) = letter.computation.as_ref().and_then(|id| stages.plan.node(id).ok()) {
             stages.count_dead_letter(node, letter.incident(Some(posted.location.to_string())));
         } else {
             tracing::warn!("{}: {error}", posted.location);
         }
-        self.mark(stages, &posted);
+        self.checkpoint(stages, &posted);
         Ok(())
     }
 
-    fn mark(&mut self, stages: &mut Stages, posted: &Posted) {
+    fn checkpoint(&mut self, stages: &mut Stages, posted: &Posted) {
         stages.replayed.push(posted.stored_key());
         stages.epoch = Epoch::Dirty;
         stages.stats.lock().sources.entry(SOURCE.to_owned()).or_default().rows += 1;
@@ -102,7 +102,7 @@ impl Replay {
         };
         for (posted, restored) in Vec::from_iter(self.waiting.drain(..count)) {
             self.bytes -= restored.payload.len();
-            self.mark(stages, &posted);
+            self.checkpoint(stages, &posted);
         }
         failure.map_or(Ok(true), Err)
     }
@@ -138,8 +138,9 @@ impl Replay {
                 count = if stages.plan.nodes[reject.node].calls_out() { 0 } else { origin };
                 continue;
             }
-            let letters = Vec::from_iter(self.waiting[..count].iter().map(|(posted, _)| posted));
-            let origins = Origins::Letters { letters: &letters, stream };
+            let dead_letters =
+                Vec::from_iter(self.waiting[..count].iter().map(|(posted, _)| posted));
+            let origins = Origins::Letters { dead_letters: &dead_letters, stream };
             let Some(mut output) =
                 Cost::of(&limit).charge(&mut self.budget, count, ran, origins)?
             else {

@@ -8,7 +8,7 @@ use super::stages::{Origins, Stages, reached};
 use super::table_edits;
 use crate::budget::Budget;
 use crate::execute::{Halt, Round, RoundLimit, RoundOutput};
-use crate::ingest::{Feed, Handled, Pick, Rows};
+use crate::ingest::{Handled, Pick, Rows, SourceTask};
 use crate::time::Group;
 
 /// What came of offering some kind of work a round. The greater says more.
@@ -68,7 +68,7 @@ macro_rules! round {
         Round {
             plan: &$stages.plan,
             watermarks: &$stages.time.watermarks.times,
-            has_exact_watermarks: $stages.feeds.are_foreseen(),
+            has_exact_watermarks: $stages.source_tasks.are_foreseen(),
             now: $now,
             partition: &[],
             rows: None,
@@ -84,24 +84,25 @@ pub(super) use round;
 
 /// A round of a branch's rows.
 pub fn rows(stages: &mut Stages, branch: usize, now: u64) -> Result<Attempt> {
-    let in_bundle = stages.feeds.in_bundle(&stages.plan, branch);
+    let in_bundle = stages.source_tasks.in_bundle(&stages.plan, branch);
     if in_bundle.is_none() && stages.inboxes.are_behind(branch) {
         return Ok(Attempt::HeldBack);
     }
     // Where the order of sources decides results, all wait for one that is held back.
-    let is_passed_over = |feed: &Feed| {
-        stages.feeds.must_wait(&stages.plan, feed)
+    let is_passed_over = |source_task: &SourceTask| {
+        stages.source_tasks.must_wait(&stages.plan, source_task)
             || !stages.plan.is_paced
-                && feed.takes_turns
-                && !stages.plan.topology.feeds_a_join(feed.stream)
-                && stages.is_held_back(feed.stream)
+                && source_task.takes_turns
+                && !stages.plan.topology.feeds_a_join(source_task.stream)
+                && stages.is_held_back(source_task.stream)
     };
-    match in_bundle.or_else(|| stages.feeds.pick(&stages.plan, branch, now, is_passed_over)) {
-        Some(pick) if stages.is_held_back(stages.feeds.all[pick.feed].stream) => {
+    match in_bundle.or_else(|| stages.source_tasks.pick(&stages.plan, branch, now, is_passed_over))
+    {
+        Some(pick) if stages.is_held_back(stages.source_tasks.all[pick.source_task].stream) => {
             Ok(Attempt::HeldBack)
         }
         Some(pick) => rows_of(stages, pick, now),
-        None if stages.feeds.pick(&stages.plan, branch, now, |_| false).is_some() => {
+        None if stages.source_tasks.pick(&stages.plan, branch, now, |_| false).is_some() => {
             Ok(Attempt::HeldBack)
         }
         None => Ok(Attempt::Nothing),
@@ -110,18 +111,18 @@ pub fn rows(stages: &mut Stages, branch: usize, now: u64) -> Result<Attempt> {
 
 /// A round of one partition's rows. If one fails, those before it still take effect.
 pub fn rows_of(stages: &mut Stages, pick: Pick, now: u64) -> Result<Attempt> {
-    let feed = &mut stages.feeds.all[pick.feed];
-    let Some(mut rows) = feed.rows(pick.partition) else { return Ok(Attempt::Reading) };
+    let source_task = &mut stages.source_tasks.all[pick.source_task];
+    let Some(mut rows) = source_task.rows(pick.partition) else { return Ok(Attempt::Reading) };
     if rows.count == 0 {
-        feed.end_chunk(pick.partition, false, now)?;
+        source_task.end_chunk(pick.partition, false, now)?;
         return Ok(Attempt::Worked);
     }
-    if feed.is_completed {
+    if source_task.is_completed {
         bail!(
             "{}: an earlier run reached the end of `{}` and moved event time to the present, so these rows would all be late; \
              start with an empty data folder, and use {} or {} if more input is to come",
             rows.location(0),
-            feed.name,
+            source_task.name,
             stages.advice.until_caught_up,
             stages.advice.follow
         );
@@ -140,7 +141,7 @@ pub fn rows_of(stages: &mut Stages, pick: Pick, now: u64) -> Result<Attempt> {
         match ran {
             Err(Halt::NeedsTable(0, edit)) => {
                 failure = None;
-                rows.fetched = table_edits::fetch(stages, pick.feed, &edit)?;
+                rows.fetched = table_edits::fetch(stages, pick.source_task, &edit)?;
                 if rows.fetched.is_none() {
                     return Ok(Attempt::Worked);
                 }
@@ -155,7 +156,7 @@ pub fn rows_of(stages: &mut Stages, pick: Pick, now: u64) -> Result<Attempt> {
             }
             _ => {}
         }
-        let budget = &mut stages.feeds.all[pick.feed].budget;
+        let budget = &mut stages.source_tasks.all[pick.source_task].budget;
         match cost.charge(budget, rows.count, ran, Origins::Rows(&rows))? {
             Some(output) => keep_rows(stages, pick, &rows, output, now)?,
             None => return Ok(Attempt::Worked),
@@ -165,7 +166,7 @@ pub fn rows_of(stages: &mut Stages, pick: Pick, now: u64) -> Result<Attempt> {
     if let Some(error) = failure {
         return Err(error);
     }
-    stages.feeds.all[pick.feed].end_chunk(pick.partition, true, now)?;
+    stages.source_tasks.all[pick.source_task].end_chunk(pick.partition, true, now)?;
     Ok(Attempt::Worked)
 }
 
@@ -186,11 +187,12 @@ fn keep_rows(
     mut output: RoundOutput,
     now: u64,
 ) -> Result {
-    let tick = stages.feeds.next_tick();
-    let feed = &mut stages.feeds.all[pick.feed];
+    let tick = stages.source_tasks.next_tick();
+    let source_task = &mut stages.source_tasks.all[pick.source_task];
     let handled = Handled { plan: &stages.plan, output: &output, tick, now };
-    feed.handled(pick.partition, rows.count, handled);
-    stages.stats.lock().sources.entry(feed.name.to_string()).or_default().rows += rows.count as u64;
+    source_task.handled(pick.partition, rows.count, handled);
+    stages.stats.lock().sources.entry(source_task.name.to_string()).or_default().rows +=
+        rows.count as u64;
     for visitor in &mut stages.time.visitors {
         visitor.reopen();
     }
@@ -221,7 +223,7 @@ fn first_due(
 pub fn event_timers(stages: &mut Stages, branch: usize, now: u64) -> Result<Attempt> {
     let node = match stages.time.timers.in_bundle(&stages.plan, branch) {
         Some(node) => node,
-        None if stages.feeds.in_bundle(&stages.plan, branch).is_some() => {
+        None if stages.source_tasks.in_bundle(&stages.plan, branch).is_some() => {
             return Ok(Attempt::Nothing);
         }
         None => {

@@ -19,12 +19,12 @@ use super::shutdown::{Shutdown, receive_calls};
 use super::sorted::sorted;
 use super::stages::{Epoch, Stages};
 use super::{gauges, table_edits};
-use crate::bell::Bell;
-use crate::letters::{LateRows, Unreplayed};
+use crate::dead_letters::{LateRows, Unreplayed};
 use crate::plan::Plan;
 use crate::state::Tables;
 use crate::store::Store;
 use crate::time::{Clock, Watermarks};
+use crate::wakeup::Wakeup;
 
 /// How often an idle scheduler looks at the clock and the stop flag.
 const POLL: Duration = Duration::from_millis(40);
@@ -42,9 +42,9 @@ pub struct Scheduler {
     mode: Mode,
     is_durable: bool,
     stop: Arc<AtomicBool>,
-    bell: Bell,
+    wakeup: Wakeup,
     gauges_due: Instant,
-    letters: Option<Unreplayed>,
+    dead_letters: Option<Unreplayed>,
 }
 
 /// What takes turns. All but the last are of a branch.
@@ -73,8 +73,8 @@ impl Scheduler {
     pub fn open(plan: Plan, setup: Setup) -> Result<Self> {
         let is_durable = !matches!(setup.storage, Storage::Temporary);
         let stop = Arc::clone(&setup.stop);
-        let bell = setup.bell.clone();
-        let Opened { store, stages, epochs, tables, mode, letters } = open(plan, setup)?;
+        let wakeup = setup.wakeup.clone();
+        let Opened { store, stages, epochs, tables, mode, dead_letters } = open(plan, setup)?;
 
         gauges::update(&stages)?;
 
@@ -93,9 +93,9 @@ impl Scheduler {
             mode,
             is_durable,
             stop,
-            bell,
+            wakeup,
             gauges_due: Instant::now(),
-            letters,
+            dead_letters,
         })
     }
 
@@ -115,7 +115,8 @@ impl Scheduler {
     ///
     /// `halting` is told why the run winds down, before any source is let go.
     pub fn run(mut self, halting: impl FnOnce(&Result)) -> Result {
-        let replayed = self.letters.take().map_or(Ok(()), |letters| self.replay(letters));
+        let replayed =
+            self.dead_letters.take().map_or(Ok(()), |dead_letters| self.replay(dead_letters));
         let worked = replayed.and_then(|()| self.work());
         let was_stopped = self.stop.load(Ordering::Relaxed);
         halting(&worked);
@@ -136,19 +137,19 @@ impl Scheduler {
 
     /// Commits, and closes the sources and the sinks. No step may follow.
     pub fn shut_down(&mut self, worked: Result) -> Result {
-        let Self { stages, epochs, bell, is_durable, .. } = self;
-        Shutdown { stages, epochs, bell, is_durable: *is_durable }.run(worked)?;
+        let Self { stages, epochs, wakeup, is_durable, .. } = self;
+        Shutdown { stages, epochs, wakeup, is_durable: *is_durable }.run(worked)?;
         gauges::update(&self.stages)
     }
 
-    fn replay(&mut self, letters: Unreplayed) -> Result {
+    fn replay(&mut self, dead_letters: Unreplayed) -> Result {
         // A letter that fails again is told from the old one by its time.
-        while self.clock().now() == letters.last_failure {
+        while self.clock().now() == dead_letters.last_failure {
             std::thread::sleep(POLL);
         }
-        let repeats = letters.repeats;
+        let repeats = dead_letters.repeats;
         let mut replay = Replay::new();
-        letters.for_each(|posted| {
+        dead_letters.for_each(|posted| {
             let restored = Replay::read(&self.stages, &posted);
             if !restored.as_ref().is_ok_and(|restored| replay.has_room_for(restored)) {
                 self.run_letters(&mut replay)?;
@@ -205,12 +206,12 @@ impl Scheduler {
 
     fn wait(&self) {
         let has_results = self.stages.inboxes.all.iter().any(|inbox| !inbox.results.is_empty());
-        self.bell.wait(if has_results { GATHER } else { POLL });
+        self.wakeup.wait(if has_results { GATHER } else { POLL });
     }
 
     /// Runs one round, if there is anything to do.
     fn step(&mut self) -> Result<Step> {
-        self.stages.feeds.receive()?;
+        self.stages.source_tasks.receive()?;
         self.stages.outputs.receive()?;
         receive_calls(&mut self.stages, self.is_durable)?;
         self.epochs.refill_timers(&mut self.stages)?;
@@ -218,17 +219,23 @@ impl Scheduler {
 
         let now = self.stages.advance();
         let attempt = self.run_a_round(now)?;
-        for feed in &self.stages.feeds.all {
-            feed.is_held_back.store(self.stages.is_held_back(feed.stream), Ordering::Relaxed);
+        for source_task in &self.stages.source_tasks.all {
+            source_task
+                .is_held_back
+                .store(self.stages.is_held_back(source_task.stream), Ordering::Relaxed);
         }
-        let Stages { feeds, inboxes, executor, .. } = &mut self.stages;
+        let Stages { source_tasks, inboxes, executor, .. } = &mut self.stages;
         inboxes.call(&mut executor.states)?;
         executor.states.tend_filter()?;
 
         // While calls are under way more results will come, and only a live source waits for them.
-        let is_live = feeds.all.iter().any(|feed| feed.has_unsaved() && feed.has_paused());
-        let is_idle =
-            attempt < Attempt::Reading && (is_live || inboxes.are_empty()) && !feeds.are_paused;
+        let is_live = source_tasks
+            .all
+            .iter()
+            .any(|source_task| source_task.has_unsaved() && source_task.has_paused());
+        let is_idle = attempt < Attempt::Reading
+            && (is_live || inboxes.are_empty())
+            && !source_tasks.are_paused;
         self.epochs.commit_if_due(
             &mut self.stages,
             is_idle && (!self.mode.is_stepped || attempt == Attempt::HeldBack),
@@ -319,12 +326,12 @@ impl Scheduler {
         }
         let has_ended = self.stages.time.watermarks.ended.iter().all(|&ended| ended);
         let until = self.mode.until;
-        let is_read = self.stages.feeds.are_read() && self.stages.inboxes.are_empty();
+        let is_read = self.stages.source_tasks.are_read() && self.stages.inboxes.are_empty();
         if is_read && has_ended && until != Until::Stopped {
             return Ok(Step::Done);
         }
-        let may_jump =
-            self.mode.fast_forward && (until == Until::Stopped || self.stages.feeds.are_read());
+        let may_jump = self.mode.fast_forward
+            && (until == Until::Stopped || self.stages.source_tasks.are_read());
         Ok(match self.next_wake().filter(|_| may_jump) {
             Some(time) => {
                 self.clock().jump_to(time);
@@ -338,7 +345,7 @@ impl Scheduler {
     /// The next time at which the clock alone makes a timer due.
     pub fn next_wake(&self) -> Option<u64> {
         let now = self.clock().now();
-        let has_ended = self.stages.feeds.have_ended();
+        let has_ended = self.stages.source_tasks.have_ended();
         let times = self
             .stages
             .time
@@ -358,7 +365,7 @@ impl Scheduler {
     fn tell_why_waiting(&self) -> bool {
         let soon = self.clock().now() + 2;
         let Some(time) =
-            self.next_wake().filter(|&time| time > soon && self.stages.feeds.have_ended())
+            self.next_wake().filter(|&time| time > soon && self.stages.source_tasks.have_ended())
         else {
             return false;
         };
@@ -400,8 +407,14 @@ impl Scheduler {
 
     /// For a stepped run: moves the watermark of each source that has event time.
     pub fn raise_watermarks(&mut self, to: u64) {
-        for time in self.stages.feeds.all.iter_mut().filter_map(|feed| feed.time.as_mut()) {
-            time.mark.watermark = time.mark.watermark.max(to);
+        for time in self
+            .stages
+            .source_tasks
+            .all
+            .iter_mut()
+            .filter_map(|source_task| source_task.time.as_mut())
+        {
+            time.checkpoint.watermark = time.checkpoint.watermark.max(to);
         }
         self.stages.epoch = Epoch::Dirty;
     }
@@ -412,8 +425,8 @@ impl Scheduler {
     }
 
     fn step_while(&mut self, goes_on: impl Fn(&Stages) -> bool) -> Result<Step> {
-        for feed in &mut self.stages.feeds.all {
-            feed.ask_again();
+        for source_task in &mut self.stages.source_tasks.all {
+            source_task.ask_again();
         }
         loop {
             match self.step()? {

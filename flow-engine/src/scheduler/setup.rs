@@ -9,13 +9,13 @@ use flow_connector_api::positions::Positions;
 use flow_host::Reactor;
 use flow_host::metrics::Stats;
 
-use crate::bell::Bell;
 use crate::ingest::SourceBinding;
 use crate::processor::Processor;
 use crate::publish::Destinations;
 use crate::state::TableBinding;
 use crate::store::{ReplicaSetup, Store};
 use crate::time::Clock;
+use crate::wakeup::Wakeup;
 
 pub struct Setup {
     /// By node; `None` for a passthrough.
@@ -35,9 +35,9 @@ pub struct Setup {
     pub mode: Mode,
     pub advice: Advice,
     pub stats: Stats,
-    /// Set it and ring the bell, to end the run.
+    /// Set it and use the wakeup, to end the run.
     pub stop: Arc<AtomicBool>,
-    pub bell: Bell,
+    pub wakeup: Wakeup,
 }
 
 pub enum Storage {

@@ -8,8 +8,8 @@ use super::epochs::Epochs;
 use super::rounds::{self, Attempt};
 use super::stages::{Epoch, Stages};
 use super::table_edits;
-use crate::bell::Bell;
 use crate::calls::Stuck;
+use crate::wakeup::Wakeup;
 
 /// How long the inputs before a bad row are still called for.
 const AFTER_FAILURE: Duration = Duration::from_secs(1);
@@ -26,7 +26,7 @@ pub fn receive_calls(stages: &mut Stages, is_durable: bool) -> Result {
         return Err(error);
     }
     // Left uncommitted, its row is read again, and may be fixed first.
-    if !is_stored && stages.feeds.all.iter().all(|feed| feed.replays) {
+    if !is_stored && stages.source_tasks.all.iter().all(|source_task| source_task.replays) {
         stages.epoch = Epoch::Void;
         return Err(error);
     }
@@ -36,7 +36,7 @@ pub fn receive_calls(stages: &mut Stages, is_durable: bool) -> Result {
 pub struct Shutdown<'s> {
     pub stages: &'s mut Stages,
     pub epochs: &'s mut Epochs,
-    pub bell: &'s Bell,
+    pub wakeup: &'s Wakeup,
     pub is_durable: bool,
 }
 
@@ -44,16 +44,17 @@ impl Shutdown<'_> {
     /// `worked` is how the run has gone. The first error is returned, and any others are logged.
     pub fn run(mut self, worked: Result) -> Result {
         self.stages.stop = None;
-        for feed in &self.stages.feeds.all {
-            feed.halt();
+        for source_task in &self.stages.source_tasks.all {
+            source_task.halt();
         }
         let mut outcomes = vec![worked.and_then(|()| self.handle_irreplaceable_rows())];
 
-        let feeds_replay = self.stages.feeds.all.iter().all(|feed| feed.replays);
+        let sources_replay =
+            self.stages.source_tasks.all.iter().all(|source_task| source_task.replays);
         let calling_time = match outcomes[0] {
             Err(_) => AFTER_FAILURE,
             // Nothing else would ever handle the waiting inputs.
-            Ok(()) if !self.is_durable && !feeds_replay => Duration::MAX,
+            Ok(()) if !self.is_durable && !sources_replay => Duration::MAX,
             Ok(()) => Duration::ZERO,
         };
         let called = self.finish_calls(calling_time);
@@ -63,7 +64,8 @@ impl Shutdown<'_> {
 
         outcomes.push(self.commit());
         // Sources go first, as a sink may be waiting for one to take a row.
-        outcomes.extend(self.stages.feeds.all.iter_mut().map(|feed| feed.close()));
+        outcomes
+            .extend(self.stages.source_tasks.all.iter_mut().map(|source_task| source_task.close()));
         outcomes.extend(self.stages.outputs.close_streams());
         if self.stages.outputs.takes_late_rows() {
             outcomes.push(self.commit());
@@ -95,16 +97,26 @@ impl Shutdown<'_> {
     /// A source that may not give its rows again has them handled, full outboxes or not.
     fn handle_irreplaceable_rows(&mut self) -> Result {
         loop {
-            self.stages.feeds.receive()?;
+            self.stages.source_tasks.receive()?;
             let now = self.stages.advance();
-            let Some(pick) = self.stages.feeds.irreplaceable() else {
-                if self.stages.feeds.all.iter().all(|feed| feed.replays || feed.is_halted()) {
+            let Some(pick) = self.stages.source_tasks.irreplaceable() else {
+                if self
+                    .stages
+                    .source_tasks
+                    .all
+                    .iter()
+                    .all(|source_task| source_task.replays || source_task.is_halted())
+                {
                     return Ok(());
                 }
-                self.bell.wait(POLL);
+                self.wakeup.wait(POLL);
                 continue;
             };
-            let branch = self.stages.plan.topology.branch_of(self.stages.feeds.all[pick.feed].node);
+            let branch = self
+                .stages
+                .plan
+                .topology
+                .branch_of(self.stages.source_tasks.all[pick.source_task].node);
             self.epochs.refill_timers(self.stages)?;
             if rounds::event_timers(self.stages, branch, now)? != Attempt::Worked
                 && table_edits::sweep(self.stages, self.epochs, branch, now)? != Attempt::Worked
@@ -132,7 +144,7 @@ impl Shutdown<'_> {
                     let now = self.stages.advance();
                     rounds::results(self.stages, index, count, now)?;
                 }
-                None if self.stages.inboxes.are_calling() => self.bell.wait(POLL),
+                None if self.stages.inboxes.are_calling() => self.wakeup.wait(POLL),
                 None => break,
             }
         }
@@ -146,7 +158,7 @@ impl Shutdown<'_> {
         for inbox in &mut inboxes.all {
             while inbox.is_calling() {
                 if inbox.receive(&plan.nodes[inbox.node]).is_ok() && inbox.is_calling() {
-                    self.bell.wait(POLL);
+                    self.wakeup.wait(POLL);
                 }
             }
         }

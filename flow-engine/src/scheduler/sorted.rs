@@ -22,7 +22,8 @@ pub fn sorted(
     let is_due =
         |sorter: &Sorter| stages.plan.topology.branch_of(sorter.node) == branch && sorter.is_due();
     let due = stages.sorters.all.iter().position(is_due);
-    let Some(index) = due.filter(|_| stages.feeds.in_bundle(&stages.plan, branch).is_none()) else {
+    let Some(index) = due.filter(|_| stages.source_tasks.in_bundle(&stages.plan, branch).is_none())
+    else {
         return Ok(Attempt::Nothing);
     };
     let sorter = &stages.sorters.all[index];

@@ -10,9 +10,9 @@ use flow_host::metrics::{Incident, Stats};
 
 use super::setup::Advice;
 use crate::calls::{Cause, Inboxes};
+use crate::dead_letters::{DeadLetterRow, LateCount, Posted};
 use crate::execute::{Executor, Late, Reject, RoundOutput};
-use crate::ingest::{Feeds, Rows};
-use crate::letters::{LateCount, Letter, Posted};
+use crate::ingest::{Rows, SourceTasks};
 use crate::plan::Plan;
 use crate::publish::Outputs;
 use crate::sort::{Queued, Sorters};
@@ -20,7 +20,7 @@ use crate::time::{Clock, Frontier, TimerQueue, Timers, Visitor, Watermarks};
 
 pub struct Stages {
     pub plan: Arc<Plan>,
-    pub feeds: Feeds,
+    pub source_tasks: SourceTasks,
     pub executor: Executor,
     pub inboxes: Inboxes,
     pub sorters: Sorters,
@@ -63,7 +63,7 @@ pub enum Origins<'a> {
     Calls(&'a [Cause]),
     /// Dead letters, all of one stream.
     Letters {
-        letters: &'a [&'a Posted],
+        dead_letters: &'a [&'a Posted],
         stream: usize,
     },
     Sorted(&'a [Queued]),
@@ -81,8 +81,8 @@ impl Origins<'_> {
         match self {
             Self::Rows(rows) => Cause { location: Some(rows.location(origin)), is_in_order: true },
             Self::Calls(causes) => causes[origin].clone(),
-            Self::Letters { letters, .. } => {
-                Cause { location: Some(letters[origin].location.clone()), is_in_order: true }
+            Self::Letters { dead_letters, .. } => {
+                Cause { location: Some(dead_letters[origin].location.clone()), is_in_order: true }
             }
             Self::Sorted(messages) => {
                 Cause { location: messages[origin].location.clone(), is_in_order: true }
@@ -101,16 +101,18 @@ pub fn reached(watermarks: &Watermarks, inboxes: &Inboxes, queue: &TimerQueue, n
 impl Stages {
     /// Moves the watermarks of all branches that are not in a bundle of timers, and returns the clock.
     pub fn advance(&mut self) -> u64 {
-        let Self { plan, feeds, executor, inboxes, sorters, time, .. } = self;
+        let Self { plan, source_tasks, executor, inboxes, sorters, time, .. } = self;
         let now = time.clock.now();
-        feeds.advance(plan, now);
-        sorters.advance(plan, feeds, inboxes);
+        source_tasks.advance(plan, now);
+        sorters.advance(plan, source_tasks, inboxes);
         for (index, stream) in plan.streams.iter().enumerate() {
             if time.timers.in_bundle(plan, plan.topology.branch_of(stream.writer)).is_some() {
                 continue;
             }
-            let own = if let Some(feed) = feeds.all.iter().find(|feed| feed.stream == index) {
-                Frontier { time: feed.watermark(now), has_ended: feed.has_ended() }
+            let own = if let Some(source_task) =
+                source_tasks.all.iter().find(|source_task| source_task.stream == index)
+            {
+                Frontier { time: source_task.watermark(now), has_ended: source_task.has_ended() }
             } else if let Some(queue) =
                 time.timers.queues.iter().find(|queue| queue.stream == index)
             {
@@ -120,8 +122,8 @@ impl Stages {
             } else if let Some(visitor) =
                 time.visitors.iter().find(|visitor| visitor.stream == index)
             {
-                Frontier { time: now, has_ended: visitor.mark.has_ended }
-            } else if feeds.are_paused && plan.is_source_stream(index) {
+                Frontier { time: now, has_ended: visitor.checkpoint.has_ended }
+            } else if source_tasks.are_paused && plan.is_source_stream(index) {
                 Frontier { time: 0, has_ended: false }
             } else {
                 Frontier::END
@@ -149,8 +151,8 @@ impl Stages {
     /// Whether all output so far is that of whole transactions, and so may be published.
     pub fn is_whole(&self) -> bool {
         // A run that reads nothing cannot end the transaction that an earlier one stopped in.
-        let is_left_open = self.feeds.are_paused && self.outputs.is_holding();
-        !is_left_open && self.feeds.are_between_transactions() && !self.is_rejoining(None)
+        let is_left_open = self.source_tasks.are_paused && self.outputs.is_holding();
+        !is_left_open && self.source_tasks.are_between_transactions() && !self.is_rejoining(None)
     }
 
     /// Whether something that `stream` may cause has no room.
@@ -216,15 +218,15 @@ impl Stages {
     fn set_aside(&mut self, reject: &Reject, origins: Origins<'_>) -> Incident {
         let origin = reject.header.origin as usize;
         let location = origins.location(origin);
-        let letter = Letter::of_reject(&self.plan, reject, location.as_ref());
+        let letter = DeadLetterRow::of_reject(&self.plan, reject, location.as_ref());
         let letter = match origins {
             Origins::Rows(rows) if rows.stream == reject.stream => {
                 letter.of_row(&self.plan, reject, rows)
             }
-            Origins::Letters { letters, stream }
+            Origins::Letters { dead_letters, stream }
                 if stream == reject.stream && self.plan.is_source_stream(stream) =>
             {
-                Letter { cause: letter.cause, ..letters[origin].letter.clone() }
+                DeadLetterRow { cause: letter.cause, ..dead_letters[origin].letter.clone() }
             }
             _ => letter,
         };
@@ -251,16 +253,16 @@ impl Stages {
     }
 
     fn count(&self, output: &RoundOutput) {
-        let mut figures = self.stats.lock();
-        for (node, tally) in &output.tallies {
+        let mut metrics = self.stats.lock();
+        for (node, batch_metrics) in &output.tallies {
             let node = &self.plan.nodes[*node];
             let counters = node.definition.map_or(&[][..], |code| code.counters);
-            figures.computation(&node.spec.id).record(tally, counters);
+            metrics.computation(&node.spec.id).record(batch_metrics, counters);
         }
         for run in output.emitted.chunk_by(|a, b| a.stream == b.stream) {
             let count: usize = run.iter().map(|delivery| delivery.messages.len()).sum();
             let name = self.plan.streams[run[0].stream].name.clone();
-            *figures.streams.entry(name).or_default() += count as u64;
+            *metrics.streams.entry(name).or_default() += count as u64;
         }
     }
 }

@@ -41,21 +41,21 @@ impl<'p> Edited<'p> {
     }
 }
 
-/// What a feed's next row needs of its table, as [`Rows::fetched`](crate::ingest::Rows::fetched) has
+/// What a source task's next row needs of its table, as [`Rows::fetched`](crate::ingest::Rows::fetched) has
 /// it; `None` if a sweep must run first.
-pub fn fetch(stages: &mut Stages, feed: usize, edit: &[u8]) -> Result<Option<Vec<u8>>> {
-    let feed = &mut stages.feeds.all[feed];
-    let Edited { table, keeper, .. } = Edited::by(&stages.plan, feed.node)?;
+pub fn fetch(stages: &mut Stages, source_task: usize, edit: &[u8]) -> Result<Option<Vec<u8>>> {
+    let source_task = &mut stages.source_tasks.all[source_task];
+    let Edited { table, keeper, .. } = Edited::by(&stages.plan, source_task.node)?;
     let edit = table.read_edit(edit)?;
     if edit.op == Op::Sweep {
-        if feed.sweep.take_if(|sweep| sweep.is_done).is_some() {
+        if source_task.sweep.take_if(|sweep| sweep.is_done).is_some() {
             return Ok(Some(Vec::new()));
         }
-        feed.sweep = Some(Sweep { copy: edit.copy, after: None, is_done: false });
+        source_task.sweep = Some(Sweep { copy: edit.copy, after: None, is_done: false });
         return Ok(None);
     }
     // More such rows are likely, and each would undo the reading of a whole round.
-    feed.budget.start_over();
+    source_task.budget.start_over();
     let (cache, entry) = stages.executor.states.load(keeper, edit.moved_from)?;
     let stored = cache.value(entry, 0).map(StoredRow::decode).transpose()?;
     Ok(Some(stored.map_or_else(Vec::new, |stored| stored.row.to_vec())))
@@ -64,15 +64,14 @@ pub fn fetch(stages: &mut Stages, feed: usize, edit: &[u8]) -> Result<Option<Vec
 /// A round of a sweep in this branch. Nothing of it is stored but its deletes, as it can start over.
 pub fn sweep(stages: &mut Stages, epochs: &mut Epochs, branch: usize, now: u64) -> Result<Attempt> {
     let plan = std::sync::Arc::clone(&stages.plan);
-    let due = stages.feeds.all.iter().enumerate().find_map(|(index, feed)| {
-        let sweep = feed
-            .sweep
-            .as_ref()
-            .filter(|sweep| !sweep.is_done && plan.topology.branch_of(feed.node) == branch)?;
+    let due = stages.source_tasks.all.iter().enumerate().find_map(|(index, source_task)| {
+        let sweep = source_task.sweep.as_ref().filter(|sweep| {
+            !sweep.is_done && plan.topology.branch_of(source_task.node) == branch
+        })?;
         Some((index, sweep.copy, sweep.after.clone()))
     });
     let Some((index, copy, after)) = due else { return Ok(Attempt::Nothing) };
-    let edited = Edited::by(&plan, stages.feeds.all[index].node)?;
+    let edited = Edited::by(&plan, stages.source_tasks.all[index].node)?;
     if stages.stop.is_some() && stages.is_held_back(edited.stream) {
         return Ok(Attempt::HeldBack);
     }
@@ -80,9 +79,9 @@ pub fn sweep(stages: &mut Stages, epochs: &mut Epochs, branch: usize, now: u64) 
         epochs.flush(stages)?;
     }
 
-    let feed = &stages.feeds.all[index];
-    let event_time = feed.watermark(now).max(1);
-    let most = feed.budget.get();
+    let source_task = &stages.source_tasks.all[index];
+    let event_time = source_task.watermark(now).max(1);
+    let most = source_task.budget.get();
     let mut deletes = Messages::default();
     let mut last = None;
     let mut scanned = 0;
@@ -112,11 +111,11 @@ pub fn sweep(stages: &mut Stages, epochs: &mut Epochs, branch: usize, now: u64) 
     let limit = RoundLimit::new(stages.stop.as_deref(), count);
     let deliveries = Vec::from_iter((count > 0).then(|| deletes.deliver_to(edited.stream)));
     let ran = stages.executor.run(round!(stages, now, &limit), |_, _| Ok(deliveries));
-    let feed = &mut stages.feeds.all[index];
+    let source_task = &mut stages.source_tasks.all[index];
     if let Some(mut output) =
-        Cost::of(&limit).charge(&mut feed.budget, count, ran, Origins::Clock)?
+        Cost::of(&limit).charge(&mut source_task.budget, count, ran, Origins::Clock)?
     {
-        feed.sweep = Some(Sweep { copy, is_done: last.is_none(), after: last });
+        source_task.sweep = Some(Sweep { copy, is_done: last.is_none(), after: last });
         stages.time.timers.set_all(std::mem::take(&mut output.timers));
         stages.keep(output, Origins::Clock)?;
     }

@@ -6,5 +6,5 @@
 mod queue;
 mod sorters;
 
-pub use queue::{Queued, SortMark};
+pub use queue::{Queued, SortCheckpoint};
 pub use sorters::{Sorter, Sorters};

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::ids::Id;
 use crate::plan::Node;
 use crate::store::{Changes, Commit, Snapshot, sorting_table};
-use crate::stored_streams::{StreamMark, convert, streams_of};
+use crate::stored_streams::{StoredStream, convert, streams_of};
 
 const BYTES_IN_MEMORY: usize = 16 << 20;
 
@@ -53,18 +53,18 @@ impl Queued {
     }
 }
 
-/// A [`Queued`] in the store. Its stream is an index in [`SortMark::streams`].
+/// A [`Queued`] in the store. Its stream is an index in [`SortCheckpoint::streams`].
 #[derive(Serialize, Deserialize)]
 struct Entry<'a>(usize, Id, u64, #[serde(with = "serde_bytes")] &'a [u8], Option<Location>);
 
 /// What the checkpoint keeps of a queue.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct SortMark {
+pub struct SortCheckpoint {
     /// All stored messages come after this, and a scan that begins here passes no deleted ones.
     after: Rank,
     last_sequence: u64,
     /// The contract's streams, as each version of the code that has messages here had them.
-    streams: Vec<StreamMark>,
+    streams: Vec<StoredStream>,
 }
 
 pub struct Queue {
@@ -74,28 +74,32 @@ pub struct Queue {
     /// If some are only in the store: they come after this, and all in memory up to it.
     horizon: Option<Rank>,
     changes: Changes,
-    mark: SortMark,
-    /// Where the present contract's streams begin in the mark.
+    checkpoint: SortCheckpoint,
+    /// Where the present contract's streams begin in the checkpoint.
     first_stream: usize,
 }
 
 impl Queue {
-    pub fn open(node: &Node, snapshot: &dyn Snapshot, mut mark: SortMark) -> Result<Self> {
+    pub fn open(
+        node: &Node,
+        snapshot: &dyn Snapshot,
+        mut checkpoint: SortCheckpoint,
+    ) -> Result<Self> {
         let is_empty = snapshot.len(&sorting_table(&node.spec.id))? == 0;
         if is_empty {
-            mark.streams.clear();
+            checkpoint.streams.clear();
         }
         let streams = streams_of(node);
-        if !mark.streams.ends_with(&streams) {
-            mark.streams.extend_from_slice(&streams);
+        if !checkpoint.streams.ends_with(&streams) {
+            checkpoint.streams.extend_from_slice(&streams);
         }
         let mut queue = Self {
             near: BTreeMap::new(),
             near_bytes: 0,
-            horizon: (!is_empty).then_some(mark.after),
+            horizon: (!is_empty).then_some(checkpoint.after),
             changes: Changes::default(),
-            first_stream: mark.streams.len() - streams.len(),
-            mark,
+            first_stream: checkpoint.streams.len() - streams.len(),
+            checkpoint,
         };
         queue.refill(node, snapshot)?;
         Ok(queue)
@@ -111,8 +115,8 @@ impl Queue {
     }
 
     pub fn push(&mut self, micros: u64, message: Queued) -> Result {
-        self.mark.last_sequence += 1;
-        let rank = Rank { micros, sequence: self.mark.last_sequence };
+        self.checkpoint.last_sequence += 1;
+        let rank = Rank { micros, sequence: self.checkpoint.last_sequence };
         if self.horizon.is_some_and(|horizon| rank > horizon) {
             return write(rank, &message, self.first_stream, &mut self.changes).map(drop);
         }
@@ -149,7 +153,7 @@ impl Queue {
                 return Ok(false);
             }
             let Entry(stream, id, event_time, payload, location) = yson::from_slice(value)?;
-            let old = self.mark.streams.get(stream).ok_or("a waiting message is damaged")?;
+            let old = self.checkpoint.streams.get(stream).ok_or("a waiting message is damaged")?;
             let (stream, payload) = convert(node, old, payload)
                 .map_err(|error| format!("{error}; let the old code finish them first"))
                 .at(|| {
@@ -184,7 +188,7 @@ impl Queue {
         self.changes.size()
     }
 
-    pub fn save(&mut self, node: &Node, commit: &mut Commit) -> Result<SortMark> {
+    pub fn save(&mut self, node: &Node, commit: &mut Commit) -> Result<SortCheckpoint> {
         for (rank, (message, stored_length)) in &mut self.near {
             if stored_length.is_none() {
                 *stored_length = Some(write(*rank, message, self.first_stream, &mut self.changes)?);
@@ -193,8 +197,8 @@ impl Queue {
         *commit.table(&sorting_table(&node.spec.id)) = std::mem::take(&mut self.changes);
         let first = self.near.keys().next();
         let before_first = first.map(|first| Rank { sequence: first.sequence - 1, ..*first });
-        self.mark.after = before_first.or(self.horizon).unwrap_or_default();
-        Ok(self.mark.clone())
+        self.checkpoint.after = before_first.or(self.horizon).unwrap_or_default();
+        Ok(self.checkpoint.clone())
     }
 }
 

@@ -7,10 +7,10 @@ use flow_core::Result;
 use flow_core::operators::{FineTime, names};
 use flow_core::seam::Role;
 
-use super::queue::{Queue, Queued, SortMark};
+use super::queue::{Queue, Queued, SortCheckpoint};
 use crate::budget::Budget;
 use crate::calls::Inboxes;
-use crate::ingest::Feeds;
+use crate::ingest::SourceTasks;
 use crate::messages::Delivery;
 use crate::plan::{Node, Plan};
 use crate::store::{Commit, Snapshot, sorting_table};
@@ -88,7 +88,7 @@ impl Sorters {
     pub fn open(
         plan: &Plan,
         snapshot: &dyn Snapshot,
-        marks: &BTreeMap<String, SortMark>,
+        checkpoints: &BTreeMap<String, SortCheckpoint>,
     ) -> Result<Self> {
         let mut all = Vec::new();
         for (index, node) in plan.nodes.iter().enumerate() {
@@ -96,20 +96,23 @@ impl Sorters {
             if node.contract.stream(names::DEDUPE).is_some()
                 || snapshot.len(&sorting_table(id))? > 0
             {
-                let mark = marks.get(id).cloned().unwrap_or_default();
-                all.push(Sorter::new(index, node, Queue::open(node, snapshot, mark)?));
+                let checkpoint = checkpoints.get(id).cloned().unwrap_or_default();
+                all.push(Sorter::new(index, node, Queue::open(node, snapshot, checkpoint)?));
             }
         }
         Ok(Self { all, engaged: Vec::new() })
     }
 
     /// Finds each one's floor: from what is unread, and what has been read and waits upstream.
-    pub fn advance(&mut self, plan: &Plan, feeds: &Feeds, inboxes: &Inboxes) {
+    pub fn advance(&mut self, plan: &Plan, source_tasks: &SourceTasks, inboxes: &Inboxes) {
         self.engaged.clear();
         for index in 0..self.all.len() {
             let sorter = &self.all[index];
-            let files = feeds.all.iter().filter(|feed| sorter.follows(plan, feed.stream));
-            let unread = files.filter_map(|feed| feed.least_unread()).min();
+            let files = source_tasks
+                .all
+                .iter()
+                .filter(|source_task| sorter.follows(plan, source_task.stream));
+            let unread = files.filter_map(|source_task| source_task.least_unread()).min();
             if unread.is_none() && sorter.queue.least().is_none() {
                 continue;
             }
@@ -131,7 +134,7 @@ impl Sorters {
             let sorting = others.filter(|other| is_upstream(other.node));
             let floor =
                 sorting.filter_map(|other| other.queue.least()).chain(in_calls).chain(unread);
-            let floor = if feeds.are_paused { Some(0) } else { floor.min() };
+            let floor = if source_tasks.are_paused { Some(0) } else { floor.min() };
             self.engaged.push(sorter.node);
             self.all[index].floor = floor.unwrap_or(u64::MAX);
         }
@@ -156,11 +159,11 @@ impl Sorters {
         &mut self,
         plan: &Plan,
         commit: &mut Commit,
-        marks: &mut BTreeMap<String, SortMark>,
+        checkpoints: &mut BTreeMap<String, SortCheckpoint>,
     ) -> Result {
         for sorter in &mut self.all {
             let node = &plan.nodes[sorter.node];
-            marks.insert(node.spec.id.clone(), sorter.queue.save(node, commit)?);
+            checkpoints.insert(node.spec.id.clone(), sorter.queue.save(node, commit)?);
         }
         Ok(())
     }

@@ -12,7 +12,7 @@ mod whole;
 
 pub use cache::{Cache, Guess, Stored};
 pub use states::{Joining, States, shard_of};
-pub use sweep::SweepMark;
+pub use sweep::SweepCheckpoint;
 pub use tables::{Checksums, LOADED, TableBinding, TableSource, Tables};
 pub use verify::{Verification, verify};
 pub use whole::{has_parts, make_values_whole, whole_value};

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use super::cache::{Cache, Stored};
 use super::filter::{Coverage, KeyFilter};
 use super::small_table::SmallTable;
-use super::sweep::{Sweep, SweepMark};
+use super::sweep::{Sweep, SweepCheckpoint};
 use crate::plan::{Node, Owner, Plan};
 use crate::store::{Changes, Commit, Snapshot, Store, Table, page_table};
 
@@ -76,11 +76,11 @@ impl NodeState {
     }
 }
 
-fn sweep_of(node: &Node, marks: &BTreeMap<String, SweepMark>) -> Option<Sweep> {
+fn sweep_of(node: &Node, checkpoints: &BTreeMap<String, SweepCheckpoint>) -> Option<Sweep> {
     let code = node.definition?;
     let expiry = code.time_operator?.expiry()?;
     let state = node.contract.state(code.states.first()?.name, StateKind::Internal)?;
-    Some(Sweep::new(state, expiry, marks.get(&node.spec.id).cloned().unwrap_or_default()))
+    Some(Sweep::new(state, expiry, checkpoints.get(&node.spec.id).cloned().unwrap_or_default()))
 }
 
 /// The shard of a key. The caches index by the hash's lowest and highest bits, so this takes others.
@@ -109,7 +109,7 @@ impl States {
         plan: &Arc<Plan>,
         store: &Arc<Store>,
         threads: usize,
-        sweeps: &BTreeMap<String, SweepMark>,
+        sweeps: &BTreeMap<String, SweepCheckpoint>,
     ) -> Result<Self> {
         let open = |node: &Node| {
             let is_own =
@@ -297,7 +297,7 @@ impl States {
     pub fn save(
         &mut self,
         commit: &mut Commit,
-        sweeps: &mut BTreeMap<String, SweepMark>,
+        sweeps: &mut BTreeMap<String, SweepCheckpoint>,
     ) -> Result {
         for (node, state) in self.plan.nodes.iter().zip(&mut self.nodes) {
             let by_state = || Vec::from_iter(node.tables.iter().map(|_| Changes::default()));
@@ -305,8 +305,9 @@ impl States {
             let mut pages = by_state();
             let stored = |state: usize| self.store.len(&node.tables[state].name);
             state.sweep(stored, &self.hasher, &mut values)?;
-            sweeps
-                .extend(state.sweep.iter().map(|sweep| (node.spec.id.clone(), sweep.mark.clone())));
+            sweeps.extend(
+                state.sweep.iter().map(|sweep| (node.spec.id.clone(), sweep.checkpoint.clone())),
+            );
             state.is_committing = state.changed() > 0;
             for cache in &mut state.caches {
                 cache.take_changes(&mut values);

@@ -21,7 +21,7 @@ pub struct Sweep {
     /// Its index in the contract.
     pub state: usize,
     expiry: Expiry,
-    pub mark: SweepMark,
+    pub checkpoint: SweepCheckpoint,
     /// The time up to which the operator's timers are due.
     reached: u64,
     /// What that was at the last pass over the caches.
@@ -32,7 +32,7 @@ pub struct Sweep {
 
 /// What the checkpoint keeps of a sweep.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct SweepMark {
+pub struct SweepCheckpoint {
     /// The event time at which the last pass over the table began.
     began: u64,
     /// During a pass, the last key that it has read.
@@ -47,19 +47,20 @@ struct Slice {
 }
 
 impl Sweep {
-    pub fn new(state: usize, expiry: Expiry, mut mark: SweepMark) -> Self {
+    pub fn new(state: usize, expiry: Expiry, mut checkpoint: SweepCheckpoint) -> Self {
         // The pass at the end of an input does not stand for those of later input.
-        mark.began = mark.began.min(MAX_EVENT_TIME);
-        Self { state, expiry, mark, reached: 0, caches_reached: 0, slice: None }
+        checkpoint.began = checkpoint.began.min(MAX_EVENT_TIME);
+        Self { state, expiry, checkpoint, reached: 0, caches_reached: 0, slice: None }
     }
 
     pub fn advance(&mut self, reached: u64) {
         self.reached = reached;
-        self.mark.began = self.mark.began.min(reached);
+        self.checkpoint.began = self.checkpoint.began.min(reached);
     }
 
     pub fn is_table_due(&self) -> bool {
-        self.mark.cursor.is_some() || self.reached - self.mark.began >= self.expiry.lifetime()
+        self.checkpoint.cursor.is_some()
+            || self.reached - self.checkpoint.began >= self.expiry.lifetime()
     }
 
     /// Whether to pass over the caches now. If so, that counts as done.
@@ -75,7 +76,7 @@ impl Sweep {
 
     /// Counts the table as passed over, as the caches have all its keys.
     pub fn skip_table(&mut self) {
-        self.mark = SweepMark { began: self.reached, cursor: None };
+        self.checkpoint = SweepCheckpoint { began: self.reached, cursor: None };
     }
 
     #[inline]
@@ -92,10 +93,10 @@ impl Sweep {
         changes: &mut Changes,
         is_cached: impl Fn(&[u8]) -> bool,
     ) -> Result {
-        if self.mark.cursor.is_none() {
-            self.mark.began = self.reached;
+        if self.checkpoint.cursor.is_none() {
+            self.checkpoint.began = self.reached;
         }
-        let after = self.mark.cursor.take().unwrap_or_default().0;
+        let after = self.checkpoint.cursor.take().unwrap_or_default().0;
         let mut left = (changed * KEYS_PER_CHANGE).clamp(LEAST_KEYS, MOST_KEYS);
         let mut last = None;
         table.scan(&after, &mut |key, value| {
@@ -106,7 +107,7 @@ impl Sweep {
             last = (left == 0).then(|| key.to_vec());
             Ok(left > 0)
         })?;
-        self.mark.cursor = last.clone().map(Blob);
+        self.checkpoint.cursor = last.clone().map(Blob);
         self.slice = Some(Slice { reached: self.reached, after, last });
         Ok(())
     }

@@ -24,9 +24,9 @@ impl HandedOver {
     }
 
     /// `None` takes the mark off.
-    pub fn write(mark: Option<&Self>, store: &Store) -> Result {
+    pub fn write(checkpoint: Option<&Self>, store: &Store) -> Result {
         let mut commit = Commit::default();
-        commit.put_document(NAME, &mark)?;
+        commit.put_document(NAME, &checkpoint)?;
         store.commit(commit)
     }
 

@@ -11,6 +11,6 @@ mod watermarks;
 pub use clock::Clock;
 pub use queue::TimerQueue;
 pub use timer::TimerKey;
-pub use timers::{Group, Timers, TimersMark};
-pub use visitor::{Visitor, VisitorMark};
+pub use timers::{Group, Timers, TimersCheckpoint};
+pub use visitor::{Visitor, VisitorCheckpoint};
 pub use watermarks::{Frontier, Watermarks};

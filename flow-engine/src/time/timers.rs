@@ -22,7 +22,7 @@ const BUNDLE_TIMERS: usize = 4096;
 /// What the checkpoint keeps of timers.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct TimersMark {
+pub struct TimersCheckpoint {
     next_serial: u64,
     /// By stream, where its first timer is stored.
     pub first: BTreeMap<String, Blob>,
@@ -77,16 +77,20 @@ impl Firing {
 }
 
 impl Timers {
-    pub fn open(plan: &Plan, snapshot: &dyn Snapshot, mark: &TimersMark) -> Result<Self> {
+    pub fn open(
+        plan: &Plan,
+        snapshot: &dyn Snapshot,
+        checkpoint: &TimersCheckpoint,
+    ) -> Result<Self> {
         let mut timers = Self {
             queues: Vec::new(),
-            next_serial: mark.next_serial.max(1),
+            next_serial: checkpoint.next_serial.max(1),
             bundles: BTreeMap::new(),
             budgets: BTreeMap::new(),
         };
         for (index, node) in plan.nodes.iter().enumerate() {
             for spec in &node.spec.timers {
-                let first = mark.first.get(&node.spec.global_name(&spec.id));
+                let first = checkpoint.first.get(&node.spec.global_name(&spec.id));
                 let queue = TimerQueue::open(
                     (index, node),
                     spec,
@@ -96,7 +100,9 @@ impl Timers {
                 )?;
                 timers.queues.push(queue);
             }
-            timers.bundles.extend(mark.bundles.get(&node.spec.id).map(|&bundle| (index, bundle)));
+            timers
+                .bundles
+                .extend(checkpoint.bundles.get(&node.spec.id).map(|&bundle| (index, bundle)));
         }
         Ok(timers)
     }
@@ -302,13 +308,13 @@ impl Timers {
         }
     }
 
-    pub fn save(&mut self, plan: &Plan, commit: &mut Commit, mark: &mut TimersMark) {
-        mark.next_serial = self.next_serial;
+    pub fn save(&mut self, plan: &Plan, commit: &mut Commit, checkpoint: &mut TimersCheckpoint) {
+        checkpoint.next_serial = self.next_serial;
         for queue in &mut self.queues {
-            mark.first.insert(plan.streams[queue.stream].name.clone(), queue.save(commit));
+            checkpoint.first.insert(plan.streams[queue.stream].name.clone(), queue.save(commit));
         }
         let bundles = self.bundles.iter();
-        mark.bundles =
+        checkpoint.bundles =
             bundles.map(|(&node, &bundle)| (plan.nodes[node].spec.id.clone(), bundle)).collect();
     }
 

@@ -24,13 +24,13 @@ pub struct Visitor {
     /// The states that it scans, by index in the contract.
     states: Vec<usize>,
     upstream: Vec<usize>,
-    pub mark: VisitorMark,
+    pub checkpoint: VisitorCheckpoint,
     pub budget: Budget,
 }
 
 /// A visitor's progress, as the data folder keeps it.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct VisitorMark {
+pub struct VisitorCheckpoint {
     /// How many passes have begun.
     pub passes: u64,
     next_pass: u64,
@@ -45,7 +45,7 @@ impl Visitor {
         index: usize,
         node: &Node,
         spec: &VisitorSpec,
-        mark: Option<VisitorMark>,
+        checkpoint: Option<VisitorCheckpoint>,
         now: u64,
     ) -> Self {
         let is_among = |names: &Option<Vec<String>>, state: &StateSpec| {
@@ -79,9 +79,9 @@ impl Visitor {
                 .map(|(index, _)| index)
                 .collect(),
             upstream: upstream.map(|local| node.global[local]).collect(),
-            mark: mark.unwrap_or(VisitorMark {
+            checkpoint: checkpoint.unwrap_or(VisitorCheckpoint {
                 next_pass: now.saturating_add(spec.period),
-                ..VisitorMark::default()
+                ..VisitorCheckpoint::default()
             }),
             spec: spec.clone(),
             budget: Budget::starting_at(32),
@@ -91,35 +91,38 @@ impl Visitor {
     /// Whether a pass is under way, after starting one if it is time. `has_ended` is by stream.
     pub fn is_due(&mut self, now: u64, has_ended: impl Fn(usize) -> bool) -> bool {
         let is_final = self.spec.finite && self.upstream.iter().copied().all(has_ended);
-        let mark = &mut self.mark;
-        if mark.cursor.is_none() && !mark.has_ended && (is_final || now >= mark.next_pass) {
-            mark.has_ended = is_final && !self.spec.final_pass;
-            mark.cursor = (!mark.has_ended).then(Blob::default);
-            mark.passes += 1;
-            mark.is_final = is_final;
-            mark.next_pass = now.saturating_add(self.spec.period.max(1));
+        let checkpoint = &mut self.checkpoint;
+        if checkpoint.cursor.is_none()
+            && !checkpoint.has_ended
+            && (is_final || now >= checkpoint.next_pass)
+        {
+            checkpoint.has_ended = is_final && !self.spec.final_pass;
+            checkpoint.cursor = (!checkpoint.has_ended).then(Blob::default);
+            checkpoint.passes += 1;
+            checkpoint.is_final = is_final;
+            checkpoint.next_pass = now.saturating_add(self.spec.period.max(1));
         }
-        mark.cursor.is_some()
+        checkpoint.cursor.is_some()
     }
 
     /// Whether the pass has visited no key yet.
     pub fn is_at_start(&self) -> bool {
-        self.mark.cursor.as_ref().is_some_and(|cursor| cursor.0.is_empty())
+        self.checkpoint.cursor.as_ref().is_some_and(|cursor| cursor.0.is_empty())
     }
 
     pub fn next_pass(&self) -> Option<u64> {
-        (!self.mark.has_ended).then_some(self.mark.next_pass)
+        (!self.checkpoint.has_ended).then_some(self.checkpoint.next_pass)
     }
 
     /// More input has come, so the keys are owed another last visit.
     pub fn reopen(&mut self) {
-        self.mark.has_ended = false;
-        self.mark.is_final = false;
+        self.checkpoint.has_ended = false;
+        self.checkpoint.is_final = false;
     }
 
     /// The next stored keys of the pass. The store must show all changes from before its start.
     pub fn next_keys(&self, states: &States) -> Result<Vec<Vec<u8>>> {
-        let after = self.mark.cursor.as_ref().map_or(&[][..], |cursor| &cursor.0);
+        let after = self.checkpoint.cursor.as_ref().map_or(&[][..], |cursor| &cursor.0);
         let mut keys = BTreeSet::new();
         for &state in &self.states {
             let mut left = self.budget.get();
@@ -136,12 +139,12 @@ impl Visitor {
 
     /// `salt` is the data folder's.
     pub fn visits(&self, plan: &Plan, keys: &[Vec<u8>], salt: u64, now: u64) -> Vec<Delivery> {
-        let is_end_of_time = self.mark.is_final && visits_at_the_end_of_time(&self.spec.id);
+        let is_end_of_time = self.checkpoint.is_final && visits_at_the_end_of_time(&self.spec.id);
         let event_time = if is_end_of_time { MAX_EVENT_TIME } else { now };
         let pack = |keys: &[Vec<u8>]| {
             let mut messages = Messages::default();
             for key in keys {
-                let parent = [salt ^ name_hash(key), self.mark.passes];
+                let parent = [salt ^ name_hash(key), self.checkpoint.passes];
                 let id = child_id(parent, plan.streams[self.stream].salt, 0);
                 messages.push(key, Header { event_time, id, ..Header::default() });
             }
@@ -152,7 +155,7 @@ impl Visitor {
 
     /// Moves on past `last`; with none, the pass is over.
     pub fn visited(&mut self, last: Option<Vec<u8>>) {
-        self.mark.has_ended = last.is_none() && self.mark.is_final;
-        self.mark.cursor = last.map(Blob);
+        self.checkpoint.has_ended = last.is_none() && self.checkpoint.is_final;
+        self.checkpoint.cursor = last.map(Blob);
     }
 }

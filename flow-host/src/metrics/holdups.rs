@@ -9,8 +9,8 @@ use flow_core::wording::{counted, span};
 use serde::{Deserialize, Serialize};
 
 use super::calls::LongCall;
-use super::connector_figures::{Activity, ConnectorFigures, Holder, SinkFigures, SourceFigures};
-use super::figures::{ComputationFigures, Figures, Phase};
+use super::connectors::{Activity, ConnectorMetrics, Holder, SinkMetrics, SourceMetrics};
+use super::run::{ComputationMetrics, Metrics, Phase};
 
 /// Something that holds a pipeline back. It displays as a sentence that names it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -73,15 +73,15 @@ impl fmt::Display for Holdup {
 }
 
 /// The gravest come first. Most things count only once they have lasted `patience`.
-pub fn find(figures: &Figures, long_calls: &[LongCall], patience: Duration) -> Vec<Holdup> {
-    let mut search = Search { found: Vec::new(), patience, gauged_at: figures.gauged_at };
+pub fn find(metrics: &Metrics, long_calls: &[LongCall], patience: Duration) -> Vec<Holdup> {
+    let mut search = Search { found: Vec::new(), patience, gauged_at: metrics.gauged_at };
     for call in long_calls {
         search.handler(call);
     }
-    let mut replicas = figures.connectors.get("replica").into_iter().flat_map(|all| all.values());
+    let mut replicas = metrics.connectors.get("replica").into_iter().flat_map(|all| all.values());
     let waits_for_replica = replicas.any(|replica| replica.outage.is_some());
-    if let Some(time) = search.lasting(figures.committing_since).filter(|_| !waits_for_replica) {
-        let suspect = if figures.replica.is_some() {
+    if let Some(time) = search.lasting(metrics.committing_since).filter(|_| !waits_for_replica) {
+        let suspect = if metrics.replica.is_some() {
             "the data folder's disk, and at the replica"
         } else {
             "the data folder's disk"
@@ -90,20 +90,20 @@ pub fn find(figures: &Figures, long_calls: &[LongCall], patience: Duration) -> V
             format!("a commit has not ended in {}; look at {suspect}", span(time.as_secs()));
         search.add(Kind::Commit, "", time, true, message);
     }
-    for (&role, connectors) in &figures.connectors {
+    for (&role, connectors) in &metrics.connectors {
         for (name, own) in connectors {
-            search.connector(role, name, own, figures.sinks.get(name).filter(|_| role == "sink"));
+            search.connector(role, name, own, metrics.sinks.get(name).filter(|_| role == "sink"));
         }
     }
-    if figures.phase == Phase::Running && !search.is_engine_blocked() {
-        search.gauges(figures);
+    if metrics.phase == Phase::Running && !search.is_engine_blocked() {
+        search.gauges(metrics);
     }
     search.found.sort_by_key(|holdup| (!holdup.is_stuck, holdup.kind));
     search.found
 }
 
 /// A sink's name in a sentence, and the words for its rows that wait.
-fn sink_and_rows(stream: &str, sink: &SinkFigures) -> (String, String) {
+fn sink_and_rows(stream: &str, sink: &SinkMetrics) -> (String, String) {
     (
         format!("the sink of `{stream}` ({})", sink.description),
         format!(", with {} waiting", counted(sink.unpublished_rows, "row")),
@@ -129,18 +129,18 @@ impl Search {
     }
 
     /// What only the engine's gauges tell of.
-    fn gauges(&mut self, figures: &Figures) {
-        for (stream, own) in &figures.sinks {
+    fn gauges(&mut self, metrics: &Metrics) {
+        for (stream, own) in &metrics.sinks {
             if let Some(time) = self.lasting_in_gauges(own.oldest_unpublished) {
                 let (what, waiting) = sink_and_rows(stream, own);
                 let message = format!("{what} is {} behind{waiting}", span(time.as_secs()));
                 self.add(Kind::Sink, stream, time, false, message);
             }
         }
-        for (id, own) in figures.computations.iter().filter(|(_, own)| !own.is_held_back) {
+        for (id, own) in metrics.computations.iter().filter(|(_, own)| !own.is_held_back) {
             self.inbox(id, own);
         }
-        for (stream, &since) in &figures.full_subscriptions {
+        for (stream, &since) in &metrics.full_subscriptions {
             if let Some(time) = self.lasting_in_gauges(Some(since)) {
                 let message = format!(
                     "a subscriber to `{stream}` has been too far behind for {}; read it, or drop it",
@@ -149,7 +149,7 @@ impl Search {
                 self.add(Kind::Subscriber, stream, time, true, message);
             }
         }
-        for (name, own) in &figures.sources {
+        for (name, own) in &metrics.sources {
             // One that fails may well have rows.
             if !self.has(Kind::Source, name) {
                 self.input(name, own);
@@ -193,8 +193,8 @@ impl Search {
         &mut self,
         role: &str,
         name: &str,
-        own: &ConnectorFigures,
-        sink: Option<&SinkFigures>,
+        own: &ConnectorMetrics,
+        sink: Option<&SinkMetrics>,
     ) {
         let kind = match role {
             "sink" => Kind::Sink,
@@ -219,7 +219,7 @@ impl Search {
         }
     }
 
-    fn inbox(&mut self, id: &str, own: &ComputationFigures) {
+    fn inbox(&mut self, id: &str, own: &ComputationMetrics) {
         let Some(time) = self.lasting_in_gauges(own.oldest_in_inbox) else { return };
         let waiting = counted(own.inbox_messages.unwrap_or(0), "message");
         let effect =
@@ -231,7 +231,7 @@ impl Search {
         self.add(Kind::Inbox, id, time, false, message);
     }
 
-    fn input(&mut self, name: &str, own: &SourceFigures) {
+    fn input(&mut self, name: &str, own: &SourceMetrics) {
         if let Some((path, since)) = &own.missing {
             let message = format!("the input `{name}` waits for {path}, which does not exist");
             self.add(Kind::Input, name, since.elapsed(), false, message);
@@ -272,18 +272,18 @@ mod tests {
     const PATIENCE: Duration = Duration::from_secs(10);
 
     /// A sink and an inbox whose rows had `waited` when the gauges were set.
-    fn waiting_for(waited: Duration, gauges_age: Duration) -> Figures {
+    fn waiting_for(waited: Duration, gauges_age: Duration) -> Metrics {
         let gauged_at = Instant::now() - gauges_age;
-        let mut figures =
-            Figures { phase: Phase::Running, gauged_at: Some(gauged_at), ..Figures::default() };
-        figures.sinks.entry("totals".into()).or_default().oldest_unpublished =
+        let mut metrics =
+            Metrics { phase: Phase::Running, gauged_at: Some(gauged_at), ..Metrics::default() };
+        metrics.sinks.entry("totals".into()).or_default().oldest_unpublished =
             Some(gauged_at - waited);
-        figures.computation("ask").oldest_in_inbox = Some(gauged_at - waited);
-        figures
+        metrics.computation("ask").oldest_in_inbox = Some(gauged_at - waited);
+        metrics
     }
 
-    fn kinds(figures: &Figures) -> Vec<Kind> {
-        find(figures, &[], PATIENCE).iter().map(|holdup| holdup.kind).collect()
+    fn kinds(metrics: &Metrics) -> Vec<Kind> {
+        find(metrics, &[], PATIENCE).iter().map(|holdup| holdup.kind).collect()
     }
 
     #[test]
@@ -294,15 +294,15 @@ mod tests {
 
     #[test]
     fn nothing_is_blamed_that_waits_for_a_commit() {
-        let mut figures = waiting_for(PATIENCE, Duration::ZERO);
-        figures.committing_since = Some(Instant::now() - PATIENCE);
-        assert_eq!(kinds(&figures), [Kind::Commit]);
+        let mut metrics = waiting_for(PATIENCE, Duration::ZERO);
+        metrics.committing_since = Some(Instant::now() - PATIENCE);
+        assert_eq!(kinds(&metrics), [Kind::Commit]);
     }
 
     #[test]
     fn a_service_is_not_blamed_while_its_results_have_no_room() {
-        let mut figures = waiting_for(PATIENCE, Duration::ZERO);
-        figures.computation("ask").is_held_back = true;
-        assert_eq!(kinds(&figures), [Kind::Sink]);
+        let mut metrics = waiting_for(PATIENCE, Duration::ZERO);
+        metrics.computation("ask").is_held_back = true;
+        assert_eq!(kinds(&metrics), [Kind::Sink]);
     }
 }

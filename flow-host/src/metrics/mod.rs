@@ -1,15 +1,15 @@
 //! The metrics of a run, and what holds it back.
 
 mod calls;
-mod connector_figures;
-mod figures;
+mod connectors;
 mod histogram;
 pub mod holdups;
 mod incidents;
+mod run;
 
 pub use calls::*;
-pub use connector_figures::*;
-pub use figures::*;
+pub use connectors::*;
 pub use histogram::Histogram;
 pub use holdups::Holdup;
 pub use incidents::*;
+pub use run::*;

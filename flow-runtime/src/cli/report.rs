@@ -64,17 +64,17 @@ impl Drop for Report {
 }
 
 fn draw(bar: &ProgressBar, stats: &Stats, started: Instant) {
-    let figures = stats.lock();
-    let rows: u64 = figures.sources.values().map(|source| source.rows).sum();
-    let backlog = figures
+    let metrics = stats.lock();
+    let rows: u64 = metrics.sources.values().map(|source| source.rows).sum();
+    let backlog = metrics
         .sources
         .values()
         .map(|source| source.backlog.bytes)
         .sum::<Option<u64>>()
         .filter(|&bytes| bytes > 0);
     let waiting: u64 =
-        figures.computations.values().filter_map(|computation| computation.pending_timers).sum();
-    drop(figures);
+        metrics.computations.values().filter_map(|computation| computation.pending_timers).sum();
+    drop(metrics);
     let total = bar.length().unwrap_or(0).max(backlog.unwrap_or(0));
     let template =
         if backlog.is_some() { "{wide_bar} {percent:>3}% {msg}" } else { "{spinner} {msg}" };
@@ -98,14 +98,14 @@ fn draw(bar: &ProgressBar, stats: &Stats, started: Instant) {
 
 impl Summary {
     pub fn print(&self, dead_letter_file: Option<&str>) {
-        let figures = self.stats.lock();
-        let rows: u64 = figures.sources.values().map(|source| source.rows).sum();
+        let metrics = self.stats.lock();
+        let rows: u64 = metrics.sources.values().map(|source| source.rows).sum();
         let seconds = self.time.as_secs_f64();
-        let computations = || figures.computations.values();
+        let computations = || metrics.computations.values();
         let rejected: u64 = computations().map(|computation| computation.errors).sum();
         let late: u64 = computations().map(|computation| computation.late_messages).sum();
         if self.log == LogFormat::Json {
-            for (stream, rows) in &figures.streams {
+            for (stream, rows) in &metrics.streams {
                 tracing::info!(stream, rows, "stream");
             }
             return tracing::info!(rows, seconds, rejected, late, "finished");
@@ -116,20 +116,20 @@ impl Summary {
             HumanCount((rows as f64 / seconds) as u64)
         );
         let is_added = |stream: &str| {
-            let mut named = figures
+            let mut named = metrics
                 .computations
                 .keys()
                 .map(|id| unkeyed(stream, id))
                 .chain([table_of_edits(stream)]);
-            named.any(|named| named != stream && figures.streams.contains_key(named))
+            named.any(|named| named != stream && metrics.streams.contains_key(named))
         };
         let streams =
-            Vec::from_iter(figures.streams.iter().filter(|(stream, _)| !is_added(stream)));
+            Vec::from_iter(metrics.streams.iter().filter(|(stream, _)| !is_added(stream)));
         let width = streams.iter().map(|(stream, _)| stream.len()).max().unwrap_or(0);
         for (stream, &count) in streams {
             let _ = writeln!(text, "  {stream:width$}  {} rows", HumanCount(count));
         }
-        for (id, own) in &figures.computations {
+        for (id, own) in &metrics.computations {
             if own.dropped_messages > 0 {
                 let dropped = HumanCount(own.dropped_messages);
                 let _ = writeln!(text, "`{id}` dropped {dropped} messages that came too late");

@@ -12,7 +12,7 @@ use flow_core::wording::{counted, span};
 use flow_engine::store::{Folder, LATE_FILE};
 use flow_engine::{ComputationStatus, InputStatus, PartitionStatus, Status};
 use flow_host::metrics::{
-    Backlog, Holdup, Incident, PartitionFigures, ReplicaFigures, ReplicaRole, SetAside,
+    Backlog, Holdup, Incident, PartitionMetrics, ReplicaMetrics, ReplicaRole, SetAside,
 };
 use serde::Serialize;
 
@@ -33,7 +33,7 @@ struct Answer {
     report_age_seconds: Option<u64>,
     holdups: Vec<Holdup>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    replica: Option<ReplicaFigures>,
+    replica: Option<ReplicaMetrics>,
     #[serde(flatten)]
     stored: Status,
 }
@@ -78,8 +78,8 @@ impl Answer {
 }
 
 /// Puts the run's partitions first, in its order. One may be behind that no commit has yet.
-fn add_backlogs(stored: &mut Vec<PartitionStatus>, reported: Vec<PartitionFigures>) {
-    for PartitionFigures { id, name, position, backlog, .. } in reported.into_iter().rev() {
+fn add_backlogs(stored: &mut Vec<PartitionStatus>, reported: Vec<PartitionMetrics>) {
+    for PartitionMetrics { id, name, position, backlog, .. } in reported.into_iter().rev() {
         let own = match stored.iter().position(|own| own.id == id) {
             Some(index) => PartitionStatus { backlog, ..stored.remove(index) },
             None => {
@@ -183,7 +183,7 @@ impl fmt::Display for Answer {
         }
 
         match &self.replica {
-            Some(ReplicaFigures {
+            Some(ReplicaMetrics {
                 place,
                 role: ReplicaRole::Restoring,
                 commit,
@@ -193,7 +193,7 @@ impl fmt::Display for Answer {
                 let fetched = counted(fetched_bytes, "byte");
                 writeln!(f, "replica {place}: restoring up to commit {commit}, {fetched} read")?;
             }
-            Some(ReplicaFigures { place, commit, .. }) => {
+            Some(ReplicaMetrics { place, commit, .. }) => {
                 writeln!(f, "replica {place}: at commit {commit}")?
             }
             None => {}

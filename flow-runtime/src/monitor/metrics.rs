@@ -1,10 +1,10 @@
-//! The figures in Prometheus's text format.
+//! The metrics in Prometheus's text format.
 
 use std::fmt;
 
 use flow_host::metrics::{
-    ComputationFigures, Figures, Histogram, PartitionFigures, ReplicaRole, SinkFigures,
-    SourceFigures, Stats,
+    ComputationMetrics, Histogram, Metrics, PartitionMetrics, ReplicaRole, SinkMetrics,
+    SourceMetrics, Stats,
 };
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{
@@ -24,7 +24,7 @@ struct Metric<Of, T> {
     read: fn(&Of) -> T,
 }
 
-const COUNTERS: &[Metric<ComputationFigures, u64>] = &[
+const COUNTERS: &[Metric<ComputationMetrics, u64>] = &[
     Metric { name: "flow_messages_in", help: "Messages handled.", read: |own| own.messages_in },
     Metric { name: "flow_messages_out", help: "Messages emitted.", read: |own| own.messages_out },
     Metric { name: "flow_timers_fired", help: "Timers handled.", read: |own| own.timers_fired },
@@ -63,7 +63,7 @@ const COUNTERS: &[Metric<ComputationFigures, u64>] = &[
 ];
 
 /// A gauge is left out where this process does not know it.
-const GAUGES: &[Metric<ComputationFigures, Option<u64>>] = &[
+const GAUGES: &[Metric<ComputationMetrics, Option<u64>>] = &[
     Metric {
         name: "flow_state_keys",
         help: "Values in state at the last commit.",
@@ -86,7 +86,7 @@ const GAUGES: &[Metric<ComputationFigures, Option<u64>>] = &[
     },
 ];
 
-const SOURCE_GAUGES: &[Metric<SourceFigures, Option<u64>>] = &[
+const SOURCE_GAUGES: &[Metric<SourceMetrics, Option<u64>>] = &[
     Metric {
         name: "flow_source_backlog_bytes",
         help: "Input that has not been handled.",
@@ -114,7 +114,7 @@ const SOURCE_GAUGES: &[Metric<SourceFigures, Option<u64>>] = &[
     },
 ];
 
-const PARTITION_GAUGES: &[Metric<PartitionFigures, Option<u64>>] = &[
+const PARTITION_GAUGES: &[Metric<PartitionMetrics, Option<u64>>] = &[
     Metric {
         name: "flow_partition_backlog_bytes",
         help: "Input that has not been handled.",
@@ -151,22 +151,22 @@ impl fmt::Debug for Exported {
 
 impl Collector for Exported {
     fn encode(&self, mut out: DescriptorEncoder<'_>) -> fmt::Result {
-        let figures = self.0.lock();
-        encode_computations(&mut out, &figures)?;
-        encode_streams(&mut out, &figures)?;
-        encode_sources(&mut out, &figures)?;
-        encode_connectors(&mut out, &figures)?;
-        encode_partitions(&mut out, &figures)?;
-        encode_sinks(&mut out, &figures)?;
-        encode_replica(&mut out, &figures)?;
-        encode_holdups(&mut out, &figures)?;
-        encode_commits(&mut out, &figures)
+        let metrics = self.0.lock();
+        encode_computations(&mut out, &metrics)?;
+        encode_streams(&mut out, &metrics)?;
+        encode_sources(&mut out, &metrics)?;
+        encode_connectors(&mut out, &metrics)?;
+        encode_partitions(&mut out, &metrics)?;
+        encode_sinks(&mut out, &metrics)?;
+        encode_replica(&mut out, &metrics)?;
+        encode_holdups(&mut out, &metrics)?;
+        encode_commits(&mut out, &metrics)
     }
 }
 
-fn encode_computations(out: &mut DescriptorEncoder<'_>, figures: &Figures) -> fmt::Result {
+fn encode_computations(out: &mut DescriptorEncoder<'_>, metrics: &Metrics) -> fmt::Result {
     let labelled =
-        || figures.computations.iter().map(|(id, own)| (("computation", id.as_str()), own));
+        || metrics.computations.iter().map(|(id, own)| (("computation", id.as_str()), own));
 
     for Metric { name, help, read } in COUNTERS {
         let values = labelled().map(|(label, own)| ([label], ConstCounter::new(read(own))));
@@ -179,7 +179,7 @@ fn encode_computations(out: &mut DescriptorEncoder<'_>, figures: &Figures) -> fm
     }
 
     let lags = labelled().filter_map(|(label, own)| {
-        Some(([label], ConstGauge::new(own.watermark_lag_seconds? + figures.age())))
+        Some(([label], ConstGauge::new(own.watermark_lag_seconds? + metrics.age())))
     });
     family(out, "flow_watermark_lag_seconds", Gauge, "The clock less the input watermark.", lags)?;
 
@@ -204,17 +204,17 @@ fn encode_computations(out: &mut DescriptorEncoder<'_>, figures: &Figures) -> fm
     family(out, "flow_counter", Counter, "The application's own counters.", counters)
 }
 
-fn encode_streams(out: &mut DescriptorEncoder<'_>, figures: &Figures) -> fmt::Result {
-    let messages = figures
+fn encode_streams(out: &mut DescriptorEncoder<'_>, metrics: &Metrics) -> fmt::Result {
+    let messages = metrics
         .streams
         .iter()
         .map(|(id, &count)| ([("stream", id.as_str())], ConstCounter::new(count)));
     family(out, "flow_stream_messages", Counter, "Messages written to the stream.", messages)
 }
 
-fn encode_sources(out: &mut DescriptorEncoder<'_>, figures: &Figures) -> fmt::Result {
+fn encode_sources(out: &mut DescriptorEncoder<'_>, metrics: &Metrics) -> fmt::Result {
     for Metric { name, help, read } in SOURCE_GAUGES {
-        let values = figures.sources.iter().filter_map(|(source, own)| {
+        let values = metrics.sources.iter().filter_map(|(source, own)| {
             Some(([("source", source.as_str())], ConstGauge::new(read(own)?)))
         });
         family(out, name, Gauge, help, values)?;
@@ -222,9 +222,9 @@ fn encode_sources(out: &mut DescriptorEncoder<'_>, figures: &Figures) -> fmt::Re
     Ok(())
 }
 
-fn encode_connectors(out: &mut DescriptorEncoder<'_>, figures: &Figures) -> fmt::Result {
+fn encode_connectors(out: &mut DescriptorEncoder<'_>, metrics: &Metrics) -> fmt::Result {
     let labelled = || {
-        figures.connectors.iter().flat_map(|(&role, by_name)| {
+        metrics.connectors.iter().flat_map(|(&role, by_name)| {
             by_name.iter().map(move |(name, own)| ([("role", role), ("name", name.as_str())], own))
         })
     };
@@ -236,9 +236,9 @@ fn encode_connectors(out: &mut DescriptorEncoder<'_>, figures: &Figures) -> fmt:
     family(out, "flow_connector_failures", Counter, "Attempts that have failed.", failures)
 }
 
-fn encode_partitions(out: &mut DescriptorEncoder<'_>, figures: &Figures) -> fmt::Result {
+fn encode_partitions(out: &mut DescriptorEncoder<'_>, metrics: &Metrics) -> fmt::Result {
     let labelled = || {
-        figures.sources.iter().flat_map(|(source, own)| {
+        metrics.sources.iter().flat_map(|(source, own)| {
             let partitions = own.partitions.iter();
             partitions.map(move |own| {
                 ([("source", source.as_str()), ("partition", own.id.as_str())], own)
@@ -252,25 +252,25 @@ fn encode_partitions(out: &mut DescriptorEncoder<'_>, figures: &Figures) -> fmt:
     }
 
     let lags = labelled().filter_map(|(labels, own)| {
-        Some((labels, ConstGauge::new(own.lag_seconds? + figures.age())))
+        Some((labels, ConstGauge::new(own.lag_seconds? + metrics.age())))
     });
     family(out, "flow_partition_lag_seconds", Gauge, "The clock less its latest event time.", lags)
 }
 
-fn encode_sinks(out: &mut DescriptorEncoder<'_>, figures: &Figures) -> fmt::Result {
+fn encode_sinks(out: &mut DescriptorEncoder<'_>, metrics: &Metrics) -> fmt::Result {
     let labelled =
-        || figures.sinks.iter().map(|(stream, own)| ([("stream", stream.as_str())], own));
+        || metrics.sinks.iter().map(|(stream, own)| ([("stream", stream.as_str())], own));
     let rows = labelled().map(|(labels, own)| (labels, ConstGauge::new(own.unpublished_rows)));
     family(out, "flow_sink_backlog_rows", Gauge, "Rows that wait to be published.", rows)?;
 
     let lag =
-        |own: &SinkFigures| own.oldest_unpublished.map_or(0, |since| since.elapsed().as_secs());
+        |own: &SinkMetrics| own.oldest_unpublished.map_or(0, |since| since.elapsed().as_secs());
     let lags = labelled().map(|(labels, own)| (labels, ConstGauge::new(lag(own))));
     family(out, "flow_sink_lag_seconds", Gauge, "How long the oldest of them has waited.", lags)
 }
 
-fn encode_replica(out: &mut DescriptorEncoder<'_>, figures: &Figures) -> fmt::Result {
-    let Some(replica) = &figures.replica else { return Ok(()) };
+fn encode_replica(out: &mut DescriptorEncoder<'_>, metrics: &Metrics) -> fmt::Result {
+    let Some(replica) = &metrics.replica else { return Ok(()) };
     let standby =
         out.encode_descriptor("flow_standby", "1 while another copy runs.", None, Gauge)?;
     ConstGauge::new(u64::from(replica.role == ReplicaRole::Standby)).encode(standby)?;
@@ -290,8 +290,8 @@ fn encode_replica(out: &mut DescriptorEncoder<'_>, figures: &Figures) -> fmt::Re
     ConstCounter::new(replica.uploaded_bytes).encode(uploaded)
 }
 
-fn encode_holdups(out: &mut DescriptorEncoder<'_>, figures: &Figures) -> fmt::Result {
-    let holdups = figures.holdups.iter().map(|holdup| {
+fn encode_holdups(out: &mut DescriptorEncoder<'_>, metrics: &Metrics) -> fmt::Result {
+    let holdups = metrics.holdups.iter().map(|holdup| {
         (
             [("kind", holdup.kind.name()), ("name", holdup.name.as_str())],
             ConstGauge::new(holdup.seconds),
@@ -300,27 +300,27 @@ fn encode_holdups(out: &mut DescriptorEncoder<'_>, figures: &Figures) -> fmt::Re
     family(out, "flow_holdup_seconds", Gauge, "How long it has held the pipeline back.", holdups)?;
 
     let ready = out.encode_descriptor("flow_ready", "0 while /ready fails.", None, Gauge)?;
-    ConstGauge::new(u64::from(figures.unreadiness().is_empty())).encode(ready)?;
+    ConstGauge::new(u64::from(metrics.unreadiness().is_empty())).encode(ready)?;
     let age = out.encode_descriptor(
         "flow_gauges_age_seconds",
         "Since the engine last set its gauges.",
         None,
         Gauge,
     )?;
-    ConstGauge::new(figures.age()).encode(age)
+    ConstGauge::new(metrics.age()).encode(age)
 }
 
-fn encode_commits(out: &mut DescriptorEncoder<'_>, figures: &Figures) -> fmt::Result {
+fn encode_commits(out: &mut DescriptorEncoder<'_>, metrics: &Metrics) -> fmt::Result {
     let commits = out.encode_descriptor("flow_commits", "Epochs committed.", None, Counter)?;
-    ConstCounter::new(figures.commits.count()).encode(commits)?;
+    ConstCounter::new(metrics.commits.count()).encode(commits)?;
 
     let seconds =
         out.encode_descriptor("flow_commit_seconds", "Time spent in commits.", None, Counter)?;
-    ConstCounter::new(figures.commits.total.as_secs_f64()).encode(seconds)?;
+    ConstCounter::new(metrics.commits.total.as_secs_f64()).encode(seconds)?;
 
     let name = "flow_commit_duration_seconds";
     let times = out.encode_descriptor(name, "The time per commit.", None, MetricType::Histogram)?;
-    Buckets(&figures.commits).encode(times)
+    Buckets(&metrics.commits).encode(times)
 }
 
 struct Buckets<'a>(&'a Histogram);

@@ -48,7 +48,7 @@ pub struct Content {
     /// Tells this run from the next on the same port.
     run: u32,
     started: Instant,
-    /// When a page last asked for the figures.
+    /// When a page last asked for the metrics.
     pub last_asked: Mutex<Option<Instant>>,
 }
 
@@ -67,7 +67,7 @@ impl Content {
 
 pub fn router(content: Arc<Content>) -> Router {
     let mut page =
-        Router::new().route("/page/figures", get(figures)).route("/page/state", get(state));
+        Router::new().route("/page/metrics", get(page_metrics)).route("/page/state", get(state));
     for (path, kind, text) in FILES {
         let headers = [
             (header::CONTENT_TYPE, kind),
@@ -113,12 +113,12 @@ async fn metrics(State(content): State<Arc<Content>>, headers: HeaderMap) -> Res
     }
 }
 
-async fn figures(State(content): State<Arc<Content>>) -> Response {
+async fn page_metrics(State(content): State<Arc<Content>>) -> Response {
     *lock(&content.last_asked) = Some(Instant::now());
     let Content { graph, run, stats, started, .. } = &*content;
     let uptime = started.elapsed().as_secs_f64();
     as_json(
-        json!({ "graph": graph, "run": run, "uptime": uptime, "figures": *stats.lock() })
+        json!({ "graph": graph, "run": run, "uptime": uptime, "metrics": *stats.lock() })
             .to_string(),
     )
 }

@@ -23,7 +23,7 @@ pub struct Watch {
 }
 
 impl Watch {
-    /// `after_look` is called each time that the figures have fresh holdups.
+    /// `after_look` is called each time that the metrics have fresh holdups.
     pub fn start(
         stats: Stats,
         patience: Duration,
@@ -34,10 +34,10 @@ impl Watch {
             let mut log = Log::default();
             while ticks.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
                 let long_calls = stats.calls.look(patience);
-                let mut figures = stats.lock();
-                let found = holdups::find(&figures, &long_calls, patience);
-                let before = std::mem::replace(&mut figures.holdups, found.clone());
-                drop(figures);
+                let mut metrics = stats.lock();
+                let found = holdups::find(&metrics, &long_calls, patience);
+                let before = std::mem::replace(&mut metrics.holdups, found.clone());
+                drop(metrics);
 
                 log.tell(&before, &found, patience);
                 after_look(&stats);

@@ -339,7 +339,7 @@ impl TestComputation {
         for timer in &effects.timers {
             let stream = timer.stream as usize;
             if is_operator_timer(&contract.streams[stream]) {
-                let key = sent[timer.settled.parent as usize].key.clone();
+                let key = sent[timer.inherited.parent as usize].key.clone();
                 self.alarms.insert((timer.trigger, key, stream));
             }
         }
@@ -383,7 +383,7 @@ impl Outcome {
         let timers = self.effects.timers.iter().map(|timer| ScheduledTimer {
             name: self.contract.streams[timer.stream as usize].id.clone(),
             trigger: Timestamp::from_secs(timer.trigger),
-            event_time: Timestamp::from_secs(timer.settled.event_time),
+            event_time: Timestamp::from_secs(timer.inherited.event_time),
         });
         timers.collect()
     }

@@ -178,7 +178,7 @@ pub struct AuctionDay {
 #[flow_computation(id = "q17", key = ["auction", "day"], per_key)]
 pub fn q17(
     bids: Vec<Message<Priced>>,
-    #[state("figures")] figures: &mut AuctionDay,
+    #[state("metrics")] figures: &mut AuctionDay,
     results: Stream<AuctionDay>,
     out: &mut Output,
 ) {

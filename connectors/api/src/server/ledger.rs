@@ -46,13 +46,13 @@ struct Checkpoint {
 
 pub struct Ledger {
     context: ConnectorContext,
-    /// An earlier run's, until the first [`settle`](Self::settle).
+    /// An earlier run's, until the first [`reconcile`](Self::reconcile).
     checkpoint: Checkpoint,
     /// The mark for the rows that were admitted so far.
     pending: Mark,
     /// The checkpoint's count, with the epoch that is being published.
     rejected: u64,
-    /// How many rows the data folder has; `None` once this run has settled.
+    /// How many rows the data folder has; `None` once this run has reconciled.
     committed_rows: Option<u64>,
     resync: Override,
 }
@@ -133,7 +133,7 @@ impl Ledger {
         }
     }
 
-    /// Refuses what [`settle`](Self::settle) would, and changes nothing.
+    /// Refuses what [`reconcile`](Self::reconcile) would, and changes nothing.
     pub fn check(&self, found: Option<&Mark>) -> Result {
         let Err(difference) = self.compare(found) else { return Ok(()) };
         if self.committed_rows.is_none() {
@@ -181,7 +181,7 @@ impl Ledger {
     }
 
     /// Takes in the server's mark. No transaction of an earlier run or attempt may still be open.
-    pub fn settle(&mut self, found: Option<Mark>) -> Result {
+    pub fn reconcile(&mut self, found: Option<Mark>) -> Result {
         self.check(found.as_ref())?;
         match self.compare(found.as_ref()) {
             Ok(next_sequence) => self.checkpoint.next_sequence = next_sequence,

@@ -15,10 +15,10 @@ use flow_core::error::Place;
 use flow_core::{Result, bail};
 use flow_formats::{Compression, FileFormat};
 
+use super::checkpoint::shown;
 use super::find::{Input, nanoseconds};
 use super::identify::Answers;
 use super::known::Known;
-use super::mark::shown;
 use super::probe::Probe;
 use super::read::{Columns, LastRow, Request, Stop, Text, TextReader, pipe};
 use super::tracked::Whereabouts;
@@ -90,7 +90,7 @@ impl Files {
         {
             bail!(
                 "{} has rows that have not been read, and this run ends the input; pass --input {}=PATH too",
-                shown(file.mark.path()),
+                shown(file.checkpoint.path()),
                 self.probe.context.name()
             );
         }

@@ -9,10 +9,10 @@ use std::time::{Duration, SystemTime};
 use flow_core::Result;
 use flow_formats::{Compression, FileFormat};
 
+use super::checkpoint::{FileCheckpoint, shown};
 use super::find::{Found, Input, Role, Stat, is_same_log, list, live_path, name_of, nanoseconds};
-use super::identify::{Answers, Doubts, Fate, Identified, Look, identify};
+use super::identify::{Answers, Doubts, FileClass, Identified, Look, identify};
 use super::logs;
-use super::mark::{Mark, shown};
 use super::probe::Probe;
 use super::tracked::{Tracked, Whereabouts};
 use crate::position::Position;
@@ -26,7 +26,7 @@ pub struct Known {
     pub by_id: HashMap<Arc<str>, usize>,
     /// The files that were found, in the order to read them in, after those that were not.
     pub order: Vec<usize>,
-    /// By input. See [`Notes::rotated_before`](super::mark::Notes::rotated_before).
+    /// By input. See [`Notes::rotated_before`](super::checkpoint::Notes::rotated_before).
     rotated_before: Vec<Option<u64>>,
     doubts: Doubts,
     copy_patience: Duration,
@@ -60,15 +60,15 @@ impl Known {
 
     pub fn restore(&mut self, id: &str, position: &[u8]) {
         // Anything else is a position of another kind of source, which had this name before.
-        let Some(mark) = Mark::from_bytes(position, first_path(id)) else { return };
-        if let Some(before) = mark.notes.rotated_before {
+        let Some(checkpoint) = FileCheckpoint::from_bytes(position, first_path(id)) else { return };
+        if let Some(before) = checkpoint.notes.rotated_before {
             for (input, own) in self.inputs.iter().zip(&mut self.rotated_before) {
-                if input.covers(mark.path()) {
+                if input.covers(checkpoint.path()) {
                     *own = Some(own.map_or(before, |own| own.min(before)));
                 }
             }
         }
-        self.add(Tracked::new(id.into(), first_path(id), mark));
+        self.add(Tracked::new(id.into(), first_path(id), checkpoint));
     }
 
     fn add(&mut self, file: Tracked) -> usize {
@@ -119,7 +119,7 @@ impl Known {
             }
             identified => identified?,
         };
-        if identified.files.iter().all(|(_, fate)| *fate != Fate::Unsettled) {
+        if identified.files.iter().all(|(_, class)| *class != FileClass::Unsettled) {
             self.settled = Some(listing);
         }
         self.apply(identified);
@@ -135,22 +135,24 @@ impl Known {
         self.note_twins(&identified.files);
         let Identified { files, mut lost, disputed } = identified;
 
-        let gone = self.files.iter().filter(|file| file.mark.notes.is_gone).count();
+        let gone = self.files.iter().filter(|file| file.checkpoint.notes.is_gone).count();
         let mut unread = Vec::from_iter(lost.keys().copied().filter(|&index| {
-            let mark = &self.files[index].mark;
-            !mark.has_rows() && !mark.notes.is_gone
+            let checkpoint = &self.files[index].checkpoint;
+            !checkpoint.has_rows() && !checkpoint.notes.is_gone
         }));
         let mut order = Vec::new();
-        for (found, fate) in files {
-            let (known, position) = match fate {
-                Fate::Known(known, position) => (Some(known), position),
-                Fate::Copy(known, end) => (known, end),
-                Fate::New | Fate::Other => {
+        for (found, class) in files {
+            let (known, position) = match class {
+                FileClass::Known(known, position) => (Some(known), position),
+                FileClass::Copy(known, end) => (known, end),
+                FileClass::New | FileClass::Other => {
                     let same =
                         unread.iter().position(|&index| self.files[index].was_unread(&found));
                     (same.map(|same| unread.swap_remove(same)), Position::default())
                 }
-                Fate::Earlier | Fate::Twin | Fate::Empty | Fate::Unsettled => continue,
+                FileClass::Earlier | FileClass::Twin | FileClass::Empty | FileClass::Unsettled => {
+                    continue;
+                }
             };
             let index = known.unwrap_or_else(|| self.add_new(&found, gone));
             lost.remove(&index);
@@ -158,9 +160,10 @@ impl Known {
                 self.rotated_before[found.input].filter(|_| found.role != Role::Aside);
             let file = &mut self.files[index];
             file.settle(found, position);
-            file.edit(|mark| {
-                mark.notes.rotated_before = rotated_before.or(mark.notes.rotated_before);
-                mark.notes.is_copy |= matches!(fate, Fate::Copy(..));
+            file.edit(|checkpoint| {
+                checkpoint.notes.rotated_before =
+                    rotated_before.or(checkpoint.notes.rotated_before);
+                checkpoint.notes.is_copy |= matches!(class, FileClass::Copy(..));
             });
             order.push(index);
         }
@@ -200,23 +203,28 @@ impl Known {
         };
         let mut ids = (first..).map(|number| format!("{}#{number}", found.path.display()));
         let id = ids.find(|id| !self.by_id.contains_key(id.as_str())).unwrap_or_default();
-        self.add(Tracked::new(id.into(), &found.path, Mark::at(&found.path)))
+        self.add(Tracked::new(id.into(), &found.path, FileCheckpoint::at(&found.path)))
     }
 
     /// The first look at an input leaves out the parts of its logs that were rotated before.
-    fn draw_line_under_rotated(&mut self, files: &mut [(Found, Fate)]) {
+    fn draw_line_under_rotated(&mut self, files: &mut [(Found, FileClass)]) {
         for input in 0..self.inputs.len() {
             if self.rotated_before[input].is_some() {
                 continue;
             }
             let is_own = |found: &Found| found.input == input && found.role != Role::Aside;
-            let known = |fate: &Fate| {
-                if let Fate::Known(known, _) = fate { Some(&self.files[*known]) } else { None }
+            let known = |class: &FileClass| {
+                if let FileClass::Known(known, _) = class {
+                    Some(&self.files[*known])
+                } else {
+                    None
+                }
             };
             let own = || files.iter().filter(|(found, _)| is_own(found));
             let parts = || own().filter(|(found, _)| found.role == Role::Rotated);
-            let kept = own().filter_map(|(_, fate)| known(fate)?.mark.notes.rotated_before).min();
-            let first_read = parts().filter(|(_, fate)| known(fate).is_some());
+            let kept =
+                own().filter_map(|(_, class)| known(class)?.checkpoint.notes.rotated_before).min();
+            let first_read = parts().filter(|(_, class)| known(class).is_some());
             let first_read =
                 first_read.map(|(found, _)| found.stat.modified.saturating_sub(1)).min();
             let last = parts().map(|(found, _)| found.stat.modified).max().unwrap_or(0);
@@ -224,11 +232,11 @@ impl Known {
             self.rotated_before[input] = Some(before);
 
             let mut earlier = Vec::new();
-            for (found, fate) in files.iter_mut().filter(|(found, _)| is_own(found)) {
-                if found.role == Role::Rotated && *fate == Fate::New {
+            for (found, class) in files.iter_mut().filter(|(found, _)| is_own(found)) {
+                if found.role == Role::Rotated && *class == FileClass::New {
                     let is_earlier = found.stat.modified <= before;
                     earlier.extend(is_earlier.then(|| shown(&found.path)));
-                    *fate = if is_earlier { Fate::Earlier } else { Fate::Unsettled };
+                    *class = if is_earlier { FileClass::Earlier } else { FileClass::Unsettled };
                     self.settled = self.settled.take().filter(|_| is_earlier);
                 }
             }
@@ -240,8 +248,8 @@ impl Known {
         }
     }
 
-    fn note_twins(&mut self, files: &[(Found, Fate)]) {
-        let twins = files.iter().filter(|(_, fate)| *fate == Fate::Twin);
+    fn note_twins(&mut self, files: &[(Found, FileClass)]) {
+        let twins = files.iter().filter(|(_, class)| *class == FileClass::Twin);
         let twins = HashMap::from_iter(twins.map(|(found, _)| (found.path.clone(), found.stat)));
         for path in twins.keys().filter(|path| !self.twins.contains_key(*path)) {
             tracing::info!(
@@ -254,13 +262,14 @@ impl Known {
 
     /// Drops all but the latest of the files that are gone, and gives their ids.
     pub fn forget(&mut self) -> Vec<String> {
-        let mut gone = Vec::from_iter(self.files.iter().filter(|file| file.mark.notes.is_gone));
+        let mut gone =
+            Vec::from_iter(self.files.iter().filter(|file| file.checkpoint.notes.is_gone));
         // With no file at all, the disk may be what is missing.
         let is_mounted = self.files.iter().any(|file| file.found().is_some());
         if gone.len() <= MOST_GONE || !is_mounted {
             return Vec::new();
         }
-        gone.sort_by_key(|file| file.mark.notes.stat.map(|stat| stat.modified));
+        gone.sort_by_key(|file| file.checkpoint.notes.stat.map(|stat| stat.modified));
         let dropped: HashSet<_> =
             gone[..gone.len() - MOST_GONE].iter().map(|file| Arc::clone(&file.id)).collect();
 
@@ -277,8 +286,8 @@ impl Tracked {
     /// Whether this file, of which nothing was read, has become `found` by a rename or by compression.
     fn was_unread(&self, found: &Found) -> bool {
         let has_inode =
-            self.mark.notes.stat.is_some_and(|stat| stat.identity == found.stat.identity);
-        let path = self.mark.path();
+            self.checkpoint.notes.stat.is_some_and(|stat| stat.identity == found.stat.identity);
+        let path = self.checkpoint.path();
         let is_packed_now = || {
             found.is_packed()
                 && Compression::of(path).is_none()

@@ -1,11 +1,11 @@
 //! Files, folders, globs and pipes as a source. Each file is a partition.
 
+mod checkpoint;
 mod file_source;
 mod find;
 mod identify;
 mod known;
 mod logs;
-mod mark;
 mod objects;
 mod peek;
 mod probe;

@@ -4,13 +4,13 @@ use flow_connector_api::{Peeked, Rest, SourceBatch};
 use flow_core::Result;
 use flow_formats::{BinaryFormat, FileFormat};
 
+use super::checkpoint::{FileCheckpoint, shown};
 use super::find::{Found, Stat};
-use super::mark::{Mark, shown};
 use super::probe::Probe;
 use super::read::{Columns, Content, LastRow, Request, Stop, has_changed};
 
 pub struct Peeker {
-    mark: Mark,
+    checkpoint: FileCheckpoint,
     /// How far it is ahead.
     rows: u64,
     content: Option<Content>,
@@ -28,8 +28,8 @@ pub struct Target<'a> {
 }
 
 impl Peeker {
-    pub fn at(mark: &Mark) -> Self {
-        Self { mark: mark.clone(), rows: 0, content: None, end: None }
+    pub fn at(checkpoint: &FileCheckpoint) -> Self {
+        Self { checkpoint: checkpoint.clone(), rows: 0, content: None, end: None }
     }
 
     /// Notes that so many rows have been read. `None` if they have overtaken it.
@@ -37,8 +37,13 @@ impl Peeker {
         Some(Self { rows: self.rows.checked_sub(count)?, ..self })
     }
 
-    /// `read` is the mark of the last row that was read.
-    pub fn peek(&mut self, target: Target<'_>, read: &Mark, batch: &mut SourceBatch) -> Peeked {
+    /// `read` is the checkpoint of the last row that was read.
+    pub fn peek(
+        &mut self,
+        target: Target<'_>,
+        read: &FileCheckpoint,
+        batch: &mut SourceBatch,
+    ) -> Peeked {
         let stat = target.found.stat;
         match self.end.take() {
             Some((seen, rest)) if seen == stat => {
@@ -74,7 +79,9 @@ impl Peeker {
         let Target { probe, found, format, last_row } = target;
         let content = match self.content.take() {
             Some(content) => content,
-            None => probe.unchecked_content(found, format, &self.mark)?.ok_or_else(has_changed)?,
+            None => {
+                probe.unchecked_content(found, format, &self.checkpoint)?.ok_or_else(has_changed)?
+            }
         };
         // Only Parquet has its columns apart, and text is cut into the same records only under the same ones.
         let schema = if found.binary == Some(BinaryFormat::Parquet) {
@@ -85,6 +92,6 @@ impl Peeker {
         let columns = &Columns::new(&shown(&found.path), schema);
         let request =
             Request { name: &"".into(), columns, most: batch.room(), last_row, threads: 1 };
-        self.content.insert(content).read(request, &mut self.mark, batch)
+        self.content.insert(content).read(request, &mut self.checkpoint, batch)
     }
 }

@@ -9,8 +9,8 @@ use flow_connector_api::{ConnectorContext, Override, RawRows, SourceBatch};
 use flow_core::schema::Schema;
 use flow_formats::{BinaryFormat, Compression, FileFormat};
 
+use super::checkpoint::{FileCheckpoint, shown};
 use super::find::{Found, Stat};
-use super::mark::{Mark, shown};
 use super::read::{
     Columns, Content, LastRow, Request, Stop, Text, TextReader, Watched, has_changed,
 };
@@ -50,11 +50,11 @@ fn content_of(
     file: Watched,
     found: &Found,
     format: FileFormat,
-    mark: &Mark,
+    checkpoint: &FileCheckpoint,
 ) -> io::Result<Option<Content>> {
     let content = match found.binary {
-        Some(binary) => Content::of_binary(file, binary, mark),
-        None => Content::of_text(file, format, mark),
+        Some(binary) => Content::of_binary(file, binary, checkpoint),
+        None => Content::of_text(file, format, checkpoint),
     };
     at(found, content)
 }
@@ -82,19 +82,19 @@ impl Probe {
         Ok(Watched::new(file, Compression::of(&found.path), limit, &self.context))
     }
 
-    /// The file at the mark, if it begins with what was read.
+    /// The file at the checkpoint, if it begins with what was read.
     pub fn content(
         &self,
         found: &Found,
         format: FileFormat,
-        mark: &Mark,
+        checkpoint: &FileCheckpoint,
     ) -> io::Result<Option<Content>> {
         let file = self.open(found)?;
-        let mut mark = mark.clone();
-        if mark.position.needs_check(Stamp::of(&file.file)?, self.started) {
-            mark.position.seal = None;
+        let mut checkpoint = checkpoint.clone();
+        if checkpoint.position.needs_check(Stamp::of(&file.file)?, self.started) {
+            checkpoint.position.seal = None;
         }
-        content_of(file, found, format, &mark)
+        content_of(file, found, format, &checkpoint)
     }
 
     /// The same, only to peek at.
@@ -102,27 +102,27 @@ impl Probe {
         &self,
         found: &Found,
         format: FileFormat,
-        mark: &Mark,
+        checkpoint: &FileCheckpoint,
     ) -> io::Result<Option<Content>> {
-        content_of(self.open(found)?.unchecked(), found, format, mark)
+        content_of(self.open(found)?.unchecked(), found, format, checkpoint)
     }
 
     pub fn text(&self, found: &Found) -> io::Result<impl Read + use<>> {
         Ok(Readable(self.open(found)?.unchecked().text()))
     }
 
-    /// The mark's position in the file, if that begins with what was read.
+    /// The checkpoint's position in the file, if that begins with what was read.
     pub fn find(
         &self,
         found: &Found,
         format: FileFormat,
-        mark: &Mark,
+        checkpoint: &FileCheckpoint,
     ) -> io::Result<Option<Position>> {
         if found.is_packed() {
-            let cursor = at(found, Cursor::walk(self.text(found)?, mark.position))?;
+            let cursor = at(found, Cursor::walk(self.text(found)?, checkpoint.position))?;
             return Ok(cursor.map(|cursor| cursor.sealed(None)));
         }
-        self.content(found, format, mark)?.map(|content| content.position()).transpose()
+        self.content(found, format, checkpoint)?.map(|content| content.position()).transpose()
     }
 
     pub fn end_of(&self, found: &Found) -> io::Result<Position> {
@@ -147,27 +147,33 @@ impl Probe {
         }
     }
 
-    pub fn likeness(&self, found: &Found, format: FileFormat, mark: &Mark) -> io::Result<Likeness> {
+    pub fn likeness(
+        &self,
+        found: &Found,
+        format: FileFormat,
+        checkpoint: &FileCheckpoint,
+    ) -> io::Result<Likeness> {
         if let Some(binary) = found.binary {
-            return self.likeness_of_binary(found, binary, mark);
+            return self.likeness_of_binary(found, binary, checkpoint);
         }
         let mut reader = TextReader::new(Box::new(self.text(found)?), format);
         let last_row =
             if self.context.is_following() { LastRow::Unfinished } else { LastRow::Whole };
         let columns = &Columns::new(&shown(&found.path), &self.schema);
         let request = Request { name: &"".into(), columns, most: 1024, last_row, threads: 1 };
-        let last_line = mark.position.line_after(&[]);
+        let last_line = checkpoint.position.line_after(&[]);
         let mut likeness = Likeness::NoRows;
         loop {
             // What is wrong with the file is reported when its rows are read.
             let Ok((block, stop)) = reader.read(request) else { return Ok(Likeness::Unlike) };
             let Some(block) = block else { return Ok(likeness) };
-            if likeness == Likeness::NoRows && Some(block.checksum(0)) == mark.notes.first_row {
+            if likeness == Likeness::NoRows && Some(block.checksum(0)) == checkpoint.notes.first_row
+            {
                 return Ok(Likeness::SameFirstRow);
             }
             likeness = Likeness::Unlike;
             for index in (0..block.count())
-                .filter(|&index| Some(block.checksum(index)) == mark.notes.last_row)
+                .filter(|&index| Some(block.checksum(index)) == checkpoint.notes.last_row)
             {
                 let line = block.mark_after(index).position.line_after(&[]);
                 if line == last_line {
@@ -184,9 +190,9 @@ impl Probe {
         &self,
         found: &Found,
         format: BinaryFormat,
-        mark: &Mark,
+        checkpoint: &FileCheckpoint,
     ) -> io::Result<Likeness> {
-        let mut own = Mark::default();
+        let mut own = FileCheckpoint::default();
         let mut content =
             Content::of_binary(self.open(found)?, format, &own)?.ok_or_else(has_changed)?;
         let columns = &Columns::new(&shown(&found.path), &self.schema);
@@ -198,7 +204,7 @@ impl Probe {
             Err(_) if self.context.is_following() && found.stat.was_written_within(PATIENCE) => {
                 Likeness::NoRows
             }
-            Ok(_) if own.notes.first_row == mark.notes.first_row => Likeness::SameFirstRow,
+            Ok(_) if own.notes.first_row == checkpoint.notes.first_row => Likeness::SameFirstRow,
             _ => Likeness::Unlike,
         })
     }

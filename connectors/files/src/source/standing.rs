@@ -9,25 +9,28 @@ use flow_connector_api::{RunFacts, drain};
 use flow_core::schema::Schema;
 use flow_core::{Result, bail};
 
+use super::checkpoint::{FileCheckpoint, Notes, shown};
 use super::file_source::FileInput;
 use super::known::first_path;
-use super::mark::{Mark, Notes, shown};
 
 /// `None` if the partition is no file.
-fn mark_of(partition: &str, position: Option<&[u8]>) -> Option<Mark> {
+fn mark_of(partition: &str, position: Option<&[u8]>) -> Option<FileCheckpoint> {
     let path = Some(first_path(partition)).filter(|path| path.is_absolute() || is_url(path))?;
-    position.map_or_else(|| Some(Mark::at(path)), |position| Mark::from_bytes(position, path))
+    position.map_or_else(
+        || Some(FileCheckpoint::at(path)),
+        |position| FileCheckpoint::from_bytes(position, path),
+    )
 }
 
 pub fn describe(partition: &str, position: Option<&[u8]>) -> Option<Described> {
-    let mark = mark_of(partition, position)?;
-    let gone = if mark.notes.is_gone { ", and gone" } else { "" };
-    let position = if mark.has_rows() {
-        format!("after {}{gone}", mark.extent())
+    let checkpoint = mark_of(partition, position)?;
+    let gone = if checkpoint.notes.is_gone { ", and gone" } else { "" };
+    let position = if checkpoint.has_rows() {
+        format!("after {}{gone}", checkpoint.extent())
     } else {
         "at the start".to_owned()
     };
-    Some(Described { name: shown(mark.path()), position })
+    Some(Described { name: shown(checkpoint.path()), position })
 }
 
 pub fn moved(
@@ -40,7 +43,7 @@ pub fn moved(
     let mut new = match *target {
         // There is nothing to read again, and it must be known if it comes back.
         Target::Start if old.notes.is_gone => return Ok(position.to_vec()),
-        Target::Start => Mark::at(old.path()),
+        Target::Start => FileCheckpoint::at(old.path()),
         Target::Number(_) if is_url(old.path()) => {
             bail!("an object is read again from its `start`")
         }
@@ -52,7 +55,7 @@ pub fn moved(
 }
 
 /// A position has checksums of all before it, so the file is read up to there.
-fn before_line(old: &Mark, line: u64, schema: &Schema) -> Result<Mark> {
+fn before_line(old: &FileCheckpoint, line: u64, schema: &Schema) -> Result<FileCheckpoint> {
     let path = old.path();
     let mut position = None;
     let mut next_line = 1;
@@ -74,6 +77,6 @@ fn before_line(old: &Mark, line: u64, schema: &Schema) -> Result<Mark> {
         bail!("it ends before line {line}");
     }
     Ok(position
-        .and_then(|position| Mark::from_bytes(&position, path))
-        .unwrap_or_else(|| Mark::at(path)))
+        .and_then(|position| FileCheckpoint::from_bytes(&position, path))
+        .unwrap_or_else(|| FileCheckpoint::at(path)))
 }

@@ -9,9 +9,9 @@ use flow_connector_api::{FileFacts, Peeked, Progress, Rest, SourceBatch};
 use flow_core::{Error, Result};
 use flow_formats::FileFormat;
 
+use super::checkpoint::{FileCheckpoint, Notes, shown};
 use super::find::{Found, Role, Stat, live_name, name_of};
 use super::logs::LogRole;
-use super::mark::{Mark, Notes, shown};
 use super::peek::{Peeker, Target};
 use super::probe::{PATIENCE, Probe};
 use super::read::{Columns, Content, LastRow, Request, Stop, has_changed};
@@ -28,10 +28,10 @@ pub struct Tracked {
     pub id: Arc<str>,
     pub format: FileFormat,
     /// As of the last read, which is ahead of the last commit.
-    pub mark: Mark,
+    pub checkpoint: FileCheckpoint,
     pub whereabouts: Whereabouts,
     pub log: LogRole,
-    /// The mark has changed since the engine was last given it.
+    /// The checkpoint has changed since the engine was last given it.
     is_unsaved: bool,
     content: Option<Content>,
     peeker: Option<Box<Peeker>>,
@@ -63,12 +63,16 @@ fn io_kind(error: &Error) -> Option<ErrorKind> {
 
 impl Tracked {
     /// A file keeps the format of the name that it was first seen under.
-    pub fn new(id: Arc<str>, first_path: &Path, mark: Mark) -> Self {
+    pub fn new(id: Arc<str>, first_path: &Path, checkpoint: FileCheckpoint) -> Self {
         Self {
             id,
             format: FileFormat::of(first_path),
-            rest: mark.notes.stat.filter(|_| mark.notes.is_read).map(|stat| (stat, Stop::End)),
-            mark,
+            rest: checkpoint
+                .notes
+                .stat
+                .filter(|_| checkpoint.notes.is_read)
+                .map(|stat| (stat, Stop::End)),
+            checkpoint,
             whereabouts: Whereabouts::Outside,
             is_unsaved: false,
             content: None,
@@ -99,7 +103,7 @@ impl Tracked {
 
     /// Whether `found` is known to begin with what was read, without reading that again.
     pub fn is_unchanged_in(&self, found: &Found) -> io::Result<bool> {
-        match self.mark.notes.stat.filter(|stat| stat.identity == found.stat.identity) {
+        match self.checkpoint.notes.stat.filter(|stat| stat.identity == found.stat.identity) {
             _ if self.is_suspect => Ok(false),
             Some(_) if self.is_open() => self.is_open_and_intact(),
             stat => Ok(stat == Some(found.stat)),
@@ -114,7 +118,9 @@ impl Tracked {
     pub fn reopening_cost(&self) -> u64 {
         match self.found() {
             None => u64::MAX,
-            Some(found) if found.is_packed() || found.is_binary() => self.mark.position.offset + 1,
+            Some(found) if found.is_packed() || found.is_binary() => {
+                self.checkpoint.position.offset + 1
+            }
             Some(_) => 0,
         }
     }
@@ -124,15 +130,15 @@ impl Tracked {
         self.is_unsaved
             || match &self.whereabouts {
                 Whereabouts::At(found) => self.rest != Some((found.stat, Stop::End)),
-                Whereabouts::Missing => !self.mark.notes.is_gone,
+                Whereabouts::Missing => !self.checkpoint.notes.is_gone,
                 Whereabouts::Disputed | Whereabouts::Outside => false,
             }
     }
 
     /// Whether it is still where it was last seen, with more than has been read. It needs no listing.
     pub fn has_unread_rows(&self) -> bool {
-        let Notes { stat, is_read, .. } = self.mark.notes;
-        let now = self.mark.path().metadata().map(|metadata| Stat::of(&metadata));
+        let Notes { stat, is_read, .. } = self.checkpoint.notes;
+        let now = self.checkpoint.path().metadata().map(|metadata| Stat::of(&metadata));
         stat.zip(now.ok()).is_some_and(|(then, now)| {
             then.identity == now.identity && (!is_read || now.length > then.length)
         })
@@ -144,22 +150,22 @@ impl Tracked {
             _ if self.rest.is_some_and(|(stat, _)| stat.length >= found.stat.length) => u64::MAX,
             Some(content) => content.bytes_taken(),
             None if found.is_packed() || found.is_binary() => 0,
-            None => self.mark.position.offset,
+            None => self.checkpoint.position.offset,
         };
         // A position is before its row's line break.
         Some(found.stat.length.saturating_sub(taken)).filter(|&bytes| bytes > 2).unwrap_or(0)
     }
 
-    pub fn edit(&mut self, change: impl FnOnce(&mut Mark)) {
-        let before = self.mark.clone();
-        change(&mut self.mark);
-        self.is_unsaved |= self.mark != before;
+    pub fn edit(&mut self, change: impl FnOnce(&mut FileCheckpoint)) {
+        let before = self.checkpoint.clone();
+        change(&mut self.checkpoint);
+        self.is_unsaved |= self.checkpoint != before;
     }
 
     /// It has been found, and goes on from `position`.
     pub fn settle(&mut self, found: Found, position: Position) {
         let is_other_inode =
-            self.mark.notes.stat.is_none_or(|stat| stat.identity != found.stat.identity);
+            self.checkpoint.notes.stat.is_none_or(|stat| stat.identity != found.stat.identity);
         if is_other_inode || !self.is_open_and_intact().unwrap_or(false) {
             self.close();
         }
@@ -168,16 +174,16 @@ impl Tracked {
             self.peeker = None;
         }
         let is_aside = found.role == Role::Aside;
-        self.edit(|mark| {
-            mark.position = position;
-            mark.notes.is_gone = false;
+        self.edit(|checkpoint| {
+            checkpoint.position = position;
+            checkpoint.notes.is_gone = false;
             if is_other_inode {
-                mark.notes.stat = Some(found.stat);
-                mark.notes.is_read = false;
+                checkpoint.notes.stat = Some(found.stat);
+                checkpoint.notes.is_read = false;
             }
             // A later run must look for it where an input has it.
             if !is_aside {
-                mark.set_path(&found.path);
+                checkpoint.set_path(&found.path);
             }
         });
         self.away_since = is_aside.then(|| self.away_since.unwrap_or_else(Instant::now));
@@ -187,7 +193,7 @@ impl Tracked {
 
     pub fn lose(&mut self, whereabouts: Whereabouts) {
         // With no row read, nothing would keep its rows from being read from a copy too.
-        if !self.mark.has_rows() || !self.is_open_and_intact().unwrap_or(false) {
+        if !self.checkpoint.has_rows() || !self.is_open_and_intact().unwrap_or(false) {
             self.close();
         }
         let is_missing = whereabouts == Whereabouts::Missing;
@@ -205,7 +211,7 @@ impl Tracked {
             }
         };
         if std::mem::take(&mut self.is_unsaved) {
-            rows.advance(self.mark.to_bytes());
+            rows.advance(self.checkpoint.to_bytes());
         }
         let peeker = self.peeker.take().filter(|_| progress == Progress::More);
         self.peeker = peeker.and_then(|peeker| peeker.after_read(rows.len() as u64)).map(Box::new);
@@ -228,14 +234,14 @@ impl Tracked {
             _ => return Peeked { after: 0, rest: Rest::Nothing },
         };
         let target = Target { probe, found, format: self.format, last_row };
-        let peeker = self.peeker.get_or_insert_with(|| Box::new(Peeker::at(&self.mark)));
-        peeker.peek(target, &self.mark, rows)
+        let peeker = self.peeker.get_or_insert_with(|| Box::new(Peeker::at(&self.checkpoint)));
+        peeker.peek(target, &self.checkpoint, rows)
     }
 
     pub fn facts(&self) -> FileFacts {
         const SECOND: u64 = 1_000_000_000;
         let stat =
-            self.found().map(|found| found.stat).or(self.mark.notes.stat).unwrap_or_default();
+            self.found().map(|found| found.stat).or(self.checkpoint.notes.stat).unwrap_or_default();
         let born = Some(stat.identity.born).filter(|&born| born > 0).unwrap_or(stat.modified);
         FileFacts {
             may_grow: self.log.is_open,
@@ -284,7 +290,7 @@ impl Tracked {
                 Stop::End
             }
             (Whereabouts::At(found), _) => {
-                let content = probe.content(found, self.format, &self.mark)?;
+                let content = probe.content(found, self.format, &self.checkpoint)?;
                 self.content = Some(content.ok_or_else(has_changed)?);
                 self.take_rows(probe, last_row, rows)?
             }
@@ -326,7 +332,7 @@ impl Tracked {
         rows: &mut SourceBatch,
     ) -> Result<Stop> {
         let name: Arc<str> =
-            shown(self.found().map_or(self.mark.path(), |found| &found.path)).into();
+            shown(self.found().map_or(self.checkpoint.path(), |found| &found.path)).into();
         let listed =
             self.found().map(|found| found.stat).filter(|_| probe.context.is_catching_up());
         let Some(content) = &mut self.content else { return Ok(Stop::End) };
@@ -334,10 +340,10 @@ impl Tracked {
         let stat =
             listed.map_or_else(|| content.file.file.metadata().map(|it| Stat::of(&it)), Ok)?;
 
-        let mut mark = self.mark.clone();
-        mark.notes.stat = Some(stat);
+        let mut checkpoint = self.checkpoint.clone();
+        checkpoint.notes.stat = Some(stat);
         if self.rest.is_some() {
-            content.check_what_was_read(&mut mark, probe.started)?;
+            content.check_what_was_read(&mut checkpoint, probe.started)?;
         }
         let request = Request {
             name: &name,
@@ -346,13 +352,13 @@ impl Tracked {
             last_row,
             threads: probe.context.threads(),
         };
-        let stop = content.read(request, &mut mark, rows)?;
-        mark.notes.is_read = stop == Stop::End;
-        if !mark.position.has_same_content(self.mark.position) {
+        let stop = content.read(request, &mut checkpoint, rows)?;
+        checkpoint.notes.is_read = stop == Stop::End;
+        if !checkpoint.position.has_same_content(self.checkpoint.position) {
             self.has_warned = false;
             self.away_since = self.away_since.map(|_| Instant::now());
         }
-        self.edit(|old| *old = mark);
+        self.edit(|old| *old = checkpoint);
         self.rest = (stop != Stop::Full).then_some((stat, stop));
         if let Whereabouts::At(found) = &mut self.whereabouts {
             found.stat = stat;
@@ -375,7 +381,7 @@ impl Tracked {
         }
         if stop == Stop::Unfinished && !is_recent && !std::mem::replace(&mut self.has_warned, true)
         {
-            let name = shown(self.mark.path());
+            let name = shown(self.checkpoint.path());
             tracing::warn!(
                 "{name} ends in the middle of a row, which is left until the rest or a line break comes"
             );
@@ -385,16 +391,16 @@ impl Tracked {
 
     /// At the end of a file that no input has any more.
     fn leave(&mut self, probe: &Probe) -> Result<Progress> {
-        let notes = &self.mark.notes;
+        let notes = &self.checkpoint.notes;
         if !notes.is_gone && !notes.is_read && notes.stat.is_some_and(|stat| stat.length > 0) {
             let problem = format!(
                 "{} was deleted or moved away with only its first {} read",
-                shown(self.mark.path()),
-                self.mark.extent()
+                shown(self.checkpoint.path()),
+                self.checkpoint.extent()
             );
             let resync = &probe.resync;
             let resync = if self.was_missing_at_start { resync.clone() } else { resync.spent() };
-            match self.mark.has_rows() {
+            match self.checkpoint.has_rows() {
                 true => {
                     resync.allow(&format!("{problem}; put it back"), "go on without the rest")?
                 }
@@ -403,7 +409,7 @@ impl Tracked {
             }
         }
         self.close();
-        self.edit(|mark| mark.notes.is_gone = true);
+        self.edit(|checkpoint| checkpoint.notes.is_gone = true);
         self.whereabouts = Whereabouts::Missing;
         Ok(Progress::Finished)
     }

@@ -144,7 +144,7 @@ impl KafkaSink {
         )?;
         let found = self.progress.settled_mark()?;
         self.identify(found.as_ref())?;
-        self.ledger.settle(found)?;
+        self.ledger.reconcile(found)?;
         self.transactions = Some(transactions);
         Ok(())
     }

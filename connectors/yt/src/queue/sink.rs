@@ -151,7 +151,7 @@ impl QueueSink {
         let mut session = self.producer().open(&self.session_name)?;
         let found = session.mark.take();
         self.identify(found.as_ref())?;
-        self.ledger.settle(found)?;
+        self.ledger.reconcile(found)?;
         self.session = Some(session);
         Ok(())
     }

@@ -1,9 +1,9 @@
 //! What `retry = ...` declares.
 
-use super::crowd::Crowd;
 use super::key::KeyRetries;
 use super::queue::{Queue, STATE, timer_of};
 use super::settings::{RetriedInput, Settings};
+use super::waiting_keys::WaitingKeys;
 use crate::Result;
 use crate::calls::KeyCalls;
 use crate::error::Place;
@@ -67,8 +67,8 @@ impl Operator for Retries {
         }
 
         let Self { max_parked, dead_letters, .. } = *self;
-        let crowd = Crowd::within(contract.timer_limit);
-        Ok(Box::new(Settings { policy, max_parked, dead_letters, state, inputs, crowd }))
+        let waiting_keys = WaitingKeys::within(contract.timer_limit);
+        Ok(Box::new(Settings { policy, max_parked, dead_letters, state, inputs, waiting_keys }))
     }
 }
 

@@ -11,7 +11,7 @@ use crate::operators::{KeyOperator, Progress, is_operator_timer};
 use crate::record::{Binding, Record, Row};
 use crate::retry::DeadLetter;
 use crate::schema::Schema;
-use crate::seam::{Emitted, FailedAttempt, Input, Lineage, MessageId, NewTimer, Role, Settled};
+use crate::seam::{Emitted, FailedAttempt, Inherited, Input, Lineage, MessageId, NewTimer, Role};
 use crate::spec::TimeKind;
 use crate::time::Timestamp;
 use crate::yson::{Map, Yson};
@@ -43,7 +43,7 @@ impl<'j> KeyOperator<'j> for KeyRetries<'j> {
         let batch = calls.batch();
         if batch.budget.is_some() {
             let key = batch.keys[calls.key as usize];
-            self.settings.crowd.note(key, !self.queue.messages().is_empty());
+            self.settings.waiting_keys.note(key, !self.queue.messages().is_empty());
         }
         Ok(())
     }
@@ -101,7 +101,7 @@ impl<'a> Attempts<'_, 'a> {
             due = next;
 
             let parked = self.parked(input, attempts, due)?;
-            let is_crowded = self.is_under_worker() && self.settings.crowd.is_full();
+            let is_crowded = self.is_under_worker() && self.settings.waiting_keys.is_full();
             if !is_crowded && self.lacks_room(&parked)?.is_none() {
                 return self.park(parked, retried);
             }
@@ -292,7 +292,7 @@ impl<'a> Attempts<'_, 'a> {
             trigger,
             lineage: Lineage::One(self.index),
             event_time,
-            settled: Settled::default(),
+            inherited: Inherited::default(),
         });
     }
 

@@ -1,6 +1,6 @@
 //! How one job retries.
 
-use super::crowd::Crowd;
+use super::waiting_keys::WaitingKeys;
 use crate::retry::RetryPolicy;
 
 /// A job's retry policy, with its state and timers resolved.
@@ -13,7 +13,7 @@ pub(super) struct Settings {
     pub state: usize,
     pub inputs: Vec<RetriedInput>,
     /// It is kept only under a worker.
-    pub crowd: Crowd,
+    pub waiting_keys: WaitingKeys,
 }
 
 /// An input and its retry timer, by index in the contract.

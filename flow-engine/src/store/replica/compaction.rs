@@ -139,7 +139,7 @@ impl Worker {
             .lock()
             .replica
             .iter_mut()
-            .for_each(|figures| figures.uploaded_bytes += writer.bytes);
+            .for_each(|metrics| metrics.uploaded_bytes += writer.bytes);
         writer.finish()
     }
 

@@ -10,7 +10,7 @@ use flow_connector_api::objects::Waiting;
 use flow_connector_api::server::Stopped;
 use flow_core::wording::counted;
 use flow_core::{Result, bail};
-use flow_host::metrics::{ReplicaFigures, ReplicaRole};
+use flow_host::metrics::{ReplicaMetrics, ReplicaRole};
 use lsm_tree::Slice;
 
 use super::segment::{
@@ -50,8 +50,8 @@ enum Outcome {
 
 impl Source<'_> {
     fn show(&self, role: ReplicaRole, commit: u64) {
-        let figures = &mut self.run.stats.lock().replica;
-        *figures = Some(ReplicaFigures {
+        let metrics = &mut self.run.stats.lock().replica;
+        *metrics = Some(ReplicaMetrics {
             place: self.objects.to_string(),
             role,
             commit,
@@ -62,8 +62,8 @@ impl Source<'_> {
 
     fn count(&self, bytes: usize) {
         self.fetched_bytes.set(self.fetched_bytes.get() + bytes as u64);
-        let mut figures = self.run.stats.lock();
-        let Some(own) = figures.replica.as_mut().filter(|own| own.role == ReplicaRole::Restoring)
+        let mut metrics = self.run.stats.lock();
+        let Some(own) = metrics.replica.as_mut().filter(|own| own.role == ReplicaRole::Restoring)
         else {
             return;
         };

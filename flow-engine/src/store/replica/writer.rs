@@ -160,9 +160,9 @@ impl Replica {
             self.heart.term.end()?
         }
         self.heart.commit.store(next.number, Ordering::Relaxed);
-        if let Some(figures) = &mut self.stats.lock().replica {
-            figures.commit = next.number;
-            figures.uploaded_bytes += bytes;
+        if let Some(metrics) = &mut self.stats.lock().replica {
+            metrics.commit = next.number;
+            metrics.uploaded_bytes += bytes;
         }
         Ok(bytes)
     }

@@ -13,7 +13,7 @@ use flow_core::operators::released::Upgrades;
 use flow_core::seam::{Effects, Limit, Role, StateKind, Wiring};
 use flow_core::time::Timestamp;
 use flow_core::yson::{self, Map, Yson};
-use flow_host::metrics::{FindInput, FoundInput, Incident, Stats, Tally};
+use flow_host::metrics::{BatchMetrics, FindInput, FoundInput, Incident, Stats};
 use flow_host::{Loaded, Reactor, lock};
 use prost::Message;
 
@@ -52,7 +52,10 @@ fn metrics(started: ThreadTime, bytes: usize) -> Metrics {
 impl Companion {
     pub fn new(registry: Registry, wiring: Wiring, reactor: Arc<Reactor>, stats: Stats) -> Self {
         for definition in registry.computations.values() {
-            stats.lock().computation(definition.id).record(&Tally::default(), definition.counters);
+            stats
+                .lock()
+                .computation(definition.id)
+                .record(&BatchMetrics::default(), definition.counters);
         }
         Self {
             registry,
@@ -230,25 +233,31 @@ impl Companion {
         check_state_sizes(contract, &batch, &effects)?;
         reply::write(&bound, request, &batch, &effects, reply);
 
-        let mut tally = Tally::default();
-        tally.add(contract, &batch, &effects, started.elapsed());
-        self.record(&bound, &tally, &effects, watermark_lag(&request.head, now));
+        let mut batch_metrics = BatchMetrics::default();
+        batch_metrics.add(contract, &batch, &effects, started.elapsed());
+        self.record(&bound, &batch_metrics, &effects, watermark_lag(&request.head, now));
         Ok(())
     }
 
-    fn record(&self, bound: &Bound, tally: &Tally, effects: &Effects, watermark_lag: Option<u64>) {
+    fn record(
+        &self,
+        bound: &Bound,
+        batch_metrics: &BatchMetrics,
+        effects: &Effects,
+        watermark_lag: Option<u64>,
+    ) {
         let contract = bound.job.contract();
-        let mut figures = self.stats.lock();
+        let mut metrics = self.stats.lock();
         for (index, output) in contract.streams_in(Role::Output) {
             let sent = effects
                 .messages
                 .iter()
                 .filter(|message| message.stream as usize == index && message.distribute);
-            *figures.streams.entry(output.id.clone()).or_default() += sent.count() as u64;
+            *metrics.streams.entry(output.id.clone()).or_default() += sent.count() as u64;
         }
 
-        let own = figures.computation(&contract.id);
-        own.record(tally, bound.job.definition().counters);
+        let own = metrics.computation(&contract.id);
+        own.record(batch_metrics, bound.job.definition().counters);
         own.watermark_lag_seconds = watermark_lag;
     }
 }

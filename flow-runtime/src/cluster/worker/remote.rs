@@ -166,7 +166,7 @@ impl Remote {
 impl Processor for Remote {
     fn process(&self, batch: &Batch<'_>) -> Result<Effects, Failure> {
         let mut effects = self.exchange(batch).map_err(|error| self.failure(batch, error))?;
-        self.contract.settle(batch, &mut effects)?;
+        self.contract.validate(batch, &mut effects)?;
         Ok(effects)
     }
 

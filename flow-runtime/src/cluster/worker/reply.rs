@@ -3,7 +3,7 @@
 use flow_core::error::Place;
 use flow_core::row::{Cell, Cells};
 use flow_core::seam::{
-    self, Batch, Contract, Effects, Emitted, IdSuffix, Lineage, Role, Settled, StateChange,
+    self, Batch, Contract, Effects, Emitted, IdSuffix, Inherited, Lineage, Role, StateChange,
     StateKind,
 };
 use flow_core::{Result, bail};
@@ -98,7 +98,7 @@ fn read_timer(contract: &Contract, timer: &NewTimer, lineage: Lineage) -> Result
         trigger: timer.trigger_timestamp,
         lineage,
         event_time: timer.event_timestamp(),
-        settled: Settled::default(),
+        inherited: Inherited::default(),
     })
 }
 

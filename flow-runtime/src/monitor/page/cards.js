@@ -26,17 +26,17 @@ function incidents({ set_aside, failed_batches, last_retry }) {
     last_retry && incident("last retry", last_retry, 0));
 }
 
-function card(id, own, { figures }) {
+function card(id, own, { metrics }) {
   const handled = rates(({ computations }) => (computations[id]?.messages_in ?? 0) + (computations[id]?.timers_fired ?? 0));
   const span = hasRestarted() ? "last minute, with a restart" : "last minute";
-  return make("article", { class: `panel ${toneOf(ofNode(figures, id))}`, "data-id": id },
+  return make("article", { class: `panel ${toneOf(ofNode(metrics, id))}`, "data-id": id },
     make("div", { class: "heading" }, make("h2", {}, id), make("b", {}, perSecond(handled.at(-1)))),
     plot(handled),
     make("div", { class: "axis muted" }, make("span", {}, span), make("span", {}, `peak ${perSecond(Math.max(0, ...handled))}`)),
     facts([
       ["messages in", own.messages_in],
       ["messages out", own.messages_out],
-      ["watermark lag", lag(own.watermark_lag_seconds, figures)],
+      ["watermark lag", lag(own.watermark_lag_seconds, metrics)],
       ...Object.entries(own.states).map(([name, keys]) => [keysTitle(name), keys]),
       ["pending timers", own.pending_timers],
       ["next window ends", own.next_window_at && instant(own.next_window_at), "wide"],
@@ -54,7 +54,7 @@ function card(id, own, { figures }) {
 }
 
 export function cards(reply) {
-  const { graph, figures } = reply;
-  const shown = graph.nodes.map(({ id }) => id).filter((id) => Object.hasOwn(figures.computations, id));
-  return shown.map((id) => card(id, figures.computations[id], reply));
+  const { graph, metrics } = reply;
+  const shown = graph.nodes.map(({ id }) => id).filter((id) => Object.hasOwn(metrics.computations, id));
+  return shown.map((id) => card(id, metrics.computations[id], reply));
 }

@@ -19,12 +19,12 @@ const known = (value, wording) => (value === null ? null : wording(value));
 const unread = ({ backlog_records, backlog_bytes }) =>
   known(backlog_records, (count) => counted(count, "record")) ?? known(backlog_bytes, bytes);
 
-function partitions({ partitions, live_partitions }, { figures, ended }) {
+function partitions({ partitions, live_partitions }, { metrics, ended }) {
   if (!partitions.length) return null;
   const columns = [
     ["unread", unread],
     ["oldest unread", (own) => known(own.backlog_seconds, duration)],
-    ["event-time lag", (own) => known(own.lag_seconds, (seconds) => lag(seconds, figures))],
+    ["event-time lag", (own) => known(own.lag_seconds, (seconds) => lag(seconds, metrics))],
   ].filter(([, text]) => partitions.some((own) => text(own) !== null));
   const holds = (own) => own.holds_time && !ended;
   const row = (own) =>
@@ -37,20 +37,20 @@ function partitions({ partitions, live_partitions }, { figures, ended }) {
     ...partitions.map(row)));
 }
 
-function sourceState(own, connector, holdups, figures) {
+function sourceState(own, connector, holdups, metrics) {
   if (connector?.outage) return "failing";
   if (toneOf(holdups) === "stuck") return "blocked";
-  if (isEngineBlocked(figures)) return "held back";
+  if (isEngineBlocked(metrics)) return "held back";
   // Rows may have come since the engine, which is busy with them, last said how the source stands.
-  const hasNewRows = own.backlog_records > 0 || (own.backlog_bytes > 0 && figures.age_seconds > 0);
+  const hasNewRows = own.backlog_records > 0 || (own.backlog_bytes > 0 && metrics.age_seconds > 0);
   return ACTIVITIES[own.activity === "caught_up" && hasNewRows ? "reading" : own.activity];
 }
 
 function source(name, own, reply) {
-  const { figures, ended } = reply;
-  const connector = figures.connectors.source?.[name];
-  const holdups = ofSource(figures, name);
-  const state = ended ?? sourceState(own, connector, holdups, figures);
+  const { metrics, ended } = reply;
+  const connector = metrics.connectors.source?.[name];
+  const holdups = ofSource(metrics, name);
+  const state = ended ?? sourceState(own, connector, holdups, metrics);
   return make("article", { class: `panel ${toneOf(holdups)}`, "data-source": name },
     heading("input", name, state),
     facts([
@@ -67,9 +67,9 @@ function source(name, own, reply) {
 // Tables that share a sink are named together, with `+` between them.
 const placeOf = (streams, own, places) => streams.split("+").map((stream) => places[stream]?.at ?? own.description).join(", ");
 
-function sink(stream, own, { figures, graph, ended }) {
-  const connector = figures.connectors.sink?.[stream];
-  const holdups = ofSink(figures, stream);
+function sink(stream, own, { metrics, graph, ended }) {
+  const connector = metrics.connectors.sink?.[stream];
+  const holdups = ofSink(metrics, stream);
   const usual = own.unpublished_rows ? "publishing" : "up to date";
   const state = ended ?? (connector?.outage ? "retrying" : { stuck: "blocked", held: "behind", "": usual }[toneOf(holdups)]);
   return make("article", { class: `panel ${toneOf(holdups)}`, "data-sink": stream },
@@ -80,9 +80,9 @@ function sink(stream, own, { figures, graph, ended }) {
 }
 
 export function connectors(reply) {
-  const { figures } = reply;
+  const { metrics } = reply;
   return [
-    ...Object.entries(figures.sources).map(([name, own]) => source(name, own, reply)),
-    ...Object.entries(figures.sinks).map(([stream, own]) => sink(stream, own, reply)),
+    ...Object.entries(metrics.sources).map(([name, own]) => source(name, own, reply)),
+    ...Object.entries(metrics.sinks).map(([stream, own]) => sink(stream, own, reply)),
   ];
 }

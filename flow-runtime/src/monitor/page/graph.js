@@ -10,8 +10,8 @@ const LEAST_SCALE = 0.8;
 
 function rateOf({ kind, from, name }) {
   if (kind === "join") return undefined;
-  const count = kind === "timer" ? (figures) => figures.computations[from]?.timers_fired : (figures) => figures.streams[name];
-  return rates((figures) => count(figures) ?? 0).at(-1);
+  const count = kind === "timer" ? (metrics) => metrics.computations[from]?.timers_fired : (metrics) => metrics.streams[name];
+  return rates((metrics) => count(metrics) ?? 0).at(-1);
 }
 
 function drawEdge(edge, path, { x, y, width, height, lines }) {

@@ -21,7 +21,7 @@ export function rates(count) {
   return samples.map(({ reply }, index) => {
     const before = samples[index - 1]?.reply;
     if (!reply || before?.run !== reply.run) return null;
-    return Math.max(0, count(reply.figures) - count(before.figures)) / (reply.uptime - before.uptime);
+    return Math.max(0, count(reply.metrics) - count(before.metrics)) / (reply.uptime - before.uptime);
   });
 }
 

@@ -7,18 +7,18 @@ export function toneOf(holdups) {
   return holdups.length ? "held" : "";
 }
 
-export const isEngineBlocked = (figures) => figures.holdups.some(({ kind }) => ["handler", "commit", "replica"].includes(kind));
+export const isEngineBlocked = (metrics) => metrics.holdups.some(({ kind }) => ["handler", "commit", "replica"].includes(kind));
 
-export const ofSource = (figures, name) =>
-  figures.holdups.filter((holdup) => SOURCE_KINDS.includes(holdup.kind) && holdup.name === name);
+export const ofSource = (metrics, name) =>
+  metrics.holdups.filter((holdup) => SOURCE_KINDS.includes(holdup.kind) && holdup.name === name);
 
-export const ofSink = (figures, stream) =>
-  figures.holdups.filter((holdup) => ["sink", "subscriber"].includes(holdup.kind) && holdup.name === stream);
+export const ofSink = (metrics, stream) =>
+  metrics.holdups.filter((holdup) => ["sink", "subscriber"].includes(holdup.kind) && holdup.name === stream);
 
 // A node of the graph is a computation, or a kind and a name.
-export function ofNode(figures, id) {
-  return figures.holdups.filter(({ kind, name }) => {
-    if (SOURCE_KINDS.includes(kind)) return figures.sources[name]?.computation === id;
+export function ofNode(metrics, id) {
+  return metrics.holdups.filter(({ kind, name }) => {
+    if (SOURCE_KINDS.includes(kind)) return metrics.sources[name]?.computation === id;
     if (kind === "table") return id === `table:${name}`;
     if (["sink", "subscriber"].includes(kind)) return name.split("+").some((stream) => id === `output:${stream}`);
     return id === name;

@@ -1,4 +1,4 @@
-// Asks for the figures once a second, and says how the pipeline stands.
+// Asks for the metrics once a second, and says how the pipeline stands.
 
 import { cards } from "./cards.js";
 import { connectors } from "./connectors.js";
@@ -11,7 +11,7 @@ import { standing, stillTrue } from "./standing.js";
 import { bytes, counted, duration, whole } from "./wording.js";
 
 const PATIENCE_MS = 3000;
-// Figures older than this say so.
+// Metrics older than this say so.
 const STALE_SECONDS = 3;
 
 // The last reply, and when it came.
@@ -22,7 +22,7 @@ let hasAnswered = false;
 // Gives a `reply`, or a `refusal` in the server's words, or neither.
 async function ask() {
   try {
-    const response = await fetch("page/figures", { signal: AbortSignal.timeout(PATIENCE_MS) });
+    const response = await fetch("page/metrics", { signal: AbortSignal.timeout(PATIENCE_MS) });
     return response.ok ? { reply: await response.json() } : { refusal: (await response.text()) || response.statusText };
   } catch {
     return {};
@@ -65,10 +65,10 @@ function take(reply) {
 function draw() {
   if (!last) return;
   const shown = stillTrue(last, hasAnswered);
-  drawGraph(shown.graph, (id) => toneOf(ofNode(shown.figures, id)));
+  drawGraph(shown.graph, (id) => toneOf(ofNode(shown.metrics, id)));
   update(byId("cards"), cards(shown));
   update(byId("connectors"), connectors(shown));
-  update(byId("totals"), [totals(shown.figures)]);
+  update(byId("totals"), [totals(shown.metrics)]);
 }
 
 async function refresh() {

@@ -20,7 +20,7 @@ export const duration = (seconds) => inUnits(seconds, [[86400, "d"], [3600, "h"]
 export const bytes = (count) => inUnits(count, [[2 ** 30, "GiB"], [2 ** 20, "MiB"], [1024, "KiB"], [1, "B"]]);
 
 // A lag has grown for as long as the engine has not set it.
-export const lag = (seconds, figures) => (seconds === null ? "–" : duration(seconds + (figures.age_seconds ?? 0)));
+export const lag = (seconds, metrics) => (seconds === null ? "–" : duration(seconds + (metrics.age_seconds ?? 0)));
 
 // For each operator's state: what a key has in it, and what its keys are.
 const OPERATOR_STATES = new Map([

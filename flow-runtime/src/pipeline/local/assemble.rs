@@ -8,7 +8,7 @@ use flow_core::Result;
 use flow_core::assembly::{Code, Pipeline};
 use flow_core::seam::catch_panic;
 use flow_engine::store::APP;
-use flow_engine::{Bell, Clock, Mode, Plan, Processor, Scheduler, Setup, Storage};
+use flow_engine::{Clock, Mode, Plan, Processor, Scheduler, Setup, Storage, Wakeup};
 use flow_files::FileInput;
 use flow_host::metrics::Stats;
 use flow_host::{Container, DataDir, Reactor};
@@ -83,9 +83,9 @@ impl Engine {
 fn assemble(mut configured: Configured, host: Host) -> Result<(Engine, Running)> {
     let pipeline = checked_pipeline(&mut configured, &host)?;
     let spec = &pipeline.spec;
-    let bell = Bell::default();
+    let wakeup = Wakeup::default();
     let Prepared { plan, until, storage, bound, overrides, listen, threads } =
-        prepare(&mut configured, spec, &host, &bell)?;
+        prepare(&mut configured, spec, &host, &wakeup)?;
     let options = configured.options.clone();
 
     let reactor = Arc::new(match &host {
@@ -110,7 +110,7 @@ fn assemble(mut configured: Configured, host: Host) -> Result<(Engine, Running)>
         sources: bound.sources,
         destinations: bound.destinations,
         tables: bound.tables,
-        replay: options.replay.as_deref().map(letters_at).transpose()?,
+        replay: options.replay.as_deref().map(dead_letters_at).transpose()?,
         positions: &BuiltInPositions,
         storage,
         salt: fastrand::u64(..),
@@ -126,7 +126,7 @@ fn assemble(mut configured: Configured, host: Host) -> Result<(Engine, Running)>
         advice: host.advice(options.data_dir.as_deref()),
         stats: stats.clone(),
         stop: Arc::default(),
-        bell: bell.clone(),
+        wakeup: wakeup.clone(),
     };
     match host {
         Host::CommandLine { stop } => {
@@ -165,7 +165,7 @@ fn assemble(mut configured: Configured, host: Host) -> Result<(Engine, Running)>
         topics: bound.topics,
         ending: Arc::<Ending>::default(),
         stop,
-        bell,
+        wakeup,
         commands,
         thread: None,
     };
@@ -180,7 +180,7 @@ fn assemble(mut configured: Configured, host: Host) -> Result<(Engine, Running)>
     Ok((engine, running))
 }
 
-fn letters_at(path: &Path) -> Result<AnySource> {
+fn dead_letters_at(path: &Path) -> Result<AnySource> {
     Ok(match Url::parse(path)?.filter(|url| url.scheme == "s3") {
         Some(url) => object_input(&url, Default::default())?.into(),
         None => FileInput::of(path).into(),

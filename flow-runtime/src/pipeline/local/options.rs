@@ -96,8 +96,8 @@ impl Options {
 
     /// Reads no input, and gives each dead letter in this file to the computation that failed on it,
     /// once. The pipeline then ends. It is the command `replay`.
-    pub fn replay(mut self, letters: impl Into<PathBuf>) -> Self {
-        self.run.replay = Some(letters.into());
+    pub fn replay(mut self, dead_letters: impl Into<PathBuf>) -> Self {
+        self.run.replay = Some(dead_letters.into());
         self
     }
 

@@ -13,7 +13,7 @@ use flow_core::error::Place;
 use flow_core::schema::{KeyHasher, Schema};
 use flow_core::spec::Spec;
 use flow_engine::store::{Folder, ReplicaSetup};
-use flow_engine::{Bell, MissingSchema, Plan, Storage, Until};
+use flow_engine::{MissingSchema, Plan, Storage, Until, Wakeup};
 
 use super::binding::{Binding, Bound, bind, private_objects, read_overrides, schema_of_class};
 use super::host::Host;
@@ -38,7 +38,7 @@ pub fn prepare(
     configured: &mut Configured,
     spec: &Spec,
     host: &Host,
-    bell: &Bell,
+    wakeup: &Wakeup,
 ) -> Result<Prepared> {
     let connectors = std::mem::take(&mut configured.app.connectors);
     let options = &configured.options;
@@ -71,7 +71,7 @@ pub fn prepare(
         Folder::at(options.data_dir.as_ref().ok_or_else(|| Usage(problem()))?).check_exists()?;
     }
     let overrides = read_overrides(options)?;
-    let binding = Binding { plan: &plan, spec, options, host, bell, overrides: &overrides };
+    let binding = Binding { plan: &plan, spec, options, host, wakeup, overrides: &overrides };
     let bound = bind(&binding, connectors)?;
     let listen = options.listen.as_deref().map(|text| address(text, host)).transpose()?;
     let threads =

@@ -3,7 +3,7 @@
 use flow_core::Result;
 use flow_core::spec::Spec;
 use flow_engine::store::{Folder, HandedOver};
-use flow_engine::{Bell, Fit, Node, Remark, Verification};
+use flow_engine::{Fit, Node, Remark, Verification, Wakeup};
 
 use super::host::Host;
 use super::prepare::{plan, prepare};
@@ -12,7 +12,7 @@ use crate::pipeline::configured::Configured;
 /// What a run would still have to be given, and whether it would then start.
 pub fn rehearse(configured: &mut Configured, spec: &Spec) -> (Vec<String>, Result) {
     let host = Host::Check { needs: Default::default() };
-    let outcome = prepare(configured, spec, &host, &Bell::default()).map(drop);
+    let outcome = prepare(configured, spec, &host, &Wakeup::default()).map(drop);
     (host.into_needs(), outcome)
 }
 

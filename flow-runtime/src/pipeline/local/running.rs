@@ -12,7 +12,7 @@ use flow_core::schema::Schema;
 use flow_core::seam::catch_panic;
 use flow_core::{Error, Result};
 use flow_engine::store::{Snapshot, Store, page_key, page_table};
-use flow_engine::{Bell, Plan, Scheduler};
+use flow_engine::{Plan, Scheduler, Wakeup};
 use flow_host::lock;
 use flow_host::metrics::Stats;
 use serde::Serialize;
@@ -102,7 +102,7 @@ pub struct Running {
     pub(super) topics: BTreeMap<String, Arc<Topic>>,
     pub(super) ending: Arc<Ending>,
     pub(super) stop: Arc<AtomicBool>,
-    pub(super) bell: Bell,
+    pub(super) wakeup: Wakeup,
     pub(super) commands: Option<mpsc::Sender<Command>>,
     pub(super) thread: Option<JoinHandle<()>>,
 }
@@ -110,7 +110,7 @@ pub struct Running {
 impl Running {
     pub fn stop(&self) {
         self.stop.store(true, Ordering::Relaxed);
-        self.bell.ring();
+        self.wakeup.wake();
     }
 
     /// Blocks until the run has ended. A stepped one ends at once, as if it were killed.

@@ -11,7 +11,7 @@ use flow_core::Result;
 use flow_core::time::Timestamp;
 use flow_host::metrics::holdups::Kind;
 use flow_host::metrics::{
-    Backlog, Figures, Holdup, PartitionFigures, Phase, ReplicaFigures, SlotFigures, Stats,
+    Backlog, Holdup, Metrics, PartitionMetrics, Phase, ReplicaMetrics, SlotFigures, Stats,
 };
 use serde::{Deserialize, Serialize};
 
@@ -28,7 +28,7 @@ pub struct RunReport {
     /// Such as "running" or "standing by".
     pub phase: String,
     pub holdups: Vec<Holdup>,
-    pub replica: Option<ReplicaFigures>,
+    pub replica: Option<ReplicaMetrics>,
     /// By name.
     pub inputs: BTreeMap<String, InputReport>,
 }
@@ -39,7 +39,7 @@ pub struct InputReport {
     pub backlog: Backlog,
     pub slot: SlotFigures,
     /// Those that are furthest behind.
-    pub partitions: Vec<PartitionFigures>,
+    pub partitions: Vec<PartitionMetrics>,
 }
 
 impl RunReport {
@@ -48,17 +48,17 @@ impl RunReport {
         serde_json::from_slice(&fs::read(folder.join(NAME)).ok()?).ok()
     }
 
-    fn of(figures: &Figures) -> Self {
-        let inputs = figures.sources.iter().map(|(name, source)| {
+    fn of(metrics: &Metrics) -> Self {
+        let inputs = metrics.sources.iter().map(|(name, source)| {
             let partitions = source.partitions.clone();
             (name.clone(), InputReport { backlog: source.backlog, slot: source.slot, partitions })
         });
         Self {
             process: std::process::id(),
             at: SystemTime::now().into(),
-            phase: figures.doing().to_owned(),
-            holdups: figures.holdups.clone(),
-            replica: figures.replica.clone(),
+            phase: metrics.doing().to_owned(),
+            holdups: metrics.holdups.clone(),
+            replica: metrics.replica.clone(),
             inputs: inputs.collect(),
         }
     }
@@ -84,19 +84,19 @@ impl StatusFile {
     }
 
     pub fn refresh(&mut self, stats: &Stats) {
-        let figures = stats.lock();
-        let outline = (figures.doing(), figures.holdups.iter().map(|holdup| holdup.kind).collect());
+        let metrics = stats.lock();
+        let outline = (metrics.doing(), metrics.holdups.iter().map(|holdup| holdup.kind).collect());
         let written = self.written.as_ref();
         let is_fresh =
             written.is_some_and(|(at, last)| *last == outline && at.elapsed() < INTERVAL);
         let is_open = self.store.is_open();
-        let is_following = figures.phase == Phase::Starting && figures.replica.is_some();
+        let is_following = metrics.phase == Phase::Starting && metrics.replica.is_some();
         if is_fresh || !is_open && !is_following {
             return;
         }
         self.follows_replica = !is_open;
-        let report = RunReport::of(&figures);
-        drop(figures);
+        let report = RunReport::of(&metrics);
+        drop(metrics);
 
         self.written = Some((Instant::now(), outline));
         // A commit reports a disk that takes no writes, and `status` says how old the file is.

@@ -1,4 +1,4 @@
-//! Files are matched in turn: by inode; by content, where [kinship](super::kinship) allows; as the
+//! Files are matched in turn: by inode; by content, where [kinship](super::matching) allows; as the
 //! copy that rotation makes before it truncates a log. What is left is in doubt, or new.
 
 use std::cmp::Reverse;
@@ -9,13 +9,13 @@ use std::time::Duration;
 use flow_core::Result;
 use flow_formats::FileFormat;
 
+use super::class::{FileClass, Identified};
 use super::doubts::{Doubt, Doubts, Verdict};
-use super::fate::{Fate, Identified};
-use super::kinship::{Kin, Lost};
+use super::matching::{Lost, Match};
 use super::prefixes::Prefixes;
 use crate::position::Position;
+use crate::source::checkpoint::shown;
 use crate::source::find::{Found, Identity, Input, Role, files_in, is_same_log, name_of, unpacked};
-use crate::source::mark::shown;
 use crate::source::probe::{Likeness, Probe};
 use crate::source::tracked::Tracked;
 
@@ -27,7 +27,7 @@ const COPY_SLACK_NANOS: u64 = 1_000_000_000;
 pub struct Look<'a> {
     pub known: &'a [Tracked],
     pub inputs: &'a [Input],
-    /// By input. See [`Notes::rotated_before`](crate::source::mark::Notes::rotated_before).
+    /// By input. See [`Notes::rotated_before`](crate::source::checkpoint::Notes::rotated_before).
     pub rotated_before: &'a [Option<u64>],
     pub probe: &'a Probe,
     /// How long after its last write a copy is waited on to be followed by a truncation.
@@ -47,7 +47,7 @@ struct Identifier<'a> {
     look: Look<'a>,
     files: &'a [Found],
     /// `New` until more is known.
-    fates: Vec<Fate>,
+    classes: Vec<FileClass>,
     by_path: HashMap<&'a Path, usize>,
     lost: HashMap<usize, Lost>,
     disputed: HashSet<usize>,
@@ -65,7 +65,7 @@ pub fn identify(
     let mut identifier = Identifier {
         look,
         files,
-        fates: vec![Fate::New; files.len()],
+        classes: vec![FileClass::New; files.len()],
         by_path: files.iter().map(|file| file.path.as_path()).zip(0..).collect(),
         lost: HashMap::new(),
         disputed: HashSet::new(),
@@ -82,17 +82,21 @@ pub fn identify(
 
 impl<'a> Identifier<'a> {
     fn undecided(&self) -> Vec<(usize, &'a Found)> {
-        self.files.iter().enumerate().filter(|(index, _)| self.fates[*index] == Fate::New).collect()
+        self.files
+            .iter()
+            .enumerate()
+            .filter(|(index, _)| self.classes[*index] == FileClass::New)
+            .collect()
     }
 
     fn claim(&mut self, index: usize, known: usize, position: Position) {
-        self.fates[index] = Fate::Known(known, position);
+        self.classes[index] = FileClass::Known(known, position);
         self.lost.remove(&known);
     }
 
     fn find(&self, found: &Found, known: usize) -> Result<Option<Position>> {
-        let Tracked { format, mark, .. } = &self.look.known[known];
-        Ok(self.look.probe.find(found, *format, mark)?)
+        let Tracked { format, checkpoint, .. } = &self.look.known[known];
+        Ok(self.look.probe.find(found, *format, checkpoint)?)
     }
 
     fn lose(&mut self, known: usize, path: &Path) {
@@ -104,9 +108,11 @@ impl<'a> Identifier<'a> {
         let known = self.look.known;
         let mut by_inode = HashMap::<_, Vec<usize>>::with_capacity(known.len());
         for (index, file) in known.iter().enumerate() {
-            if let Some(Identity { inode, born }) = file.mark.notes.stat.map(|stat| stat.identity) {
+            if let Some(Identity { inode, born }) =
+                file.checkpoint.notes.stat.map(|stat| stat.identity)
+            {
                 by_inode
-                    .entry((inode, born, (inode == 0).then(|| file.mark.path())))
+                    .entry((inode, born, (inode == 0).then(|| file.checkpoint.path())))
                     .or_default()
                     .push(index);
             }
@@ -116,18 +122,25 @@ impl<'a> Identifier<'a> {
             let Identity { inode, born } = found.stat.identity;
             let owners = by_inode.get(&(inode, born, (inode == 0).then_some(found.path.as_path())));
             let owners = owners.into_iter().flatten().copied().filter(|&owner| !is_placed[owner]);
-            // Marks are committed one by one, so after a kill several may have one inode.
+            // Checkpoints are committed one by one, so after a kill several may have one inode.
             let mut owners = Vec::from_iter(owners);
             owners.sort_by_key(|&owner| {
-                let mark = &known[owner].mark;
-                let modified = mark.notes.stat.map(|stat| stat.modified);
-                Reverse((mark.has_rows(), !mark.notes.is_gone, mark.path() == found.path, modified))
+                let checkpoint = &known[owner].checkpoint;
+                let modified = checkpoint.notes.stat.map(|stat| stat.modified);
+                Reverse((
+                    checkpoint.has_rows(),
+                    !checkpoint.notes.is_gone,
+                    checkpoint.path() == found.path,
+                    modified,
+                ))
             });
             let mut rewritten = None;
             for owner in owners {
                 let is_unchanged = known[owner].is_unchanged_in(found)?;
                 // Without a time of birth, the inode may be a deleted file's.
-                if born == 0 && !is_unchanged && !is_same_log(known[owner].mark.path(), &found.path)
+                if born == 0
+                    && !is_unchanged
+                    && !is_same_log(known[owner].checkpoint.path(), &found.path)
                 {
                     continue;
                 }
@@ -145,7 +158,7 @@ impl<'a> Identifier<'a> {
             }
         }
         for (index, file) in known.iter().enumerate().filter(|(index, _)| !is_placed[*index]) {
-            self.lose(index, file.mark.path());
+            self.lose(index, file.checkpoint.path());
         }
         Ok(())
     }
@@ -157,13 +170,17 @@ impl<'a> Identifier<'a> {
         known: usize,
         is_unchanged: bool,
     ) -> Result<Option<Position>> {
-        let Tracked { format, mark, .. } = &self.look.known[known];
-        if mark.has_rows() {
-            return if is_unchanged { Ok(Some(mark.position)) } else { self.find(found, known) };
+        let Tracked { format, checkpoint, .. } = &self.look.known[known];
+        if checkpoint.has_rows() {
+            return if is_unchanged {
+                Ok(Some(checkpoint.position))
+            } else {
+                self.find(found, known)
+            };
         }
         // What has come to be in an archive may have been read elsewhere.
-        let is_same = is_unchanged || mark.path() == found.path && !found.is_archive();
-        Ok((is_same && *format == FileFormat::of(&found.path)).then_some(mark.position))
+        let is_same = is_unchanged || checkpoint.path() == found.path && !found.is_archive();
+        Ok((is_same && *format == FileFormat::of(&found.path)).then_some(checkpoint.position))
     }
 
     /// The live log that a rotated part may have been copied from.
@@ -191,20 +208,20 @@ impl<'a> Identifier<'a> {
                 original.map_or(Ok(false), |at| probe.is_copy(found, &self.files[at], most))
             };
 
-            self.fates[index] = match rotated_before[found.input] {
-                Some(before) if is_extra && found.stat.modified <= before => Fate::Earlier,
+            self.classes[index] = match rotated_before[found.input] {
+                Some(before) if is_extra && found.stat.modified <= before => FileClass::Earlier,
                 None if is_extra => continue,
-                _ if found.is_archive() && found.stat.length == 0 => Fate::Empty,
-                _ if twin.is_some() && is_twin(found) => Fate::Twin,
+                _ if found.is_archive() && found.stat.length == 0 => FileClass::Empty,
+                _ if twin.is_some() && is_twin(found) => FileClass::Twin,
                 _ if is_copy_of(twin)? => {
                     if is_fresh {
-                        Fate::Unsettled
+                        FileClass::Unsettled
                     } else {
-                        Fate::Twin
+                        FileClass::Twin
                     }
                 }
                 _ if !is_copy_of(self.original_of(found))? => continue,
-                _ if is_fresh => Fate::Unsettled,
+                _ if is_fresh => FileClass::Unsettled,
                 // An empty log was compressed, and every text begins with that.
                 _ if probe.end_of(found)?.offset == 0 => continue,
                 _ => {
@@ -212,9 +229,9 @@ impl<'a> Identifier<'a> {
                     let problem =
                         format!("{} has the lines that {live} begins with", shown(&found.path));
                     match doubts.decide(&found.path, Doubt { problem, may_be_same: true })? {
-                        None => Fate::Unsettled,
-                        Some(Verdict::Same) => Fate::Copy(None, probe.end_of(found)?),
-                        Some(Verdict::New) => Fate::Other,
+                        None => FileClass::Unsettled,
+                        Some(Verdict::Same) => FileClass::Copy(None, probe.end_of(found)?),
+                        Some(Verdict::New) => FileClass::Other,
                     }
                 }
             };
@@ -226,7 +243,9 @@ impl<'a> Identifier<'a> {
         let folder = path.parent().unwrap_or(path);
         if !self.beside.contains_key(folder) {
             let is_input = |path: &Path| {
-                self.by_path.get(path).is_some_and(|&index| self.fates[index] != Fate::Earlier)
+                self.by_path
+                    .get(path)
+                    .is_some_and(|&index| self.classes[index] != FileClass::Earlier)
             };
             let others = files_in(folder)?.into_iter().filter(|(path, _)| !is_input(path));
             let others = others.map(|(path, metadata)| Found::new(path, &metadata, Role::Aside, 0));
@@ -241,13 +260,13 @@ impl<'a> Identifier<'a> {
         for known in Vec::from_iter(self.lost.keys().copied()) {
             let file = &self.look.known[known];
             let lost = &self.lost[&known];
-            if !lost.is_covered || file.mark.notes.is_gone || !file.mark.has_rows() {
+            if !lost.is_covered || file.checkpoint.notes.is_gone || !file.checkpoint.has_rows() {
                 continue;
             }
             let path = lost.path.clone();
-            let is_rewritten = lost.is_rewritten(&file.mark);
+            let is_rewritten = lost.is_rewritten(&file.checkpoint);
             let beside = self.files_beside(&path)?;
-            let renamed = file.mark.notes.stat.and_then(|stat| beside.get(&stat.identity));
+            let renamed = file.checkpoint.notes.stat.and_then(|stat| beside.get(&stat.identity));
             let copies = is_rewritten.then(|| beside.values()).into_iter().flatten();
             let copies = copies.filter(|copy| copy.path.file_prefix() == path.file_prefix());
             let mut candidates = Vec::from_iter(renamed.into_iter().chain(copies).cloned());
@@ -263,7 +282,7 @@ impl<'a> Identifier<'a> {
     }
 
     /// Returns the files that may be a lost one, each with that.
-    fn match_content(&mut self) -> Result<HashMap<usize, (usize, Kin)>> {
+    fn match_content(&mut self) -> Result<HashMap<usize, (usize, Match)>> {
         let mut prefixes = Prefixes::default();
         let mut unsure = HashMap::new();
         let undecided = self.undecided();
@@ -272,40 +291,40 @@ impl<'a> Identifier<'a> {
         }
         let known = self.look.known;
         for index in (0..known.len()).filter(|index| self.lost.contains_key(index)) {
-            if known[index].mark.has_rows() {
-                prefixes.insert(known[index].mark.position, index);
+            if known[index].checkpoint.has_rows() {
+                prefixes.insert(known[index].checkpoint.position, index);
             }
         }
         let mut open = Vec::new();
         for (index, found) in undecided.into_iter().filter(|_| !prefixes.is_empty()) {
             let held = prefixes.held_by(self.look.probe.text(found)?)?;
-            match self.closest(&held, found, &[Kin::Same, Kin::Replaced]) {
+            match self.closest(&held, found, &[Match::Same, Match::Replaced]) {
                 Some((owner, kin)) => {
-                    if kin == Kin::Replaced {
+                    if kin == Match::Replaced {
                         tracing::warn!(
                             "{} begins with the {} that were read from the file that was {}; reading on after them",
                             shown(&found.path),
-                            known[owner].mark.extent(),
-                            shown(known[owner].mark.path())
+                            known[owner].checkpoint.extent(),
+                            shown(known[owner].checkpoint.path())
                         );
                     }
-                    self.claim(index, owner, known[owner].mark.position);
+                    self.claim(index, owner, known[owner].checkpoint.position);
                 }
                 None => open.push((index, held)),
             }
         }
         // Only now, as a file that has been found raises no doubt about another.
         for (index, held) in open {
-            let closest = self.closest(&held, &self.files[index], &[Kin::Unsure, Kin::Alike]);
+            let closest = self.closest(&held, &self.files[index], &[Match::Unsure, Match::Alike]);
             unsure.extend(closest.map(|closest| (index, closest)));
         }
         Ok(unsure)
     }
 
     /// The first lost file among `held` that is of the first of these kinds that any is of.
-    fn closest(&self, held: &[&[usize]], found: &Found, kinds: &[Kin]) -> Option<(usize, Kin)> {
+    fn closest(&self, held: &[&[usize]], found: &Found, kinds: &[Match]) -> Option<(usize, Match)> {
         let kins = held.iter().copied().flatten().filter_map(|&owner| {
-            Some((owner, self.lost.get(&owner)?.kin(&self.look.known[owner].mark, found)))
+            Some((owner, self.lost.get(&owner)?.kin(&self.look.known[owner].checkpoint, found)))
         });
         kinds.iter().find_map(|kind| kins.clone().find(|(_, kin)| kin == kind))
     }
@@ -314,23 +333,23 @@ impl<'a> Identifier<'a> {
     fn match_copies(&mut self) -> Result {
         for (index, part) in self.undecided() {
             let Some(live) = self.original_of(part) else { continue };
-            if let Fate::Known(known, _) = self.fates[live]
-                && self.look.known[known].mark.has_rows()
+            if let FileClass::Known(known, _) = self.classes[live]
+                && self.look.known[known].checkpoint.has_rows()
             {
                 if let Some(position) = self.find(part, known)? {
-                    self.fates[live] = Fate::New;
+                    self.classes[live] = FileClass::New;
                     self.claim(index, known, position);
                     continue;
                 }
                 if self.find(&self.files[live], known)?.is_none() {
-                    self.fates[live] = Fate::New;
+                    self.classes[live] = FileClass::New;
                     self.lose(known, &self.files[live].path);
                 }
             }
             if let Some(known) = self.lost_at(&self.files[live].path)
                 && let Some(end) = self.end_of_short_copy(part, known)?
             {
-                self.fates[index] = Fate::Copy(Some(known), end);
+                self.classes[index] = FileClass::Copy(Some(known), end);
                 self.lost.remove(&known);
             }
         }
@@ -339,18 +358,19 @@ impl<'a> Identifier<'a> {
 
     /// Rows that are written between the copy and the truncation may have been read, and be in no file.
     fn end_of_short_copy(&self, part: &Found, known: usize) -> Result<Option<Position>> {
-        let Tracked { format, mark, .. } = &self.look.known[known];
-        let is_older = mark
+        let Tracked { format, checkpoint, .. } = &self.look.known[known];
+        let is_older = checkpoint
             .notes
             .stat
             .is_some_and(|read| part.stat.modified <= read.modified + COPY_SLACK_NANOS);
         if !is_older
-            || !self.lost[&known].is_rewritten(mark)
-            || self.look.probe.likeness(part, *format, mark)? != Likeness::SameFirstRow
+            || !self.lost[&known].is_rewritten(checkpoint)
+            || self.look.probe.likeness(part, *format, checkpoint)? != Likeness::SameFirstRow
         {
             return Ok(None);
         }
-        Ok(Some(self.look.probe.end_of(part)?).filter(|end| end.offset < mark.position.offset))
+        Ok(Some(self.look.probe.end_of(part)?)
+            .filter(|end| end.offset < checkpoint.position.offset))
     }
 
     /// The lost file with rows that was last at this path.
@@ -360,14 +380,15 @@ impl<'a> Identifier<'a> {
     }
 
     fn latest(&self, lost: impl Iterator<Item = usize>) -> Option<usize> {
-        let mark = |known: &usize| &self.look.known[*known].mark;
-        let lost = lost.filter(|known| mark(known).has_rows() && !mark(known).notes.is_gone);
-        lost.max_by_key(|known| (mark(known).notes.stat.map(|stat| stat.modified), *known))
+        let checkpoint = |known: &usize| &self.look.known[*known].checkpoint;
+        let lost =
+            lost.filter(|known| checkpoint(known).has_rows() && !checkpoint(known).notes.is_gone);
+        lost.max_by_key(|known| (checkpoint(known).notes.stat.map(|stat| stat.modified), *known))
     }
 
     fn raise_doubts(
         &mut self,
-        unsure: HashMap<usize, (usize, Kin)>,
+        unsure: HashMap<usize, (usize, Match)>,
         doubts: &mut Doubts,
     ) -> Result {
         let mut lost_by_path = HashMap::<_, Vec<_>>::new();
@@ -379,14 +400,14 @@ impl<'a> Identifier<'a> {
             let alike = unsure.get(&index).filter(|(known, _)| self.lost.contains_key(known));
             let there = lost_by_path.get(&found.path).into_iter().flatten().copied();
             let (known, doubt) = if let Some(&(known, kin)) = alike {
-                let read = self.look.known[known].mark.extent();
+                let read = self.look.known[known].checkpoint.extent();
                 let earlier = match shown(&self.lost[&known].path) {
                     earlier if earlier == name => "an earlier file of that name".to_owned(),
                     earlier => earlier,
                 };
                 let problem =
                     format!("{name} begins with the {read} that were read from {earlier}");
-                if kin == Kin::Alike {
+                if kin == Match::Alike {
                     tracing::warn!(
                         "{problem}, which is gone; it is taken for another file, and read whole"
                     );
@@ -399,7 +420,7 @@ impl<'a> Identifier<'a> {
                 match self.successor(found, known)? {
                     Successor::New => continue,
                     Successor::Empty => {
-                        self.fates[index] = Fate::Empty;
+                        self.classes[index] = FileClass::Empty;
                         if self.lost[&known].aside.is_none() {
                             self.disputed.insert(known);
                         }
@@ -407,7 +428,7 @@ impl<'a> Identifier<'a> {
                     }
                     Successor::Doubtful => {}
                 }
-                let read = self.look.known[known].mark.extent();
+                let read = self.look.known[known].checkpoint.extent();
                 let problem =
                     format!("{name} no longer begins with the {read} that were read from it");
                 (known, Doubt { problem, may_be_same: false })
@@ -416,16 +437,16 @@ impl<'a> Identifier<'a> {
             };
 
             // Its copy may be what settles it.
-            let awaits_copy = self.files.iter().zip(&self.fates).any(|(part, fate)| {
-                *fate == Fate::Unsettled && part.live.as_ref() == Some(&found.path)
+            let awaits_copy = self.files.iter().zip(&self.classes).any(|(part, class)| {
+                *class == FileClass::Unsettled && part.live.as_ref() == Some(&found.path)
             });
             match if awaits_copy { None } else { doubts.decide(&found.path, doubt)? } {
                 Some(Verdict::New) => {}
                 Some(Verdict::Same) => {
-                    self.claim(index, known, self.look.known[known].mark.position)
+                    self.claim(index, known, self.look.known[known].checkpoint.position)
                 }
                 None => {
-                    self.fates[index] = Fate::Unsettled;
+                    self.classes[index] = FileClass::Unsettled;
                     self.disputed.insert(known);
                 }
             }
@@ -437,23 +458,23 @@ impl<'a> Identifier<'a> {
         let file = &self.look.known[known];
         let lost = &self.lost[&known];
         let is_at_hand = lost.aside.is_some() || file.is_open_and_intact()?;
-        if lost.is_rewritten(&file.mark) && !is_at_hand {
+        if lost.is_rewritten(&file.checkpoint) && !is_at_hand {
             return Ok(Successor::Doubtful);
         }
-        Ok(match self.look.probe.likeness(found, file.format, &file.mark)? {
+        Ok(match self.look.probe.likeness(found, file.format, &file.checkpoint)? {
             Likeness::NoRows => Successor::Empty,
-            Likeness::Unlike if file.mark.notes.is_read || is_at_hand => Successor::New,
+            Likeness::Unlike if file.checkpoint.notes.is_read || is_at_hand => Successor::New,
             _ => Successor::Doubtful,
         })
     }
 
     fn finish(mut self) -> Result<Identified> {
-        let mut files = Vec::from_iter(self.files.iter().cloned().zip(self.fates));
+        let mut files = Vec::from_iter(self.files.iter().cloned().zip(self.classes));
         let is_aside =
             |known: &usize, lost: &mut Lost| lost.aside.is_some() && !self.disputed.contains(known);
         for (known, lost) in self.lost.extract_if(is_aside) {
-            let fate = Fate::Known(known, self.look.known[known].mark.position);
-            files.extend(lost.aside.map(|found| (found, fate)));
+            let class = FileClass::Known(known, self.look.known[known].checkpoint.position);
+            files.extend(lost.aside.map(|found| (found, class)));
         }
         Ok(Identified { files, lost: self.lost, disputed: self.disputed })
     }

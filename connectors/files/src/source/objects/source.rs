@@ -1,4 +1,4 @@
-//! Reading objects, each from its mark, and noticing those that are replaced or removed.
+//! Reading objects, each from its checkpoint, and noticing those that are replaced or removed.
 
 use std::collections::BTreeMap;
 use std::ops::Bound;
@@ -19,8 +19,8 @@ use flow_formats::{BinaryFormat, Compression, FileFormat};
 
 use super::copies::Copies;
 use super::input::{LISTING_PERIOD, ObjectInput};
+use crate::source::checkpoint::FileCheckpoint;
 use crate::source::find::binary_format_of;
-use crate::source::mark::Mark;
 use crate::source::read::{Columns, Content, LastRow, Request, Stop, Watched};
 
 /// Listing takes at most one part in this many of the time.
@@ -51,7 +51,7 @@ struct Object {
 
 #[derive(Default)]
 struct Reader {
-    mark: Mark,
+    checkpoint: FileCheckpoint,
     content: Option<Content>,
 }
 
@@ -63,14 +63,14 @@ enum Missed {
 }
 
 impl Reader {
-    fn at(mark: Mark) -> Self {
-        Self { mark, content: None }
+    fn at(checkpoint: FileCheckpoint) -> Self {
+        Self { checkpoint, content: None }
     }
 }
 
 impl Object {
     fn unread(&self) -> Option<&Listed> {
-        let notes = &self.reader.mark.notes;
+        let notes = &self.reader.checkpoint.notes;
         self.listed
             .as_ref()
             .filter(|listed| !notes.is_read || notes.version.as_ref() != Some(&listed.version))
@@ -86,9 +86,9 @@ impl SourceConnector for ObjectInput {
             .positions()
             .filter(|(url, _)| url.strip_prefix(&bucket).is_some_and(|key| self.keys.has_key(key)));
         let object = |(url, position): (&str, _)| {
-            let mark = Mark::from_bytes(position, Path::new(url))
+            let checkpoint = FileCheckpoint::from_bytes(position, Path::new(url))
                 .ok_or_else(|| format!("the position in {url} is damaged"))?;
-            Ok((url.to_owned(), Object { reader: Reader::at(mark), ..Object::default() }))
+            Ok((url.to_owned(), Object { reader: Reader::at(checkpoint), ..Object::default() }))
         };
         let mut source = ObjectSource {
             known: own.map(object).collect::<Result<_>>()?,
@@ -120,8 +120,10 @@ impl ObjectSource {
         self.known.values_mut().for_each(|object| object.listed = None);
         for listed in found {
             let url = self.input.url_of(&listed.key);
-            let new =
-                || Object { reader: Reader::at(Mark::at(Path::new(&url))), ..Object::default() };
+            let new = || Object {
+                reader: Reader::at(FileCheckpoint::at(Path::new(&url))),
+                ..Object::default()
+            };
             self.known.entry(url.clone()).or_insert_with(new).listed = Some(listed);
         }
         self.check_removed()
@@ -130,7 +132,8 @@ impl ObjectSource {
     fn check_removed(&mut self) -> Result {
         let is_table = Table::of_rows(self.context.columns()).is_some();
         let matters = |object: &Object| {
-            object.reader.mark.has_rows() && (is_table || !object.reader.mark.notes.is_read)
+            object.reader.checkpoint.has_rows()
+                && (is_table || !object.reader.checkpoint.notes.is_read)
         };
         for (url, object) in
             self.known.extract_if(.., |_, object| object.listed.is_none() && matters(object))
@@ -141,7 +144,7 @@ impl ObjectSource {
                 }
                 false => format!(
                     "{url} was removed with only its first {} read; put it back",
-                    object.reader.mark.extent()
+                    object.reader.checkpoint.extent()
                 ),
             };
             self.input.resync.allow(&problem, "go on without it")?;
@@ -150,7 +153,7 @@ impl ObjectSource {
         Ok(())
     }
 
-    /// Adds the rows after a reader's mark. `narrow` has the only columns that are needed.
+    /// Adds the rows after a reader's checkpoint. `narrow` has the only columns that are needed.
     fn take_rows(
         &mut self,
         url: &str,
@@ -169,24 +172,24 @@ impl ObjectSource {
         };
         let key = Path::new(&listed.key);
         let binary = binary_format_of(key, || file.try_clone());
-        let is_same_version = reader.mark.notes.version.as_ref() == Some(&listed.version);
+        let is_same_version = reader.checkpoint.notes.version.as_ref() == Some(&listed.version);
         let content = match (reader.content.take().filter(|_| is_same_version), binary) {
             (Some(content), _) => Some(content),
             (None, binary) => {
                 let watched =
                     Watched::new(file.try_clone()?, Compression::of(key), u64::MAX, &self.context);
                 // A new copy may have the inode of an old one, so all that was read is compared.
-                reader.mark.position.seal = None;
+                reader.checkpoint.position.seal = None;
                 self.open.push(url.to_owned());
                 match binary {
-                    Some(format) => Content::of_binary(watched, format, &reader.mark),
-                    None => Content::of_text(watched, FileFormat::of(key), &reader.mark),
+                    Some(format) => Content::of_binary(watched, format, &reader.checkpoint),
+                    None => Content::of_text(watched, FileFormat::of(key), &reader.checkpoint),
                 }
                 .at(|| url)?
             }
         };
         let Some(content) = content else { return Ok(Err(Missed::Replaced)) };
-        reader.mark.notes.version = Some(listed.version.clone());
+        reader.checkpoint.notes.version = Some(listed.version.clone());
         let columns = &Columns::new(
             url,
             if binary == Some(BinaryFormat::Parquet) { narrow } else { self.context.columns() },
@@ -198,8 +201,8 @@ impl ObjectSource {
             last_row: LastRow::Whole,
             threads: self.context.threads(),
         };
-        let stop = reader.content.insert(content).read(request, &mut reader.mark, rows)?;
-        reader.mark.notes.is_read = stop != Stop::Full;
+        let stop = reader.content.insert(content).read(request, &mut reader.checkpoint, rows)?;
+        reader.checkpoint.notes.is_read = stop != Stop::Full;
         reader.content.take_if(|_| stop != Stop::Full);
         self.close_readers_of_lost_copies();
         Ok(Ok(stop))
@@ -249,8 +252,10 @@ impl Source for ObjectSource {
         else {
             return Ok(Progress::Finished);
         };
-        let mut reader =
-            Reader { mark: object.reader.mark.clone(), content: object.reader.content.take() };
+        let mut reader = Reader {
+            checkpoint: object.reader.checkpoint.clone(),
+            content: object.reader.content.take(),
+        };
         let stop = match self.take_rows(url, &mut reader, &Arc::clone(self.context.columns()), rows)
         {
             Err(_) if self.context.is_stopping() => return Ok(Progress::More),
@@ -260,18 +265,19 @@ impl Source for ObjectSource {
             Ok(Err(Missed::Replaced)) => {
                 let problem = format!(
                     "{url} was replaced after its first {} had been read; give new rows a key of their own",
-                    reader.mark.extent()
+                    reader.checkpoint.extent()
                 );
                 self.input.resync.allow(&problem, "read it from its start")?;
-                reader = Reader::at(Mark::at(Path::new(url)));
+                reader = Reader::at(FileCheckpoint::at(Path::new(url)));
                 Stop::Full
             }
         };
-        rows.advance(reader.mark.to_bytes());
+        rows.advance(reader.checkpoint.to_bytes());
         let Some(object) = self.known.get_mut(url) else { return Ok(Progress::Finished) };
         let is_ahead = |(peeker, ahead): (Reader, u64)| {
             let ahead = ahead.checked_sub(rows.len() as u64)?;
-            (stop == Stop::Full && peeker.mark.notes.version == reader.mark.notes.version)
+            (stop == Stop::Full
+                && peeker.checkpoint.notes.version == reader.checkpoint.notes.version)
                 .then_some((peeker, ahead))
         };
         object.peeker = object.peeker.take().and_then(is_ahead);
@@ -310,9 +316,11 @@ impl Source for ObjectSource {
         let Some(object) = self.known.get_mut(url) else {
             return Peeked { after: 0, rest: Rest::Nothing };
         };
-        let (mut peeker, after) =
-            object.peeker.take().unwrap_or_else(|| (Reader::at(object.reader.mark.clone()), 0));
-        let notes = &peeker.mark.notes;
+        let (mut peeker, after) = object
+            .peeker
+            .take()
+            .unwrap_or_else(|| (Reader::at(object.reader.checkpoint.clone()), 0));
+        let notes = &peeker.checkpoint.notes;
         let is_at_end = object
             .unread()
             .is_none_or(|listed| notes.is_read && notes.version.as_ref() == Some(&listed.version));

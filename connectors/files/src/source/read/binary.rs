@@ -1,4 +1,4 @@
-//! A Parquet or Avro file as an input. Its position spans all its bytes, and its mark counts its rows.
+//! A Parquet or Avro file as an input. Its position spans all its bytes, and its checkpoint counts its rows.
 
 use std::collections::BTreeMap;
 use std::io::{self, BufReader, ErrorKind};
@@ -13,7 +13,7 @@ use super::bytes::{Watched, has_changed};
 use super::request::{Request, Stop};
 use crate::cursor::Cursor;
 use crate::position::{Position, Stamp};
-use crate::source::mark::{Mark, Notes};
+use crate::source::checkpoint::{FileCheckpoint, Notes};
 
 pub struct BinaryRows {
     /// At the file's end, once a row has been read.
@@ -27,13 +27,17 @@ pub struct BinaryRows {
 }
 
 impl BinaryRows {
-    pub fn resume(file: &Watched, format: BinaryFormat, mark: &Mark) -> io::Result<Option<Self>> {
+    pub fn resume(
+        file: &Watched,
+        format: BinaryFormat,
+        checkpoint: &FileCheckpoint,
+    ) -> io::Result<Option<Self>> {
         let stamp = Stamp::of(&file.file)?;
-        let cursor = match Cursor::jump(&file.file, 0, mark.position)? {
-            None => Cursor::walk(file.text_from(0)?, mark.position)?,
+        let cursor = match Cursor::jump(&file.file, 0, checkpoint.position)? {
+            None => Cursor::walk(file.text_from(0)?, checkpoint.position)?,
             jumped => jumped,
         };
-        let rows_read = mark.notes.binary_rows.unwrap_or(0);
+        let rows_read = checkpoint.notes.binary_rows.unwrap_or(0);
         Ok(cursor.map(|cursor| Self {
             cursor,
             stamp,
@@ -57,7 +61,7 @@ impl BinaryRows {
         &mut self,
         file: &Watched,
         request: Request<'_>,
-        mark: &mut Mark,
+        checkpoint: &mut FileCheckpoint,
         batch: &mut SourceBatch,
     ) -> Result<Stop> {
         let rows = self.next_rows(file, request);
@@ -70,17 +74,17 @@ impl BinaryRows {
             return Ok(Stop::End);
         }
 
-        let first_row = mark.notes.first_row.or_else(|| Some(crc32fast::hash(rows.row(0))));
-        let notes = Notes { is_read: false, first_row, ..mark.notes.clone() };
+        let first_row = checkpoint.notes.first_row.or_else(|| Some(crc32fast::hash(rows.row(0))));
+        let notes = Notes { is_read: false, first_row, ..checkpoint.notes.clone() };
         let block = BinaryBlock {
             decoder: request.columns.decoder(Decoder::new(Encoded { is_checked: true })),
             file: Arc::clone(request.name),
-            mark: Mark { position: self.position(), notes },
+            checkpoint: FileCheckpoint { position: self.position(), notes },
             rows_before: self.rows_read,
             rows,
         };
         self.rows_read += block.count() as u64;
-        *mark = block.mark_after(block.count() - 1);
+        *checkpoint = block.mark_after(block.count() - 1);
         batch.push_block(block)?;
         Ok(if self.rows_read == self.row_count { Stop::End } else { Stop::Full })
     }
@@ -118,8 +122,8 @@ impl BinaryRows {
 struct BinaryBlock {
     decoder: Decoder,
     file: Arc<str>,
-    /// What the marks of all its rows share.
-    mark: Mark,
+    /// What the checkpoints of all its rows share.
+    checkpoint: FileCheckpoint,
     rows_before: u64,
     rows: EncodedRows,
 }
@@ -130,10 +134,10 @@ impl BinaryBlock {
         self.rows_before + index as u64 + 1
     }
 
-    fn mark_after(&self, index: usize) -> Mark {
-        let mut mark = self.mark.clone();
-        mark.notes.binary_rows = Some(self.number_of(index));
-        mark
+    fn mark_after(&self, index: usize) -> FileCheckpoint {
+        let mut checkpoint = self.checkpoint.clone();
+        checkpoint.notes.binary_rows = Some(self.number_of(index));
+        checkpoint
     }
 }
 

@@ -5,7 +5,7 @@ use flow_connector_api::{Decoder, RawRows};
 
 use crate::cursor::Cursor;
 use crate::position::{Stamp, line_breaks};
-use crate::source::mark::{Mark, Notes};
+use crate::source::checkpoint::{FileCheckpoint, Notes};
 
 /// A stretch of a file, cut into records but not parsed, so that all threads can share that work.
 pub struct TextBlock {
@@ -25,8 +25,8 @@ pub struct TextBlock {
 }
 
 impl TextBlock {
-    /// The file's mark, once it has been read up to this row.
-    pub fn mark_after(&self, index: usize) -> Mark {
+    /// The file's checkpoint, once it has been read up to this row.
+    pub fn mark_after(&self, index: usize) -> FileCheckpoint {
         let position = if index + 1 == self.records.len() {
             self.end.sealed(self.stamp)
         } else {
@@ -34,7 +34,7 @@ impl TextBlock {
             cursor.advance(&self.bytes[..self.records[index].end]);
             cursor.sealed(self.stamp)
         };
-        Mark {
+        FileCheckpoint {
             position,
             notes: Notes { last_row: Some(self.checksum(index)), ..self.notes.clone() },
         }

@@ -1,4 +1,4 @@
-//! An open file, at its mark.
+//! An open file, at its checkpoint.
 
 use std::io;
 
@@ -12,7 +12,7 @@ use super::request::{LastRow, Request, Stop};
 use super::text::TextReader;
 use crate::cursor::Cursor;
 use crate::position::{Position, Stamp};
-use crate::source::mark::{Mark, Notes};
+use crate::source::checkpoint::{FileCheckpoint, Notes};
 
 pub struct Content {
     pub file: Watched,
@@ -25,15 +25,23 @@ enum Rows {
 }
 
 impl Content {
-    /// `None` if the file does not begin with what was read up to the mark.
-    pub fn of_text(file: Watched, format: FileFormat, mark: &Mark) -> io::Result<Option<Self>> {
-        let reader = TextReader::resume(&file, format, mark)?;
+    /// `None` if the file does not begin with what was read up to the checkpoint.
+    pub fn of_text(
+        file: Watched,
+        format: FileFormat,
+        checkpoint: &FileCheckpoint,
+    ) -> io::Result<Option<Self>> {
+        let reader = TextReader::resume(&file, format, checkpoint)?;
         Ok(reader.map(|reader| Self { file, rows: Rows::Text(Box::new(reader)) }))
     }
 
-    /// `None` if the file is not the one that the mark is in.
-    pub fn of_binary(file: Watched, format: BinaryFormat, mark: &Mark) -> io::Result<Option<Self>> {
-        let rows = BinaryRows::resume(&file, format, mark)?;
+    /// `None` if the file is not the one that the checkpoint is in.
+    pub fn of_binary(
+        file: Watched,
+        format: BinaryFormat,
+        checkpoint: &FileCheckpoint,
+    ) -> io::Result<Option<Self>> {
+        let rows = BinaryRows::resume(&file, format, checkpoint)?;
         Ok(rows.map(|rows| Self { file, rows: Rows::Binary(Box::new(rows)) }))
     }
 
@@ -54,26 +62,30 @@ impl Content {
         }
     }
 
-    /// Fails if the rows up to the mark have changed while the file was open and at rest.
-    pub fn check_what_was_read(&self, mark: &mut Mark, started: u64) -> io::Result<()> {
+    /// Fails if the rows up to the checkpoint have changed while the file was open and at rest.
+    pub fn check_what_was_read(
+        &self,
+        checkpoint: &mut FileCheckpoint,
+        started: u64,
+    ) -> io::Result<()> {
         let stamp = Stamp::of(&self.file.file)?;
-        if matches!(self.rows, Rows::Text(_)) && mark.position.needs_check(stamp, started) {
-            let cursor = Cursor::walk(self.file.anew().text(), mark.position)?;
-            mark.position = cursor.ok_or_else(has_changed)?.sealed(Some(stamp));
+        if matches!(self.rows, Rows::Text(_)) && checkpoint.position.needs_check(stamp, started) {
+            let cursor = Cursor::walk(self.file.anew().text(), checkpoint.position)?;
+            checkpoint.position = cursor.ok_or_else(has_changed)?.sealed(Some(stamp));
         }
         Ok(())
     }
 
-    /// Adds the next rows, and moves the mark past them.
+    /// Adds the next rows, and moves the checkpoint past them.
     pub fn read(
         &mut self,
         request: Request<'_>,
-        mark: &mut Mark,
+        checkpoint: &mut FileCheckpoint,
         batch: &mut SourceBatch,
     ) -> Result<Stop> {
         match &mut self.rows {
-            Rows::Text(reader) => read_text(reader, &self.file, request, mark, batch),
-            Rows::Binary(rows) => rows.read(&self.file, request, mark, batch),
+            Rows::Text(reader) => read_text(reader, &self.file, request, checkpoint, batch),
+            Rows::Binary(rows) => rows.read(&self.file, request, checkpoint, batch),
         }
     }
 }
@@ -87,7 +99,7 @@ fn read_text(
     reader: &mut TextReader,
     file: &Watched,
     request: Request<'_>,
-    mark: &mut Mark,
+    checkpoint: &mut FileCheckpoint,
     batch: &mut SourceBatch,
 ) -> Result<Stop> {
     // A compressed member is whole, so its last line is.
@@ -99,10 +111,14 @@ fn read_text(
             is_read: false,
             is_copy: false,
             is_in_long_line: block.notes.is_in_long_line,
-            first_row: if mark.has_rows() { mark.notes.first_row } else { Some(block.checksum(0)) },
-            ..mark.notes.clone()
+            first_row: if checkpoint.has_rows() {
+                checkpoint.notes.first_row
+            } else {
+                Some(block.checksum(0))
+            },
+            ..checkpoint.notes.clone()
         };
-        *mark = block.mark_after(block.records.len() - 1);
+        *checkpoint = block.mark_after(block.records.len() - 1);
         batch.push_block(block)?;
     }
     Ok(stop)

@@ -19,7 +19,7 @@ use super::block::TextBlock;
 use super::bytes::{Text, Watched};
 use super::request::{LastRow, Request, Stop};
 use crate::cursor::Cursor;
-use crate::source::mark::{Mark, Notes};
+use crate::source::checkpoint::{FileCheckpoint, Notes};
 
 const BLOCK: usize = 64 << 10;
 /// How much of a file's top is kept on resuming, to find its header in.
@@ -74,9 +74,13 @@ impl TextReader {
         }
     }
 
-    /// Goes to the mark. `None` if the text before it is not what it was.
-    pub fn resume(file: &Watched, format: FileFormat, mark: &Mark) -> io::Result<Option<Self>> {
-        let position = mark.position;
+    /// Goes to the checkpoint. `None` if the text before it is not what it was.
+    pub fn resume(
+        file: &Watched,
+        format: FileFormat,
+        checkpoint: &FileCheckpoint,
+    ) -> io::Result<Option<Self>> {
+        let position = checkpoint.position;
         let top_length = match format {
             FileFormat::Csv | FileFormat::Tsv => position.offset.min(TOP),
             FileFormat::Json => position.offset.min(BLOCK as u64),
@@ -109,8 +113,8 @@ impl TextReader {
             }
         };
         let standing = match format {
-            _ if mark.notes.is_in_long_line => Standing::RestOfLongLine,
-            FileFormat::Json if mark.notes.is_copy => Standing::PastArray,
+            _ if checkpoint.notes.is_in_long_line => Standing::RestOfLongLine,
+            FileFormat::Json if checkpoint.notes.is_copy => Standing::PastArray,
             FileFormat::Json | FileFormat::Yson => Standing::Anything,
             _ if cursor.is_mid_line() => Standing::LineBreak,
             _ => Standing::Anything,

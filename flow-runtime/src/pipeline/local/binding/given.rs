@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use flow_connector_api::{Overrides, Url};
 use flow_core::spec::Spec;
 use flow_core::{Error, Result};
-use flow_engine::{Bell, Plan};
+use flow_engine::{Plan, Wakeup};
 use flow_files::{Answers, Verdict};
 
 use super::servers::Servers;
@@ -21,7 +21,7 @@ pub struct Binding<'a> {
     pub spec: &'a Spec,
     pub options: &'a RunOptions,
     pub host: &'a Host,
-    pub bell: &'a Bell,
+    pub wakeup: &'a Wakeup,
     pub overrides: &'a Overrides,
 }
 

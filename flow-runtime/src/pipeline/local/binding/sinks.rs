@@ -11,7 +11,7 @@ use flow_core::wording::choices;
 use flow_core::{Result, bail};
 pub use flow_engine::DEAD_LETTERS;
 use flow_engine::store::LATE_FILE;
-use flow_engine::{Destinations, LetterColumns, LetterSink};
+use flow_engine::{DeadLetterColumns, DeadLetterSink, Destinations};
 use flow_files::{LogSink, has_columns, open_sink};
 use flow_formats::{BinaryFormat, FileFormat};
 
@@ -139,11 +139,11 @@ pub fn bind(
         destinations.sinks.retain(|stream, _| !streams.contains(&stream.as_str()));
         destinations.sinks.insert(streams.join("+"), sink);
     }
-    destinations.letters = letter_sink(binding)?;
+    destinations.dead_letters = dead_letter_sink(binding)?;
     let mut topics = BTreeMap::new();
     if let Host::Service(_) = binding.host {
         for stream in streams(binding) {
-            let topic = Arc::new(Topic::new(binding.bell.waker()));
+            let topic = Arc::new(Topic::new(binding.wakeup.waker()));
             destinations.taps.insert(stream.clone(), topic.clone());
             topics.insert(stream.clone(), topic);
         }
@@ -152,20 +152,25 @@ pub fn bind(
 }
 
 /// The dead letters' sink, or else the data folder's file for late rows.
-fn letter_sink(binding: &Binding<'_>) -> Result<Option<LetterSink>> {
+fn dead_letter_sink(binding: &Binding<'_>) -> Result<Option<DeadLetterSink>> {
     if let Some(path) = &binding.options.dead_letter {
-        let is_short = has_columns(path, &LetterColumns::FirstSeven.schema());
-        let columns = if is_short { LetterColumns::FirstSeven } else { LetterColumns::All };
+        let is_short = has_columns(path, &DeadLetterColumns::FirstSeven.schema());
+        let columns = if is_short { DeadLetterColumns::FirstSeven } else { DeadLetterColumns::All };
         let sink = open(binding, "dead_letter", path, DEAD_LETTERS, &columns.schema())?;
-        return Ok(Some(LetterSink { sink, columns, takes_failures: true, place: shown(path) }));
+        return Ok(Some(DeadLetterSink {
+            sink,
+            columns,
+            takes_failures: true,
+            place: shown(path),
+        }));
     }
     let mut code = binding.plan.nodes.iter().filter_map(|node| node.definition);
     let may_have_any = code.any(|code| code.leaves_late_rows());
     let folder = binding.options.data_dir.as_ref().filter(|_| may_have_any);
-    Ok(folder.map(|folder| folder.join(LATE_FILE)).map(|path| LetterSink {
+    Ok(folder.map(|folder| folder.join(LATE_FILE)).map(|path| DeadLetterSink {
         place: shown(&path),
         sink: AnySink::new(|_, checkpoint| LogSink::open(path, checkpoint)),
-        columns: LetterColumns::All,
+        columns: DeadLetterColumns::All,
         takes_failures: false,
     }))
 }

@@ -10,13 +10,13 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 /// the worker's limit.
 const SHARE_OF_TIMERS: usize = 25;
 
-pub(super) struct Crowd {
+pub(super) struct WaitingKeys {
     /// Not a count, since a batch may run several times.
     keys: Mutex<HashSet<Box<[u8]>>>,
     most: usize,
 }
 
-impl Crowd {
+impl WaitingKeys {
     pub fn within(timer_limit: usize) -> Self {
         Self { keys: Mutex::default(), most: timer_limit / SHARE_OF_TIMERS }
     }

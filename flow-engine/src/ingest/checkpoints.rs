@@ -7,51 +7,56 @@ use flow_connector_api::{Note, Stored};
 use flow_core::{Result, yson};
 use serde::{Deserialize, Serialize};
 
-use super::cut_over::CutMark;
-use super::partition::PartitionMark;
+use super::cut_over::CutOverCheckpoint;
+use super::partition::PartitionCheckpoint;
 use super::partitions::Partitions;
-use super::source_time::TimeMark;
+use super::source_time::TimeCheckpoint;
 use crate::store::{Commit, Snapshot, partition_table};
 
-type ByName = BTreeMap<String, PartitionMark>;
+type ByName = BTreeMap<String, PartitionCheckpoint>;
 
-/// What the keys of notes begin with. They share a table with the partitions' marks.
+/// What the keys of notes begin with. They share a table with the partitions' checkpoints.
 const NOTE: &[u8] = b"#";
 
 /// A source's progress, as the checkpoint keeps it.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct FeedMark {
+pub struct SourceCheckpoint {
     /// Format 1 has them here. They are now in a table, where only those that change are written,
     /// and move there when a run first has the source.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub(super) partitions: ByName,
     pub is_completed: bool,
     #[serde(default)]
-    pub(super) time: TimeMark,
+    pub(super) time: TimeCheckpoint,
     /// The partition that holds its watermark back, for `status`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub holder: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(super) cut_over: Option<CutMark>,
+    pub(super) cut_over: Option<CutOverCheckpoint>,
 }
 
-/// A source's marks while no run has it.
-pub struct StoredMarks {
+/// A source's checkpoints while no run has it.
+pub struct StoredPartitions {
     table: String,
-    pub marks: ByName,
+    pub checkpoints: ByName,
 }
 
-impl StoredMarks {
-    /// Those of format 1 are taken out of `mark`, and [`save`](Self::save) puts them in the table.
-    pub fn take(name: &str, mark: &mut FeedMark, snapshot: &dyn Snapshot) -> Result<Self> {
+impl StoredPartitions {
+    /// Those of format 1 are taken out of `checkpoint`, and [`save`](Self::save) puts them in the table.
+    pub fn take(
+        name: &str,
+        checkpoint: &mut SourceCheckpoint,
+        snapshot: &dyn Snapshot,
+    ) -> Result<Self> {
         let table = partition_table(name);
-        let marks = read(&table, std::mem::take(&mut mark.partitions), snapshot, |_, _| {})?;
-        Ok(Self { table, marks })
+        let checkpoints =
+            read(&table, std::mem::take(&mut checkpoint.partitions), snapshot, |_, _| {})?;
+        Ok(Self { table, checkpoints })
     }
 
     pub fn save(&self, commit: &mut Commit) -> Result {
-        for (name, mark) in &self.marks {
-            commit.table(&self.table).set(&key_of(name), Some(&yson::to_binary(mark)?));
+        for (name, checkpoint) in &self.checkpoints {
+            commit.table(&self.table).set(&key_of(name), Some(&yson::to_binary(checkpoint)?));
         }
         Ok(())
     }
@@ -62,10 +67,10 @@ fn key_of(partition: &str) -> Vec<u8> {
     [b"/", partition.as_bytes()].concat()
 }
 
-/// Adds a table's marks to `marks`, and gives `recall` its notes.
+/// Adds a table's checkpoints to `checkpoints`, and gives `recall` its notes.
 fn read(
     table: &str,
-    mut marks: ByName,
+    mut checkpoints: ByName,
     snapshot: &dyn Snapshot,
     mut recall: impl FnMut(&[u8], &[u8]),
 ) -> Result<ByName> {
@@ -73,17 +78,17 @@ fn read(
         if let Some(key) = key.strip_prefix(NOTE) {
             recall(key, value);
         } else {
-            marks.insert(String::from_utf8(key[1..].to_vec())?, yson::from_slice(value)?);
+            checkpoints.insert(String::from_utf8(key[1..].to_vec())?, yson::from_slice(value)?);
         }
         Ok(true)
     })?;
-    Ok(marks)
+    Ok(checkpoints)
 }
 
 /// Partitions are named by their indexes.
-pub struct Marks {
+pub struct PartitionCheckpoints {
     table: String,
-    /// Those whose marks the next commit writes.
+    /// Those whose checkpoints the next commit writes.
     pub changed: BTreeSet<usize>,
     /// Those whose source is told after it, though they have not changed.
     unacknowledged: BTreeSet<usize>,
@@ -94,8 +99,8 @@ pub struct Marks {
     notes: BTreeMap<Vec<u8>, Option<Vec<u8>>>,
 }
 
-impl Marks {
-    /// Also gives the saved marks, in the order of their indexes, and fills `stored`.
+impl PartitionCheckpoints {
+    /// Also gives the saved checkpoints, in the order of their indexes, and fills `stored`.
     pub fn load(
         name: &str,
         of_format_1: ByName,
@@ -105,12 +110,12 @@ impl Marks {
         let table = partition_table(name);
         let must_move = !of_format_1.is_empty();
         let saved = read(&table, of_format_1, snapshot, |key, value| stored.push_note(key, value))?;
-        for (partition, mark) in &saved {
-            if let Some(position) = &mark.position {
+        for (partition, checkpoint) in &saved {
+            if let Some(position) = &checkpoint.position {
                 stored.set_position(partition, &position.0);
             }
         }
-        let marks = Self {
+        let checkpoints = Self {
             table,
             changed: if must_move { (0..saved.len()).collect() } else { BTreeSet::new() },
             // The last run may have died before it told the source.
@@ -119,7 +124,7 @@ impl Marks {
             committing: Vec::new(),
             notes: BTreeMap::new(),
         };
-        Ok((marks, saved))
+        Ok((checkpoints, saved))
     }
 
     pub fn note(&mut self, notes: &[Note]) {
@@ -144,11 +149,11 @@ impl Marks {
         let dropped = BTreeSet::from_iter(dropped);
         for index in changed.union(&unacknowledged).filter(|index| !dropped.contains(index)) {
             let partition = &partitions[*index];
-            let mark = partition.current_mark();
-            let Some(position) = &mark.position else { continue };
+            let checkpoint = partition.current_checkpoint();
+            let Some(position) = &checkpoint.position else { continue };
             self.committing.push((Arc::clone(&partition.name), position.0.clone()));
             if changed.contains(index) {
-                table.set(&key_of(&partition.name), Some(&yson::to_binary(&mark)?));
+                table.set(&key_of(&partition.name), Some(&yson::to_binary(&checkpoint)?));
             }
         }
         for index in dropped {

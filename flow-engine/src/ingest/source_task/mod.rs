@@ -14,11 +14,11 @@ use flow_core::spec::{Alignment, Assigner};
 
 pub use self::open::{Opening, SourceBinding};
 use super::bundles::Bundles;
-use super::cut_over::{CutMark, Side, is_history};
+use super::checkpoints::{PartitionCheckpoints, SourceCheckpoint};
+use super::cut_over::{CutOverCheckpoint, Side, is_history};
 use super::lead::Lead;
-use super::marks::{FeedMark, Marks};
 use super::parse::Rows;
-use super::partition::PartitionMark;
+use super::partition::PartitionCheckpoint;
 use super::partitions::{Partitions, Turn};
 use super::reader::{self, Listed, Reader, Reading, Report, Request};
 use super::source_time::SourceTime;
@@ -39,7 +39,7 @@ enum Foresight {
     EndOfFile,
 }
 
-pub struct Feed {
+pub struct SourceTask {
     pub name: Arc<str>,
     pub node: usize,
     /// Its index in the plan.
@@ -58,7 +58,7 @@ pub struct Feed {
     pub time: Option<SourceTime>,
     max_lead: u64,
     /// With what gives its rows their time, and that column's position.
-    cut_over: Option<(CutMark, (Assigner, usize))>,
+    cut_over: Option<(CutOverCheckpoint, (Assigner, usize))>,
     foresight: Foresight,
     /// Present if its rows come in transactions.
     pub transactions: Option<Transactions>,
@@ -69,7 +69,7 @@ pub struct Feed {
     run: RunFacts,
     partitions: Partitions,
     positions: &'static dyn Positions,
-    marks: Marks,
+    checkpoints: PartitionCheckpoints,
     reader: Reader,
     /// Until the reader starts.
     unstarted: Option<Reading>,
@@ -97,7 +97,7 @@ pub struct Handled<'a> {
     pub now: u64,
 }
 
-impl Feed {
+impl SourceTask {
     pub fn start(&mut self) -> Result {
         self.unstarted.take().map_or(Ok(()), |reading| self.reader.start(reading))
     }
@@ -117,7 +117,7 @@ impl Feed {
                 Report::Listed(listed) => self.relist(listed),
                 Report::Forgotten(names) => {
                     let known = names.iter().filter_map(|name| self.partitions.named(name));
-                    self.marks.forgotten.extend(known);
+                    self.checkpoints.forgotten.extend(known);
                 }
                 Report::Foreseen(name, foreseen) => {
                     if let Some(index) = self.partitions.named(&name) {
@@ -183,7 +183,7 @@ impl Feed {
     pub fn next_turn(&self, now: u64, furthest: u64) -> Option<Turn> {
         let is_near = |turn: &Turn| {
             let partition = &self.partitions[turn.partition];
-            partition.hold().unwrap_or(partition.mark.watermark).min(now) <= furthest
+            partition.hold().unwrap_or(partition.checkpoint.watermark).min(now) <= furthest
         };
         let turn = self.partitions.ready().find(is_near)?;
         Some(Turn { tick: self.partitions[turn.partition].last_tick, ..turn })
@@ -221,7 +221,10 @@ impl Feed {
     }
 
     pub fn watermark(&self, now: u64) -> u64 {
-        self.time.as_ref().filter(|_| !self.has_ended()).map_or(now, |time| time.mark.watermark)
+        self.time
+            .as_ref()
+            .filter(|_| !self.has_ended())
+            .map_or(now, |time| time.checkpoint.watermark)
     }
 
     /// Has the reader fetch a partition's next chunk, unless that is under way or too far ahead.
@@ -243,7 +246,7 @@ impl Feed {
         let rows = match (partition.replays, self.bundles) {
             // Rows past its turn would be held for each of any number of partitions.
             (_, Some(bundles)) if !self.reader.has_room() => {
-                bundles.left_after(partition.mark.rows) as usize
+                bundles.left_after(partition.checkpoint.rows) as usize
             }
             (true, Some(bundles)) => {
                 (Budget::MOST / self.partitions.live().max(1)).max(bundles.least_rows as usize)
@@ -273,13 +276,14 @@ impl Feed {
         self.ask(index);
         let partition = &self.partitions[index];
         let batch = Arc::clone(&partition.chunks.front()?.batch);
-        let in_bundle = self.bundles.map_or(u64::MAX, |own| own.left_after(partition.mark.rows));
+        let in_bundle =
+            self.bundles.map_or(u64::MAX, |own| own.left_after(partition.checkpoint.rows));
         let most = (in_bundle as usize).min(self.budget.get());
         Some(Rows {
             count: most.min(batch.raw.len() - partition.handled),
             batch,
             start: partition.handled,
-            before: partition.mark.rows,
+            before: partition.checkpoint.rows,
             source: Arc::clone(&self.name),
             partition: Arc::clone(&partition.name),
             replays: partition.replays,
@@ -300,7 +304,7 @@ impl Feed {
         let lead = self.lead(now);
         let span = output.source_times;
         let is_usual = |time: &SourceTime| {
-            time.is_within_lead(&self.partitions[index].mark, lead, span.latest)
+            time.is_within_lead(&self.partitions[index].checkpoint, lead, span.latest)
         };
         let times = &match self.time.as_ref().is_none_or(is_usual) {
             true => vec![span.latest],
@@ -308,46 +312,47 @@ impl Feed {
         };
         self.has_had_rows = true;
         self.transactions.iter_mut().for_each(Transactions::begin);
-        self.marks.changed.insert(index);
+        self.checkpoints.changed.insert(index);
         self.partitions.update(index, |partition| {
             if let Some(chunk) = partition.chunks.front() {
-                self.marks
+                self.checkpoints
                     .note(chunk.batch.raw.notes_of(partition.handled..partition.handled + count));
             }
             partition.handled += count;
             partition.last_tick = tick;
             partition.stir();
-            let mark = &mut partition.mark;
+            let checkpoint = &mut partition.checkpoint;
             // Of a file that an earlier release began, it stays unknown.
-            if mark.earliest.is_some() || mark.latest == 0 {
-                mark.earliest = mark.earliest.into_iter().chain(span.earliest).min();
+            if checkpoint.earliest.is_some() || checkpoint.latest == 0 {
+                checkpoint.earliest = checkpoint.earliest.into_iter().chain(span.earliest).min();
             }
-            mark.rows += count as u64;
+            checkpoint.rows += count as u64;
             if let Some(unread) = &mut partition.unread {
-                unread.pass(mark.rows);
+                unread.pass(checkpoint.rows);
             }
-            mark.was_finished = false;
-            mark.is_in_bundle = bundles.is_some_and(|own| !own.ends_after(mark.rows));
-            lead.observe(mark.reach(), times);
+            checkpoint.was_finished = false;
+            checkpoint.is_in_bundle = bundles.is_some_and(|own| !own.ends_after(checkpoint.rows));
+            lead.observe(checkpoint.reach(), times);
         });
         if let Some(time) = &mut self.time {
-            lead.observe(time.mark.reach(), times);
+            lead.observe(time.checkpoint.reach(), times);
         }
         // No row of a transaction is late for another of it.
-        if !self.partitions[index].mark.is_in_bundle && self.transactions.is_none() {
+        if !self.partitions[index].checkpoint.is_in_bundle && self.transactions.is_none() {
             self.move_watermark(index, now);
         }
     }
 
     fn lead(&self, now: u64) -> Lead {
-        let start = self.time.as_ref().map_or(0, |time| time.mark.watermark);
+        let start = self.time.as_ref().map_or(0, |time| time.checkpoint.watermark);
         Lead { most: self.max_lead, start, now }
     }
 
     fn move_watermark(&mut self, index: usize, now: u64) {
         let lead = self.lead(now);
         let Some(time) = &mut self.time else { return };
-        self.partitions.update(index, |partition| time.move_partition(&mut partition.mark, lead));
+        self.partitions
+            .update(index, |partition| time.move_partition(&mut partition.checkpoint, lead));
     }
 
     /// Acts on what the first chunk said of the rows after it, if all of its own are handled.
@@ -356,7 +361,8 @@ impl Feed {
     /// if the chunk had ended there.
     pub fn end_chunk(&mut self, index: usize, after_rows: bool, now: u64) -> Result {
         let partition = &self.partitions[index];
-        let ends_bundle = after_rows && self.bundles.is_some() && !partition.mark.is_in_bundle;
+        let ends_bundle =
+            after_rows && self.bundles.is_some() && !partition.checkpoint.is_in_bundle;
         let must_wait = |chunk: &reader::Chunk| {
             partition.handled < chunk.batch.raw.len()
                 || ends_bundle && !matches!(chunk.progress, Ok(Progress::More))
@@ -374,11 +380,11 @@ impl Feed {
 
         // A run that follows its input would otherwise commit once more after each pause.
         let keeps_silence = !self.run.is_following;
-        let standing = |mark: &PartitionMark| {
-            let silent_since = mark.silent_since.filter(|_| keeps_silence);
-            (mark.watermark, mark.is_in_bundle, mark.was_finished, silent_since)
+        let standing = |checkpoint: &PartitionCheckpoint| {
+            let silent_since = checkpoint.silent_since.filter(|_| keeps_silence);
+            (checkpoint.watermark, checkpoint.is_in_bundle, checkpoint.was_finished, silent_since)
         };
-        let before = standing(&self.partitions[index].mark);
+        let before = standing(&self.partitions[index].checkpoint);
         let has_moved = chunk.end.is_some();
         let moment = chunk.batch.raw.moment();
         if let Some((transactions, number)) = self.transactions.as_mut().zip(moment) {
@@ -388,10 +394,10 @@ impl Feed {
             self.move_watermark(index, now);
         }
         self.partitions.update(index, |partition| {
-            let mark = &mut partition.mark;
-            mark.is_in_bundle &= progress == Progress::More && !is_pause && moment.is_none();
-            mark.was_finished |= progress == Progress::Finished;
-            mark.position = chunk.end.map(Blob).or(mark.position.take());
+            let checkpoint = &mut partition.checkpoint;
+            checkpoint.is_in_bundle &= progress == Progress::More && !is_pause && moment.is_none();
+            checkpoint.was_finished |= progress == Progress::Finished;
+            checkpoint.position = chunk.end.map(Blob).or(checkpoint.position.take());
 
             partition.handled = 0;
             partition.was_read |= progress != Progress::More;
@@ -407,27 +413,27 @@ impl Feed {
                 partition.has_unseen_rows &= partition.chunks.iter().any(has_rows);
             }
         });
-        if has_moved || before != standing(&self.partitions[index].mark) {
-            self.marks.changed.insert(index);
+        if has_moved || before != standing(&self.partitions[index].checkpoint) {
+            self.checkpoints.changed.insert(index);
         }
         Ok(())
     }
 
     pub fn has_unsaved(&self) -> bool {
-        self.marks.has_unsaved(&self.partitions)
+        self.checkpoints.has_unsaved(&self.partitions)
     }
 
-    /// Adds the marks that have changed.
-    pub fn save(&mut self, commit: &mut Commit) -> Result<FeedMark> {
-        self.marks.save(&mut self.partitions, commit)?;
-        let time = self.time.as_ref().map(|time| time.mark.clone()).unwrap_or_default();
+    /// Adds the checkpoints that have changed.
+    pub fn save(&mut self, commit: &mut Commit) -> Result<SourceCheckpoint> {
+        self.checkpoints.save(&mut self.partitions, commit)?;
+        let time = self.time.as_ref().map(|time| time.checkpoint.clone()).unwrap_or_default();
         self.saved_holder = self.holder().cloned();
         let holder = self.saved_holder.as_deref().map(str::to_owned);
         if let Some((cut, _)) = &mut self.cut_over {
             cut.is_history_read = cut.is_history_read || !self.partitions.has_history();
         }
         let cut_over = self.cut_over.as_ref().map(|(cut, _)| *cut);
-        Ok(FeedMark {
+        Ok(SourceCheckpoint {
             partitions: BTreeMap::new(),
             is_completed: self.is_completed,
             time,
@@ -437,7 +443,7 @@ impl Feed {
     }
 
     pub fn committed(&mut self) {
-        let positions = self.marks.take_committed();
+        let positions = self.checkpoints.take_committed();
         if !positions.is_empty() {
             self.reader.request(Request::Committed(positions));
         }

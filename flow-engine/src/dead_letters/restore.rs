@@ -15,7 +15,7 @@ use flow_formats::{
     ChangeColumns, Dialect, FileFormat, Header as FileHeader, PathColumns, RowParser,
 };
 
-use super::letter::Letter;
+use super::letter::DeadLetterRow;
 use super::read::Posted;
 use crate::ids::parse_id;
 use crate::messages::Header;
@@ -86,7 +86,7 @@ pub fn restore(plan: &Plan, posted: &Posted, now: u64) -> Result<Restored> {
     Ok(Restored { to, payload, header })
 }
 
-fn for_sink(plan: &Plan, letter: &Letter, header: Header) -> Result<Restored> {
+fn for_sink(plan: &Plan, letter: &DeadLetterRow, header: Header) -> Result<Restored> {
     let found = plan.streams.iter().enumerate().find_map(|(index, stream)| {
         let writer = &plan.nodes[stream.writer].contract;
         let local = writer.stream(&letter.stream).filter(|_| stream.name == letter.stream)?;
@@ -111,7 +111,7 @@ fn stream_of(node: &Node, name: &str) -> Result<usize> {
     })
 }
 
-fn partition_of(node: &Node, letter: &Letter) -> Result<Vec<u8>> {
+fn partition_of(node: &Node, letter: &DeadLetterRow) -> Result<Vec<u8>> {
     match &letter.key {
         Some(key) => parse(&node.stored_key(), &Dialect::JsonMessage, Some(key.as_bytes()))
             .at(|| "its `key`"),
@@ -130,7 +130,7 @@ fn partition_of(node: &Node, letter: &Letter) -> Result<Vec<u8>> {
 }
 
 /// Its file's path fills what it did when the row was first read.
-fn of_source(letter: &Letter, schema: &Schema) -> Result<Vec<u8>> {
+fn of_source(letter: &DeadLetterRow, schema: &Schema) -> Result<Vec<u8>> {
     let read = |schema| parse(schema, &dialect_of(letter, schema)?, letter.row.as_deref());
     let file = letter.file.as_deref();
     let Some(path) = file.and_then(|file| PathColumns::of(file, &Arc::new(schema.clone()))) else {
@@ -141,7 +141,7 @@ fn of_source(letter: &Letter, schema: &Schema) -> Result<Vec<u8>> {
     Ok(row)
 }
 
-fn dialect_of(letter: &Letter, schema: &Schema) -> Result<Dialect> {
+fn dialect_of(letter: &DeadLetterRow, schema: &Schema) -> Result<Dialect> {
     let format = FileFormat::of(Path::new(letter.file.as_deref().unwrap_or_default()));
     let row = letter.row.as_deref().unwrap_or_default();
     let is_json =

@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 
 use flow_formats::Compression;
 
+use crate::source::checkpoint::FileCheckpoint;
 use crate::source::find::{Found, Input, Role, Stat, is_same_log, live_path, name_of};
-use crate::source::mark::Mark;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Kin {
+pub enum Match {
     Same,
     /// The same, but the user is told.
     Replaced,
@@ -46,15 +46,15 @@ impl Lost {
     }
 
     /// Whether its inode is in place, with other content. Format 1 kept no inodes.
-    pub fn is_rewritten(&self, mark: &Mark) -> bool {
+    pub fn is_rewritten(&self, checkpoint: &FileCheckpoint) -> bool {
         let has_inode =
-            |now: Stat| mark.notes.stat.is_none_or(|then| then.identity == now.identity);
+            |now: Stat| checkpoint.notes.stat.is_none_or(|then| then.identity == now.identity);
         self.is_covered && self.occupant.is_some_and(has_inode)
     }
 
-    /// What `found` is, given that it holds the mark.
-    pub fn kin(&self, mark: &Mark, found: &Found) -> Kin {
-        let then = mark.notes.stat;
+    /// What `found` is, given that it holds the checkpoint.
+    pub fn kin(&self, checkpoint: &FileCheckpoint, found: &Found) -> Match {
+        let then = checkpoint.notes.stat;
         let is_format_1 = then.is_none();
         let is_in_place = found.path == self.path;
         let is_elsewhere_too = self.is_occupied() && !is_in_place && !self.is_covered;
@@ -71,33 +71,34 @@ impl Lost {
 
         // Moved to another disk, or restored from a backup.
         if has_time && (has_name && has_length || was_packed_since) && !is_elsewhere_too {
-            return Kin::Same;
+            return Match::Same;
         }
-        if mark.notes.is_gone {
-            return if has_name && has_length { Kin::Alike } else { Kin::Other };
+        if checkpoint.notes.is_gone {
+            return if has_name && has_length { Match::Alike } else { Match::Other };
         }
-        if was_packed_since || is_part && is_format_1 || is_beside && self.is_rewritten(mark) {
-            return Kin::Same;
+        if was_packed_since || is_part && is_format_1 || is_beside && self.is_rewritten(checkpoint)
+        {
+            return Match::Same;
         }
         // A log that was copied and truncated, and whose inode a later rotation has removed.
         if live_path(&found.path).as_ref() == Some(&self.path) && self.aside.is_none() {
-            return Kin::Replaced;
+            return Match::Replaced;
         }
         if is_in_place {
             return match found.role {
-                _ if self.aside.is_some() => Kin::Unsure,
+                _ if self.aside.is_some() => Match::Unsure,
                 // An editor has saved a fixed row.
-                _ if !mark.notes.is_read => Kin::Same,
-                Role::Named => Kin::Replaced,
-                _ => Kin::Unsure,
+                _ if !checkpoint.notes.is_read => Match::Same,
+                Role::Named => Match::Replaced,
+                _ => Match::Unsure,
             };
         }
         match (has_name, self.is_occupied()) {
-            (true, _) if is_format_1 || has_moved_out && has_length => Kin::Same,
-            (true, _) => Kin::Unsure,
-            (false, true) => Kin::Other,
-            (false, false) if is_format_1 || has_length || has_inode => Kin::Unsure,
-            (false, false) => Kin::Alike,
+            (true, _) if is_format_1 || has_moved_out && has_length => Match::Same,
+            (true, _) => Match::Unsure,
+            (false, true) => Match::Other,
+            (false, false) if is_format_1 || has_length || has_inode => Match::Unsure,
+            (false, false) => Match::Alike,
         }
     }
 }

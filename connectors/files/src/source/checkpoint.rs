@@ -12,7 +12,7 @@ use super::find::Stat;
 use crate::position::Position;
 
 #[derive(Clone, Default, PartialEq)]
-pub struct Mark {
+pub struct FileCheckpoint {
     /// After the last row that was read.
     pub position: Position,
     pub notes: Notes,
@@ -47,12 +47,12 @@ pub struct Notes {
     pub version: Option<String>,
 }
 
-impl Mark {
+impl FileCheckpoint {
     /// A file of which nothing has been read.
     pub fn at(path: &Path) -> Self {
-        let mut mark = Self::default();
-        mark.set_path(path);
-        mark
+        let mut checkpoint = Self::default();
+        checkpoint.set_path(path);
+        checkpoint
     }
 
     pub fn path(&self) -> &Path {

@@ -8,39 +8,39 @@ use flow_core::seam::{Batch, Contract, Counts, Effects, FailedAttempt, Role};
 use serde::Serialize;
 
 use super::calls::Calls;
-use super::connector_figures::{ConnectorFigures, SinkFigures, SourceFigures, as_age};
+use super::connectors::{ConnectorMetrics, SinkMetrics, SourceMetrics, as_age};
 use super::histogram::Histogram;
 use super::holdups::Holdup;
 use super::incidents::{Incident, Incidents, SetAside};
-use super::{ReplicaFigures, ReplicaRole};
+use super::{ReplicaMetrics, ReplicaRole};
 use crate::lock;
 
-/// The figures of one process, shared between the threads that work and those that report.
+/// The metrics of one process, shared between the threads that work and those that report.
 #[derive(Clone, Default)]
 pub struct Stats {
-    figures: Arc<Mutex<Figures>>,
+    metrics: Arc<Mutex<Metrics>>,
     pub calls: Calls,
 }
 
 impl Stats {
-    pub fn lock(&self) -> MutexGuard<'_, Figures> {
-        lock(&self.figures)
+    pub fn lock(&self) -> MutexGuard<'_, Metrics> {
+        lock(&self.metrics)
     }
 }
 
 #[derive(Default, Serialize)]
-pub struct Figures {
+pub struct Metrics {
     pub phase: Phase,
     pub holdups: Vec<Holdup>,
-    pub computations: BTreeMap<String, ComputationFigures>,
+    pub computations: BTreeMap<String, ComputationMetrics>,
     /// Messages, by stream.
     pub streams: BTreeMap<String, u64>,
-    pub replica: Option<ReplicaFigures>,
-    pub sources: BTreeMap<String, SourceFigures>,
+    pub replica: Option<ReplicaMetrics>,
+    pub sources: BTreeMap<String, SourceMetrics>,
     /// By stream.
-    pub sinks: BTreeMap<String, SinkFigures>,
+    pub sinks: BTreeMap<String, SinkMetrics>,
     /// By role, and then by name.
-    pub connectors: BTreeMap<&'static str, BTreeMap<String, ConnectorFigures>>,
+    pub connectors: BTreeMap<&'static str, BTreeMap<String, ConnectorMetrics>>,
     /// By stream, since when one of its subscriptions has had no room.
     #[serde(skip)]
     pub full_subscriptions: BTreeMap<String, Instant>,
@@ -63,7 +63,7 @@ pub enum Phase {
 }
 
 #[derive(Default, Serialize)]
-pub struct ComputationFigures {
+pub struct ComputationMetrics {
     #[serde(skip)]
     id: String,
     pub messages_in: u64,
@@ -79,7 +79,7 @@ pub struct ComputationFigures {
     pub dead_letters: u64,
     pub batches: Histogram,
     pub counters: BTreeMap<&'static str, u64>,
-    /// As of [`Figures::gauged_at`], or of a companion's last batch.
+    /// As of [`Metrics::gauged_at`], or of a companion's last batch.
     pub watermark_lag_seconds: Option<u64>,
     /// Unlike the counts above, it goes on from the data folder's.
     pub set_aside: SetAside,
@@ -105,9 +105,9 @@ pub struct ComputationFigures {
     pub next_window_at: Option<u64>,
 }
 
-/// What some batches of one computation add to its figures, once they are known to count.
+/// What some batches of one computation add to its metrics, once they are known to count.
 #[derive(Clone, Default)]
-pub struct Tally {
+pub struct BatchMetrics {
     pub messages_in: u64,
     pub messages_out: u64,
     timers_fired: u64,
@@ -117,7 +117,7 @@ pub struct Tally {
     counts: Counts,
 }
 
-impl Tally {
+impl BatchMetrics {
     pub fn add(
         &mut self,
         contract: &Contract,
@@ -156,7 +156,7 @@ impl Tally {
     }
 }
 
-impl Figures {
+impl Metrics {
     /// How old the gauges are, in seconds. A lag has grown by as much.
     pub fn age(&self) -> u64 {
         self.gauged_at.map_or(0, |at| at.elapsed().as_secs())
@@ -184,48 +184,49 @@ impl Figures {
         of_phase.into_iter().chain(stuck.map(Holdup::to_string)).collect()
     }
 
-    pub fn computation(&mut self, id: &str) -> &mut ComputationFigures {
-        let new = || ComputationFigures { id: id.to_owned(), ..Default::default() };
+    pub fn computation(&mut self, id: &str) -> &mut ComputationMetrics {
+        let new = || ComputationMetrics { id: id.to_owned(), ..Default::default() };
         self.computations.entry(id.to_owned()).or_insert_with(new)
     }
 
-    pub fn connector(&mut self, role: &'static str, name: &str) -> &mut ConnectorFigures {
+    pub fn connector(&mut self, role: &'static str, name: &str) -> &mut ConnectorMetrics {
         self.connectors.entry(role).or_default().entry(name.to_owned()).or_default()
     }
 }
 
-impl ComputationFigures {
+impl ComputationMetrics {
     /// `counters` names the computation's own counters, in the order of declaration.
-    pub fn record(&mut self, tally: &Tally, counters: &[&'static str]) {
-        self.warn_of(tally);
+    pub fn record(&mut self, batch_metrics: &BatchMetrics, counters: &[&'static str]) {
+        self.warn_of(batch_metrics);
 
-        self.messages_in += tally.messages_in;
-        self.messages_out += tally.messages_out;
-        self.timers_fired += tally.timers_fired;
-        self.timers_set += tally.timers_set;
-        self.late_messages += tally.late_messages;
-        self.batches.merge(&tally.batches);
-        self.dropped_messages += tally.counts.dropped;
-        self.retries += tally.counts.retries;
-        self.dead_letters += tally.counts.dead_letters;
+        self.messages_in += batch_metrics.messages_in;
+        self.messages_out += batch_metrics.messages_out;
+        self.timers_fired += batch_metrics.timers_fired;
+        self.timers_set += batch_metrics.timers_set;
+        self.late_messages += batch_metrics.late_messages;
+        self.batches.merge(&batch_metrics.batches);
+        self.dropped_messages += batch_metrics.counts.dropped;
+        self.retries += batch_metrics.counts.retries;
+        self.dead_letters += batch_metrics.counts.dead_letters;
 
         for (index, name) in counters.iter().enumerate() {
             let total = self.counters.entry(name).or_default();
-            *total = total.saturating_add(tally.counts.counters.get(index).copied().unwrap_or(0));
+            *total = total
+                .saturating_add(batch_metrics.counts.counters.get(index).copied().unwrap_or(0));
         }
-        if let Some(attempt) = &tally.counts.last_retry {
+        if let Some(attempt) = &batch_metrics.counts.last_retry {
             self.last_retry = Some(attempt.into());
         }
-        self.set_aside.late += tally.late_messages;
-        self.set_aside.dropped += tally.counts.dropped;
-        let last = tally.counts.last_dead_letters.iter().map(Incident::from);
-        self.set_aside.dead_letters.add_many(tally.counts.dead_letters, last);
+        self.set_aside.late += batch_metrics.late_messages;
+        self.set_aside.dropped += batch_metrics.counts.dropped;
+        let last = batch_metrics.counts.last_dead_letters.iter().map(Incident::from);
+        self.set_aside.dead_letters.add_many(batch_metrics.counts.dead_letters, last);
     }
 
     /// Speaks when a count of trouble reaches 1, 10, 100 and so on, so that a flood stays a few lines.
-    fn warn_of(&self, tally: &Tally) {
+    fn warn_of(&self, batch_metrics: &BatchMetrics) {
         let id = &self.id;
-        let counts = &tally.counts;
+        let counts = &batch_metrics.counts;
         let cause = |attempt: Option<&FailedAttempt>| {
             attempt.map(|attempt| Incident::from(attempt).cause).unwrap_or_default()
         };
@@ -242,7 +243,7 @@ impl ComputationFigures {
             );
         }
 
-        if self.late_messages == 0 && tally.late_messages > 0 {
+        if self.late_messages == 0 && batch_metrics.late_messages > 0 {
             tracing::warn!(
                 "`{id}` is getting messages behind its watermark; to wait for them, raise `out_of_orderness`"
             );

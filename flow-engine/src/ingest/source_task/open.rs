@@ -1,4 +1,4 @@
-//! Opening a source at its stored marks.
+//! Opening a source at its stored checkpoints.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -9,19 +9,19 @@ use flow_core::Result;
 use flow_core::schema::Schema;
 use flow_core::seam::catch_panic;
 
-use super::{Feed, Foresight};
-use crate::bell::Bell;
+use super::{Foresight, SourceTask};
 use crate::budget::Budget;
 use crate::ingest::bundles::Bundles;
-use crate::ingest::cut_over::{self, CutMark, CutOver};
+use crate::ingest::checkpoints::{PartitionCheckpoints, SourceCheckpoint};
+use crate::ingest::cut_over::{self, CutOver, CutOverCheckpoint};
 use crate::ingest::look_ahead::LookAhead;
-use crate::ingest::marks::{FeedMark, Marks};
 use crate::ingest::partitions::{Order, Partitions};
 use crate::ingest::reader::{self, Reader, Reading};
 use crate::ingest::source_time::SourceTime;
 use crate::ingest::transactions::Transactions;
 use crate::plan::Plan;
 use crate::store::Snapshot;
+use crate::wakeup::Wakeup;
 
 /// A source stream, by its node and its index in that node's contract, and what feeds it.
 pub struct SourceBinding {
@@ -43,12 +43,16 @@ pub struct Opening<'a> {
     /// Whether the watermark may pass rows of files that it has not come to.
     pub as_live: bool,
     pub positions: &'static dyn Positions,
-    pub bell: &'a Bell,
+    pub wakeup: &'a Wakeup,
 }
 
-impl Feed {
+impl SourceTask {
     /// Opens the source, and reads nothing yet.
-    pub fn open(binding: SourceBinding, mark: FeedMark, opening: &Opening<'_>) -> Result<Self> {
+    pub fn open(
+        binding: SourceBinding,
+        checkpoint: SourceCheckpoint,
+        opening: &Opening<'_>,
+    ) -> Result<Self> {
         let SourceBinding { name, node: index, stream, source, cut_over } = binding;
         let node = &opening.plan.nodes[index];
         let reader = Reader::new();
@@ -58,10 +62,15 @@ impl Feed {
         let part = Part::Source { is_held_back: Arc::clone(&is_held_back) };
         let context = ConnectorContext::new(opening.run, part, &name, &schema, reader.waker());
         let mut stored = Stored::default();
-        let (marks, saved) = Marks::load(&name, mark.partitions, opening.snapshot, &mut stored)?;
-        let has_had_rows = saved.values().any(|mark| mark.rows > 0);
-        let cut = CutMark::agreed(
-            mark.cut_over,
+        let (checkpoints, saved) = PartitionCheckpoints::load(
+            &name,
+            checkpoint.partitions,
+            opening.snapshot,
+            &mut stored,
+        )?;
+        let has_had_rows = saved.values().any(|checkpoint| checkpoint.rows > 0);
+        let cut = CutOverCheckpoint::agreed(
+            checkpoint.cut_over,
             cut_over.as_ref().map(|given| given.time),
             has_had_rows,
             &name,
@@ -89,14 +98,16 @@ impl Feed {
             None if takes_turns => Order::InTurns,
             None => Order::AsListed,
         };
-        let mut time = mark.time;
-        time.furthest = saved.values().map(|mark| mark.watermark).fold(time.furthest, u64::max);
+        let mut time = checkpoint.time;
+        time.furthest =
+            saved.values().map(|checkpoint| checkpoint.watermark).fold(time.furthest, u64::max);
         let generator = is_timed.then(|| node.spec.generator.clone().unwrap_or_default());
         let lag = generator.as_ref().map(|own| own.out_of_orderness);
         let foreseen_bundle = bundles.filter(|_| !opening.as_live).map(|own| own.least_rows);
         let column = node.spec.assigner.as_ref().filter(|_| !node.spec.has_code());
         let look_ahead = column.zip(foreseen_bundle).and_then(|(assigner, bundle_rows)| {
-            let rows = saved.iter().map(|(name, mark)| (name.as_str().into(), mark.rows));
+            let rows =
+                saved.iter().map(|(name, checkpoint)| (name.as_str().into(), checkpoint.rows));
             LookAhead::new(assigner, &schema, bundle_rows, opening.run.threads, rows)
         });
         let timed = column
@@ -108,7 +119,7 @@ impl Feed {
         };
         let cut_over =
             cut.map(|cut| timed.map(|timed| (cut, timed)).ok_or_else(untimed)).transpose()?;
-        let mut feed = Self {
+        let mut source_task = Self {
             name: name.as_str().into(),
             node: index,
             stream: node.global[stream],
@@ -116,7 +127,7 @@ impl Feed {
             budget: Budget::first(sees_batches),
             takes_turns,
             bundles,
-            is_completed: mark.is_completed,
+            is_completed: checkpoint.is_completed,
             replays: true,
             time: generator.map(|own| SourceTime::new(own, time)),
             max_lead: node.max_lead,
@@ -131,7 +142,7 @@ impl Feed {
             run: opening.run.clone(),
             partitions: Partitions::new(order, lag.unwrap_or(0), cut.map_or(0, |cut| cut.time)),
             positions: opening.positions,
-            marks,
+            checkpoints,
             reader,
             unstarted: Some(Reading {
                 context,
@@ -147,17 +158,17 @@ impl Feed {
                 polls: opening.polls,
                 is_catching_up: opening.run.is_catching_up,
                 stats: opening.run.stats.clone(),
-                bell: opening.bell.clone(),
+                wakeup: opening.wakeup.clone(),
             }),
             is_halted: false,
             saved_holder: None,
             has_had_rows,
             cut_over,
         };
-        for (name, mark) in saved {
-            feed.partitions.add(name.into(), mark);
+        for (name, checkpoint) in saved {
+            source_task.partitions.add(name.into(), checkpoint);
         }
-        feed.relist(listed);
-        Ok(feed)
+        source_task.relist(listed);
+        Ok(source_task)
     }
 }

@@ -11,7 +11,7 @@ pub fn as_age<S: Serializer>(since: &Option<Instant>, serializer: S) -> Result<S
 }
 
 #[derive(Default, Serialize)]
-pub struct ConnectorFigures {
+pub struct ConnectorMetrics {
     pub failures: u64,
     pub failures_in_a_row: u64,
     /// The last failure, unless it has worked since.
@@ -24,7 +24,7 @@ pub struct ConnectorFigures {
 }
 
 #[derive(Default, Serialize)]
-pub struct SourceFigures {
+pub struct SourceMetrics {
     /// The id of the computation that reads it.
     pub computation: String,
     pub rows: u64,
@@ -34,7 +34,7 @@ pub struct SourceFigures {
     #[serde(flatten)]
     pub slot: SlotFigures,
     /// Those that are furthest behind, of `live_partitions`.
-    pub partitions: Vec<PartitionFigures>,
+    pub partitions: Vec<PartitionMetrics>,
     pub live_partitions: usize,
     /// The ids of those with the most records that wait, as the source's own thread has found.
     #[serde(skip)]
@@ -109,7 +109,7 @@ pub struct Holder {
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct PartitionFigures {
+pub struct PartitionMetrics {
     /// As its source names it.
     pub id: String,
     /// As people know it.
@@ -126,7 +126,7 @@ pub struct PartitionFigures {
 }
 
 #[derive(Default, Serialize)]
-pub struct SinkFigures {
+pub struct SinkMetrics {
     pub description: String,
     pub unpublished_rows: u64,
     pub unpublished_bytes: u64,
@@ -135,7 +135,7 @@ pub struct SinkFigures {
     pub oldest_unpublished: Option<Instant>,
 }
 
-impl ConnectorFigures {
+impl ConnectorMetrics {
     /// Returns how many there have been in a row.
     pub fn record_failure(&mut self, cause: &flow_core::Error) -> u64 {
         self.outage = Some(flow_core::wording::shorten(cause.to_string(), super::ERROR_LENGTH));
@@ -154,7 +154,7 @@ impl ConnectorFigures {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct ReplicaFigures {
+pub struct ReplicaMetrics {
     pub place: String,
     pub role: ReplicaRole,
     /// The last that the data folder has, or will have once it is restored.

@@ -17,7 +17,7 @@ use flow_macros::FlowType;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::letter::Letter;
+use super::letter::DeadLetterRow;
 use crate::spool::Spool;
 use crate::store::Snapshot;
 
@@ -32,7 +32,7 @@ mod __private {
 /// The table that has the identity of each letter that has been replayed.
 pub const REPLAYED: &str = "replayed";
 
-/// The columns of both kinds: those of [`Letter`], and those of a retry's `DeadLetter`.
+/// The columns of both kinds: those of [`DeadLetterRow`], and those of a retry's `DeadLetter`.
 #[derive(FlowType)]
 #[column(crate = self)]
 struct Either {
@@ -53,7 +53,7 @@ struct Either {
 /// A letter on its way back.
 #[derive(Serialize, Deserialize)]
 pub struct Posted {
-    pub letter: Letter,
+    pub letter: DeadLetterRow,
     /// A retry's letter has this in place of a row.
     pub message: Option<Yson>,
     /// Where the letter itself is.
@@ -85,7 +85,7 @@ impl Either {
         Ok(xxh3_128(&[&content.to_be_bytes()[..], &count.to_be_bytes()].concat()))
     }
 
-    fn into_letter(self) -> (Letter, Option<Yson>) {
+    fn into_letter(self) -> (DeadLetterRow, Option<Yson>) {
         let Self {
             file,
             line,
@@ -101,7 +101,7 @@ impl Either {
         } = self;
         let event_time = self.event_time.map(Timestamp::as_secs);
         (
-            Letter {
+            DeadLetterRow {
                 file,
                 line,
                 computation,
@@ -133,7 +133,7 @@ impl Unreplayed {
     pub fn read(source: AnySource, snapshot: &dyn Snapshot) -> Result<Self> {
         let schema = Arc::new(columns()?);
         let binding = Binding::reader(Either::TYPE, &schema)?;
-        let mut letters = Self { spool: Spool::new(), repeats: 0, last_failure: 0 };
+        let mut dead_letters = Self { spool: Spool::new(), repeats: 0, last_failure: 0 };
         let mut earlier = foldhash::HashMap::default();
         let mut seen = HashSet::new();
 
@@ -154,21 +154,21 @@ impl Unreplayed {
             }
 
             let identity = either.identity(&mut earlier)?;
-            letters.last_failure =
-                letters.last_failure.max(either.failed_at.map_or(0, Timestamp::as_secs));
+            dead_letters.last_failure =
+                dead_letters.last_failure.max(either.failed_at.map_or(0, Timestamp::as_secs));
             if !seen.insert(identity) || snapshot.get(REPLAYED, &identity.to_be_bytes())?.is_some()
             {
-                letters.repeats += 1;
+                dead_letters.repeats += 1;
                 return Ok(ControlFlow::Continue(()));
             }
             let (letter, message) = either.into_letter();
             let identity = [(identity >> 64) as u64, identity as u64];
-            letters
+            dead_letters
                 .spool
                 .push(&yson::to_binary(&Posted { letter, message, location, identity })?, None)?;
             Ok(ControlFlow::Continue(()))
         })?;
-        Ok(letters)
+        Ok(dead_letters)
     }
 
     pub fn for_each(self, mut take: impl FnMut(Posted) -> Result) -> Result {
@@ -183,8 +183,8 @@ impl Posted {
     }
 
     /// The letter as `--dead-letter` can hold it.
-    pub fn letter_with_row(&self) -> Result<Letter> {
+    pub fn letter_with_row(&self) -> Result<DeadLetterRow> {
         let row = self.message.as_ref().map(serde_json::to_vec).transpose()?;
-        Ok(Letter { row: row.or(self.letter.row.clone()), ..self.letter.clone() })
+        Ok(DeadLetterRow { row: row.or(self.letter.row.clone()), ..self.letter.clone() })
     }
 }

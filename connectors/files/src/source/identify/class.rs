@@ -2,13 +2,13 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::kinship::Lost;
+use super::matching::Lost;
 use crate::position::Position;
 use crate::source::find::Found;
 
 /// What a listed file is.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Fate {
+pub enum FileClass {
     /// Nothing else fits.
     New,
     /// New, as the user has said.
@@ -29,7 +29,7 @@ pub enum Fate {
 
 pub struct Identified {
     /// With the files that were found aside at the end.
-    pub files: Vec<(Found, Fate)>,
+    pub files: Vec<(Found, FileClass)>,
     /// The known files that were not found.
     pub lost: HashMap<usize, Lost>,
     /// Those of them that may yet turn out to be the file at their path.

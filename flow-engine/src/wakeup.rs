@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use flow_host::lock;
 
-/// Wakes the scheduler. A ring is not lost if it comes before the wait.
+/// Wakes the scheduler. A call is not lost if it comes before the wait.
 #[derive(Clone, Default)]
-pub struct Bell(Arc<Inner>);
+pub struct Wakeup(Arc<Inner>);
 
 #[derive(Default)]
 struct Inner {
@@ -14,8 +14,8 @@ struct Inner {
     changed: Condvar,
 }
 
-impl Bell {
-    pub fn ring(&self) {
+impl Wakeup {
+    pub fn wake(&self) {
         self.0.wake_by_ref();
     }
 

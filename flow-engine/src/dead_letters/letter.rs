@@ -13,7 +13,7 @@ use crate::plan::Plan;
 
 /// An input that has failed, or a row that a sink cannot deliver.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Letter {
+pub struct DeadLetterRow {
     /// A sink stands for its row's file, and the row's number for its line.
     pub file: Option<String>,
     pub line: Option<u64>,
@@ -35,14 +35,14 @@ pub struct Letter {
 
 /// Which of a letter's columns are written.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub enum LetterColumns {
+pub enum DeadLetterColumns {
     #[default]
     All,
     /// Those up to `cause`, for a file whose header has no more.
     FirstSeven,
 }
 
-impl LetterColumns {
+impl DeadLetterColumns {
     fn count(self) -> usize {
         if self == Self::All { usize::MAX } else { 7 }
     }
@@ -79,7 +79,7 @@ fn time(seconds: Option<u64>) -> Cell<'static> {
     seconds.filter(fits).map_or(Cell::Null, Cell::Uint)
 }
 
-impl Letter {
+impl DeadLetterRow {
     pub fn of_reject(plan: &Plan, reject: &Reject, location: Option<&Location>) -> Self {
         Self {
             file: location.map(|location| location.file.clone()),
@@ -117,7 +117,7 @@ impl Letter {
         Incident::now(&self.cause).of(place, self.key.as_deref(), self.row.as_deref())
     }
 
-    pub fn encode(&self, columns: LetterColumns, failed_at: u64) -> Vec<u8> {
+    pub fn encode(&self, columns: DeadLetterColumns, failed_at: u64) -> Vec<u8> {
         let cells = [
             text(self.file.as_ref()),
             self.line.map_or(Cell::Null, Cell::Uint),

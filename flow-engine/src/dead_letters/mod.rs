@@ -6,6 +6,6 @@ mod read;
 mod restore;
 
 pub use late::{LateCount, LateRows};
-pub use letter::{Letter, LetterColumns};
+pub use letter::{DeadLetterColumns, DeadLetterRow};
 pub use read::{Posted, REPLAYED, Unreplayed};
 pub use restore::{Addressee, Restored, restore};

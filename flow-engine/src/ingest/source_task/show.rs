@@ -2,26 +2,26 @@
 
 use std::sync::Arc;
 
-use flow_host::metrics::{Activity, SourceFigures};
+use flow_host::metrics::{Activity, SourceMetrics};
 
-use super::Feed;
+use super::SourceTask;
 use crate::ingest::standing;
 
-impl Feed {
+impl SourceTask {
     /// `holds_time` says whether the pipeline waits for its watermark.
     pub fn show(
         &self,
-        figures: &mut SourceFigures,
+        metrics: &mut SourceMetrics,
         holds_time: bool,
         is_held_back: bool,
         now: u64,
     ) {
         let may_idle = self.time.as_ref().is_some_and(|time| time.generator.idle.is_some());
-        standing::show(&self.partitions, self.positions, figures, holds_time, now);
+        standing::show(&self.partitions, self.positions, metrics, holds_time, now);
         // Silence then ends by itself, but a partition with an open transaction never falls idle.
-        figures.holder.take_if(|holder| may_idle && !holder.has_open_transaction);
-        standing::show_if_empty(figures, !self.has_had_rows && !self.is_read());
-        figures.activity = match self.partitions.ready().len() {
+        metrics.holder.take_if(|holder| may_idle && !holder.has_open_transaction);
+        standing::show_if_empty(metrics, !self.has_had_rows && !self.is_read());
+        metrics.activity = match self.partitions.ready().len() {
             _ if self.is_read() => Activity::Finished,
             0 => Activity::CaughtUp,
             _ if is_held_back => Activity::HeldBack,
