@@ -3,6 +3,7 @@
 mod backlog;
 mod bundles;
 mod checkpoints;
+mod chunk_end;
 mod cut_over;
 mod lead;
 mod look_ahead;

@@ -25,8 +25,9 @@ use super::source_time::SourceTime;
 use super::transactions::Transactions;
 use crate::budget::Budget;
 use crate::execute::RoundOutput;
+use crate::ingest::chunk_end::ChunkEnd;
 use crate::plan::Plan;
-use crate::store::{Blob, Commit};
+use crate::store::Commit;
 
 /// How a source keeps its watermark from passing a row that is already in a file.
 #[derive(Clone, Copy, PartialEq)]
@@ -375,42 +376,38 @@ impl SourceTask {
             return Ok(());
         };
         self.reader.handled(&self.partitions[index].name, &chunk);
-        let is_pause = chunk.is_pause();
-        let progress = chunk.progress?;
+        let end = ChunkEnd {
+            is_pause: chunk.is_pause(),
+            is_stalled: chunk.is_stalled,
+            is_empty: chunk.batch.raw.len() == 0,
+            transaction: chunk.batch.raw.moment(),
+            progress: chunk.progress?,
+        };
 
         // A run that follows its input would otherwise commit once more after each pause.
         let keeps_silence = !self.run.is_following;
-        let standing = |checkpoint: &PartitionCheckpoint| {
-            let silent_since = checkpoint.silent_since.filter(|_| keeps_silence);
-            (checkpoint.watermark, checkpoint.is_in_bundle, checkpoint.was_finished, silent_since)
+        let standing = |own: &PartitionCheckpoint| {
+            (
+                own.watermark,
+                own.is_in_bundle,
+                own.was_finished,
+                own.silent_since.filter(|_| keeps_silence),
+            )
         };
         let before = standing(&self.partitions[index].checkpoint);
         let has_moved = chunk.end.is_some();
-        let moment = chunk.batch.raw.moment();
-        if let Some((transactions, number)) = self.transactions.as_mut().zip(moment) {
+
+        if let Some((transactions, number)) = self.transactions.as_mut().zip(end.transaction) {
             transactions.end(number);
         }
-        if progress != Progress::More || moment.is_some() {
+        if end.moves_watermark() {
             self.move_watermark(index, now);
         }
         self.partitions.update(index, |partition| {
-            let checkpoint = &mut partition.checkpoint;
-            checkpoint.is_in_bundle &= progress == Progress::More && !is_pause && moment.is_none();
-            checkpoint.was_finished |= progress == Progress::Finished;
-            checkpoint.position = chunk.end.map(Blob).or(checkpoint.position.take());
-
-            partition.handled = 0;
-            partition.was_read |= progress != Progress::More;
-            partition.has_finished = progress == Progress::Finished;
-            partition.has_caught_up = self.run.is_catching_up && progress == Progress::Waiting;
-            if chunk.is_stalled {
-                partition.stir();
-            } else if progress != Progress::More || chunk.batch.raw.len() == 0 {
-                partition.fall_silent(now);
-            }
-            if self.foresight == Foresight::EndOfFile && progress != Progress::More {
-                let has_rows = |chunk: &reader::Chunk| chunk.batch.raw.len() > 0;
-                partition.has_unseen_rows &= partition.chunks.iter().any(has_rows);
+            partition.end_chunk(end, chunk.end, self.run.is_catching_up, now);
+            if self.foresight == Foresight::EndOfFile && !end.has_more() {
+                partition.has_unseen_rows &=
+                    partition.chunks.iter().any(|later| later.batch.raw.len() > 0);
             }
         });
         if has_moved || before != standing(&self.partitions[index].checkpoint) {
