@@ -1,15 +1,13 @@
 //! The command line.
 
 use std::collections::BTreeMap;
-use std::num::{NonZeroU32, NonZeroUsize};
+use std::num::NonZeroU32;
 use std::path::PathBuf;
-use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
-use flow_core::time::parse_duration;
 
 use crate::pipeline::settings::Layers;
-use crate::pipeline::{ByteSize, IfUnsure, RunOptions, Usage};
+use crate::pipeline::{RunOptions, Usage};
 
 /// Runs a stream pipeline on this machine, or deploys it to YTsaurus Flow.
 #[derive(Parser)]
@@ -213,66 +211,11 @@ pub struct LocalFlags {
     /// Load the rows of a file, or of postgres://HOST/DB?table=T, into an external or joined state
     #[arg(long, value_name = "STATE=PATH", value_parser = pair::<PathBuf>)]
     table: Vec<(String, PathBuf)>,
-    /// Keep state and progress here, so that the run can be resumed
-    #[arg(long, value_name = "DIR")]
-    data_dir: Option<PathBuf>,
-    /// Copy each commit to this folder or to s3://BUCKET/PATH before it counts; an empty data folder is restored from there
-    #[arg(long, value_name = "PLACE")]
-    replica: Option<PathBuf>,
-    /// Keep the data folder current from --replica, and run only once no other copy does
-    #[arg(long)]
-    standby: bool,
-    /// Wait for more input until a signal
-    #[arg(long)]
-    follow: bool,
-    /// Read the input that there is, and keep event time and timers for a later run
-    #[arg(long)]
-    until_caught_up: bool,
-    /// Read the rest, and end event time for good
-    #[arg(long)]
-    finish: bool,
-    /// What to take an input file for that may or may not have been read, this once [default: stop]
-    #[arg(long, value_name = "ANSWER")]
-    if_unsure: Option<IfUnsure>,
-    /// Go on once with this source or stream, though its history does not match the data folder's
-    #[arg(long, value_name = "NAME")]
-    resync: Vec<String>,
-    /// Jump the clock to the next timer whenever nothing else is left to do
-    #[arg(long)]
-    fast_forward: bool,
-    /// Rehearse a stream: take the rows of files as they come, so that those out of order may be late
-    #[arg(long)]
-    as_live: bool,
-    /// The time zone of input times that have no offset, such as Europe/Berlin or +02:00 [default: UTC]
-    #[arg(long, value_name = "ZONE", allow_hyphen_values = true)]
-    zone: Option<String>,
-    /// Threads for parsing and handlers [default: one per core]
-    #[arg(long, value_name = "N")]
-    threads: Option<NonZeroUsize>,
-    /// Write rows that fail to this file, and go on
-    #[arg(long, value_name = "PATH")]
-    dead_letter: Option<PathBuf>,
-    /// Serve health, metrics and the live page; a bare port is on loopback, and elsewhere the page needs FLOW_RUN__LISTEN_TOKEN
-    #[arg(long, value_name = "ADDR")]
-    listen: Option<String>,
-    /// Report what holds the pipeline back for this long [default: 10s]
-    #[arg(long, value_name = "TIME", value_parser = duration)]
-    stuck_after: Option<Duration>,
-    /// Run the code in this command, over gRPC, as a cluster's worker would
-    #[arg(long, value_name = "COMMAND")]
-    companion: Option<String>,
     /// The columns of a stream, a source or a table that has no Rust type, as a YSON list
     #[arg(long, value_name = "NAME=FILE", value_parser = pair::<PathBuf>)]
     schema: Vec<(String, PathBuf)>,
-    /// In CSV and TSV output, put ' before text that a spreadsheet would run as a formula; =false writes the exact bytes [default: true]
-    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
-    escape_formulas: Option<bool>,
-    /// End a part of a rolling output at this size, before compression [default: 64MiB]
-    #[arg(long, value_name = "SIZE")]
-    roll_size: Option<ByteSize>,
-    /// End a part of a rolling output this long after its first row [default: 1m]
-    #[arg(long, value_name = "TIME", value_parser = duration)]
-    roll_age: Option<Duration>,
+    #[command(flatten)]
+    options: RunOptions,
 }
 
 impl LayerFlags {
@@ -313,34 +256,12 @@ impl LocalFlags {
             input.entry(name).or_default().push(path);
         }
         Ok(RunOptions {
-            config: None,
             input,
             cut_over: once_each("cut-over", self.cut_over)?,
             output: once_each("output", self.output)?,
             table: once_each("table", self.table)?,
             schema: once_each("schema", self.schema)?,
-            data_dir: self.data_dir,
-            replica: self.replica,
-            standby: self.standby,
-            follow: self.follow,
-            until_caught_up: self.until_caught_up,
-            finish: self.finish,
-            if_unsure: self.if_unsure,
-            fast_forward: self.fast_forward,
-            as_live: self.as_live,
-            zone: self.zone,
-            threads: self.threads,
-            dead_letter: self.dead_letter,
-            listen: self.listen,
-            listen_token: None,
-            stuck_after: self.stuck_after,
-            companion: self.companion,
-            escape_formulas: self.escape_formulas,
-            roll_size: self.roll_size,
-            roll_age: self.roll_age,
-            resync: self.resync,
-            replay: None,
-            kafka: BTreeMap::new(),
+            ..self.options
         })
     }
 }
@@ -353,10 +274,6 @@ fn once_each<V>(flag: &str, given: Vec<(String, V)>) -> Result<BTreeMap<String, 
         }
     }
     Ok(paths)
-}
-
-fn duration(text: &str) -> Result<Duration, &'static str> {
-    parse_duration(text).ok_or("expected a duration such as 500ms, 10s or 1h")
 }
 
 /// Stands for the name of a URL that has none. Clap's own error would print it with its password.
