@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use flow_connector_api::server::await_server;
 use flow_connector_api::{
-    ConnectorContext, Decoder, Override, PartitionKind, Progress, Source, SourceBatch,
+    ConnectorContext, Decoder, Lag, Override, PartitionKind, Progress, Source, SourceBatch,
     SourceConnector, Stored,
 };
 use flow_core::error::Place;
@@ -351,6 +351,15 @@ impl Source for QueueSource {
 
     fn backlog_of(&self, name: &str) -> Option<u64> {
         Some(self.rows_behind(self.options.index_of(name)?)? * self.row_bytes)
+    }
+
+    fn lag_of(&self, name: &str, position: Option<&[u8]>) -> Option<Lag> {
+        let available = self.available.get(self.options.index_of(name)?)?;
+        let offset = position.and_then(|position| Position::decode(position).ok()?.offset);
+        Some(Lag {
+            records: available.end.saturating_sub(offset.unwrap_or(available.start)),
+            oldest: None,
+        })
     }
 
     fn kind_of(&self, _: &str) -> PartitionKind {
