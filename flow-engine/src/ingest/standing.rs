@@ -47,6 +47,7 @@ pub fn show(
         Holder {
             partition: shown.name.clone(),
             watermark: (time > 0).then_some(time),
+            unconfirmed_time: partition.checkpoint.ahead.last().copied(),
             silent_seconds: silent_since.map(|since| now.saturating_sub(since)),
             has_open_transaction: partition.kind
                 == PartitionKind::Log { has_open_transaction: true },

@@ -106,6 +106,8 @@ pub struct Holder {
     pub silent_seconds: Option<u64>,
     /// Whether a producer's transaction keeps its next records from being read.
     pub has_open_transaction: bool,
+    /// The time of its last row, if that is more than `max_lead` ahead and so moves no watermark yet.
+    pub unconfirmed_time: Option<u64>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]

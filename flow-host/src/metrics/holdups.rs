@@ -250,11 +250,21 @@ impl Search {
         let silence = holder.silent_seconds.map(Duration::from_secs);
         let Some(time) = silence.filter(|&time| time >= self.patience) else { return };
         let at = holder.watermark.map(|time| format!(" at {}", Timestamp::from_secs(time)));
-        let (state, advice) = match holder.has_open_transaction {
-            true => ("has an open transaction", "look at its producer"),
-            false => {
-                ("is silent", "to move on without it, set `#[event_time(idle_after = \"1m\")]`")
+        let (state, advice) = match holder.unconfirmed_time {
+            _ if holder.has_open_transaction => {
+                ("has an open transaction".to_owned(), "look at its producer")
             }
+            Some(time) => (
+                format!(
+                    "has jumped to {}, and waits for more rows to agree",
+                    Timestamp::from_secs(time)
+                ),
+                "if its rows are often that far apart, raise `max_lead` in `#[event_time]`",
+            ),
+            None => (
+                "is silent".to_owned(),
+                "to move on without it, set `#[event_time(idle_after = \"1m\")]`",
+            ),
         };
         let message = format!(
             "{} of `{name}` {state}, which holds event time back{}; {advice}",

@@ -74,6 +74,16 @@ fn a_pipe_that_nobody_reads_is_named_and_its_backlog_grows() {
 }
 
 #[test]
+fn a_jump_past_max_lead_is_named_with_its_fix() {
+    let run = sandbox("visits");
+    run.write_rows("in/sparse.jsonl", [visit("a", 1000), visit("a", 2 * 86_400)]);
+    let running = run.start(&format!("--input visits=in {WATCHED}"));
+    let parts =
+        ["in/sparse.jsonl of `visits` has jumped to 1970-01-03T00:00:00Z", "raise `max_lead`"];
+    await_holdup(&run, &running, ("event_time", "visits"), false, &parts);
+}
+
+#[test]
 fn the_silent_file_is_named_and_not_the_one_that_is_ahead() {
     let run = sandbox("visits");
     run.write_rows("in/ahead.jsonl", [visit("a", 1000), visit("a", 9000)]);
