@@ -30,10 +30,14 @@ pub fn list(names: impl IntoIterator<Item = impl Display>) -> String {
     Vec::from_iter(names.into_iter().map(|name| format!("`{name}`"))).join(", ")
 }
 
-/// A number with its noun, which takes an `s` in the plural.
+/// A number with its noun, whose plural is regular.
 pub fn counted(count: impl Display, noun: &str) -> String {
     let count = count.to_string();
-    format!("{count} {noun}{}", if count == "1" { "" } else { "s" })
+    match noun.strip_suffix("ry") {
+        _ if count == "1" => format!("1 {noun}"),
+        Some(stem) => format!("{count} {stem}ries"),
+        None => format!("{count} {noun}s"),
+    }
 }
 
 /// A length of time, in the one unit that suits it.

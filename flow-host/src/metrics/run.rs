@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use flow_core::seam::{Batch, Contract, Counts, Effects, FailedAttempt, Role};
+use flow_core::wording::counted;
 use serde::Serialize;
 
 use super::calls::Calls;
@@ -233,12 +234,14 @@ impl ComputationMetrics {
 
         if let Some(total) = gains_a_digit(self.dead_letters, counts.dead_letters) {
             tracing::warn!(
-                "`{id}` has given up on {total} messages; the last error was {}",
+                "`{id}` has given up on {}; the last error was {}",
+                counted(total, "message"),
                 cause(counts.last_dead_letters.last())
             );
         } else if let Some(total) = gains_a_digit(self.retries, counts.retries) {
             tracing::info!(
-                "`{id}` has scheduled {total} retries; the last error was {}",
+                "`{id}` has scheduled {}; the last error was {}",
+                counted(total, "retry"),
                 cause(counts.last_retry.as_ref())
             );
         }

@@ -7,6 +7,7 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use flow_core::definition::{table_of_edits, unkeyed};
+use flow_core::wording::counted;
 use flow_host::metrics::Stats;
 use indicatif::{HumanCount, ProgressBar, ProgressStyle};
 
@@ -96,6 +97,10 @@ fn draw(bar: &ProgressBar, stats: &Stats, started: Instant) {
     bar.tick();
 }
 
+fn human(count: u64, noun: &str) -> String {
+    counted(HumanCount(count), noun)
+}
+
 impl Summary {
     pub fn print(&self, dead_letter_file: Option<&str>) {
         let metrics = self.stats.lock();
@@ -111,8 +116,8 @@ impl Summary {
             return tracing::info!(rows, seconds, rejected, late, "finished");
         }
         let mut text = format!(
-            "read {} rows in {seconds:.2} s ({} rows/s)\n",
-            HumanCount(rows),
+            "read {} in {seconds:.2} s ({} rows/s)\n",
+            human(rows, "row"),
             HumanCount((rows as f64 / seconds) as u64)
         );
         let is_added = |stream: &str| {
@@ -127,30 +132,32 @@ impl Summary {
             Vec::from_iter(metrics.streams.iter().filter(|(stream, _)| !is_added(stream)));
         let width = streams.iter().map(|(stream, _)| stream.len()).max().unwrap_or(0);
         for (stream, &count) in streams {
-            let _ = writeln!(text, "  {stream:width$}  {} rows", HumanCount(count));
+            let _ = writeln!(text, "  {stream:width$}  {}", human(count, "row"));
         }
         for (id, own) in &metrics.computations {
             if own.dropped_messages > 0 {
-                let dropped = HumanCount(own.dropped_messages);
-                let _ = writeln!(text, "`{id}` dropped {dropped} messages that came too late");
+                let dropped = human(own.dropped_messages, "message");
+                let _ = writeln!(text, "`{id}` dropped {dropped} that came too late");
             }
             if own.kept_late_messages > 0 {
-                let kept = HumanCount(own.kept_late_messages);
-                let _ = writeln!(text, "`{id}` set {kept} late rows aside");
+                let kept = human(own.kept_late_messages, "late row");
+                let _ = writeln!(text, "`{id}` set {kept} aside");
             }
             // Rows that went to `--dead-letter` are counted in both, and have their own line.
             let given_up = own.dead_letters.saturating_sub(own.errors);
             if own.retries + given_up > 0 {
-                let retries = HumanCount(own.retries);
-                let given_up = HumanCount(given_up);
-                let _ = writeln!(
-                    text,
-                    "`{id}` scheduled {retries} retries, and gave up on {given_up} messages"
-                );
+                let retries = human(own.retries, "retry");
+                let given_up = human(given_up, "message");
+                let _ = writeln!(text, "`{id}` scheduled {retries}, and gave up on {given_up}");
             }
         }
         if late > 0 {
-            let _ = writeln!(text, "{} messages were late", HumanCount(late));
+            let _ = writeln!(
+                text,
+                "{} {} late",
+                human(late, "message"),
+                if late == 1 { "was" } else { "were" }
+            );
         }
         if let (Some(path), 1..) = (dead_letter_file, rejected) {
             let _ = writeln!(text, "{} failed, and went to {path}", HumanCount(rejected));

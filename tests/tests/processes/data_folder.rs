@@ -79,7 +79,7 @@ fn a_waiting_retry_that_no_longer_fits_is_refused() {
     run.write("in.jsonl", line("a", 1));
     let waiting = run.start("--input items=in.jsonl --data-dir data");
     waiting.logged("the input has ended with 1 timer pending");
-    assert!(waiting.stop("TERM").err.contains("`call` scheduled 1 retries"));
+    assert!(waiting.stop("TERM").err.contains("`call` scheduled 1 retry"));
     run.set("PIPELINE", "widened");
     refuses_untouched(
         &run,
