@@ -4,6 +4,7 @@
 //! other pages are decoded when they are reached, and encoded only if they have changed. A host
 //! that has one value per key gets them inside that value.
 
+mod element;
 mod list;
 mod map;
 mod node;
@@ -15,12 +16,13 @@ mod tests;
 mod tree;
 mod untyped;
 
+pub use element::Element;
 pub use list::{ListMut, ListState};
 pub use map::{MapMut, MapState};
 pub(crate) use paged::Paged;
 pub use pages::{PageReader, PageWriter};
 pub use set::{SetMut, SetState};
-pub use tree::{Collection, Element, Header, Tree};
+pub use tree::{Collection, Header, Tree};
 pub use untyped::{ReadPage, Untyped, fold};
 
 /// The field of a collection, for the attribute.

@@ -2,23 +2,11 @@
 
 use std::any::Any;
 
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Deserializer};
 
 use super::node::{Child, Entries, Freed, Node, Size};
-use super::{PageReader, PageWriter};
+use super::{Element, PageReader, PageWriter};
 use crate::{Result, yson};
-
-/// A key or a value that a collection can hold.
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` cannot be kept in a collection",
-    label = "it is stored through serde",
-    note = "add `#[derive(Serialize, Deserialize)]` to it"
-)]
-pub trait Element: Serialize + DeserializeOwned + Send + Sync + 'static {}
-
-#[diagnostic::do_not_recommend]
-impl<T: Serialize + DeserializeOwned + Send + Sync + 'static> Element for T {}
 
 /// What a tree has beside its entries.
 pub trait Header<K, V>: Element + Default {

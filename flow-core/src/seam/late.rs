@@ -1,6 +1,5 @@
 //! Late rows that a computation leaves to its host.
 
-use super::{Batch, Contract, Effects, Failure};
 use crate::time::Timestamp;
 use crate::{Error, ErrorKind};
 
@@ -36,15 +35,5 @@ impl LateRow {
     pub fn refusal(&self) -> Error {
         let fix = "raise `out_of_orderness`, or give the computation `late = \"stream\"` or `late = drop`";
         Error::new(ErrorKind::Permanent, format!("{}; {fix}", self.cause()))
-    }
-}
-
-impl Contract {
-    /// Fails a batch that has a late row, for a host that has nowhere to keep one.
-    pub fn refuse_late_rows(&self, batch: &Batch<'_>, effects: &Effects) -> Result<(), Failure> {
-        match effects.late.first() {
-            Some(row) => Err(self.blame(batch, Some(row.input), row.refusal())),
-            None => Ok(()),
-        }
     }
 }

@@ -254,3 +254,13 @@ impl Assigner {
         })
     }
 }
+
+impl Contract {
+    /// Fails a batch that has a late row, for a host that has nowhere to keep one.
+    pub fn refuse_late_rows(&self, batch: &Batch<'_>, effects: &Effects) -> Result<(), Failure> {
+        match effects.late.first() {
+            Some(row) => Err(self.blame(batch, Some(row.input), row.refusal())),
+            None => Ok(()),
+        }
+    }
+}

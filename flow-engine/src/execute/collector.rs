@@ -4,7 +4,7 @@ use flow_core::seam::{Effects, Role};
 use flow_host::metrics::BatchMetrics;
 use rayon::prelude::*;
 
-use super::round::{Halt, Late, Reject, Round, RoundOutput, TimerRequest};
+use super::round::{Halt, Late, Parent, Reject, Round, RoundOutput, TimerRequest};
 use crate::ids::child_id;
 use crate::messages::{CHUNK, Header, Key, Messages};
 use crate::plan::Node;
@@ -24,14 +24,6 @@ pub struct Collector<'a> {
     pub batch_metrics: BatchMetrics,
     /// See [`RoundOutput::undistributed`].
     undistributed: Vec<(u32, u64)>,
-}
-
-/// An input of a batch.
-pub struct Parent<'a> {
-    pub header: Header,
-    /// Its place among all the node's inputs.
-    pub order: u32,
-    pub key: &'a [u8],
 }
 
 impl<'a> Collector<'a> {

@@ -13,7 +13,7 @@ mod shard;
 mod table_reader;
 mod watched;
 
-pub use collector::{Collector, Parent};
+pub use collector::Collector;
 pub use executor::Executor;
 pub use limit::RoundLimit;
-pub use round::{Halt, Late, Reject, Round, RoundOutput, TimerRequest, earliest};
+pub use round::{Halt, Late, Parent, Reject, Round, RoundOutput, TimerRequest, earliest};

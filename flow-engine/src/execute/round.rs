@@ -7,12 +7,19 @@ use flow_core::schema::ReadableRow;
 use flow_core::seam::{LateRow, Role};
 use flow_host::metrics::BatchMetrics;
 
-use super::collector::Parent;
 use super::limit::RoundLimit;
 use crate::ids::{Id, parse_id};
 use crate::ingest::Rows;
 use crate::messages::{Delivery, Header, Key};
 use crate::plan::Plan;
+
+/// An input of a batch.
+pub struct Parent<'a> {
+    pub header: Header,
+    /// Its place among all the node's inputs.
+    pub order: u32,
+    pub key: &'a [u8],
+}
 
 /// What stays the same throughout a round.
 #[derive(Clone, Copy)]

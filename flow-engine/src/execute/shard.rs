@@ -8,11 +8,11 @@ use flow_core::job::Job;
 use flow_core::seam::{Batch, Busy, DeliveryFailure, Failure, Input, MessageId};
 
 use super::backend::{Item, ShardBackend};
-use super::collector::{Collector, Parent};
+use super::collector::Collector;
 use super::decoded::DecodedKeys;
 use super::limit::ShardLimit;
 use super::recovery::{FailedBatch, Recovery};
-use super::round::{Halt, Reject, Round};
+use super::round::{Halt, Parent, Reject, Round};
 use super::route::Routed;
 use crate::ids::{Id, child_id, parse_id};
 use crate::messages::Header;

@@ -8,11 +8,13 @@ use flow_core::seam::Role;
 use flow_core::table::Table;
 use flow_core::{Result, bail};
 
-use super::outputs::CHECKPOINTS;
 use crate::dead_letters::DeadLetterColumns;
 use crate::folder::filled_input_of;
 use crate::plan::Plan;
 use crate::store::{Blob, Snapshot};
+
+/// The stored document that has each sink's checkpoint.
+pub(super) const CHECKPOINTS: &str = "sinks";
 
 /// Takes a stream's committed rows in this process. Nothing is stored for it.
 pub trait Tap: Send + Sync {

@@ -9,7 +9,7 @@ use flow_core::Result;
 use flow_host::metrics::Metrics;
 
 use super::buffer::{BufferedStream, RowBuffer};
-use super::destinations::{DeadLetterSink, Destinations, Tap};
+use super::destinations::{CHECKPOINTS, DeadLetterSink, Destinations, Tap};
 use super::outbox::{Opening, Outbox, Resumed};
 use crate::commit::Checkpoint;
 use crate::dead_letters::{DeadLetterColumns, DeadLetterRow};
@@ -22,8 +22,6 @@ use crate::wakeup::Wakeup;
 pub const DEAD_LETTERS: &str = "dead letters";
 /// The same for the late rows of a run that takes no dead letters.
 pub const LATE_ROWS: &str = "late rows";
-/// The stored document that has each sink's checkpoint.
-pub(super) const CHECKPOINTS: &str = "sinks";
 
 pub struct Outputs {
     outboxes: Vec<Outbox>,

@@ -10,7 +10,6 @@ mod run_options;
 pub mod settings;
 
 pub use app::App;
-pub use byte_size::ByteSize;
 pub use configured::{Configured, report};
 #[cfg(feature = "engine")]
 pub use local::*;

@@ -14,7 +14,7 @@ use super::find::{Found, Input, Role, Stat, is_same_log, list, live_path, name_o
 use super::identify::{Answers, Doubts, FileClass, Identified, Look, identify};
 use super::logs;
 use super::probe::Probe;
-use super::tracked::{Tracked, Whereabouts};
+use super::tracked::{Tracked, Whereabouts, first_path};
 use crate::position::Position;
 
 /// How many files that are gone are remembered, in case they come back.
@@ -33,11 +33,6 @@ pub struct Known {
     twins: HashMap<PathBuf, Stat>,
     /// The last listing, if all of it was settled.
     settled: Option<Vec<Found>>,
-}
-
-/// The path that a file was first seen at, which its id begins with.
-pub fn first_path(id: &str) -> &Path {
-    Path::new(id.rsplit_once('#').map_or(id, |(path, _)| path))
 }
 
 impl Known {

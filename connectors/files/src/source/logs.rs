@@ -6,19 +6,7 @@ use std::path::Path;
 use flow_formats::{BinaryFormat, Compression};
 
 use super::find::{Input, Role};
-use super::known::first_path;
-use super::tracked::{Tracked, Whereabouts};
-
-/// What a file is to the log that it may be a part of.
-#[derive(Clone, Copy, Default)]
-pub struct LogRole {
-    /// It can grow, or it has been rotated away and no file with rows has taken its place.
-    pub is_open: bool,
-    /// An input has its log by its very path.
-    pub is_named: bool,
-    /// It has taken the place of a file that was rotated away.
-    pub is_successor: bool,
-}
+use super::tracked::{LogRole, Tracked, Whereabouts, first_path};
 
 /// Where a file is, if it can grow there.
 fn live_at(file: &Tracked) -> Option<&Path> {

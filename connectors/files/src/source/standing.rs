@@ -11,7 +11,7 @@ use flow_core::{Result, bail};
 
 use super::checkpoint::{FileCheckpoint, Notes, shown};
 use super::file_source::FileInput;
-use super::known::first_path;
+use super::tracked::first_path;
 
 /// `None` if the partition is no file.
 fn mark_of(partition: &str, position: Option<&[u8]>) -> Option<FileCheckpoint> {

@@ -11,11 +11,26 @@ use flow_formats::FileFormat;
 
 use super::checkpoint::{FileCheckpoint, Notes, shown};
 use super::find::{Found, Role, Stat, live_name, name_of};
-use super::logs::LogRole;
 use super::peek::{Peeker, Target};
 use super::probe::{PATIENCE, Probe};
 use super::read::{Columns, Content, LastRow, Request, Stop, has_changed};
 use crate::position::Position;
+
+/// What a file is to the log that it may be a part of.
+#[derive(Clone, Copy, Default)]
+pub struct LogRole {
+    /// It can grow, or it has been rotated away and no file with rows has taken its place.
+    pub is_open: bool,
+    /// An input has its log by its very path.
+    pub is_named: bool,
+    /// It has taken the place of a file that was rotated away.
+    pub is_successor: bool,
+}
+
+/// The path that a file was first seen at, which its id begins with.
+pub fn first_path(id: &str) -> &Path {
+    Path::new(id.rsplit_once('#').map_or(id, |(path, _)| path))
+}
 
 /// How long a writer may go on with a file that no input has any more.
 const GRACE: Duration = Duration::from_secs(2);

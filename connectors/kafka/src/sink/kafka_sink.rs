@@ -13,8 +13,9 @@ use rdkafka::producer::BaseRecord;
 
 use super::admin::{Admin, Limits};
 use super::pace::Pace;
+use super::payload::Payload;
 use super::progress::ProgressTopic;
-use super::record::{Payload, Record};
+use super::record::Record;
 use super::registered::Writers;
 use super::transaction::Transactions;
 use crate::cluster::{Cluster, expect_topic, find_topic};

@@ -3,11 +3,11 @@
 mod admin;
 mod kafka_sink;
 mod pace;
+mod payload;
 mod progress;
 mod record;
 mod registered;
 mod transaction;
 
 pub use kafka_sink::{KafkaOutput, SinkOptions};
-pub use record::Payload;
-pub use registered::Subjects;
+pub use payload::{Payload, Subjects};

@@ -10,21 +10,10 @@ use flow_core::{Result, bail};
 use flow_formats::{FileFormat, RowWriter};
 
 use super::admin::Limits;
-use super::registered::Subjects;
+use super::payload::Payload;
 
 /// What a record and a batch of one take beside the key and the value, with room for a header.
 const FRAMING_BYTES: usize = 256;
-
-pub enum Payload {
-    Row(Encoder),
-    /// One column as it is. Null is a tombstone.
-    Column(String),
-    Registered(Box<Subjects>),
-    /// A table's change under its primary key: the row after it, or Debezium's envelope.
-    Table {
-        is_envelope: bool,
-    },
-}
 
 pub struct Record<'r> {
     pub key: Option<Cow<'r, [u8]>>,

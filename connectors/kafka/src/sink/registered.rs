@@ -5,18 +5,10 @@ use std::sync::Arc;
 use flow_core::Result;
 use flow_core::schema::Schema;
 use flow_core::table::Table;
-use flow_registry::{RecordWriter, Registry, SchemaKind};
+use flow_registry::RecordWriter;
 
+use super::payload::Subjects;
 use super::record::{Record, cell};
-
-/// Where a topic's schemas are kept.
-pub struct Subjects {
-    pub registry: Registry,
-    pub kind: SchemaKind,
-    pub keys: String,
-    pub values: String,
-    pub may_register: bool,
-}
 
 /// For rows of one schema. Those that an earlier run committed may have another.
 pub struct Writers {

@@ -10,7 +10,10 @@ use hyper::{HeaderMap, StatusCode, Uri};
 
 use super::refusal::Refusal;
 use super::token;
-use super::transport::is_secure;
+
+pub fn is_secure(url: &Uri) -> bool {
+    url.scheme_str() == Some("https")
+}
 
 pub struct Reply {
     pub status: StatusCode,

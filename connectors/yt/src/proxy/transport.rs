@@ -16,7 +16,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
-use super::reply::Reply;
+use super::reply::{Reply, is_secure};
 
 const CONNECTING: Duration = Duration::from_secs(15);
 const ANSWERING: Duration = Duration::from_secs(60);
@@ -54,10 +54,6 @@ impl fmt::Display for Unreachable {
 }
 
 impl std::error::Error for Unreachable {}
-
-pub fn is_secure(url: &Uri) -> bool {
-    url.scheme_str() == Some("https")
-}
 
 impl Connections {
     pub async fn send(&self, mut request: Request<Full<Bytes>>) -> Result<Reply> {

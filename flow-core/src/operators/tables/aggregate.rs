@@ -6,6 +6,7 @@ use std::time::Duration;
 use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
 
+use super::Sign;
 use super::exact_sum::ExactSum;
 use super::rows::never_given;
 use crate::accumulators::{Distinct, Max, Mean, Min, Top};
@@ -15,23 +16,6 @@ use crate::function::Context;
 use crate::operators::time_operator::state;
 use crate::record::FlowType;
 use crate::{Result, yson};
-
-/// Whether a row comes or goes.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Sign {
-    /// It comes.
-    Add,
-    /// It goes.
-    Remove,
-}
-
-impl Sign {
-    /// A count of rows after it; `None` if there was none to remove.
-    #[inline]
-    pub(super) fn count(self, before: u64) -> Option<u64> {
-        if self == Self::Add { Some(before + 1) } else { before.checked_sub(1) }
-    }
-}
 
 /// A field that a row can be taken out of again. Its state is absent once all rows have been.
 #[diagnostic::on_unimplemented(

@@ -12,11 +12,13 @@ mod keyer;
 mod lookup;
 mod map;
 mod rows;
+mod sign;
 
-pub use aggregate::{Aggregate, Sign};
+pub use aggregate::Aggregate;
 pub use group::{GroupResult, GroupType, Grouping};
 pub use input::InputTable;
 pub use join::TableJoin;
 pub use keyer::{ComputedKey, KeyPart, Keyer, key_type, key_value};
 pub use lookup::Lookup;
 pub use map::{Mapping, ResultFunction, ResultRow};
+pub use sign::Sign;

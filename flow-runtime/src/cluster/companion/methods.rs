@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Instant, SystemTime};
 
 use bytes::Bytes;
 use cpu_time::ThreadTime;
@@ -20,16 +20,9 @@ use prost::Message;
 use super::job::{Bound, Hosted};
 use super::reply;
 use super::request::Request;
-use super::resends::Resends;
+use super::resends::{Call, Resends};
 use super::resources::Resources;
 use crate::cluster::protocol::*;
-
-/// What the transport knows of one call.
-pub struct Call<'a> {
-    pub now: Option<u64>,
-    pub deadline: Duration,
-    pub is_cancelled: &'a dyn Fn() -> bool,
-}
 
 pub struct Companion {
     registry: Registry,

@@ -10,8 +10,14 @@ use flow_core::seam::Limit;
 use flow_core::{Result, bail};
 use flow_host::lock;
 
-use super::methods::Call;
 use crate::cluster::protocol::Guid;
+
+/// What the transport knows of one call.
+pub struct Call<'a> {
+    pub now: Option<u64>,
+    pub deadline: Duration,
+    pub is_cancelled: &'a dyn Fn() -> bool,
+}
 
 /// By default a worker waits up to 10 s before it sends again.
 const GRACE: Duration = Duration::from_secs(30);

@@ -18,7 +18,8 @@ use tonic::transport::Server;
 use tonic::transport::server::TcpIncoming;
 use tonic::{Request, Response, Status};
 
-use super::methods::{Call, Companion};
+use super::methods::Companion;
+use super::resends::Call;
 use super::transport::CallQueue;
 use crate::cluster::protocol::{
     CLOCK_HEADER, DEFAULT_TIMEOUT, MAX_MESSAGE_BYTES, Raw, SERVICE, WINDOW_BYTES,

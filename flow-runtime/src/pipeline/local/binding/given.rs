@@ -8,7 +8,7 @@ use flow_core::{Error, Result};
 use flow_engine::{Plan, Wakeup};
 use flow_files::{Answers, Verdict};
 
-use super::servers::Servers;
+use super::servers::{Servers, resync_of};
 use crate::pipeline::local::host::Host;
 use crate::pipeline::run_options::{IfUnsure, RunOptions, Usage};
 
@@ -27,10 +27,6 @@ pub struct Binding<'a> {
 
 /// What a data folder calls the overrides.
 const IF_UNSURE: &str = "if-unsure";
-
-pub(super) fn resync_of(name: &str) -> String {
-    format!("resync {name}")
-}
 
 pub fn read_overrides(options: &RunOptions) -> Result<Overrides> {
     let resyncs = options.resync.iter().map(|name| resync_of(name));

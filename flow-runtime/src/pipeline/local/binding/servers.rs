@@ -13,11 +13,14 @@ use flow_kafka::{KafkaInput, KafkaOutput};
 use flow_postgres::{LookupTable, PostgresInput, PostgresOutput};
 use flow_yt::queue::{QueueInput, QueueOutput, SinkOptions, SourceOptions};
 
-use super::given::resync_of;
 use super::objects::{self, object_input};
 use crate::pipeline::local::host::Host;
 use crate::pipeline::local::values::source_schema;
 use crate::pipeline::run_options::RunOptions;
+
+pub(super) fn resync_of(name: &str) -> String {
+    format!("resync {name}")
+}
 
 pub struct Servers<'a> {
     pub options: &'a RunOptions,
