@@ -14,7 +14,7 @@ use flow_yt::{Clusters, RichPath};
 use crate::pipeline::RunOptions;
 
 pub enum Offsets {
-    Queue(QueueOffsets),
+    Queue(Box<QueueOffsets>),
     #[cfg(feature = "kafka")]
     Kafka(Box<GroupOffsets>),
 }
@@ -36,9 +36,8 @@ impl Offsets {
         stored: &[(String, Vec<u8>)],
     ) -> Result<Self> {
         let found = match source.short_class() {
-            "TQueueSource" => {
-                QueueOffsets::new(SourceOptions::of_config(source, spec)?, stored)?.map(Self::Queue)
-            }
+            "TQueueSource" => QueueOffsets::new(SourceOptions::of_config(source, spec)?, stored)?
+                .map(|offsets| Self::Queue(Box::new(offsets))),
             #[cfg(feature = "kafka")]
             "TKafkaSource" => {
                 let options =
