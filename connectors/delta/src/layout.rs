@@ -46,6 +46,30 @@ pub fn metadata(rows: &Schema, partitions: &[String], now: i64) -> Json {
     })
 }
 
+/// Where the rows have a table's column. Delta's names match in any letter case.
+fn place_of(rows: &Schema, name: &Json) -> Option<usize> {
+    rows.names().position(|own| name.as_str().is_some_and(|name| own.eq_ignore_ascii_case(name)))
+}
+
+/// Adds the optional columns that `fields` lacks, and names the required ones, which cannot be added.
+fn add_new_columns(rows: &Schema, fields: &mut Vec<Json>) -> Vec<String> {
+    let mut misfits = Vec::new();
+    for (index, column) in rows.columns.iter().enumerate() {
+        if fields.iter().any(|field| place_of(rows, &field["name"]) == Some(index)) {
+            continue;
+        }
+        if column.ty.is_optional() {
+            fields.push(field_json(&Column::new(&column.name, stored(&column.ty))));
+        } else {
+            misfits.push(format!(
+                "it has no column `{}`, and only one that is an `Option` is added",
+                column.name
+            ));
+        }
+    }
+    misfits
+}
+
 impl Layout {
     /// Names every column that does not fit.
     pub fn new(rows: &Arc<Schema>, metadata: &Json) -> Result<Self> {
@@ -53,27 +77,11 @@ impl Layout {
             serde_json::from_str(metadata["schemaString"].as_str().unwrap_or_default())
                 .at(|| "its schema")?;
         let fields = schema["fields"].as_array_mut().ok_or("its schema has no fields")?;
-        let place_of = |name: &Json| {
-            rows.names()
-                .position(|own| name.as_str().is_some_and(|name| own.eq_ignore_ascii_case(name)))
-        };
-        let mut misfits = Vec::new();
         let known = fields.len();
-        for (index, column) in rows.columns.iter().enumerate() {
-            match fields.iter().any(|field| place_of(&field["name"]) == Some(index)) {
-                false if column.ty.is_optional() => {
-                    fields.push(field_json(&Column::new(&column.name, stored(&column.ty))))
-                }
-                false => misfits.push(format!(
-                    "it has no column `{}`, and only one that is an `Option` is added",
-                    column.name
-                )),
-                true => {}
-            }
-        }
+        let mut misfits = add_new_columns(rows, fields);
         let partitioned = metadata["partitionColumns"].as_array().map_or(&[][..], Vec::as_slice);
         if let Some(name) =
-            partitioned.iter().find(|name| place_of(name).is_none()).and_then(Json::as_str)
+            partitioned.iter().find(|name| place_of(rows, name).is_none()).and_then(Json::as_str)
         {
             bail!(
                 "the rows have no column `{name}` to partition by; {}",
@@ -86,29 +94,7 @@ impl Layout {
             partitions: Part::default(),
             new_metadata: None,
         };
-        for field in fields.iter() {
-            let name = field["name"].as_str().unwrap_or_default();
-            match (place_of(&field["name"]), column_of(field)) {
-                (None, _) if field["nullable"] == true => {}
-                (None, _) => misfits
-                    .push(format!("`{name}` needs a value, and the rows have no such column")),
-                (Some(place), Some(column))
-                    if fits(&stored(&rows.columns[place].ty), &column.ty) =>
-                {
-                    let part = if partitioned.contains(&field["name"]) {
-                        &mut layout.partitions
-                    } else {
-                        &mut layout.in_files
-                    };
-                    part.columns.columns.push(column);
-                    part.places.push(place);
-                }
-                (Some(place), _) => misfits.push(format!(
-                    "`{name}` is {}, which does not hold {}",
-                    field["type"], rows.columns[place].ty
-                )),
-            }
-        }
+        misfits.extend(fields.iter().filter_map(|field| layout.place(field, partitioned).err()));
         if !misfits.is_empty() {
             bail!("the table does not fit: {}; alter it, or name another", misfits.join("; "));
         }
@@ -118,6 +104,31 @@ impl Layout {
                 schema.to_string().into();
         }
         Ok(layout)
+    }
+
+    /// Notes where one of the table's fields is filled from, or says why it cannot be.
+    fn place(&mut self, field: &Json, partitioned: &[Json]) -> Result<(), String> {
+        let name = field["name"].as_str().unwrap_or_default();
+        let Some(place) = place_of(&self.rows, &field["name"]) else {
+            let is_nullable = field["nullable"] == true;
+            return if is_nullable {
+                Ok(())
+            } else {
+                Err(format!("`{name}` needs a value, and the rows have no such column"))
+            };
+        };
+        let ours = &self.rows.columns[place].ty;
+        let Some(column) = column_of(field).filter(|column| fits(&stored(ours), &column.ty)) else {
+            return Err(format!("`{name}` is {}, which does not hold {ours}", field["type"]));
+        };
+        let part = if partitioned.contains(&field["name"]) {
+            &mut self.partitions
+        } else {
+            &mut self.in_files
+        };
+        part.columns.columns.push(column);
+        part.places.push(place);
+        Ok(())
     }
 
     fn check_partitions(&self) -> Result {

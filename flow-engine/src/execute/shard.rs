@@ -253,18 +253,18 @@ impl<'a, 'c> Shard<'a, 'c> {
             let header = item.header();
             let payload = item.payload();
             let was_hot = self.cache.is_hot(item.entry);
-            let key = self.cache.slot(item.entry, keys.len());
-            if !inputs.is_empty() && (key >= most_keys || payload.len() > bytes_left) {
+            let key_index = self.cache.slot(item.entry, keys.len());
+            if !inputs.is_empty() && (key_index >= most_keys || payload.len() > bytes_left) {
                 break;
             }
             bytes_left = bytes_left.saturating_sub(payload.len());
-            if key == keys.len() {
+            if key_index == keys.len() {
                 keys.push(item);
                 hot_bytes += if was_hot && has_weights { self.cache.weight(item.entry) } else { 0 };
             }
             inputs.push(Input {
                 stream: item.from.stream as u32,
-                key: key as u32,
+                key: key_index as u32,
                 id: MessageId::Number(header.id),
                 event_time: header.event_time,
                 system_time: self.round.now,

@@ -46,6 +46,36 @@ struct NodeState {
 }
 
 impl NodeState {
+    fn open(
+        node: &Node,
+        store: &Store,
+        threads: usize,
+        sweeps: &BTreeMap<String, SweepCheckpoint>,
+    ) -> Result<Self> {
+        let is_own = Vec::from_iter(node.tables.iter().map(|table| table.owner == Owner::Itself));
+        // One shard makes the limit on concurrent calls exact, and they wait rather than compute.
+        let awaits = node.definition.is_some_and(|code| code.awaits.is_some());
+        let shards = if awaits { 1 } else { threads };
+        let is_empty = stored_keys(node, store)?.unwrap_or(0) == 0;
+        Ok(Self {
+            caches: (0..shards).map(|_| Cache::new(is_own.clone())).collect(),
+            tables: node
+                .tables
+                .iter()
+                .map(|table| store.table(&table.name))
+                .collect::<Result<_>>()?,
+            page_tables: node
+                .tables
+                .iter()
+                .map(|table| store.table(&page_table(&table.name)))
+                .collect::<Result<_>>()?,
+            coverage: if is_empty { Coverage::Complete } else { Coverage::Unknown },
+            small_tables: small_tables(node, store)?,
+            sweep: sweep_of(node, sweeps),
+            is_committing: false,
+        })
+    }
+
     fn changed(&self) -> usize {
         self.caches.iter().map(Cache::changed).sum()
     }
@@ -111,31 +141,7 @@ impl States {
         threads: usize,
         sweeps: &BTreeMap<String, SweepCheckpoint>,
     ) -> Result<Self> {
-        let open = |node: &Node| {
-            let is_own =
-                Vec::from_iter(node.tables.iter().map(|table| table.owner == Owner::Itself));
-            // One shard makes the limit on concurrent calls exact, and they wait rather than compute.
-            let awaits = node.definition.is_some_and(|code| code.awaits.is_some());
-            let shards = if awaits { 1 } else { threads };
-            let is_empty = stored_keys(node, store)?.unwrap_or(0) == 0;
-            Ok(NodeState {
-                caches: (0..shards).map(|_| Cache::new(is_own.clone())).collect(),
-                tables: node
-                    .tables
-                    .iter()
-                    .map(|table| store.table(&table.name))
-                    .collect::<Result<_>>()?,
-                page_tables: node
-                    .tables
-                    .iter()
-                    .map(|table| store.table(&page_table(&table.name)))
-                    .collect::<Result<_>>()?,
-                coverage: if is_empty { Coverage::Complete } else { Coverage::Unknown },
-                small_tables: small_tables(node, store)?,
-                sweep: sweep_of(node, sweeps),
-                is_committing: false,
-            })
-        };
+        let open = |node| NodeState::open(node, store, threads, sweeps);
         Ok(Self {
             nodes: plan.nodes.iter().map(open).collect::<Result<_>>()?,
             plan: Arc::clone(plan),

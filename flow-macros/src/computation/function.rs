@@ -239,6 +239,7 @@ impl Call {
         Ok(optional.map(|_| argument.ty.span()))
     }
 
+    /// Adds an argument that is not an input: what the call passes for it, and the field that holds it.
     fn add(&mut self, argument: &PatType, settings: &Settings) -> Result<()> {
         let ty = &*argument.ty;
         let bare = behind(ty, true).or(behind(ty, false)).unwrap_or(ty);

@@ -41,6 +41,7 @@ pub struct TableFunction {
 }
 
 impl TableOperator {
+    /// Takes a table operator and its settings out of `options`; `None` if they name none.
     pub fn take(options: &mut Options) -> Result<Option<Self>> {
         let mut found = options.choice(&["map", "group"])?.map(|word| {
             let kind = if word == "map" { TableKind::Map } else { TableKind::Group };

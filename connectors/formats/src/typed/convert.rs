@@ -13,6 +13,7 @@ use crate::values::write_text;
 
 /// Writes `value` as `ty` holds it. One of another kind is read as its text would be.
 #[inline]
+/// Writes a value as a cell of the type `ty`, or fails if it does not fit.
 pub fn convert(value: &Value<'_>, ty: &Type, hints: &Hints, out: &mut Encoder<'_>) -> Result {
     match (value, ty.required()) {
         (Value::Null, _) => out.scalar(Cell::Null, ty),

@@ -2,6 +2,7 @@
 
 mod open;
 mod show;
+mod timing;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -9,13 +9,12 @@ use flow_core::Result;
 use flow_core::schema::Schema;
 use flow_core::seam::catch_panic;
 
-use super::{Foresight, SourceTask};
+use super::SourceTask;
+use super::timing::Timing;
 use crate::budget::Budget;
-use crate::ingest::bundles::Bundles;
 use crate::ingest::checkpoints::{PartitionCheckpoints, SourceCheckpoint};
 use crate::ingest::cut_over::{self, CutOver, CutOverCheckpoint};
-use crate::ingest::look_ahead::LookAhead;
-use crate::ingest::partitions::{Order, Partitions};
+use crate::ingest::partitions::Partitions;
 use crate::ingest::reader::{self, Reader, Reading};
 use crate::ingest::source_time::SourceTime;
 use crate::ingest::transactions::Transactions;
@@ -82,65 +81,39 @@ impl SourceTask {
         let listed = reader::list(&mut *source)?;
         let is_endless = catch_panic(|| Ok(!source.is_bounded()))?;
 
-        let is_timed = node.spec.assigner.is_some() || node.spec.has_code();
-        let sees_batches = opening
-            .plan
-            .nodes
-            .iter()
-            .filter_map(|node| node.definition)
-            .any(|code| code.sees_batches());
         let takes_turns = opening.run.is_following || is_endless;
-        let may_be_long = !opening.as_live && !opening.plan.minds_watermark_steps();
-        let bundles = (is_timed && opening.plan.is_paced)
-            .then(|| Bundles::new(node.spec.limits.rows, may_be_long));
-        let order = match bundles {
-            Some(_) => Order::ByWatermark,
-            None if takes_turns => Order::InTurns,
-            None => Order::AsListed,
-        };
+        let timing = Timing::of(node, opening.plan, opening.as_live);
         let mut time = checkpoint.time;
-        time.furthest =
-            saved.values().map(|checkpoint| checkpoint.watermark).fold(time.furthest, u64::max);
-        let generator = is_timed.then(|| node.spec.generator.clone().unwrap_or_default());
-        let lag = generator.as_ref().map(|own| own.out_of_orderness);
-        let foreseen_bundle = bundles.filter(|_| !opening.as_live).map(|own| own.least_rows);
-        let column = node.spec.assigner.as_ref().filter(|_| !node.spec.has_code());
-        let look_ahead = column.zip(foreseen_bundle).and_then(|(assigner, bundle_rows)| {
-            let rows =
-                saved.iter().map(|(name, checkpoint)| (name.as_str().into(), checkpoint.rows));
-            LookAhead::new(assigner, &schema, bundle_rows, opening.run.threads, rows)
-        });
-        let timed = column
-            .and_then(|assigner| Some((assigner.clone(), schema.position(&assigner.column)?)));
-        let untimed = || {
-            format!(
-                "a cut-over goes by event time; give the message of `{name}` an `#[event_time]`"
-            )
+        time.furthest = saved.values().map(|own| own.watermark).fold(time.furthest, u64::max);
+        let look_ahead = timing.look_ahead(&schema, &saved, opening.run.threads);
+        let cut_over = match cut {
+            Some(cut) => Some((cut, timing.cut_over_column(&schema, &name)?)),
+            None => None,
         };
-        let cut_over =
-            cut.map(|cut| timed.map(|timed| (cut, timed)).ok_or_else(untimed)).transpose()?;
+        let mut code = opening.plan.nodes.iter().filter_map(|node| node.definition);
+
         let mut source_task = Self {
             name: name.as_str().into(),
             node: index,
             stream: node.global[stream],
             alignment: node.spec.alignment.clone(),
-            budget: Budget::first(sees_batches),
+            budget: Budget::first(code.any(|code| code.sees_batches())),
             takes_turns,
-            bundles,
+            bundles: timing.bundles,
             is_completed: checkpoint.is_completed,
             replays: true,
-            time: generator.map(|own| SourceTime::new(own, time)),
+            time: timing.generator.clone().map(|own| SourceTime::new(own, time)),
             max_lead: node.max_lead,
-            foresight: match (&look_ahead, foreseen_bundle) {
-                (Some(_), _) => Foresight::Column,
-                (None, Some(_)) => Foresight::EndOfFile,
-                (None, None) => Foresight::None,
-            },
+            foresight: timing.foresight(look_ahead.is_some()),
             transactions: catch_panic(|| Ok(source.transaction_group()))?.map(Transactions::new),
             sweep: None,
             is_held_back,
             run: opening.run.clone(),
-            partitions: Partitions::new(order, lag.unwrap_or(0), cut.map_or(0, |cut| cut.time)),
+            partitions: Partitions::new(
+                timing.order(takes_turns),
+                timing.out_of_orderness(),
+                cut.map_or(0, |cut| cut.time),
+            ),
             positions: opening.positions,
             checkpoints,
             reader,

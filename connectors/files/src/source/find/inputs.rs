@@ -114,6 +114,7 @@ fn walk(folder: &Path, visit: Visit<'_>) -> Result {
     Ok(())
 }
 
+/// Visits the files below `folder` that match the rest of a glob, and the rotated parts of such files.
 fn search(folder: &Path, pattern: &[Pattern], visit: Visit<'_>) -> Result {
     let [part, rest @ ..] = pattern else { return walk(folder, visit) };
     if part.as_str() == "**" {

@@ -65,7 +65,7 @@ fn named(members: &[Member], name: &str) -> Option<Field> {
     Some(Field { path: vec![name], shape, leaves, keys: None })
 }
 
-/// A name may itself have dots, as in input that has been flattened.
+/// The field at a path such as `a.b`. A name may itself have dots, as in input that has been flattened.
 fn descend(members: &[Member], path: &str) -> Option<Field> {
     let inside = |(dot, _): (usize, &str)| {
         let outer = named(members, &path[..dot])?;
