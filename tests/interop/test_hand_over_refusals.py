@@ -146,3 +146,16 @@ def test_a_key_over_the_limit_is_named(queues, tmp_path):
         moved.provision()
         moved.catch_up({"items": [{"key": "large", "n": 16 << 20}, {"key": "small", "n": 1}]})
         refused(moved, '1 key over a cluster\'s limit of 16 MiB, such as {"key":"large"}')
+
+
+def test_a_folder_with_a_replica_stays_handed_over(queues, tmp_path):
+    replicated = [*CONFIG, *DURABLE, "--replica", "replica"]
+    with Deployment(tmp_path, queues, "word_count") as moved:
+        moved.provision()
+        queues.send("words", WORDS["words"])
+        moved.run(*replicated)
+        moved.hand_over().ended(0)
+        for _ in range(2):
+            moved.start(*replicated).ended(1, "has been handed over")
+        moved.hand_over("--undo").ended(0)
+        moved.run(*replicated)

@@ -172,8 +172,21 @@ def test_a_bad_row_is_named_by_its_offset(queues, sums):
     queues.send("items", [{"key": "a", "n": 1}, {"key": "b", "n": 1 << 63}])
     source = ["--input", f"items={queues.url('items')}"]
     sums.start(*source).ended(1, f"queue `{HOME}/items`, partition 0, offset 1", "column `n`", "out of range")
-    assert sums.run(*source, "--dead-letter", "dead.jsonl").printed() == [{"key": "a", "total": 1}]
-    assert str(1 << 63) in str(sums.read("dead.jsonl"))
+    assert sums.run(*source, "--dead-letter", "dead.jsonl", *DURABLE).printed() == [{"key": "a", "total": 1}]
+    dead = sums.folder / "dead.jsonl"
+    dead.write_text(dead.read_text().replace(str(1 << 63), "5"))
+    assert sums.run("replay", "dead.jsonl", *DURABLE).printed() == [{"key": "b", "total": 5}]
+
+
+def test_a_tables_bad_delete_is_replayed_as_a_delete(queues, accounts):
+    queues.create("accounts", {"id": "int64", "balance": "uint64", "flow_op": {"type_name": "optional", "item": "utf8"}})
+    queues.send("accounts", [{"id": 1, "balance": 5}, {"id": 1, "balance": 1 << 63, "flow_op": "delete"}])
+    output = ["--output", "copies=copies.jsonl", *DURABLE]
+    accounts.run("--input", f"accounts={queues.url('accounts')}", "--dead-letter", "dead.jsonl", *output)
+    dead = accounts.folder / "dead.jsonl"
+    dead.write_text(dead.read_text().replace(str(1 << 63), "5"))
+    accounts.run("replay", "dead.jsonl", *output)
+    assert [change["op"] for change in accounts.read("copies.jsonl")] == ["c", "d"]
 
 
 @pytest.mark.parametrize(

@@ -16,4 +16,6 @@ pub use local::*;
 #[cfg(feature = "engine")]
 pub use passwords::check_is_path;
 pub use passwords::hide_passwords;
-pub use run_options::{IfUnsure, RunOptions, Usage};
+#[cfg(feature = "engine")]
+pub use run_options::IfUnsure;
+pub use run_options::{RunOptions, Usage};

@@ -6,7 +6,7 @@ use flow_core::Result;
 use flow_core::row::Cell;
 use flow_core::schema::Schema;
 use flow_core::table::Table;
-use flow_core::yson::{self, Yson};
+use flow_core::yson::{self, Map, Yson};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -59,8 +59,16 @@ impl Format for ProxyRows {
         })
     }
 
-    fn shown(&self, row: &[u8], _: &Schema) -> Vec<u8> {
-        yson::from_slice::<Yson>(row).map_or_else(|_| row.to_vec(), |row| row.to_string().into())
+    /// A replay reads it as it would a file's record, where a delete is told otherwise.
+    fn shown(&self, row: &[u8], source: &Schema) -> Vec<u8> {
+        let Ok(mut columns) = yson::from_slice::<Map>(row) else { return row.to_vec() };
+        if Table::of_rows(source).is_none()
+            || columns.get("flow_op").and_then(Yson::as_str) != Some("delete")
+        {
+            return Yson::Map(columns).to_string().into();
+        }
+        columns.insert("__deleted", "true");
+        serde_json::to_vec(&columns).unwrap_or_else(|_| row.to_vec())
     }
 }
 
