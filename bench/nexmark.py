@@ -39,18 +39,18 @@ def queries(file: str) -> dict[str, Query]:
     return {name: Query(name, key, tables + sql) for name, key, sql in zip(parts[::3], parts[1::3], parts[2::3], strict=True)}
 
 
-def generated(events: int) -> Path:
+def generated(events: int, built: Path = BUILT) -> Path:
     folder = WORK / "inputs" / f"nexmark-{events}"
     if not (folder / "side.csv").exists():
-        subprocess.run([BUILT / "nexmark_events", str(events), folder], check=True)
+        subprocess.run([built / "nexmark_events", str(events), folder], check=True)
     return folder
 
 
-def ours(query: Query, events: Path, folder: Path) -> Cost:
+def ours(query: Query, events: Path, folder: Path, built: Path = BUILT) -> Cost:
     flags = [part for table in query.reads() for part in ("--input", f"{table}={events / table}")]
     if query.name == "q13":
         flags += ["--table", f"/side={events / 'side.csv'}"]
-    return measure([BUILT / "nexmark", *flags, "--output", "results=out.csv", "--data-dir", "data"], folder, QUERY=query.name)
+    return measure([built / "nexmark", *flags, "--output", "results=out.csv", "--data-dir", "data"], folder, QUERY=query.name)
 
 
 def flink(query: Query, events: Path, folder: Path, back_end: str) -> Cost:
