@@ -20,6 +20,8 @@ const OUT_OF_ORDER_MILLIS: u64 = 4_000;
 const END_OF_TIME: u64 = u64::MAX / 2;
 
 pub type Table<K, V> = Stream<RootCircuit, OrdIndexedZSet<K, V>>;
+/// Gives its results, and the handles of its inputs.
+type Query<K, V, I> = fn(&RootCircuit, &Clock) -> (Table<K, V>, I);
 pub type Csv = csv::Writer<StdoutLock<'static>>;
 
 /// The watermarks of the previous transaction and of this one, which no row of it precedes.
@@ -44,10 +46,7 @@ pub struct Driver<K: DBData, V: DBData> {
 }
 
 impl<K: DBData, V: DBData> Driver<K, V> {
-    /// `query` gives its results, and the handles of its inputs.
-    pub fn new<I: Send + 'static>(
-        query: fn(&RootCircuit, &Clock) -> (Table<K, V>, I),
-    ) -> Result<(Self, I)> {
+    pub fn new<I: Send + 'static>(query: Query<K, V, I>) -> Result<(Self, I)> {
         let config = CircuitConfig::with_workers(WORKERS).with_allow_input_during_commit(false);
         let (circuit, (watermarks, results, inputs)) =
             Runtime::init_circuit(config, move |root| {

@@ -8,6 +8,7 @@ use serde::Deserialize;
 
 use crate::driver::Driver;
 use crate::feed::Feeds;
+use crate::{Text, row};
 
 #[derive(Deserialize)]
 struct Change<T> {
@@ -37,9 +38,9 @@ fn decimal(cents: i64) -> String {
     format!("{:.2}", cents as f64 / 100.0)
 }
 
-crate::row! {
+row! {
     struct Country {
-        name: crate::Text,
+        name: Text,
     }
 }
 
