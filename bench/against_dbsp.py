@@ -14,7 +14,7 @@ from table_figures import changes_in_files, revenue_of_files, verify_revenue
 PEER = TARGET / "dbsp/release/dbsp-peer"
 EVENTS, CHANGES = 5_000_000, 10_000_000
 EVENTS_PER_MILLISECOND = 10
-# The events or changes in a transaction of dbsp: the fastest in a `--trial`.
+# The events or changes in a transaction of dbsp: the fastest in a `--trial`, or within noise of it.
 STEPS = {"q3": 1_000_000, "q4": 100_000, "q5": 300_000, "q7": 300_000, "q9": 100_000, "revenue": 1_000_000}
 TRIAL_STEPS = [10_000, 30_000, 100_000, 300_000, 1_000_000]
 
