@@ -32,13 +32,13 @@ fn for_cluster(pipeline: &str, source: &str, sink: &str) -> Sandbox {
 const STRICT: &str = "check --strict --config cluster.yson";
 
 #[test]
-fn a_sound_config_passes_strictly_and_is_told_what_a_local_run_needs() {
+fn a_sound_config_passes_strictly_and_could_run_here_as_it_is() {
     let table = r#"sink_class_name = "NYT::NFlow::NSortedDynamicTable::TAsyncSink";
         input_stream_ids = [totals]; parameters = {table_path = "//out"}"#;
     for sink in [SINK, table] {
         let run = for_cluster("sums", QUEUE, sink);
         let ended = run.ok(STRICT);
-        assert!(ended.err.contains("--input items=PATH"), "{ended:?}");
+        assert!(!ended.err.contains("on this machine"), "{ended:?}");
         assert!(!run.ok("spec --config cluster.yson").out.contains("run_process"));
     }
 }

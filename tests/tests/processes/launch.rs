@@ -113,7 +113,8 @@ fn the_variable_deploys_only_with_a_config_and_without_local() {
     run.fails("--config cluster.yson --skip-checks", 2, &["--skip-checks"]);
     run.ok("--config cluster.yson --input items=in.jsonl --local");
     run.ok("--input items=in.jsonl");
-    run.fails("--config cluster.yson --local", 1, &["TQueueSource", "--input items=PATH"]);
+    run.write("cluster.yson", run.read("cluster.yson").replace("TQueueSource", "TOwnSource"));
+    run.fails("--config cluster.yson --local", 1, &["TOwnSource", "--input items=PATH"]);
 }
 
 #[test]

@@ -71,7 +71,9 @@ fn the_engine_agrees_with_a_simple_model() {
         let reported = ended
             .err
             .lines()
-            .find_map(|line| line.strip_suffix(" messages were late"))
+            .find_map(|line| {
+                line.strip_suffix(" messages were late").or(line.strip_suffix(" message was late"))
+            })
             .map_or(0, |count| count.replace(',', "").parse().unwrap());
         assert_eq!(reported, late, "seed {seed}");
         with_late_rows += usize::from(late > 0);
