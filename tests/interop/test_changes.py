@@ -57,6 +57,14 @@ def test_values_do_not_depend_on_the_servers_settings(schema, tmp_path):
     assert sorted(schema.rows("typed_copies")) == sorted(schema.rows("typed"))
 
 
+def test_a_field_of_whole_seconds_is_refused_for_a_column_with_fractions(schema, tmp_path):
+    schema.sql("CREATE TABLE stamps (id int PRIMARY KEY, second timestamptz); INSERT INTO stamps VALUES (1, '2024-05-01Z')")
+    with Pipeline(tmp_path, "stamps") as pipeline:
+        pipeline.start(*schema.flags(["stamps"], [])).ended(1, "`second` has fractions of a second", "jiff::Timestamp")
+        schema.sql("ALTER TABLE stamps ALTER second TYPE timestamptz(0)")
+        assert pipeline.run(*schema.flags(["stamps"], [])).printed()[0]["after"]["second"] == "2024-05-01T00:00:00Z"
+
+
 def test_a_run_with_no_data_folder_leaves_nothing_on_the_server(accounts, schema, flags):
     reading = schema.flags(["accounts"], [])
     assert {"all": True, "accounts": 2, "total": 30} in [row["after"] for row in accounts.run(*reading).printed()]

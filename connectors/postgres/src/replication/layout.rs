@@ -1,5 +1,6 @@
 //! What the catalog says of a table that is followed. The log says nothing when that changes.
 
+use flow_core::schema::{Column, TimeScale};
 use flow_core::table::Table as Rows;
 use flow_core::wording::list;
 use flow_core::{Result, bail};
@@ -81,7 +82,9 @@ impl Layout {
             table,
             &Vec::from_iter(rows.key.iter().map(|&position| names[position])),
         )?;
-        Self::read(connection, table.id, &table.name.to_string(), &names)?.map_err(Into::into)
+        let layout = Self::read(connection, table.id, &table.name.to_string(), &names)??;
+        rows.row.columns.iter().zip(&layout.columns).try_for_each(check_precision)?;
+        Ok(layout)
     }
 
     /// The inner error is a column that is missing, in words.
@@ -163,6 +166,19 @@ impl Layout {
         let columns = quoted_list(self.columns.iter().map(|column| column.name.as_str()));
         format!("COPY (SELECT {columns} FROM {}) TO STDOUT", self.name)
     }
+}
+
+/// A copy of a table must equal it, so a field may not cut fractions of a second off.
+fn check_precision((field, column): (&Column, &SourceColumn)) -> Result {
+    let has_fractions =
+        column.type_name.starts_with("timestamp") && !column.type_name.contains("(0)");
+    if has_fractions && field.ty.time_scale() == Some(TimeScale::Seconds) {
+        bail!(
+            "`{}` has fractions of a second, which a `Timestamp` would drop; make the field a `flow_runtime::jiff::Timestamp`",
+            column.name
+        );
+    }
+    Ok(())
 }
 
 /// A table with no replica identity refuses updates once it is published.
