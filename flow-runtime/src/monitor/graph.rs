@@ -99,7 +99,13 @@ fn subtitle(computation: &ComputationSpec, states: &[LookupState]) -> String {
         None => Vec::from_iter(computation.key.plain().names()).join(", "),
     };
     let key = if columns.is_empty() { "on one key".to_owned() } else { format!("by {columns}") };
-    computation.operator().map_or(key.clone(), |operator| format!("{operator} {key}"))
+    match computation.operator() {
+        None => key,
+        // Its own key only keeps a row's changes in order.
+        Some("key") => "sets the key".to_owned(),
+        Some("tables") => format!("join by the second table's {columns}"),
+        Some(operator) => format!("{operator} {key}"),
+    }
 }
 
 impl Graph {
