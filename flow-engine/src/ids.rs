@@ -25,8 +25,10 @@ pub fn child_id([high, low]: Id, salt: u64, number: u32) -> Id {
 pub fn parse_id(text: &str) -> Id {
     let half = |digits| u64::from_str_radix(digits, 16).ok();
     let own = text.split_once('-').and_then(|(root, path)| Some([half(root)?, half(path)?]));
-    own.unwrap_or_else(|| {
-        let hash = xxh3_128(text.as_bytes());
-        [(hash >> 64) as u64, hash as u64]
-    })
+    own.unwrap_or_else(|| hashed_id(text.as_bytes()))
+}
+
+pub fn hashed_id(bytes: &[u8]) -> Id {
+    let hash = xxh3_128(bytes);
+    [(hash >> 64) as u64, hash as u64]
 }

@@ -68,6 +68,12 @@ impl Checkpoint {
         self.sources.keys().filter(|source| input_of(source) == input).cloned().collect()
     }
 
+    /// How many of a sink's rows it may not have had yet.
+    pub fn unpublished_rows(&self, sink: &str) -> u64 {
+        let rows = self.sequences.get(sink).copied().unwrap_or(0);
+        self.cursors.get(sink).map_or(0, |&published| rows.saturating_sub(published))
+    }
+
     /// Carries an input stream's entries over to its new name.
     pub fn rename_input(&mut self, old: &str, new: &str) {
         let rename = Rename { old, new };
@@ -95,7 +101,7 @@ impl Checkpoint {
 }
 
 /// A config's source has its own name after the input's.
-fn input_of(source: &str) -> &str {
+pub fn input_of(source: &str) -> &str {
     source.split_once('/').map_or(source, |(input, _)| input)
 }
 

@@ -3,5 +3,5 @@
 mod checkpoint;
 mod committer;
 
-pub use checkpoint::{Checkpoint, TimeHolder};
+pub use checkpoint::{Checkpoint, TimeHolder, input_of};
 pub use committer::Committer;

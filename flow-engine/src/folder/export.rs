@@ -3,15 +3,14 @@
 use std::collections::BTreeMap;
 
 use flow_core::Result;
-use flow_core::operators::{Expiry, names};
+use flow_core::operators::names;
 use flow_core::seam::{MAX_STATE_BYTES, MessageId};
 use flow_core::spec::{TimeKind, TimerSpec};
 use flow_core::wording::counted;
-use xxhash_rust::xxh3::xxh3_128;
 
 use super::fit::{Fit, Remark};
 use crate::commit::Checkpoint;
-use crate::ids::{Id, child_id, name_hash};
+use crate::ids::{Id, child_id, hashed_id, name_hash};
 use crate::ingest::StoredPartitions;
 use crate::plan::{Node, Plan, TablePlan};
 use crate::state::{Verification, has_parts, whole_value};
@@ -61,12 +60,10 @@ impl<'e> Export<'e> {
     /// Work that only a run here can finish, or that rules a cluster out, each with its fix.
     pub fn unfinished(&self) -> Result<Vec<String>> {
         const RUN: &str = "run here with --until-caught-up until it ends by itself";
-        let Checkpoint { sequences, cursors, sources, clock_offset, .. } = &self.checkpoint;
+        let Checkpoint { sequences, sources, clock_offset, .. } = &self.checkpoint;
         let mut unfinished = Vec::new();
-        for (sink, &rows) in sequences {
-            if let unpublished @ 1.. =
-                rows.saturating_sub(cursors.get(sink).copied().unwrap_or(rows))
-            {
+        for sink in sequences.keys() {
+            if let unpublished @ 1.. = self.checkpoint.unpublished_rows(sink) {
                 unfinished.push(format!(
                     "the output `{sink}` has {} that may be unpublished; {RUN}",
                     counted(unpublished, "row")
@@ -134,7 +131,8 @@ impl<'e> Export<'e> {
 
     /// Visits the values of one of a node's states, but for those that have expired.
     pub fn values(&self, node: &Node, table: &TablePlan, visit: &mut VisitValue<'_>) -> Result {
-        let expiry = expiring(node).filter(|(own, _)| own.name == table.name);
+        let expiry =
+            node.expiring_state().filter(|&(state, _)| node.tables[state].name == table.name);
         let reached = self.reached(node);
         let has_parts = has_parts(table, self.stored)?;
         self.stored.scan(&table.name, &[], &mut |key, value| {
@@ -202,8 +200,8 @@ impl<'e> Export<'e> {
 
     /// The engine sweeps expired values away. On a cluster each needs a timer for that.
     fn expiry_timers(&self, node: &Node, visit: &mut VisitTimer<'_>) -> Result {
-        let Some((table, expiry)) = expiring(node) else { return Ok(()) };
-        self.values(node, table, &mut |key, value| {
+        let Some((state, expiry)) = node.expiring_state() else { return Ok(()) };
+        self.values(node, &node.tables[state], &mut |key, value| {
             let Some(value) = value else { return Ok(()) };
             let trigger = expiry.trigger(value)?;
             let id = MessageId::Number(self.new_id(node, key));
@@ -213,23 +211,7 @@ impl<'e> Export<'e> {
 
     /// An id that is the same each time.
     fn new_id(&self, node: &Node, stored_key: &[u8]) -> Id {
-        let hash = xxh3_128(stored_key);
-        child_id(
-            [(hash >> 64) as u64, hash as u64],
-            self.checkpoint.salt.unwrap_or(0) ^ name_hash(&node.spec.id),
-            0,
-        )
+        let salt = self.checkpoint.salt.unwrap_or(0) ^ name_hash(&node.spec.id);
+        child_id(hashed_id(stored_key), salt, 0)
     }
-}
-
-/// A node's state whose values expire with no timer.
-fn expiring(node: &Node) -> Option<(&TablePlan, Expiry)> {
-    let code = node.definition?;
-    let expiry = code.time_operator?.expiry()?;
-    let state = node
-        .spec
-        .states
-        .iter()
-        .position(|state| Some(&*state.name) == code.states.first().map(|first| first.name))?;
-    Some((&node.tables[state], expiry))
 }

@@ -104,13 +104,12 @@ impl Status {
         });
         let late_rows = checkpoint.sequences.remove(LATE_ROWS).unwrap_or(0);
         let outputs = checkpoint.sequences.iter().map(|(stream, &rows)| {
-            let published = checkpoint.cursors.get(stream).copied().unwrap_or(rows);
             (
                 stream.clone(),
                 OutputStatus {
                     place: checkpoint.outputs.get(stream).cloned(),
                     rows,
-                    unpublished_rows: rows.saturating_sub(published),
+                    unpublished_rows: checkpoint.unpublished_rows(stream),
                 },
             )
         });

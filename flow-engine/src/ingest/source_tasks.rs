@@ -7,6 +7,7 @@ use flow_core::Result;
 use super::checkpoints::SourceCheckpoint;
 use super::source_task::{Opening, SourceBinding, SourceTask};
 use super::source_time::SourceTime;
+use crate::commit::input_of;
 use crate::plan::Plan;
 use crate::store::Commit;
 
@@ -216,7 +217,7 @@ fn stored_name(
 ) -> String {
     let node = &plan.nodes[binding.node];
     let input = node.source_name();
-    let is_own = |name: &&String| name.split('/').next() == Some(input);
+    let is_own = |name: &&String| input_of(name) == input;
     match (&node.spec.sources[..], &Vec::from_iter(checkpoints.keys().filter(is_own))[..]) {
         ([_], [only]) if *only == input || binding.name == input => (*only).clone(),
         _ => binding.name.clone(),

@@ -6,7 +6,7 @@ use std::fmt;
 use flow_core::definition::{Definition, Registry, TableRole, table_of_edits};
 use flow_core::record::{Form, RecordType};
 use flow_core::schema::{Column, Projection, Schema, Type};
-use flow_core::seam::{Contract, Role};
+use flow_core::seam::{Contract, Role, StateKind};
 use flow_core::spec::{ComputationSpec, Spec};
 use flow_core::table::Table;
 use flow_core::time::parse_duration;
@@ -205,6 +205,14 @@ impl Node {
             None => operators::possible_deferring_timers(input),
         };
         timers.iter().filter_map(|timer| self.contract.stream(timer)).collect()
+    }
+
+    /// The index of its state whose values expire with no timer, and when they do.
+    pub fn expiring_state(&self) -> Option<(usize, operators::Expiry)> {
+        let code = self.definition?;
+        let expiry = code.time_operator?.expiry()?;
+        let state = self.contract.state(code.states.first()?.name, StateKind::Internal)?;
+        Some((state, expiry))
     }
 
     /// Its states and the tables from outside that it joins, by name, but for operators' inner ones.

@@ -3,7 +3,6 @@ use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use flow_core::Result;
-use flow_core::seam::StateKind;
 use rayon::prelude::*;
 
 use super::cache::{Cache, Stored};
@@ -107,9 +106,7 @@ impl NodeState {
 }
 
 fn sweep_of(node: &Node, checkpoints: &BTreeMap<String, SweepCheckpoint>) -> Option<Sweep> {
-    let code = node.definition?;
-    let expiry = code.time_operator?.expiry()?;
-    let state = node.contract.state(code.states.first()?.name, StateKind::Internal)?;
+    let (state, expiry) = node.expiring_state()?;
     Some(Sweep::new(state, expiry, checkpoints.get(&node.spec.id).cloned().unwrap_or_default()))
 }
 
