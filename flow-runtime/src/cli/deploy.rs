@@ -7,7 +7,7 @@ use flow_core::assembly::{Code, Pipeline};
 
 use crate::cluster::launch;
 use crate::cluster::provision::Objects;
-use crate::pipeline::{Configured, report, settings};
+use crate::pipeline::{Configured, Usage, report, settings};
 
 pub fn deploy(mut configured: Configured, flow_bin: &Path, flags: &[&str]) -> Result {
     let mut pipeline = configured.check(Code::Registered)?;
@@ -29,6 +29,18 @@ pub fn preview(configured: &mut Configured) -> Result<Pipeline> {
     let is_for_cluster = names_a_cluster(&pipeline);
     complete_for_launch(&mut pipeline, configured, is_for_cluster)?;
     Ok(pipeline)
+}
+
+/// The checked pipeline and its objects, for a `command` that means nothing without a cluster.
+pub fn cluster_objects(configured: &mut Configured, command: &str) -> Result<(Pipeline, Objects)> {
+    let mut pipeline = preview(configured)?;
+    if !names_a_cluster(&pipeline) {
+        let usage = format!("{command} needs a config with `cluster_url`; add --config SPEC");
+        return Err(Usage(usage).into());
+    }
+    report(&mut pipeline)?;
+    let objects = Objects::of(&pipeline, &configured.app.registry, &configured.schemas()?)?;
+    Ok((pipeline, objects))
 }
 
 fn complete_for_launch(

@@ -11,11 +11,11 @@ use flow_engine::Export;
 use flow_engine::store::{Folder, HandedOver, Store};
 
 use super::arguments::HandOverFlags;
-use super::deploy::{names_a_cluster, preview};
+use super::deploy::cluster_objects;
 use super::output::print;
 use crate::cluster::hand_over::{PipelineNode, Survey, transfer};
 use crate::cluster::provision::Objects;
-use crate::pipeline::{Configured, Usage, plan, report};
+use crate::pipeline::{Configured, plan};
 
 pub fn hand_over(mut configured: Configured, flags: HandOverFlags) -> Result {
     let HandOverFlags { dry_run, undo: is_undoing, proxy, schema, folder } = flags;
@@ -27,14 +27,7 @@ pub fn hand_over(mut configured: Configured, flags: HandOverFlags) -> Result {
     }
 
     configured.options.schema.extend(schema);
-    let mut pipeline = preview(&mut configured)?;
-    if !names_a_cluster(&pipeline) {
-        return Err(
-            Usage("hand-over needs a config with `cluster_url`; add --config SPEC".into()).into()
-        );
-    }
-    report(&mut pipeline)?;
-    let objects = Objects::of(&pipeline, &configured.app.registry, &configured.schemas()?)?;
+    let (pipeline, objects) = cluster_objects(&mut configured, "hand-over")?;
 
     match dry_run {
         true => rehearse(&configured, &pipeline, &objects, &folder),
