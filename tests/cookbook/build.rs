@@ -8,7 +8,8 @@ use std::{env, fs};
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed={}", page::FOLDER);
-    let (mut modules, mut arms) = (String::new(), String::new());
+    let mut modules = String::new();
+    let mut arms = String::new();
     for entry in fs::read_dir(page::FOLDER)? {
         let path = entry?.path();
         let name = path.file_stem().unwrap_or_default().to_string_lossy();

@@ -151,7 +151,8 @@ impl Graph {
 
     /// Puts each node after those that feed it, but for cycles, and soon after one of them.
     fn sort(&mut self) {
-        let (mut seen, mut finished) = (BTreeSet::new(), Vec::new());
+        let mut seen = BTreeSet::new();
+        let mut finished = Vec::new();
         let sources = self.nodes.iter().rev().filter(|node| node.kind == "source");
         for node in sources.chain(&self.nodes) {
             self.visit(&node.id, &mut seen, &mut finished);

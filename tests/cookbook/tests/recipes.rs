@@ -19,7 +19,8 @@ fn follow(name: &str) {
     let text = fs::read_to_string(format!("{}/{name}.md", page::FOLDER)).unwrap();
     let text = text.replace("127.0.0.1:8099", &format!("127.0.0.1:{port}"));
 
-    let (mut script, mut expected) = (PREAMBLE.to_owned(), Vec::new());
+    let mut script = PREAMBLE.to_owned();
+    let mut expected = Vec::new();
     for (number, (language, block)) in page::blocks(&text).enumerate() {
         match language {
             "rust" if block.starts_with("// examples/") => {

@@ -70,7 +70,8 @@ impl<K: DBData, V: DBData> Driver<K, V> {
             .has_headers(false)
             .buffer_capacity(1 << 18)
             .from_writer(io::stdout().lock());
-        let (mut then, mut number) = (0, 0);
+        let mut then = 0;
+        let mut number = 0;
         while then < END_OF_TIME {
             let start = feeds.advance();
             let now = start.map_or(END_OF_TIME, |start| start.saturating_sub(OUT_OF_ORDER_MILLIS));

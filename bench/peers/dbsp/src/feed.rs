@@ -50,7 +50,8 @@ impl Feeds {
         for path in files(self.folder.join(name))? {
             let mut file = BufReader::with_capacity(1 << 18, File::open(path)?);
             let (sender, receiver) = mpsc::sync_channel(0);
-            let (input, step) = (input.clone(), self.step);
+            let input = input.clone();
+            let step = self.step;
             let send = move |start, mut rows| {
                 let input = input.clone();
                 let chunk = Chunk { start, append: Box::new(move || input.append(&mut rows)) };
@@ -58,8 +59,10 @@ impl Feeds {
             };
             self.files.push(receiver.into_iter().peekable());
             self.readers.push(thread::spawn(move || {
-                let (mut line, mut rows) = (String::new(), Rows(Vec::new()));
-                let (mut number, mut start) = (0, 0);
+                let mut line = String::new();
+                let mut rows = Rows(Vec::new());
+                let mut number = 0;
+                let mut start = 0;
                 while file.read_line(&mut line)? > 0 {
                     let earlier = rows.0.len();
                     let position = parse(&line, &mut rows)?.unwrap_or(number);

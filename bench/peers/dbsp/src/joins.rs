@@ -89,7 +89,9 @@ pub fn q3(mut feeds: Feeds) -> Result<()> {
     feeds.read("people", people, |line, rows| {
         let PersonLine { person, name, city, state, date_time } = serde_json::from_str(line)?;
         if ["or", "id", "ca"].contains(&state) {
-            let (name, city, state) = (name.into(), city.into(), state.into());
+            let name = name.into();
+            let city = city.into();
+            let state = state.into();
             rows.push(person, Seller { joined: date_time, name, city, state }, 1);
         }
         Ok(Some(date_time))
