@@ -5,7 +5,7 @@ use flow_core::yson::{Map, Yson};
 use flow_core::{Result, bail};
 
 use super::json_variants::string_length;
-use super::values::json_message;
+use super::syntax::json_message;
 
 /// Refuses an integer past 64 bits, which floating point would round.
 pub(super) fn parse_json(json: &str) -> Result<Yson> {

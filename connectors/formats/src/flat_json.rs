@@ -14,8 +14,9 @@ use super::json_tokens::{
     string, unsigned,
 };
 use super::names::Name;
-use super::times::LAST_BARE_SECOND;
-use super::values::{Syntax, Value};
+use super::syntax::Syntax;
+use super::time_numbers::LAST_BARE_SECOND;
+use super::values::Value;
 
 pub struct FlatJson<'s> {
     schema: &'s Schema,

@@ -32,8 +32,10 @@ mod path_columns;
 mod paths;
 mod signature;
 mod spelling;
+mod syntax;
 #[cfg(test)]
 mod tests;
+mod time_numbers;
 mod times;
 #[cfg(any(feature = "avro", feature = "parquet"))]
 pub mod typed;

@@ -11,7 +11,8 @@ use serde_json::value::RawValue;
 
 use super::names::{Name, Named};
 use super::paths::Entries;
-use super::values::{Syntax, Value};
+use super::syntax::Syntax;
+use super::values::Value;
 
 /// A null in YSON.
 const ENTITY: &[u8] = b"#";

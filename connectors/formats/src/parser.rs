@@ -18,7 +18,8 @@ use super::json_variants::{has_non_finite, restated};
 use super::names::{Name, Named, needs_a_column};
 use super::paths::{Entries, has_paths};
 use super::spelling::{has_fractions, refuse_thousands_point};
-use super::values::{Syntax, Value, json_message, write_text};
+use super::syntax::{Syntax, json_message};
+use super::values::{Value, write_text};
 
 const NOT_FINITE: &str = "bad JSON: `NaN` and `Infinity` are read only into floating-point fields; write null, or put them in quotes";
 

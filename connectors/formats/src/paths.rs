@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde::de::{self, Deserializer};
 use serde_json::value::RawValue;
 
-use super::values::{Syntax, json_message};
+use super::syntax::{Syntax, json_message};
 
 pub(super) fn has_paths(columns: &[Column]) -> bool {
     columns.iter().any(|column| column.hints.from.is_some())

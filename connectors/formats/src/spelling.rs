@@ -11,7 +11,7 @@ use flow_core::{Result, bail, jiff, uuid};
 
 use super::dates::{compact_date, duration, instant, micros};
 use super::decimals::write_decimal;
-use super::times::{has_one_meaning, unclear_unit, write_bare};
+use super::time_numbers::{has_one_meaning, unclear_unit, write_bare};
 
 const A_TIME: &str = "2024-03-31T09:30:00Z, or mark the field `#[column(format = \"...\")]`";
 /// The digits between two thousands separators.

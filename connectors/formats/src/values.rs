@@ -17,7 +17,9 @@ use super::any::parse_json;
 use super::decimals::{from_double, is_encoded, is_too_long_for_double, write_decimal};
 use super::paths::has_paths;
 use super::spelling::{write_integer, write_spelled};
-use super::times::{write_bare, write_time};
+use super::syntax::{Syntax, json_message};
+use super::time_numbers::write_bare;
+use super::times::write_time;
 
 /// Reads one value and writes it as `ty` holds it.
 pub(super) struct Value<'v, 'o> {
@@ -25,13 +27,6 @@ pub(super) struct Value<'v, 'o> {
     pub hints: &'v Hints,
     pub out: &'v mut Encoder<'o>,
     pub syntax: Syntax,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Syntax {
-    Json,
-    /// Its integers have a sign of their own, and its times are integers.
-    Yson,
 }
 
 /// Writes a value that is given as text. `decimal_comma` says that the file may write `1,5`.
@@ -63,12 +58,6 @@ pub(super) fn write_text(
         }
         _ => write_spelled(text, ty, hints.zone.as_ref(), decimal_comma, out),
     }
-}
-
-/// The message without its position, which counts lines within the record.
-pub(super) fn json_message(error: &serde_json::Error) -> String {
-    let text = error.to_string();
-    text.rsplit_once(" at line ").map_or(text.as_str(), |(message, _)| message).to_owned()
 }
 
 impl<'de> DeserializeSeed<'de> for Value<'_, '_> {
