@@ -17,6 +17,7 @@ mod records;
 mod slot;
 mod source;
 mod stream;
+mod thread;
 mod values;
 
 pub use drop_slot::drop_slot;
