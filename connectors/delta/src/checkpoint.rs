@@ -6,15 +6,10 @@ use std::sync::Arc;
 use flow_connector_api::objects::{Listed, Objects};
 use flow_core::schema::{Column, ReadableRow, Schema, Type};
 use flow_core::{Result, bail};
-use flow_formats::{BinaryFormat, Dialect, EachRow, Preamble, RowParser};
-use serde_json::{Value as Json, json};
+use flow_formats::{BinaryFormat, EachRow, Preamble};
+use serde_json::{Map, Value as Json};
 
-use crate::log::{FOLDER, Snapshot, key_of};
-
-/// For how long a removed file is remembered, unless the table says.
-const TOMBSTONE_MILLIS: i64 = 7 * 86_400_000;
-
-fn schema() -> Schema {
+pub fn schema() -> Schema {
     use Type::{Boolean, Int32, Int64, Utf8};
     let group = |members: Vec<(&str, Type)>| {
         Type::Struct(
@@ -73,11 +68,17 @@ fn schema() -> Schema {
     ]))
 }
 
-pub fn read(objects: &dyn Objects, part: &Listed, snapshot: &mut Snapshot) -> Result {
+/// Gives each action to `apply`, but those on files only if they are wanted.
+pub fn read(
+    objects: &dyn Objects,
+    part: &Listed,
+    wants_files: bool,
+    mut apply: impl FnMut(Map<String, Json>),
+) -> Result {
     let mut columns = schema();
-    columns.columns.retain(|column| {
-        snapshot.files.is_some() || !["add", "remove"].contains(&column.name.as_str())
-    });
+    columns
+        .columns
+        .retain(|column| wants_files || !["add", "remove"].contains(&column.name.as_str()));
     let columns = Arc::new(columns);
     let file = objects.download(part)?.ok_or("it has just been replaced")?;
     let mut reader = BinaryFormat::Parquet.codec()?.open(Arc::new(file))?.reader(&columns, 0)?;
@@ -90,7 +91,7 @@ pub fn read(objects: &dyn Objects, part: &Listed, snapshot: &mut Snapshot) -> Re
             return Ok(());
         }
         for index in 0..rows.count() {
-            snapshot.apply(serde_json::from_slice(&serde_json::to_vec(&ReadableRow(
+            apply(serde_json::from_slice(&serde_json::to_vec(&ReadableRow(
                 &columns,
                 rows.row(index),
             ))?)?);
@@ -105,37 +106,4 @@ pub fn parquet_of(schema: &Schema, rows: EachRow<'_>) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     file.read_to_end(&mut bytes)?;
     Ok(bytes)
-}
-
-/// Of the latest version. `now` is in Unix milliseconds.
-pub fn write(objects: &dyn Objects, now: i64) -> Result {
-    let mut snapshot = Snapshot { files: Some(Default::default()), ..Snapshot::default() };
-    snapshot.refresh(objects)?;
-    crate::features::check(&snapshot)?;
-    let keeps_all = snapshot.setting("delta.deletedFileRetentionDuration").is_some();
-    let counts = |action: &Json| {
-        keeps_all
-            || action["remove"]["deletionTimestamp"]
-                .as_i64()
-                .is_none_or(|at| at > now - TOMBSTONE_MILLIS)
-    };
-    let Snapshot { next, protocol, metadata, transactions, files } = snapshot;
-    let mut actions = vec![json!({ "protocol": protocol }), json!({ "metaData": metadata })];
-    actions.extend(transactions.into_values().map(|body| json!({ "txn": body })));
-    actions.extend(files.unwrap_or_default().into_values().filter(counts));
-
-    let schema = schema();
-    let mut parser = RowParser::new(&schema);
-    let bytes = parquet_of(&schema, &mut |take| {
-        actions.iter().try_for_each(|action| {
-            let mut row = Vec::new();
-            parser.parse(&Dialect::JsonMessage, &serde_json::to_vec(action)?, &mut row)?;
-            take(&row)
-        })
-    })?;
-    if objects.create(&key_of(next - 1, ".checkpoint.parquet"), &bytes)? {
-        let pointer = json!({ "version": next - 1, "size": actions.len() });
-        objects.put(&format!("{FOLDER}/_last_checkpoint"), pointer.to_string().as_bytes())?;
-    }
-    Ok(())
 }

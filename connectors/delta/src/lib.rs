@@ -6,6 +6,7 @@
 #![expect(missing_docs, reason = "its only users are the crates beside it")]
 
 mod checkpoint;
+mod compaction;
 mod data_file;
 mod features;
 mod layout;

@@ -79,7 +79,10 @@ impl Snapshot {
             *self = Self { files: self.files.as_ref().map(|_| BTreeMap::new()), ..Self::default() };
             if let Some((version, all)) = last_checkpoint(&listing) {
                 for part in all {
-                    checkpoint::read(objects, part, self).at(|| &part.key)?;
+                    checkpoint::read(objects, part, self.files.is_some(), |action| {
+                        self.apply(action)
+                    })
+                    .at(|| &part.key)?;
                 }
                 self.next = version + 1;
             }

@@ -19,7 +19,7 @@ use serde_json::{Value as Json, json};
 use crate::data_file::DataFile;
 use crate::layout::{self, Layout, Partition};
 use crate::log::{Snapshot, key_of};
-use crate::{checkpoint, features};
+use crate::{compaction, features};
 
 /// Versions between checkpoints, unless the table says.
 const CHECKPOINT_INTERVAL: u64 = 100;
@@ -218,7 +218,7 @@ impl DeltaSink {
             .unwrap_or(CHECKPOINT_INTERVAL);
         match (self.table.next - 1)
             .is_multiple_of(interval)
-            .then(|| checkpoint::write(&self.objects, now()))
+            .then(|| compaction::write_checkpoint(&self.objects, now()))
         {
             Some(Err(error)) if error.downcast_ref::<Stopped>().is_none() => {
                 tracing::warn!(
