@@ -1,5 +1,6 @@
 //! Schemas: the names and types of a row's columns.
 
+mod adopt;
 mod check;
 mod columns;
 pub(crate) mod expression;
@@ -10,6 +11,7 @@ mod opaque;
 mod readable;
 mod spelling;
 mod types;
+mod wire;
 
 pub use columns::Schema;
 pub use hints::Hints;
@@ -17,4 +19,5 @@ pub use key::{KeyHasher, Projection};
 pub use notation::{FormattedTime, Notation, TimeUnit};
 pub use opaque::Opaque;
 pub use readable::{ReadableCell, ReadableRow};
-pub use types::{Column, TimeScale, Type, Wire};
+pub use types::{Column, TimeScale, Type};
+pub use wire::Wire;

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::RangeInclusive;
 
-use super::{Hints, Opaque};
+use super::{Hints, Opaque, Wire};
 use crate::decimal;
 
 /// The logical type of a column, or of a value inside one.
@@ -68,19 +68,6 @@ impl PartialEq for Column {
         let Self { name, ty, expression, hints: _ } = self;
         *name == other.name && *ty == other.ty && *expression == other.expression
     }
-}
-
-/// How a type's values travel: the variant of [`Cell`](crate::row::Cell) that holds them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[expect(missing_docs, reason = "the variants are those of `Cell`")]
-pub enum Wire {
-    Int,
-    Uint,
-    Double,
-    Bool,
-    String,
-    Any,
-    Composite,
 }
 
 /// What the integer of a date or time type counts.

@@ -3,7 +3,6 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::slots::{AnySlots, Slots};
 use crate::collections::{Collection, PageReader, PageWriter};
 use crate::record::{Binding, Record, RecordType};
 use crate::row::{Cell, Cells};
@@ -175,14 +174,6 @@ impl<T> StateCodec<T> {
             },
             encode: |value, _, out| value.encode(out),
         }
-    }
-
-    /// Empty slots for `count` keys.
-    pub fn slots(self, count: usize) -> Box<dyn AnySlots>
-    where
-        T: Send + Sync + 'static,
-    {
-        Box::new(Slots::new(self, count))
     }
 }
 

@@ -10,6 +10,7 @@ pub(crate) mod codec;
 mod contract;
 mod delivery;
 mod effects;
+mod input;
 mod late;
 mod panic;
 mod rules;
@@ -17,7 +18,7 @@ pub(crate) mod slots;
 mod wiring;
 
 pub use backend::{Backend, StateRows, WholeValues};
-pub use batch::{Batch, Input, Limit, MessageId};
+pub use batch::{Batch, Limit};
 pub use busy::Busy;
 pub use contract::{Contract, LocalStream, MAX_STATE_BYTES, StateTable};
 pub use delivery::{Delivered, DeliveryFailure};
@@ -26,6 +27,7 @@ pub use effects::{
     Counts, Effects, Emitted, FailedAttempt, Failure, IdSuffix, Inherited, Lineage, NewTimer,
     PageChange, StateChange,
 };
+pub use input::{Input, MessageId};
 pub use late::LateRow;
 pub use panic::{catch_panic, install_panic_hook};
 pub use wiring::{Components, Instance, Sleep, Wiring};

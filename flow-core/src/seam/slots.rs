@@ -60,6 +60,16 @@ impl<T> Slots<T> {
     }
 }
 
+impl<T> StateCodec<T> {
+    /// Empty slots for `count` keys.
+    pub fn slots(self, count: usize) -> Box<dyn AnySlots>
+    where
+        T: Send + Sync + 'static,
+    {
+        Box::new(Slots::new(self, count))
+    }
+}
+
 /// What became of a key's state.
 pub enum Outcome {
     /// No handler changed it.

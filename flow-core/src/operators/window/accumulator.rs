@@ -7,27 +7,10 @@ use std::ops::DerefMut;
 use atomic_refcell::AtomicRefMut;
 
 use super::state::{OpenWindows, Windows};
-use super::{AsyncWindowFunction, WindowFunction, WindowResult};
+use super::{Accumulate, AsyncWindowFunction, WindowFunction, WindowResult};
 use crate::function::{Context, Output, Stream};
 use crate::seam::Role;
 use crate::{Result, bail};
-
-/// A type that a window can gather rows in.
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` cannot be a window's accumulator",
-    label = "it starts at its default, and is stored through serde",
-    note = "add `#[derive(Default, Serialize, Deserialize)]` to it"
-)]
-pub trait Accumulate:
-    Default + serde::Serialize + serde::de::DeserializeOwned + Send + Sync + 'static
-{
-}
-
-#[diagnostic::do_not_recommend]
-impl<A> Accumulate for A where
-    A: Default + serde::Serialize + serde::de::DeserializeOwned + Send + Sync + 'static
-{
-}
 
 /// A field that declares a value per key and window: `#[window]`.
 ///

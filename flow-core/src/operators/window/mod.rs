@@ -10,7 +10,7 @@ mod traits;
 mod view;
 mod windower;
 
-pub use accumulator::{Accumulate, Accumulator};
+pub use accumulator::Accumulator;
 pub(crate) use accumulator::{close, close_awaited, emit};
 pub use declaration::Windowing;
 pub use layout::{CalendarUnit, Layout};
@@ -18,6 +18,6 @@ pub use sliding::Sealed;
 pub(super) use sliding::{Stacks, readable as readable_sealed};
 pub use state::Windows;
 pub(super) use state::{Head, Slice, readable as readable_windows};
-pub use traits::{AsyncWindowFunction, Window, WindowFunction, WindowResult};
+pub use traits::{Accumulate, AsyncWindowFunction, Window, WindowFunction, WindowResult};
 pub use view::ResultView;
 pub(crate) use view::view_result;

@@ -1,8 +1,25 @@
-//! What a user's code is given when a window closes.
+//! What a window asks of a user's code, and what that code is given when the window closes.
 
 use crate::Result;
 use crate::function::{Context, KeyRow, Output};
 use crate::record::Record;
+
+/// A type that a window can gather rows in.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be a window's accumulator",
+    label = "it starts at its default, and is stored through serde",
+    note = "add `#[derive(Default, Serialize, Deserialize)]` to it"
+)]
+pub trait Accumulate:
+    Default + serde::Serialize + serde::de::DeserializeOwned + Send + Sync + 'static
+{
+}
+
+#[diagnostic::do_not_recommend]
+impl<A> Accumulate for A where
+    A: Default + serde::Serialize + serde::de::DeserializeOwned + Send + Sync + 'static
+{
+}
 
 /// The span of time that an accumulator covers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
