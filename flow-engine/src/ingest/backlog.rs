@@ -10,7 +10,7 @@ use flow_connector_api::Lag;
 use flow_host::lock;
 use flow_host::metrics::Backlog;
 
-use super::reader::Reading;
+use super::reading::Reading;
 use super::standing::MOST_SHOWN;
 
 /// The bytes that have been read and are not yet handled.

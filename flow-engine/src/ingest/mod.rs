@@ -12,6 +12,7 @@ mod parsed;
 mod partition;
 mod partitions;
 mod reader;
+mod reading;
 mod source_task;
 mod source_tasks;
 mod source_time;

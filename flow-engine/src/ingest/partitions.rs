@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::cut_over::is_history;
 use super::partition::{Partition, PartitionCheckpoint, Release};
-use super::reader::Listed;
+use super::reading::Listed;
 use super::succession::Succession;
 
 /// Which partition is read first: the least.

@@ -8,16 +8,14 @@ use std::task::{Wake, Waker};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use flow_connector_api::{ConnectorContext, PartitionKind, Progress, Source, SourceBatch};
-use flow_core::schema::Schema;
+use flow_connector_api::{PartitionKind, Progress, SourceBatch};
 use flow_core::seam::catch_panic;
 use flow_core::{Error, Result};
-use flow_host::metrics::Stats;
 
 use super::backlog::{self, InHand};
-use super::look_ahead::{Foreseen, LookAhead};
+use super::look_ahead::Foreseen;
 use super::parsed::ParsedBatch;
-use crate::wakeup::Wakeup;
+use super::reading::{Listed, Reading, list};
 
 const POLL: Duration = Duration::from_millis(20);
 const RELIST: Duration = Duration::from_millis(40);
@@ -53,13 +51,6 @@ pub enum Report {
     /// Nothing that was read follows this.
     Halted,
     Failed(Error),
-}
-
-#[derive(PartialEq, Clone)]
-pub struct Listed {
-    pub name: Arc<str>,
-    pub replays: bool,
-    pub kind: PartitionKind,
 }
 
 /// What one read gave.
@@ -104,24 +95,6 @@ pub struct Reader {
     thread: Option<JoinHandle<()>>,
 }
 
-/// What the thread works with.
-pub struct Reading {
-    pub context: ConnectorContext,
-    pub source: Box<dyn Source>,
-    pub schema: Arc<Schema>,
-    pub positions: HashMap<Arc<str>, Vec<u8>>,
-    pub listed: Vec<Listed>,
-    pub look_ahead: Option<LookAhead>,
-    /// Whether new partitions are looked for.
-    pub relists: bool,
-    /// Whether a partition that had nothing is read again unasked.
-    pub polls: bool,
-    /// Whether one that says that it waits is left for a later run.
-    pub is_catching_up: bool,
-    pub stats: Stats,
-    pub wakeup: Wakeup,
-}
-
 struct PollWaker(Arc<Shared>, Sender<Request>);
 
 impl Wake for PollWaker {
@@ -131,17 +104,6 @@ impl Wake for PollWaker {
             let _ = self.1.send(Request::Poll);
         }
     }
-}
-
-pub fn list(source: &mut dyn Source) -> Result<Vec<Listed>> {
-    catch_panic(|| {
-        let listed = source.partitions()?.into_iter().map(|name| Listed {
-            replays: source.replays(&name),
-            kind: source.kind_of(&name),
-            name: name.into(),
-        });
-        Ok(listed.collect())
-    })
 }
 
 impl Reader {

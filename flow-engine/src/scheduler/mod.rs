@@ -1,5 +1,6 @@
 //! What runs next, and when it is committed.
 
+mod attempt;
 mod epochs;
 mod gauges;
 mod holders;

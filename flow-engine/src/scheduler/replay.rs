@@ -2,7 +2,7 @@
 
 use flow_core::Result;
 
-use super::rounds::{Cost, round};
+use super::attempt::{Cost, round};
 use super::stages::{Epoch, Origins, Stages};
 use crate::budget::Budget;
 use crate::dead_letters::{Addressee, DeadLetterRow, Posted, Restored, restore};

@@ -9,16 +9,16 @@ use flow_core::Result;
 use flow_core::time::Timestamp;
 use flow_core::wording::counted;
 
+use super::attempt::Attempt;
 use super::epochs::Epochs;
 use super::open::{Opened, open};
 use super::replay::Replay;
-use super::rounds::{self, Attempt};
 use super::setup::{Mode, Setup, Storage, Until};
 use super::shares::Shares;
 use super::shutdown::{Shutdown, receive_calls};
 use super::sorted::sorted;
 use super::stages::{Epoch, Stages};
-use super::{gauges, table_edits};
+use super::{gauges, rounds, table_edits};
 use crate::dead_letters::{LateRows, Unreplayed};
 use crate::plan::Plan;
 use crate::state::Tables;

@@ -4,10 +4,10 @@ use std::time::{Duration, Instant};
 
 use flow_core::Result;
 
+use super::attempt::Attempt;
 use super::epochs::Epochs;
-use super::rounds::{self, Attempt};
 use super::stages::{Epoch, Stages};
-use super::table_edits;
+use super::{rounds, table_edits};
 use crate::calls::Stuck;
 use crate::wakeup::Wakeup;
 

@@ -2,8 +2,8 @@
 
 use flow_core::{Error, Result};
 
+use super::attempt::{Attempt, Cost, round};
 use super::epochs::Epochs;
-use super::rounds::{Attempt, Cost, round};
 use super::stages::{Origins, Stages};
 use crate::execute::{Halt, Round, RoundLimit};
 use crate::messages::{CHUNK, Delivery, Header, Messages};

@@ -4,8 +4,8 @@ use flow_core::Result;
 use flow_core::seam::Role;
 use flow_core::table::{Edit, Op, StoredRow, Table};
 
+use super::attempt::{Attempt, Cost, round};
 use super::epochs::Epochs;
-use super::rounds::{Attempt, Cost, round};
 use super::stages::{Origins, Stages};
 use crate::execute::{Round, RoundLimit};
 use crate::ids::name_hash;

@@ -15,7 +15,8 @@ use crate::budget::Budget;
 use crate::ingest::checkpoints::{PartitionCheckpoints, SourceCheckpoint};
 use crate::ingest::cut_over::{self, CutOver, CutOverCheckpoint};
 use crate::ingest::partitions::Partitions;
-use crate::ingest::reader::{self, Reader, Reading};
+use crate::ingest::reader::Reader;
+use crate::ingest::reading::{self, Reading};
 use crate::ingest::source_time::SourceTime;
 use crate::ingest::transactions::Transactions;
 use crate::plan::Plan;
@@ -78,7 +79,7 @@ impl SourceTask {
             .filter(|_| cut.is_some_and(|cut| !cut.is_history_read))
             .map(|given| given.history);
         let mut source = catch_panic(|| cut_over::open(source, history, &context, &stored))?;
-        let listed = reader::list(&mut *source)?;
+        let listed = reading::list(&mut *source)?;
         let is_endless = catch_panic(|| Ok(!source.is_bounded()))?;
 
         let takes_turns = opening.run.is_following || is_endless;
