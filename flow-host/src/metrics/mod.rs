@@ -3,6 +3,7 @@
 mod calls;
 mod connectors;
 mod histogram;
+mod holdup;
 pub mod holdups;
 mod incidents;
 mod run;
@@ -10,6 +11,6 @@ mod run;
 pub use calls::*;
 pub use connectors::*;
 pub use histogram::Histogram;
-pub use holdups::Holdup;
+pub use holdup::Holdup;
 pub use incidents::*;
 pub use run::*;

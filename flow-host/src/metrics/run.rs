@@ -11,7 +11,7 @@ use serde::Serialize;
 use super::calls::Calls;
 use super::connectors::{ConnectorMetrics, SinkMetrics, SourceMetrics, as_age};
 use super::histogram::Histogram;
-use super::holdups::Holdup;
+use super::holdup::Holdup;
 use super::incidents::{Incident, Incidents, SetAside};
 use super::{ReplicaMetrics, ReplicaRole};
 use crate::lock;
