@@ -4,7 +4,7 @@ use proc_macro2::{Span, TokenStream};
 use syn::parse::{Parse, ParseStream};
 use syn::{Error, Expr, Ident, LitInt, LitStr, Result, Token, Type};
 
-use super::table_function::TableOperator;
+use super::table_options::TableOperator;
 use super::time_options::{Late, Operator};
 use crate::options::{Options, check_distinct, check_id};
 

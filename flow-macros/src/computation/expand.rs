@@ -10,7 +10,7 @@ use super::declaration::Computation;
 use super::field::{Field, Origin, Owner, Role, State};
 use super::operator;
 use super::parts::{Parts, option, respan};
-use super::table_function::TableKind;
+use super::table_options::TableKind;
 use super::time_options::{Kind, Operator};
 use crate::options::{check_duration, const_assert, location, scoped};
 

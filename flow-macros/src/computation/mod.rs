@@ -9,6 +9,7 @@ mod function;
 mod operator;
 mod parts;
 mod table_function;
+mod table_options;
 mod time_options;
 
 use attribute::Settings;

@@ -7,9 +7,9 @@ use syn::LitStr;
 use syn::spanned::Spanned;
 
 use crate::computation::attribute::Settings;
-use crate::computation::declaration::Computation;
+use crate::computation::declaration::{Computation, TableFunction};
 use crate::computation::parts::{Parts, option};
-use crate::computation::table_function::{TableFunction, TableKind, TableOperator};
+use crate::computation::table_options::{TableKind, TableOperator};
 use crate::computation::time_options::{Join, Kind, Operator, Rule};
 use crate::options::const_assert;
 use crate::types::inside;
