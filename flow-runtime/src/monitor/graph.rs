@@ -2,14 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use flow_core::Result;
 use flow_core::operators::{is_operator_state, names};
 use flow_core::seam::{Role, StateKind};
 use flow_core::spec::{ComputationSpec, Spec, StateSpec};
 use serde::Serialize;
-use serde_json::{Value, json};
 
-use super::layout::{Direction, lay_out};
 use super::lookup::LookupState;
 
 /// By stream.
@@ -61,30 +58,6 @@ pub struct Graph {
     pub edges: Vec<Edge>,
 }
 
-pub fn describe(spec: &Spec, places: &Places, states: &[LookupState]) -> Result<Value> {
-    let mut graph = Graph::default();
-    for computation in spec.computations.values() {
-        graph.add(spec, computation, places, states);
-    }
-    graph.sort();
-    let layouts = [Direction::Across, Direction::Down, Direction::Column]
-        .map(|direction| lay_out(&graph, direction));
-    let layouts = layouts.into_iter().collect::<Result<Vec<_>>>()?;
-    Ok(json!({
-        "name": program_name(),
-        "states": states,
-        "places": places,
-        "nodes": graph.nodes,
-        "edges": graph.edges,
-        "layouts": layouts,
-    }))
-}
-
-fn program_name() -> Option<String> {
-    let path = std::env::current_exe().ok()?;
-    Some(path.file_name()?.to_string_lossy().into_owned())
-}
-
 fn subtitle(computation: &ComputationSpec, states: &[LookupState]) -> String {
     if computation.is_source() {
         return "source".to_owned();
@@ -109,6 +82,15 @@ fn subtitle(computation: &ComputationSpec, states: &[LookupState]) -> String {
 }
 
 impl Graph {
+    pub fn of(spec: &Spec, places: &Places, states: &[LookupState]) -> Self {
+        let mut graph = Self::default();
+        for computation in spec.computations.values() {
+            graph.add(spec, computation, places, states);
+        }
+        graph.sort();
+        graph
+    }
+
     fn add(
         &mut self,
         spec: &Spec,

@@ -2,6 +2,7 @@
 
 mod access;
 mod connections;
+mod description;
 mod edge_paths;
 mod graph;
 mod layout;

@@ -17,7 +17,7 @@ use super::access::Access;
 use super::graph::Places;
 use super::lookup::Lookup;
 use super::routes::{self, Content};
-use super::{connections, graph};
+use super::{connections, description};
 
 /// How long a start may take before the address is given out all the same.
 const QUICK_START: Duration = Duration::from_secs(1);
@@ -55,7 +55,7 @@ impl Monitor {
         listener.set_nonblocking(true)?;
         let address = Arc::new(Address(listener.local_addr()?, Once::new()));
         let states = lookup.as_ref().map_or(&[][..], |lookup| &lookup.states);
-        let graph = graph::describe(spec, places, states)?;
+        let graph = description::describe(spec, places, states)?;
         let content = Arc::new(Content::new(graph, stats, lookup, access));
         let routes = routes::router(Arc::clone(&content));
 
