@@ -228,38 +228,14 @@ impl Parts {
     ) -> TokenStream {
         let span = ty.span();
         let this = respan(&computation.name, field.span());
-        let origins = |from: &[Origin]| {
-            Vec::from_iter(from.iter().map(|origin| match origin {
-                Origin::Named(name) => quote!(__flow::Origin::Named(#name)),
-                Origin::Type(ty) => {
-                    let record = record_type(ty);
-                    quote!(__flow::Origin::Type(#record))
-                }
-            }))
-        };
         let (list, declaration) = match role {
             Role::State(state) => {
                 let declaration = self.state(state, ty);
                 (&mut self.states, declaration)
             }
             Role::Output { stream, from } => {
-                let constant = format_ident!("__OUTPUT_{}", self.outputs.len());
-                let record = record_type(ty);
-                let from = origins(from);
-                self.items.push(quote!(const #constant: &__flow::RecordType = #record;));
-                let fix = "write a table through `Stream<YourTable>`, with `out.emit` for an upsert and `out.delete`";
-                self.items.push(const_assert(span, quote!(!#constant.is_change()), fix));
-                self.check_streams(
-                    &quote!(#constant),
-                    span,
-                    stream.as_slice(),
-                    "name it: `#[output(\"stream\")]`",
-                );
-                let stream = option(stream.as_ref());
-                (
-                    &mut self.outputs,
-                    quote!(__flow::Writes { record: #constant, named: #stream, from: &[#(#from),*] }),
-                )
+                let declaration = self.output(ty, stream.as_ref(), from);
+                (&mut self.outputs, declaration)
             }
             Role::Timer { name, kind, rearms, from, is_deadline } => {
                 let deadline = option(is_deadline.then(|| {
@@ -277,13 +253,8 @@ impl Parts {
                 self.on_timer.get_or_insert(
                     quote_spanned!(field.span()=> __flow::Handler::#handler::<#this>()),
                 );
-                let kind = format_ident!(
-                    "{}",
-                    heck::AsPascalCase(
-                        kind.as_ref().map_or_else(|| "event_time".to_owned(), Ident::to_string)
-                    )
-                    .to_string()
-                );
+                let kind = kind.as_ref().map_or_else(|| "event_time".to_owned(), Ident::to_string);
+                let kind = format_ident!("{}", heck::AsPascalCase(kind).to_string());
                 let from = origins(from);
                 (
                     &mut self.timers,
@@ -322,6 +293,24 @@ impl Parts {
         quote!(__flow::Handle::nth(#index))
     }
 
+    fn output(&mut self, ty: &Type, stream: Option<&LitStr>, from: &[Origin]) -> TokenStream {
+        let span = ty.span();
+        let constant = format_ident!("__OUTPUT_{}", self.outputs.len());
+        let record = record_type(ty);
+        let from = origins(from);
+        self.items.push(quote!(const #constant: &__flow::RecordType = #record;));
+        let fix = "write a table through `Stream<YourTable>`, with `out.emit` for an upsert and `out.delete`";
+        self.items.push(const_assert(span, quote!(!#constant.is_change()), fix));
+        self.check_streams(
+            &quote!(#constant),
+            span,
+            stream.map_or(&[], std::slice::from_ref),
+            "name it: `#[output(\"stream\")]`",
+        );
+        let stream = option(stream);
+        quote!(__flow::Writes { record: #constant, named: #stream, from: &[#(#from),*] })
+    }
+
     fn state(
         &mut self,
         State { name, was, owner, format, key, has_global_key, is_collection, .. }: &State,
@@ -357,4 +346,14 @@ impl Parts {
             slots: |count| #constant.slots(count),
         })
     }
+}
+
+fn origins(from: &[Origin]) -> Vec<TokenStream> {
+    Vec::from_iter(from.iter().map(|origin| match origin {
+        Origin::Named(name) => quote!(__flow::Origin::Named(#name)),
+        Origin::Type(ty) => {
+            let record = record_type(ty);
+            quote!(__flow::Origin::Type(#record))
+        }
+    }))
 }

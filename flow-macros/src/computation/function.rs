@@ -51,92 +51,15 @@ impl Signature {
 }
 
 pub fn desugar(function: &ItemFn, mut settings: Settings) -> Result<(Computation, TokenStream)> {
+    check_form(function, &settings)?;
+    settings.asyncness = function.sig.asyncness.map(|keyword| keyword.span);
+    let call = Call::of(&function.sig, &mut settings)?;
+    let handler = handler(&function.sig, &settings, &call);
+
     let name = &function.sig.ident;
-    let signature = &function.sig;
-    check::not_generic(&signature.generics)?;
-    if let Some(listed) = settings.inputs.first() {
-        return Err(Error::new_spanned(
-            &listed.ty,
-            "a function's input is its first argument; for several input types, use a struct",
-        ));
-    }
-
-    if let Some(flag) = settings.asyncness {
-        return Err(Error::new(
-            flag,
-            "a function says this itself; write `async fn`, and take this out",
-        ));
-    }
-
-    settings.asyncness = signature.asyncness.map(|keyword| keyword.span);
-    let asyncness = &signature.asyncness;
-    let awaited = signature.asyncness.map(|_| quote!(.await));
-    let arguments = signature.inputs.iter().map(|argument| match argument {
-        FnArg::Typed(typed) => Ok(typed),
-        FnArg::Receiver(receiver) => {
-            Err(Error::new_spanned(receiver, "put the attribute on the struct, not on its method"))
-        }
-    });
-    let arguments = arguments.collect::<Result<Vec<_>>>()?;
-    let Some((first, rest)) = arguments.split_first() else {
-        return Err(Error::new(
-            signature.paren_token.span.join(),
-            "the function needs a first argument: its message",
-        ));
-    };
-    let mut call = Call::default();
-    let rest = match &mut settings.operator {
-        Some(Operator { kind: Kind::Join(join), .. }) => {
-            let Some((second, rest)) = rest.split_first() else {
-                let fix = "a join's function takes a row of each side; add the second argument";
-                return Err(Error::new(signature.paren_token.span.join(), fix));
-            };
-            let left = call.add_side(first, &mut settings.inputs)?;
-            let right = call.add_side(second, &mut settings.inputs)?;
-            join.optional = [left, right];
-            rest
-        }
-        _ => {
-            let (input, message) = message(first, &settings)?;
-            settings.inputs.push(input);
-            call.passed.push(message);
-            rest
-        }
-    };
-    for argument in rest {
-        call.add(argument, &settings)?;
-    }
-
-    let Call { fields, members, guards, passed } = call;
-
-    let row = with_lifetime(&settings.inputs[0].ty, "'__row");
-    // An async method refuses a lifetime that its impl does not use.
-    let lifetime = quote!(#row).to_string().contains("'__row").then(|| quote!('__row));
-    let Signature { function_trait, method, taken, output } = Signature::of(&settings, &row);
-    let result =
-        quote_spanned!(signature.output.span()=> __flow::HandlerResult::into_result(__result));
-    let (implemented, method, taken) = match settings.operator {
-        Some(Operator { kind: Kind::Join(_), .. }) => {
-            (quote!(impl #name), quote!(__on_pair), quote!(__flow::Pair<'_>))
-        }
-        _ => (quote!(impl<#lifetime> __flow::#function_trait<#row> for #name), method, taken),
-    };
-    let handler = scoped(
-        &settings.runtime,
-        quote! {
-            #implemented {
-                #[inline]
-                #asyncness fn #method(&self, __message: #taken, __out: &mut __flow::#output<'_>, __cx: &__flow::Context<'_>) -> __flow::Result {
-                    #(#guards)*
-                    let __result = #name(#(#passed),*)#awaited;
-                    #result
-                }
-            }
-        },
-    );
     let visibility = &function.vis;
     let runtime = &settings.runtime;
-    let members = members.iter().map(|(name, wrapper, ty)| match wrapper {
+    let members = call.members.iter().map(|(name, wrapper, ty)| match wrapper {
         Some(wrapper) => quote!(#name: #runtime::#wrapper<#ty>),
         None => quote!(#name: #ty),
     });
@@ -151,12 +74,65 @@ pub fn desugar(function: &ItemFn, mut settings: Settings) -> Result<(Computation
         Computation {
             name: name.clone(),
             settings,
-            fields,
+            fields: call.fields,
             is_function: true,
             table_function: None,
         },
         desugared,
     ))
+}
+
+/// Refuses what only the struct form has.
+fn check_form(function: &ItemFn, settings: &Settings) -> Result<()> {
+    check::not_generic(&function.sig.generics)?;
+    if let Some(listed) = settings.inputs.first() {
+        return Err(Error::new_spanned(
+            &listed.ty,
+            "a function's input is its first argument; for several input types, use a struct",
+        ));
+    }
+
+    if let Some(flag) = settings.asyncness {
+        return Err(Error::new(
+            flag,
+            "a function says this itself; write `async fn`, and take this out",
+        ));
+    }
+
+    Ok(())
+}
+
+/// The method that calls the function.
+fn handler(signature: &syn::Signature, settings: &Settings, call: &Call) -> TokenStream {
+    let Call { guards, passed, .. } = call;
+    let name = &signature.ident;
+    let asyncness = &signature.asyncness;
+    let awaited = signature.asyncness.map(|_| quote!(.await));
+    let row = with_lifetime(&settings.inputs[0].ty, "'__row");
+    // An async method refuses a lifetime that its impl does not use.
+    let lifetime = quote!(#row).to_string().contains("'__row").then(|| quote!('__row));
+    let Signature { function_trait, method, taken, output } = Signature::of(settings, &row);
+    let result =
+        quote_spanned!(signature.output.span()=> __flow::HandlerResult::into_result(__result));
+    let (implemented, method, taken) = match settings.operator {
+        Some(Operator { kind: Kind::Join(_), .. }) => {
+            (quote!(impl #name), quote!(__on_pair), quote!(__flow::Pair<'_>))
+        }
+        _ => (quote!(impl<#lifetime> __flow::#function_trait<#row> for #name), method, taken),
+    };
+    scoped(
+        &settings.runtime,
+        quote! {
+            #implemented {
+                #[inline]
+                #asyncness fn #method(&self, __message: #taken, __out: &mut __flow::#output<'_>, __cx: &__flow::Context<'_>) -> __flow::Result {
+                    #(#guards)*
+                    let __result = #name(#(#passed),*)#awaited;
+                    #result
+                }
+            }
+        },
+    )
 }
 
 /// The streams in a message's `#[input(..)]`. `misplaced` is the error for any other attribute.
@@ -201,6 +177,32 @@ fn message(argument: &PatType, settings: &Settings) -> Result<(Input, TokenStrea
     Ok((Input { ty: with_lifetime(inner, "'static"), streams }, passed))
 }
 
+/// What is passed for an argument that the handler has itself, if this is one.
+fn handler_argument(argument: &PatType, settings: &Settings) -> Result<Option<TokenStream>> {
+    let ty = &*argument.ty;
+    let own = [
+        ("Output", true, quote!(__out)),
+        ("SourceOutput", true, quote!(__out)),
+        ("Context", false, quote!(__cx)),
+    ];
+    let Some((name, mutable, passed)) = own.into_iter().find(|(name, ..)| is_named(bare(ty), name))
+    else {
+        return Ok(None);
+    };
+    if only_attribute(&argument.attrs)?.is_some() {
+        return Ok(None);
+    }
+    if behind(ty, mutable).is_none() {
+        let fix = format!("take it as `&{}{name}`", if mutable { "mut " } else { "" });
+        return Err(Error::new_spanned(ty, fix));
+    }
+    if name == "SourceOutput" && !settings.is("source") {
+        let fix = "only a `source` may leave messages undistributed; take `&mut Output`";
+        return Err(Error::new_spanned(ty, fix));
+    }
+    Ok(Some(passed))
+}
+
 /// The field that stands for an argument such as `MapMut<'_, K, V>`.
 fn collection_field(ty: &syn::Type, runtime: &impl ToTokens) -> Option<syn::Type> {
     let (field, _) = COLLECTIONS.iter().find(|(_, guard)| is_named(ty, guard))?;
@@ -219,6 +221,48 @@ struct Call {
 }
 
 impl Call {
+    /// It adds the inputs that it finds to `settings`.
+    fn of(signature: &syn::Signature, settings: &mut Settings) -> Result<Self> {
+        let arguments = signature.inputs.iter().map(|argument| match argument {
+            FnArg::Typed(typed) => Ok(typed),
+            FnArg::Receiver(receiver) => Err(Error::new_spanned(
+                receiver,
+                "put the attribute on the struct, not on its method",
+            )),
+        });
+        let arguments = arguments.collect::<Result<Vec<_>>>()?;
+        let Some((first, rest)) = arguments.split_first() else {
+            return Err(Error::new(
+                signature.paren_token.span.join(),
+                "the function needs a first argument: its message",
+            ));
+        };
+        let mut call = Self::default();
+        let rest = match &mut settings.operator {
+            Some(Operator { kind: Kind::Join(join), .. }) => {
+                let Some((second, rest)) = rest.split_first() else {
+                    let fix = "a join's function takes a row of each side; add the second argument";
+                    return Err(Error::new(signature.paren_token.span.join(), fix));
+                };
+                let left = call.add_side(first, &mut settings.inputs)?;
+                let right = call.add_side(second, &mut settings.inputs)?;
+                join.optional = [left, right];
+                rest
+            }
+            _ => {
+                let (input, message) = message(first, settings)?;
+                settings.inputs.push(input);
+                call.passed.push(message);
+                rest
+            }
+        };
+        for argument in rest {
+            call.add(argument, settings)?;
+        }
+
+        Ok(call)
+    }
+
     /// Adds the next side of a join. Returns where it is an `Option`, if it is.
     fn add_side(&mut self, argument: &PatType, inputs: &mut Vec<Input>) -> Result<Option<Span>> {
         const FIX: &str = "a join's first two arguments are its rows, each `YourMessage` or `Option<YourMessage>`";
@@ -242,27 +286,7 @@ impl Call {
     /// Adds an argument that is not an input: what the call passes for it, and the field that holds it.
     fn add(&mut self, argument: &PatType, settings: &Settings) -> Result<()> {
         let ty = &*argument.ty;
-        let bare = behind(ty, true).or(behind(ty, false)).unwrap_or(ty);
-        for (name, mutable, passed) in [
-            ("Output", true, quote!(__out)),
-            ("SourceOutput", true, quote!(__out)),
-            ("Context", false, quote!(__cx)),
-        ] {
-            if !is_named(bare, name) || only_attribute(&argument.attrs)?.is_some() {
-                continue;
-            }
-            if behind(ty, mutable).is_none() {
-                return Err(Error::new_spanned(
-                    ty,
-                    format!("take it as `&{}{name}`", if mutable { "mut " } else { "" }),
-                ));
-            }
-            if name == "SourceOutput" && !settings.is("source") {
-                return Err(Error::new_spanned(
-                    ty,
-                    "only a `source` may leave messages undistributed; take `&mut Output`",
-                ));
-            }
+        if let Some(passed) = handler_argument(argument, settings)? {
             self.passed.push(passed);
             return Ok(());
         }
@@ -272,37 +296,39 @@ impl Call {
             other => format_ident!("argument_{}", self.passed.len(), span = other.span()),
         };
         let mut role = Role::parse(&name, ty, &argument.attrs)?;
-        let collection = collection_field(bare, &settings.runtime);
+        let collection = collection_field(bare(ty), &settings.runtime);
         if collection.is_some()
             && let Role::State(state) = role
         {
             role = Role::State(state.into_collection(ty)?);
         }
+        if let Role::State(_) = role {
+            check_state(&name, ty, settings)?;
+        }
+        let (wrapper, inner, passed) = self.pass(&name, ty, &role, collection.as_ref())?;
+        let field = Field::new(&name, inner, role);
+        self.members.push((
+            name,
+            wrapper.map(|wrapper| format_ident!("{wrapper}")),
+            field.ty.clone(),
+        ));
+        self.fields.push(field);
+        self.passed.push(passed);
+        Ok(())
+    }
+
+    /// The wrapper and the type of an argument's field, and the expression that gives the argument.
+    fn pass<'t>(
+        &mut self,
+        name: &Ident,
+        ty: &'t syn::Type,
+        role: &Role,
+        collection: Option<&'t syn::Type>,
+    ) -> Result<(Option<&'static str>, &'t syn::Type, TokenStream)> {
         let refuse = |fix: &str| Error::new_spanned(ty, fix);
         let guard = Ident::new(&format!("__guard_{}", self.passed.len()), Span::call_site());
-        let (wrapper, inner, passed) = match &role {
-            Role::Timer { .. } | Role::Visitor(_) => {
-                return Err(Error::new(
-                    name.span(),
-                    "a function has no place for a second handler; make the computation a struct",
-                ));
-            }
-            Role::State(_) if settings.is("batch") => {
-                return Err(Error::new(
-                    name.span(),
-                    "a batch mixes keys; use `per_key`, or a struct with `state.get(&cx.of(&message))`",
-                ));
-            }
-            Role::State(_)
-                if let Some((field, _)) =
-                    COLLECTIONS.iter().find(|(field, _)| is_named(bare, field)) =>
-            {
-                return Err(refuse(&format!(
-                    "a function takes its key's collection: `&mut {}<..>`",
-                    field.replace("State", "Mut")
-                )));
-            }
-            Role::State(_) if let Some(field) = &collection => {
+        Ok(match role {
+            Role::State(_) if let Some(field) = collection => {
                 behind(ty, true).ok_or_else(|| refuse("take a collection by `&mut`"))?;
                 self.guards.push(quote!(let mut #guard = self.#name.get(__cx)?;));
                 (None, field, quote!(&mut #guard))
@@ -350,7 +376,7 @@ impl Call {
                 };
                 (
                     Some("Arc"),
-                    inside(bare, "Arc")
+                    inside(bare(ty), "Arc")
                         .ok_or_else(|| refuse("take a component as `Arc<YourComponent>`"))?,
                     passed,
                 )
@@ -361,15 +387,30 @@ impl Call {
                     (None, ty, quote_spanned!(ty.span()=> ::core::clone::Clone::clone(&self.#name)))
                 }
             },
-        };
-        let field = Field::new(&name, inner, role);
-        self.members.push((
-            name,
-            wrapper.map(|wrapper| format_ident!("{wrapper}")),
-            field.ty.clone(),
-        ));
-        self.fields.push(field);
-        self.passed.push(passed);
-        Ok(())
+            Role::Timer { .. } | Role::Visitor(_) => {
+                let fix =
+                    "a function has no place for a second handler; make the computation a struct";
+                return Err(Error::new(name.span(), fix));
+            }
+        })
     }
+}
+
+/// The type with no reference before it.
+fn bare(ty: &syn::Type) -> &syn::Type {
+    behind(ty, true).or(behind(ty, false)).unwrap_or(ty)
+}
+
+/// Refuses state that a function cannot take.
+fn check_state(name: &Ident, ty: &syn::Type, settings: &Settings) -> Result<()> {
+    if settings.is("batch") {
+        let fix =
+            "a batch mixes keys; use `per_key`, or a struct with `state.get(&cx.of(&message))`";
+        return Err(Error::new(name.span(), fix));
+    }
+    if let Some((_, guard)) = COLLECTIONS.iter().find(|(field, _)| is_named(bare(ty), field)) {
+        let fix = format!("a function takes its key's collection: `&mut {guard}<..>`");
+        return Err(Error::new_spanned(ty, fix));
+    }
+    Ok(())
 }

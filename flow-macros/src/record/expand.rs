@@ -6,7 +6,7 @@ use syn::spanned::Spanned;
 use syn::{DeriveInput, Error, Ident, Lifetime, LitStr};
 
 use super::column::{Decimal, check_has_time, check_wide};
-use super::parse::{Field, Shape, Type};
+use super::parse::{EventTime, Field, Shape, Type};
 use super::window;
 use crate::options::{check_duration, const_assert, location, scoped};
 use crate::types::{inside, is_named};
@@ -87,20 +87,33 @@ impl Type {
     }
 }
 
-fn record(ty: &Type, fields: &[Field], streams: &[LitStr]) -> TokenStream {
-    let name = &ty.name;
-    let own = &ty.lifetime;
-    let mut items = Vec::new();
-    let mut columns = Vec::new();
-    let mut decoders = Vec::new();
-    let mut encoders = Vec::new();
-    let mut event_time = quote!(::core::option::Option::None);
-    for field in fields {
-        let Field { ident, ty: field_type, column, default, event_time: time, .. } = field;
-        let Some(column) = column else {
-            decoders.push(quote!(#ident: #default));
-            continue;
-        };
+/// What the fields of a struct add to its `Record`.
+#[derive(Default)]
+struct Parts {
+    /// Codecs and compile-time checks.
+    items: Vec<TokenStream>,
+    columns: Vec<TokenStream>,
+    decoders: Vec<TokenStream>,
+    encoders: Vec<TokenStream>,
+    event_time: Option<TokenStream>,
+}
+
+impl Parts {
+    fn of(ty: &Type, fields: &[Field]) -> Self {
+        let mut parts = Self::default();
+        for field in fields {
+            let Field { ident, column, default, .. } = field;
+            match column {
+                Some(column) => parts.add_column(ty, field, column),
+                None => parts.decoders.push(quote!(#ident: #default)),
+            }
+        }
+        parts
+    }
+
+    fn add_column(&mut self, ty: &Type, field: &Field, column: &LitStr) {
+        let Self { items, columns, decoders, encoders, event_time } = self;
+        let Field { ident, ty: field_type, default, .. } = field;
         let index = columns.len();
         let codec = format_ident!("__codec_{index}");
         items.push(ty.codec(&codec, field_type, field.as_yson));
@@ -117,24 +130,38 @@ fn record(ty: &Type, fields: &[Field], streams: &[LitStr]) -> TokenStream {
             }
             None => quote!(#ident: #read),
         });
-        if let Some(time) = time {
-            let bound = &time.out_of_orderness;
-            let millis = time.millis;
+        if let Some(time) = &field.event_time {
             items.push(const_assert(
                 field_type.span(),
                 quote!(#codec().holds_time),
                 "event time is Unix seconds, ISO 8601 text or a time type, and never an `Option`",
             ));
-            items.extend(
-                time.idle_after.iter().chain(&time.max_lead).chain([bound]).map(check_duration),
-            );
-            let max_lead = time.max_lead.as_ref().map_or(quote!(None), |lead| quote!(Some(#lead)));
-            let idle_after =
-                time.idle_after.as_ref().map_or(quote!(None), |after| quote!(Some(#after)));
-            event_time = quote!(::core::option::Option::Some(__flow::EventTime { column: #column, millis: #millis, out_of_orderness: #bound, idle_after: ::core::option::Option::#idle_after, max_lead: ::core::option::Option::#max_lead }));
+            let durations = time.idle_after.iter().chain(&time.max_lead);
+            items.extend(durations.chain([&time.out_of_orderness]).map(check_duration));
+            *event_time = Some(time_description(time, column));
         }
     }
+}
 
+/// The runtime's `EventTime`.
+fn time_description(time: &EventTime, column: &LitStr) -> TokenStream {
+    let EventTime { out_of_orderness, millis, .. } = time;
+    let max_lead = time.max_lead.as_ref().map_or(quote!(None), |lead| quote!(Some(#lead)));
+    let idle_after = time.idle_after.as_ref().map_or(quote!(None), |after| quote!(Some(#after)));
+    quote!(__flow::EventTime {
+        column: #column,
+        millis: #millis,
+        out_of_orderness: #out_of_orderness,
+        idle_after: ::core::option::Option::#idle_after,
+        max_lead: ::core::option::Option::#max_lead,
+    })
+}
+
+fn record(ty: &Type, fields: &[Field], streams: &[LitStr]) -> TokenStream {
+    let name = &ty.name;
+    let own = &ty.lifetime;
+    let Parts { mut items, columns, decoders, encoders, event_time } = Parts::of(ty, fields);
+    let event_time = event_time.map_or(quote!(None), |time| quote!(Some(#time)));
     let (at, any) = own.as_ref().map(|_| (quote!('__at), quote!('static))).unzip();
     let is_window_result = fields.iter().any(|field| field.window.is_some());
     items.extend(is_window_result.then(|| window::result(ty, fields)));
@@ -165,7 +192,7 @@ fn record(ty: &Type, fields: &[Field], streams: &[LitStr]) -> TokenStream {
                 streams: &[#(#streams),*],
                 was: ::core::option::Option::#was,
                 fields: ::core::option::Option::Some(&[#(#columns),*]),
-                event_time: #event_time,
+                event_time: ::core::option::Option::#event_time,
                 is_window_result: #is_window_result,
                 final_column: ::core::option::Option::#final_column,
                 primary_key: &[#(#primary_key),*],
