@@ -171,6 +171,20 @@ fn computation(id: &str, node: &Node<'_>, dynamic: &Node<'_>) -> ComputationSpec
         throttlers: ["input_rows_throttler_id", "input_bytes_throttler_id"]
             .map(|key| dynamic.key(key).get()),
     };
+    note_cluster_settings(node, dynamic, &parameters, &strategy);
+    node.finish();
+    dynamic.finish();
+    strategy.finish();
+    spec
+}
+
+/// Notes the keys of a computation that only a cluster reads, so that they are not taken for typos.
+fn note_cluster_settings(
+    node: &Node<'_>,
+    dynamic: &Node<'_>,
+    parameters: &Node<'_>,
+    strategy: &Node<'_>,
+) {
     node.tuning(&[
         "input_ordering",
         "distribution_ordering",
@@ -204,10 +218,6 @@ fn computation(id: &str, node: &Node<'_>, dynamic: &Node<'_>) -> ComputationSpec
         "min_partition_count",
         "max_partition_count",
     ]);
-    node.finish();
-    dynamic.finish();
-    strategy.finish();
-    spec
 }
 
 fn connector(

@@ -50,28 +50,7 @@ struct Accepted {
 }
 
 pub fn open(mut plan: Plan, mut setup: Setup) -> Result<Opened> {
-    let storage = std::mem::replace(&mut setup.storage, Storage::Temporary);
-    let is_following = setup.mode.until == Until::Stopped;
-    let before_run = RunFacts {
-        is_following,
-        stop: Arc::clone(&setup.stop),
-        stats: setup.stats.clone(),
-        ..RunFacts::default()
-    };
-    let is_durable = !matches!(storage, Storage::Temporary);
-    let mut accept = |snapshot: &dyn Snapshot| accept(&mut plan, &mut setup, snapshot, is_durable);
-    let (accepted, store) = match storage {
-        Storage::Folder(path) => {
-            let (accepted, store) = Folder::at(&path).open(accept)?;
-            (accepted, Arc::new(store))
-        }
-        Storage::Replicated(path, replica) => {
-            let store = replica.open(&Folder::at(&path), &before_run)?;
-            (accept(store.read())?, Arc::new(store))
-        }
-        Storage::Temporary => (accept(&Store::temporary())?, Arc::new(Store::temporary())),
-        Storage::Open(store) => (accept(store.read())?, store),
-    };
+    let (accepted, store) = open_store(&mut plan, &mut setup)?;
     let Accepted {
         catalog,
         checkpoint,
@@ -158,6 +137,31 @@ pub fn open(mut plan: Plan, mut setup: Setup) -> Result<Opened> {
         source_task.start()?;
     }
     Ok(Opened { store, stages, epochs, tables, mode, dead_letters })
+}
+
+fn open_store(plan: &mut Plan, setup: &mut Setup) -> Result<(Accepted, Arc<Store>)> {
+    let storage = std::mem::replace(&mut setup.storage, Storage::Temporary);
+    let is_following = setup.mode.until == Until::Stopped;
+    let before_run = RunFacts {
+        is_following,
+        stop: Arc::clone(&setup.stop),
+        stats: setup.stats.clone(),
+        ..RunFacts::default()
+    };
+    let is_durable = !matches!(storage, Storage::Temporary);
+    let mut accept = |snapshot: &dyn Snapshot| accept(plan, setup, snapshot, is_durable);
+    Ok(match storage {
+        Storage::Folder(path) => {
+            let (accepted, store) = Folder::at(&path).open(accept)?;
+            (accepted, Arc::new(store))
+        }
+        Storage::Replicated(path, replica) => {
+            let store = replica.open(&Folder::at(&path), &before_run)?;
+            (accept(store.read())?, Arc::new(store))
+        }
+        Storage::Temporary => (accept(&Store::temporary())?, Arc::new(Store::temporary())),
+        Storage::Open(store) => (accept(store.read())?, store),
+    })
 }
 
 fn accept(

@@ -128,19 +128,7 @@ fn assemble(mut configured: Configured, host: Host) -> Result<(Engine, Running)>
         stop: Arc::default(),
         wakeup: wakeup.clone(),
     };
-    match host {
-        Host::CommandLine { stop } => {
-            setup.stop = stop;
-            stats.calls.name_the_row_of_an_abort();
-        }
-        Host::Service(_) | Host::Check { .. } => {}
-        Host::Test(rig) => {
-            setup.storage = Storage::Open(rig.store);
-            setup.clock = rig.clock;
-            setup.salt = 0;
-            setup.mode.is_stepped = true;
-        }
-    }
+    adapt_to_host(&mut setup, host);
     let stop = Arc::clone(&setup.stop);
     let (commands, their_commands) = setup.mode.is_stepped.then(mpsc::channel).unzip();
 
@@ -178,6 +166,22 @@ fn assemble(mut configured: Configured, host: Host) -> Result<(Engine, Running)>
         commands: their_commands,
     };
     Ok((engine, running))
+}
+
+fn adapt_to_host(setup: &mut Setup, host: Host) {
+    match host {
+        Host::CommandLine { stop } => {
+            setup.stop = stop;
+            setup.stats.calls.name_the_row_of_an_abort();
+        }
+        Host::Service(_) | Host::Check { .. } => {}
+        Host::Test(rig) => {
+            setup.storage = Storage::Open(rig.store);
+            setup.clock = rig.clock;
+            setup.salt = 0;
+            setup.mode.is_stepped = true;
+        }
+    }
 }
 
 fn dead_letters_at(path: &Path) -> Result<AnySource> {
