@@ -19,13 +19,14 @@ impl Schema {
             );
         }
 
-        let cells = Cells::new(row)?;
+        let mut cells = Cells::new(row)?;
         if cells.remaining() != self.columns.len() {
             bail!("the row has {} values for {} columns", cells.remaining(), self.columns.len());
         }
 
-        for (position, (cell, column)) in cells.zip(&self.columns).enumerate() {
-            let (id, cell) = cell?;
+        // With `zip`, each cell is copied through memory, which stalls the processor.
+        for (position, column) in self.columns.iter().enumerate() {
+            let Some((id, cell)) = cells.next().transpose()? else { break };
             if id != position {
                 bail!("the row's value {position} has the column id {id}");
             }
