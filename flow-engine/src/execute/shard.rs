@@ -161,7 +161,9 @@ impl<'a, 'c> Shard<'a, 'c> {
 
     /// Batches shrink after a failure, and grow back as they succeed.
     fn run_batches(&mut self, mut items: &[Item<'_>]) -> Result<(), Halt> {
-        let usual = if self.processor.is_rowwise() { usize::MAX } else { BATCH_ROWS };
+        // A large batch decodes each key once. A small one stays in the processor's cache.
+        let is_large = self.processor.is_rowwise() && keys_repeat(items);
+        let usual = if is_large { usize::MAX } else { BATCH_ROWS };
         let most = self.node.spec.limits.rows.unwrap_or(usual).max(1);
         let mut size = most;
         while !items.is_empty() {
@@ -331,4 +333,18 @@ impl<'a, 'c> Shard<'a, 'c> {
         self.cache.apply(&effects, |key| entries[key]);
         Ok((items.len(), Outcome::Done(effects.failures)))
     }
+}
+
+/// Whether there are at most about three keys for five items.
+fn keys_repeat(items: &[Item<'_>]) -> bool {
+    const WORDS: usize = 2048;
+    if items.len() <= BATCH_ROWS {
+        return false;
+    }
+    let mut seen = [0_u64; WORDS];
+    for entry in items.iter().map(|item| item.entry as usize) {
+        seen[entry / 64 % WORDS] |= 1 << (entry % 64);
+    }
+    let keys: u32 = seen.iter().map(|word| word.count_ones()).sum();
+    keys as usize * 5 <= items.len() * 3
 }
