@@ -1,6 +1,7 @@
 //! The keys of one shard that are in memory, with a way to take a round back.
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicU8, Ordering};
 
 use flow_core::Result;
 use flow_core::bytes::is_same;
@@ -16,6 +17,8 @@ use crate::store::{Changes, Table, page_key};
 
 /// So many keys with no value are not worth a pass over the cache.
 const FEW_DELETED: usize = 8 << 10;
+/// A key keeps using pages once it has in so many batches in a row.
+const BATCHES_WITH_PAGES: u32 = 3;
 
 /// A node's state as of the last commit.
 #[derive(Clone, Copy)]
@@ -80,8 +83,8 @@ struct Entry {
     slot: u16,
     /// Whether a second batch has had it since it was loaded or last spared.
     is_hot: bool,
-    /// Whether it has written a page since it was loaded.
-    has_pages: bool,
+    /// A bit for each of its last batches, from the lowest: whether that read or wrote a page.
+    page_uses: AtomicU8,
 }
 
 #[derive(Default)]
@@ -168,10 +171,11 @@ impl Cache {
         self.values[entry as usize * width..][..width].iter().map(Value::spilled).sum()
     }
 
-    /// Whether a key has pages, or weighs at least so much.
+    /// Whether a key keeps using pages, or weighs at least so much.
     #[inline]
     pub fn is_large(&self, entry: u32, bytes: usize) -> bool {
-        self.entries[entry as usize].has_pages || self.weight(entry) >= bytes
+        let page_uses = self.entries[entry as usize].page_uses.load(Ordering::Relaxed);
+        page_uses.trailing_ones() >= BATCHES_WITH_PAGES || self.weight(entry) >= bytes
     }
 
     /// Whether any key may be [that large](Self::is_large).
@@ -234,7 +238,7 @@ impl Cache {
             batch: 0,
             slot: 0,
             is_hot: false,
-            has_pages: false,
+            page_uses: AtomicU8::new(0),
         };
         self.spilled += entry.spilled();
         self.entries.push(entry);
@@ -258,6 +262,7 @@ impl Cache {
         number: u64,
         stored: Stored<'_>,
     ) -> Result<Option<Vec<u8>>> {
+        self.entries[entry as usize].page_uses.fetch_or(1, Ordering::Relaxed);
         let id = (state, page_key(self.key(entry), number));
         match self.pages.get(&id) {
             Some(page) => Ok(page.map(<[u8]>::to_vec)),
@@ -273,7 +278,7 @@ impl Cache {
         }
         for page in &effects.pages {
             let entry = &mut self.entries[entry_of(page.key as usize) as usize];
-            entry.has_pages = true;
+            *entry.page_uses.get_mut() |= 1;
             self.has_pages = true;
             let id = (page.state as usize, page_key(&entry.key, page.number));
             self.pages.write(id, page.old_length, bytes(&page.value));
@@ -297,6 +302,7 @@ impl Cache {
         if entry.batch != self.batch {
             entry.is_hot = entry.batch != 0;
             entry.batch = self.batch;
+            *entry.page_uses.get_mut() <<= 1;
             entry.slot = next as u16;
         }
         entry.slot.into()
