@@ -81,7 +81,7 @@ impl<'cx, K: Element + Ord + Clone, V: Element, H: Header<K, V>> Paged<'cx, K, V
         let Tree { root, freed, len, .. } = &mut *self.tree;
         let removed = root.remove(key, self.pages, freed)?;
         *len -= u64::from(removed.is_some());
-        while root.children.len() == 1 {
+        while root.children.len() == 1 && !H::KEEPS_ENTRIES_APART {
             *root = root.children.remove(0).1.detach(self.pages, freed)?;
         }
         Ok(removed)

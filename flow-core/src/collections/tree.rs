@@ -10,6 +10,9 @@ use crate::{Result, yson};
 
 /// What a tree has beside its entries.
 pub trait Header<K, V>: Element + Default {
+    /// Whether the root never has entries, so that a change of the header alone costs little.
+    const KEEPS_ENTRIES_APART: bool = false;
+
     /// Whether a tree that has no entries is then no state at all.
     fn is_vacant(&self) -> bool {
         true
@@ -126,7 +129,10 @@ impl<K: Element + Ord + Clone, V: Element, H: Header<K, V>> Tree<K, V, H> {
         key: &K,
         pages: PageReader<'_>,
     ) -> Result<(&mut Entries<K, V>, &mut u64)> {
-        if self.root.is_full() {
+        if H::KEEPS_ENTRIES_APART && self.root.is_leaf() {
+            let leaf = Child::new(std::mem::take(&mut self.root));
+            self.root.children.push((key.clone(), leaf));
+        } else if self.root.is_full() {
             let mut lower = std::mem::take(&mut self.root);
             let upper = lower.split();
             self.root.children = vec![(lower.least_key().clone(), Child::new(lower)), upper];

@@ -3,15 +3,19 @@
 //! When the second row changes, each of those has a new result. They are emitted a share at a time,
 //! by a timer, so that a row with millions of them takes no more memory than one with few.
 
-use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize, Serializer};
 
 use super::map::{Mapping, Results};
+use super::recent::RecentRows;
 use super::rows::{Bytes, Shape, Versions, input_table};
 use crate::Result;
 use crate::collections::{Header, Paged, Tree};
 use crate::definition::{Instance, StateDefinition};
 use crate::function::{Context, Interceptor, Output, Timer};
 use crate::operators::inputs::has_null_key;
+use crate::operators::view::row_json;
 use crate::operators::{Site, StoredKey, TimeOperator, View, deliveries, names};
 use crate::table::{Halves, Table};
 
@@ -34,15 +38,24 @@ impl TableJoin {
         StateDefinition::collection::<Tree<Bytes, Versions, Head>>(names::TABLE_JOIN);
 }
 
-/// The first rows, by their primary key.
+/// The first rows that are not recent, by their primary key.
 type FirstRows<'cx> = Paged<'cx, Bytes, Versions, Head>;
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default, Deserialize)]
 struct Head {
     shape: u32,
     second: Versions,
     /// In the order of their keys. First rows before them all have been joined with the latest.
     stale: Vec<Stale>,
+    /// These have always been joined with the latest.
+    recent: RecentRows,
+}
+
+/// As a list, which spares each key the names.
+impl Serialize for Head {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        (self.shape, &self.second, &self.stale, &self.recent).serialize(to)
+    }
 }
 
 /// The first rows from a key up to that of the next entry were last joined with this second row.
@@ -53,8 +66,10 @@ struct Stale {
 }
 
 impl Header<Bytes, Versions> for Head {
+    const KEEPS_ENTRIES_APART: bool = true;
+
     fn is_vacant(&self) -> bool {
-        self.second.latest().is_none()
+        self.second.latest().is_none() && self.recent.is_empty()
     }
 }
 
@@ -87,7 +102,12 @@ impl TimeOperator for TableJoin {
         let (first, _) = input_table(site, 0)?;
         let (second, _) = input_table(site, 1)?;
         let (head, rows) = Tree::<Bytes, Versions, Head>::decode_whole(stored.value)?;
-        let rows = rows.iter().filter_map(|(_, versions)| versions.view_latest(&first).transpose());
+        let paged = rows.iter().filter_map(|(key, rows)| Some((key.clone(), &**rows.latest()?)));
+        let mut rows = BTreeMap::from_iter(paged);
+        for row in head.recent.iter() {
+            rows.insert(primary_key(&first, row)?, row);
+        }
+        let rows = rows.into_values().map(|row| row_json(&first.row, row));
         let referred_to_by = rows.collect::<Result<_>>()?;
         Ok(Some(View::Joined { row: head.second.view_latest(&second)?, referred_to_by }))
     }
@@ -104,6 +124,12 @@ impl TimeOperator for TableJoin {
             keeps_unmatched: self.keeps_unmatched,
         }))
     }
+}
+
+fn primary_key(table: &Table, row: &[u8]) -> Result<Bytes> {
+    let mut key = Vec::with_capacity(32);
+    table.write_key(row, &mut key)?;
+    Ok(Bytes::from(&key[..]))
 }
 
 struct Joiner {
@@ -132,9 +158,10 @@ impl Interceptor for Joiner {
             return Ok(false);
         }
         if input.stream == self.second_stream {
-            Self::change_second(&mut rows.tree.header, &self.second.read_change(input.payload)?)?;
+            self.change_second(&mut rows, &self.second.read_change(input.payload)?, out, cx)?;
+        } else {
+            self.catch_up(&mut rows, out, cx)?;
         }
-        self.catch_up(&mut rows, out, cx)?;
         Ok(false)
     }
 }
@@ -162,25 +189,52 @@ impl Joiner {
         out: &mut Output<'_>,
         cx: &Context<'_>,
     ) -> Result {
-        let mut key = Vec::with_capacity(32);
-        self.results.first.write_key(cx.input()?.1.payload, &mut key)?;
-        let key = Bytes::from(&key[..]);
-        let second = rows.tree.header.joined_with(&key);
-        self.emit([change.before(), change.after()], [second; 2], out, cx)?;
+        let head = &mut rows.tree.header;
+        let was_recent = change.before().is_some_and(|row| head.recent.remove(row));
+        let is_recent =
+            head.stale.is_empty() && change.after().is_some_and(|row| head.recent.push(row));
+        let paged_before = change.before().filter(|_| !was_recent);
+        let paged_after = change.after().filter(|_| !is_recent);
 
-        let versions = rows.get_or_insert_with(key.clone(), Versions::default)?;
-        versions.apply(change.before(), change.after())?;
-        if versions.latest().is_none() {
-            rows.remove(&key)?;
+        let halves = [change.before(), change.after()];
+        if let Some(row) = paged_before.or(paged_after) {
+            let key = primary_key(&self.results.first, row)?;
+            let second = [was_recent, is_recent].map(|is_recent| match is_recent {
+                true => head.second.latest(),
+                false => head.joined_with(&key),
+            });
+            self.emit(halves, second, out, cx)?;
+            change_paged(rows, key, paged_before, paged_after)?;
+        } else {
+            self.emit(halves, [head.second.latest(); 2], out, cx)?;
+        }
+        // Nothing is stale then, so the rows that move stay joined with the latest.
+        if is_recent {
+            for row in rows.tree.header.recent.take_overflow().iter() {
+                change_paged(rows, primary_key(&self.results.first, row)?, None, Some(row))?;
+            }
         }
         Ok(())
     }
 
-    fn change_second(head: &mut Head, change: &Halves) -> Result {
+    fn change_second(
+        &self,
+        rows: &mut FirstRows<'_>,
+        change: &Halves,
+        out: &mut Output<'_>,
+        cx: &Context<'_>,
+    ) -> Result {
+        let head = &mut rows.tree.header;
         let old = head.second.latest().cloned();
         head.second.apply(change.before(), change.after())?;
-        if head.second.latest() != old.as_ref() {
-            head.stale.insert(0, Stale { from: Bytes::default(), second: old });
+        if head.second.latest() == old.as_ref() {
+            return self.catch_up(rows, out, cx);
+        }
+        head.stale.insert(0, Stale { from: Bytes::default(), second: old.clone() });
+        self.catch_up(rows, out, cx)?;
+        let head = &rows.tree.header;
+        for row in head.recent.iter() {
+            self.emit([Some(row); 2], [old.as_ref(), head.second.latest()], out, cx)?;
         }
         Ok(())
     }
@@ -205,4 +259,18 @@ impl Joiner {
         rows.tree.header.advance_to(next);
         Ok(())
     }
+}
+
+fn change_paged(
+    rows: &mut FirstRows<'_>,
+    key: Bytes,
+    before: Option<&[u8]>,
+    after: Option<&[u8]>,
+) -> Result {
+    let versions = rows.get_or_insert_with(key.clone(), Versions::default)?;
+    versions.apply(before, after)?;
+    if versions.latest().is_none() {
+        rows.remove(&key)?;
+    }
+    Ok(())
 }

@@ -11,6 +11,7 @@ mod join;
 mod keyer;
 mod lookup;
 mod map;
+mod recent;
 mod rows;
 mod sign;
 
