@@ -1,6 +1,5 @@
 //! The fields of a group's result, each with what it must keep for a row to be taken out again.
 
-use std::cmp::Ordering;
 use std::time::Duration;
 
 use rust_decimal::Decimal;
@@ -8,14 +7,15 @@ use serde::{Deserialize, Serialize};
 
 use super::Sign;
 use super::exact_sum::ExactSum;
+use super::ranking::Ranking;
 use super::rows::never_given;
+use crate::Result;
 use crate::accumulators::{Distinct, Max, Mean, Min, Top};
 use crate::collections::{Element, Header, Paged, Tree};
 use crate::definition::StateDefinition;
 use crate::function::Context;
 use crate::operators::time_operator::state;
 use crate::record::FlowType;
-use crate::{Result, yson};
 
 /// A field that a row can be taken out of again. Its state is absent once all rows have been.
 #[diagnostic::on_unimplemented(
@@ -103,6 +103,57 @@ impl Aggregate for Mean {
     }
 }
 
+macro_rules! extremes {
+    ($($name:ident, $from_greatest:literal;)*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl<T: Element + Clone + PartialOrd + for<'a> FlowType<'a>> Aggregate for $name<T> {
+            const STATE: StateDefinition = Ranking::<T, $from_greatest>::STATE;
+
+            fn apply(self, sign: Sign, index: usize, cx: &Context<'_>) -> Result {
+                let Some(value) = self.get() else { return Ok(()) };
+                Ranking::<T, $from_greatest>::open(index, cx)?.apply(value.clone(), sign, 1)
+            }
+
+            fn read(index: usize, cx: &Context<'_>) -> Result<Self> {
+                let mut extreme = Self::default();
+                let ranking = Ranking::<T, $from_greatest>::open(index, cx)?;
+                if let Some((value, _)) = ranking.leaders().next().transpose()? {
+                    extreme.insert(value.clone());
+                }
+                Ok(extreme)
+            }
+        }
+    )*};
+}
+
+extremes! {
+    Min, false;
+    Max, true;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Element + Clone + PartialOrd + for<'a> FlowType<'a>, const N: usize> Aggregate
+    for Top<T, N>
+{
+    const STATE: StateDefinition = Ranking::<T, true>::STATE;
+
+    fn apply(self, sign: Sign, index: usize, cx: &Context<'_>) -> Result {
+        let mut ranking = Ranking::<T, true>::open(index, cx)?;
+        self.get().iter().try_for_each(|value| ranking.apply(value.clone(), sign, N))
+    }
+
+    fn read(index: usize, cx: &Context<'_>) -> Result<Self> {
+        let mut top = Self::default();
+        for leader in Ranking::<T, true>::open(index, cx)?.leaders().take(N) {
+            let (value, rows) = leader?;
+            for _ in (0..rows).take(N - top.get().len()) {
+                top.insert(value.clone());
+            }
+        }
+        Ok(top)
+    }
+}
+
 /// What tells stored counts from another collection.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -116,123 +167,20 @@ impl<K> Header<K, u64> for Kind {}
 /// How many rows have each value.
 type Counts<'cx, K> = Paged<'cx, K, u64, Kind>;
 
-const fn counts_of<K: Element + Ord + Clone>() -> StateDefinition {
-    StateDefinition::collection::<Tree<K, u64, Kind>>("")
-}
-
-fn count<K: Element + Ord + Clone>(
-    values: impl IntoIterator<Item = K>,
-    sign: Sign,
-    index: usize,
-    cx: &Context<'_>,
-) -> Result {
-    let mut counts = Counts::<K>::open(index, cx)?;
-    for value in values {
-        let count = counts.get_or_insert_with(value.clone(), || 0)?;
-        *count = sign.count(*count).ok_or_else(never_given)?;
-        if *count == 0 {
-            counts.remove(&value)?;
-        }
-    }
-    Ok(())
-}
-
-/// What `Min`, `Max` and `Top` hold. They skip a value that has no order.
-trait Rank: Element + Clone + PartialOrd + for<'a> FlowType<'a> {}
-
-impl<T: Element + Clone + PartialOrd + for<'a> FlowType<'a>> Rank for T {}
-
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(transparent)]
-struct Ranked<T>(T);
-
-impl<T: Rank> Ord for Ranked<T> {
-    /// A struct may be ordered by some of its fields. Those that tie must still go one by one.
-    #[inline]
-    fn cmp(&self, other: &Self) -> Ordering {
-        let is_plain = T::KIND.is_some() || T::NEEDS_SCALE || T::TIME_SCALE.is_some();
-        match self.0.partial_cmp(&other.0).unwrap_or(Ordering::Equal) {
-            Ordering::Equal if !is_plain => {
-                yson::to_binary(&self.0).ok().cmp(&yson::to_binary(&other.0).ok())
-            }
-            order => order,
-        }
-    }
-}
-
-impl<T: Rank> PartialOrd for Ranked<T> {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl<T: Rank> PartialEq for Ranked<T> {
-    fn eq(&self, other: &Self) -> bool {
-        self.cmp(other).is_eq()
-    }
-}
-
-impl<T: Rank> Eq for Ranked<T> {}
-
-macro_rules! extremes {
-    ($($name:ident, $find:ident($is_before:literal);)*) => {$(
-        #[diagnostic::do_not_recommend]
-        impl<T: Element + Clone + PartialOrd + for<'a> FlowType<'a>> Aggregate for $name<T> {
-            const STATE: StateDefinition = counts_of::<Ranked<T>>();
-
-            fn apply(self, sign: Sign, index: usize, cx: &Context<'_>) -> Result {
-                count(self.get().cloned().map(Ranked), sign, index, cx)
-            }
-
-            fn read(index: usize, cx: &Context<'_>) -> Result<Self> {
-                let mut extreme = Self::default();
-                if let Some((value, _)) = Counts::<Ranked<T>>::open(index, cx)?.$find(|_| $is_before)? {
-                    extreme.insert(value.0.clone());
-                }
-                Ok(extreme)
-            }
-        }
-    )*};
-}
-
-extremes! {
-    Min, first_from(false);
-    Max, last_before(true);
-}
-
-#[diagnostic::do_not_recommend]
-impl<T: Element + Clone + PartialOrd + for<'a> FlowType<'a>, const N: usize> Aggregate
-    for Top<T, N>
-{
-    const STATE: StateDefinition = counts_of::<Ranked<T>>();
-
-    fn apply(self, sign: Sign, index: usize, cx: &Context<'_>) -> Result {
-        count(self.get().iter().cloned().map(Ranked), sign, index, cx)
-    }
-
-    fn read(index: usize, cx: &Context<'_>) -> Result<Self> {
-        let counts = Counts::<Ranked<T>>::open(index, cx)?;
-        let mut top = Self::default();
-        let mut last = None;
-        while top.get().len() < N
-            && let Some((value, &rows)) =
-                counts.last_before(|own| last.is_none_or(|last| own < last))?
-        {
-            for _ in 0..rows.min(N as u64) {
-                top.insert(value.0.clone());
-            }
-            last = Some(value);
-        }
-        Ok(top)
-    }
-}
-
 #[diagnostic::do_not_recommend]
 impl<T: Element + Ord + Clone> Aggregate for Distinct<T> {
-    const STATE: StateDefinition = counts_of::<T>();
+    const STATE: StateDefinition = StateDefinition::collection::<Tree<T, u64, Kind>>("");
 
     fn apply(self, sign: Sign, index: usize, cx: &Context<'_>) -> Result {
-        count(self.values(), sign, index, cx)
+        let mut counts = Counts::<T>::open(index, cx)?;
+        for value in self.values() {
+            let count = counts.get_or_insert_with(value.clone(), || 0)?;
+            *count = sign.count(*count).ok_or_else(never_given)?;
+            if *count == 0 {
+                counts.remove(&value)?;
+            }
+        }
+        Ok(())
     }
 
     fn read(index: usize, cx: &Context<'_>) -> Result<Self> {

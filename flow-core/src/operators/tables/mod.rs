@@ -11,6 +11,8 @@ mod join;
 mod keyer;
 mod lookup;
 mod map;
+mod ranked;
+mod ranking;
 mod recent;
 mod rows;
 mod sign;

@@ -96,6 +96,46 @@ fn every_operator_agrees_with_its_query_and_leaves_nothing_behind() {
 }
 
 #[test]
+fn extremes_of_thousands_of_values_stay_right_as_rows_go_from_either_end() {
+    let mut random = Rng::with_seed(1);
+    let mut tables = <[Table; 3]>::default();
+    tables[0].insert(1, json!({ "id": 1, "country": "de" }));
+    let run = sandbox("tables");
+    run.write_rows("people.jsonl", tables[0].values());
+    run.write("badges.jsonl", "");
+    let arguments = "--data-dir data --input people=people.jsonl --input badges=badges.jsonl --input purchases=purchases.jsonl \
+        --output countries=countries.jsonl";
+    for (part, kept) in [3000, 2990, 2900, 400, 150, 2, 0].into_iter().enumerate() {
+        let purchases = &mut tables[2];
+        let mut changes = Vec::new();
+        for _ in 0..if part < 4 { 4000 } else { 0 } {
+            let id = random.i64(0..6000);
+            purchases.insert(id, json!({ "id": id, "person": 1, "cents": random.i64(0..5000) }));
+            changes.push(json!({ "op": "u", "after": purchases[&id] }));
+        }
+        let mut ids = Vec::from_iter(purchases.keys().copied());
+        ids.sort_by_key(|id| purchases[id]["cents"].as_i64());
+        while ids.len() > kept {
+            let id = ids.remove(if random.bool() { 0 } else { ids.len() - 1 });
+            purchases.remove(&id);
+            changes.push(json!({ "op": "d", "before": { "id": id } }));
+        }
+        run.append(
+            "purchases.jsonl",
+            &String::from_iter(changes.iter().map(|it| format!("{it}\n"))),
+        );
+        run.ok(&format!("{arguments}{}", if part == 4 { " --companion SELF" } else { "" }));
+
+        let (.., rows) =
+            model::outputs(&tables).into_iter().find(|output| output.0 == "countries").unwrap();
+        assert_eq!(contents(&run.read("countries.jsonl"), "country"), rows, "part {part}");
+    }
+    let status: Value = serde_json::from_str(&run.ok("status --data-dir data --json").out).unwrap();
+    let states = status["computations"]["countries"]["states"].as_object().unwrap();
+    assert!(states.values().all(|keys| keys == 0), "{states:?}");
+}
+
+#[test]
 fn a_row_that_thousands_refer_to_is_changed_again_while_they_are_joined_anew() {
     let mut tables = <[Table; 3]>::default();
     tables[2]
