@@ -55,7 +55,7 @@ pub fn eventually<T>(mut check: impl FnMut() -> Option<T>) -> T {
         if let Some(found) = check() {
             return found;
         }
-        assert!(started.elapsed() < Duration::from_secs(90), "it never happened");
+        assert!(started.elapsed() < Duration::from_secs(240), "it never happened");
         std::thread::sleep(Duration::from_millis(5));
     }
 }

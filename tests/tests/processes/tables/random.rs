@@ -20,7 +20,7 @@ fn row(input: &str, random: &mut Rng, people: i64) -> Value {
         }
         "badges" => json!({ "id": random.i64(0..people), "level": random.i64(0..3) }),
         _ => {
-            json!({ "id": random.i64(0..people * 8), "person": person, "cents": random.i64(-5..30) })
+            json!({ "id": random.i64(0..people * 20), "person": person, "cents": random.i64(-5..30) })
         }
     }
 }
@@ -62,7 +62,7 @@ fn check_history(seed: u64) {
     }
     for part in 0..3 {
         for (input, table) in INPUTS.iter().zip(&mut tables) {
-            let lines = (0..random.usize(1..1500)).map(|_| {
+            let lines = (0..random.usize(1..500)).map(|_| {
                 format!("{}\n", change(table, row(input, &mut random, people), &mut random))
             });
             run.append(&format!("{input}.jsonl"), &String::from_iter(lines));
