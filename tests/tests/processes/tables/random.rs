@@ -50,6 +50,10 @@ fn change(table: &mut Table, row: Value, random: &mut Rng) -> Value {
     }
 }
 
+fn countries_of(tables: &[Table; 3]) -> Vec<Value> {
+    model::outputs(tables).into_iter().find(|output| output.0 == "countries").unwrap().2
+}
+
 fn check_history(seed: u64) {
     let mut random = Rng::with_seed(seed);
     let people = [3, 40, 300][seed as usize % 3];
@@ -126,8 +130,7 @@ fn extremes_of_thousands_of_values_stay_right_as_rows_go_from_either_end() {
         );
         run.ok(&format!("{arguments}{}", if part == 4 { " --companion SELF" } else { "" }));
 
-        let (.., rows) =
-            model::outputs(&tables).into_iter().find(|output| output.0 == "countries").unwrap();
+        let rows = countries_of(&tables);
         assert_eq!(contents(&run.read("countries.jsonl"), "country"), rows, "part {part}");
     }
     let status: Value = serde_json::from_str(&run.ok("status --data-dir data --json").out).unwrap();
@@ -154,8 +157,7 @@ fn a_row_that_thousands_refer_to_is_changed_again_while_they_are_joined_anew() {
             );
         }
         run.ok(arguments);
-        let (.., rows) =
-            model::outputs(&tables).into_iter().find(|output| output.0 == "countries").unwrap();
+        let rows = countries_of(&tables);
         assert_eq!(contents(&run.read("countries.jsonl"), "country"), rows);
     }
 }
