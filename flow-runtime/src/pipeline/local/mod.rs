@@ -12,6 +12,7 @@ mod prepare;
 mod rehearsal;
 mod running;
 mod sender;
+mod shown_state;
 mod start;
 mod status_file;
 mod subscription;
