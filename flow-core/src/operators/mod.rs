@@ -36,7 +36,8 @@ pub use order::InOrder;
 pub use readable::readable_state;
 pub use reserved::{
     is_inner_state, is_operator_state, is_operator_timer, is_operator_visitor, is_part_of_operator,
-    is_reserved_timer, names, possible_deferring_timers, visits_at_the_end_of_time, waits_for_rows,
+    is_reserved_timer, keeps_table_rows, names, possible_deferring_timers,
+    visits_at_the_end_of_time, waits_for_rows,
 };
 pub use retry::Retries;
 pub use tables::{

@@ -2,6 +2,7 @@
 
 use super::retry;
 use crate::seam::{LocalStream, Role};
+use crate::table::StoredRow;
 
 /// The states and the streams of each time operator. They are a stored format.
 pub mod names {
@@ -34,6 +35,11 @@ use names::{DEDUPE, JOIN, JOIN_END, ORDER, SEALED, TTL, WINDOW};
 /// Whether an internal state of this name is an operator's, and so holds YSON.
 pub fn is_operator_state(name: &str) -> bool {
     [retry::STATE, WINDOW, SEALED, DEDUPE, ORDER, JOIN, TTL].contains(&name)
+}
+
+/// Whether a state has rows of tables, encoded with columns that only the code knows.
+pub fn keeps_table_rows(name: &str) -> bool {
+    [StoredRow::STATE, names::TABLE_JOIN, names::LOOKUP, names::GROUP].contains(&name)
 }
 
 /// Whether a state is only a part of what an operator's first state stands for.

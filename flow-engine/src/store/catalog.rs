@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use flow_core::operators::is_inner_state;
 use flow_core::schema::{Column, Schema};
-use flow_core::wording::choices;
+use flow_core::wording::{choices, list};
 use flow_core::{Result, bail};
 use serde::{Deserialize, Serialize};
 
@@ -65,24 +66,29 @@ pub enum Encoding {
 impl Catalog {
     pub const NAME: &str = "catalog";
 
-    /// A state's key, its exact name, and its entry. The `/` of a table's name may be left out.
-    pub fn state(&self, computation: &str, state: &str) -> Result<(&Schema, &str, &StateEntry)> {
+    /// A state's key, its exact name, and its entry. The `/` of a table's name may be left out, and
+    /// so may the whole name of a computation's only state.
+    pub fn state(
+        &self,
+        computation: &str,
+        state: Option<&str>,
+    ) -> Result<(&Schema, &str, &StateEntry)> {
         let Some(stored) = self.computations.get(computation) else {
-            bail!(
-                "there is no computation `{computation}`; {}",
-                choices(computation, self.computations.keys().map(String::as_str))
-            );
+            let stateful = self.computations.iter().filter(|(_, entry)| !entry.states.is_empty());
+            let known = choices(computation, stateful.map(|(id, _)| id.as_str()));
+            bail!("there is no computation `{computation}`; {known}");
         };
-        match stored
-            .states
-            .get_key_value(state)
-            .or(stored.states.get_key_value(&format!("/{state}")))
+        let names = || stored.states.keys().map(String::as_str);
+        let state = match (state, &Vec::from_iter(names().filter(|name| !is_inner_state(name)))[..])
         {
+            (Some(state), _) | (None, &[state]) => state,
+            (None, []) => bail!("`{computation}` has no state"),
+            (None, several) => bail!("`{computation}` has the states {}; name one", list(several)),
+        };
+        let found = stored.states.get_key_value(state);
+        match found.or(stored.states.get_key_value(&format!("/{state}"))) {
             Some((name, entry)) => Ok((&stored.key, name, entry)),
-            None => bail!(
-                "`{computation}` has no state `{state}`; {}",
-                choices(state, stored.states.keys().map(String::as_str))
-            ),
+            None => bail!("`{computation}` has no state `{state}`; {}", choices(state, names())),
         }
     }
 

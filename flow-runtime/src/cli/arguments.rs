@@ -51,10 +51,10 @@ pub enum Command {
     Graph,
     /// Print a state of a data folder, one JSON line per key
     State {
-        /// The computation's id
+        /// The computation's id, or the name of an input table
         computation: String,
-        /// The state's name
-        state: String,
+        /// The state's name, if the computation has several
+        state: Option<String>,
         #[command(flatten)]
         folder: FolderFlag,
     },

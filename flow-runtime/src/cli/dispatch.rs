@@ -120,7 +120,7 @@ fn configure_and_run(app: App, cli: Option<Cli>, log: &mut LogFormat) -> Result 
             run_here(configured, *log)
         }
         Some(Command::State { computation, state, folder }) => {
-            print_state(&folder.or(options)?, &computation, &state)
+            print_state(&configured, &folder.or(options)?, &computation, state.as_deref())
         }
         Some(Command::Status { json, folder }) => print_status(&folder.or(options)?, json),
         Some(Command::Backup { target, folder }) => backup(&folder.or(options)?, &target),

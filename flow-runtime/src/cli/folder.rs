@@ -30,7 +30,7 @@ pub fn backup(folder: &Path, target: &Path) -> Result {
     ))
 }
 
-fn plan_of(configured: &Configured) -> Result<Plan> {
+pub(super) fn plan_of(configured: &Configured) -> Result<Plan> {
     let pipeline = configured.assemble(configured.whose_code())?;
     pipeline.problems.into_result()?;
     plan(&pipeline.spec, &configured.app.registry, configured.schemas()?)

@@ -14,7 +14,7 @@ pub fn run_here(_: Configured, _: LogFormat) -> Result {
     Err(ABSENT.into())
 }
 
-pub fn print_state(_: &Path, _: &str, _: &str) -> Result {
+pub fn print_state(_: &Configured, _: &Path, _: &str, _: Option<&str>) -> Result {
     Err(ABSENT.into())
 }
 

@@ -30,5 +30,6 @@ pub use prepare::plan;
 pub use rehearsal::{rehearse, try_folder};
 pub use running::Running;
 pub use sender::Sender;
+pub use shown_state::ShownState;
 pub use status_file::RunReport;
 pub use subscription::Subscription;

@@ -3,6 +3,7 @@
 mod files;
 mod model;
 mod random;
+mod stored;
 
 use std::collections::BTreeMap;
 
