@@ -22,6 +22,11 @@ pub trait TimeOperator: Sync {
         None
     }
 
+    /// Whether it updates a result with a row that comes after it.
+    fn revises(&self) -> bool {
+        false
+    }
+
     /// Whether the computation's other timers and visitors may set its timer, as inputs do.
     fn follows_every_call(&self) -> bool {
         false

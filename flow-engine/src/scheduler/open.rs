@@ -280,9 +280,8 @@ fn list_metrics(plan: &Plan, checkpoint: &Checkpoint, stats: &Stats) {
         for (_, output) in node.contract.streams_in(Role::Output) {
             metrics.streams.entry(output.id.clone()).or_default();
         }
-        let counters = node.definition.map_or(&[][..], |code| code.counters);
         let own = metrics.computation(&node.spec.id);
         own.set_aside = checkpoint.set_aside.get(&node.spec.id).cloned().unwrap_or_default();
-        own.record(&BatchMetrics::default(), counters);
+        own.record(&BatchMetrics::default(), node.definition);
     }
 }

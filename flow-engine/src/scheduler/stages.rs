@@ -256,8 +256,7 @@ impl Stages {
         let mut metrics = self.stats.lock();
         for (node, batch_metrics) in &output.tallies {
             let node = &self.plan.nodes[*node];
-            let counters = node.definition.map_or(&[][..], |code| code.counters);
-            metrics.computation(&node.spec.id).record(batch_metrics, counters);
+            metrics.computation(&node.spec.id).record(batch_metrics, node.definition);
         }
         for run in output.emitted.chunk_by(|a, b| a.stream == b.stream) {
             let count: usize = run.iter().map(|delivery| delivery.messages.len()).sum();

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
+use flow_core::definition::Definition;
+use flow_core::operators::TimeOperator;
 use flow_core::seam::{Batch, Contract, Counts, Effects, FailedAttempt, Role};
 use flow_core::wording::counted;
 use serde::Serialize;
@@ -196,9 +198,9 @@ impl Metrics {
 }
 
 impl ComputationMetrics {
-    /// `counters` names the computation's own counters, in the order of declaration.
-    pub fn record(&mut self, batch_metrics: &BatchMetrics, counters: &[&'static str]) {
-        self.warn_of(batch_metrics);
+    /// `code` is absent if the computation has none, or has it in another process.
+    pub fn record(&mut self, batch_metrics: &BatchMetrics, code: Option<&Definition>) {
+        self.warn_of(batch_metrics, code);
 
         self.messages_in += batch_metrics.messages_in;
         self.messages_out += batch_metrics.messages_out;
@@ -210,7 +212,7 @@ impl ComputationMetrics {
         self.retries += batch_metrics.counts.retries;
         self.dead_letters += batch_metrics.counts.dead_letters;
 
-        for (index, name) in counters.iter().enumerate() {
+        for (index, name) in code.iter().flat_map(|code| code.counters).enumerate() {
             let total = self.counters.entry(name).or_default();
             *total = total
                 .saturating_add(batch_metrics.counts.counters.get(index).copied().unwrap_or(0));
@@ -225,7 +227,7 @@ impl ComputationMetrics {
     }
 
     /// Speaks when a count of trouble reaches 1, 10, 100 and so on, so that a flood stays a few lines.
-    fn warn_of(&self, batch_metrics: &BatchMetrics) {
+    fn warn_of(&self, batch_metrics: &BatchMetrics, code: Option<&Definition>) {
         let id = &self.id;
         let counts = &batch_metrics.counts;
         let cause = |attempt: Option<&FailedAttempt>| {
@@ -246,7 +248,9 @@ impl ComputationMetrics {
             );
         }
 
-        if self.late_messages == 0 && batch_metrics.late_messages > 0 {
+        let expects_them =
+            || code.and_then(|code| code.time_operator).is_some_and(TimeOperator::revises);
+        if self.late_messages == 0 && batch_metrics.late_messages > 0 && !expects_them() {
             tracing::warn!(
                 "`{id}` is getting messages behind its watermark; to wait for them, raise `out_of_orderness`"
             );

@@ -55,6 +55,10 @@ impl<A: Accumulate> TimeOperator for Windowing<A> {
         (self.clock == TimeKind::EventTime).then_some(self.late)
     }
 
+    fn revises(&self) -> bool {
+        self.revise.is_some()
+    }
+
     fn gives_early_results(&self) -> bool {
         self.early.is_some()
     }

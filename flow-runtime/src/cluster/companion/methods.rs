@@ -48,7 +48,7 @@ impl Companion {
             stats
                 .lock()
                 .computation(definition.id)
-                .record(&BatchMetrics::default(), definition.counters);
+                .record(&BatchMetrics::default(), Some(definition));
         }
         Self {
             registry,
@@ -250,7 +250,7 @@ impl Companion {
         }
 
         let own = metrics.computation(&contract.id);
-        own.record(batch_metrics, bound.job.definition().counters);
+        own.record(batch_metrics, Some(bound.job.definition()));
         own.watermark_lag_seconds = watermark_lag;
     }
 }

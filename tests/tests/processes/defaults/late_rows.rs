@@ -155,3 +155,16 @@ fn a_cluster_needs_to_be_told_where_late_rows_go() {
     let (code, said) = check("traffic_or_drop", "traffic");
     assert_eq!(code, Some(0), "{said}");
 }
+
+#[test]
+fn one_that_revises_a_result_is_no_cause_for_a_warning() {
+    let run = sandbox("revised_traffic");
+    let flags =
+        "--input views=in --output revised_traffic=out.jsonl --data-dir data --until-caught-up";
+    append_views(&run, "in/a.jsonl", 0..600);
+    run.ok(flags);
+    append_views(&run, "in/a.jsonl", 7..8);
+    let said = run.ok(flags).err;
+    assert!(!said.contains("watermark"), "{said}");
+    assert!(run.read("out.jsonl").contains(r#""views":121"#));
+}
