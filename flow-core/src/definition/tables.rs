@@ -61,6 +61,11 @@ impl TableRole {
     pub fn needs_every_change(self) -> bool {
         self != Self::Handler
     }
+
+    /// Whether a message can be late for it. The others give the same results at any watermark.
+    pub fn follows_watermarks(self) -> bool {
+        matches!(self, Self::Handler | Self::AsOf)
+    }
 }
 
 impl TableUse {

@@ -200,13 +200,15 @@ impl Metrics {
 impl ComputationMetrics {
     /// `code` is absent if the computation has none, or has it in another process.
     pub fn record(&mut self, batch_metrics: &BatchMetrics, code: Option<&Definition>) {
-        self.warn_of(batch_metrics, code);
+        self.warn_of(batch_metrics);
+        if code.is_none_or(|code| code.tables.role.follows_watermarks()) {
+            self.count_late(batch_metrics.late_messages, code);
+        }
 
         self.messages_in += batch_metrics.messages_in;
         self.messages_out += batch_metrics.messages_out;
         self.timers_fired += batch_metrics.timers_fired;
         self.timers_set += batch_metrics.timers_set;
-        self.late_messages += batch_metrics.late_messages;
         self.batches.merge(&batch_metrics.batches);
         self.dropped_messages += batch_metrics.counts.dropped;
         self.retries += batch_metrics.counts.retries;
@@ -220,14 +222,13 @@ impl ComputationMetrics {
         if let Some(attempt) = &batch_metrics.counts.last_retry {
             self.last_retry = Some(attempt.into());
         }
-        self.set_aside.late += batch_metrics.late_messages;
         self.set_aside.dropped += batch_metrics.counts.dropped;
         let last = batch_metrics.counts.last_dead_letters.iter().map(Incident::from);
         self.set_aside.dead_letters.add_many(batch_metrics.counts.dead_letters, last);
     }
 
     /// Speaks when a count of trouble reaches 1, 10, 100 and so on, so that a flood stays a few lines.
-    fn warn_of(&self, batch_metrics: &BatchMetrics, code: Option<&Definition>) {
+    fn warn_of(&self, batch_metrics: &BatchMetrics) {
         let id = &self.id;
         let counts = &batch_metrics.counts;
         let cause = |attempt: Option<&FailedAttempt>| {
@@ -247,14 +248,19 @@ impl ComputationMetrics {
                 cause(counts.last_retry.as_ref())
             );
         }
+    }
 
+    fn count_late(&mut self, messages: u64, code: Option<&Definition>) {
         let expects_them =
             || code.and_then(|code| code.time_operator).is_some_and(TimeOperator::revises);
-        if self.late_messages == 0 && batch_metrics.late_messages > 0 && !expects_them() {
+        if self.late_messages == 0 && messages > 0 && !expects_them() {
             tracing::warn!(
-                "`{id}` is getting messages behind its watermark; to wait for them, raise `out_of_orderness`"
+                "`{}` is getting messages behind its watermark; to wait for them, raise `out_of_orderness`",
+                self.id
             );
         }
+        self.late_messages += messages;
+        self.set_aside.late += messages;
     }
 
     /// A late row has been kept at `place`.

@@ -166,5 +166,6 @@ fn one_that_revises_a_result_is_no_cause_for_a_warning() {
     append_views(&run, "in/a.jsonl", 7..8);
     let said = run.ok(flags).err;
     assert!(!said.contains("watermark"), "{said}");
+    assert!(said.contains("1 message was late"), "{said}");
     assert!(run.read("out.jsonl").contains(r#""views":121"#));
 }
