@@ -36,8 +36,13 @@ fn print_keys(
 }
 
 /// Prints up to `limit` keys as they are stored, which needs none of the code.
-fn print_stored(snapshot: &dyn Snapshot, computation: &str, state: &str, limit: u64) -> Result {
-    let catalog: Catalog = snapshot.document(Catalog::NAME)?;
+fn print_stored(
+    snapshot: &dyn Snapshot,
+    catalog: &Catalog,
+    computation: &str,
+    state: &str,
+    limit: u64,
+) -> Result {
     let (key_schema, name, entry) = catalog.state(computation, Some(state))?;
     let table = &state_table(computation, name);
     print_keys(snapshot, table, limit, |key, value| {
@@ -87,18 +92,19 @@ pub fn print_state(
         if keeps_table_rows(state) {
             print_rows(snapshot, node_of(&plan_of(configured)?, &catalog, id)?, state)
         } else {
-            print_stored(snapshot, id, state, u64::MAX)
+            print_stored(snapshot, &catalog, id, state, u64::MAX)
         }
     }))
 }
 
 pub fn print_first_rows(plan: &Plan, snapshot: &dyn Snapshot) -> Result {
+    let catalog: Catalog = snapshot.document(Catalog::NAME)?;
     let is_users = |state: &str| {
         !(is_operator_state(state) || is_inner_state(state) || keeps_table_rows(state))
     };
     for (computation, entry) in plan.catalog_entries() {
         for state in entry.states.keys().filter(|state| is_users(state)) {
-            print_stored(snapshot, &computation, state, FIRST_ROWS)?;
+            print_stored(snapshot, &catalog, &computation, state, FIRST_ROWS)?;
             let keys = snapshot.len(&state_table(&computation, state))?;
             let more = if keys > FIRST_ROWS {
                 format!(
