@@ -229,11 +229,6 @@ def test_a_table_that_cannot_be_followed_is_refused_and_its_writers_go_on(accoun
     schema.sql("UPDATE accounts SET balance = 0; DELETE FROM accounts")
 
 
-def test_a_message_with_no_primary_key_cannot_follow_a_table(sums):
-    refused = sums.start("--input", f"items=postgres://guarded:{PASSWORD}@localhost:{POSTGRES_PORT}/flow?table=items")
-    assert PASSWORD not in refused.ended(2, "give the message a `primary_key`").said()
-
-
 def test_a_role_is_told_what_it_lacks(accounts, schema, flags):
     role = schema.name
     schema.sql(f"CREATE ROLE {role} LOGIN PASSWORD '{PASSWORD}'; GRANT USAGE ON SCHEMA {role} TO {role}")

@@ -6,11 +6,16 @@ use crate::{line, sandbox};
 fn a_url_that_cannot_be_used_is_refused() {
     let run = sandbox("sums");
     run.write("in.jsonl", line("a", 1));
+    let of_postgres = if cfg!(feature = "postgres") {
+        "give the message a `primary_key`"
+    } else {
+        "this needs the feature `postgres`"
+    };
     for (flags, problem) in [
         ("--input items=kafak://localhost/items", "did you mean `kafka`?"),
         ("--input items=gs://bucket/items.jsonl", "there is no scheme `gs`"),
         ("--input items=s3://app:hunter2@bucket/items.jsonl", "takes no user or password"),
-        ("--input items=postgres://app:hunter2@localhost/db", "postgres://localhost/db: "),
+        ("--input items=postgres://app:hunter2@localhost/db", of_postgres),
         ("--input items=http://localhost:0/items?token=hunter2", "there is no option `token`"),
         ("--input items=http://localhost:0/items?token_env=hunter2", "is not set"),
         ("--input items=http://app:hunter2@localhost:0/items", "takes no user or password"),
